@@ -1,0 +1,1 @@
+"""Write a kernel once in Python; run it on any device."""

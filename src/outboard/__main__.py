@@ -1,0 +1,3 @@
+from outboard.cli.main import main
+
+main()

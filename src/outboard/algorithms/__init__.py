@@ -1,0 +1,1 @@
+"""Algorithms written in the kernel language."""

@@ -1,0 +1,1 @@
+"""The `outboard` command: one thin module per subcommand."""

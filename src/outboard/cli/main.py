@@ -1,0 +1,32 @@
+"""The entry point: gathers the subcommands and turns errors into messages and exit statuses."""
+
+import json
+import sys
+
+import typer
+
+from outboard.errors import OutboardError
+
+app = typer.Typer(
+    help="Write a kernel once in Python; run it on any device.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+@app.callback()
+def root() -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="outboard")
+    except OutboardError as error:
+        print(f"error: {error}", file=sys.stderr)
+        ours = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
+        if "--json" in ours:
+            print(json.dumps({"error": str(error)}))
+        sys.exit(error.exit_status)

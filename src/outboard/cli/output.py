@@ -1,0 +1,31 @@
+"""What every command shares: the `--json` flag, and where text goes under it."""
+
+import json
+import sys
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else goes to standard error.")]
+
+
+class Output:
+    """Text for people, and under `--json` exactly one object on standard output."""
+
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self.console = Console(stderr=as_json, highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+    def say(self, text: Any = "") -> None:
+        """Print a string, never read as markup, or a Rich renderable."""
+        self.console.print(text)
+
+    def result(self, fields: dict[str, Any]) -> None:
+        """Print the command's JSON object, if one was asked for."""
+        if self.as_json:
+            print(json.dumps(fields, indent=2), flush=True)
+
+
+def warn(text: str) -> None:
+    print(f"warning: {text}", file=sys.stderr)

@@ -1,0 +1,1 @@
+"""Quantum Monte Carlo, written in the public kernel language."""

@@ -1,0 +1,1 @@
+"""Devices, arrays, launches and the kernel cache."""

@@ -1,0 +1,1 @@
+"""Other people's compilers and binaries: identity, flags, probes, inspection and tracing."""
