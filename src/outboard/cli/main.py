@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from outboard.cli import doctor, inspect, trace
 from outboard.errors import OutboardError
 
 app = typer.Typer(
@@ -19,6 +20,11 @@ app = typer.Typer(
 @app.callback()
 def root() -> None:
     pass
+
+
+app.command()(doctor.doctor)
+app.command()(inspect.inspect)
+app.command(context_settings={"allow_interspersed_args": False})(trace.trace)
 
 
 def main() -> None:
