@@ -117,12 +117,8 @@ def _say_survey(output: Output, found: "Survey", verbose: bool) -> None:
                 output.say(step)
         if matrix := report.feature_table(entry):
             say_table(output, matrix[0], matrix[1:])
-        for row in entry.rows:
-            for name, levels in row.features.items():
-                failed = [result for result in levels.values() if not result.usable]
-                if failed and failed[0].problem:
-                    detail = "\n".join(failed[0].log) if verbose else failed[0].problem.message
-                    output.say(f"  {name} on {row.target.arch or row.target.vendor}: {detail}")
+        for label, result in report.feature_failures(entry).items():
+            output.say("\n".join([f"  {label}", *(result.log if verbose else ())]))
     defects = dict.fromkeys(defect for entry in found.compilers for defect in entry.defects)
     if defects:
         output.say("\nKnown defects of these releases")

@@ -68,7 +68,9 @@ def _say_images(output: Output, found: "Inspection", everything: bool) -> None:
     for file in dict.fromkeys(image.file for image in found.images):
         output.say(f"Device images in {file}")
         own = [image for image in found.images if image.file == file]
-        for image in own:
+        for image in sorted(
+            own, key=lambda image: (image.model, image.format, len(image.arch.rstrip("af")), image.arch)
+        ):
             arch = "host plugin, no GPU" if image.vendor is Vendor.HOST else image.arch or "chosen at link time"
             count = f"{'' if image.kernels_complete else 'at least '}{len(image.kernels)}"
             output.say(f"  {image.model:<8} {arch:<10} {image.format:<11} {image.target}  kernels: {count}")

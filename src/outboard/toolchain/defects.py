@@ -27,6 +27,8 @@ DEFECTS = (
            ran=True, vendor=Vendor.NVIDIA, cuda=(13,)),
     Defect("cuda-13-headers", Family.CLANG, (), (19,), "CUDA source needs a header that CUDA 13 has dropped.",
            ran=True, vendor=Vendor.NVIDIA, cuda=(13,)),
+    Defect("amd-link-crash", Family.CLANG, (19,), (19,), "With -nogpulib, the device link for AMD crashes below -O2.",
+           ran=True, vendor=Vendor.AMD),
     Defect("cuda-above-11.0", Family.CLANG, (11,), (11,), "Offload fails with CUDA 11.1 and later.",
            ran=False, vendor=Vendor.NVIDIA, cuda=(11, 1)),
     Defect("archives-lose-kernels", Family.CLANG, (), (14,), "Device code in a static archive is left out of the link.",

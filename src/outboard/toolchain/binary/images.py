@@ -63,6 +63,12 @@ def region_models(elf: Elf) -> set[str]:
     return models
 
 
+def llvm_entries(elf: Elf) -> set[str]:
+    """The kernels that Clang's host code names. The names are data, so stripping leaves them."""
+    places = elf.where(".rodata", ".llvm.rodata")
+    return {match[0].decode() for where in places for match in _LLVM_KERNEL.finditer(elf.data, where.start, where.end)}
+
+
 def _modules(elf: Elf, regions: set[str]) -> Iterator[tuple[str, Module]]:
     for where in elf.where(".llvm.offloading"):
         yield from (("llvm", module) for module in containers.llvm_offloading(elf.data, where))
@@ -85,11 +91,7 @@ def _modules(elf: Elf, regions: set[str]) -> Iterator[tuple[str, Module]]:
 def read_contents(elf: Elf, name_budget: float = NAME_BUDGET) -> Contents:
     """List the images. OpenMP and OpenACC kernels are always named; others until `name_budget` bytes are unpacked."""
     regions = region_models(elf)
-    entries = {
-        match[0].decode()
-        for where in (elf.where(".rodata", ".llvm.rodata") if regions else ())
-        for match in _LLVM_KERNEL.finditer(elf.data, where.start, where.end)
-    }
+    entries = llvm_entries(elf) if regions else set()
     images: dict[tuple[str, ...], Image] = {}
     unreadable = False
     try:

@@ -81,7 +81,6 @@ class Loader:
     def _add(self, library: Library, optional: bool = False) -> None:
         if len(self.libraries) > LIBRARY_LIMIT:
             raise InputError(f"{self.root.path} needs over {LIBRARY_LIMIT} libraries, which is the limit.")
-        self._known.add(library.name)
         if library.elf:
             same_file = os.path.realpath(library.elf.path)
             if same_file not in self._known:
@@ -89,6 +88,7 @@ class Loader:
             self._known |= {same_file, library.elf.soname}
         elif not optional:
             self.libraries.append(library)
+        self._known.add(library.name)
 
     def find(self, name: str, requester: Library) -> Library:
         """Search for `name` as if `requester` needed it or passed it to dlopen."""

@@ -25,6 +25,8 @@ def check(
     """Each feature runs in a process of its own. A build that fails is halved until the culprits stand alone."""
     functions = [name.replace("-", "_") for name in names]
     chosen = [*(f"-DWITH_{name}" for name in functions), "-DFEATURES=" + "".join(f"RUN({f})" for f in functions)]
+    if "cas-128" in names:  # the host version of the region needs it
+        flags = Flags(flags.compile, (*flags.link, "-latomic"))
     results = probe(compiler, target, flags, "features.c", timeout, [level, *chosen], [[name] for name in functions])
     if results[0].stage >= Stage.LINKS or len(names) == 1:
         return dict(zip(names, results, strict=True))

@@ -146,7 +146,7 @@ def _judge(result: Result, outcome: Outcome, target: Target, suspects: list[Prob
         result.problem = problem("timeout", f"The probe did not finish in {timeout:g} s.")
         return
     if outcome.ok:
-        last = [*machine.default_device_problem(), problem("host-fallback", "The region ran on the host.")]
+        last = [*machine.default_device_problem(), problem("host-fallback", "The region did not run on the device.")]
     else:
         last = [problem("program-failed", f"The probe {describe_exit(outcome.status)}.")]
     switched_off = machine.environment_problems([target.model, target.vendor])

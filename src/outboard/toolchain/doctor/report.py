@@ -138,6 +138,22 @@ def feature_table(report: CompilerReport) -> list[list[str]]:
     return [heading, *body] if body else []
 
 
+def feature_failures(report: CompilerReport) -> dict[str, Result]:
+    """One example of each way in which features failed, under a line that says which did."""
+    groups: dict[tuple[str, str], dict[str, Result]] = {}
+    for row in report.rows:
+        for name, levels in row.features.items():
+            for level, result in levels.items():
+                if result.problem and not result.usable:
+                    where = f"{row.target.arch or row.target.vendor} {level}"
+                    groups.setdefault((where, result.problem.message), {})[name] = result
+    return {
+        f"{where}, {', '.join(results) if len(results) < 4 else f'{len(results)} features'}: {message}": first
+        for (where, message), results in groups.items()
+        for first in list(results.values())[:1]
+    }
+
+
 def _text(text: str) -> str:
     """Text that Markdown shows as it is, on one line."""
     return re.sub(r"([\\`*_\[\]<>|#&~@$!])", r"\\\1", " ".join(text.split()))
@@ -167,8 +183,9 @@ def markdown(found: Survey) -> str:
         lines += _table(("target", "got as far as", "flags", "reason"), *rows)
         if matrix := feature_table(report):
             lines += _table(*matrix)
-        for row in (row for row in report.rows if not row.best.usable):
-            log = "\n".join("\n".join(row.best.log).splitlines()[:60])
+        failures = {row.target.name: row.best for row in report.rows if not row.best.usable}
+        for label, result in (failures | feature_failures(report)).items():
+            log = "\n".join("\n".join(result.log).splitlines()[:40])
             fence = "`" * (3 + max(map(len, re.findall("`+", log)), default=0))
-            lines += [f"{row.target.name}:", "", f"{fence}text", log, fence, ""]
+            lines += [_text(label), "", f"{fence}text", log, fence, ""]
     return "\n".join(lines)

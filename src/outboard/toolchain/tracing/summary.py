@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 
 from outboard.errors import InputError
 from outboard.toolchain import machine
-from outboard.toolchain.binary.images import CUDA_SECTIONS
+from outboard.toolchain.binary.images import CUDA_SECTIONS, llvm_entries
 from outboard.toolchain.binary.inspection import inspect
+from outboard.toolchain.binary.names import readable
 from outboard.toolchain.catalogue import Problem, problem
 from outboard.toolchain.process import describe_exit
 from outboard.toolchain.tracing.blind_spots import blind_spots, files_of, has_regions
-from outboard.toolchain.tracing.records import Counts, Kernel, Process
+from outboard.toolchain.tracing.records import Counts, Kernel, Process, open_elf
 
 MOST = 0.9  # the share of launches that stands for "every"
 COPY_PATTERN_LAUNCHES = 10
@@ -82,6 +83,11 @@ def summarise(processes: Sequence[Process], first: tuple[int, str], status: int)
     ]
     if trace.verdict == "no-offload":
         trace.notes.append(_silence(processes))
+    elif unused := _never_started(trace):
+        trace.notes.append(
+            f"Target regions that were never offered to a device: {len(unused)}, such as `{readable(unused[0])}`. "
+            "They were not reached, or their `if` clause was false, which Clang's runtime is not told."
+        )
     return trace
 
 
@@ -175,6 +181,12 @@ def _shared_gpus(processes: Sequence[Process]) -> Iterator[Problem]:
             ((visible, name),) = used
             if visible > 1:
                 yield problem("ranks-share-gpu", f"All {len(ranks)} ranks on {host} use {name}, one of {visible} GPUs.")
+
+
+def _never_started(trace: Trace) -> list[str]:
+    files = {kernel.file for kernel in trace.kernels if kernel.symbol.startswith("__omp_offloading_")}
+    regions = {name for elf in map(open_elf, files) if elf for name in llvm_entries(elf)}
+    return sorted(regions - {kernel.symbol for kernel in trace.kernels})
 
 
 def _silence(processes: Sequence[Process]) -> str:

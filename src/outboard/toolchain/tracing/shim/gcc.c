@@ -55,9 +55,7 @@ static Word run(const Hook *hook, void *real, Word *arguments) {
     Region late = {0}, *outer = thread.region, *region = thread.region = outer ? outer : &late;
     region->on_device = 1;
     region->asynchronous = hook->detail;
-    thread.nested++;
     Word result = call(real, arguments);
-    thread.nested--;
     thread.region = outer;
     if (!outer) count_late_launch();
     Dl_info plugin;
