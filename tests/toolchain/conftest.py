@@ -1,6 +1,9 @@
 import os
+import re
 import shutil
+import struct
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -44,7 +47,21 @@ def driver(built, shared):
     """The environment in which the stand-in is the CUDA driver."""
     (shared / "driver").mkdir(exist_ok=True)
     built("driver/libcuda.so.1", "gcc -shared -fPIC -Wl,-Bsymbolic -Wl,-soname,libcuda.so.1 driver.c")
+    with suppress(FileExistsError):
+        (shared / "driver/libcuda.so").symlink_to("libcuda.so.1")  # the name that libomptarget opens
     return {"LD_LIBRARY_PATH": str(shared / "driver")}
+
+
+@pytest.fixture
+def older_cubins(built, tmp_path):
+    """Clang's NVIDIA build, with the ELF headers of its cubins as CUDA 12 writes them."""
+    data = bytearray(built("clang-nvidia").read_bytes())
+    for at in [match.start() for match in re.finditer(b"\x7fELF\x02\x01\x01\x41\x08", data)]:
+        data[at + 7 : at + 9] = b"\x33\x07"
+        struct.pack_into("<I", data, at + 48, 0x500500 | data[at + 49])
+    (path := tmp_path / "older-cubins").write_bytes(data)
+    path.chmod(0o755)
+    return path
 
 
 @pytest.fixture

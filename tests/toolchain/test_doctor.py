@@ -1,12 +1,13 @@
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
-from toolchain.support import PROGRAMS, RECIPES, codes, need, need_for, outboard, report, script
+from toolchain.support import OUTBOARD, PROGRAMS, RECIPES, codes, need, need_for, outboard, report, script
 
 from outboard.toolchain import flags, machine
 from outboard.toolchain.architectures import Vendor
@@ -43,15 +44,21 @@ def test_three_real_compilers():
     built = ("carries-image", "no-gpu")
     assert status == 0 and [c["family"] for c in found["compilers"]] == ["gcc", "clang", "nvcc"]
     assert outcomes(gcc) == dict.fromkeys(["openmp-nvidia", "openmp-amd", "openacc-nvidia", "openacc-amd"], built)
-    assert outcomes(clang) == {"openmp-host": ("right-answer", None), "openmp-nvidia": built, "openmp-amd": built}
+    assert outcomes(clang) == {
+        "openmp-host": ("right-answer", None),
+        "openmp-nvidia": ("carries-image", "image-discarded"),
+        "openmp-amd": built,
+    }
     assert outcomes(nvcc) == {"cuda-nvidia": built}
+    assert all("device=0 right=1" in target["attempts"][0]["log"] for target in gcc["targets"])
     host, nvidia, _ = clang["targets"]
     assert not host["gpu"] and "no GPU" in host["reason"]
     assert [attempt["code"] for attempt in nvidia["attempts"]] == [
         "device-runtime-missing",
         "image-discarded",
-        "no-gpu",
+        "jit-unsupported",
     ]
+    assert not nvidia["usable"] and nvidia["build"] is None
     assert found["toolkits"][0]["version"] in nvcc["version"] and "cubin-abi-8" in str(clang["defects"])
     assert set(host["build"]) == {"shell", "make", "cmake"}
 
@@ -87,6 +94,23 @@ def test_a_gpu_that_computes_nothing_is_not_usable(driver, monkeypatch, tmp_path
     assert (
         {"driver-too-old", "mpi-not-gpu-aware"} >= codes(found) >= ({"driver-too-old"} if found["toolkits"] else set())
     )
+
+
+def test_the_fortran_probe_knows_its_answer():
+    need("gfortran")
+    need_for(RECIPES["gcc-nvidia"])
+    targets = examine("gfortran", "sm_80")["targets"]
+    assert ["device=0 right=1" in target["attempts"][0]["log"] for target in targets] == [True, True]
+
+
+def test_ctrl_c_does_not_wait_for_a_hanging_compiler(tmp_path):
+    os.mkfifo(tmp_path / "pid")
+    cc = playing_cray(tmp_path / "cc", f"echo $$ >{tmp_path}/pid; exec sleep 600")
+    with subprocess.Popen([*OUTBOARD, "doctor", "--compiler", cc, "--arch", "sm_80", "--timeout", "600"]) as process:
+        pid = int((tmp_path / "pid").read_text())
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert not os.path.exists(f"/proc/{pid}")
 
 
 def test_gcc_without_its_offload_package(bare_gcc):

@@ -98,5 +98,5 @@ def test_defects_go_by_release_vendor_and_toolkit():
 
     assert "cubin-abi-8" in names((20, 1, 8), cuda=(13, 0))
     assert "cubin-abi-8" not in names((22, 1), cuda=(13, 0)) | names((19, 1), cuda=(12, 9))
-    assert names((19, 1), vendor=Vendor.AMD, cuda=(13, 0)) == {"amd-link-crash"}
-    assert names((19, 1), vendor=Vendor.HOST, cuda=(13, 0)) == set()
+    assert names((19, 1), vendor=Vendor.AMD, cuda=(13, 0)) == {"amd-link-crash", "jit-without-back-ends"}
+    assert names((19, 1), vendor=Vendor.HOST, cuda=(13, 0)) == {"jit-without-back-ends"}

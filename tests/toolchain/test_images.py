@@ -5,7 +5,7 @@ import re
 import struct
 
 import pytest
-from toolchain.support import GCC_NVIDIA, HOST_PLUGIN, LLVM, RECIPES, codes, need, outboard, report, script, sh
+from toolchain.support import GCC_NVIDIA, HOST_PLUGIN, LLVM, RECIPES, attempt, codes, need, outboard, report, script, sh
 
 from outboard.errors import InputError
 from outboard.toolchain.architectures import AMD_MACHINES, runs_on
@@ -121,7 +121,7 @@ def test_images_in_a_needed_library(built, tmp_path):
         ("clang-plain", None, set()),
         ("host-plugin", None, set()),
         ("clang-nvidia", "sm_90", {"image-discarded"}),
-        ("clang-jit", "sm_90", set()),
+        ("clang-jit", "sm_90", {"jit-unsupported"}),
         ("clang-amd", "gfx90a", set()),
         ("clang-amd", "gfx942", {"arch-mismatch"}),
         ("clang-amd", "sm_80", {"arch-mismatch"}),
@@ -155,10 +155,15 @@ def test_which_code_runs_where(image, gpu, portable, expected):
     assert runs_on(image, gpu, portable=portable) == expected
 
 
-def test_the_runtime_does_discard_what_we_say_it_will(built, tmp_path):
-    """libomptarget opens the driver only for an image that it accepts."""
-    for name, accepted in (("clang-nvidia", False), ("clang-jit", True)):
-        assert ("libcuda.so" in sh(str(built(name)), tmp_path, LD_DEBUG="libs")) == accepted
+def test_the_runtime_does_discard_what_we_say_it_will(built, older_cubins, driver, tmp_path):
+    def launches(program):
+        (tmp_path / "log").write_text("0")
+        sh(str(program), tmp_path, **driver, DRIVER_LOG="log")
+        return int((tmp_path / "log").read_text().split()[0])
+
+    assert (launches(built("clang-nvidia")), launches(older_cubins)) == (0, 4)
+    assert inspect(str(older_cubins), ["sm_80"]).problems == []
+    assert "Failure to jit IR image" in attempt(str(built("clang-jit")), tmp_path, **driver).stdout
 
 
 def test_kernels_that_the_link_left_out(tmp_path):
@@ -170,6 +175,11 @@ def test_kernels_that_the_link_left_out(tmp_path):
     sh(f"{HOST_PLUGIN} regions.o other.o -o some", tmp_path)
     (found,) = inspect(str(tmp_path / "some")).problems
     assert found.code == "kernel-missing" and "`other, line 2`" in found.message
+
+
+def test_a_file_name_that_is_not_text(built, tmp_path):
+    (path := tmp_path / "a\udcff").symlink_to(built("gcc-nvidia"))
+    assert "a\\udcff" in outboard("inspect", path, env={"PYTHONIOENCODING": "utf-8:strict"}).stdout
 
 
 def test_the_gpu_of_this_machine_is_the_default(built, tmp_path, monkeypatch):

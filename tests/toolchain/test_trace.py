@@ -219,7 +219,15 @@ def test_gcc_through_its_real_plugin_agrees_with_the_driver(built, driver, tmp_p
     assert seen["launches"] == launches == {"steps": 4, "nowait": 5, "": 3}[mode]
     assert seen["copies"] == {"to_device": to_device, "from_device": from_device} and from_device >= 3
     assert seen["devices"] == [{"name": "Stand-in GPU at 0000:01:00.0", "gpu": True}]
-    assert name != "gcc-acc" or last_grid == 7  # num_gangs, passed on through the varargs
+    assert name != "gcc-acc" or last_grid == 2 + 6  # num_gangs(argc + 6), passed on through the varargs
+
+
+def test_llvm_through_its_real_cuda_plugin_counts_nothing_twice(older_cubins, driver, tmp_path):
+    status, seen = trace(older_cubins, env=driver | {"DRIVER_LOG": str(tmp_path / "log")})
+    launches, _, from_device, _ = map(int, (tmp_path / "log").read_text().split())
+    assert (status, per_function(seen), launches) == (0, {"fill": (1, 0), "step": (3, 0)}, 4)
+    assert seen["copies"] == {"to_device": 4, "from_device": from_device} and from_device == 4
+    assert seen["devices"] == [{"name": "Stand-in GPU at 0000:01:00.0", "gpu": True}]
 
 
 def test_gcc_with_a_device_but_no_image_is_on_the_host(built, driver):

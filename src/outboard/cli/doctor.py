@@ -1,5 +1,6 @@
 """`outboard doctor`: which compilers on this machine can offload, and with which flags."""
 
+import io
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -31,7 +32,7 @@ def doctor(
     features: Annotated[bool, typer.Option("--features", help="Also probe what miscompiles in practice.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print a report for a bug tracker.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show every command and its output.")] = False,
-    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="The limit for each compile, link and run.")] = 60,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="The limit for each compile, link and run.")] = 30,
     explain: Annotated[
         typer.FileBinaryRead | None,
         typer.Option(metavar="LOG", help="Probe nothing: name the known failures in this log (- for standard input)."),
@@ -41,7 +42,7 @@ def doctor(
     """Find the compilers, GPUs, toolkits and MPI, and prove by running a probe what can offload."""
     from outboard.toolchain.doctor import report, survey
 
-    output = Output(as_json)
+    output = open_output(as_json)
     if explain:
         raise typer.Exit(_explain(output, explain.read(LOG_LIMIT + 1)))
     if not 0 < timeout <= 86400:
@@ -56,6 +57,13 @@ def doctor(
     working = _say_recipes(output, found) if flags else True
     output.result(report.fields(found))
     raise typer.Exit(0 if working else DeviceUnavailable.exit_status)
+
+
+def open_output(as_json: bool) -> Output:
+    """File names and compilers' messages need not fit the terminal's encoding."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    return Output(as_json)
 
 
 def say_problems(output: Output, problems: Iterable["Problem"]) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from outboard.cli.doctor import ArchFlag, say_problems
+from outboard.cli.doctor import ArchFlag, open_output, say_problems
 from outboard.cli.output import JsonFlag, Output
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def inspect(
     archs = list(dict.fromkeys(arch or (gpu.arch for gpu in machine.find_gpus() if gpu.arch)))
     path = binary if os.path.lexists(binary) else shutil.which(binary) or binary
     found = inspection.inspect(path, archs, needs or (), name_budget=math.inf if everything else images.NAME_BUDGET)
-    output = Output(as_json)
+    output = open_output(as_json)
     _say_images(output, found, everything)
     _say_libraries(output, found, everything)
     for note in found.notes:

@@ -25,6 +25,8 @@ class Defect:
 DEFECTS = (
     Defect("cubin-abi-8", Family.CLANG, (), (20,), "libomptarget discards the cubins that CUDA 13 writes.",
            ran=True, vendor=Vendor.NVIDIA, cuda=(13,)),
+    Defect("jit-without-back-ends", Family.CLANG, (19,), (),
+           "Where LLVM is a shared library, as in Debian, -fopenmp-target-jit fails at the first launch.", ran=True),
     Defect("cuda-13-headers", Family.CLANG, (), (19,), "CUDA source needs a header that CUDA 13 has dropped.",
            ran=True, vendor=Vendor.NVIDIA, cuda=(13,)),
     Defect("amd-link-crash", Family.CLANG, (19,), (19,), "With -nogpulib, the device link for AMD crashes below -O2.",

@@ -4,12 +4,16 @@ import os
 import signal
 import subprocess
 import tempfile
+import threading
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 OUTPUT_LIMIT = 1 << 20
+_POLL_SECONDS = 0.1
+interrupted = threading.Event()  # Ctrl-C reaches only the main thread; setting this stops the tools of the others
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,10 @@ def run(
         except OSError as error:
             return Outcome(127, f"{command[0]}: {error.strerror}")
         try:
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(timeout)
+            deadline = time.monotonic() + timeout
+            while child.poll() is None and time.monotonic() < deadline and not interrupted.is_set():
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(_POLL_SECONDS)
         finally:
             timed_out = child.poll() is None
             if timed_out:

@@ -1,5 +1,5 @@
 /* A stand-in for libcuda.so.1 with two GPUs. It runs no kernel, but keeps its own counts, and writes them at exit
- * to the file named by DRIVER_LOG. It is enough for libgomp's real nvptx plugin. */
+ * to the file named by DRIVER_LOG. It is enough for the real NVIDIA plugins of libgomp and libomptarget. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
@@ -24,7 +24,13 @@ NOTHING(cuLinkComplete) NOTHING(cuLinkDestroy) NOTHING(cuMemAllocHost_v2) NOTHIN
 NOTHING(cuMemFree_v2) NOTHING(cuMemFreeHost) NOTHING(cuMemGetInfo_v2) NOTHING(cuMemHostGetDevicePointer_v2)
 NOTHING(cuModuleLoad) NOTHING(cuModuleLoadData) NOTHING(cuModuleUnload) NOTHING(cuStreamDestroy_v2)
 NOTHING(cuStreamQuery) NOTHING(cuStreamSynchronize) NOTHING(cuStreamWaitEvent) NOTHING(cuDeviceTotalMem_v2)
-NOTHING(cuMemcpy2D_v2) NOTHING(cuMemcpy3D_v2) NOTHING(cuMemcpy)
+NOTHING(cuMemcpy2D_v2) NOTHING(cuMemcpy3D_v2) NOTHING(cuMemcpy) NOTHING(cuMemAllocManaged) NOTHING(cuMemAllocAsync)
+NOTHING(cuMemFreeAsync) NOTHING(cuDevicePrimaryCtxGetState) NOTHING(cuDevicePrimaryCtxSetFlags_v2)
+NOTHING(cuDevicePrimaryCtxRelease_v2) NOTHING(cuDeviceCanAccessPeer) NOTHING(cuCtxEnablePeerAccess)
+NOTHING(cuMemcpyPeerAsync) NOTHING(cuCtxGetLimit) NOTHING(cuCtxSetLimit) NOTHING(cuEventDestroy) NOTHING(cuCtxSetCurrent)
+NOTHING(cuMemAddressReserve) NOTHING(cuMemAddressFree) NOTHING(cuMemGetAllocationGranularity) NOTHING(cuMemMap)
+NOTHING(cuMemUnmap) NOTHING(cuMemCreate) NOTHING(cuMemRelease) NOTHING(cuMemSetAccess) NOTHING(cuMemGetInfo)
+ANSWERS(cuModuleLoadDataEx, void *, malloc(1)) ANSWERS(cuDevicePrimaryCtxRetain, void *, (has_context = 1, &device))
 ANSWERS(cuDeviceGetCount, int, 2) ANSWERS(cuDriverGetVersion, int, 13000) ANSWERS(cuFuncGetAttribute, int, 1024)
 ANSWERS(cuCtxGetCurrent, void *, has_context ? &device : 0) ANSWERS(cuStreamCreate, void *, malloc(1))
 
@@ -42,8 +48,8 @@ int cuStreamEndCapture(void *stream, void **graph) { return capturing = 0, *grap
 int cuStreamIsCapturing(void *stream, int *status) { return *status = capturing, 0; }
 int cuGraphLaunch(void) { return launches++, 0; }
 
-int cuDeviceGetAttribute(int *out, int which) { /* the warp size, the number of processors, and the rest */
-    return *out = which == 10 ? 32 : which == 16 ? 2 : 65536, 0;
+int cuDeviceGetAttribute(int *out, int which) { /* the warp size, the processors, and compute capability 8.0 */
+    return *out = which == 10 ? 32 : which == 16 ? 2 : which == 75 ? 8 : which == 76 ? 0 : 65536, 0;
 }
 
 int cuMemAlloc_v2(char **out, size_t size) {

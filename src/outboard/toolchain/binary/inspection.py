@@ -100,23 +100,32 @@ def _image_problems(elf: Elf, contents: Contents, libraries: list[Library]) -> I
     if contents.regions and not directive and not contents.unreadable:
         models = " and ".join(sorted(contents.regions)).replace("openmp", "OpenMP").replace("openacc", "OpenACC")
         yield problem("no-image", f"{elf.path} has {models} target regions but no device image, so none can offload.")
-    runtime = next((other.name for other in libraries if other.name.startswith("libomptarget.so")), "")
-    release = re.search(r"\.so\.(\d+)", runtime)
+    runtime = next((other for other in libraries if other.name.startswith("libomptarget.so")), Library("", None, ""))
+    release = re.search(r"\.so\.(\d+)", runtime.name)
     for image in directive:
         if image.producer != "llvm" or image.model != "openmp" or elf.is_object:
             continue
         if image.cubin_abi >= 8 and release and int(release[1]) <= _LAST_LLVM_WITHOUT_ABI_8:
             yield problem(
                 "image-discarded",
-                f"{runtime} will discard the {image.arch} image in {elf.path}: it cannot read a cubin of "
+                f"{runtime.name} will discard the {image.arch} image in {elf.path}: it cannot read a cubin of "
                 f"ELF ABI version {image.cubin_abi}, which CUDA 13 writes.",
             )
+        if image.format == "bitcode" and runtime.elf and _lacks_jit(runtime.elf):
+            message = f"The {image.arch} image in {elf.path} is bitcode, which {runtime.path} cannot compile."
+            yield problem("jit-unsupported", message)
         if image.kernels_complete and (absent := sorted(contents.entries - image.kernels)):
             yield problem(
                 "kernel-missing",
                 f"The {image.arch or image.target} image in {elf.path} lacks {len(absent)} of the "
                 f"{len(contents.entries)} kernels that the host code starts, such as `{readable(absent[0])}`.",
             )
+
+
+def _lacks_jit(runtime: Elf) -> bool:
+    """It takes its back ends from the shared libLLVM, and starts none of them."""
+    shared = any(re.match(r"libLLVM[.-]", name) for name in runtime.needed)
+    return shared and not any(name.startswith("LLVMInitialize") for name in runtime.imports)
 
 
 def _arch_problems(elf: Elf, images: list[Image], archs: Sequence[str], is_root: bool) -> Iterator[Problem]:

@@ -22,7 +22,14 @@ from outboard.toolchain.process import Outcome, describe_exit, run
 # The families whose images we can be sure to find, so that finding none means there is none.
 _READABLE = (Family.GCC, Family.CLANG, Family.FLANG, Family.AOMP, Family.NVCC)
 _WARNINGS = ("harmless-warning", "unmappable-type", "copy-per-launch")
-_FATAL = ("image-discarded", "kernel-missing", "library-missing", "plugin-missing", "foreign-libgomp")
+_FATAL = (
+    "image-discarded",
+    "jit-unsupported",
+    "kernel-missing",
+    "library-missing",
+    "plugin-missing",
+    "foreign-libgomp",
+)
 
 
 class Stage(IntEnum):

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from outboard.toolchain import flags, machine
+from outboard.toolchain import flags, machine, process
 from outboard.toolchain.architectures import Vendor, vendor_of
 from outboard.toolchain.catalogue import Problem, problem
 from outboard.toolchain.defects import Defect, known_defects
@@ -16,7 +16,7 @@ from outboard.toolchain.flags import Model
 from outboard.toolchain.identity import Compiler, CompilerFailed, Family, Language, identify, language_of, version_in
 
 T = TypeVar("T")
-Watch = Callable[[Sequence[Future[T]], str], Iterable[Future[T]]]
+Watch = Callable[[Sequence[Future[Any]], str], Iterable[Future[Any]]]
 # No other flags will get past these.
 _HOPELESS = ("timeout", "offload-compiler-missing", "openmp-missing", "offload-disabled")
 
@@ -61,8 +61,8 @@ def survey(
     compilers: Sequence[str] = (),
     archs: Sequence[str] = (),
     with_features: bool = False,
-    timeout: float = 60,
-    watch: Watch[object] = lambda jobs, _: jobs,
+    timeout: float = 30,
+    watch: Watch = lambda jobs, _: jobs,
 ) -> Survey:
     """Probe the named compilers, or all that are found. `watch` wraps a list of jobs in a progress display."""
     wanted = [(vendor_of(arch), arch) for arch in dict.fromkeys(archs)]
@@ -71,7 +71,7 @@ def survey(
     pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 16))
 
     def finish(jobs: Sequence[Future[T]], label: str) -> list[T]:
-        for job in watch(jobs, label):  # type: ignore[arg-type]
+        for job in watch(jobs, label):
             job.result()
         return [job.result() for job in jobs]
 
@@ -106,8 +106,12 @@ def survey(
             for name, result in results.items():
                 row.features.setdefault(name, {})[level] = result
         return found
+    except KeyboardInterrupt:
+        process.interrupted.set()
+        raise
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
+        process.interrupted.clear()
 
 
 def _has_features(compiler: Compiler, row: Row) -> bool:
