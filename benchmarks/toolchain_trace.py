@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-LAUNCHES, RUNS = 200_000, 7
+LAUNCHES, RUNS = 200_000, 11
 OUTBOARD = [sys.executable, "-m", "outboard"]
 SOURCE = f"""
 #include <omp.h>
@@ -27,7 +27,8 @@ int main(void) {{
 
 
 def host_plugin_flags() -> list[str]:
-    found = json.loads(subprocess.check_output([*OUTBOARD, "doctor", "--json", "--compiler", "clang-19"]))
+    done = subprocess.run([*OUTBOARD, "doctor", "--json", "--compiler", "clang-19"], capture_output=True, check=True)
+    found = json.loads(done.stdout)
     return next(target["flags"] for target in found["compilers"][0]["targets"] if target["name"] == "openmp-host")
 
 

@@ -200,6 +200,15 @@ def test_what_cannot_be_seen_is_unknown(built, tmp_path, case):
     assert "not-visible" in codes(seen)
 
 
+@pytest.mark.parametrize("library", ["libnvomp.so", "libcrayacc_amdgpu.so", "libOpenCL.so.1"])
+def test_another_vendors_runtime_is_unknown(tmp_path, library):
+    (tmp_path / "a.c").write_text("int main(void) { return 0; }")
+    sh(f"gcc -shared -fPIC a.c -Wl,-soname,{library} -o {library}", tmp_path)
+    sh(f"gcc a.c -Wl,--no-as-needed,-rpath,$ORIGIN {library}", tmp_path)
+    _, seen = trace(tmp_path / "a.out")
+    assert (seen["verdict"], codes(seen)) == ("unknown", {"not-visible"})
+
+
 def test_the_users_own_ompt_tool_is_kept(built, tmp_path):
     (tmp_path / "tool.c").write_text('int puts(const char *); void *ompt_start_tool() { puts("mine"); return 0; }')
     sh("gcc -shared -fPIC tool.c -o tool.so", tmp_path)
@@ -290,10 +299,12 @@ def test_ranks_that_share_a_gpu(driver_user, driver, mode, expected):
     assert codes(trace(*MPIRUN, driver_user, mode, 1, 1, env=driver)[1]) == expected
 
 
-def test_a_cuda_program_that_cannot_launch(built):
-    status, seen = trace(built("cuda"))
-    assert (status, seen["verdict"]) == (1, "no-offload")
-    assert ("no-driver" in codes(seen)) == (not machine.find_drivers())
+def test_a_cuda_program_that_cannot_launch(built, driver):
+    status, seen = trace(built("cuda"), env=driver)  # the real CUDA runtime loads the stand-in, and rejects it
+    assert (status, seen["verdict"], codes(seen)) == (1, "unknown", {"not-visible"})
+    if not machine.find_drivers():
+        status, seen = trace(built("cuda"))
+        assert (status, seen["verdict"], codes(seen)) == (1, "no-offload", {"no-driver"})
 
 
 def test_input_arguments_and_descriptors_pass_through():

@@ -27,11 +27,11 @@ _MEANINGS = {
 
 
 def trace(
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="The program and its arguments.")],
+    command: Annotated[list[str], typer.Argument(metavar="COMMAND", help="After `--`, the program and its arguments.")],
     chrome: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a timeline that Perfetto opens.")] = None,
     scratch: Annotated[
         Path | None,
-        typer.Option(metavar="FOLDER", exists=True, file_okay=False, writable=True, help="Keep working files here."),
+        typer.Option(metavar="FOLDER", exists=True, file_okay=False, writable=True, help="Put temporary files here."),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:

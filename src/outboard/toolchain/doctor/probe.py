@@ -19,6 +19,7 @@ from outboard.toolchain.flags import Flags, Model
 from outboard.toolchain.identity import Compiler, Family, Language
 from outboard.toolchain.process import Outcome, describe_exit, run
 
+BASIC_LEVEL = "-O2"
 # The families whose images we can be sure to find, so that finding none means there is none.
 _READABLE = (Family.GCC, Family.CLANG, Family.FLANG, Family.AOMP, Family.NVCC)
 _WARNINGS = ("harmless-warning", "unmappable-type", "copy-per-launch")
@@ -83,7 +84,7 @@ def probe(
     flags: Flags,
     source: str,
     timeout: float,
-    extra: Sequence[str] = ("-O2",),
+    extra: Sequence[str] = (BASIC_LEVEL,),
     runs: Sequence[Sequence[str]] = ((),),
 ) -> list[Result]:
     """Build `source` from the probes folder once, and give one result for each argument list in `runs`."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from outboard.toolchain.architectures import Vendor
 from outboard.toolchain.doctor.features import LEVELS
-from outboard.toolchain.doctor.probe import Result, Stage
+from outboard.toolchain.doctor.probe import BASIC_LEVEL, Result, Stage
 from outboard.toolchain.doctor.survey import CompilerReport, Row, Survey
 from outboard.toolchain.flags import Flags, Model
 from outboard.toolchain.identity import Compiler, Language, dotted
@@ -63,7 +63,7 @@ def recipes(compiler: Compiler, model: Model, flags: Flags) -> dict[str, str]:
     """Shell commands that build with these flags: directly, through make, and through CMake."""
     language = Language.CUDA if model is Model.CUDA else compiler.language
     program, variable, cmake = _VARIABLES[language]
-    both, link = shlex.join(flags.compile), shlex.join((*flags.link, "-lm"))
+    both, link = shlex.join((BASIC_LEVEL, *flags.compile)), shlex.join((*flags.link, "-lm"))
     make = {program: shlex.join(compiler.command), variable: both, "LDFLAGS": both, "LDLIBS": link}
     settings = {"COMPILER": ";".join(compiler.command), "FLAGS": both, "STANDARD_LIBRARIES": link}
     return {

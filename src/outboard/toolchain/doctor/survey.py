@@ -137,9 +137,14 @@ def _distinct(reports: list[CompilerReport]) -> list[CompilerReport]:
 
 def _targets(compiler: Compiler, wanted: list[tuple[Vendor, str]], found: Survey) -> list[Target]:
     """The GPUs named or present; with neither, one architecture of each maker."""
+    offered = flags.targets(compiler)
+    is_mpi = os.path.basename(compiler.command[0]).startswith("mpi")
+    if is_mpi and not wanted and (Model.OPENMP, Vendor.NVIDIA) in offered:
+        # One maker is enough to show that a wrapper passes flags on, and links for AMD are slow.
+        offered = [(model, vendor) for model, vendor in offered if vendor is not Vendor.AMD]
     cray = os.environ.get("CRAY_ACCEL_TARGET", "") if compiler.family in (Family.CRAY, Family.CRAY_CLANG) else ""
     targets = []
-    for model, vendor in flags.targets(compiler):
+    for model, vendor in offered:
         if cray and not cray.startswith(vendor):
             continue
         archs = [arch for maker, arch in wanted if maker is vendor]

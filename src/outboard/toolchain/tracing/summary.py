@@ -72,7 +72,7 @@ def summarise(processes: Sequence[Process], first: tuple[int, str], status: int)
     if any(process.notes["no-ompt"] for process in processes):
         trace.copies_complete = False
         trace.notes.append("Copies were not seen: the runtime has no OMPT for devices, or another tool holds it.")
-    spots = blind_spots(processes, first) + list(_idle_ranks(processes))
+    spots = blind_spots(processes, first) + list(_idle_cuda(processes, trace.total))
     trace.verdict = verdict(trace.total, bool(spots))
     trace.problems = [
         *_failures(trace, first[1]),
@@ -103,17 +103,21 @@ def _devices(process: Process) -> Iterator[Device]:
         yield Device("an OpenMP device of unknown kind", None)
 
 
-def _idle_ranks(processes: Sequence[Process]) -> Iterator[str]:
-    """A rank with CUDA code but no driver, beside others that launch, has probably taken a CPU path of its own."""
-    if any(total_of(process).launches for process in processes):
-        for process in processes:
-            if process.rank is not None and _lacks_driver(process):
-                yield f"Rank {process.rank} has CUDA code but loaded no driver."
+def _idle_cuda(processes: Sequence[Process], total: Counts) -> Iterator[str]:
+    """CUDA has no fallback to count: a launch that the runtime refuses never reaches the driver."""
+    for process in filter(_has_cuda_code, processes):
+        if not total.entered and _has_driver(process):
+            yield f"{process.program} has CUDA code and loaded the driver, but no launch was seen."
+        elif total.launches and process.rank is not None and not _has_driver(process):
+            yield f"Rank {process.rank} has CUDA code but loaded no driver, while others launched kernels."
 
 
-def _lacks_driver(process: Process) -> bool:
-    has_driver = any(os.path.basename(path).startswith("libcuda.so") for path in process.texts("library"))
-    return not has_driver and any(elf.named(*CUDA_SECTIONS) for elf in files_of(process))
+def _has_cuda_code(process: Process) -> bool:
+    return any(elf.named(*CUDA_SECTIONS) for elf in files_of(process))
+
+
+def _has_driver(process: Process) -> bool:
+    return any(os.path.basename(path).startswith("libcuda.so") for path in process.texts("library"))
 
 
 def _failures(trace: Trace, command: str) -> Iterator[Problem]:
@@ -136,7 +140,7 @@ def _causes(trace: Trace) -> Iterator[Problem]:
             yield problem(
                 "copies-without-launches", f"{trace.copies.to_device:,} copies reached a device, and no launch."
             )
-        if program := next((process.program for process in trace.processes if _lacks_driver(process)), None):
+        if program := next((p.program for p in trace.processes if _has_cuda_code(p) and not _has_driver(p)), None):
             yield problem("no-driver", f"{program} has CUDA code, and never loaded the driver.")
     files = dict.fromkeys(
         kernel.file for kernel, counts in trace.kernels.items() if counts.fallbacks or counts.unfinished
