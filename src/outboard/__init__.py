@@ -1,1 +1,63 @@
-"""Write a kernel once in Python; run it on any device."""
+"""Write a kernel once in Python; run it on any device.
+
+The names here are the public API. Submodules are private.
+"""
+
+from outboard.algorithms import random
+from outboard.compiler.datatypes import Fixed
+from outboard.compiler.functions import func
+from outboard.compiler.language import (
+    atomic_add,
+    atomic_and,
+    atomic_cas,
+    atomic_exchange,
+    atomic_max,
+    atomic_min,
+    atomic_or,
+    atomic_xor,
+    clock,
+    lanes,
+    local,
+    parallel,
+    prefetch,
+    scratch,
+    teams,
+)
+from outboard.compiler.structs import replace, struct
+from outboard.errors import CompileError, DeviceUnavailable
+from outboard.runtime.arrays import Array
+from outboard.runtime.devices import Device, device
+from outboard.runtime.kernels import kernel
+from outboard.runtime.threads import set_threads
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Array",
+    "CompileError",
+    "Device",
+    "DeviceUnavailable",
+    "Fixed",
+    "atomic_add",
+    "atomic_and",
+    "atomic_cas",
+    "atomic_exchange",
+    "atomic_max",
+    "atomic_min",
+    "atomic_or",
+    "atomic_xor",
+    "clock",
+    "device",
+    "func",
+    "kernel",
+    "lanes",
+    "local",
+    "parallel",
+    "prefetch",
+    "random",
+    "replace",
+    "scratch",
+    "set_threads",
+    "struct",
+    "teams",
+]

@@ -1,0 +1,76 @@
+"""Counter-based random numbers: Philox4x32-10 (Salmon, Moraes, Dror and Shaw, SC11).
+
+A draw is a pure function of a seed, an item and a draw number, each of 64 bits. It has the same bits on every device,
+at any thread count, and in plain Python.
+"""
+
+import math
+
+import numpy as np
+
+from outboard.compiler.functions import func
+from outboard.compiler.language import unfused_product
+
+__all__ = ["bits", "normal", "uniform"]
+
+Words = tuple[np.uint32, np.uint32, np.uint32, np.uint32]
+_LOW = 0xFFFFFFFF
+_LOG_SERIES = tuple(2 / (2 * k + 1) for k in reversed(range(11)))
+_SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(11)))
+
+
+@func
+def bits(seed: int, item: int, draw: int = 0) -> Words:
+    """128 random bits, as four words. The key is `seed`; the counter is `draw`, then `item`, low words first."""
+    a, b, c, d = int(draw) & _LOW, int(draw) >> 32 & _LOW, int(item) & _LOW, int(item) >> 32 & _LOW
+    first_key, second_key = int(seed) & _LOW, int(seed) >> 32 & _LOW
+    for _ in range(10):
+        left, right = a * 0xD2511F53, c * 0xCD9E8D57
+        a, b, c, d = (
+            (right >> 32 ^ b ^ first_key) & _LOW,
+            right & _LOW,
+            (left >> 32 ^ d ^ second_key) & _LOW,
+            left & _LOW,
+        )
+        first_key, second_key = first_key + 0x9E3779B9 & _LOW, second_key + 0xBB67AE85 & _LOW
+    return np.uint32(a), np.uint32(b), np.uint32(c), np.uint32(d)
+
+
+@func
+def _fraction(high: np.uint32, low: np.uint32) -> float:
+    return float(int(high) << 21 | int(low) >> 11) * 2.0**-53
+
+
+@func
+def uniform(seed: int, item: int, draw: int = 0) -> float:
+    """A multiple of 2^-53 in [0, 1)."""
+    words = bits(seed, item, draw)
+    return _fraction(words[0], words[1])
+
+
+@func
+def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
+    total = coefficients[0]
+    for coefficient in coefficients[1:]:
+        total = unfused_product(total, x) + coefficient
+    return total
+
+
+@func
+def _minus_log(x: float) -> float:
+    """For x in [2^-53, 1]. Unlike `math.log`, it rounds alike everywhere."""
+    doublings = 0.0
+    for step in (32, 16, 8, 4, 2, 1):
+        if x * 2.0**step < math.sqrt(2):
+            x, doublings = x * 2.0**step, doublings + step
+    s = (1 - x) / (1 + x)
+    return unfused_product(doublings, 0.6931471805599453) + unfused_product(s, _polynomial(_LOG_SERIES, s * s))
+
+
+@func
+def normal(seed: int, item: int, draw: int = 0) -> float:
+    """A standard normal number, by the Box-Muller transform."""
+    words = bits(seed, item, draw)
+    radius = math.sqrt(2 * _minus_log(1 - _fraction(words[0], words[1])))
+    angle = (_fraction(words[2], words[3]) - 0.5) * math.pi
+    return unfused_product(radius, angle * _polynomial(_SINE_SERIES, angle * angle))

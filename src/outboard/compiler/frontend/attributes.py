@@ -1,0 +1,114 @@
+"""`value.name` and `value[index]`, for everything but the elements of arrays."""
+
+import difflib
+from types import MethodType
+from typing import Any
+
+from outboard.compiler import scalars, structs
+from outboard.compiler.builder import ZERO
+from outboard.compiler.datatypes import Fixed, Static
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.folding import constant
+from outboard.compiler.frontend import arrays, calls
+from outboard.compiler.frontend.state import Frame, Translation
+from outboard.compiler.frontend.values import (
+    Number,
+    Record,
+    Value,
+    View,
+    integer,
+    lift,
+    operands,
+    real,
+    rebuild,
+    type_of,
+)
+from outboard.compiler.frontend.variable_types import Slot
+from outboard.compiler.functions import Func
+from outboard.compiler.ir import Const
+from outboard.compiler.scalars import I64, Scalar
+
+_UNCHANGING_MODULES = ("math", "cmath", "numpy", "outboard")
+
+
+def attribute(unit: Translation, value: Value, name: str, spelling: str) -> Value:
+    """`spelling` is the whole expression as the user wrote it."""
+    if isinstance(value, Static):
+        return _of_static(unit, value.value, name, spelling)
+    if isinstance(value, Record) and not value.is_sequence:
+        return _of_struct(unit, value, name, spelling)
+    known = _plain_attributes(unit, value, name)
+    if name not in known:
+        raise _missing(str(type_of(value)), name, list(known))
+    return known[name]
+
+
+def _missing(owner: str, name: str, known: list[str]) -> Refusal:
+    near = difflib.get_close_matches(name, known, 1)
+    return Refusal(f"{owner} has no attribute `{name}` in a kernel", f"Did you mean `{near[0]}`?" if near else "")
+
+
+def _of_static(unit: Translation, owner: Any, name: str, spelling: str) -> Value:
+    if not hasattr(owner, name):
+        raise _missing(str(Static(owner)), name, dir(owner))
+    found = getattr(owner, name)
+    if getattr(owner, "__name__", "") not in _UNCHANGING_MODULES and found is getattr(owner, name):
+        unit.capture(owner, name, found)
+    return lift(found, spelling)
+
+
+def _of_struct(unit: Translation, value: Record, name: str, spelling: str) -> Value:
+    fields = list(structs.fields(value.cls))
+    if name in fields:
+        return value.items[fields.index(name)]
+    found = calls.member(value.cls, name)
+    if found is None:
+        raise _missing(f"`{value.cls.__name__}`", name, [*fields, *dir(value.cls)])
+    if isinstance(found, property) and isinstance(found.fget, Func):
+        return calls.inline(unit, found.fget._definition, [value], {})
+    return Static(MethodType(found, value)) if isinstance(found, Func) else _of_static(unit, value.cls, name, spelling)
+
+
+def _plain_attributes(unit: Translation, value: Number | Record | View, name: str) -> dict[str, Value]:
+    if isinstance(value, Number):
+        t = scalars.INT if value.type == scalars.BOOL else value.type.real
+        re, im = (*value.parts, constant(t.strong, 0))[:2]
+        return {"real": real(t, unit.builder.cast(re, t.strong)), "imag": real(t, im)}
+    if isinstance(value, Record):
+        return {"shape": Record(tuple, tuple(map(integer, _fixed_shape(value))))} if value.cls is Fixed else {}
+    element = value.element
+    return {
+        "shape": Record(tuple, tuple(map(integer, value.shape))),
+        "ndim": integer(len(value.shape)),
+        "size": integer(arrays.dense_strides(unit.builder, value.shape)[1] if name == "size" else ZERO),
+        "dtype": Static(element.dtype if isinstance(element, Scalar) else element),
+        "T": View(element, value.pointers, value.offset, value.shape[::-1], value.strides[::-1], value.private),
+    }
+
+
+def _fixed_shape(value: Value) -> list[int]:
+    return [len(value.items), *_fixed_shape(value.items[0])] if isinstance(value, Record) and value.cls is Fixed else []
+
+
+def item(frame: Frame, sequence: Record, part: arrays.Subscript, slot: Slot) -> Value:
+    """One index or slice into a tuple or a `Fixed`. As in Python, any negative index counts from the end."""
+    b, items = frame.builder, sequence.items
+    if isinstance(part, arrays.Slice):
+        bounds = (part.start, part.stop, part.step)
+        known = [int(bound.value) if isinstance(bound, Const) else None for bound in bounds]
+        if known.count(None) != bounds.count(None) or known[2] == 0:
+            raise Refusal("a slice of a tuple needs constant bounds, and a step other than zero")
+        return Record(tuple, items[slice(*known)])
+    index = part.index
+    if isinstance(index, Const) and -len(items) <= index.value < len(items):
+        return items[int(index.value)]
+    if isinstance(index, Const) or not items:
+        raise Refusal(f"this index is outside a tuple of length {len(items)}")
+    position = b.op("select", b.op("lt", index, 0), b.op("add", index, len(items)), index)
+    if frame.unit.checked:
+        arrays.check_bounds(frame.unit, position, Const(I64, len(items)), "a tuple", shown=index)
+    options = [frame.settle(slot, option) for option in items]
+    chosen = operands(options[-1])
+    for k, option in enumerate(options[:-1]):
+        chosen = [b.op("select", b.op("eq", position, k), *pair) for pair in zip(operands(option), chosen, strict=True)]
+    return rebuild(options[-1], iter(chosen))

@@ -1,0 +1,163 @@
+"""Calls: inlining funcs, building structs, and the operators that structs define."""
+
+import dataclasses
+import inspect
+from collections.abc import Sequence
+from functools import cache, partial, reduce
+from types import MethodType
+from typing import Any
+
+from outboard.compiler import scalars, structs
+from outboard.compiler.datatypes import Static
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.frontend import arithmetic, library, statements
+from outboard.compiler.frontend.annotations import conform
+from outboard.compiler.frontend.conversions import truth
+from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.values import Number, Record, Value, View, integer, lift, real, type_of
+from outboard.compiler.functions import Definition, Func
+from outboard.compiler.scalars import BOOL
+
+MAX_CALL_DEPTH = 32
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_signature = cache(inspect.signature)
+
+
+def call(unit: Translation, callee: Value, name: str, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    """`name` is the callee as the user wrote it."""
+    if method := method_of(callee, "__call__"):
+        return inline(unit, method, [callee, *args], keywords)
+    if not isinstance(callee, Static):
+        raise Refusal(f"`{name}` is {type_of(callee)}, which cannot be called")
+    target = callee.value
+    if isinstance(target, MethodType) and isinstance(target.__func__, Func):
+        receiver = target.__self__
+        bound = receiver if isinstance(receiver, Record) else lift(receiver, name)
+        return inline(unit, target.__func__._definition, [bound, *args], keywords)
+    if isinstance(target, Func):
+        return inline(unit, target._definition, args, keywords)
+    if structs.is_struct(target):
+        return _construct(unit, target, args, keywords)
+    if target in (abs, len) and len(args) == 1 and (method := method_of(args[0], f"__{target.__name__}__")):
+        return inline(unit, method, args, keywords)
+    implementation = _OWN.get(target) or library.FUNCTIONS.get(target)
+    if implementation is None and (t := scalars.named_by(target)):
+        implementation = _constructor(t)
+    if implementation is None:
+        raise _not_callable(target, name)
+    try:
+        _signature(implementation).bind(unit, *args, **keywords)
+    except TypeError as error:
+        raise Refusal(f"wrong arguments for `{name}`: {error}") from None
+    return implementation(unit, *args, **keywords)
+
+
+@cache
+def _constructor(t: scalars.Scalar) -> library.Implementation:
+    return partial(library.construct, t)
+
+
+def _not_callable(target: Any, name: str) -> Refusal:
+    if target in (print, breakpoint):
+        return Refusal(f"`{name}` works only on the debug device", 'Put the arrays on `ob.device("debug")`.')
+    if hasattr(target, "_definition"):
+        return Refusal(f"`{name}` is a kernel, and a kernel cannot launch another", "Make it an `@ob.func`.")
+    if inspect.isfunction(target):
+        return Refusal(f"`{name}` is a plain Python function", "Decorate it with `@ob.func`.")
+    return Refusal(f"`{name}` is not available in a kernel", "docs/language.md lists the functions that are.")
+
+
+def inline(unit: Translation, callee: Definition, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    if len(unit.calls) >= MAX_CALL_DEPTH:
+        if callee in unit.calls:
+            raise Refusal(f"`{callee.name}` calls itself, and a device has no call stack", "Write it as a loop.")
+        raise Refusal(f"calls nest more than {MAX_CALL_DEPTH} deep")
+    try:
+        given = callee.signature.bind(*args, **keywords).arguments
+    except TypeError as error:
+        raise Refusal(f"wrong arguments for `{callee.name}`: {error}") from None
+    arguments: dict[str, Value] = {}
+    for name, parameter in callee.signature.parameters.items():
+        if parameter.kind == parameter.VAR_POSITIONAL:
+            arguments[name] = Record(tuple, given.get(name, ()))
+        elif parameter.kind != parameter.VAR_KEYWORD:
+            arguments[name] = given[name] if name in given else lift(parameter.default, name)
+    site = unit.builder.place
+    try:
+        return statements.run_function(unit, callee, arguments)
+    except Refusal as refusal:
+        if refusal.place is None:
+            refusal.place = site
+        elif site and site != refusal.place and site not in refusal.callers:
+            refusal.callers.append(site)
+        raise
+    finally:
+        unit.builder.place = site
+
+
+def member(cls: type, name: str) -> Any:
+    """A struct class's own attribute, unbound; None if it has none."""
+    return next((vars(base)[name] for base in cls.__mro__[:-1] if name in vars(base)), None)
+
+
+def method_of(value: Value, name: str) -> Definition | None:
+    found = member(value.cls, name) if isinstance(value, Record) else None
+    return found._definition if isinstance(found, Func) else None
+
+
+def _construct(unit: Translation, cls: type, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    try:
+        given = _signature(cls).bind(*args, **keywords).arguments
+    except TypeError as error:
+        raise Refusal(f"wrong arguments for `{cls.__name__}`: {error}") from None
+    items = []
+    for field in dataclasses.fields(cls):
+        if field.name not in given:
+            default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+            given[field.name] = lift(default, field.name)
+        annotation = structs.fields(cls)[field.name]
+        items.append(conform(unit, given[field.name], annotation, f"`{cls.__name__}.{field.name}`", is_field=True))
+    return Record(cls, tuple(items))
+
+
+def _replace(unit: Translation, value: Value, /, **changes: Value) -> Value:
+    if not isinstance(value, Record) or value.is_sequence:
+        raise Refusal(f"`ob.replace` needs a struct, not {type_of(value)}")
+    return _construct(unit, value.cls, (), dict(zip(structs.fields(value.cls), value.items, strict=True)) | changes)
+
+
+def _sum(unit: Translation, values: Value, /, start: Value | None = None) -> Value:
+    first: Value = integer(0) if start is None else start
+    return reduce(partial(operate, unit, "add"), library.items_in(values), first)
+
+
+_OWN: dict[Any, library.Implementation] = {structs.replace: _replace, sum: _sum}
+
+
+def operate(unit: Translation, name: str, x: Value, y: Value) -> Value:
+    """A binary operator or a comparison, on any two values."""
+    b = unit.builder
+    if isinstance(x, Number) and isinstance(y, Number):
+        return (
+            real(BOOL, arithmetic.compare(b, name, x, y)) if name in _MIRRORED else arithmetic.binary(unit, name, x, y)
+        )
+    if method := method_of(x, f"__{name}__"):
+        return inline(unit, method, [x, y], {})
+    if method := method_of(y, f"__{_MIRRORED.get(name, 'r' + name)}__"):
+        return inline(unit, method, [y, x], {})
+    if isinstance(x, Record) and isinstance(y, Record) and x.cls == y.cls:
+        if name == "add" and x.cls is tuple:
+            return Record(tuple, x.items + y.items)
+        if name in ("eq", "ne") and len(x.items) == len(y.items):
+            if name == "ne" and method_of(x, "__eq__"):
+                return real(BOOL, b.op("not", truth(b, operate(unit, "eq", x, y))))
+            flags = Record(tuple, tuple(operate(unit, name, *pair) for pair in zip(x.items, y.items, strict=True)))
+            return library.FUNCTIONS[all if name == "eq" else any](unit, flags)
+    if isinstance(x, Static) and isinstance(y, Static) and name in ("eq", "ne"):
+        return lift(bool(x.value == y.value) == (name == "eq"), name)
+    advice = ""
+    if isinstance(x, View) or isinstance(y, View):
+        advice = "Index the array: a kernel computes on one element at a time."
+    elif any(isinstance(value, Record) and not value.is_sequence for value in (x, y)):
+        advice = f"Give the struct a method `__{name}__`."
+    raise Refusal(f"`{arithmetic.SYMBOLS[name]}` does not apply to {type_of(x)} and {type_of(y)}", advice)

@@ -1,0 +1,214 @@
+"""The functions of Python, `math` and NumPy that kernels may call, and the language's own."""
+
+import cmath
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from outboard.compiler import ir, language, scalars
+from outboard.compiler.datatypes import Static
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.folding import constant
+from outboard.compiler.frontend import arithmetic, conversions, memory
+from outboard.compiler.frontend.conversions import convert
+from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.values import (
+    Number,
+    Record,
+    Value,
+    View,
+    as_number,
+    as_real,
+    integer,
+    literal,
+    real,
+    type_of,
+)
+from outboard.compiler.mathnames import BINARY, NUMPY_NAMES, UNARY
+from outboard.compiler.scalars import BOOL, F16, F32, FLOAT, I64, INT, Scalar
+
+Implementation = Callable[..., Value]
+
+
+def _floats(unit: Translation, *values: Value) -> list[Number]:
+    numbers = [as_real(value, "the argument") for value in values]
+    t = scalars.floating(reduce(scalars.promote, (number.type for number in numbers)))
+    return [convert(unit.builder, number, t) for number in numbers]
+
+
+def _apply(name: str, unit: Translation, *values: Value) -> Number:
+    numbers = _floats(unit, *values)
+    return real(numbers[0].type, unit.builder.op(name, *(number.operand for number in numbers)))
+
+
+def _unary(name: str, unit: Translation, x: Value, /) -> Number:
+    return _apply(name, unit, x)
+
+
+def _binary(name: str, unit: Translation, x: Value, y: Value, /) -> Number:
+    return _apply(name, unit, x, y)
+
+
+def _as_ufunc(implementation: Implementation, unit: Translation, *values: Value) -> Value:
+    result = as_number(implementation(unit, *values), "the result")
+    return Number(result.type.strong, result.parts)
+
+
+def _log(unit: Translation, x: Value, base: Value | None = None, /) -> Number:
+    if base is None:
+        return _apply("log", unit, x)
+    top, bottom = (_apply("log", unit, number) for number in _floats(unit, x, base))
+    return arithmetic.binary(unit, "truediv", top, bottom)
+
+
+def _hypot(unit: Translation, x: Value, /, *more: Value) -> Number:
+    first, *others = _floats(unit, x, *more)
+    return reduce(partial(_apply, "hypot", unit), others, _apply("abs", unit, first))
+
+
+def _pow(unit: Translation, x: Value, y: Value, /) -> Number:
+    return arithmetic.binary(unit, "pow", *_floats(unit, x, y))
+
+
+def _scaled(factor: float, unit: Translation, x: Value, /) -> Number:
+    return arithmetic.binary(unit, "mul", _floats(unit, x)[0], literal(FLOAT, factor))
+
+
+def _ldexp(unit: Translation, x: Value, exponent: Value, /) -> Number:
+    b, (number,) = unit.builder, _floats(unit, x)
+    count = b.op("min", b.op("max", conversions.as_index(b, exponent, "the exponent"), -9999), 9999)
+    return real(number.type, b.op("ldexp", number.operand, b.cast(count, number.type.strong)))
+
+
+def _to_whole(name: str, unit: Translation, x: Value, /) -> Number:
+    number = as_real(x, "the argument")
+    return convert(unit.builder, _apply(name, unit, number) if number.type.kind == "f" else number, INT)
+
+
+def _classify(name: str, unit: Translation, x: Value, /) -> Number:
+    b, size = unit.builder, _apply("abs", unit, x).operand
+    return real(BOOL, b.op(name, size, size if name == "ne" else math.inf))
+
+
+def _complex_exp(unit: Translation, z: Value, /) -> Number:
+    number = as_number(z, "the argument")
+    t = scalars.promote(scalars.floating(number.type), scalars.COMPLEX)
+    b, (x, y) = unit.builder, convert(unit.builder, number, t).parts
+    return Number(t, tuple(b.op("mul", b.op("exp", x), b.op(name, y)) for name in ("cos", "sin")))
+
+
+def _complex(unit: Translation, re: Value, im: Value | None = None, /) -> Number:
+    """Keeps its arguments' precision, as `math.*` does."""
+    if im is None:
+        return convert(unit.builder, as_number(re, "the argument"), scalars.COMPLEX)
+    x, y = _floats(unit, re, im)
+    return Number(scalars.promote(x.type, scalars.COMPLEX), (x.operand, y.operand))
+
+
+def conjugate(unit: Translation, z: Value, /) -> Number:
+    number = as_number(z, "the argument")
+    return Number(number.type, (number.operand, *(unit.builder.op("neg", im) for im in number.parts[1:])))
+
+
+def construct(t: Scalar, unit: Translation, x: Value | None = None, /) -> Number:
+    """`float(x)`, `np.int32(x)` and the like."""
+    b, number = unit.builder, integer(0) if x is None else as_number(x, "the argument")
+    if t == F16:
+        return real(F32, conversions.from_memory(b, conversions.to_memory(b, number, t)[0], t))
+    return convert(b, number, t)
+
+
+def items_in(value: Value) -> tuple[Value, ...]:
+    if isinstance(value, Record) and value.is_sequence:
+        return value.items
+    advice = "Loop over `range(len(...))` and index it." if isinstance(value, View) else ""
+    raise Refusal(f"this needs a tuple, not {type_of(value)}", advice)
+
+
+def _extremum(name: str, unit: Translation, x: Value, /, *more: Value) -> Number:
+    numbers = [as_real(value, f"an argument of `{name}`") for value in ((x, *more) if more else items_in(x))]
+    if not numbers:
+        raise Refusal(f"`{name}` of an empty tuple has no value")
+    return reduce(partial(arithmetic.extremum, unit.builder, name), numbers)
+
+
+def _all_or_any(name: str, unit: Translation, values: Value, /) -> Number:
+    flags = (conversions.truth(unit.builder, value) for value in items_in(values))
+    result: ir.Operand = constant(BOOL, name == "and")
+    return real(BOOL, reduce(partial(unit.builder.op, name), flags, result))
+
+
+def _divmod(unit: Translation, x: Value, y: Value, /) -> Record:
+    pair = as_real(x, "the argument"), as_real(y, "the argument")
+    return Record(tuple, tuple(arithmetic.binary(unit, name, *pair) for name in ("floordiv", "mod")))
+
+
+def _length(unit: Translation, x: Value, /) -> Number:
+    return integer(x.shape[0] if isinstance(x, View) and x.shape else len(items_in(x)))
+
+
+def _zip(unit: Translation, *sequences: Value, strict: Value | None = None) -> Record:
+    columns = [items_in(sequence) for sequence in sequences]
+    if isinstance(strict, Number) and strict.known and len(set(map(len, columns))) > 1:
+        raise Refusal("these tuples differ in length")
+    return Record(tuple, tuple(Record(tuple, row) for row in zip(*columns, strict=False)))
+
+
+def _enumerate(unit: Translation, sequence: Value, /) -> Record:
+    return Record(tuple, tuple(Record(tuple, (integer(i), item)) for i, item in enumerate(items_in(sequence))))
+
+
+def _only_in_for(name: str, unit: Translation, *values: Value) -> Static:
+    raise Refusal(f"`{name}` can stand only right after the `in` of a `for` statement")
+
+
+def _atomic(name: str, unit: Translation, array: Value, index: Value, value: Value, /) -> Value:
+    return memory.atomic(name, unit, array, index, value)
+
+
+FUNCTIONS: dict[Any, Implementation] = {
+    **{getattr(math, name): partial(_unary, name) for name in UNARY},
+    **{getattr(math, name): partial(_binary, name) for name in BINARY},
+    **{getattr(math, name): partial(_to_whole, name) for name in ("floor", "ceil", "trunc")},
+    math.fabs: partial(_unary, "abs"),
+    math.log: _log,
+    math.hypot: _hypot,
+    math.pow: _pow,
+    math.ldexp: _ldexp,
+    math.degrees: partial(_scaled, 180 / math.pi),
+    math.radians: partial(_scaled, math.pi / 180),
+    math.isnan: partial(_classify, "ne"),
+    math.isinf: partial(_classify, "eq"),
+    math.isfinite: partial(_classify, "lt"),
+    cmath.exp: _complex_exp,
+    abs: lambda unit, x, /: arithmetic.absolute(unit.builder, as_number(x, "the argument")),
+    all: partial(_all_or_any, "and"),
+    any: partial(_all_or_any, "or"),
+    complex: _complex,
+    divmod: _divmod,
+    enumerate: _enumerate,
+    len: _length,
+    max: partial(_extremum, "max"),
+    min: partial(_extremum, "min"),
+    pow: lambda unit, x, y, /: arithmetic.binary(unit, "pow", as_number(x, "the base"), as_number(y, "the exponent")),
+    range: partial(_only_in_for, "range"),
+    round: partial(_to_whole, "rint"),
+    tuple: lambda unit, x, /: Record(tuple, items_in(x)),
+    zip: _zip,
+    **{getattr(np, name): partial(_as_ufunc, partial(_unary, name)) for name in ("floor", "ceil", "trunc", "rint")},
+    **{getattr(language, name): partial(_only_in_for, f"ob.{name}") for name in ("parallel", "teams", "lanes")},
+    **{
+        getattr(language, f"atomic_{name}"): partial(_atomic, name)
+        for name in ("add", "min", "max", "and", "or", "xor", "exchange")
+    },
+    language.atomic_cas: lambda unit, array, index, old, new, /: memory.atomic("cas", unit, array, index, old, new),
+    language.scratch: memory.scratch,
+    language.local: memory.local,
+    language.prefetch: memory.prefetch,
+    language.clock: lambda unit: integer(unit.builder.emit(ir.Clock(type=I64))),
+    language.unfused_product: partial(_binary, "unfused_mul"),
+}
+FUNCTIONS |= {ufunc: partial(_as_ufunc, FUNCTIONS[function]) for ufunc, function in NUMPY_NAMES.items()}

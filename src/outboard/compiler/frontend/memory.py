@@ -1,0 +1,110 @@
+"""The language's memory functions: `ob.scratch`, `ob.local`, atomics and prefetches."""
+
+from outboard.compiler import ir, scalars, structs
+from outboard.compiler.builder import ZERO
+from outboard.compiler.datatypes import Static
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.frontend import arrays, conversions
+from outboard.compiler.frontend.state import Team, Translation
+from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, as_number, type_of
+from outboard.compiler.ir import Const, Operand
+from outboard.compiler.scalars import BOOL, F16, I64, POINTER, Scalar
+
+ALIGNMENT = 64
+MAX_LOCAL_BYTES = 64 * 1024
+_REGISTER_SIZED = 256  # bytes; smaller locals do not count toward the limit
+
+
+def _element(dtype: Value) -> Scalar | type:
+    named = dtype.value if isinstance(dtype, Static) else None
+    if scalar := scalars.named_by(named):
+        return scalar.strong
+    if not (isinstance(named, type) and structs.is_struct(named)):
+        raise Refusal(f"{type_of(dtype)} is not a dtype", "Use a NumPy type such as `np.float64`, or `x.dtype`.")
+    try:
+        structs.stored_type(named)
+    except TypeError as error:
+        raise Refusal(str(error)) from None
+    return named
+
+
+def _indices(unit: Translation, value: Value, role: str) -> list[Operand]:
+    items = value.items if isinstance(value, Record) and value.is_sequence else (value,)
+    return [conversions.as_index(unit.builder, item, role) for item in items]
+
+
+def local(unit: Translation, shape: Value, dtype: Value) -> Value:
+    b, element, extents = unit.builder, _element(dtype), _indices(unit, shape, "an extent")
+    if not all(isinstance(extent, Const) and extent.value > 0 for extent in extents):
+        advice = "Use a literal or a captured constant; `ob.scratch` may have a size known only at the launch."
+        raise Refusal("the shape of `ob.local` must be a positive constant", advice)
+    strides, count = arrays.dense_strides(b, extents)
+    assert isinstance(count, Const)
+    sizes = [int(count.value) * t.size for t in arrays.components(element)]
+    unit.local_bytes += sum(sizes) if sum(sizes) > _REGISTER_SIZED else 0
+    if unit.local_bytes > MAX_LOCAL_BYTES or min(sizes) <= 0:
+        advice = "Use `ob.scratch`, or pass an array."
+        raise Refusal(f"this kernel's `ob.local` arrays pass the limit of {MAX_LOCAL_BYTES} bytes an item", advice)
+    private = unit.level in ("parallel", "lanes")
+    blocks = [ir.Allocate(args=(Const(I64, size),), type=POINTER, private=private, zeroed=True) for size in sizes]
+    return View(element, tuple(map(b.emit, blocks)), ZERO, tuple(extents), strides, private)
+
+
+def scratch(unit: Translation, shape: Value, dtype: Value) -> Value:
+    team = unit.team
+    if unit.level != "teams" or team is None or team.loop.scratch is None:
+        advice = "Make it inside `ob.teams`, outside any `ob.lanes` loop; an item's own array is `ob.local`."
+        raise Refusal("`ob.scratch` belongs to a team", advice)
+    b, element = team.prologue, _element(dtype)
+    extents = [b.op("max", _before_team(team, extent), 0) for extent in _indices(unit, shape, "an extent")]
+    strides, count = arrays.dense_strides(b, extents)
+    pointers = []
+    for t in arrays.components(element):
+        pointers.append(unit.builder.op("offset", team.loop.scratch, team.scratch_bytes))
+        size = b.op("and", b.op("add", b.op("mul", count, t.size), ALIGNMENT - 1), -ALIGNMENT)
+        team.scratch_bytes = b.op("add", team.scratch_bytes, size)
+    return View(element, tuple(pointers), ZERO, tuple(extents), strides)
+
+
+def _before_team(team: Team, value: Operand) -> Operand:
+    """The same value, computed before the teams start."""
+    if isinstance(value, Const) or value.serial < team.loop.serial:
+        return value
+    if not isinstance(value, ir.Op):
+        advice = "Compute it from the kernel's arguments, or before the `ob.teams` loop."
+        raise Refusal("the shape of `ob.scratch` must be the same for every team, and known at their start", advice)
+    return team.prologue.op(value.name, *(_before_team(team, arg) for arg in value.args), type=value.type)
+
+
+def _locate(unit: Translation, array: Value, index: Value, checked: bool = True) -> View:
+    if not isinstance(array, View):
+        raise Refusal(f"the first argument must be an array, not {type_of(array)}")
+    indices = _indices(unit, index, "an index")
+    if len(indices) != len(array.shape):
+        raise Refusal(f"{type_of(array)} needs {len(array.shape)} indices here, not {len(indices)}", "Pass a tuple.")
+    if checked and any(isinstance(i, Const) and i.value < 0 for i in indices):
+        raise Refusal("an atomic's index cannot count from the end", "Write `len(array) - 1`.")
+    positions = [arrays.Position(i) for i in indices]
+    return arrays.subscript(unit, array, positions, checked)
+
+
+def atomic(name: str, unit: Translation, array: Value, index: Value, *values: Value) -> Value:
+    b, view = unit.builder, _locate(unit, array, index)
+    t = view.element
+    kinds = "iu" if name in ("and", "or", "xor") else "iufc" if name == "add" else "iuf"
+    if not isinstance(t, Scalar) or t.kind not in kinds or t in (BOOL, F16):
+        raise Refusal(f"`ob.atomic_{name}` does not apply to {type_of(array)}")
+    inputs = [conversions.convert(b, as_number(value, "an atomic's value"), t).parts for value in values]
+    old = (
+        ir.Atomic(name=name, args=(pointer, view.offset, *parts), type=t.real, private=view.private)
+        for pointer, *parts in zip(view.pointers, *inputs, strict=True)
+    )
+    return Number(t, tuple(map(b.emit, old)))
+
+
+def prefetch(unit: Translation, array: Value, index: Value) -> Value:
+    view = _locate(unit, array, index, checked=False)
+    for pointer, t in zip(view.pointers, arrays.components(view.element), strict=True):
+        if not view.private:
+            unit.builder.emit(ir.Prefetch(args=(pointer, view.offset), type=t))
+    return NONE

@@ -1,0 +1,160 @@
+"""What an expression stands for while a kernel is being translated."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from types import ModuleType
+from typing import Any, TypeAlias
+
+from outboard.compiler import ir, scalars, structs
+from outboard.compiler.datatypes import ArrayType, Fixed, RecordType, Static, Type
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.folding import constant
+from outboard.compiler.ir import Const, Operand
+from outboard.compiler.scalars import INT, Scalar
+from outboard.compiler.signature import MAX_NESTING, cannot_live
+
+
+@dataclass(frozen=True)
+class Number:
+    """`parts` is one operand, or the real and imaginary ones."""
+
+    type: Scalar
+    parts: tuple[Operand, ...]
+
+    @property
+    def operand(self) -> Operand:
+        return self.parts[0]
+
+    @property
+    def known(self) -> bool | int | float | None:
+        """The value, if it is real and known at compile time."""
+        return self.operand.value if isinstance(self.operand, Const) and len(self.parts) == 1 else None
+
+
+@dataclass(frozen=True)
+class Record:
+    """A tuple, a `Fixed` or a struct."""
+
+    cls: type
+    items: tuple["Value", ...]
+
+    @property
+    def is_sequence(self) -> bool:
+        return self.cls in (tuple, Fixed)
+
+
+@dataclass(frozen=True)
+class View:
+    """An array. Real component k of the element at `index` is `pointers[k][offset + Σ index * strides]`."""
+
+    element: Scalar | type
+    pointers: tuple[Operand, ...]
+    offset: Operand
+    shape: tuple[Operand, ...]
+    strides: tuple[Operand, ...]
+    private: bool = False
+
+
+Value: TypeAlias = Number | Record | View | Static
+NONE = Static(None)
+
+
+@dataclass(frozen=True)
+class Unset:
+    """A name that may not be read, and why."""
+
+    reason: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Reducing:
+    """An outer variable, seen from inside the loop that reduces into it."""
+
+    operation: str
+    type: Scalar
+    reduction: ir.Reduction
+
+
+Binding: TypeAlias = Value | Unset | Reducing
+
+
+def real(t: Scalar, operand: Operand) -> Number:
+    return Number(t, (operand,))
+
+
+def integer(operand: Operand | int) -> Number:
+    return real(INT, constant(INT.strong, operand) if isinstance(operand, int) else operand)
+
+
+def literal(t: Scalar, value: Any) -> Number:
+    parts = (value.real, value.imag) if t.kind == "c" else (value,)
+    return Number(t, tuple(constant(t.real.strong, part) for part in parts))
+
+
+def lift(value: Any, name: str, depth: int = 0) -> Value:
+    """A Python object that a kernel captures, as a compile-time constant."""
+    if t := scalars.type_of_number(value):
+        return literal(t, value)
+    if structs.is_record(value) and depth <= MAX_NESTING:
+        return Record(
+            type(value), tuple(lift(item, f"an item of {name}", depth + 1) for item in structs.items_of(value))
+        )
+    if hasattr(value, "__dlpack__") and not isinstance(value, type):
+        raise Refusal(f"`{name}` is an array from outside the kernel", "Pass it as an argument.")
+    is_code = callable(value) and hasattr(value, "__name__")
+    if value is None or is_code or scalars.named_by(value) or isinstance(value, ModuleType):
+        return Static(value)
+    raise cannot_live(value, name)
+
+
+def type_of(value: Value) -> Type:
+    if isinstance(value, Record):
+        return RecordType(value.cls, tuple(map(type_of, value.items)))
+    if isinstance(value, View):
+        return ArrayType(value.element, len(value.shape))
+    return value.type if isinstance(value, Number) else value
+
+
+def operands(value: Value) -> list[Operand]:
+    """Everything about a value that is known only on the device."""
+    if isinstance(value, Record):
+        return [operand for item in value.items for operand in operands(item)]
+    if isinstance(value, View):
+        return [*value.pointers, value.offset, *value.shape, *value.strides]
+    return list(value.parts) if isinstance(value, Number) else []
+
+
+def rebuild(like: Value, source: Iterator[Operand]) -> Value:
+    """The inverse of `operands`."""
+
+    def take(old: tuple[Operand, ...]) -> tuple[Operand, ...]:
+        return tuple(next(source) for _ in old)
+
+    if isinstance(like, Record):
+        return Record(like.cls, tuple(rebuild(item, source) for item in like.items))
+    if isinstance(like, View):
+        pointers, offset = take(like.pointers), next(source)
+        return replace(like, pointers=pointers, offset=offset, shape=take(like.shape), strides=take(like.strides))
+    return Number(like.type, take(like.parts)) if isinstance(like, Number) else like
+
+
+def private_parts(value: Value) -> list[bool]:
+    """For each array in a value, whether it is an item's `ob.local`."""
+    if isinstance(value, Record):
+        return [flag for item in value.items for flag in private_parts(item)]
+    return [value.private] if isinstance(value, View) else []
+
+
+def as_number(value: Value, role: str) -> Number:
+    if isinstance(value, Number):
+        return value
+    advice = "Index it, to take one element at a time." if isinstance(value, View) else ""
+    raise Refusal(f"{role} must be a number, not {type_of(value)}", advice)
+
+
+def as_real(value: Value, role: str) -> Number:
+    number = as_number(value, role)
+    if number.type.kind == "c":
+        raise Refusal(f"{role} must be real, not {number.type}", "Take `.real` or `abs(...)`.")
+    return number

@@ -1,0 +1,111 @@
+"""`@ob.func`: a function that kernels may call."""
+
+import ast
+import builtins
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from types import FunctionType, MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+
+from outboard.compiler.source import Source
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R", covariant=True)
+
+# Set while the debug device runs a kernel, so that funcs follow machine arithmetic.
+interpreter: ContextVar[Callable[..., Any] | None] = ContextVar("interpreter", default=None)
+
+
+class Definition:
+    """A Python function with its source, and the scope that its annotations were written in."""
+
+    def __init__(self, function: Callable[..., Any], scope: Mapping[str, Any]) -> None:
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"expected a function written with `def`, not {function!r}")
+        self.function = function
+        self.name = function.__name__
+        self.source = Source(function)
+        # Whether arguments given by position need no binding: no parameter is variadic or keyword-only.
+        code = function.__code__
+        self.is_positional = not (
+            code.co_kwonlyargcount or code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+        )
+        self._scope = {} if scope is function.__globals__ else _types_in(scope)
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+    @functools.cached_property
+    def annotations(self) -> dict[str, object]:
+        return {name: self.resolve(note) for name, note in inspect.get_annotations(self.function).items()}
+
+    @functools.cached_property
+    def local_names(self) -> frozenset[str]:
+        """Parameters, variables and the indices of generators."""
+        nodes = ast.walk(self.source.tree)
+        stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+        return frozenset(stored | set(self.signature.parameters))
+
+    def resolve(self, annotation: object) -> object:
+        return resolve_annotation(annotation, self.function.__globals__, self._scope)
+
+    def captured(self, name: str) -> tuple[Any, Any]:
+        """Where a free name lives, a cell or a dictionary, and its value. Raises KeyError if it has none."""
+        code = self.function.__code__
+        if name in code.co_freevars:
+            cell = (self.function.__closure__ or ())[code.co_freevars.index(name)]
+            try:
+                return cell, cell.cell_contents
+            except ValueError:
+                raise KeyError(name) from None
+        home = self.function.__globals__ if name in self.function.__globals__ else vars(builtins)
+        return home, home[name]
+
+
+def _types_in(scope: Mapping[str, Any]) -> dict[str, Any]:
+    """What an annotation could name. Arrays are left out, so that a definition does not keep them alive."""
+    return {name: value for name, value in scope.items() if isinstance(value, type | int) or inspect.ismodule(value)}
+
+
+def resolve_annotation(annotation: object, module: dict[str, Any], scope: Mapping[str, Any]) -> object:
+    """Evaluate a postponed annotation. One that names something imported only for type checkers allows anything."""
+    if not isinstance(annotation, str):
+        return annotation
+    try:
+        return eval(annotation, module, scope)
+    except NameError:
+        return Any
+
+
+class Func(Generic[P, R]):
+    def __init__(self, function: Callable[P, R], scope: Mapping[str, Any]) -> None:
+        self._definition = Definition(function, scope)
+        functools.update_wrapper(self, function)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        run = interpreter.get()
+        result: R = run(self._definition, args, kwargs) if run else self._definition.function(*args, **kwargs)
+        return result
+
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self: "Func[Concatenate[Any, Q], R]", instance: object, owner: type) -> Callable[Q, R]: ...
+    def __get__(self, instance: object, owner: type) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<ob.func {self._definition.name}>"
+
+    def __reduce__(self) -> str:
+        return self._definition.function.__qualname__
+
+
+def func(function: Callable[P, R]) -> Func[P, R]:
+    """Make a function callable from kernels. It stays callable from plain Python."""
+    return Func(function, sys._getframe(1).f_locals)

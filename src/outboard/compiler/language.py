@@ -1,0 +1,112 @@
+"""The language's own functions, each defined by what it means in plain Python."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, overload
+
+import numpy as np
+
+from outboard.compiler import scalars, structs
+
+
+def _indices(extents: tuple[int, ...]) -> Iterable[Any]:
+    return range(extents[0]) if len(extents) == 1 else itertools.product(*map(range, extents))
+
+
+@overload
+def parallel(n: int, /) -> Iterable[int]: ...
+@overload
+def parallel(n: int, m: int, /, *more: int) -> Iterable[tuple[int, ...]]: ...
+def parallel(*extents: int) -> Iterable[Any]:
+    """Independent items. Several extents yield index tuples, the last fastest."""
+    return _indices(extents)
+
+
+@overload
+def teams(n: int, /) -> Iterable[int]: ...
+@overload
+def teams(n: int, m: int, /, *more: int) -> Iterable[tuple[int, ...]]: ...
+def teams(*extents: int) -> Iterable[Any]:
+    """Independent teams: each is a CPU thread or a GPU block, and may run `lanes` loops."""
+    return _indices(extents)
+
+
+@overload
+def lanes(n: int, /) -> Iterable[int]: ...
+@overload
+def lanes(n: int, m: int, /, *more: int) -> Iterable[tuple[int, ...]]: ...
+def lanes(*extents: int) -> Iterable[Any]:
+    """Independent items that a team shares out among its lanes."""
+    return _indices(extents)
+
+
+def scratch(shape: int | tuple[int, ...], dtype: Any) -> Any:
+    """An array for one team. It holds nothing until written."""
+    return np.empty(shape, dtype)
+
+
+def local(shape: int | tuple[int, ...], dtype: Any) -> Any:
+    """An array of zeros for one item. Its shape is a constant."""
+    return np.zeros(shape, dtype)
+
+
+def _update(array: Any, index: Any, value: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    old = array[index]
+    element = scalars.type_of_number(old)
+    assert element is not None
+    array[index] = combine(old, structs.as_number(value, element))
+    return old
+
+
+def atomic_add(array: Any, index: Any, value: Any, /) -> Any:
+    """Add to an element, indivisibly. Like every atomic, it returns the old value."""
+    return _update(array, index, value, np.add)
+
+
+def atomic_min(array: Any, index: Any, value: Any, /) -> Any:
+    return _update(array, index, value, np.minimum)
+
+
+def atomic_max(array: Any, index: Any, value: Any, /) -> Any:
+    return _update(array, index, value, np.maximum)
+
+
+def atomic_and(array: Any, index: Any, value: Any, /) -> Any:
+    return _update(array, index, value, np.bitwise_and)
+
+
+def atomic_or(array: Any, index: Any, value: Any, /) -> Any:
+    return _update(array, index, value, np.bitwise_or)
+
+
+def atomic_xor(array: Any, index: Any, value: Any, /) -> Any:
+    return _update(array, index, value, np.bitwise_xor)
+
+
+def atomic_exchange(array: Any, index: Any, value: Any, /) -> Any:
+    return _update(array, index, value, lambda old, new: new)
+
+
+def atomic_cas(array: Any, index: Any, expected: Any, new: Any, /) -> Any:
+    """Store `new` if the element has the very bits of `expected`."""
+    old = array[index]
+    element = scalars.type_of_number(old)
+    assert element is not None
+    if np.asarray(old).tobytes() == np.asarray(structs.as_number(expected, element)).tobytes():
+        array[index] = structs.as_number(new, element)
+    return old
+
+
+def prefetch(array: Any, index: Any, /) -> None:
+    """Hint that an element will be read soon. The index may lie outside the array."""
+
+
+def clock() -> int:
+    """Nanoseconds since an arbitrary moment, for timing the parts of a kernel."""
+    return time.monotonic_ns()
+
+
+def unfused_product(a: float, b: float, /) -> float:
+    """`a * b`, rounded before any addition, so that every device gives the same bits."""
+    return a * b

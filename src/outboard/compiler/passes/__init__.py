@@ -1,0 +1,1 @@
+"""Each pass takes IR and returns IR."""

@@ -1,0 +1,130 @@
+"""Shares a kernel's top-level loops among the CPU's threads.
+
+Guarantees that only `lanes` loops remain. The number of tasks depends on the extents and the thread count alone, and
+their partial results are combined in order, so a reduction's bits do not depend on which thread ran what.
+
+    parallel i < n { s += x[i] }
+becomes
+    tasks t < count { p = 0; lanes k < last(t) - first(t) { p += x[first(t) + k] }; partial[t] = p }
+    for t < count { s += partial[t] }
+"""
+
+from contextlib import ExitStack
+from dataclasses import replace
+
+from outboard.compiler import ir
+from outboard.compiler.builder import ONE, ZERO
+from outboard.compiler.ir import Const, Operand
+from outboard.compiler.passes.pointers import Origins
+from outboard.compiler.passes.rewriter import Rewriter, accumulate
+from outboard.compiler.passes.uniformity import Uniformity
+from outboard.compiler.passes.widths import choose_width
+from outboard.compiler.scalars import I64, POINTER
+
+MAX_TASKS = 1024
+_TASKS_PER_THREAD = 8
+_NODES_PER_TASK = 20_000  # a few microseconds: less work than this is not worth waking a thread for
+
+
+def distribute(kernel: ir.Kernel, register_bytes: int) -> ir.Kernel:
+    return _Distributor(kernel, register_bytes).run(kernel)
+
+
+def _cost(body: ir.Body) -> int:
+    """Roughly how many operations one item runs; a loop of unknown length counts as a task's worth."""
+    total = 0
+    for node in body:
+        inner = sum(map(_cost, node.bodies))
+        match node:
+            case ir.For(args=(Const(value=start), Const(value=stop), Const(value=step))):
+                total += inner * max(0, int((stop - start) // step))
+            case ir.For() | ir.Forever() | ir.Parallel():
+                total += _NODES_PER_TASK
+            case _:
+                total += inner + (20 if getattr(node, "name", "") in ir.MATH_FUNCTIONS else 1)
+    return total
+
+
+class _Distributor(Rewriter):
+    def __init__(self, kernel: ir.Kernel, register_bytes: int) -> None:
+        super().__init__()
+        self.register_bytes = register_bytes
+        self.origins = Origins(kernel)
+        self.partial: dict[ir.Reduction, ir.Reduction] = {}
+        self.team: ir.Parallel | None = None
+
+    def visit(self, node: ir.Node) -> None:
+        if isinstance(node, ir.Parallel) and node.kind != "lanes":
+            self._spread(node)
+        elif isinstance(node, ir.Reduce) and self.team and node.reduction in self.team.reductions:
+            accumulate(self.b, node.reduction, self.partial[node.reduction].variables, self.args(node))
+        elif isinstance(node, ir.Reduce):
+            self.copy(node, reduction=self.partial.get(node.reduction, node.reduction))
+        elif isinstance(node, ir.Atomic):
+            in_scratch = self.team and self.origins.of(node.args[0]) == {self.team.scratch}
+            self.copy(node, contended=not (node.private or in_scratch))
+        else:
+            self.copy(node)
+
+    def _spread(self, loop: ir.Parallel) -> None:
+        b, args = self.b, self.args(loop)
+        *outer, last = args[: len(loop.indices)]
+        self.team = loop if loop.kind == "teams" else None
+        # Tasks begin at whole vectors, counted along each row of the last extent.
+        granule = 1 if self.team else choose_width(loop, Uniformity(loop), self.register_bytes).lanes
+        per_row = total = b.op("quot", b.op("add", last, granule - 1), granule)
+        for extent in outer:
+            total = b.op("mul", total, extent)
+        threads = b.op("threads", type=I64)
+        most = b.op(
+            "select", b.op("eq", threads, 1), 1, b.op("min", b.op("mul", threads, _TASKS_PER_THREAD), MAX_TASKS)
+        )
+        worthwhile = b.op("quot", total, max(1, _NODES_PER_TASK // max(1, _cost(loop.bodies[0]))))
+        count = b.op("min", b.op("min", b.op("max", worthwhile, 1), most), total)
+        totals = [variable for reduction in loop.reductions for variable in reduction.variables]
+        slots = {v: b.emit(ir.Allocate(args=(Const(I64, MAX_TASKS * v.type.size),), type=POINTER)) for v in totals}
+        task, scratch = ir.Parameter(type=I64), loop.scratch or ir.Parameter(type=POINTER)
+        tasks = ir.Tasks(args=(count, args[-1] if self.team else ZERO), bodies=([],), index=task, scratch=scratch)
+        with b.inside(b.emit(tasks).bodies[0]):
+            for reduction in loop.reductions:
+                variables = b.variables(reduction.variables[0].name, reduction.identity)
+                self.partial[reduction] = replace(reduction, variables=variables)
+            share, extra = b.op("quot", total, count), b.op("rem", total, count)
+            first, stop = (
+                b.op("add", b.op("mul", t, share), b.op("min", t, extra)) for t in (task, b.op("add", task, 1))
+            )
+            self._run_share(loop, first, stop, per_row, granule)
+            for reduction in loop.reductions:
+                for whole, part in zip(reduction.variables, self.partial[reduction].variables, strict=True):
+                    b.emit(ir.Store(args=(slots[whole], task, b.read(part)), type=part.type))
+        with b.counting(ZERO, count) as task:
+            for reduction in loop.reductions:
+                parts = [b.emit(ir.Load(args=(slots[v], task), type=v.type)) for v in reduction.variables]
+                accumulate(b, reduction, reduction.variables, parts)
+        self.team = None
+
+    def _run_share(self, loop: ir.Parallel, first: Operand, stop: Operand, per_row: Operand, granule: int) -> None:
+        """Run granules `first` to `stop` of the loop."""
+        b, place = self.b, loop.place
+        *outer, last = (self.get(extent) for extent in loop.extents)
+        with ExitStack() as rows:
+            if outer:
+                last_row = b.op("quot", b.op("sub", stop, ONE), per_row)
+                row: Operand = rows.enter_context(b.counting(b.op("quot", first, per_row), b.op("add", last_row, 1)))
+                before = b.op("mul", row, per_row)
+                first, stop = b.op("max", b.op("sub", first, before), 0), b.op("sub", stop, before)
+                for index, extent in zip(loop.indices[-2:0:-1], outer[:0:-1], strict=True):
+                    divisor = b.op("max", extent, 1)
+                    self.values[index], row = b.op("rem", row, divisor), b.op("quot", row, divisor)
+                self.values[loop.indices[0]] = row
+            start, end = b.op("mul", first, granule), b.op("min", b.op("mul", stop, granule), last)
+            if self.team:
+                with b.counting(start, end) as self.values[loop.indices[-1]]:
+                    self.body(loop.bodies[0])
+                return
+            lanes = ir.Parallel(kind="lanes", args=(b.op("sub", end, start),), bodies=([],), indices=[], place=place)
+            lanes.indices = [ir.Parameter(type=I64)]
+            lanes.reductions = [self.partial[reduction] for reduction in loop.reductions]
+            with b.inside(b.emit(lanes).bodies[0]):
+                self.values[loop.indices[-1]] = b.op("add", start, lanes.indices[0])
+                self.body(loop.bodies[0])

@@ -1,0 +1,39 @@
+"""Where each pointer may come from: an argument, a team's scratch or an `ob.local`. It changes nothing."""
+
+from collections import defaultdict
+
+from outboard.compiler import ir
+from outboard.compiler.ir import Operand
+from outboard.compiler.scalars import POINTER
+
+
+class Origins:
+    def __init__(self, kernel: ir.Kernel) -> None:
+        self._assigned: dict[ir.Variable, list[Operand]] = defaultdict(list)
+        for node in ir.walk(kernel.body):
+            if isinstance(node, ir.Assign):
+                for variable, value in zip(node.variables, node.args, strict=True):
+                    self._assigned[variable].append(value)
+
+    def of(self, pointer: Operand) -> set[Operand]:
+        seen, pending = set(), [pointer]
+        while pending:
+            if (value := pending.pop()) not in seen and value.type == POINTER:
+                seen.add(value)
+                if isinstance(value, ir.Read):
+                    pending += self._assigned[value.variable]
+                elif isinstance(value, ir.Op):
+                    pending += value.args
+        return {value for value in seen if isinstance(value, ir.Parameter | ir.Allocate)}
+
+
+def written_parameters(kernel: ir.Kernel) -> dict[int, ir.Node]:
+    """The position of each parameter whose array the kernel may write, with a statement that does."""
+    origins, positions = Origins(kernel), {parameter: k for k, parameter in enumerate(kernel.parameters)}
+    return {
+        positions[origin]: node
+        for node in ir.walk(kernel.body)
+        if isinstance(node, ir.Store | ir.Atomic)
+        for origin in origins.of(node.args[0])
+        if isinstance(origin, ir.Parameter) and origin in positions
+    }

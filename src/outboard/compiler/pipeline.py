@@ -1,0 +1,61 @@
+"""The order of the passes, for each kind of device."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from outboard.compiler import ir
+from outboard.compiler.passes.distribute import distribute
+from outboard.compiler.passes.promote_locals import promote_locals
+from outboard.compiler.passes.simplify import simplify, sweep
+from outboard.compiler.passes.split import split
+from outboard.compiler.passes.vectorise import vectorise
+from outboard.compiler.printers.cpu import CpuPrinter
+from outboard.compiler.report import LoopReport
+from outboard.compiler.verify import verify
+
+Pass = Callable[[ir.Kernel], ir.Kernel]
+
+
+@dataclass
+class Program:
+    text: str
+    loops: list[LoopReport]
+
+
+def _run(kernel: ir.Kernel, *passes: Pass) -> ir.Kernel:
+    verifying = os.environ.get("OUTBOARD_VERIFY_IR") == "1"
+    for step in passes:
+        kernel = step(kernel)
+        if verifying:
+            verify(kernel, getattr(step, "func", step).__name__)
+    return kernel
+
+
+def front_end(kernel: ir.Kernel) -> ir.Kernel:
+    """Stands for the front end among the passes, so that its output is verified too."""
+    return kernel
+
+
+def optimise(kernel: ir.Kernel) -> ir.Kernel:
+    """The passes that every device shares."""
+    return _run(kernel, front_end, simplify, promote_locals, simplify)
+
+
+def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
+    kernel = optimise(kernel)
+    loops = [node for node in ir.walk(kernel.body) if isinstance(node, ir.Parallel)]
+    vectorised: list[LoopReport] = []
+    kernel = _run(
+        kernel,
+        partial(distribute, register_bytes=register_bytes),
+        partial(vectorise, register_bytes=register_bytes, reports=vectorised),
+        simplify,
+        partial(split, register_bytes=register_bytes),
+        sweep,
+    )
+    reports = [LoopReport(loop.place) if loop.kind == "teams" else vectorised.pop(0) for loop in loops]
+    for report, loop in zip(reports, loops, strict=True):
+        report.kind = loop.kind
+    return Program(CpuPrinter(kernel).text(), reports)

@@ -1,0 +1,1 @@
+"""Printers spell IR as text. They decide nothing."""

@@ -1,0 +1,103 @@
+"""C++ with the vector extensions of GCC and Clang.
+
+The entry point takes one buffer of 8-byte slots: the fields of `ob::Launch` in cpu_scalar.hpp, the kernel's parameters,
+then room for its results. It returns 0, or the `status` that it left there.
+"""
+
+from functools import cache
+from importlib import resources
+
+from outboard.compiler import ir
+from outboard.compiler.ir import Const
+from outboard.compiler.printers.clike import INFIX, CLikePrinter, identifier
+from outboard.compiler.scalars import Scalar
+
+ENTRY_POINT = "outboard_launch"
+START_OF_KERNEL = "// ---- kernel ----\n"
+
+
+@cache
+def _header(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+class CpuPrinter(CLikePrinter):
+    def __init__(self, kernel: ir.Kernel) -> None:
+        super().__init__(kernel)
+        self.vector_types: dict[str, str] = {}
+        self.needs_vector_math = False
+
+    def text(self) -> str:
+        function = f"kernel_{identifier(self.kernel.name)}"
+        with self.braces(f"static inline void {function}(ob::Launch* launch)"):
+            for slot, parameter in enumerate(self.kernel.parameters):
+                t = self.type_name(parameter.type)
+                self.line(f"{t} {self.name(parameter, 'p')} = ob::slot<{t}>(launch, {slot});")
+            self.body(self.kernel.body)
+        with self.braces(f'extern "C" int {ENTRY_POINT}(ob::Launch* launch)'):
+            self.line(f"{function}(launch);")
+            self.line("return launch->status;")
+        headers = [
+            "cpu_scalar.hpp",
+            *["cpu_vector.hpp"] * bool(self.vector_types),
+            *["cpu_math.hpp"] * self.needs_vector_math,
+        ]
+        return (
+            "".join(map(_header, headers)) + START_OF_KERNEL + "\n".join([*self.vector_types.values(), *self.lines, ""])
+        )
+
+    def type_name(self, t: Scalar, width: int = 1) -> str:
+        if width == 1:
+            return super().type_name(t)
+        lane = f"{'i' if t.kind in 'bp' else t.kind}{t.bits}"
+        name = f"{lane}x{width}"
+        self.vector_types[name] = f"using {name} = ob::Vector<{lane}, {width}>;"
+        return name
+
+    def operation(self, node: ir.Op) -> str:
+        args, t = self.values(node), self.type_name(node.type, node.width)
+        if node.name == "threads":
+            return "launch->threads"
+        if node.name == "slice":
+            assert isinstance(start := node.args[1], Const)
+            return (
+                f"ob::slice<{start.value}, {node.width}>({args[0]})" if node.width > 1 else f"{args[0]}[{start.value}]"
+            )
+        if node.width == 1:
+            return super().operation(node)
+        self.needs_vector_math |= node.name in ir.MATH_FUNCTIONS
+        match node.name:
+            case "splat":
+                return f"ob::splat<{t}>({'-' * (node.type.kind == 'b')}{'(i64)' * (node.type.kind in 'bp')}{args[0]})"
+            case "lane":
+                assert isinstance(start := node.args[0], Const)
+                return f"{{{', '.join(str(start.value + k) for k in range(node.width))}}}"
+            case "select":
+                return f"ob::select({', '.join(args)})"
+            case "cast":
+                return f"ob::convert<{t}>({args[0]})"
+            case name if name in ir.COMPARISONS:
+                return f"({t})({args[0]} {INFIX[name]} {args[1]})"
+        return super().operation(node)
+
+    def print_vectoraccess(self, node: ir.VectorAccess) -> None:
+        args, t, access = ", ".join(self.values(node)), self.type_name(node.type, node.width), node.access
+        if isinstance(access, ir.Atomic):
+            mask = "" if node.masked else f", ~ob::Mask<{t}>{{}}"
+            self.define(node, f"ob::each_atomic({self.atomic_function(access)}, {args}{mask})")
+        elif isinstance(access, ir.Load):
+            self.define(node, f"ob::{'load' if node.contiguous else 'gather'}<{t}>({args})")
+        elif isinstance(access, ir.Store):
+            self.line(f"ob::{'store' if node.contiguous else 'scatter'}({args});")
+        else:
+            self.line(f"ob::prefetch({args});")
+
+    def print_tasks(self, node: ir.Tasks) -> None:
+        head = f"[=](i64 {self.name(node.index, 'task')}, char* {self.name(node.scratch, 'scratch')})"
+        with self.braces(f"ob::run(launch, {', '.join(self.values(node))}, {head}", ");"):
+            self.body(node.bodies[0])
+        self.line("if (launch->status) return;")
+
+    def print_return(self, node: ir.Return) -> None:
+        for slot, value in enumerate(node.args, len(self.kernel.parameters)):
+            self.line(f"ob::slot<{self.type_name(value.type)}>(launch, {slot}) = {self.value(value)};")

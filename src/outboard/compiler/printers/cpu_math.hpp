@@ -1,0 +1,187 @@
+// Elementary functions on vectors, within 4 ulp for every finite argument, with or without fused multiply-add.
+// A lane's result never depends on its neighbours.
+namespace ob {
+
+template <class V> constexpr bool is_double = sizeof(Lane<V>) == 8;
+template <class V> constexpr Lane<V> pick(f64 single, f64 twice) { return is_double<V> ? twice : single; }
+template <class V> constexpr int FRACTION_BITS = is_double<V> ? 52 : 23;
+template <class V> constexpr int BIAS = is_double<V> ? 1023 : 127;
+// Adding this rounds a number to an integer, and leaves that integer in the low bits.
+template <class V> constexpr Lane<V> ROUNDER = pick<V>(0x1.8p23, 0x1.8p52);
+template <class V> constexpr Lane<V> LN2_HIGH = pick<V>(0x1.62e4p-1, 0x1.62e42ffp-1);
+template <class V> constexpr Lane<V> LN2_LOW = pick<V>(0x1.7f7d1cp-20, -0x1.718432a1b0e26p-35);
+constexpr f64 LN2 = 0.6931471805599453, LOG2E = 1.4426950408889634;
+
+constexpr f64 factorial(int n) { return n < 2 ? 1 : n * factorial(n - 1); }
+constexpr f64 exp_term(int k) { return 1 / factorial(k + 2); }                      // (e^r - 1 - r) / r^2
+constexpr f64 sin_term(int k) { return (k % 2 ? 1 : -1) / factorial(2 * k + 3); }   // (sin r - r) / r^3, in r^2
+constexpr f64 cos_term(int k) { return (k % 2 ? 1 : -1) / factorial(2 * k + 2); }   // (cos r - 1) / r^2, in r^2
+constexpr f64 log_term(int k) { return 2.0 / (2 * k + 3); }                         // (2 atanh s - 2s) / s^3, in s^2
+// Chebyshev fits of (atan t - t) / t^3, in t^2, for |t| up to tan(pi/8).
+constexpr f64 ATAN_SINGLE[] = {-0.3333333176000804, 0.19999540216937534, -0.1426394635791234, 0.10743631627144574,
+                               -0.06451597258952992};
+constexpr f64 ATAN_DOUBLE[] = {-0.3333333333333333,  0.19999999999995513, -0.1428571428466518,  0.11111111015146714,
+                               -0.0909090457366906,  0.07692183087342026, -0.06664509989818045, 0.058581362519061465,
+                               -0.05085383488842831, 0.03922974453661223, -0.019174543572021332};
+template <class V> constexpr f64 atan_term(int k) { return (is_double<V> ? ATAN_DOUBLE : ATAN_SINGLE)[k]; }
+
+// The first `single` or `twice` terms of a series. Even and odd terms run side by side, which halves the latency.
+template <f64 term(int), int k, int n, class V> OB_INLINE V every_other_term(V square) {
+  constexpr Lane<V> coefficient = term(k);
+  if constexpr (k + 2 >= n) return splat<V>(coefficient);
+  else return every_other_term<term, k + 2, n>(square) * square + coefficient;
+}
+template <f64 term(int), int single, int twice, class V> OB_INLINE V series(V x) {
+  constexpr int n = is_double<V> ? twice : single;
+  return every_other_term<term, 1, n>(x * x) * x + every_other_term<term, 0, n>(x * x);
+}
+
+template <class V> OB_INLINE V nearest(V x) { return (x + ROUNDER<V>) - ROUNDER<V>; }
+template <class V> OB_INLINE V two_to(V k) { return (V)((Mask<V>)(k + (ROUNDER<V> + BIAS<V>)) << FRACTION_BITS<V>); }
+template <class V> OB_INLINE V clamp(V x, Lane<V> low, Lane<V> high) {
+  return min(max(x, splat<V>(low)), splat<V>(high));
+}
+
+// In two steps, so that the result may be subnormal or infinite.
+template <class V> OB_INLINE V times_two_to(V x, V k) {
+  V half = nearest(k * Lane<V>(0.5));
+  return x * two_to(half) * two_to(k - half);
+}
+
+template <class V> OB_INLINE V small_expm1(V r) { return r * r * series<exp_term, 6, 12>(r) + r; }  // |r| < ln 2 / 2
+
+// e^x = 2^k (1 + the result).
+template <class V> OB_INLINE V reduced_exp(V x, V& k) {
+  k = nearest(x * Lane<V>(LOG2E));
+  return small_expm1((x - k * LN2_HIGH<V>) - k * LN2_LOW<V>);
+}
+
+template <class V> OB_INLINE V exp(V x) {
+  V k, rest = reduced_exp(clamp(x, pick<V>(-110, -760), pick<V>(90, 720)), k);
+  return times_two_to(rest + 1, k);
+}
+
+template <class V> OB_INLINE V exp2(V x) {
+  x = clamp(x, pick<V>(-160, -1100), pick<V>(130, 1030));
+  V k = nearest(x);
+  return times_two_to(small_expm1((x - k) * Lane<V>(LN2)) + 1, k);
+}
+
+template <class V> OB_INLINE V expm1(V x) {
+  V k, rest = reduced_exp(clamp(x, -50, pick<V>(88.9, 709.9)), k);
+  V half = two_to(k - 1);
+  return x == 0 ? x : k == 0 ? rest : (half * rest + (half - Lane<V>(0.5))) * 2;
+}
+
+// x = 2^exponent e^result, for finite x > 0.
+template <class V> OB_INLINE V reduced_log(V x, V& exponent) {
+  using M = Mask<V>;
+  M subnormal = (M)(x < pick<V>(0x1p-126, 0x1p-1022)), root_half = (M)splat<V>(0.7071067811865476);
+  M moved = (M)select(subnormal, x * Lane<V>(0x1p54), x) + ((M)splat<V>(1) - root_half);
+  M field = is_double<V> ? (M)((Vector<u64, sizeof(V) / 8>)moved >> 52) : moved >> 23;
+  V biased = (V)(field | (M)splat<V>(ROUNDER<V>)) - ROUNDER<V>;
+  exponent = biased - select(subnormal, splat<V>(BIAS<V> + 54), splat<V>(BIAS<V>));
+  V f = (V)((moved & ((Lane<M>(1) << FRACTION_BITS<V>) - 1)) + root_half) - 1, s = f / (f + 2);
+  return f - s * (f - s * s * series<log_term, 4, 10>(s * s));
+}
+
+template <class V> OB_INLINE V with_log_limits(V x, V y) {
+  V limit = x == 0 ? splat<V>(-INFINITE) : x > 0 ? x : splat<V>(NOT_A_NUMBER);
+  return (x > 0) & (x < Lane<V>(INFINITE)) ? y : limit;
+}
+
+template <class V> OB_INLINE V log(V x) {
+  V e, rest = reduced_log(x, e);
+  return with_log_limits(x, e * LN2_HIGH<V> + (e * LN2_LOW<V> + rest));
+}
+
+template <class V> OB_INLINE V log2(V x) {
+  V e, rest = reduced_log(x, e);
+  return with_log_limits(x, rest * Lane<V>(LOG2E) + e);
+}
+
+template <class V> OB_INLINE V log1p(V x) {
+  V u = x + 1, e, rest = reduced_log(u, e);
+  return u == 1 ? x : with_log_limits(u, e * LN2_HIGH<V> + (e * LN2_LOW<V> + rest + (x - (u - 1)) / u));
+}
+
+template <class V> __attribute__((cold, noinline)) static V far_sine(V x, int quarter_turns) {
+  for (int k = 0; k < lanes<V>; k++) x[k] = quarter_turns ? cos(x[k]) : sin(x[k]);
+  return x;
+}
+
+// sin(x + quarter_turns pi/2). pi/2 comes in four parts, of which the first three multiply exactly.
+template <int quarter_turns, class V> OB_INLINE V sine(V x) {
+  using M = Mask<V>;
+  V shifted = x * Lane<V>(0.6366197723675814) + ROUNDER<V>, k = shifted - ROUNDER<V>;
+  V r = x - k * pick<V>(0x1.922p0, 0x1.921fb544p0) - k * pick<V>(-0x1.2afp-18, 0x1.0b4611a6p-34);
+  r = r - k * pick<V>(0x1.0b48p-34, 0x1.3198a2ep-69) - k * pick<V>(-0x1.ee59dap-50, 0x1.b839a252049c1p-104);
+  V z = r * r, s = r * z * series<sin_term, 4, 8>(z) + r, c = z * series<cos_term, 5, 8>(z) + 1;
+  M quadrant = (M)shifted + quarter_turns;
+  constexpr int top = 8 * sizeof(Lane<V>) - 1;
+  V y = (V)((M)select(quadrant << top, c, x == 0 ? x : s) ^ ((quadrant & 2) << (top - 1)));
+  M far = (M)(abs(x) > pick<V>(1500, 1e6));
+  return __builtin_expect(any(far), 0) ? select(far, far_sine(x, quarter_turns), y) : y;
+}
+
+template <class V> OB_INLINE V sin(V x) { return sine<0>(x); }
+template <class V> OB_INLINE V cos(V x) { return sine<1>(x); }
+template <class V> OB_INLINE V tan(V x) { return sin(x) / cos(x); }
+
+// The angle is a whole number of eighth turns, plus or minus the arctangent of something below tan(pi/8).
+template <class V> OB_INLINE V atan2(V y, V x) {
+  using T = Lane<V>;
+  V low = min(abs(x), abs(y)), high = max(abs(x), abs(y)), one = splat<V>(1);
+  V scale = high > T(0x1p100) ? one / 4 : high < T(0x1p-100) ? one * T(0x1p60) : one;
+  V small = low == T(INFINITE) ? one : low * scale, large = (low == T(INFINITE)) | (high == 0) ? one : high * scale;
+  auto wide = small > large * T(0.41421356237309503);
+  V t = (wide ? small - large : small) / (wide ? small + large : large);
+  V angle = t * (t * t) * series<atan_term<V>, 5, 11>(t * t) + t, eighths = wide ? one : V{};
+  auto steep = abs(y) > abs(x);
+  angle = steep ? -angle : angle, eighths = steep ? 2 - eighths : eighths;
+  angle = select((Mask<V>)x, -angle, angle), eighths = select((Mask<V>)x, 4 - eighths, eighths);
+  V low_part = eighths * pick<V>(-0x1.777a5cp-26, 0x1.1a62633145c07p-55) + angle;
+  return copysign(eighths * pick<V>(0x1.921fb6p-1, 0x1.921fb54442d18p-1) + low_part, y);
+}
+
+template <class V> OB_INLINE V atan(V x) { return atan2(x, splat<V>(1)); }
+template <class V> OB_INLINE V asin(V x) { return atan2(x, sqrt((1 - x) * (1 + x))); }
+template <class V> OB_INLINE V acos(V x) { return atan2(sqrt((1 - x) * (1 + x)), x); }
+
+// e^x / 2, which may be finite where e^x is not.
+template <class V> OB_INLINE V half_exp(V x) {
+  V k, rest = reduced_exp(min(x, splat<V>(pick<V>(90, 720))), k);
+  return times_two_to(rest + 1, k - 1);
+}
+
+template <class V> OB_INLINE V sinh(V x) {
+  V e = expm1(abs(x));
+  return copysign(abs(x) > 25 ? half_exp(abs(x)) : (e + e / (e + 1)) * Lane<V>(0.5), x);
+}
+
+template <class V> OB_INLINE V cosh(V x) {
+  V half = half_exp(abs(x));
+  return half + Lane<V>(0.25) / half;
+}
+
+template <class V> OB_INLINE V tanh(V x) {
+  V e = expm1(min(abs(x), splat<V>(20)) * 2);
+  return copysign(e / (e + 2), x);
+}
+
+template <class V> OB_INLINE V hypot(V x, V y) {
+  using T = Lane<V>;
+  constexpr T big = pick<V>(0x1p60, 0x1p500), shift = pick<V>(0x1p90, 0x1p600);
+  V high = max(abs(x), abs(y)), one = splat<V>(1);
+  V scale = high > big ? one / shift : high < 1 / big ? one * shift : one;
+  V undo = high > big ? one * shift : high < 1 / big ? one / shift : one;
+  V length = sqrt((x * scale) * (x * scale) + (y * scale) * (y * scale)) * undo;
+  return (abs(x) == T(INFINITE)) | (abs(y) == T(INFINITE)) ? splat<V>(INFINITE) : length;
+}
+
+// The rest call the C library for each lane. passes/vectorise.py lists them too, for its report.
+OB_LANE_BY_LANE(pow) OB_LANE_BY_LANE(cbrt) OB_LANE_BY_LANE(log10) OB_LANE_BY_LANE(erf) OB_LANE_BY_LANE(erfc)
+OB_LANE_BY_LANE(gamma) OB_LANE_BY_LANE(lgamma) OB_LANE_BY_LANE(asinh) OB_LANE_BY_LANE(acosh) OB_LANE_BY_LANE(atanh)
+OB_LANE_BY_LANE(fmod) OB_LANE_BY_LANE(remainder) OB_LANE_BY_LANE(nextafter) OB_LANE_BY_LANE(ldexp)
+
+}  // namespace ob

@@ -1,0 +1,138 @@
+// Scalar operations and the launch protocol. No system header is included: that keeps compile times short.
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long long;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using f32 = float;
+using f64 = double;
+
+#define OB_INLINE static inline __attribute__((always_inline))
+
+extern "C" int clock_gettime(int, void*);
+
+namespace ob {
+
+constexpr f64 INFINITE = __builtin_inf(), NOT_A_NUMBER = __builtin_nan("");
+constexpr int OUT_OF_MEMORY = -1;
+
+using Task = void(const void* closure, i64 task, char* scratch);
+
+struct Launch {
+  bool (*run)(Task*, const void* closure, i64 tasks, i64 threads, i64 scratch_bytes);  // false if out of memory
+  i64 threads;
+  i64 status;  // 0, OUT_OF_MEMORY, or 1 + the number of a failure
+  i64 details[2];
+};
+
+template <class T> OB_INLINE T& slot(Launch* launch, int k) { return *(T*)((i64*)(launch + 1) + k); }
+
+__attribute__((cold, noinline, unused)) static void fail(Launch* launch, i64 number, i64 first, i64 second) {
+  if (__sync_bool_compare_and_swap(&launch->status, 0, number + 1)) {
+    launch->details[0] = first;
+    launch->details[1] = second;
+  }
+}
+
+// The closure is copied, so that the compiler knows that no store through an array can change it.
+template <class F> __attribute__((noinline)) static void call(const void* closure, i64 task, char* scratch) {
+  F body = *(const F*)closure;
+  body(task, scratch);
+}
+
+template <class F> OB_INLINE void run(Launch* launch, i64 tasks, i64 scratch_bytes, const F& body) {
+  if (tasks == 1 && scratch_bytes == 0)
+    call<F>(&body, 0, nullptr);
+  else if (tasks > 0 && !launch->run(call<F>, &body, tasks, launch->threads, scratch_bytes))
+    fail(launch, OUT_OF_MEMORY - 1, scratch_bytes, 0);
+}
+
+OB_INLINE i64 clock() {
+  struct { long seconds, nanoseconds; } now;
+  clock_gettime(/* CLOCK_MONOTONIC */ 1, &now);
+  return now.seconds * 1000000000ll + now.nanoseconds;
+}
+
+OB_INLINE void prefetch(const void* p) { __builtin_prefetch(p); }
+
+template <class To, class From> OB_INLINE To bitcast(From x) {
+  To y;
+  __builtin_memcpy(&y, &x, sizeof y);
+  return y;
+}
+
+// These serve vectors too.
+template <class T> OB_INLINE T min(T a, T b) { return b != b ? b : b < a ? b : a; }
+template <class T> OB_INLINE T max(T a, T b) { return b != b ? b : b > a ? b : a; }
+
+template <class T> OB_INLINE T unfused_mul(T a, T b) {
+  T product = a * b;
+#if defined(__x86_64__)
+  if constexpr (sizeof(T) >= 16) asm("" : "+v"(product));
+#elif defined(__aarch64__)
+  if constexpr (sizeof(T) >= 16) asm("" : "+w"(product));
+#else
+  if constexpr (false) {}
+#endif
+  else asm("" : "+m"(product));
+  return product;
+}
+
+OB_INLINE i8 abs(i8 x) { return x < 0 ? -x : x; }
+OB_INLINE i16 abs(i16 x) { return x < 0 ? -x : x; }
+OB_INLINE i32 abs(i32 x) { return x < 0 ? -x : x; }
+OB_INLINE i64 abs(i64 x) { return x < 0 ? -x : x; }
+
+#define OB_UNARY(name, single, twice) \
+  OB_INLINE f32 name(f32 x) { return __builtin_##single(x); } \
+  OB_INLINE f64 name(f64 x) { return __builtin_##twice(x); }
+#define OB_NATIVE(name) OB_UNARY(name, name##f, name)
+OB_UNARY(abs, fabsf, fabs)
+OB_NATIVE(sqrt) OB_NATIVE(floor) OB_NATIVE(ceil) OB_NATIVE(trunc) OB_NATIVE(rint)
+OB_NATIVE(exp) OB_NATIVE(exp2) OB_NATIVE(expm1) OB_NATIVE(log) OB_NATIVE(log2) OB_NATIVE(log10) OB_NATIVE(log1p)
+OB_NATIVE(sin) OB_NATIVE(cos) OB_NATIVE(tan) OB_NATIVE(asin) OB_NATIVE(acos) OB_NATIVE(atan)
+OB_NATIVE(sinh) OB_NATIVE(cosh) OB_NATIVE(tanh) OB_NATIVE(asinh) OB_NATIVE(acosh) OB_NATIVE(atanh) OB_NATIVE(erf)
+// The C library promises these only to 4 to 9 ulp, so they are computed in the next wider type.
+OB_UNARY(cbrt, cbrt, cbrtl) OB_UNARY(erfc, erfc, erfcl) OB_UNARY(gamma, tgamma, tgammal) OB_UNARY(lgamma, lgamma, lgammal)
+
+#define OB_BINARY(name) \
+  OB_INLINE f32 name(f32 x, f32 y) { return __builtin_##name##f(x, y); } \
+  OB_INLINE f64 name(f64 x, f64 y) { return __builtin_##name(x, y); }
+OB_BINARY(copysign) OB_BINARY(atan2) OB_BINARY(pow) OB_BINARY(hypot) OB_BINARY(fmod) OB_BINARY(remainder)
+OB_BINARY(nextafter) OB_BINARY(ldexp)
+
+template <class T, bool contended, class F> OB_INLINE T update(T* p, F change) {
+  T old, changed;
+  __atomic_load(p, &old, __ATOMIC_RELAXED);
+  if constexpr (contended) {
+    do changed = change(old);
+    while (!__atomic_compare_exchange(p, &old, &changed, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
+  } else {
+    *p = change(old);
+  }
+  return old;
+}
+
+#define OB_ATOMIC(name, result) \
+  template <class T, bool contended> static inline T atomic_##name(T* p, T v) { \
+    return update<T, contended>(p, [v](T old) -> T { return result; }); \
+  }
+OB_ATOMIC(min, min(old, v)) OB_ATOMIC(max, max(old, v)) OB_ATOMIC(exchange, v)
+OB_ATOMIC(and, old & v) OB_ATOMIC(or, old | v) OB_ATOMIC(xor, old ^ v)
+
+template <class T, bool contended> static inline T atomic_add(T* p, T v) {
+  if constexpr (contended && T(0.5) == 0)
+    return __atomic_fetch_add(p, v, __ATOMIC_SEQ_CST);
+  else
+    return update<T, contended>(p, [v](T old) -> T { return old + v; });
+}
+
+template <class T, bool> static inline T atomic_cas(T* p, T expected, T v) {
+  __atomic_compare_exchange(p, &expected, &v, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
+  return expected;
+}
+
+}  // namespace ob

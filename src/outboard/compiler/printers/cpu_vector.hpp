@@ -1,0 +1,211 @@
+// Operations on one vector register. Each has a portable form; an instruction set may add a faster one.
+namespace ob {
+
+template <class T, int n> struct VectorOf { typedef T type __attribute__((vector_size(n * sizeof(T)))); };
+template <class T, int n> using Vector = typename VectorOf<T, n>::type;
+
+template <class T> T by_value(T);
+template <class V> using Lane = decltype(by_value(V{}[0]));
+template <class V> constexpr int lanes = sizeof(V) / sizeof(Lane<V>);
+template <class V> constexpr bool is_float = Lane<V>(0.5) != 0;
+
+template <int bytes> struct IntOf;
+template <> struct IntOf<1> { using type = i8; };
+template <> struct IntOf<2> { using type = i16; };
+template <> struct IntOf<4> { using type = i32; };
+template <> struct IntOf<8> { using type = i64; };
+template <class V> using Mask = Vector<typename IntOf<sizeof(Lane<V>)>::type, lanes<V>>;  // lanes are 0 or -1
+
+template <int... k> struct Numbers {};
+template <int n, int... k> struct Upto : Upto<n - 1, n - 1, k...> {};
+template <int... k> struct Upto<0, k...> : Numbers<k...> {};
+
+template <class V, class T> OB_INLINE V splat(T x) { return Lane<V>(x) - V{}; }
+template <class M, class V> OB_INLINE V select(M mask, V yes, V no) { return mask < 0 ? yes : no; }
+
+#if defined(__clang__) || __GNUC__ >= 12
+template <int from, class V, int... k> OB_INLINE auto slice(V v, Numbers<k...>) {
+  return __builtin_shufflevector(v, v, (from + k)...);
+}
+template <class V, int... k> OB_INLINE auto concat(V low, V high, Numbers<k...>) {
+  return __builtin_shufflevector(low, high, k...);
+}
+#else
+template <int from, class V, int... k> OB_INLINE auto slice(V v, Numbers<k...>) {
+  return Vector<Lane<V>, sizeof...(k)>{v[from + k]...};
+}
+template <class V, int... k> OB_INLINE auto concat(V low, V high, Numbers<k...>) {
+  return Vector<Lane<V>, sizeof...(k)>{(k < lanes<V> ? low : high)[k % lanes<V>]...};
+}
+#endif
+template <int from, int n, class V> OB_INLINE Vector<Lane<V>, n> slice(V v) { return slice<from>(v, Upto<n>{}); }
+template <class V> OB_INLINE Vector<Lane<V>, 2 * lanes<V>> concat(V low, V high) {
+  return concat(low, high, Upto<2 * lanes<V>>{});
+}
+
+template <class To, class From> OB_INLINE To convert(From v) {
+#if defined(__x86_64__) && !defined(__AVX512DQ__)
+  // No instruction turns 64-bit integers into doubles; place each half in a double's fraction instead.
+  if constexpr (is_float<To> && !is_float<From> && sizeof(Lane<To>) == 8 && sizeof(Lane<From>) == 8) {
+    using U = Vector<u64, lanes<To>>;
+    constexpr bool is_signed = Lane<From>(-1) < 0;
+    To high = (To)(((U)v >> 32) ^ (is_signed ? 0x4530000080000000ull : 0x4530000000000000ull));
+    To low = (To)(((U)v & 0xffffffffull) | 0x4330000000000000ull);
+    return (high - (0x1p84 + 0x1p52 + (is_signed ? 0x1p63 : 0.0))) + low;
+  }
+#endif
+  return __builtin_convertvector(v, To);
+}
+
+// One bit for each lane of a mask.
+template <class M> OB_INLINE u64 bits(M mask) {
+  [[maybe_unused]] constexpr int size = sizeof(M), lane = sizeof(Lane<M>);
+#if defined(__AVX512DQ__)
+  if constexpr (size == 64 && lane == 8) return (u8)__builtin_ia32_cvtq2mask512((Vector<i64, 8>)mask);
+  if constexpr (size == 64 && lane == 4) return (u16)__builtin_ia32_cvtd2mask512((Vector<i32, 16>)mask);
+#endif
+#if defined(__AVX__)
+  if constexpr (size == 32 && lane == 8) return (u32)__builtin_ia32_movmskpd256((Vector<f64, 4>)mask);
+  if constexpr (size == 32 && lane == 4) return (u32)__builtin_ia32_movmskps256((Vector<f32, 8>)mask);
+#endif
+#if defined(__SSE2__)
+  if constexpr (size == 16 && lane == 8) return (u32)__builtin_ia32_movmskpd((Vector<f64, 2>)mask);
+  if constexpr (size == 16 && lane == 4) return (u32)__builtin_ia32_movmskps((Vector<f32, 4>)mask);
+#endif
+  u64 set = 0;
+  for (int k = 0; k < lanes<M>; k++) set |= u64(mask[k] < 0) << k;
+  return set;
+}
+
+template <class M> OB_INLINE bool any(M mask) {
+#if defined(__aarch64__)
+  if constexpr (sizeof(M) == 16) return ((Vector<u64, 2>)mask)[0] | ((Vector<u64, 2>)mask)[1];
+#endif
+  return bits(mask) != 0;
+}
+
+template <class M, class V> OB_INLINE Lane<V> first(M mask, V v) { return v[__builtin_ctzll(bits(mask))]; }
+
+template <class V> OB_INLINE V load(const char* p) {
+  V v;
+  __builtin_memcpy(&v, p, sizeof v);
+  return v;
+}
+
+template <class V> OB_INLINE void store(char* p, V v) { __builtin_memcpy(p, &v, sizeof v); }
+
+template <class V, class M> OB_INLINE V load(const char* p, M mask) {
+  [[maybe_unused]] constexpr int size = sizeof(V), lane = sizeof(Lane<V>);
+#if defined(__AVX512DQ__)
+  if constexpr (size == 64 && lane == 8) return (V)__builtin_ia32_loaddqudi512_mask((const i64*)p, M{}, bits(mask));
+  if constexpr (size == 64 && lane == 4) return (V)__builtin_ia32_loaddqusi512_mask((const i32*)p, M{}, bits(mask));
+#endif
+#if defined(__AVX2__)
+  if constexpr (size == 32 && lane == 8) return (V)__builtin_ia32_maskloadq256((const M*)p, mask);
+  if constexpr (size == 32 && lane == 4) return (V)__builtin_ia32_maskloadd256((const M*)p, mask);
+  if constexpr (size == 16 && lane == 4) return (V)__builtin_ia32_maskloadd((const M*)p, mask);
+#endif
+  if (!any(~mask)) return load<V>(p);
+  V v = {};
+  for (int k = 0; k < lanes<V>; k++)
+    if (mask[k]) v[k] = ((const Lane<V>*)p)[k];
+  return v;
+}
+
+template <class V, class M> OB_INLINE void store(char* p, V v, M mask) {
+  [[maybe_unused]] constexpr int size = sizeof(V), lane = sizeof(Lane<V>);
+#if defined(__AVX512DQ__)
+  if constexpr (size == 64 && lane == 8) return __builtin_ia32_storedqudi512_mask((i64*)p, (M)v, bits(mask));
+  if constexpr (size == 64 && lane == 4) return __builtin_ia32_storedqusi512_mask((i32*)p, (M)v, bits(mask));
+#endif
+  if (!any(~mask)) return store(p, v);  // a masked store is slow before AVX-512
+#if defined(__AVX2__)
+  if constexpr (size == 32 && lane == 8) return __builtin_ia32_maskstoreq256((M*)p, mask, (M)v);
+  if constexpr (size == 32 && lane == 4) return __builtin_ia32_maskstored256((M*)p, mask, (M)v);
+#endif
+  for (int k = 0; k < lanes<V>; k++)
+    if (mask[k]) ((Lane<V>*)p)[k] = v[k];
+}
+
+// Separate loads are at least as fast as a gather instruction on most processors.
+template <class V, class I, int... k> OB_INLINE V gather(const char* p, i64 scale, I steps, Numbers<k...>) {
+  return V{*(const Lane<V>*)(p + scale * (i64)steps[k])...};
+}
+template <class V, class I> OB_INLINE V gather(const char* p, i64 scale, I steps) {
+  return gather<V>(p, scale, steps, Upto<lanes<V>>{});
+}
+
+template <class V, class I, int... k> OB_INLINE void scatter_all(char* p, i64 scale, I steps, V v, Numbers<k...>) {
+  ((*(Lane<V>*)(p + scale * (i64)steps[k]) = v[k]), ...);
+}
+template <class V, class I> OB_INLINE void scatter(char* p, i64 scale, I steps, V v) {
+  scatter_all(p, scale, steps, v, Upto<lanes<V>>{});
+}
+
+#define OB_EACH_LANE(k, mask) for (u64 k, rest = bits(mask); rest && (k = __builtin_ctzll(rest), true); rest &= rest - 1)
+
+template <class V, class I, class M> OB_INLINE void scatter(char* p, i64 scale, I steps, V v, M mask) {
+  OB_EACH_LANE(k, mask) *(Lane<V>*)(p + scale * (i64)steps[k]) = v[k];
+}
+
+template <class I> OB_INLINE void prefetch(const char* p, i64 scale, I steps) {
+  for (int k = 0; k < lanes<I>; k++) prefetch(p + scale * (i64)steps[k]);
+}
+
+template <class F, class I, class V, class M> OB_INLINE V each_atomic(F atomic, char* p, i64 scale, I steps, V v, M mask) {
+  OB_EACH_LANE(k, mask) v[k] = atomic((Lane<V>*)(p + scale * (i64)steps[k]), v[k]);
+  return v;
+}
+template <class F, class I, class V, class M>
+OB_INLINE V each_atomic(F atomic, char* p, i64 scale, I steps, V expected, V v, M mask) {
+  OB_EACH_LANE(k, mask) v[k] = atomic((Lane<V>*)(p + scale * (i64)steps[k]), expected[k], v[k]);
+  return v;
+}
+
+template <class V> OB_INLINE V abs(V x) {
+  if constexpr (is_float<V>)
+    return (V)((Mask<V>)x & ~(Mask<V>)splat<V>(-0.0));
+  else
+    return x < 0 ? -x : x;
+}
+
+template <class V> OB_INLINE V copysign(V x, V sign) {
+  return (V)((Mask<V>)abs(x) | ((Mask<V>)sign & (Mask<V>)splat<V>(-0.0)));
+}
+
+#define OB_LANE_BY_LANE(name) \
+  template <class V, class... More> OB_INLINE V name(V x, More... more) { \
+    for (int k = 0; k < lanes<V>; k++) x[k] = name(x[k], more[k]...); \
+    return x; \
+  }
+OB_LANE_BY_LANE(sqrt) OB_LANE_BY_LANE(floor) OB_LANE_BY_LANE(ceil) OB_LANE_BY_LANE(trunc) OB_LANE_BY_LANE(rint)
+
+#define OB_INSTRUCTION(name, T, n, text, registers) \
+  OB_INLINE Vector<T, n> name(Vector<T, n> x) { \
+    Vector<T, n> y; \
+    asm(text : "=" registers(y) : registers(x)); \
+    return y; \
+  }
+#define OB_X86(name, bytes, instruction, operands, registers) \
+  OB_INSTRUCTION(name, f32, bytes / 4, instruction "ps " operands, registers) \
+  OB_INSTRUCTION(name, f64, bytes / 8, instruction "pd " operands, registers)
+#define OB_X86_ALL(bytes, root, round, registers) \
+  OB_X86(sqrt, bytes, root, "%1, %0", registers) OB_X86(rint, bytes, round, "$8, %1, %0", registers) \
+  OB_X86(floor, bytes, round, "$9, %1, %0", registers) OB_X86(ceil, bytes, round, "$10, %1, %0", registers) \
+  OB_X86(trunc, bytes, round, "$11, %1, %0", registers)
+#define OB_NEON(name, instruction) \
+  OB_INSTRUCTION(name, f32, 4, instruction " %0.4s, %1.4s", "w") \
+  OB_INSTRUCTION(name, f64, 2, instruction " %0.2d, %1.2d", "w")
+
+#if defined(__AVX512F__)
+OB_X86_ALL(64, "vsqrt", "vrndscale", "v")
+#endif
+#if defined(__AVX__)
+OB_X86_ALL(32, "vsqrt", "vround", "x") OB_X86_ALL(16, "vsqrt", "vround", "x")
+#elif defined(__SSE4_1__)
+OB_X86_ALL(16, "sqrt", "round", "x")
+#elif defined(__aarch64__)
+OB_NEON(sqrt, "fsqrt") OB_NEON(rint, "frintn") OB_NEON(floor, "frintm") OB_NEON(ceil, "frintp") OB_NEON(trunc, "frintz")
+#endif
+
+}  // namespace ob

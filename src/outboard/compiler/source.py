@@ -1,0 +1,75 @@
+"""The text of a user's function, as it was when the function was decorated."""
+
+import ast
+import linecache
+import sys
+from functools import cached_property, lru_cache
+from types import FunctionType
+
+from outboard.compiler.diagnostics import Place, Refusal
+
+
+class Source:
+    def __init__(self, function: FunctionType) -> None:
+        self.code = function.__code__
+        self.filename = self.code.co_filename
+        # Read now: an editor may change the file before the first call.
+        linecache.checkcache(self.filename)
+        self.lines = linecache.getlines(self.filename, function.__globals__)
+        if not self.lines and self.filename == "<string>" and sys.argv[:1] == ["-c"]:
+            self.lines = sys.orig_argv[-len(sys.argv)].splitlines(keepends=True)
+
+    @cached_property
+    def tree(self) -> ast.FunctionDef:
+        found = _definitions("".join(self.lines)).get((self.code.co_name, self.code.co_firstlineno))
+        if found is not None:
+            return found
+        if self.lines:
+            raise Refusal(f"`{self.code.co_name}` is not a plain function", "Write it with `def`.")
+        raise Refusal(
+            f"the source of `{self.code.co_name}` cannot be read",
+            "Define it in a file or a notebook cell, not through `exec` or standard input.",
+        )
+
+    @property
+    def start(self) -> Place:
+        """The first line of the definition; needs no parse."""
+        line = self.code.co_firstlineno
+        text = self.lines[line - 1] if line <= len(self.lines) else ""
+        return Place(self.filename, line, text, len(text) - len(text.lstrip()), len(text.rstrip()))
+
+    def parameter(self, name: str) -> Place:
+        """Where a parameter is declared, or else the start."""
+        try:
+            declared = [node for node in ast.walk(self.tree.args) if isinstance(node, ast.arg) and node.arg == name]
+        except Refusal:
+            declared = []
+        return self.place(declared[0]) if declared else self.start
+
+    def place(self, node: ast.stmt | ast.expr | ast.arg) -> Place:
+        text = self.lines[node.lineno - 1].rstrip()
+        start, end = node.col_offset, node.end_col_offset if node.end_lineno == node.lineno else None
+        encoded = text.encode()  # the parser counts bytes
+        return Place(self.filename, node.lineno, text, len(encoded[:start].decode()), len(encoded[:end].decode()))
+
+
+@lru_cache(maxsize=32)
+def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
+    """A file's functions, by name and first line."""
+    try:
+        pending: list[ast.AST] = [ast.parse(text)]
+    except SyntaxError:
+        return {}
+    found = {}
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.FunctionDef):
+            found[node.name, min(part.lineno for part in (node, *node.decorator_list))] = node
+        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+            pending += getattr(node, field, ())
+    return found
+
+
+def is_constant(node: ast.expr, local_names: frozenset[str]) -> bool:
+    """Whether an expression is made only of literals and captured names."""
+    return not any(isinstance(part, ast.Name) and part.id in local_names for part in ast.walk(node))

@@ -1,0 +1,154 @@
+"""`@ob.struct`: immutable values with methods, and how arrays store them."""
+
+import dataclasses
+import inspect
+import sys
+import typing
+from collections.abc import Iterable, Mapping
+from functools import cache
+from types import FunctionType
+from typing import Any, TypeVar, dataclass_transform
+
+import numpy as np
+
+from outboard.compiler import scalars
+from outboard.compiler.datatypes import Fixed, RecordType, Type
+from outboard.compiler.functions import Func, resolve_annotation
+from outboard.compiler.scalars import Scalar
+
+T = TypeVar("T")
+MAX_FIXED_ELEMENTS = 256
+
+
+@dataclass_transform(frozen_default=True)
+def struct(cls: type[T]) -> type[T]:
+    """Make an annotated class into an immutable value that kernels can build, pass and store."""
+    scope = sys._getframe(1).f_locals
+    for hook in ("__init__", "__post_init__", "__new__"):
+        if hook in vars(cls):
+            raise TypeError(f"struct {cls.__name__} defines {hook}; build it in a func or a static method instead")
+    for name, member in list(vars(cls).items()):
+        if not name.startswith("__annotate"):
+            setattr(cls, name, _as_func(member, scope))
+    made: Any = cls
+    made.__post_init__ = _convert_fields
+    made.__array_ufunc__ = None  # so that `np.float64(2) * value` reaches the struct's __rmul__
+    dataclasses.dataclass(frozen=True)(made)
+    module = sys._getframe(1).f_globals
+    inherited = getattr(cls, "_annotations", {})
+    own = {name: resolve_annotation(note, module, scope) for name, note in inspect.get_annotations(cls).items()}
+    made._annotations = {field.name: {**inherited, **own}[field.name] for field in dataclasses.fields(made)}
+    return cls
+
+
+def _as_func(member: Any, scope: Mapping[str, Any]) -> Any:
+    if isinstance(member, FunctionType):
+        return Func(member, scope)
+    if isinstance(member, staticmethod | classmethod):
+        return type(member)(_as_func(member.__func__, scope))
+    return property(_as_func(member.fget, scope)) if isinstance(member, property) else member
+
+
+def replace(value: T, /, **changes: Any) -> T:
+    """A copy of a struct with some fields changed."""
+    return dataclasses.replace(value, **changes)  # type: ignore[type-var]
+
+
+def is_struct(cls: object) -> bool:
+    return isinstance(cls, type) and "_annotations" in vars(cls)
+
+
+def is_record(value: object) -> bool:
+    return type(value) in (tuple, Fixed) or is_struct(type(value))
+
+
+def fields(cls: type) -> dict[str, Any]:
+    """Each field's annotation, in order."""
+    annotations: dict[str, Any] = vars(cls)["_annotations"]
+    return annotations
+
+
+def items_of(record: Any) -> tuple[Any, ...]:
+    """The parts of a tuple, a `Fixed` or a struct."""
+    return tuple(record) if isinstance(record, tuple) else tuple(getattr(record, name) for name in fields(type(record)))
+
+
+def record_of(cls: type, items: Iterable[Any]) -> Any:
+    """The inverse of `items_of`. It converts nothing."""
+    if issubclass(cls, tuple):
+        return cls(items)
+    record: Any = object.__new__(cls)
+    vars(record).update(zip(fields(cls), items, strict=True))
+    return record
+
+
+def item_annotations(annotation: Any, count: int) -> tuple[type, list[Any]] | None:
+    """For `tuple[...]` and `Fixed[...]`, the class and each item's annotation. `count` fills `tuple[x, ...]`."""
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is tuple:
+        return tuple, [arguments[0]] * count if arguments[1:] == (...,) else list(arguments)
+    if origin is not Fixed:
+        return None
+    element, *shape = arguments
+    if not shape or not all(type(n) is int and n > 0 for n in shape) or np.prod(shape) > MAX_FIXED_ELEMENTS:
+        raise TypeError(f"write ob.Fixed[dtype, extent, ...], with 1 to {MAX_FIXED_ELEMENTS} elements in all")
+    return Fixed, [Fixed[element, *shape[1:]] if shape[1:] else element] * shape[0]  # type: ignore[misc, valid-type]
+
+
+def field_type(declared: Scalar, given: Scalar) -> Scalar | None:
+    """The type that a field takes: `float`, `int` and `complex` keep any precision. None if `given` cannot go there."""
+    if not scalars.holds(declared, given):
+        return None
+    return scalars.promote(declared, given) if declared.weak else declared.loaded
+
+
+def as_number(value: Any, t: Scalar) -> Any:
+    """A Python or NumPy number converted as `astype` does."""
+    if t.kind == "b":
+        return bool(value)
+    if t.is_integer and isinstance(value, int | np.integer):
+        value = t.wrap(int(value))
+        return value if t.weak else t.dtype.type(value)
+    converted = np.asarray(value).astype(t.dtype)[()]
+    return converted.item() if t.weak else converted
+
+
+def _convert_fields(self: Any) -> None:
+    for name, annotation in fields(type(self)).items():
+        vars(self)[name] = _convert(vars(self)[name], annotation, f"{type(self).__name__}.{name}")
+
+
+def _convert(value: Any, annotation: Any, name: str) -> Any:
+    if declared := scalars.named_by(annotation):
+        given = scalars.type_of_number(value)
+        if not (target := given and field_type(declared, given)):
+            raise TypeError(f"{name} is declared {declared}, and cannot hold {value!r}")
+        return value if target == given else as_number(value, target)
+    if expected := item_annotations(annotation, len(value) if hasattr(value, "__len__") else 0):
+        cls, annotations = expected
+        if not hasattr(value, "__len__") or len(value) != len(annotations):
+            raise TypeError(f"{name} needs {len(annotations)} items, and cannot hold {value!r}")
+        return cls(_convert(value[i], item, name) for i, item in enumerate(annotations))
+    if is_struct(annotation) and not isinstance(value, annotation):
+        raise TypeError(f"{name} is declared {annotation.__name__}, and cannot hold {value!r}")
+    return value
+
+
+@cache
+def stored_type(annotation: Any) -> Type:
+    """The type in which an array stores a struct, or one of its fields."""
+    if declared := scalars.named_by(annotation):
+        return declared.strong
+    if is_struct(annotation):
+        return RecordType(annotation, tuple(map(stored_type, fields(annotation).values())))
+    if (expected := item_annotations(annotation, 0)) and expected[1]:
+        return RecordType(expected[0], tuple(map(stored_type, expected[1])))
+    raise TypeError(f"a struct with a field of type {annotation} cannot be an array's dtype: it must hold only numbers")
+
+
+def stored_scalars(t: Type) -> list[Scalar]:
+    """The numbers of a stored type, depth first. An array of structs keeps one plane for each."""
+    if isinstance(t, RecordType):
+        return [scalar for item in t.items for scalar in stored_scalars(item)]
+    assert isinstance(t, Scalar)
+    return [t]

@@ -1,0 +1,68 @@
+"""Builds a kernel for the CPU, and launches it."""
+
+import ctypes
+import struct
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib import resources
+from typing import Any, NoReturn
+
+from outboard.compiler import ir, pipeline
+from outboard.compiler.passes.pointers import written_parameters
+from outboard.compiler.printers.cpu import ENTRY_POINT, START_OF_KERNEL
+from outboard.runtime import cache, threads
+from outboard.runtime.launchers import LauncherText, Specialisation
+from outboard.toolchain.host import HostCompiler, host_compiler
+
+_HEADER = struct.Struct("=qqqqq")  # ob::Launch in compiler/printers/cpu_scalar.hpp
+_OUT_OF_MEMORY = -1
+_pool: list[int] = []  # the address of the thread pool's entry point, once it is loaded
+
+
+def _load_pool(compiler: HostCompiler) -> None:
+    source = resources.files(__package__).joinpath("thread_pool.cpp").read_text(encoding="utf-8")
+    _pool.append(ctypes.cast(cache.library(source, compiler).outboard_run, ctypes.c_void_p).value or 0)
+
+
+def _load(source: str, compiler: HostCompiler) -> ctypes.CDLL:
+    if _pool:
+        return cache.library(source, compiler)
+    with ThreadPoolExecutor(1) as helper:  # on a first run, the two builds overlap
+        pool = helper.submit(_load_pool, compiler)
+        library = cache.library(source, compiler)
+        pool.result()
+    return library
+
+
+def explain(specialisation: Specialisation) -> tuple[str, list[str]]:
+    program = pipeline.for_cpu(specialisation.translate().kernel, host_compiler().instruction_set[1])
+    return program.text.partition(START_OF_KERNEL)[2], list(map(str, program.loops))
+
+
+def launcher(specialisation: Specialisation) -> Callable[..., Any]:
+    translated = specialisation.translate()
+    compiler, kernel = host_compiler(), translated.kernel
+    threads.threads()
+    entry = _load(pipeline.for_cpu(kernel, compiler.instruction_set[1]).text, compiler)[ENTRY_POINT]
+    text = LauncherText(specialisation, translated)
+    for position, statement in written_parameters(kernel).items():
+        if position in text.numpy_arrays:
+            variable, name = text.numpy_arrays[position]
+            message = f"{statement.place}: this writes to `{name}`, which is read-only; pass a copy of it"
+            text.lines.append(f"if not {variable}_flags.writeable: raise ValueError({text.constant(message)})")
+    # The packed bytes are new and ours alone, so the kernel may write its status and results into them.
+    layout = struct.Struct(f"=qq24x{text.codes}{8 * len(kernel.body[-1].args)}x")
+    slots = ", ".join([str(_pool[0]), f"{text.constant(threads.count)}[0]", *text.slots])
+    text.lines.append(f"frame = {text.constant(layout.pack)}({slots})")
+    text.lines.append(f"if {text.constant(entry)}(frame): {text.constant(partial(_raise, kernel.failures))}(frame)")
+    text.result(translated.result, "frame", _HEADER.size + 8 * len(kernel.parameters))
+    return text.function()
+
+
+def _raise(failures: list[ir.Failure], frame: bytes) -> NoReturn:
+    _, _, status, *details = _HEADER.unpack_from(frame)
+    if status == _OUT_OF_MEMORY:
+        raise MemoryError(f"cannot allocate {details[0]} bytes of `ob.scratch` for a team")
+    failure = failures[status - 1]
+    raise failure.error(f"{failure.place}: {failure.message.format(*details)}\n{failure.place.excerpt()}")

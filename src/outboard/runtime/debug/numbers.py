@@ -1,0 +1,154 @@
+"""Machine arithmetic on Python and NumPy numbers. NumPy does the work; this only closes the gaps between the two."""
+
+import cmath
+import math
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from outboard.compiler import scalars
+from outboard.compiler.mathnames import BINARY, NUMPY_NAMES, UNARY
+from outboard.compiler.scalars import BOOL, F16, F64, INT, Scalar
+from outboard.compiler.structs import as_number
+
+_BITWISE = (operator.and_, operator.or_, operator.xor)
+
+
+def type_of(value: Any) -> Scalar:
+    return scalars.type_of_number(value) or INT
+
+
+def _in_numpy(value: Any, t: Scalar) -> Any:
+    return value if type(value) is t.dtype.type else as_number(value, t.strong)
+
+
+def _result(value: Any, t: Scalar) -> Any:
+    return value.item() if t.weak or t == BOOL else value
+
+
+def binary(checked: bool, function: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
+    left, right = scalars.type_of_number(x), scalars.type_of_number(y)
+    if left is None or right is None:
+        return function(x, y)
+    t = scalars.promote(left, right)
+    if (t == BOOL and function not in _BITWISE) or t == scalars.BIG_INT:
+        t = INT
+    if function is operator.truediv:
+        t = scalars.floating(t)
+    if t.is_integer and function is operator.pow:
+        if y < 0:
+            raise ValueError("an integer cannot be raised to a negative power; make the base a float")
+        return as_number(pow(int(x), int(y), 2**64), t)
+    x, y = _in_numpy(x, t), _in_numpy(y, t)
+    if checked and t.is_integer and function in (operator.floordiv, operator.mod) and y == 0:
+        raise ZeroDivisionError("integer division by zero")
+    return _result(function(x, y), t)
+
+
+def unary(function: Callable[[Any], Any], x: Any) -> Any:
+    t = scalars.type_of_number(x)
+    if t is None:
+        return function(x)
+    t = INT if (t == BOOL and function is not operator.invert) or t == scalars.BIG_INT else t
+    return _result(function(_in_numpy(x, t)), t)
+
+
+def _floats(*values: Any) -> tuple[Scalar, list[float]]:
+    t = scalars.floating(reduce(scalars.promote, map(type_of, values)))
+    return t, [float(as_number(value, t)) for value in values]
+
+
+def _real_function(name: str, *values: Any) -> Any:
+    """In double precision, then rounded."""
+    t, arguments = _floats(*values)
+    try:
+        return as_number(getattr(math, name)(*arguments), t)
+    except (ValueError, OverflowError):
+        return as_number(_beyond_range(name, *arguments), t)
+
+
+def _beyond_range(name: str, x: float, *more: float) -> Any:
+    if name == "gamma":
+        return math.nan if x < 0 and (x == -math.inf or x.is_integer()) else math.copysign(math.inf, x)
+    return {"lgamma": math.inf, "remainder": math.nan}.get(name) or getattr(np, name)(x, *more)
+
+
+def _in_own_precision(function: Callable[..., Any], *values: Any) -> Any:
+    t, arguments = _floats(*values)
+    return _result(function(*(_in_numpy(x, t) for x in arguments)), t)
+
+
+def _log(x: Any, *base: Any) -> Any:
+    t, arguments = _floats(x, *base)
+    logarithms = [_real_function("log", as_number(value, t)) for value in arguments]
+    return binary(False, operator.truediv, *logarithms) if base else logarithms[0]
+
+
+def _to_whole(function: Callable[[Any], Any], x: Any = 0) -> Any:
+    """A result that no 64-bit integer holds stays a float."""
+    if type_of(x).kind != "f":
+        return as_number(x, INT)
+    whole = float(function(x))
+    return int(whole) if abs(whole) < 2**63 else whole
+
+
+def _extremum(prefers: Callable[[Any, Any], Any], *values: Any) -> Any:
+    def better(x: Any, y: Any) -> Any:
+        t = scalars.promote(type_of(x), type_of(y))
+        x, y = as_number(x, t), as_number(y, t)
+        return y if prefers(y, x) or y != y else x
+
+    return reduce(better, values if len(values) > 1 else values[0])
+
+
+def _complex(re: Any, *im: Any) -> Any:
+    if not im:
+        return complex(re)
+    t, parts = _floats(re, *im)
+    return as_number(complex(*parts), scalars.promote(t, scalars.COMPLEX))
+
+
+def _complex_exp(z: Any) -> Any:
+    t = scalars.promote(scalars.floating(type_of(z)), scalars.COMPLEX)
+    return as_number(np.exp(np.complex128(z)), t)
+
+
+def _as_ufunc(function: Callable[..., Any], *values: Any) -> Any:
+    result = function(*values)
+    return as_number(result, type_of(result).strong)
+
+
+def _construct(t: Scalar, x: Any = 0) -> Any:
+    return np.float32(as_number(x, t)) if t == F16 else as_number(x, t)
+
+
+def substitutes(checked: bool) -> dict[Any, Callable[..., Any]]:
+    """For each function that kernels may call and that Python defines otherwise, its machine version."""
+    apply = partial(binary, checked)
+    table: dict[Any, Callable[..., Any]] = {
+        **{getattr(math, name): partial(_real_function, name) for name in (*UNARY, *BINARY, "fabs", "hypot", "pow")},
+        **{getattr(math, name): partial(_to_whole, getattr(np, name)) for name in ("floor", "ceil", "trunc")},
+        **{getattr(math, name): getattr(math, name) for name in ("isnan", "isinf", "isfinite")},
+        **{f: partial(_as_ufunc, partial(_in_own_precision, f)) for f in (np.floor, np.ceil, np.trunc, np.rint)},
+        **{cls: partial(_construct, t) for cls in set(np.sctypeDict.values()) if (t := scalars.named_by(cls))},
+        math.log: _log,
+        math.nextafter: partial(_in_own_precision, np.nextafter),
+        math.degrees: lambda x: _in_own_precision(lambda y: y * (180 / math.pi), x),
+        math.radians: lambda x: _in_own_precision(lambda y: y * (math.pi / 180), x),
+        math.ldexp: lambda x, n: _in_own_precision(lambda y: np.ldexp(y, max(-9999, min(int(n), 9999))), x),
+        cmath.exp: _complex_exp,
+        abs: partial(unary, abs),
+        complex: _complex,
+        divmod: lambda x, y: (apply(operator.floordiv, x, y), apply(operator.mod, x, y)),
+        float: lambda x=0: float(as_number(x, F64)),
+        int: partial(_to_whole, np.trunc),
+        max: partial(_extremum, operator.gt),
+        min: partial(_extremum, operator.lt),
+        pow: partial(apply, operator.pow),
+        round: partial(_to_whole, np.rint),
+        sum: lambda values, start=0: reduce(partial(apply, operator.add), values, start),
+    }
+    return table | {ufunc: partial(_as_ufunc, table[function]) for ufunc, function in NUMPY_NAMES.items()}

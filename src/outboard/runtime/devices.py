@@ -1,0 +1,163 @@
+"""Devices, and choosing one by name. A named device runs there or fails."""
+
+import difflib
+import math
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from outboard.compiler import structs
+from outboard.compiler.scalars import Scalar
+from outboard.errors import DeviceUnavailable
+from outboard.runtime import layouts, memory, threads
+from outboard.runtime.arrays import Array, as_shape, element_of
+
+if TYPE_CHECKING:
+    from outboard.runtime.launchers import Specialisation
+
+_GPU_NAMES = ("cuda", "omp", "cuda-emulator")
+_GPU_DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd")
+
+
+class Device(ABC):
+    """Where arrays live and kernels run. Get one from `ob.device`."""
+
+    name: str
+    interpreted = False  # whether kernels run as Python, thousands of times slower
+
+    @property
+    @abstractmethod
+    def description(self) -> str:
+        """The name, and what it runs on."""
+
+    @property
+    def threads(self) -> int:
+        """How many of the host's threads a launch uses."""
+        return 1
+
+    def free_memory(self) -> int:
+        """Bytes that new arrays can still take."""
+        return memory.available()
+
+    def synchronize(self) -> None:  # noqa: B027 - a launch on the host has ended when it returns
+        """Wait until every launch has ended. Call it before reading a clock."""
+
+    def empty(self, shape: Any, dtype: Any = np.float64) -> Array:
+        return self._allocate(as_shape(shape), element_of(dtype), zeroed=False)
+
+    def zeros(self, shape: Any, dtype: Any = np.float64) -> Array:
+        return self._allocate(as_shape(shape), element_of(dtype), zeroed=True)
+
+    def array(self, x: Any, dtype: Any = None) -> Array:
+        """A copy of an array, or of nested lists of numbers or structs, in row-major order."""
+        if isinstance(x, Array):
+            x, dtype = x.numpy(), x.dtype if dtype is None else dtype
+        elif hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray):
+            x = np.from_dlpack(x)
+        first = x
+        while isinstance(first, list) and first:
+            first = first[0]
+        dtype = type(first) if dtype is None and structs.is_struct(type(first)) else dtype
+        if structs.is_struct(dtype):
+            host = np.asarray(layouts.as_nested(x), layouts.host_dtype(structs.stored_type(dtype)))
+        else:
+            host = np.asarray(x, dtype)
+        made = self.empty(host.shape, host.dtype if dtype is None else dtype)
+        made[...] = host
+        return made
+
+    def _allocate(self, shape: tuple[int, ...], element: Scalar | type, zeroed: bool) -> Array:
+        count = math.prod(shape)
+        if isinstance(element, Scalar):
+            return Array(
+                self, element, [memory.allocate(count * element.size, zeroed).view(element.dtype).reshape(shape)]
+            )
+        types, length = layouts.plane_types(element), layouts.plane_length(shape)
+        block = memory.allocate(length * sum(t.size for t in types), zeroed)
+        parts = np.split(block, np.cumsum([length * t.size for t in types])[:-1])
+        planes = [part.view(t.dtype)[:count].reshape(shape) for part, t in zip(parts, types, strict=True)]
+        return Array(self, element, planes, (block.ctypes.data, length))
+
+    @abstractmethod
+    def _launcher(self, specialisation: "Specialisation") -> Callable[..., Any]:
+        """Compile a kernel. The result runs it, or returns `launchers.MISS` for arguments of other types."""
+
+    @abstractmethod
+    def _explain(self, specialisation: "Specialisation") -> tuple[str, list[str]]:
+        """The generated source, and how each loop was mapped."""
+
+    def __repr__(self) -> str:
+        return f"ob.device({self.name!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (self.name,)
+
+
+# The compiler is imported at the first launch, which keeps `import outboard` quick.
+class _Cpu(Device):
+    name = "cpu"
+
+    @property
+    def threads(self) -> int:
+        return threads.threads()
+
+    @property
+    def description(self) -> str:
+        from outboard.toolchain.host import host_compiler
+
+        compiler, count = host_compiler(), self.threads
+        return f"cpu ({count} thread{'s' * (count > 1)}, {compiler.instruction_set[0]}, {compiler.name})"
+
+    def _launcher(self, specialisation: "Specialisation") -> Callable[..., Any]:
+        from outboard.runtime import cpu
+
+        return cpu.launcher(specialisation)
+
+    def _explain(self, specialisation: "Specialisation") -> tuple[str, list[str]]:
+        from outboard.runtime import cpu
+
+        return cpu.explain(specialisation)
+
+
+class _Debug(Device):
+    name = "debug"
+    interpreted = True
+    description = "debug (plain Python)"
+
+    def _launcher(self, specialisation: "Specialisation") -> Callable[..., Any]:
+        from outboard.runtime.debug import interpreter
+
+        return interpreter.launcher(specialisation)
+
+    def _explain(self, specialisation: "Specialisation") -> tuple[str, list[str]]:
+        from outboard.runtime.debug import interpreter
+
+        return interpreter.explain(specialisation)
+
+
+CPU = _Cpu()
+_DEVICES = {known.name: known for known in (CPU, _Debug())}
+
+
+def device(name: str | None = None) -> Device:
+    """The device of that name; with none, the one in OUTBOARD_DEVICE, else the best that is usable."""
+    origin = " (from OUTBOARD_DEVICE)" * (name is None)
+    if name is None and not (name := os.environ.get("OUTBOARD_DEVICE", "").strip()):
+        if any(map(os.path.exists, _GPU_DRIVER_FILES)):
+            warnings.warn(
+                "this machine has a GPU, but this version of outboard has no GPU device: using cpu", stacklevel=2
+            )
+        name = "cpu"
+    found = _DEVICES.get(key := str(name).strip().lower())
+    if found is None:
+        usable = f"Use {' or '.join(_DEVICES)}."
+        if key.split(":")[0] in _GPU_NAMES:
+            raise DeviceUnavailable(f"this version of outboard has no `{name}` device{origin}. {usable}")
+        near = "".join(f"Did you mean `{match}`? " for match in difflib.get_close_matches(key, _DEVICES, 1))
+        raise DeviceUnavailable(f"there is no device named `{name}`{origin}. {near}{usable}")
+    found.description  # noqa: B018 - raises if the device cannot run here
+    return found

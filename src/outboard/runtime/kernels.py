@@ -1,0 +1,121 @@
+"""`@ob.kernel`: finds where a call's arrays are, and runs the code compiled for their types."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Generic, ParamSpec, TypeVar
+
+import numpy as np
+
+from outboard.compiler import structs
+from outboard.compiler.datatypes import ArrayBase
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.functions import Definition
+from outboard.compiler.signature import MAX_NESTING, type_of
+from outboard.runtime import devices
+from outboard.runtime.arrays import Array
+from outboard.runtime.launchers import MISS, Specialisation
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Kernel(Generic[P, R]):
+    def __init__(self, function: Callable[P, R], scope: Mapping[str, Any]) -> None:
+        self._definition = Definition(function, scope)
+        self._launchers: list[Callable[..., Any]] = []
+        self._is_positional = self._definition.is_positional
+        functools.update_wrapper(self, function)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if self._is_positional and not kwargs:
+            for launch in self._launchers:
+                result: R = launch(args)
+                if result is not MISS:
+                    return result
+        arguments = self._bind(args, kwargs)
+        values = tuple(arguments.values())
+        for launch in self._launchers:
+            if (result := launch(values)) is not MISS:
+                return result
+        result = self._add_launcher(arguments)(values)
+        assert result is not MISS
+        return result
+
+    def compile(self, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Compile for these arguments now, without running, so that a later launch can be timed."""
+        self._add_launcher(self._bind(args, kwargs))
+
+    def show(self, *args: P.args, **kwargs: P.kwargs) -> str:
+        """The source generated for these arguments, then how each loop was mapped, as comments."""
+        source, loops = self._explain(*args, **kwargs)
+        return source + "".join(f"\n// {line}" for loop in loops for line in loop.splitlines())
+
+    def _explain(self, *args: Any, **kwargs: Any) -> tuple[str, list[str]]:
+        specialisation = self._specialise(self._bind(args, kwargs))
+        return specialisation.device._explain(specialisation)
+
+    def _add_launcher(self, arguments: dict[str, Any]) -> Callable[..., Any]:
+        specialisation = self._specialise(arguments)
+        launch = specialisation.device._launcher(specialisation)
+        key = vars(launch)["key"] = specialisation.key
+        # One with the same key was built for constants that have since changed.
+        self._launchers = [launch, *(other for other in self._launchers if vars(other)["key"] != key)]
+        return launch
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        try:
+            bound = self._definition.signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise TypeError(f"{self._definition.name}(): {error}") from None
+        bound.apply_defaults()
+        return {name: _imported(value) for name, value in bound.arguments.items()}
+
+    def _specialise(self, arguments: dict[str, Any]) -> Specialisation:
+        types, placed = {}, {}
+        name = ""
+        try:
+            for name, value in arguments.items():
+                types[name] = type_of(value, name)
+                for array in _arrays_in(value):
+                    placed.setdefault(array.device if isinstance(array, Array) else devices.CPU, name)
+                if len(placed) > 1:
+                    where = " and ".join(f"`{owner}` is on {device.name}" for device, owner in placed.items())
+                    advice = "Copy one with `device.array(...)`. A NumPy array is on cpu."
+                    raise Refusal(f"a kernel's arrays must be on one device, but {where}", advice)
+            self._definition.source.tree  # noqa: B018 - raises if the source cannot be read
+        except Refusal as refusal:
+            raise refusal.as_error(self._definition.source.parameter(name)) from None
+        device = next(iter(placed), None) or devices.device()
+        return Specialisation(self._definition, device, arguments, types, by_default=not placed)
+
+    def __repr__(self) -> str:
+        return f"<ob.kernel {self._definition.name}>"
+
+    def __reduce__(self) -> str:
+        return self._definition.function.__qualname__
+
+
+def _arrays_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, Array | np.ndarray):
+        yield value
+    elif structs.is_record(value):
+        for item in structs.items_of(value):
+            yield from _arrays_in(item)
+
+
+def _imported(value: Any, depth: int = 0) -> Any:
+    """`value`, with each array of another library in host memory replaced by a NumPy view of it."""
+    if structs.is_record(value) and depth <= MAX_NESTING:
+        return structs.record_of(type(value), [_imported(item, depth + 1) for item in structs.items_of(value)])
+    if hasattr(value, "__dlpack__") and not isinstance(value, ArrayBase | np.ndarray | type):
+        try:
+            return np.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError):
+            return value  # on a GPU, or not exportable: refused by name, as any other object
+    return value
+
+
+def kernel(function: Callable[P, R]) -> Kernel[P, R]:
+    """Make a function run on the device that holds its arrays. It is compiled at the first call with new types."""
+    return Kernel(function, sys._getframe(1).f_locals)

@@ -1,0 +1,158 @@
+"""The Python between a call and compiled code.
+
+A launch must cost a few microseconds, so each specialisation gets a function of its own, written here: it checks that
+the arguments and the captured constants are what the code was compiled for, and flattens them.
+"""
+
+import os
+import struct
+import types
+from collections.abc import Callable
+from ctypes import c_ssize_t
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from outboard.compiler import scalars, structs
+from outboard.compiler.datatypes import ArrayType, RecordType, Static, Type
+from outboard.compiler.functions import Definition
+from outboard.compiler.scalars import Scalar
+from outboard.runtime.arrays import Array
+
+if TYPE_CHECKING:
+    from outboard.compiler.frontend.translate import Translated
+    from outboard.runtime.devices import Device
+
+MISS: Any = object()
+_ENVIRONMENT: dict[bytes, bytes] = vars(os.environ)["_data"]  # os.environ.get alone takes a third of a launch
+_DATA_FIELD = object.__basicsize__  # where an ndarray keeps its address: part of NumPy's ABI, and quick to read
+
+
+@dataclass
+class Specialisation:
+    """A kernel, with the arguments of the call that needs it compiled."""
+
+    definition: Definition
+    device: "Device"
+    arguments: dict[str, Any]
+    types: dict[str, Type]
+    by_default: bool  # whether no array chose the device
+    checked: bool = field(default_factory=lambda: os.environ.get("OUTBOARD_CHECK", "").strip() not in ("", "0"))
+
+    @property
+    def key(self) -> object:
+        return self.device, self.checked, tuple(self.types.values()), _classes(tuple(self.arguments.values()))
+
+    def translate(self) -> "Translated":
+        from outboard.compiler.frontend.translate import translate
+
+        return translate(self.definition, self.types, self.checked, self.device.interpreted)
+
+
+def _classes(value: Any) -> object:
+    return tuple(map(_classes, structs.items_of(value))) if structs.is_record(value) else type(value)
+
+
+class LauncherText:
+    """Collects the lines of a launcher. Users' objects enter only as constants, never as text."""
+
+    def __init__(self, specialisation: Specialisation, translated: "Translated") -> None:
+        self.lines: list[str] = []
+        self.constants: dict[str, Any] = {"MISS": MISS, "address": c_ssize_t.from_address}
+        self.codes = ""  # the `struct` format of the parameters
+        self.slots: list[str] = []  # expressions for their values
+        self.numpy_arrays: dict[int, tuple[str, str]] = {}  # by parameter: the variable here, the user's name
+        names = [f"a{k}" for k in range(len(specialisation.arguments))]
+        self.require(f"len(args) == {len(names)}")
+        self.lines.append(f"[{', '.join(names)}] = args")
+        for variable, (name, value) in zip(names, specialisation.arguments.items(), strict=True):
+            self._argument(variable, name, value, specialisation.types[name])
+        for setting in (b"OUTBOARD_CHECK", *[b"OUTBOARD_DEVICE"] * specialisation.by_default):
+            self.require(
+                f"{self.constant(_ENVIRONMENT)}.get({setting!r}) == {self.constant(_ENVIRONMENT.get(setting))}"
+            )
+        for home, name, value in translated.captures:
+            place, key = self.constant(home), self.constant(name)
+            if isinstance(home, types.CellType):
+                self.require(f"{place}.cell_contents is {self.constant(value)}")
+            else:
+                found = f"{place}.get({key})" if isinstance(home, dict) else f"getattr({place}, {key}, None)"
+                self.require(f"{found} is {self.constant(value)}")
+
+    def constant(self, value: Any) -> str:
+        name = f"c{len(self.constants)}"
+        self.constants[name] = value
+        return name
+
+    def require(self, condition: str) -> None:
+        self.lines.append(f"if not ({condition}): return MISS")
+
+    def _argument(self, variable: str, name: str, value: Any, t: Type) -> None:
+        if isinstance(t, Static):
+            self.require(f"{variable} is {self.constant(value)}")
+            return
+        same_class = f"type({variable}) is {self.constant(type(value))}"
+        if isinstance(t, Scalar):
+            low, high = (2**63, 2**64) if t == scalars.BIG_INT else (-(2**63), 2**63)
+            self.require(same_class + f" and {low} <= {variable} < {high}" * (t.weak and t.is_integer))
+            self.codes += {"f": "d", "c": "dd", "b": "?7x"}.get(t.kind, "Q" if t.strong == scalars.U64 else "q")
+            self.slots += [f"{variable}.real", f"{variable}.imag"] if t.kind == "c" else [variable]
+        elif isinstance(t, RecordType):
+            is_tuple = isinstance(value, tuple)
+            self.require(same_class + f" and len({variable}) == {len(t.items)}" * is_tuple)
+            items = [f"{variable}_{k}" for k in range(len(t.items))]
+            keys = [] if is_tuple else list(structs.fields(t.cls))
+            parts = variable if is_tuple else "".join(f"{variable}.{key}, " for key in keys) or "()"
+            self.lines.append(f"[{', '.join(items)}] = {parts}")
+            for item, part, part_type in zip(items, structs.items_of(value), t.items, strict=True):
+                self._argument(item, name, part, part_type)
+        elif isinstance(value, Array):
+            self.require(f"{same_class} and {variable}._key is {self.constant(value._key)}")
+            self.codes += "q" * len(value._slots)
+            self.slots.append(f"*{variable}._slots")
+        else:
+            self.require(
+                f"{same_class} and {variable}.dtype == {self.constant(value.dtype)} and {variable}.ndim == {t.rank}"
+            )
+            self._numpy_array(variable, name, value, t)
+
+    def _numpy_array(self, variable: str, name: str, value: np.ndarray[Any, Any], t: ArrayType) -> None:
+        size, strides = value.itemsize, [f"{variable}_s{axis}" for axis in range(t.rank)]
+        self.lines.append(f"[{', '.join(strides)}] = {variable}.strides; {variable}_flags = {variable}.flags")
+        layout = [f"{variable}_flags.aligned"]
+        for axis, stride in enumerate(strides):
+            is_later = t.unit_axis is None or axis > t.unit_axis
+            layout.append(f"{stride} == {size}" if axis == t.unit_axis else f"not {stride} % {size}")
+            layout += [f"{stride} != {size}"] * is_later
+        self.require(" and ".join(layout))
+        self.numpy_arrays[len(self.codes.replace("?7x", "q"))] = variable, name
+        self.codes += "q" * (1 + 2 * t.rank)
+        self.slots += [f"address(id({variable}) + {_DATA_FIELD}).value", f"*{variable}.shape"]
+        self.slots += ["1" if axis == t.unit_axis else f"{stride} // {size}" for axis, stride in enumerate(strides)]
+
+    def result(self, t: Type, frame: str, offset: int) -> None:
+        """Add the lines that return a value of type `t`, found at `offset` in a buffer."""
+        codes: list[str] = []
+
+        def build(t: Type) -> str:
+            if isinstance(t, RecordType):
+                return f"{self.constant(structs.record_of)}({self.constant(t.cls)}, [{', '.join(map(build, t.items))}])"
+            if not isinstance(t, Scalar):
+                return "None"
+            first = len(codes)
+            codes.extend({"f": "d", "c": "dd"}.get(t.kind, "Q" if t.strong == scalars.U64 else "q"))
+            value = f"complex(r[{first}], r[{first + 1}])" if t.kind == "c" else f"r[{first}]"
+            return value if t.weak else f"{self.constant(bool if t.kind == 'b' else t.dtype.type)}({value})"
+
+        expression = build(t)
+        if codes:
+            self.lines.append(
+                f"r = {self.constant(struct.Struct('=' + ''.join(codes)).unpack_from)}({frame}, {offset})"
+            )
+        self.lines.append(f"return {expression}")
+
+    def function(self) -> Callable[..., Any]:
+        exec(compile("def launch(args):\n " + "\n ".join(self.lines), "<outboard launch>", "exec"), self.constants)
+        launch: Callable[..., Any] = self.constants["launch"]
+        return launch

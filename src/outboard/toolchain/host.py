@@ -1,0 +1,95 @@
+"""The C++ compiler that builds code for this machine's CPU."""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from outboard.errors import DeviceUnavailable, InputError
+
+# No -ffast-math: linking with it would change the floating-point mode of the whole process.
+_FLAGS = (
+    "-std=c++17 -O2 -fPIC -shared -pipe -w -fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math "
+    "-ffp-contract=fast -fno-exceptions -fno-rtti -fno-tree-vectorize -fno-tree-slp-vectorize"
+).split()
+_CANDIDATES = ("g++", "clang++", "c++", *(f"{name}-{n}" for n in range(25, 8, -1) for name in ("g++", "clang++")))
+_FIX = "Install g++ or clang++ (on Debian, `apt install g++`), or name one in OUTBOARD_CXX."
+
+
+class BuildFailure(Exception):
+    """The compiler ran and refused; the message is what it printed."""
+
+
+@dataclass(frozen=True)
+class HostCompiler:
+    """`macros` are the predefined ones, which name the compiler's version and every CPU feature that it will use."""
+
+    command: tuple[str, ...]
+    macros: str
+
+    def _has(self, *names: str) -> bool:
+        return all(f"#define __{name}__ " in self.macros for name in names)
+
+    @property
+    def instruction_set(self) -> tuple[str, int]:
+        """The vector instructions' name, and the bytes in a register."""
+        if self._has("AVX512F", "AVX512DQ", "AVX512BW", "AVX512VL"):
+            return "AVX-512", 64
+        if self._has("AVX2"):
+            return "AVX2", 32
+        return "NEON" if self._has("aarch64") else "SSE" if self._has("SSE2") else "128-bit vectors", 16
+
+    @property
+    def name(self) -> str:
+        values = dict(line.split(" ", 2)[1:] for line in self.macros.splitlines() if line.count(" ") >= 2)
+        return f"Clang {values['__clang_major__']}" if self._has("clang") else f"GCC {values['__GNUC__']}"
+
+    @property
+    def identity(self) -> str:
+        """Everything but the source that decides what a build produces."""
+        return "\n".join((*self.command, *sorted(self.macros.splitlines())))
+
+    def build(self, source: str, library: Path) -> None:
+        command = [*self.command, "-x", "c++", "-", "-o", str(library), "-pthread"]
+        done = subprocess.run(command, input=source, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise BuildFailure(done.stderr.strip() or f"{self.command[0]} ended with status {done.returncode}")
+
+
+def host_compiler() -> HostCompiler:
+    """OUTBOARD_CXX or CXX if set, else the first on PATH. OUTBOARD_CXXFLAGS come last, so they override ours."""
+    variable = "OUTBOARD_CXX" if os.environ.get("OUTBOARD_CXX") else "CXX"
+    return _probe(variable, os.environ.get(variable, ""), os.environ.get("OUTBOARD_CXXFLAGS", ""))
+
+
+def _split(variable: str, text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InputError(f"{variable}={text!r} cannot be read as a command line: {error}") from None
+
+
+@cache
+def _probe(variable: str, chosen: str, extra_flags: str) -> HostCompiler:
+    program = _split(variable, chosen) or [next(filter(shutil.which, _CANDIDATES), "")]
+    if not shutil.which(program[0]):
+        cause = f"{variable} names `{program[0]}`, which was not found" if program[0] else "none is on PATH"
+        raise DeviceUnavailable(f"the cpu device needs a C++ compiler, but {cause}. {_FIX}")
+    extra = _split("OUTBOARD_CXXFLAGS", extra_flags)
+    native = ["-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"]
+    command = (*program, *_FLAGS, *native * (not any(flag.startswith(("-march=", "-mcpu=")) for flag in extra)), *extra)
+    try:
+        done = subprocess.run([*command, "-x", "c++", "-dM", "-E", "-"], input="", capture_output=True, text=True)
+    except OSError as error:
+        raise DeviceUnavailable(f"the C++ compiler `{program[0]}` does not start: {error.strerror}. {_FIX}") from None
+    if done.returncode or "#define __GNUC__ " not in done.stdout:
+        said = done.stderr.strip()[-1000:] or "it does not behave like GCC or Clang"
+        raise DeviceUnavailable(f"the C++ compiler `{shlex.join([*program, *extra])}` does not work: {said}\n{_FIX}")
+    compiler = HostCompiler(command, done.stdout)
+    if compiler.instruction_set[1] == 64:  # or Clang cuts each register in two
+        return HostCompiler((*command, "-mprefer-vector-width=512"), done.stdout)
+    return compiler
