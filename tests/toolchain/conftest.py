@@ -25,7 +25,7 @@ def clean_environment(monkeypatch, shared):
     for name in list(os.environ):
         if name in ("CC", "CXX", "FC", "LD_LIBRARY_PATH") or name.startswith(("OMP_", "ACC_")) or "VISIBLE_DEV" in name:
             monkeypatch.delenv(name)
-    monkeypatch.setenv("OUTBOARD_CACHE", str(shared / "cache"))
+    monkeypatch.setenv("OUTBOARD_CACHE_DIR", str(shared / "cache"))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7777")  # the tests expect no usable GPU, also where there is one
 
 

@@ -397,6 +397,6 @@ def test_the_shim_also_works_when_clang_builds_it(built, tmp_path):
     program = built("host-plugin")
     (tmp_path / "bin").mkdir()
     script(tmp_path / "bin/gcc", f'exec {HOST_PLUGIN.split()[0]} "$@"')
-    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "OUTBOARD_CACHE": str(tmp_path / "a cache")}
+    env = {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "OUTBOARD_CACHE_DIR": str(tmp_path / "a cache")}
     status, seen = trace(program, env=env)
     assert (status, seen["launches"], seen["copies"]["from_device"]) == (0, 4, 4)

@@ -30,7 +30,7 @@ def build_shim() -> Path:
         raise DeviceUnavailable("trace needs Linux with glibc, on x86-64 or AArch64. `outboard inspect` works here.")
     sources = {item.name: item.read_bytes() for item in files(__package__).joinpath("shim").iterdir()}
     key = hashlib.sha256(repr((sorted(sources.items()), _FLAGS, platform.machine(), platform.libc_ver())).encode())
-    cache = Path(os.environ.get("OUTBOARD_CACHE") or platformdirs.user_cache_dir("outboard"), "trace").absolute()
+    cache = Path(os.environ.get("OUTBOARD_CACHE_DIR") or platformdirs.user_cache_dir("outboard"), "trace").absolute()
     library = cache / f"{key.hexdigest()[:24]}.so"
     if library.exists():
         return library
@@ -48,7 +48,7 @@ def build_shim() -> Path:
                 raise DeviceUnavailable(f"{compiler} could not build the tracing library:\n{outcome.output}")
             os.replace(Path(folder, LIBRARY), library)
     except OSError as error:
-        raise InputError(f"cannot write to {cache}: {error.strerror}. Set OUTBOARD_CACHE to another folder.") from None
+        raise InputError(f"cannot write to {cache}: {error.strerror}. Point OUTBOARD_CACHE_DIR elsewhere.") from None
     return library
 
 
