@@ -1,6 +1,31 @@
 import os
+import shutil
+import tempfile
 
 import pytest
+
+import outboard as ob
+
+# Every device that the conformance suite runs on. Wrap a name in `pytest.param(..., marks=pytest.mark.gpu)` if CI
+# cannot run it.
+DEVICES = ["cpu", "debug"]
+
+
+def pytest_configure(config):
+    os.environ["OUTBOARD_VERIFY_IR"] = "1"
+    for name in ("OUTBOARD_CHECK", "OUTBOARD_DEVICE"):
+        os.environ.pop(name, None)
+    if not hasattr(config, "workerinput"):  # xdist's workers start later, and inherit the variable
+        cache = os.environ["OUTBOARD_CACHE_DIR"] = tempfile.mkdtemp(prefix="outboard-tests-")
+        config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    try:
+        return ob.device(request.param)
+    except ob.DeviceUnavailable as error:
+        pytest.skip(str(error))
 
 
 @pytest.hookimpl(wrapper=True)

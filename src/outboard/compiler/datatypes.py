@@ -11,7 +11,7 @@ from outboard.compiler.scalars import Scalar
 class Fixed(tuple[Any, ...]):
     """A small immutable array inside a struct. `ob.Fixed[np.float64, 3, 3]` declares such a field."""
 
-    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[assignment]
+    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
     def __getitem__(self, index: Any) -> Any:
         if not isinstance(index, tuple):

@@ -64,7 +64,7 @@ def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
     while pending:
         node = pending.pop()
         if isinstance(node, ast.FunctionDef):
-            found[node.name, min(part.lineno for part in (node, *node.decorator_list))] = node
+            found[node.name, (node.decorator_list or [node])[0].lineno] = node
         for field in ("body", "orelse", "finalbody", "handlers", "cases"):
             pending += getattr(node, field, ())
     return found

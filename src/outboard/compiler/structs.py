@@ -28,8 +28,8 @@ def struct(cls: type[T]) -> type[T]:
         if hook in vars(cls):
             raise TypeError(f"struct {cls.__name__} defines {hook}; build it in a func or a static method instead")
     for name, member in list(vars(cls).items()):
-        if not name.startswith("__annotate"):
-            setattr(cls, name, _as_func(member, scope))
+        if not name.startswith("__annotate") and (wrapped := _as_func(member, scope)) is not member:
+            setattr(cls, name, wrapped)
     made: Any = cls
     made.__post_init__ = _convert_fields
     made.__array_ufunc__ = None  # so that `np.float64(2) * value` reaches the struct's __rmul__
@@ -92,7 +92,7 @@ def item_annotations(annotation: Any, count: int) -> tuple[type, list[Any]] | No
     element, *shape = arguments
     if not shape or not all(type(n) is int and n > 0 for n in shape) or np.prod(shape) > MAX_FIXED_ELEMENTS:
         raise TypeError(f"write ob.Fixed[dtype, extent, ...], with 1 to {MAX_FIXED_ELEMENTS} elements in all")
-    return Fixed, [Fixed[element, *shape[1:]] if shape[1:] else element] * shape[0]  # type: ignore[misc, valid-type]
+    return Fixed, [Fixed[element, *shape[1:]] if shape[1:] else element] * shape[0]  # type: ignore[misc]
 
 
 def field_type(declared: Scalar, given: Scalar) -> Scalar | None:

@@ -66,7 +66,7 @@ class Array(ArrayBase):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._planes[0].shape
+        return tuple(self._planes[0].shape)
 
     @property
     def dtype(self) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numpy as np
 
 from outboard.compiler import structs
-from outboard.compiler.datatypes import ArrayBase
+from outboard.compiler.datatypes import ArrayBase, Type
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.functions import Definition
 from outboard.compiler.signature import MAX_NESTING, type_of
@@ -72,7 +72,8 @@ class Kernel(Generic[P, R]):
         return {name: _imported(value) for name, value in bound.arguments.items()}
 
     def _specialise(self, arguments: dict[str, Any]) -> Specialisation:
-        types, placed = {}, {}
+        types: dict[str, Type] = {}
+        placed: dict[devices.Device, str] = {}
         name = ""
         try:
             for name, value in arguments.items():

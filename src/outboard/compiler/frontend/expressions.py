@@ -1,7 +1,7 @@
 """Evaluates expressions. Syntax without a handler here is refused."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import singledispatch
 
@@ -176,7 +176,7 @@ def _conditional(node: ast.IfExp, frame: Frame) -> Value:
 
 
 def _short_circuit(
-    frame: Frame, node: ast.expr, is_and: bool, steps: list[Callable[..., Value]], settle: bool
+    frame: Frame, node: ast.expr, is_and: bool, steps: Sequence[Callable[..., Value]], settle: bool
 ) -> Value:
     first = steps[0]()
     if len(steps) == 1:
@@ -249,8 +249,8 @@ def _subscripts(node: ast.expr, rank: int, frame: Frame) -> list[arrays.Subscrip
     gap = None
     for item in node.elts if isinstance(node, ast.Tuple) else [node]:
         if isinstance(item, ast.Slice):
-            bounds = (bound and index(bound, frame, "a slice's bound") for bound in (item.lower, item.upper, item.step))
-            parts.append(arrays.Slice(*bounds))
+            bounds = (item.lower, item.upper, item.step)
+            parts.append(arrays.Slice(*(index(n, frame, "a slice's bound") if n else None for n in bounds)))
         elif isinstance(item, ast.Constant) and item.value is ... and gap is None:
             gap = len(parts)
         else:

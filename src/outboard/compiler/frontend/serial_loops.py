@@ -160,6 +160,8 @@ def _repeat(node: ast.For | ast.While, loop: ir.Node, begin: Callable[[Target], 
             frame.bindings[name] = rebuild(value, map(b.read, variables))
 
     before, start, declare = dict(frame.bindings), ir.next_serial(), b.emit(ir.Declare())
+    for index in ir.supplied_by(loop):
+        index.serial = ir.next_serial()  # it belongs to the body, and is out of scope afterwards
     breaks, continues = Target(ir.Label("break")), Target(ir.Label("continue"))
     body = ir.Block(label=continues.label, bodies=([],), place=b.place)
     loop.place, loop.bodies = b.place, ([body],)

@@ -3,7 +3,8 @@
 A launch passes 8 bytes for each parameter, in the order of the arguments, depth first:
 
     a number        as int64, uint64 or float64; a complex one as two
-    an array        its address; for structs, the elements in a plane and the first one's offset; its shape; its strides, in elements
+    an array        its address; for structs, the elements in a plane and the first one's offset; its shape;
+                    its strides, in elements
 """
 
 from dataclasses import dataclass

@@ -1,7 +1,7 @@
 """The values of one vectorised loop body, and the operations on them that stay in scalar registers.
 
-A uniform value is a scalar. A 64-bit integer that differs between lanes is kept as `base + scale * steps` for as long as
-possible, because that form tells a contiguous address from a scattered one.
+A uniform value is a scalar. A 64-bit integer that differs between lanes is kept as `base + scale * steps` for as long
+as possible, because that form tells a contiguous address from a scattered one.
 """
 
 from dataclasses import dataclass

@@ -34,6 +34,8 @@ class _Splitter(Rewriter):
         if isinstance(value, ir.Op) and value.name in ("splat", "lane"):
             scalar = self.get(value.args[0])
             firsts = (scalar if value.name == "splat" else Const(I64, start) for start in starts)
+            if lanes == 1:
+                return [b.cast(first, value.type) for first in firsts]
             return [b.op(value.name, first, type=value.type, width=lanes) for first in firsts]
         parts = self.parts[value]
         while parts[0].width < lanes:

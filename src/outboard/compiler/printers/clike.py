@@ -158,7 +158,7 @@ class CLikePrinter:
                 self.body(otherwise)
 
     def print_for(self, node: ir.For) -> None:
-        (start, stop, step), index = self.values(node), self.name(node.index, "i")
+        (start, stop, step), index = self.values(node), self.name(node.index, "k")
         with self.braces(f"for (i64 {index} = {start}; {index} < {stop}; {index} += {step})"):
             self.body(node.bodies[0])
 

@@ -1,10 +1,11 @@
 """Machine arithmetic on Python and NumPy numbers. NumPy does the work; this only closes the gaps between the two."""
 
 import cmath
+import ctypes
 import math
 import operator
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from outboard.compiler.scalars import BOOL, F16, F64, INT, Scalar
 from outboard.compiler.structs import as_number
 
 _BITWISE = (operator.and_, operator.or_, operator.xor)
+_IMPRECISE = {"cbrt": "cbrtl", "erfc": "erfcl", "gamma": "tgammal", "lgamma": "lgammal"}  # Python's miss 4 ulp
 
 
 def type_of(value: Any) -> Scalar:
@@ -22,7 +24,7 @@ def type_of(value: Any) -> Scalar:
 
 
 def _in_numpy(value: Any, t: Scalar) -> Any:
-    return value if type(value) is t.dtype.type else as_number(value, t.strong)
+    return value if type(value) is t.dtype.type else t.dtype.type(as_number(value, t.strong))
 
 
 def _result(value: Any, t: Scalar) -> Any:
@@ -65,15 +67,14 @@ def _real_function(name: str, *values: Any) -> Any:
     """In double precision, then rounded."""
     t, arguments = _floats(*values)
     try:
-        return as_number(getattr(math, name)(*arguments), t)
+        return as_number((_in_long_double(name) if name in _IMPRECISE else getattr(math, name))(*arguments), t)
     except (ValueError, OverflowError):
-        return as_number(_beyond_range(name, *arguments), t)
+        return as_number(math.nan if name == "remainder" else getattr(np, name)(*arguments), t)
 
 
-def _beyond_range(name: str, x: float, *more: float) -> Any:
-    if name == "gamma":
-        return math.nan if x < 0 and (x == -math.inf or x.is_integer()) else math.copysign(math.inf, x)
-    return {"lgamma": math.inf, "remainder": math.nan}.get(name) or getattr(np, name)(x, *more)
+@cache
+def _in_long_double(name: str) -> Callable[..., float]:
+    return ctypes.CFUNCTYPE(ctypes.c_longdouble, ctypes.c_longdouble)((_IMPRECISE[name], ctypes.CDLL("libm.so.6")))
 
 
 def _in_own_precision(function: Callable[..., Any], *values: Any) -> Any:

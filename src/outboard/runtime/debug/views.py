@@ -47,7 +47,7 @@ class View(ArrayBase):
         return View(self._element, [plane.T for plane in self._planes])
 
     def __len__(self) -> int:
-        return self.shape[0]
+        return len(self._planes[0])
 
     def __repr__(self) -> str:
         return repr(self._planes[0] if isinstance(self._element, Scalar) else [self[k] for k in range(len(self))])

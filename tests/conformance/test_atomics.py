@@ -1,0 +1,95 @@
+"""Atomics. Their order is free, so each check holds for any order."""
+
+import numpy as np
+import pytest
+from conformance.support import assert_identical, filled
+
+import outboard as ob
+
+
+def contended(device):
+    """Enough items for several threads to collide."""
+    return 203 if device.interpreted else 100_003
+
+
+@ob.kernel
+def fold(bins, x, where):
+    for i in ob.parallel(len(x)):
+        ob.atomic_add(bins, (0, where[i]), x[i])
+        ob.atomic_min(bins[1], where[i], x[i])
+        if i % 2:
+            ob.atomic_max(bins, (2, where[i]), x[i])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.uint64, np.float32, np.float64])
+def test_add_min_and_max(device, dtype):
+    rng, n = np.random.default_rng(0), contended(device)
+    x, where = rng.integers(3, 100, n).astype(dtype), rng.integers(0, 5, n)  # sums stay exact in float32
+    expected = np.full((3, 5), 50, dtype)
+    bins = device.array(expected)
+    fold(bins, device.array(x), device.array(where))
+    np.add.at(expected[0], where, x)
+    np.minimum.at(expected[1], where, x)
+    np.maximum.at(expected[2], where[1::2], x[1::2])
+    assert_identical(bins.numpy(), expected)
+
+
+def test_and_or_and_xor(device):
+    @ob.kernel
+    def bitwise(cells, x):
+        for i in ob.parallel(len(x)):
+            ob.atomic_and(cells, 0, ~x[i])
+            ob.atomic_or(cells, 1, x[i])
+            ob.atomic_xor(cells, 2, x[i])
+
+    x = np.random.default_rng(1).integers(0, 2**32, contended(device), np.uint32) & 0x0FF0F0F1
+    cells = device.array([2**32 - 1, 0, 0], np.uint32)
+    bitwise(cells, device.array(x))
+    assert_identical(cells.numpy(), [~np.bitwise_or.reduce(x), np.bitwise_or.reduce(x), np.bitwise_xor.reduce(x)])
+
+
+def test_each_returns_the_old_value(device):
+    @ob.kernel
+    def tickets(old, cells):
+        for i in ob.parallel(old.shape[1]):
+            old[0, i] = ob.atomic_add(cells, 0, 1)
+            old[1, i] = ob.atomic_exchange(cells, 1, i + 1)
+            old[2, i] = ob.atomic_cas(cells, 2, 0, i + 1)
+
+    n, cells = contended(device), device.zeros(3, np.int64)
+    added, exchanged, swapped = filled(device, tickets, (3, n), np.int64, cells)
+    count, last, winner = cells.numpy()
+    assert count == n and sorted(added) == list(range(n))
+    assert sorted([*exchanged, last]) == list(range(n + 1))
+    assert_identical(swapped, np.where(np.arange(n) == winner - 1, 0, winner))
+
+
+def test_a_compare_and_swap_loop_loses_no_update(device):
+    @ob.kernel
+    def add_halves(cell, n):
+        for _ in ob.parallel(n):
+            guess = 0.0
+            while True:
+                seen = ob.atomic_cas(cell, 0, guess, guess + 0.5)
+                if seen == guess:
+                    break
+                guess = seen
+
+    assert filled(device, add_halves, 1, float, 501) == 250.5
+
+
+def test_atomics_in_teams_and_on_scratch(device):
+    @ob.kernel
+    def histogram(out, x):
+        for team in ob.teams(len(x)):
+            bins = ob.scratch(4, np.int32)
+            for k in ob.lanes(4):
+                bins[k] = 0
+            for j in ob.lanes(x.shape[1]):
+                ob.atomic_add(bins, x[team, j], 1)
+            for k in ob.lanes(4):
+                ob.atomic_add(out, k, bins[k])
+            ob.atomic_add(out, 4, 1)
+
+    x = np.random.default_rng(2).integers(0, 4, (7, 77))
+    assert_identical(filled(device, histogram, 5, np.int32, x), [*np.bincount(x.ravel()), 7])
