@@ -9,7 +9,7 @@ falls through to its block's end, and no node is unused.
 from collections import defaultdict
 from dataclasses import replace
 
-from outboard.compiler import ir
+from outboard.compiler import gpu_ir, ir
 from outboard.compiler.ir import Const, Operand
 from outboard.compiler.passes.rewriter import Rewriter, clone
 
@@ -160,4 +160,4 @@ def sweep(kernel: ir.Kernel) -> ir.Kernel:
     return replace(kernel, body=keep(kernel.body))
 
 
-_EFFECTS = (ir.Store, ir.Atomic, ir.Prefetch, ir.Fail, ir.Return, ir.Exit, ir.Forever, ir.Reduce)
+_EFFECTS = (ir.Store, ir.Atomic, ir.Prefetch, ir.Fail, ir.Return, ir.Exit, ir.Forever, ir.Reduce, gpu_ir.Barrier)

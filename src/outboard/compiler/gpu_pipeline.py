@@ -1,0 +1,86 @@
+"""The order of the passes for `cuda`, `cuda-emulator` and `omp`."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from outboard.compiler import gpu_ir, ir
+from outboard.compiler.builder import ZERO
+from outboard.compiler.ir import Const
+from outboard.compiler.passes import scopes
+from outboard.compiler.passes.barriers import place_barriers
+from outboard.compiler.passes.placement import State, prepare
+from outboard.compiler.passes.simplify import simplify, sweep
+from outboard.compiler.passes.solo import isolate_writes
+from outboard.compiler.passes.stages import cut_into_stages
+from outboard.compiler.passes.team_memory import place_team_memory
+from outboard.compiler.passes.threads import map_to_threads
+from outboard.compiler.pipeline import _run, optimise
+from outboard.compiler.printers.cuda import CudaPrinter
+from outboard.compiler.printers.gpu import GpuPrinter
+from outboard.compiler.printers.omp import OmpPrinter
+
+
+@dataclass
+class GpuProgram:
+    """`text` defines one function for each of the plan's stages, with the name in `entries`."""
+
+    plan: gpu_ir.Plan
+    text: str
+    entries: list[str]
+
+
+def for_cuda(kernel: ir.Kernel) -> GpuProgram:
+    return _print(_plan(kernel, is_cuda=True), CudaPrinter)
+
+
+def for_omp(kernel: ir.Kernel) -> GpuProgram:
+    return _print(_plan(kernel, is_cuda=False), OmpPrinter)
+
+
+def _print(plan: gpu_ir.Plan, language: type[GpuPrinter]) -> GpuProgram:
+    printers = [language(stage, number) for number, stage in enumerate(plan.stages)]
+    functions = "\n".join(printer.text() for printer in printers)
+    uses_math = any(printer.uses_math for printer in printers)
+    return GpuProgram(plan, language.module(functions, uses_math), [printer.entry for printer in printers])
+
+
+def _plan(kernel: ir.Kernel, is_cuda: bool) -> gpu_ir.Plan:
+    results = len(kernel.body[-1].args)
+    state = State(results)
+    plan = cut_into_stages(_run(optimise(kernel), partial(prepare, state=state)), state, results)
+    _run(plan.host, _cutting)
+    for stage in plan.stages:
+        _lower(stage, is_cuda)
+    return plan
+
+
+def _cutting(kernel: ir.Kernel) -> ir.Kernel:
+    """Stands for `cut_into_stages` among the passes, so that its output is verified too."""
+    return kernel
+
+
+def _lower(stage: gpu_ir.Stage, is_cuda: bool) -> None:
+    loop = stage.kernel.body[-1]
+    assert isinstance(loop, ir.Parallel)
+    # A team with no lanes and no memory of its own is just an item.
+    has_lanes_or_memory = scopes.holds(loop.bodies[0], ir.Parallel, ir.Allocate) or loop.args[-1] != ZERO
+    stage.shares_items = loop.kind == "teams" and has_lanes_or_memory
+    lanes = [node for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.Parallel)]
+    stage.widest = max(map(_most_items, lanes), default=1) if stage.shares_items else gpu_ir.MAX_TEAM_SIZE
+    stage.kernel = _run(
+        stage.kernel,
+        _cutting,
+        *[isolate_writes] * stage.shares_items,
+        partial(map_to_threads, stage=stage, has_shuffles=is_cuda),
+        simplify,
+        partial(place_barriers, loop=loop),
+        partial(place_team_memory, stage=stage, size=loop.args[-1] if loop.scratch else ZERO, has_room_on_chip=is_cuda),
+        sweep,
+    )
+
+
+def _most_items(lanes: ir.Parallel) -> int:
+    items = 1
+    for extent in lanes.extents:
+        items *= int(extent.value) if isinstance(extent, Const) else gpu_ir.MAX_TEAM_SIZE
+    return min(items, gpu_ir.MAX_TEAM_SIZE)

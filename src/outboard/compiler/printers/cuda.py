@@ -1,0 +1,35 @@
+"""CUDA C++, for NVRTC and for the emulator alike. A stage takes its parameters as one struct of 8-byte fields."""
+
+from outboard.compiler import gpu_ir
+from outboard.compiler.printers.cpu import START_OF_KERNEL, _header
+from outboard.compiler.printers.gpu import GpuPrinter
+
+
+class CudaPrinter(GpuPrinter):
+    geometry = {
+        "thread": "threadIdx.x",
+        "team_size": "blockDim.x",
+        "team": "blockIdx.x",
+        "team_count": "gridDim.x",
+        "shared": "shared_memory",
+    }
+
+    @staticmethod
+    def module(functions: str, uses_math: bool) -> str:
+        headers = ["gpu_types.hpp", "cuda.hpp", "gpu_scalar.hpp", *["gpu_math.hpp"] * uses_math]
+        return "".join(map(_header, headers)) + START_OF_KERNEL + functions
+
+    def text(self) -> str:
+        self.line(f"struct {self.entry}_arguments {{ {'; '.join(self.declarations)}; }};")
+        head = f'extern "C" __global__ void __launch_bounds__({gpu_ir.MAX_TEAM_SIZE})'
+        with self.braces(f"{head} {self.entry}(const {self.entry}_arguments arguments)"):
+            for parameter, declaration in zip(self.kernel.parameters, self.declarations, strict=True):
+                self.line(f"{declaration} = arguments.{self.names[parameter]};")
+            self.body(self.kernel.body)
+        return "\n".join([*self.lines, ""])
+
+    def print_barrier(self, node: gpu_ir.Barrier) -> None:
+        self.line("__syncthreads();")
+
+    def print_shuffle(self, node: gpu_ir.Shuffle) -> None:
+        self.define(node, f"__shfl_down_sync(0xffffffffu, {', '.join(self.values(node))})")

@@ -1,0 +1,51 @@
+"""What CUDA and OpenMP offload share, beyond `CLikePrinter`."""
+
+import math
+import struct
+from abc import ABC, abstractmethod
+
+from outboard.compiler import gpu_ir, ir
+from outboard.compiler.printers.clike import INFIX, CLikePrinter, identifier
+
+GEOMETRY = ("thread", "team_size", "team", "team_count", "shared")
+
+
+class GpuPrinter(CLikePrinter, ABC):
+    """Prints one stage."""
+
+    geometry: dict[str, str]  # how each of GEOMETRY is spelled
+
+    def __init__(self, stage: gpu_ir.Stage, number: int) -> None:
+        super().__init__(stage.kernel)
+        self.stage = stage
+        self.entry = f"kernel_{identifier(stage.kernel.name)}_{number}"
+        self.uses_math = False
+        self.declarations = [f"{self.type_name(given.type)} {self.name(given, 'p')}" for given in stage.kernel.parameters]
+
+    @abstractmethod
+    def text(self) -> str: ...
+
+    @staticmethod
+    @abstractmethod
+    def module(functions: str, uses_math: bool) -> str:
+        """A whole source file around the stages' functions."""
+
+    def constant(self, constant: ir.Const) -> str:
+        if constant.type.kind != "f" or math.isfinite(constant.value):
+            return super().constant(constant)
+        (bits,) = struct.unpack("=Q", struct.pack("=d", constant.value))  # NVRTC has no name for infinity or NaN
+        return f"({self.type_name(constant.type)})ob::bitcast<f64>({bits:#x}ull)"
+
+    def operation(self, node: ir.Op) -> str:
+        if node.name in GEOMETRY:
+            return self.geometry[node.name]
+        self.uses_math |= node.name in ir.MATH_FUNCTIONS
+        if node.type.is_integer and node.name in ("add", "sub", "mul", "neg", "shl"):
+            # These compilers have no -fwrapv, and C promises that only unsigned numbers wrap.
+            args = [f"(u{max(node.type.bits, 32)}){arg}" for arg in self.values(node)]
+            return f"-{args[0]}" if node.name == "neg" else f" {INFIX[node.name]} ".join(args)
+        return super().operation(node)
+
+    def print_apart(self, node: gpu_ir.Apart) -> None:
+        with self.braces(""):
+            self.body(node.bodies[0])
