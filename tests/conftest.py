@@ -1,3 +1,4 @@
+import contextlib
 import os
 import shutil
 import tempfile
@@ -5,16 +6,20 @@ import tempfile
 import pytest
 
 import outboard as ob
+from outboard.runtime.gpu import nvrtc
 
 # Every device that the conformance suite runs on. Wrap a name in `pytest.param(..., marks=pytest.mark.gpu)` if CI
 # cannot run it.
-DEVICES = ["cpu", "debug"]
+DEVICES = ["cpu", "debug", "cuda-emulator", "omp", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 def pytest_configure(config):
     os.environ["OUTBOARD_VERIFY_IR"] = "1"
-    for name in ("OUTBOARD_CHECK", "OUTBOARD_DEVICE"):
+    for name in ("OUTBOARD_CHECK", "OUTBOARD_DEVICE", "OUTBOARD_TEAM_SIZE", "OUTBOARD_TUNE"):
         os.environ.pop(name, None)
+    with contextlib.suppress(ob.DeviceUnavailable):  # tests/gpu/test_nvrtc.py then skips, which fails CI
+        nvrtc.version()
+        os.environ.setdefault("OUTBOARD_NVRTC_ARCHS", "sm_80,sm_90")  # for every kernel that cuda-emulator runs
     if not hasattr(config, "workerinput"):  # xdist's workers start later, and inherit the variable
         cache = os.environ["OUTBOARD_CACHE_DIR"] = tempfile.mkdtemp(prefix="outboard-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))

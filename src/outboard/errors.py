@@ -24,3 +24,7 @@ class CompileError(OutboardError):
         super().__init__(message)
         self.filename = filename
         self.lineno = lineno
+
+
+class OutOfMemory(OutboardError, MemoryError):
+    """A device has no room for an array, or for a kernel's scratch."""

@@ -155,6 +155,9 @@ class Failure:
     message: str
     place: Place
 
+    def as_error(self, *details: int) -> Exception:
+        return self.error(f"{self.place}: {self.message.format(*details)}\n{self.place.excerpt()}")
+
 
 @dataclass(eq=False, kw_only=True, repr=False)
 class Fail(Node):

@@ -1,7 +1,7 @@
 """Built libraries, kept on disk between runs. The cache needs no care: any part of it may be deleted at any time.
 
-An entry is `kernels-v1/<key>.so`: the library followed by its own SHA-256, which the loader ignores. It appears by an
-atomic rename, and one whose digest does not match is built again.
+An entry is `kernels-v1/<key>.so`: the library followed by its own SHA-256, which the loader ignores; a `.cubin` likewise.
+It appears by an atomic rename, and one whose digest does not match is built again.
 """
 
 import contextlib
@@ -10,26 +10,47 @@ import hashlib
 import os
 import tempfile
 import warnings
+from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 import platformdirs
 
 from outboard.compiler.diagnostics import InternalError
 from outboard.errors import DeviceUnavailable
-from outboard.toolchain.host import BuildFailure, HostCompiler
+from outboard.toolchain.host import BuildFailure
 
 FORMAT = "kernels-v1"
 _DIGEST_BYTES = 32
 _PATIENCE_SECONDS = 120  # for another process that is building the same entry; then we build it too
 
 
+class Compiler(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def identity(self) -> str: ...
+    def build(self, source: str, library: Path) -> None: ...
+
+
 def directory() -> Path:
     return Path(os.environ.get("OUTBOARD_CACHE_DIR") or platformdirs.user_cache_dir("outboard")).absolute() / FORMAT
 
 
-def library(source: str, compiler: HostCompiler) -> ctypes.CDLL:
-    key = hashlib.sha256(f"{compiler.identity}\0{source}".encode()).hexdigest()[:40]
-    entry = directory() / f"{key}.so"
+def _entry(identity: str, suffix: str) -> Path:
+    return directory() / (hashlib.sha256(identity.encode()).hexdigest()[:40] + suffix)
+
+
+def image(identity: str, build: Callable[[], bytes]) -> bytes:
+    """GPU code. `identity` is everything that decides what `build` returns."""
+    entry = _entry(identity, ".cubin")
+    if (content := _read(entry)) is None:
+        publish(_sealed(content := build()), entry)
+    return content
+
+
+def library(source: str, compiler: Compiler) -> ctypes.CDLL:
+    entry = _entry(f"{compiler.identity}\0{source}", ".so")
     if found := _load(entry):
         return found
     import filelock  # slow to import, and needed only here
@@ -41,21 +62,31 @@ def library(source: str, compiler: HostCompiler) -> ctypes.CDLL:
         return _load(entry) or _build(source, compiler, entry)
 
 
+def _sealed(content: bytes) -> bytes:
+    return content + hashlib.sha256(content).digest()
+
+
+def _read(entry: Path) -> bytes | None:
+    try:
+        stored = entry.read_bytes()
+    except OSError:
+        return None
+    return stored[:-_DIGEST_BYTES] if _sealed(stored[:-_DIGEST_BYTES]) == stored else None
+
+
 def _load(entry: Path) -> ctypes.CDLL | None:
     try:
-        content = entry.read_bytes()
-        is_whole = hashlib.sha256(content[:-_DIGEST_BYTES]).digest() == content[-_DIGEST_BYTES:]
-        return ctypes.CDLL(str(entry)) if is_whole else None
+        return ctypes.CDLL(str(entry)) if _read(entry) else None
     except OSError:
         return None
 
 
-def _build(source: str, compiler: HostCompiler, entry: Path) -> ctypes.CDLL:
+def _build(source: str, compiler: Compiler, entry: Path) -> ctypes.CDLL:
     try:
         with tempfile.TemporaryDirectory(prefix="outboard-") as folder:
             built = Path(folder) / entry.name
             compiler.build(source, built)
-            _publish(built.read_bytes(), entry)
+            publish(_sealed(built.read_bytes()), entry)
             return _load(entry) or ctypes.CDLL(str(built))
     except BuildFailure as failure:
         if "<stdin>:" in str(failure):
@@ -66,10 +97,11 @@ def _build(source: str, compiler: HostCompiler, entry: Path) -> ctypes.CDLL:
         raise DeviceUnavailable(f"cannot build and load a kernel: {error}. {advice}") from None
 
 
-def _publish(content: bytes, entry: Path) -> None:
+def publish(content: bytes, entry: Path) -> None:
     partial = entry.with_suffix(f".{os.urandom(6).hex()}.partial")
     try:
-        partial.write_bytes(content + hashlib.sha256(content).digest())
+        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        partial.write_bytes(content)
         partial.replace(entry)
     except OSError as error:
         with contextlib.suppress(OSError):

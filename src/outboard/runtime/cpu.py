@@ -64,5 +64,4 @@ def _raise(failures: list[ir.Failure], frame: bytes) -> NoReturn:
     _, _, status, *details = _HEADER.unpack_from(frame)
     if status == _OUT_OF_MEMORY:
         raise MemoryError(f"cannot allocate {details[0]} bytes of `ob.scratch` for a team")
-    failure = failures[status - 1]
-    raise failure.error(f"{failure.place}: {failure.message.format(*details)}\n{failure.place.excerpt()}")
+    raise failures[status - 1].as_error(*details)

@@ -3,7 +3,6 @@
 import difflib
 import math
 import os
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
@@ -19,8 +18,8 @@ from outboard.runtime.arrays import Array, as_shape, element_of
 if TYPE_CHECKING:
     from outboard.runtime.launchers import Specialisation
 
-_GPU_NAMES = ("cuda", "omp", "cuda-emulator")
-_GPU_DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd")
+NAMES = ("cpu", "cuda", "omp", "cuda-emulator", "debug")
+DLPACK_CUDA = 2
 
 
 class Device(ABC):
@@ -28,6 +27,7 @@ class Device(ABC):
 
     name: str
     interpreted = False  # whether kernels run as Python, thousands of times slower
+    slow = False  # whether it exists to find faults, and is too slow for a workload of real size
 
     @property
     @abstractmethod
@@ -54,10 +54,14 @@ class Device(ABC):
 
     def array(self, x: Any, dtype: Any = None) -> Array:
         """A copy of an array, or of nested lists of numbers or structs, in row-major order."""
+        if hasattr(x, "__dlpack__") and not isinstance(x, Array | np.ndarray):
+            x = view_of(x)
+        if isinstance(x, Array) and x.device is self and dtype is None:
+            made = self.empty(x.shape, x.dtype)
+            made[...] = x
+            return made
         if isinstance(x, Array):
             x, dtype = x.numpy(), x.dtype if dtype is None else dtype
-        elif hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray):
-            x = np.from_dlpack(x)
         first = x
         while isinstance(first, list) and first:
             first = first[0]
@@ -125,7 +129,7 @@ class _Cpu(Device):
 
 class _Debug(Device):
     name = "debug"
-    interpreted = True
+    interpreted = slow = True
     description = "debug (plain Python)"
 
     def _launcher(self, specialisation: "Specialisation") -> Callable[..., Any]:
@@ -140,24 +144,32 @@ class _Debug(Device):
 
 
 CPU = _Cpu()
-_DEVICES = {known.name: known for known in (CPU, _Debug())}
+_DEVICES: dict[str, Device] = {known.name: known for known in (CPU, _Debug())}
 
 
 def device(name: str | None = None) -> Device:
     """The device of that name; with none, the one in OUTBOARD_DEVICE, else the best that is usable."""
     origin = " (from OUTBOARD_DEVICE)" * (name is None)
     if name is None and not (name := os.environ.get("OUTBOARD_DEVICE", "").strip()):
-        if any(map(os.path.exists, _GPU_DRIVER_FILES)):
-            warnings.warn(
-                "this machine has a GPU, but this version of outboard has no GPU device: using cpu", stacklevel=2
-            )
-        name = "cpu"
-    found = _DEVICES.get(key := str(name).strip().lower())
-    if found is None:
-        usable = f"Use {' or '.join(_DEVICES)}."
-        if key.split(":")[0] in _GPU_NAMES:
-            raise DeviceUnavailable(f"this version of outboard has no `{name}` device{origin}. {usable}")
-        near = "".join(f"Did you mean `{match}`? " for match in difflib.get_close_matches(key, _DEVICES, 1))
-        raise DeviceUnavailable(f"there is no device named `{name}`{origin}. {near}{usable}")
-    found.description  # noqa: B018 - raises if the device cannot run here
-    return found
+        from outboard.runtime.gpu import opening
+
+        name = opening.default_name()
+    if (key := str(name).strip().lower()) not in _DEVICES:
+        from outboard.runtime.gpu import opening
+
+        if not (opened := opening.open_device(key)):
+            near = "".join(f"Did you mean `{match}`? " for match in difflib.get_close_matches(key, NAMES, 1))
+            usable = f"Use one of {', '.join(NAMES)}, cuda:N, omp:N or omp:host."
+            raise DeviceUnavailable(f"there is no device named `{name}`{origin}. {near}{usable}")
+        _DEVICES[key] = opened
+    _DEVICES[key].description  # noqa: B018 - raises if the device cannot run here
+    return _DEVICES[key]
+
+
+def view_of(foreign: Any) -> Any:
+    """Another library's array, through DLPack and without a copy: a NumPy array, or an `Array` on `cuda`."""
+    kind, number = foreign.__dlpack_device__() if hasattr(foreign, "__dlpack_device__") else (None, 0)
+    if kind != DLPACK_CUDA:
+        return np.from_dlpack(foreign)
+    gpu: Any = device(f"cuda:{number}")
+    return gpu._import(foreign)

@@ -106,14 +106,14 @@ def _arrays_in(value: Any) -> Iterator[Any]:
 
 
 def _imported(value: Any, depth: int = 0) -> Any:
-    """`value`, with each array of another library in host memory replaced by a NumPy view of it."""
+    """`value`, with each array of another library replaced by a view of it."""
     if structs.is_record(value) and depth <= MAX_NESTING:
         return structs.record_of(type(value), [_imported(item, depth + 1) for item in structs.items_of(value)])
     if hasattr(value, "__dlpack__") and not isinstance(value, ArrayBase | np.ndarray | type):
         try:
-            return np.from_dlpack(value)
+            return devices.view_of(value)
         except (BufferError, RuntimeError, TypeError):
-            return value  # on a GPU, or not exportable: refused by name, as any other object
+            return value  # on another kind of GPU, or not exportable: refused by name, as any other object
     return value
 
 

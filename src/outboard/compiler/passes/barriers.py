@@ -124,7 +124,9 @@ class _Placer:
             # One barrier before the loop saves one in every round.
             return replace(fenced, body=[gpu_ir.Barrier(place=node.place), *fenced.body], barriers=fenced.barriers + 1)
         sides = [self.sequence(side, before) for side in node.bodies]
-        whole = _Placed([clone(node, bodies=tuple(side.body for side in sides))], _NONE.union(*(side.open for side in sides)))
+        whole = _Placed(
+            [clone(node, bodies=tuple(side.body for side in sides))], _NONE.union(*(side.open for side in sides))
+        )
         for side in sides:
             whole.absorb(side)
         if isinstance(node, ir.Block):

@@ -70,7 +70,9 @@ class _Preparer(Rewriter):
                 store_at(b, self.state.pointer, gpu_ir.RESULTS_OFFSET + 8 * k, value)
         elif isinstance(node, ir.Allocate) and not self.in_parallel:
             assert isinstance(size := node.args[0], Const)
-            block = self.values[node] = b.op("offset", self.state.pointer, Const(I64, self.state.reserve(int(size.value))))
+            block = self.values[node] = b.op(
+                "offset", self.state.pointer, Const(I64, self.state.reserve(int(size.value)))
+            )
             with b.counting(ZERO, Const(I64, -(-int(size.value) // 8))) as word:
                 b.emit(ir.Store(args=(block, word, ZERO), type=I64))
         elif isinstance(node, ir.Exit) and node.label in self.detours:
@@ -117,7 +119,11 @@ class Placement:
         return all(
             isinstance(node, ir.Op | ir.Declare | ir.Block | ir.Exit)
             or (isinstance(node, ir.If | ir.Fail) and self.host_knows(*node.args))
-            or (isinstance(node, ir.Assign) and self.host_knows(*node.args) and self.on_device.isdisjoint(node.variables))
+            or (
+                isinstance(node, ir.Assign)
+                and self.host_knows(*node.args)
+                and self.on_device.isdisjoint(node.variables)
+            )
             or (isinstance(node, ir.Read) and self.host_knows(node))
             for node in ir.walk([statement])
         )

@@ -20,7 +20,9 @@ class GpuPrinter(CLikePrinter, ABC):
         self.stage = stage
         self.entry = f"kernel_{identifier(stage.kernel.name)}_{number}"
         self.uses_math = False
-        self.declarations = [f"{self.type_name(given.type)} {self.name(given, 'p')}" for given in stage.kernel.parameters]
+        self.declarations = [
+            f"{self.type_name(given.type)} {self.name(given, 'p')}" for given in stage.kernel.parameters
+        ]
 
     @abstractmethod
     def text(self) -> str: ...

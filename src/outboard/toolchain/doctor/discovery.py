@@ -25,7 +25,7 @@ class Candidate:
     language: Language | None = None  # None leaves it to the name
 
 
-def _command(text: str, source: str) -> tuple[str, ...]:
+def command_from(text: str, source: str) -> tuple[str, ...]:
     try:
         words = [text] if os.path.isfile(text) else shlex.split(text)
     except ValueError as error:
@@ -38,7 +38,7 @@ def _command(text: str, source: str) -> tuple[str, ...]:
 
 def named(compilers: Sequence[str]) -> list[Candidate]:
     """The compilers given with --compiler; each may carry flags or a launcher."""
-    return [Candidate(_command(text, "--compiler")) for text in dict.fromkeys(compilers)]
+    return [Candidate(command_from(text, "--compiler")) for text in dict.fromkeys(compilers)]
 
 
 def discover(notes: list[str]) -> Iterator[Candidate]:
@@ -46,7 +46,7 @@ def discover(notes: list[str]) -> Iterator[Candidate]:
     for variable, language in _VARIABLES.items():
         if os.environ.get(variable, "").strip():
             try:
-                yield Candidate(_command(os.environ[variable], f"${variable}"), language)
+                yield Candidate(command_from(os.environ[variable], f"${variable}"), language)
             except InputError as error:
                 notes.append(str(error))
     pattern = re.compile(rf"({'|'.join(map(re.escape, _NAMES))})(-\d[\d.]*)?")

@@ -1,0 +1,1 @@
+"""The devices with memory of their own: `cuda`, `cuda-emulator` and `omp`."""

@@ -1,0 +1,62 @@
+"""The shape of a launch: how many teams, of how many threads, and where their scratch lies."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from outboard.compiler.gpu_ir import MAX_PARTIALS, MAX_TEAM_SIZE, Stage
+
+
+@dataclass(frozen=True)
+class Limits:
+    warp: int  # a team's size is a multiple of this
+    team_size: int  # for `ob.teams`, until the autotuner knows better
+    block_size: int  # the same for `ob.parallel`
+    teams: int  # the most in a launch
+    resident_teams: int  # about as many as can run at once
+    shared_bytes: int  # the most that a team can have, with scratch in it; 0 keeps all scratch in global memory
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One way to launch a kernel. All give the same answer, but for the order of a reduction."""
+
+    team_size: int = 0  # 0 is the device's default
+    global_scratch: bool = False  # even if it fits in shared memory, which then holds more teams at once
+    resident: bool = False  # start no more teams than can run at once, each taking many items
+
+    def __str__(self) -> str:
+        size = f"{self.team_size} threads" if self.team_size else "default"
+        return size + ", global scratch" * self.global_scratch + ", resident teams" * self.resident
+
+
+class Geometry(NamedTuple):
+    teams: int
+    team_size: int
+    shared_bytes: int
+    global_bytes: int = 0  # of scratch, for each team
+
+
+def geometry(stage: Stage, items: int, scratch_bytes: int, limits: Limits, variant: Variant) -> Geometry:
+    """A team that has run its items goes on to those of the teams that were not started."""
+    wanted = variant.team_size or (limits.team_size if stage.shares_items else limits.block_size)
+    size = -(-min(wanted, stage.widest if stage.shares_items else items) // limits.warp) * limits.warp
+    teams = min(items if stage.shares_items else -(-items // size), MAX_PARTIALS if stage.partials else limits.teams)
+    own = stage.local_bytes + scratch_bytes
+    fits = stage.shared_bytes + own <= limits.shared_bytes and not variant.global_scratch
+    is_on_chip = stage.always_on_chip or fits or not own
+    if variant.resident or not is_on_chip:
+        teams = min(teams, limits.resident_teams)
+    return Geometry(min(teams, limits.teams), size, stage.shared_bytes + own * is_on_chip, own * (not is_on_chip))
+
+
+def variants(stages: list[Stage], limits: Limits) -> list[Variant]:
+    """Those that may make a difference to a kernel, the default first."""
+    loops = [stage for stage in stages if stage.kind != "serial"]
+    widest = max((stage.widest for stage in loops), default=0)
+    sizes = [size for size in (MAX_TEAM_SIZE >> k for k in (3, 2, 1, 0)) if size < 2 * widest]
+    found = [Variant(), *map(Variant, sizes)]
+    if limits.shared_bytes and any(stage.shares_items and not stage.always_on_chip for stage in loops):
+        found += [Variant(size, global_scratch=True) for size in sizes[-2:]]
+    if any(not stage.shares_items for stage in loops):
+        found.append(Variant(resident=True))
+    return found

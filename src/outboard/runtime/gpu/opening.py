@@ -1,0 +1,54 @@
+"""From a name to a GPU device, and which device to take when none is named."""
+
+import ctypes
+import os
+import re
+import warnings
+from functools import cache
+
+from outboard.errors import DeviceUnavailable
+from outboard.runtime.devices import Device
+
+NVIDIA_FILE, AMD_FILE = "/dev/nvidiactl", "/dev/kfd"
+
+
+def has_cuda_driver() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
+
+
+@cache
+def _cuda(number: int) -> Device:
+    from outboard.runtime.gpu.cuda import Cuda
+
+    return Cuda(number)
+
+
+def open_device(name: str) -> Device | None:
+    """None if no device could have that name. Each back end is imported only when it is asked for."""
+    if name == "cuda-emulator":
+        from outboard.runtime.gpu.emulator import Emulator
+
+        return Emulator()
+    if not (match := re.fullmatch(r"(cuda|omp)(?::([0-9]{1,6}))?|omp:host", name)):
+        return None
+    if match[1] == "cuda":
+        return _cuda(int(match[2] or 0))
+    from outboard.runtime.gpu import omp
+
+    return omp.open_device(int(match[2] or 0), on_host=name == "omp:host")
+
+
+def default_name() -> str:
+    if os.path.exists(NVIDIA_FILE) or has_cuda_driver():
+        try:
+            return _cuda(0).name
+        except DeviceUnavailable as error:
+            if os.path.exists(NVIDIA_FILE):  # a cluster's nodes may all have the driver's library
+                warnings.warn(f"using cpu, though this machine has a GPU: {error}", stacklevel=3)
+    elif os.path.exists(AMD_FILE):
+        warnings.warn("using cpu, though this machine has an AMD GPU: ask for the omp device to use it", stacklevel=3)
+    return "cpu"
