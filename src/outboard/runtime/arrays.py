@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -157,6 +158,14 @@ class Array(ArrayBase):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._device.array, (self.numpy(), self.dtype)
+
+
+def arrays_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, Array | np.ndarray):
+        yield value
+    elif structs.is_record(value):
+        for item in structs.items_of(value):
+            yield from arrays_in(item)
 
 
 def _as_integer(index: Any) -> int:

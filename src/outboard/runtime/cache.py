@@ -1,7 +1,7 @@
 """Built libraries, kept on disk between runs. The cache needs no care: any part of it may be deleted at any time.
 
-An entry is `kernels-v1/<key>.so`: the library followed by its own SHA-256, which the loader ignores; a `.cubin` likewise.
-It appears by an atomic rename, and one whose digest does not match is built again.
+An entry is `kernels-v1/<key>.so`: the library followed by its own SHA-256, which the loader ignores; a `.cubin` is
+alike. It appears by an atomic rename, and one whose digest does not match is built again.
 """
 
 import contextlib

@@ -28,6 +28,7 @@ class Device(ABC):
     name: str
     interpreted = False  # whether kernels run as Python, thousands of times slower
     slow = False  # whether it exists to find faults, and is too slow for a workload of real size
+    _tunes_by_default = True  # false where it only stands in for a real device, so that timings mean nothing
 
     @property
     @abstractmethod
@@ -130,6 +131,7 @@ class _Cpu(Device):
 class _Debug(Device):
     name = "debug"
     interpreted = slow = True
+    _tunes_by_default = False
     description = "debug (plain Python)"
 
     def _launcher(self, specialisation: "Specialisation") -> Callable[..., Any]:

@@ -1,8 +1,9 @@
 """`@ob.kernel`: finds where a call's arrays are, and runs the code compiled for their types."""
 
+import dataclasses
 import functools
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.functions import Definition
 from outboard.compiler.signature import MAX_NESTING, type_of
 from outboard.runtime import devices
-from outboard.runtime.arrays import Array
+from outboard.runtime.arrays import Array, arrays_in
 from outboard.runtime.launchers import MISS, Specialisation
 
 P = ParamSpec("P")
@@ -23,6 +24,7 @@ R = TypeVar("R")
 class Kernel(Generic[P, R]):
     def __init__(self, function: Callable[P, R], scope: Mapping[str, Any]) -> None:
         self._definition = Definition(function, scope)
+        self._variants: list[Definition] = []
         self._launchers: list[Callable[..., Any]] = []
         self._is_positional = self._definition.is_positional
         functools.update_wrapper(self, function)
@@ -46,6 +48,17 @@ class Kernel(Generic[P, R]):
         """Compile for these arguments now, without running, so that a later launch can be timed."""
         self._add_launcher(self._bind(args, kwargs))
 
+    def variant(self, function: Callable[P, R]) -> "Kernel[P, R]":
+        """A decorator that declares another way to do this kernel's job. Calls then take the fastest."""
+        other = function if isinstance(function, Kernel) else Kernel(function, sys._getframe(1).f_locals)
+        ours, theirs = (list(each._definition.signature.parameters) for each in (self, other))
+        if ours != theirs:
+            name = self._definition.name
+            raise TypeError(f"`{other._definition.name}` must take the same parameters as `{name}({', '.join(ours)})`")
+        self._variants.append(other._definition)
+        self._launchers = []
+        return other
+
     def show(self, *args: P.args, **kwargs: P.kwargs) -> str:
         """The source generated for these arguments, then how each loop was mapped, as comments."""
         source, loops = self._explain(*args, **kwargs)
@@ -57,7 +70,13 @@ class Kernel(Generic[P, R]):
 
     def _add_launcher(self, arguments: dict[str, Any]) -> Callable[..., Any]:
         specialisation = self._specialise(arguments)
-        launch = specialisation.device._launcher(specialisation)
+        if self._variants:
+            from outboard.runtime import variants
+
+            others = (dataclasses.replace(specialisation, definition=other) for other in self._variants)
+            launch = variants.launcher([specialisation, *others])
+        else:
+            launch = specialisation.device._launcher(specialisation)
         key = vars(launch)["key"] = specialisation.key
         # One with the same key was built for constants that have since changed.
         self._launchers = [launch, *(other for other in self._launchers if vars(other)["key"] != key)]
@@ -78,7 +97,7 @@ class Kernel(Generic[P, R]):
         try:
             for name, value in arguments.items():
                 types[name] = type_of(value, name)
-                for array in _arrays_in(value):
+                for array in arrays_in(value):
                     placed.setdefault(array.device if isinstance(array, Array) else devices.CPU, name)
                 if len(placed) > 1:
                     where = " and ".join(f"`{owner}` is on {device.name}" for device, owner in placed.items())
@@ -95,14 +114,6 @@ class Kernel(Generic[P, R]):
 
     def __reduce__(self) -> str:
         return self._definition.function.__qualname__
-
-
-def _arrays_in(value: Any) -> Iterator[Any]:
-    if isinstance(value, Array | np.ndarray):
-        yield value
-    elif structs.is_record(value):
-        for item in structs.items_of(value):
-            yield from _arrays_in(item)
 
 
 def _imported(value: Any, depth: int = 0) -> Any:

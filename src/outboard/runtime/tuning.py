@@ -44,14 +44,15 @@ class Tuner:
         self.name, self.identity, self.variants = name, identity, variants
         self._chosen: dict[object, str] = {}
 
-    def choose(self, device: Device, arrays: Sequence[Any], written: Sequence[Any], run: Callable[[str], Any]) -> str:
-        """`run` runs a variant. Afterwards the `written` arrays hold what they held before."""
+    def choose(self, device: Device, arrays: Sequence[Any], addresses: set[int], run: Callable[[str], Any]) -> str:
+        """`run` runs a variant. The arrays at `addresses`, which it may write, end as they began."""
         sizes = tuple(extent.bit_length() for array in arrays for extent in array.shape)
         if (device, device.threads, sizes) not in self._chosen:
             below = [1 << bits for bits in sizes]
             subject = {"version": VERSION, "kernel": self.name, "device": device.description, "extents_below": below}
             key = hashlib.sha256(json.dumps([subject, self.identity]).encode()).hexdigest()[:40]
             entry = directory() / f"{key}.json"
+            written = [array for array in arrays if _address(array) in addresses]
             choice = self._recall(entry) or self._tune(entry, subject, device, written, run)
             self._chosen[device, device.threads, sizes] = choice
         return self._chosen[device, device.threads, sizes]
@@ -70,13 +71,23 @@ class Tuner:
         if len(self.variants) == 1:
             return default
         try:
-            saved = [(array, _copy_of(array)) for array in written]
+            saved = [(array, _copy_of(array)) for array in written if _is_writable(array)]
         except MemoryError:  # with no way back, there can be no trial
             return default
         seconds = {variant: _time(device, saved, run, variant) for variant in self.variants}
         choice = min(seconds, key=lambda variant: seconds[variant] * (_MARGIN if variant == default else 1))
         cache.publish(json.dumps({**subject, "choice": choice, "seconds": seconds}, indent=2).encode(), entry)
         return choice
+
+
+def _address(array: Any) -> int:
+    """As a launch passes it."""
+    return int(array._slots[0] if isinstance(array, Array) else array.ctypes.data)
+
+
+def _is_writable(array: Any) -> bool:
+    """A launch refuses to write any other."""
+    return isinstance(array, Array) or bool(array.flags.writeable)
 
 
 def _copy_of(array: Any) -> Any:

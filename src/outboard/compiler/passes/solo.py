@@ -80,7 +80,8 @@ class _Isolator(Rewriter):
             else:
                 kept[node] = None
         inside = _count_uses(list(kept))
-        wanted = [item for item in (*kept, *changed) if self.uses[item] > inside[item]]
+        made: list[ir.Node | ir.Variable] = [*kept, *changed]
+        wanted = [item for item in made if self.uses[item] > inside[item]]
         box = ir.Allocate(args=(Const(I64, 8 * len(wanted)),), type=POINTER)
         if wanted:
             b.emit(box)

@@ -79,9 +79,9 @@ class _Cutter(Rewriter):
 
     def _for_host(self, values: Sequence[Operand]) -> tuple[Operand, ...]:
         unknown = [value for value in values if isinstance(value, ir.Node) and not self.placement.host_knows(value)]
-        offsets = {value: self.state.reserve() for value in unknown}
-        for value, offset in offsets.items():
-            store_at(self.pending, self.state.pointer, offset, value)
+        offsets: dict[Operand, int] = {value: self.state.reserve() for value in unknown}
+        for fetched, offset in offsets.items():
+            store_at(self.pending, self.state.pointer, offset, fetched)
         if unknown:
             self._flush()
         for op in self._cone(values, self.placement.host_knows):

@@ -42,7 +42,6 @@ class Event:
 
 class GpuDevice(Device):
     _limits: Limits
-    _tunes_by_default = True  # false where timings say nothing about a GPU
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()  # by kind of event

@@ -19,10 +19,10 @@ from outboard.compiler.printers.cpu import START_OF_KERNEL
 from outboard.compiler.report import _short
 from outboard.errors import InputError
 from outboard.runtime import tuning
+from outboard.runtime.arrays import arrays_in
 from outboard.runtime.gpu.arrays import Buffer
 from outboard.runtime.gpu.device import LAUNCH, Event, GpuDevice
 from outboard.runtime.gpu.geometry import Geometry, Variant, geometry, variants
-from outboard.runtime.kernels import _arrays_in
 from outboard.runtime.launchers import LauncherText, Specialisation
 
 
@@ -89,13 +89,12 @@ class _Runner:
             return Variant(forced)
         if not tuning.is_on(self.device._tunes_by_default):
             return Variant()
-        arrays, addresses = list(_arrays_in(args)), {values[position] for position in self.written}
+        arrays, addresses = list(arrays_in(args)), {values[position] for position in self.written}
 
         def trial(name: str) -> None:
             _Call(self, values, self.variants[name]).run(self.plan.host.body)
 
-        written = [array for array in arrays if array._slots[0] in addresses]
-        return self.variants[self.tuner.choose(self.device, arrays, written, trial)]
+        return self.variants[self.tuner.choose(self.device, arrays, addresses, trial)]
 
 
 class _Call:
@@ -108,7 +107,7 @@ class _Call:
     def run(self, body: ir.Body) -> ir.Label | None:
         values = self.values
         for node in body:
-            args = [arg.value if isinstance(arg, Const) else values[arg] for arg in node.args]
+            args: list[Any] = [arg.value if isinstance(arg, Const) else values[arg] for arg in node.args]
             match node:
                 case ir.Op():
                     found = fold(node.name, tuple(map(Const, (arg.type for arg in node.args), args)), node.type)

@@ -1,0 +1,39 @@
+"""Kernels that do the same job in different ways, declared with `@kernel.variant`. The autotuner picks one."""
+
+import hashlib
+from collections.abc import Callable
+from typing import Any
+
+from outboard.compiler.passes.pointers import written_parameters
+from outboard.runtime import tuning
+from outboard.runtime.arrays import arrays_in
+from outboard.runtime.launchers import MISS, LauncherText, Specialisation
+
+
+def _guard(specialisation: Specialisation) -> Callable[..., Any]:
+    """Checks the arguments as a launcher does, but only returns the addresses of the arrays that it would write."""
+    translated = specialisation.translate()
+    text = LauncherText(specialisation, translated)
+    text.lines.append(f"slots = [{', '.join(text.slots)}]")
+    text.lines.append(f"return [slots[k] for k in {text.constant(list(written_parameters(translated.kernel)))}]")
+    return text.function()
+
+
+def launcher(specialisations: list[Specialisation]) -> Callable[..., Any]:
+    """The first is the kernel itself, which runs when tuning is off."""
+    device, guards = specialisations[0].device, list(map(_guard, specialisations))
+    launchers = {f"{k}: {each.definition.name}": device._launcher(each) for k, each in enumerate(specialisations)}
+    identity = hashlib.sha256("".join(device._explain(each)[0] for each in specialisations).encode()).hexdigest()
+    tuner = tuning.Tuner(specialisations[0].definition.name, identity, list(launchers))
+
+    def launch(args: tuple[Any, ...]) -> Any:
+        written = [guard(args) for guard in guards]
+        if any(addresses is MISS for addresses in written):
+            return MISS
+        choice = tuner.variants[0]
+        if tuning.is_on(device._tunes_by_default):
+            addresses = {address for addresses in written for address in addresses}
+            choice = tuner.choose(device, list(arrays_in(args)), addresses, lambda name: launchers[name](args))
+        return launchers[choice](args)
+
+    return launch

@@ -1,0 +1,26 @@
+import pytest
+
+import outboard as ob
+
+
+def opened(name):
+    try:
+        return ob.device(name)
+    except ob.DeviceUnavailable as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(params=["cuda-emulator", "omp", pytest.param("cuda", marks=pytest.mark.gpu)])
+def gpu(request):
+    """Each device with memory of its own."""
+    return opened(request.param)
+
+
+@pytest.fixture
+def emulator():
+    return opened("cuda-emulator")
+
+
+@pytest.fixture
+def omp():
+    return opened("omp")
