@@ -11,6 +11,10 @@ import outboard as ob
 DEVICES = ["cpu", "debug"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--random-kernels", type=int, default=20, help="how many random kernels to compare with debug")
+
+
 def pytest_configure(config):
     os.environ["OUTBOARD_VERIFY_IR"] = "1"
     for name in ("OUTBOARD_CHECK", "OUTBOARD_DEVICE"):

@@ -97,6 +97,17 @@ def test_python_ints_have_64_bits_and_wrap(device):
     assert wrap(device.zeros(1), 2**63 - 1, 0) == (-(2**63), 1, 2**63 - 1, 0, 0, -(2**63), hashed, 2**62, 0.01)
 
 
+def test_a_python_int_that_does_not_fit_still_divides_and_bounds(device):
+    @ob.kernel
+    def limit(out, x, n):
+        for i in ob.parallel(len(x)):
+            for k, value in enumerate((x[i] % 256, x[i] // n, min(x[i], n), max(x[i], -1))):
+                out[k, i] = value
+
+    x = np.arange(0, 256, 15, dtype=np.uint8)
+    assert_identical(filled(device, limit, (4, len(x)), np.int64, x, 260), [x, 0 * x, x, x])
+
+
 def test_a_variable_has_the_join_of_all_its_values(device):
     @ob.kernel
     def joins(x, flag):

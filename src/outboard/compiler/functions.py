@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from types import FunctionType, MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
+from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.source import Source
 
 P = ParamSpec("P")
@@ -52,7 +53,10 @@ class Definition:
         return frozenset(stored | set(self.signature.parameters))
 
     def resolve(self, annotation: object) -> object:
-        return resolve_annotation(annotation, self.function.__globals__, self._scope)
+        try:
+            return resolve_annotation(annotation, self.function.__globals__, self._scope)
+        except (AttributeError, SyntaxError, TypeError) as error:
+            raise Refusal(f"the annotation `{annotation}` has no meaning: {error}", "Correct or remove it.") from None
 
     def captured(self, name: str) -> tuple[Any, Any]:
         """Where a free name lives, a cell or a dictionary, and its value. Raises KeyError if it has none."""

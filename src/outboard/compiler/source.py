@@ -1,6 +1,7 @@
 """The text of a user's function, as it was when the function was decorated."""
 
 import ast
+import inspect
 import linecache
 import sys
 from functools import cached_property, lru_cache
@@ -24,8 +25,12 @@ class Source:
         found = _definitions("".join(self.lines)).get((self.code.co_name, self.code.co_firstlineno))
         if found is not None:
             return found
-        if self.lines:
+        if self.code.co_name == "<lambda>" or self.code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
             raise Refusal(f"`{self.code.co_name}` is not a plain function", "Write it with `def`.")
+        if self.lines:
+            raise Refusal(
+                f"the file of `{self.code.co_name}` has changed since Python read it", "Run or import it again."
+            )
         raise Refusal(
             f"the source of `{self.code.co_name}` cannot be read",
             "Define it in a file or a notebook cell, not through `exec` or standard input.",

@@ -39,6 +39,9 @@ def binary(unit: Translation, name: str, x: Number, y: Number) -> Number:
         return _power(unit, x, y, t)
     if t.kind == "c":
         return complex_binary(b, name, x, y, t)
+    if name in ("floordiv", "mod") and t.is_integer and t.bits < 64 and not (_fits(x, t) and _fits(y, t)):
+        # Wrapping first would make `byte % 256` a division by zero.
+        return convert(b, binary(unit, name, convert(b, x, INT), convert(b, y, INT)), t)
     left, right = convert(b, x, t).operand, convert(b, y, t).operand
     if name in ("floordiv", "mod"):
         quotient, remainder = _float_divmod(b, left, right) if t.kind == "f" else _divmod(unit, left, right)
@@ -72,7 +75,7 @@ def compare(b: Builder, name: str, x: Number, y: Number) -> Operand:
 
 
 def _fits(x: Number, t: Scalar) -> bool:
-    low, high = x.type.limits if x.known is None else (int(x.known), int(x.known))
+    low, high = (0, 1) if x.type == BOOL else x.type.limits if x.known is None else (int(x.known), int(x.known))
     return t.is_integer and t.limits[0] <= low and high <= t.limits[1]
 
 
@@ -90,7 +93,15 @@ def _compare_exactly(b: Builder, name: str, x: Number, y: Number) -> Operand:
 def extremum(b: Builder, name: str, x: Number, y: Number) -> Number:
     t = scalars.promote(x.type, y.type)
     operation = {"min": "and", "max": "or"}[name] if t == BOOL else name
-    return real(t, b.op(operation, convert(b, x, t).operand, convert(b, y, t).operand))
+    return real(t, b.op(operation, saturate(b, x, t).operand, saturate(b, y, t).operand))
+
+
+def saturate(b: Builder, x: Number, t: Scalar) -> Number:
+    """Convert without wrapping, so that `min(byte, 1000)` is the byte."""
+    if x.type.is_integer and t.is_integer and not _fits(x, t):
+        low, high = max(t.limits[0], x.type.limits[0]), min(t.limits[1], x.type.limits[1])
+        x = real(x.type, b.op("min", b.op("max", x.operand, low), high))
+    return convert(b, x, t)
 
 
 def absolute(b: Builder, x: Number) -> Number:

@@ -102,7 +102,9 @@ def _resolve(unit: Translation, part: Slice, extent: Operand) -> tuple[Operand, 
 def range_length(b: Builder, start: Operand, stop: Operand, step: Operand) -> Operand:
     span = b.op("select", b.op("lt", step, 0), b.op("sub", start, stop), b.op("sub", stop, start))
     size = b.op("max", b.op("abs", step), 1)
-    return b.op("max", b.op("quot", b.op("add", span, b.op("sub", size, 1)), size), 0)
+    if size == ONE:
+        return b.op("max", span, 0)
+    return b.op("select", b.op("lt", 0, span), b.op("add", b.op("quot", b.op("sub", span, 1), size), 1), 0)
 
 
 def load(b: Builder, view: View) -> Value:

@@ -16,6 +16,7 @@ from outboard.compiler.frontend.conversions import truth
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import Number, Record, Value, View, integer, lift, real, type_of
 from outboard.compiler.functions import Definition, Func
+from outboard.compiler.math_funcs import MATH_FUNCS
 from outboard.compiler.scalars import BOOL
 
 MAX_CALL_DEPTH = 32
@@ -36,17 +37,24 @@ def call(unit: Translation, callee: Value, name: str, args: Sequence[Value], key
         return inline(unit, target.__func__._definition, [bound, *args], keywords)
     if isinstance(target, Func):
         return inline(unit, target._definition, args, keywords)
+    if target in MATH_FUNCS:
+        try:
+            return inline(unit, MATH_FUNCS[target]._definition, args, keywords)
+        except Refusal as refusal:  # the fault is in the user's call, not in our text
+            raise Refusal(f"`{name}` cannot take these arguments: {refusal.reason}") from None
     if structs.is_struct(target):
         return _construct(unit, target, args, keywords)
     if target in (abs, len) and len(args) == 1 and (method := method_of(args[0], f"__{target.__name__}__")):
         return inline(unit, method, args, keywords)
     implementation = _OWN.get(target) or library.FUNCTIONS.get(target)
-    if implementation is None and (t := scalars.named_by(target)):
+    if implementation is None and isinstance(target, type) and (t := scalars.named_by(target)):
         implementation = _constructor(t)
     if implementation is None:
         raise _not_callable(target, name)
     try:
         _signature(implementation).bind(unit, *args, **keywords)
+        if len(args) != getattr(target, "nin", len(args)):
+            raise TypeError(f"it takes {target.nin}")
     except TypeError as error:
         raise Refusal(f"wrong arguments for `{name}`: {error}") from None
     return implementation(unit, *args, **keywords)
@@ -134,9 +142,11 @@ def _sum(unit: Translation, values: Value, /, start: Value | None = None) -> Val
 _OWN: dict[Any, library.Implementation] = {structs.replace: _replace, sum: _sum}
 
 
-def operate(unit: Translation, name: str, x: Value, y: Value) -> Value:
-    """A binary operator or a comparison, on any two values."""
+def operate(unit: Translation, name: str, x: Value, y: Value, augmented: bool = False) -> Value:
+    """A binary operator or a comparison, on any two values. `augmented` is for `+=` and its like."""
     b = unit.builder
+    if augmented and (method := method_of(x, f"__i{name}__")):
+        return inline(unit, method, [x, y], {})
     if isinstance(x, Number) and isinstance(y, Number):
         return (
             real(BOOL, arithmetic.compare(b, name, x, y)) if name in _MIRRORED else arithmetic.binary(unit, name, x, y)

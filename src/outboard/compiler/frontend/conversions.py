@@ -56,6 +56,7 @@ def truth(b: Builder, value: Value) -> Operand:
 def as_index(b: Builder, value: Value, role: str) -> Operand:
     if not isinstance(value, Number) or not value.type.is_integer:
         advice = "Round it with `int(...)`, or divide with `//`." if isinstance(value, Number) else ""
+        advice = "Spread a tuple with `*`." if isinstance(value, Record) and value.is_sequence else advice
         raise Refusal(f"{role} must be an integer, not {type_of(value)}", advice)
     return b.cast(value.operand, I64)
 

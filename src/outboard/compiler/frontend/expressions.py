@@ -1,6 +1,8 @@
 """Evaluates expressions. Syntax without a handler here is refused."""
 
 import ast
+import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import singledispatch
@@ -32,6 +34,7 @@ from outboard.compiler.scalars import BOOL, FLOAT
 from outboard.compiler.source import is_constant
 
 _OUTCOME = "choice"
+_NOT_FINITE = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE)
 
 
 @contextmanager
@@ -130,11 +133,11 @@ def _binary(node: ast.BinOp, frame: Frame) -> Value:
     return operate(frame, node.op, evaluate(node.left, frame), node.right)
 
 
-def operate(frame: Frame, operator: ast.operator, left: Value, right_node: ast.expr) -> Value:
+def operate(frame: Frame, operator: ast.operator, left: Value, right_node: ast.expr, augmented: bool = False) -> Value:
     right = evaluate(right_node, frame)
     if isinstance(operator, ast.Pow) and _is_negative_constant(frame, right_node, right):
         right = literal(FLOAT, as_number(right, "the exponent").known)  # so that 10 ** -3 is a float
-    return calls.operate(frame.unit, OPERATORS[type(operator)], left, right)
+    return calls.operate(frame.unit, OPERATORS[type(operator)], left, right, augmented)
 
 
 def _is_negative_constant(frame: Frame, node: ast.expr, value: Value) -> bool:
@@ -288,10 +291,16 @@ def _argument(node: ast.expr, callee: Value, frame: Frame) -> list[Value]:
     match node, callee:
         case ast.Constant(str(name)), Static(language.local | language.scratch) if name in np.sctypeDict:
             return [Static(np.dtype(name))]
-        case ast.GeneratorExp(), Static(function) if function in (tuple, sum, min, max):
+        case ast.Constant(str(text)), Static(cls) if _NOT_FINITE.fullmatch(text) and _is_float_type(cls):
+            return [literal(FLOAT, float(text))]
+        case ast.GeneratorExp(), Static(function) if function in (tuple, sum, min, max, math.prod):
             with at(frame, node):
                 return [Record(tuple, tuple(_generate(node.elt, node.generators, frame)))]
     return sequence([node], frame)
+
+
+def _is_float_type(cls: object) -> bool:
+    return isinstance(cls, type) and issubclass(cls, float | np.floating)
 
 
 def _generate(element: ast.expr, clauses: list[ast.comprehension], frame: Frame) -> list[Value]:

@@ -157,8 +157,19 @@ def _zip(unit: Translation, *sequences: Value, strict: Value | None = None) -> R
     return Record(tuple, tuple(Record(tuple, row) for row in zip(*columns, strict=False)))
 
 
-def _enumerate(unit: Translation, sequence: Value, /) -> Record:
-    return Record(tuple, tuple(Record(tuple, (integer(i), item)) for i, item in enumerate(items_in(sequence))))
+def _enumerate(unit: Translation, sequence: Value, /, start: Value | None = None) -> Record:
+    b = unit.builder
+    first = conversions.as_index(b, integer(0) if start is None else start, "the start")
+    pairs = ((integer(b.op("add", first, k)), item) for k, item in enumerate(items_in(sequence)))
+    return Record(tuple, tuple(Record(tuple, pair) for pair in pairs))
+
+
+def _limits(query: Callable[[Any], Any], unit: Translation, dtype: Value, /) -> Static:
+    """`np.finfo` and `np.iinfo`."""
+    t = scalars.named_by(dtype.value) if isinstance(dtype, Static) else None
+    if t is None or t.kind not in ("fc" if query is np.finfo else "iu"):
+        raise Refusal(f"`np.{query.__name__}` does not apply to {type_of(dtype)}")
+    return Static(query(t.dtype))
 
 
 def _only_in_for(name: str, unit: Translation, *values: Value) -> Static:
@@ -195,9 +206,12 @@ FUNCTIONS: dict[Any, Implementation] = {
     min: partial(_extremum, "min"),
     pow: lambda unit, x, y, /: arithmetic.binary(unit, "pow", as_number(x, "the base"), as_number(y, "the exponent")),
     range: partial(_only_in_for, "range"),
+    reversed: lambda unit, x, /: Record(tuple, items_in(x)[::-1]),
     round: partial(_to_whole, "rint"),
     tuple: lambda unit, x, /: Record(tuple, items_in(x)),
     zip: _zip,
+    np.finfo: partial(_limits, np.finfo),
+    np.iinfo: partial(_limits, np.iinfo),
     **{getattr(np, name): partial(_as_ufunc, partial(_unary, name)) for name in ("floor", "ceil", "trunc", "rint")},
     **{getattr(language, name): partial(_only_in_for, f"ob.{name}") for name in ("parallel", "teams", "lanes")},
     **{

@@ -82,9 +82,7 @@ def _locate(unit: Translation, array: Value, index: Value, checked: bool = True)
     indices = _indices(unit, index, "an index")
     if len(indices) != len(array.shape):
         raise Refusal(f"{type_of(array)} needs {len(array.shape)} indices here, not {len(indices)}", "Pass a tuple.")
-    if checked and any(isinstance(i, Const) and i.value < 0 for i in indices):
-        raise Refusal("an atomic's index cannot count from the end", "Write `len(array) - 1`.")
-    positions = [arrays.Position(i) for i in indices]
+    positions = [arrays.Position(i, from_end=isinstance(i, Const) and i.value < 0) for i in indices]
     return arrays.subscript(unit, array, positions, checked)
 
 

@@ -168,7 +168,8 @@ def contribute(statement: ast.stmt, frame: Frame) -> None:
         # Only the type matters here: if the variable widens, the kernel is translated again.
         frame.settle(name, literal(t, 0))
         if scalars.holds(reducing.type, t):
-            contribution = convert(b, convert(b, number, t), _accumulator(reducing.type))
+            number = (convert if operation in ("add", "mul") else arithmetic.saturate)(b, number, t)
+            contribution = convert(b, number, _accumulator(reducing.type))
             b.emit(ir.Reduce(reduction=reducing.reduction, args=contribution.parts))
 
 

@@ -45,7 +45,13 @@ def integer_arguments(node: ast.expr, frame: Frame, role: str) -> list[Operand]:
 
 
 def _range_bounds(node: ast.expr, frame: Frame) -> list[Operand] | None:
-    if callee_of(node, frame) != Static(range):
+    callee = callee_of(node, frame)
+    match node:
+        case ast.Call(_, [inner], []) if callee == Static(reversed) and (forward := _range_bounds(inner, frame)):
+            b, (start, _, step) = frame.builder, forward
+            before = b.op("sub", start, step)
+            return [b.op("add", before, b.op("mul", arrays.range_length(b, *forward), step)), before, b.op("neg", step)]
+    if callee != Static(range):
         return None
     given = integer_arguments(node, frame, "an argument of `range`")
     if len(given) > 3 or given[2:] == [ZERO]:
@@ -99,7 +105,7 @@ def translate_for(node: ast.For, frame: Frame) -> None:
         return
     start, stop, step = bounds
     counter = ir.Parameter(type=I64)
-    is_plain = isinstance(step, Const) and step.value > 0
+    is_plain = isinstance(step, Const) and 0 < step.value < 2**31  # a longer step could wrap past the stop
     if not is_plain:
         frame.unit.fail_if(b.op("eq", step, 0), ValueError, "the step of a range cannot be zero")
         bounds = [ZERO, arrays.range_length(b, start, stop, step), ONE]

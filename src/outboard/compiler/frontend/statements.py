@@ -150,13 +150,13 @@ def _augmented_assign(node: ast.AugAssign, frame: Frame) -> None:
         parallel_loops.contribute(node, frame)
     elif isinstance(node.target, ast.Name):
         old = expressions.evaluate(node.target, frame)
-        bind(node.target, expressions.operate(frame, node.op, old, node.value), frame)
+        bind(node.target, expressions.operate(frame, node.op, old, node.value, augmented=True), frame)
     else:
         with expressions.at(frame, node.target):
             view = _element(node.target, frame)
             parallel_loops.refuse_shared_update(frame, view)
         old = view if view.shape else arrays.load(frame.builder, view)
-        arrays.store(frame.builder, view, expressions.operate(frame, node.op, old, node.value))
+        arrays.store(frame.builder, view, expressions.operate(frame, node.op, old, node.value, augmented=True))
 
 
 @_execute.register

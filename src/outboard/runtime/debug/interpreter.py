@@ -1,6 +1,7 @@
 """Launches a kernel as Python. The front end checks it first, and says which type each variable has."""
 
 import inspect
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.translate import Translated
 from outboard.compiler.frontend.variable_types import Slot, Slots
 from outboard.compiler.functions import Definition
+from outboard.compiler.math_funcs import MATH_FUNCS
 from outboard.compiler.scalars import Scalar
 from outboard.compiler.signature import type_of
 from outboard.runtime.arrays import Array
@@ -65,7 +67,7 @@ class _Interpreter:
         self.translated = translated
         self.functions: dict[object, Callable[..., Any]] = {}
         self.substitutes = numbers.substitutes(self.checked)
-        self.substitutes |= {language.scratch: views.scratch, language.local: views.local}
+        self.substitutes |= {language.scratch: views.scratch, language.local: views.local, **MATH_FUNCS}
 
     def launch(self, values: tuple[Any, ...]) -> Any:
         token = functions.interpreter.set(self.call)
@@ -111,13 +113,21 @@ class _Machine:
         return value if t is None else _converted(value, t)
 
     def callee(self, function: Any) -> Any:
+        if function is math.prod:  # its argument may be a generator
+            return lambda values, **start: MATH_FUNCS[math.prod](tuple(values), **start)
         return function if structs.is_record(function) else self.substitutes.get(function, function)
 
     def binary(self, name: str, x: Any, y: Any) -> Any:
         try:
             return numbers.binary(self.checked, _OPERATORS[name], x, y)
-        except ZeroDivisionError as error:
-            raise ZeroDivisionError(f"{views.kernel_line()}{error}") from None
+        except (ZeroDivisionError, ValueError) as error:
+            if structs.is_record(x) or structs.is_record(y):
+                raise  # from a method, which has named its own line
+            raise type(error)(f"{views.kernel_line()}{error}") from None
+
+    def augmented(self, name: str, x: Any, y: Any) -> Any:
+        method = structs.is_struct(type(x)) and getattr(x, f"__i{name}__", None)
+        return method(y) if method else self.binary(name, x, y)
 
     def unary(self, name: str, x: Any) -> Any:
         return numbers.unary(_OPERATORS[name], x)
@@ -135,4 +145,4 @@ class _Machine:
 
     def update(self, name: str, element: tuple[Any, Any, Any], value: Any) -> None:
         array, index, old = element
-        array[index] = self.binary(name, old, value)
+        array[index] = self.augmented(name, old, value)

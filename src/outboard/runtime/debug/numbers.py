@@ -44,8 +44,11 @@ def binary(checked: bool, function: Callable[[Any, Any], Any], x: Any, y: Any) -
         if y < 0:
             raise ValueError("an integer cannot be raised to a negative power; make the base a float")
         return as_number(pow(int(x), int(y), 2**64), t)
+    divides = t.is_integer and function in (operator.floordiv, operator.mod)
+    if divides and t.bits < 64:
+        return as_number(binary(checked, function, int(x), int(y)), t)
     x, y = _in_numpy(x, t), _in_numpy(y, t)
-    if checked and t.is_integer and function in (operator.floordiv, operator.mod) and y == 0:
+    if checked and divides and y == 0:
         raise ZeroDivisionError("integer division by zero")
     return _result(function(x, y), t)
 
@@ -99,7 +102,7 @@ def _to_whole(function: Callable[[Any], Any], x: Any = 0) -> Any:
 def _extremum(prefers: Callable[[Any, Any], Any], *values: Any) -> Any:
     def better(x: Any, y: Any) -> Any:
         t = scalars.promote(type_of(x), type_of(y))
-        x, y = as_number(x, t), as_number(y, t)
+        x, y = (as_number(min(max(int(v), t.limits[0]), t.limits[1]) if t.is_integer else v, t) for v in (x, y))
         return y if prefers(y, x) or y != y else x
 
     return reduce(better, values if len(values) > 1 else values[0])

@@ -70,6 +70,12 @@ class _Rewriter(ast.NodeTransformer):
         visited: ast.expr = self.visit(node)
         return _ask(method, node, visited) if is_marked else visited
 
+    def _index(self, node: ast.expr) -> ast.expr:
+        if not isinstance(node, ast.Tuple):
+            return self._marked(node, "index")
+        node.elts = [self._marked(item, "index") for item in node.elts]
+        return node
+
     def _right(self, operator: ast.operator, node: ast.expr) -> ast.expr:
         return self._marked(node, "exponent") if isinstance(operator, ast.Pow) else self.visit(node)
 
@@ -81,17 +87,16 @@ class _Rewriter(ast.NodeTransformer):
         return node if isinstance(node.op, ast.Not) else _ask("unary", node, OPERATORS[type(node.op)], node.operand)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        is_atomic = ast.unparse(node.func).rpartition(".")[2].startswith("atomic_") and len(node.args) > 1
+        index = self._index(node.args.pop(1)) if is_atomic else None
         self.generic_visit(node)
+        node.args[1:1] = [index] if index else []
         if not (isinstance(node.func, ast.Name) and node.func.id == "breakpoint"):
             node.func = _ask("callee", node.func, node.func)
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        node.value = self.visit(node.value)
-        if isinstance(node.slice, ast.Tuple):
-            node.slice.elts = [self._marked(item, "index") for item in node.slice.elts]
-        else:
-            node.slice = self._marked(node.slice, "index")
+        node.value, node.slice = self.visit(node.value), self._index(node.slice)
         is_converted = isinstance(node.ctx, ast.Load) and span(node) in self.converted
         return _ask("hold", node, span(node), node) if is_converted else node
 
@@ -107,7 +112,7 @@ class _Rewriter(ast.NodeTransformer):
     def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
         name, right = OPERATORS[type(node.op)], self._right(node.op, node.value)
         if isinstance(node.target, ast.Name):
-            value = _ask("binary", node, name, ast.Name(node.target.id, ast.Load()), right)
+            value = _ask("augmented", node, name, ast.Name(node.target.id, ast.Load()), right)
             return [ast.copy_location(ast.Assign([node.target], value), node), *self.holds([node.target.id], node)]
         target = self.visit(node.target)
         update = _ask("update", node, name, _ask("element", node, target.value, _as_value(target.slice)), right)

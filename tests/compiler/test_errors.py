@@ -1,0 +1,182 @@
+"""Each refusal names the user's file and line, underlines the fault and says what to do, on any device."""
+
+import textwrap
+
+import numpy as np
+import pytest
+from compiler.support import load
+
+import outboard as ob
+
+SURROUNDINGS = """
+NAMES, WEIGHTS = ["a"], np.ones(3)
+def plain(v): return v
+@ob.struct
+class Point:
+    x: float
+    count: int = 0
+@ob.func
+def forever(v): return forever(v - 1) if v else 0
+@ob.func
+def inner(v): return [v]
+@ob.func
+def outer(v): return inner(v)
+@ob.kernel
+def kernel(x, n):
+"""
+
+# A kernel's body with the fault between « and », then words that the message must hold.
+REFUSALS = [
+    ("y = «[1, 2]»", "a list is not part", "ob.local"),
+    ("y = «{1: 2}»", "a dict is not part", "@ob.struct"),
+    ("y = «[k for k in range(3)]»", "list comprehension", "tuple"),
+    ("y = «lambda v: v»", "`lambda`", "@ob.func"),
+    ("y = «f'{n}'»", "a string", "numbers"),
+    ("y = «'größe'»", "`str`", "cannot live on a device"),
+    ("größe = 1; y = («z := 1»)", "`:=`", "statement of its own"),
+    ("«assert n»", "`assert`", "after the launch"),
+    ("«raise ValueError»", "`raise`", "after the launch"),
+    ("«try:»\n    pass\nfinally:\n    pass", "`try`", "`if`"),
+    ("«with x:»\n    pass", "`with`", "docs/language.md"),
+    ("«global NAMES»", "`global`", "Return the value"),
+    ("«import os»", "`import`", "top of the file"),
+    ("«del n»", "`del`", "Leave it out"),
+    ("«yield n»", "`yield`", "docs/language.md"),
+    ("«def f(): pass»", "nested `def`", "@ob.func"),
+    ("«while n:»\n    pass\nelse:\n    pass", "`else` on a loop", "flag"),
+    ("y = «NAMES»[0]", "`NAMES` is a `list`, which cannot live on a device", "tuple"),
+    ("y = «WEIGHTS»[0]", "`WEIGHTS` is an array from outside", "argument"),
+    ("y = «100000000000000000000»", "more than 64 bits", "Integers have 64 bits"),
+    ("y = «missing»", "`missing` is not defined"),
+    ("y = «y» + 1", "before it has a value", "Give it one"),
+    ("y = «plain(n)»", "plain Python function", "@ob.func"),
+    ("«kernel(x, n)»", "cannot launch another", "@ob.func"),
+    ("y = «np.zeros(3)»", "`np.zeros` is not available", "docs/language.md"),
+    ("y = «x.dtype(1)»", "`x.dtype` is not available"),
+    ("y = «math.sqr»(n)", "no attribute `sqr`", "Did you mean `sqrt`"),
+    ("y = «x.shap»", "no attribute `shap`", "Did you mean `shape`"),
+    ("y = «np.sqrt(n, n)»", "wrong arguments for `np.sqrt`"),
+    ("y = «math.gcd(x[0], n)»", "`math.gcd` cannot take these arguments"),
+    ("y = «inner(n, n)»", "wrong arguments for `inner`"),
+    ("«y: np.float46 = 1»", "annotation `np.float46`", "Correct"),
+    ("y = x[«n / 2»]", "an index must be an integer, not float", "`//`"),
+    ("y = «x[0, 0]»", "2 indices are too many"),
+    ("y = «x.shape[1]»", "outside a tuple of length 1"),
+    ("y = «x + 1»", "`+` does not apply", "Index the array"),
+    ("y = «x[0] & 1»", "`&` does not apply to float64 and int"),
+    ("y = «1j < n»", "no order", "abs"),
+    ("y = «math.sin(1j)»", "must be real", ".real"),
+    ("«x[0]» = 1j", "cannot become float64", ".real"),
+    ("«x[:]» = 0", "not one element", "in a loop"),
+    ("if «x»:\n    pass", "a condition must be a number", "Index it"),
+    ("y = 1\n«y» = (1, 2)", "`y` holds int, and cannot also hold a tuple", "new name"),
+    ("y = «(1, 2) if n else 3»", "either a tuple", "same type"),
+    ("«a, b» = 1, 2, 3", "cannot be unpacked into 2"),
+    ("if n:\n    return 1\n«return 1, 2»", "another path returns int", "one type"),
+    ("«if n:»\n    return 1", "without a result", "every path"),
+    ("«return x»", "cannot return a 1-dimensional array", "write into an argument"),
+    ("p = Point(1.0)\n«p.x» = 2", "cannot be changed", "ob.replace"),
+    ("p = «Point(1.0, 2.5)»", "`Point.count` is declared int, but is float", "Convert"),
+    ("p = «Point(1.0) + 1»", "does not apply to a Point", "__add__"),
+    ("p = «ob.replace(Point(1.0), z=1)»", "'z'"),
+    ("for v in «x»:\n    pass", "needs a tuple", "range(len("),
+    ("y = 0\nfor i in ob.parallel(n):\n    «y» = x[i]", "many items would write it at once", "`y = max(y, ...)`"),
+    ("y = 0\nfor i in ob.parallel(n):\n    «y» = y + x[i]", "comes from outside", "`y += x[i]`"),
+    ("y = 0\nfor i in ob.parallel(n):\n    «y» -= x[i]", "comes from outside", "`y += -(x[i])`"),
+    ("y = 0\nfor i in ob.parallel(n):\n    y += 1\n    x[i] = «y»", "being reduced", "after the loop"),
+    ("y = 0\nfor i in ob.parallel(n):\n    y += 1\n    «y» *= 2", "two different ways", "a variable for each"),
+    ("for t in ob.teams(n):\n    y = 0\n    for j in ob.lanes(n):\n        «y» = j", "comes from outside"),
+    ("for i in ob.parallel(n):\n    «x[0]» += 1", "same element at once", "ob.atomic_add"),
+    ("for i in ob.parallel(n):\n    y = i\nreturn «y»", "which has ended", "Store it in an array"),
+    ("for i in ob.parallel(n):\n    pass\nreturn «i»", "which has ended"),
+    ("for i in ob.parallel(n):\n    «break»", "`break` cannot leave a parallel loop", "`continue`"),
+    ("for i in ob.teams(n):\n    «return»", "`return` cannot leave a parallel loop"),
+    ("for i in ob.parallel(«x.shape»):\n    pass", "an extent must be an integer", "`*`"),
+    ("for j in «ob.lanes(n)»:\n    pass", "outside a team", "ob.teams"),
+    ("for i in ob.parallel(n):\n    for j in «ob.parallel(n)»:\n        pass", "inside `ob.parallel`", "(n, m)"),
+    ("for t in ob.teams(n):\n    for j in «ob.parallel(n)»:\n        pass", "inside `ob.teams`", "ob.lanes"),
+    ("y = «ob.parallel(n)»", "only right after the `in`"),
+    ("y = «ob.scratch(n, float)»", "belongs to a team", "ob.local"),
+    ("for t in ob.teams(n):\n    y = «ob.scratch(t, float)»", "same for every team", "arguments"),
+    ("y = «ob.local(n, float)»", "positive constant", "ob.scratch"),
+    ("y = «ob.local(10**6, float)»", "limit of 65536 bytes", "ob.scratch"),
+    ("«ob.atomic_or(x, 0, 1)»", "does not apply to a 1-dimensional array of float64"),
+]
+
+
+def refusal(kernel, *args):
+    with pytest.raises(ob.CompileError) as caught:
+        kernel(*args)
+    return caught.value
+
+
+def with_body(path, body):
+    return load(path, SURROUNDINGS + textwrap.indent(body, "    "))["kernel"]
+
+
+@pytest.mark.parametrize("case", REFUSALS, ids=lambda case: case[0].encode("ascii", "ignore").decode())
+def test_a_refusal_gives_place_reason_and_advice(device, tmp_path, case):
+    body, *words = case
+    path = tmp_path / "user.py"
+    error = refusal(with_body(path, body.replace("«", "").replace("»", "")), device.zeros(3), 2)
+    number, marked = next((k, line.strip()) for k, line in enumerate(body.splitlines()) if "«" in line)
+    before, fault, after = marked.replace("»", "«").split("«")
+    line = SURROUNDINGS.count("\n") + 1 + number
+    assert (error.filename, error.lineno) == (str(path), line)
+    head, code, carets = str(error).splitlines()[:3]
+    assert head.startswith(f"{path}:{line}: ")
+    assert (code, carets) == (f"    {before}{fault}{after}", " " * (4 + len(before)) + "^" * len(fault))
+    assert [word for word in words if word not in str(error)] == []
+
+
+def test_an_error_in_a_func_shows_the_calls_that_lead_there(device, tmp_path):
+    path = tmp_path / "user.py"
+    lines = str(refusal(with_body(path, "y = outer(n)"), device.zeros(3), 2)).splitlines()
+    assert lines[0].startswith(f"{path}:11: a list")
+    assert lines[-2:] == [
+        f"Called from {path}:13: def outer(v): return inner(v)",
+        f"Called from {path}:16: y = outer(n)",
+    ]
+
+
+def test_recursion_is_refused(device, tmp_path):
+    message = str(refusal(with_body(tmp_path / "user.py", "y = forever(n)"), device.zeros(3), 2))
+    assert "`forever` calls itself" in message and "loop" in message and len(message.splitlines()) < 8
+
+
+@ob.kernel
+def takes(anchor, thing):
+    pass
+
+
+@pytest.mark.parametrize(
+    "thing, words",
+    [
+        ([1.0], "`thing` is a `list`"),
+        ("text", "`thing` is a `str`"),
+        ((1, {}), "`thing[1]` is a `dict`"),
+        (2**64, "more than 64 bits"),
+        (lambda v: v, "Decorate it with `@ob.func`"),
+        (np.array(["a"]), "has dtype <U1"),
+        (np.zeros(2, ">f8"), "has dtype >f8"),
+        (np.zeros(2, "f4,i4"), "dtype=YourStruct"),
+        (np.ma.array([1.0]), "`MaskedArray`"),
+        (np.zeros(17, np.uint8)[1:].view(np.float64), "not aligned"),
+    ],
+)
+def test_an_argument_that_cannot_live_on_a_device_is_refused_by_name(device, thing, words):
+    error = refusal(takes, device.zeros(1), thing)
+    assert words in str(error)
+    assert error.filename == __file__ and "def takes(anchor, thing):\n" + " " * 22 + "^^^^^\n" in str(error)
+
+
+def test_only_a_def_with_source_can_be_a_kernel(device):
+    names = {}
+    exec("def hidden(x): pass", names)
+    assert "cannot be read" in str(refusal(ob.kernel(names["hidden"]), device.zeros(1)))
+    assert "Write it with `def`" in str(refusal(ob.kernel(lambda x: 0), device.zeros(1)))
+
+
+def test_a_negative_integer_power_is_an_error_at_its_line(device, tmp_path):
+    with pytest.raises(ValueError, match="user.py:16: an integer cannot be raised to a negative power"):
+        with_body(tmp_path / "user.py", "return 2**-n")(device.zeros(1), 2)
