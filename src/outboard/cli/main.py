@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from outboard.cli import doctor, inspect, trace
+from outboard.cli import doctor, inspect, qmc, trace
 from outboard.errors import OutboardError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ def root() -> None:
     pass
 
 
+app.add_typer(qmc.app, name="qmc")
 app.command()(doctor.doctor)
 app.command()(inspect.inspect)
 app.command(context_settings={"allow_interspersed_args": False})(trace.trace)

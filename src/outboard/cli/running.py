@@ -1,0 +1,56 @@
+"""What the commands that compute share: choosing a device, showing progress, and ending promptly on Ctrl-C."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Annotated, TypeVar
+
+import typer
+
+import outboard as ob
+
+T = TypeVar("T")
+DeviceOption = Annotated[
+    str | None, typer.Option("--device", help="Where to run.", show_default="OUTBOARD_DEVICE, else the best usable")
+]
+ThreadsOption = Annotated[
+    int | None, typer.Option("--threads", help="CPU threads.", show_default="OMP_NUM_THREADS, else the affinity mask")
+]
+_INTERRUPTED = 130
+
+
+def open_device(name: str | None, threads: int | None) -> ob.Device:
+    ob.set_threads(threads)
+    return ob.device(name)
+
+
+def run_long(description: str, steps: int, work: Callable[[Callable[[], None]], T]) -> T:
+    """Run `work`, which calls its argument after each step.
+
+    It runs in a thread of its own, since Python handles Ctrl-C only in the main thread, and not during a launch.
+    """
+    from rich.console import Console
+    from rich.progress import Progress
+
+    outcome: Future[T] = Future()
+    progress = Progress(
+        console=Console(stderr=True), transient=True, refresh_per_second=2, disable=not sys.stderr.isatty()
+    )
+    task = progress.add_task(description, total=steps)
+
+    def run() -> None:
+        try:
+            outcome.set_result(work(lambda: progress.advance(task)))
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    try:
+        with progress:
+            threading.Thread(target=run, daemon=True).start()
+            return outcome.result()
+    except KeyboardInterrupt:
+        sys.stdout.flush()
+        print("interrupted", file=sys.stderr, flush=True)
+        os._exit(_INTERRUPTED)  # a launch may still be using arrays that a normal exit would free

@@ -1,0 +1,183 @@
+"""`--check`: runs the benchmark's own kernels, then compares what they hold with NumPy's evaluation from scratch."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from outboard.qmc import diffusion, pseudopotential
+from outboard.qmc.nio import MESH, Crystal
+from outboard.qmc.reference import Reference, log_psi
+from outboard.qmc.settings import Settings
+from outboard.qmc.workload import Workload
+
+Quantities = Iterator[tuple[str, np.ndarray, np.ndarray]]  # a name, what the device found, what it should have
+_SAMPLES = 8  # moves and spheres compared for each walker, since each costs NumPy a factorisation
+# An orbital inherits the rounding of its position, magnified by the number of intervals across the supercell.
+_EPSILONS_PER_INTERVAL = 50
+# A coin toss leads through nearly singular matrices, so the inverse's error has a long tail; see docs/qmc.md.
+_INVERSE_TOLERANCE = 1e-5
+_WITHOUT_INVERSE = ("orbitals", "Jastrow sums", "quadrature points", "kinetic energy", "non-local energy")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    error: float
+    tolerance: float
+
+    @property
+    def passed(self) -> bool:
+        return self.error <= self.tolerance
+
+
+def table(comparisons: list[Comparison]) -> str:
+    lines = [f"{c.name:26}{c.error:10.1e}{c.tolerance:11.1e}  {'ok' if c.passed else 'MISMATCH'}" for c in comparisons]
+    verdict = "Check passed." if all(c.passed for c in comparisons) else "Check FAILED."
+    return "\n".join([f"{'Against NumPy':26}{'Error':>10}{'Tolerance':>11}", *lines, verdict])
+
+
+def reduced(settings: Settings) -> Settings:
+    """24 electrons about 4 ions, for devices that are too slow for the real cell."""
+    crystal, steps = Crystal((1, 1, 1), sites=2, electrons_per_ion=6), min(settings.steps, 2)
+    small = {"delay": min(settings.delay, 4), "mesh_factor": 5.5 / MESH, "tile": settings.tile and 4, "substeps": 1}
+    return replace(settings, crystal=crystal, walkers=min(settings.walkers, 2), steps=steps, **small)  # type: ignore[arg-type]
+
+
+def host_bytes(settings: Settings) -> int:
+    """A copy of the table, a rearranged one if it is tiled, and a few copies of one walker's matrices."""
+    return settings.table_bytes * (2 if settings.tile else 1) + 1000 * settings.orbital_count**2
+
+
+def _error(found: np.ndarray, expected: np.ndarray) -> float:
+    """Relative, in the 2-norm; infinite if anything is not a number."""
+    error = np.linalg.norm(np.ravel(found) - np.ravel(expected)) / max(np.linalg.norm(np.ravel(expected)), 1e-300)
+    return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+
+
+def _sum_beside(found: float, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A sum and what it should be, each beside the size of the terms, which is the measure of its rounding."""
+    return np.array([found, abs(terms).sum()]), np.array([terms.sum(), abs(terms).sum()])
+
+
+def compare(workload: Workload) -> list[Comparison]:
+    """Takes one more step after `workload.run()`, and checks the first and the last walker."""
+    settings = workload.settings
+    table = np.moveaxis(workload.table.numpy(), 0, 3)
+    reference = Reference(settings.crystal, table.reshape(*table.shape[:3], -1), settings.three_body)
+    walkers = [_Walker(workload, reference, w) for w in {0, settings.walkers - 1}]
+    workload.step(settings.steps, substeps=1)
+    errors: dict[str, float] = {}
+    for walker in walkers:
+        for name, found, expected in walker.quantities():
+            errors[name] = max(errors.get(name, 0), _error(found, expected))
+    intervals = settings.intervals * max(settings.crystal.tiling)
+    direct = _EPSILONS_PER_INTERVAL * intervals * float(np.finfo(settings.real).eps)
+    tolerances = {name: direct if name in _WITHOUT_INVERSE else max(direct, _INVERSE_TOLERANCE) for name in errors}
+    return [Comparison(name, error, tolerances[name]) for name, error in errors.items()]
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    """A walker at one moment. `held` and `exact` are the device's and NumPy's Slater matrices, with derivatives."""
+
+    positions: np.ndarray
+    tallies: np.ndarray
+    held: np.ndarray
+    exact: np.ndarray
+
+    @property
+    def slater(self) -> np.ndarray:
+        """What NumPy inverts. Rounding the orbitals to float32 moves the inverse by more than any tolerance."""
+        return self.exact if self.held.dtype == np.float64 else self.held.astype(np.float64)
+
+
+class _Walker:
+    """One walker, on the host and in the Cartesian frame. Make it before the last step."""
+
+    def __init__(self, workload: Workload, reference: Reference, w: int) -> None:
+        self.workload, self.reference, self.w = workload, reference, w
+        self.state, self.axes = workload.walkers, workload.settings.crystal.axes
+        self.before = self._snapshot()
+
+    def _snapshot(self) -> _Snapshot:
+        positions = self._cartesian(self.state.particles.electrons[self.w].numpy())
+        held = self.state.psi.determinants.slater[self.w].numpy()
+        held[:, :, 1:4] = self.axes.T @ held[:, :, 1:4]
+        return _Snapshot(positions, self.state.tallies[self.w].numpy(), held, self.reference.slater(positions))
+
+    def _cartesian(self, vectors: np.ndarray) -> np.ndarray:
+        """[axis, ...] along the box, to [..., axis]."""
+        turned: np.ndarray = np.moveaxis(vectors, 0, -1).astype(np.float64) @ self.axes
+        return turned
+
+    def quantities(self) -> Quantities:
+        w, reference, now = self.w, self.reference, self._snapshot()
+        for rows in (0, slice(1, 4), 4):
+            yield "orbitals", now.held[:, :, rows], now.exact[:, :, rows]
+        electrons = np.arange(len(now.positions))
+        jastrows = np.array([reference.jastrow(now.positions, i) for i in range(len(electrons))])
+        sums = np.sum([factor.sums[w].numpy() for factor in self.state.psi.jastrows], axis=0)
+        yield "Jastrow sums", sums[0], jastrows[:, 0] + jastrows[:, 1]
+        yield "Jastrow sums", self._cartesian(sums[1:4]), jastrows[:, 2:5]
+        yield "Jastrow sums", sums[4], jastrows[:, 5]
+        yield "inverse", self.state.psi.determinants.m[w].numpy(), np.linalg.inv(now.slater[:, :, 0]).mT
+        yield "log of the wave function", now.tallies[diffusion.LOG_PSI], np.array(log_psi(now.slater, jastrows))
+        found = self.state.log_derivatives[w].numpy().astype(np.float64)
+        expected = reference.derivatives(now.slater, jastrows, electrons)
+        yield "gradients", self._cartesian(found[:3]), expected[:, :3]
+        yield "Laplacians", found[3], expected[:, 3]
+        terms = -0.5 * np.concatenate(
+            [found[3], found[:3].ravel() ** 2, [-2 * self.before.tallies[diffusion.KINETIC_ENERGY]]]
+        )
+        yield "kinetic energy", *_sum_beside(now.tallies[diffusion.KINETIC_ENERGY], terms)
+        yield from self._moves(now)
+        yield from self._quadrature(now)
+
+    def _moves(self, now: _Snapshot) -> Quantities:
+        """Moves from across the last sweep, most of them made while updates were queued."""
+        record, reference = self.state.last_moves[self.w].numpy(), self.reference
+        rows = diffusion.TRIAL, diffusion.OLD_GRADIENT, diffusion.NEW_GRADIENT
+        trials, old, new = (self._cartesian(record[row : row + 3]) for row in rows)
+        chosen = np.linspace(1, len(trials) - 1, _SAMPLES).astype(int)
+        ratios, gradients = [], []
+        for i in chosen:
+            has_moved = np.arange(len(trials)) < i
+            positions = np.where(has_moved[:, None], now.positions, self.before.positions)
+            slater = np.where(has_moved.reshape(2, -1, 1, 1), now.slater, self.before.slater)
+            ratios.append(reference.ratio(positions, slater, i, trials[i]))
+            for r, a in ((positions, slater), reference.moved(positions, slater, i, trials[i])):
+                gradients.append(reference.derivatives(a, reference.jastrow(r, i)[None], i[None])[0, :3])
+        yield "move ratios", record[diffusion.RATIO, chosen], np.array(ratios)
+        yield "move gradients", old[chosen], np.array(gradients[::2])
+        # The gradient of ψ itself, since that of its logarithm divides by a ratio that may be all rounding.
+        yield "move gradients", new[chosen].T * record[diffusion.RATIO, chosen], np.array(gradients[1::2]).T * ratios
+
+    def _quadrature(self, now: _Snapshot) -> Quantities:
+        q, reference, knots = self.workload.quadrature, self.reference, pseudopotential.KNOTS
+        ions = q.ions[self.w].numpy()
+        own = slice(self.w * ions.size * knots, (self.w + 1) * ions.size * knots)
+        electrons, ions, used = np.nonzero(ions >= 0)[0], ions[ions >= 0], (ions >= 0).ravel()
+        distances = np.array([np.linalg.norm(reference.shortest(r - reference.ions), axis=1) for r in now.positions])
+        listed = np.zeros(distances.shape, bool)
+        listed[electrons, ions] = True
+        is_clear = abs(distances - q.radius) > 1e-4  # rounding may decide a pair that is at the very radius
+        yield "quadrature points", listed[is_clear] + 1.0, (distances < q.radius)[is_clear] + 1.0
+        if not len(ions):
+            return
+        points = self._cartesian(q.positions[:, own].numpy().reshape(3, -1, knots)[:, used])
+        ratios = q.ratios[own].numpy().reshape(-1, knots)[used]
+        arms, radii = points - reference.ions[ions, None], distances[electrons, ions]
+        # An icosahedron's vertices have the moments of the sphere itself: the second is r²/3 on each axis.
+        yield "quadrature points", arms.transpose(0, 2, 1) @ arms / knots, radii[:, None, None] ** 2 / 3 * np.eye(3)
+        cosines = (
+            np.einsum("pkx,px->pk", arms, reference.shortest(now.positions[electrons] - reference.ions[ions]))
+            / radii[:, None] ** 2
+        )
+        channels = pseudopotential.S_STRENGTH + 3 * pseudopotential.P_STRENGTH * cosines
+        terms = (1 - (radii[:, None] / q.radius) ** 2) ** 2 * channels * ratios / knots
+        earlier = self.before.tallies[diffusion.NONLOCAL_ENERGY]
+        yield "non-local energy", *_sum_beside(now.tallies[diffusion.NONLOCAL_ENERGY], np.append(terms, earlier))
+        chosen = [(p, k % knots) for k, p in enumerate(np.linspace(0, len(ions) - 1, 2 * _SAMPLES).astype(int))]
+        expected = [reference.ratio(now.positions, now.slater, electrons[p], points[p, k]) for p, k in chosen]
+        yield "quadrature ratios", np.array([ratios[pair] for pair in chosen]), np.array(expected)

@@ -1,0 +1,184 @@
+"""The one- and two-body Jastrow factors, exp(−U), where U sums a radial B-spline over pairs."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import outboard as ob
+from outboard.qmc.geometry import Neighbours, Particles, Site, Vec, locate, vec_at
+from outboard.qmc.stopwatch import ONE_BODY, TWO_BODY, Stopwatch
+
+_INTERVALS = 11
+# Row k holds the coefficients of 1, t, t², t³ in the k-th B-spline weight.
+_WEIGHTS = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
+
+Terms = tuple[float, float, float, float, float]  # a share of U, its gradient and its Laplacian, for one electron
+
+
+@ob.struct
+class Radial:
+    """Functions of distance with one cut-off. `cubics[12 * kind + interval]` are coefficients of 1, t, t², t³."""
+
+    cubics: ob.Array
+    cutoff: float
+
+    def _piece(self, kind: Any, r: float) -> tuple[float, tuple[float, ...]]:
+        u = min(r * (_INTERVALS / self.cutoff), _INTERVALS)  # the twelfth cubic is zero
+        row = np.int32(kind) * (_INTERVALS + 1) + np.int32(u)
+        return u - np.floor(u), tuple(self.cubics[row, power] for power in range(4))
+
+    def value(self, kind: Any, r: float) -> float:
+        t, c = self._piece(kind, r)
+        return ((c[3] * t + c[2]) * t + c[1]) * t + c[0]
+
+    def terms(self, kind: Any, rows: ob.Array, j: int) -> Terms:
+        """For column j of a site's displacements."""
+        r, per_bohr = rows[3, j], _INTERVALS / self.cutoff
+        t, c = self._piece(kind, r)
+        slope_over_r = ((3 * c[3] * t + 2 * c[2]) * t + c[1]) * per_bohr / r
+        gradient = vec_at(rows, j) * slope_over_r
+        laplacian = (6 * c[3] * t + 2 * c[2]) * per_bohr**2 + 2 * slope_over_r
+        return ((c[3] * t + c[2]) * t + c[1]) * t + c[0], gradient.x, gradient.y, gradient.z, laplacian
+
+
+def make_radial(
+    device: ob.Device, real: type[np.floating], cutoff: float, cusp: float, kinds: Sequence[Sequence[float]]
+) -> Radial:
+    """Each kind has ten parameters, and slope `cusp` at zero."""
+    cubics = []
+    for p in kinds:
+        coefficients = np.array([p[1] - 2 * cusp * cutoff / _INTERVALS, *p, 0, 0, 0, 0])
+        cubics.append(np.lib.stride_tricks.sliding_window_view(coefficients, 4) @ _WEIGHTS)
+    return Radial(device.array(np.concatenate(cubics), real), real(cutoff))
+
+
+@ob.struct
+class Jastrow:
+    """What the Jastrow factors share. `sums[walker, :, i]` are the `Terms` of all that involves electron i."""
+
+    sums: ob.Array
+    DETAIL = 0  # its row in the timers
+    ELECTRONS_PER_TERM = 1
+
+    def terms(self, particles: Particles, walker: int, i: int, site: Site, work: Any) -> Terms:
+        """Team code: the `Terms` of electron i, were it at `site`."""
+        raise NotImplementedError
+
+    def withdraw(self, particles: Particles, walker: int, i: int, old: Site, new: Site, work: Any) -> None:
+        """Team code: correct the other electrons' sums for a move of electron i."""
+
+    def workspace(self, particles: Particles) -> Any:
+        """Column j is for the pair with electron j; the last holds the trial's `Terms`."""
+        return ob.scratch((5, (particles.count if self.ELECTRONS_PER_TERM > 1 else 0) + 16), self.sums.dtype)
+
+    def initialise(self, particles: Particles, walker: int, watch: Stopwatch) -> float:
+        start, work, total = watch.now(), self.workspace(particles), np.float64(0)
+        for i in range(particles.count):
+            site = locate(particles, walker, i, vec_at(particles.electrons[walker], i))
+            for k, term in enumerate(self.terms(particles, walker, i, site, work)):
+                self.sums[walker, k, i] = term
+            total += self.sums[walker, 0, i]
+        watch.lap(start, self.DETAIL)
+        return -total / self.ELECTRONS_PER_TERM
+
+    def gradient(self, walker: int, i: int, work: Any, watch: Stopwatch) -> Vec:
+        start = watch.now()
+        gradient = vec_at(self.sums[walker, 1:], i) * -1
+        watch.lap(start, self.DETAIL)
+        return gradient
+
+    def propose(
+        self, particles: Particles, walker: int, i: int, new: Site, work: Any, watch: Stopwatch
+    ) -> tuple[float, Vec]:
+        start = watch.now()
+        terms = self.terms(particles, walker, i, new, work)
+        for k, term in enumerate(terms):
+            work[k, -1] = term
+        ratio = math.exp(self.sums[walker, 0, i] - terms[0])
+        watch.lap(start, self.DETAIL)
+        return ratio, Vec(-terms[1], -terms[2], -terms[3])
+
+    def accept(
+        self, particles: Particles, walker: int, i: int, old: Site, new: Site, work: Any, watch: Stopwatch
+    ) -> None:
+        start = watch.now()
+        self.withdraw(particles, walker, i, old, new, work)
+        for k in range(5):
+            self.sums[walker, k, i] = work[k, -1]
+        watch.lap(start, self.DETAIL)
+
+    def complete(self, walker: int, watch: Stopwatch) -> None:
+        pass
+
+    def add_derivatives(self, walker: int, totals: ob.Array, watch: Stopwatch) -> None:
+        start = watch.now()
+        for k, i in ob.lanes(4, totals.shape[1]):
+            totals[k, i] -= self.sums[walker, k + 1, i]
+        watch.lap(start, self.DETAIL)
+
+
+@ob.struct
+class OneBody(Jastrow):
+    """Electron-ion pairs. A pair's kind is the ion's species."""
+
+    radial: Radial
+    DETAIL = ONE_BODY
+
+    def terms(self, particles: Particles, walker: int, i: int, site: Site, work: Any) -> Terms:
+        u = x = y = z = laplacian = 0.0
+        for a in ob.lanes(site.ions.shape[1]):
+            pair = self.radial.terms(particles.species[a], site.ions, a)
+            u += pair[0]
+            x += pair[1]
+            y += pair[2]
+            z += pair[3]
+            laplacian += pair[4]
+        return u, x, y, z, laplacian
+
+    def share_at(self, particles: Particles, walker: int, i: int, position: Vec, near: Neighbours) -> float:
+        """Team code: electron i's share of U, were it at `position`. `near` are all electrons within reach of that."""
+        total = 0.0
+        for a in ob.lanes(particles.ions.shape[1]):
+            d = particles.box.shortest(position - vec_at(particles.ions, a))
+            total += self.radial.value(particles.species[a], math.sqrt(d @ d))
+        return total
+
+
+@ob.struct
+class TwoBody(Jastrow):
+    """Electron pairs. A pair's kind is 0 for like spins and 1 for unlike."""
+
+    radial: Radial
+    DETAIL = TWO_BODY
+    ELECTRONS_PER_TERM = 2
+
+    def terms(self, particles: Particles, walker: int, i: int, site: Site, work: Any) -> Terms:
+        u = x = y = z = laplacian = 0.0
+        half = particles.count // 2
+        for spin, k in ob.lanes(2, half):
+            pair = self.radial.terms(spin ^ particles.spin(i), site.electrons, spin * half + k)
+            for row in range(5):
+                work[row, spin * half + k] = pair[row]
+            u += pair[0]
+            x += pair[1]
+            y += pair[2]
+            z += pair[3]
+            laplacian += pair[4]
+        return u, x, y, z, laplacian
+
+    def withdraw(self, particles: Particles, walker: int, i: int, old: Site, new: Site, work: Any) -> None:
+        half = particles.count // 2
+        for spin, k in ob.lanes(2, half):
+            j = spin * half + k
+            pair = self.radial.terms(spin ^ particles.spin(i), old.electrons, j)
+            for row, sign in enumerate((1, -1, -1, -1, 1)):  # a pair's gradient is opposite for its other electron
+                self.sums[walker, row, j] += sign * (work[row, j] - pair[row])
+
+    def share_at(self, particles: Particles, walker: int, i: int, position: Vec, near: Neighbours) -> float:
+        total = 0.0
+        for k in ob.lanes(near.count):
+            d = particles.box.shortest(position - vec_at(near.positions, k))
+            total += self.radial.value(near.spins[k] ^ particles.spin(i), math.sqrt(d @ d))
+        return total
