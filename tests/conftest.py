@@ -13,6 +13,10 @@ from outboard.runtime.gpu import nvrtc
 DEVICES = ["cpu", "debug", "cuda-emulator", "omp", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--random-kernels", type=int, default=20, help="how many random kernels to compare with debug")
+
+
 def pytest_configure(config):
     os.environ["OUTBOARD_VERIFY_IR"] = "1"
     for name in ("OUTBOARD_CHECK", "OUTBOARD_DEVICE", "OUTBOARD_TEAM_SIZE", "OUTBOARD_TUNE"):
