@@ -4,12 +4,12 @@ import ctypes
 import os
 import re
 import warnings
-from functools import cache
 
 from outboard.errors import DeviceUnavailable
 from outboard.runtime.devices import Device
 
 NVIDIA_FILE, AMD_FILE = "/dev/nvidiactl", "/dev/kfd"
+_opened: dict[int, Device] = {}  # the NVIDIA GPUs
 
 
 def has_cuda_driver() -> bool:
@@ -20,11 +20,12 @@ def has_cuda_driver() -> bool:
     return True
 
 
-@cache
 def _cuda(number: int) -> Device:
     from outboard.runtime.gpu.cuda import Cuda
 
-    return Cuda(number)
+    if number not in _opened:
+        _opened[number] = Cuda(number)
+    return _opened[number]
 
 
 def open_device(name: str) -> Device | None:
