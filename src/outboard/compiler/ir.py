@@ -248,6 +248,7 @@ class VectorAccess(Node):
     access: Access
     contiguous: bool
     masked: bool
+    place_in_group: int | None = None  # see passes/group_gathers.py
 
 
 class Return(Node):

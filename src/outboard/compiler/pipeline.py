@@ -7,6 +7,7 @@ from functools import partial
 
 from outboard.compiler import ir
 from outboard.compiler.passes.distribute import distribute
+from outboard.compiler.passes.group_gathers import group_gathers
 from outboard.compiler.passes.promote_locals import promote_locals
 from outboard.compiler.passes.simplify import simplify, sweep
 from outboard.compiler.passes.split import split
@@ -54,6 +55,7 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
         simplify,
         partial(split, register_bytes=register_bytes),
         sweep,
+        group_gathers,
     )
     reports = [LoopReport(loop.place) if loop.kind == "teams" else vectorised.pop(0) for loop in loops]
     for report, loop in zip(reports, loops, strict=True):

@@ -6,7 +6,7 @@ from outboard.compiler import ir
 from outboard.compiler.ir import Const
 from outboard.compiler.passes.uniformity import Uniformity
 
-_LATENCY_BOUND_NODES = 24  # a reduction with a body this small waits on its own sum, unless it keeps four
+_SHORT_BODY = 8  # vector operations; a sum with fewer waits on its own last step, unless it has four registers
 
 
 @dataclass(frozen=True)
@@ -16,15 +16,24 @@ class Width:
 
 
 def choose_width(loop: ir.Parallel, facts: Uniformity, register_bytes: int) -> Width:
-    """Two registers of the widest floats in the loop: one hides the latency of the other."""
-    nodes = list(ir.walk(loop.bodies[0]))
-    varying = [node for node in nodes if not facts.is_uniform(node)]
+    """As a rule, two registers of the widest floats in the loop: one hides the latency of the other."""
+    varying = [node for node in ir.walk(loop.bodies[0]) if facts.stride(node) is None]
     accessed = [node.type.size for node in varying if isinstance(node, ir.Access)]
     lane_bytes = max(4, *([node.type.size for node in varying if node.type.kind == "f"] or accessed or [8]))
-    is_latency_bound = loop.reductions and len(nodes) <= _LATENCY_BOUND_NODES and len(loop.reductions) <= 2
     per_register = register_bytes // lane_bytes
-    lanes = per_register * (4 if is_latency_bound else 2)
+    lanes = per_register * (4 if _is_latency_bound(loop, facts) else 2)
     extent = loop.extents[-1]
     while isinstance(extent, Const) and lanes > per_register and extent.value <= lanes // 2:
         lanes //= 2
     return Width(lanes, lane_bytes)
+
+
+def _is_latency_bound(loop: ir.Parallel, facts: Uniformity) -> bool:
+    """Whether the time goes into a short sum: the loop's own reduction, or a serial loop that all lanes run alike."""
+    inner = [node for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.For | ir.Forever)]
+    if not inner and not loop.reductions:
+        return False
+    if facts.masked_labels or not all(facts.is_uniform(*node.args) for node in inner):
+        return False
+    work = (node for owner in inner or [loop] for node in ir.walk(owner.bodies[0]))
+    return sum(facts.stride(node) is None or isinstance(node, ir.Reduce) for node in work) <= _SHORT_BODY

@@ -135,6 +135,40 @@ template <class V, class I> OB_INLINE V gather(const char* p, i64 scale, I steps
   return gather<V>(p, scale, steps, Upto<lanes<V>>{});
 }
 
+// Within each 16 bytes, alternate runs of `run` lanes from the lower or upper halves of a and b.
+template <int run, bool upper, class V, int... k> OB_INLINE V interleave(V a, V b, Numbers<k...>) {
+  constexpr int n = 16 / sizeof(Lane<V>);
+#define OB_SOURCE (k / run % 2 * lanes<V> + k / n * n + upper * n / 2 + k % n / (2 * run) * run + k % run)
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, OB_SOURCE...);
+#else
+  return __builtin_shuffle(a, b, Mask<V>{OB_SOURCE...});
+#endif
+}
+
+// The 16 bytes of lane `from`, then those of the lanes that stand in the same place of each later 16 bytes.
+template <class V, int from, class I> OB_INLINE V gather_groups(const char* p, i64 scale, I steps) {
+  if constexpr (sizeof(V) == 16) {
+    return load<V>(p + scale * (i64)steps[from]);
+  } else {
+    using Half = Vector<Lane<V>, lanes<V> / 2>;
+    return concat(gather_groups<Half, from>(p, scale, steps), gather_groups<Half, from + lanes<Half>>(p, scale, steps));
+  }
+}
+
+// A gather of element `place` of 16 readable bytes. The C++ compiler shares the loads among the group's gathers.
+template <class V, int place, class I> OB_INLINE V gather_from_group(const char* p, i64 scale, I steps) {
+  p -= place * sizeof(Lane<V>);
+  Upto<lanes<V>> all;
+  V a = gather_groups<V, 0>(p, scale, steps), b = gather_groups<V, 1>(p, scale, steps);
+  if constexpr (sizeof(Lane<V>) == 8) {
+    return interleave<1, place>(a, b, all);
+  } else {
+    V c = gather_groups<V, 2>(p, scale, steps), d = gather_groups<V, 3>(p, scale, steps);
+    return interleave<2, place % 2>(interleave<1, place / 2>(a, b, all), interleave<1, place / 2>(c, d, all), all);
+  }
+}
+
 template <class V, class I, int... k> OB_INLINE void scatter_all(char* p, i64 scale, I steps, V v, Numbers<k...>) {
   ((*(Lane<V>*)(p + scale * (i64)steps[k]) = v[k]), ...);
 }
