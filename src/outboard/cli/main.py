@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from outboard.cli import doctor, inspect, qmc, trace
+from outboard.cli import doctor, inspect, qmc, show, trace
 from outboard.errors import OutboardError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ def root() -> None:
 
 
 app.add_typer(qmc.app, name="qmc")
+app.command()(show.show)
 app.command()(doctor.doctor)
 app.command()(inspect.inspect)
 app.command(context_settings={"allow_interspersed_args": False})(trace.trace)

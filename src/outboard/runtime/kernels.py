@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -48,11 +49,11 @@ class Kernel(Generic[P, R]):
 
     def show(self, *args: P.args, **kwargs: P.kwargs) -> str:
         """The source generated for these arguments, then how each loop was mapped, as comments."""
-        source, loops = self._explain(*args, **kwargs)
+        source, loops = self._explain(self._bind(args, kwargs))
         return source + "".join(f"\n// {line}" for loop in loops for line in loop.splitlines())
 
-    def _explain(self, *args: Any, **kwargs: Any) -> tuple[str, list[str]]:
-        specialisation = self._specialise(self._bind(args, kwargs))
+    def _explain(self, arguments: dict[str, Any], default: devices.Device | None = None) -> tuple[str, list[str]]:
+        specialisation = self._specialise(arguments, default)
         return specialisation.device._explain(specialisation)
 
     def _add_launcher(self, arguments: dict[str, Any]) -> Callable[..., Any]:
@@ -71,7 +72,7 @@ class Kernel(Generic[P, R]):
         bound.apply_defaults()
         return {name: _imported(value) for name, value in bound.arguments.items()}
 
-    def _specialise(self, arguments: dict[str, Any]) -> Specialisation:
+    def _specialise(self, arguments: dict[str, Any], default: devices.Device | None = None) -> Specialisation:
         types: dict[str, Type] = {}
         placed: dict[devices.Device, str] = {}
         name = ""
@@ -87,7 +88,7 @@ class Kernel(Generic[P, R]):
             self._definition.source.tree  # noqa: B018 - raises if the source cannot be read
         except Refusal as refusal:
             raise refusal.as_error(self._definition.source.parameter(name)) from None
-        device = next(iter(placed), None) or devices.device()
+        device = next(iter(placed), default) or devices.device()
         return Specialisation(self._definition, device, arguments, types, by_default=not placed)
 
     def __repr__(self) -> str:
@@ -111,10 +112,23 @@ def _imported(value: Any, depth: int = 0) -> Any:
         return structs.record_of(type(value), [_imported(item, depth + 1) for item in structs.items_of(value)])
     if hasattr(value, "__dlpack__") and not isinstance(value, ArrayBase | np.ndarray | type):
         try:
-            return np.from_dlpack(value)
+            return _host_view(value)
         except (BufferError, RuntimeError, TypeError):
             return value  # on a GPU, or not exportable: refused by name, as any other object
     return value
+
+
+def _host_view(value: Any) -> np.ndarray[Any, Any]:
+    view = np.from_dlpack(value)
+    if view.flags.writeable:
+        return view
+    # NumPy takes all that comes by DLPack before 1.0 as read-only, but only writable memory may be exported that way.
+    try:
+        value.__dlpack__()
+    except BufferError:
+        return view
+    interface = {**view.__array_interface__, "data": (view.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=view))
 
 
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:

@@ -112,9 +112,9 @@ class LauncherText:
             self.codes += "q" * len(value._slots)
             self.slots.append(f"*{variable}._slots")
         else:
-            self.require(
-                f"{same_class} and {variable}.dtype == {self.constant(value.dtype)} and {variable}.ndim == {t.rank}"
-            )
+            dtype = self.constant(value.dtype)
+            same_dtype = f"({variable}.dtype is {dtype} or {variable}.dtype == {dtype})"
+            self.require(f"{same_class} and {same_dtype} and {variable}.ndim == {t.rank}")
             self._numpy_array(variable, name, value, t)
 
     def _numpy_array(self, variable: str, name: str, value: np.ndarray[Any, Any], t: ArrayType) -> None:

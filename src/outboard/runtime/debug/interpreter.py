@@ -1,6 +1,5 @@
 """Launches a kernel as Python. The front end checks it first, and says which type each variable has."""
 
-import inspect
 import math
 import operator
 from collections.abc import Callable
@@ -28,7 +27,10 @@ _OPERATORS |= {name: getattr(operator, f"__{name}__") for name in "and or xor ls
 
 def explain(specialisation: Specialisation) -> tuple[str, list[str]]:
     specialisation.translate()
-    return inspect.getsource(specialisation.definition.function), ["every loop runs in order, as plain Python"]
+    source = specialisation.definition.source
+    return "".join(source.lines[source.start.line - 1 : source.tree.end_lineno]), [
+        "every loop runs in order, as plain Python"
+    ]
 
 
 def launcher(specialisation: Specialisation) -> Callable[..., Any]:

@@ -1,0 +1,70 @@
+"""`outboard show`: the source generated for a kernel, and how each of its loops was mapped."""
+
+import contextlib
+import importlib
+import runpy
+import sys
+import traceback
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import outboard as ob
+from outboard.cli.doctor import open_output
+from outboard.cli.output import JsonFlag
+from outboard.errors import InputError, OutboardError
+from outboard.runtime.kernels import Kernel
+
+_ARG_HELP = 'An argument\'s type, such as "float32[:,:]" or "int": in order, or as NAME=TYPE.'
+
+
+def show(
+    target: Annotated[str, typer.Argument(metavar="MODULE:KERNEL", help="Such as pkg.module:dot, or file.py:dot.")],
+    arg: Annotated[list[str] | None, typer.Option(metavar="TYPE", help=_ARG_HELP)] = None,
+    device: Annotated[str | None, typer.Option(help="The device to generate code for.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print the source generated for a kernel, and where its loops need gathers or masks. Never runs the kernel."""
+    from outboard.runtime.samples import sample_arguments
+
+    chosen = ob.device(device)
+    kernel = _find(target)
+    arguments, guessed = sample_arguments(kernel._definition, chosen, arg or [])
+    note = f"Guessed: {', '.join(f'{name}={t}' for name, t in guessed.items())}. Use --arg to give other types."
+    try:
+        source, loops = kernel._explain(arguments, chosen)
+    except ob.CompileError as error:
+        raise ob.CompileError(f"{error}\n{note}" if guessed else str(error), error.filename, error.lineno) from None
+    output = open_output(as_json)
+    if not as_json:
+        output.say(source)
+    output.say("\n".join([f"Device: {chosen.description}", *[note] * bool(guessed), *loops]))
+    output.result({"device": chosen.name, "kernel": target, "guessed": guessed, "source": source, "loops": loops})
+
+
+def _find(target: str) -> Kernel[..., Any]:
+    place, _, name = target.rpartition(":")
+    if not place or not name:
+        raise InputError(f"`{target}` names no kernel. Write MODULE:KERNEL or FILE.py:KERNEL.")
+    names = _load(place)
+    if not isinstance(found := names.get(name), Kernel):
+        kernels = ", ".join(key for key, value in names.items() if isinstance(value, Kernel))
+        raise InputError(f"{place} has no kernel `{name}`. Its kernels are: {kernels or 'none'}.")
+    return found
+
+
+def _load(place: str) -> dict[str, Any]:
+    is_file = place.endswith(".py")
+    if is_file and not Path(place).is_file():
+        raise InputError(f"there is no file {place}")
+    sys.path.insert(0, str(Path(place).parent.absolute() if is_file else Path.cwd()))
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            return runpy.run_path(place) if is_file else vars(importlib.import_module(place))
+    except OutboardError:
+        raise
+    except (Exception, SystemExit) as error:
+        last = traceback.extract_tb(error.__traceback__)[-1]
+        where = f" at {last.filename}:{last.lineno}" * last.filename.endswith(".py")
+        raise InputError(f"cannot load {place}: {type(error).__name__}{where}: {error}") from None

@@ -1,0 +1,68 @@
+"""The public names, and choosing a device."""
+
+import pytest
+from runtime.support import python
+
+import outboard as ob
+
+
+def test_the_public_names_are_these():
+    expected = """
+        Array CompileError Device DeviceUnavailable Fixed atomic_add atomic_and atomic_cas atomic_exchange atomic_max
+        atomic_min atomic_or atomic_xor clock device func kernel lanes local parallel prefetch random replace scratch
+        set_threads struct teams
+        """
+    assert ob.__all__ == expected.split()
+    assert all(hasattr(ob, name) for name in ob.__all__)
+    assert ob.random.__all__ == ["bits", "normal", "uniform"]
+
+
+def test_importing_loads_nothing_heavy():
+    loaded = python("-c", "import sys, outboard; print(*sys.modules)").stdout.split()
+    assert not {"outboard.compiler.frontend", "outboard.cli", "typer", "rich", "filelock", "scipy"} & set(loaded)
+
+
+def test_a_kernel_without_arrays_runs_on_the_default_device(monkeypatch, capsys):
+    @ob.kernel
+    def speak(n):
+        print(n)
+
+    monkeypatch.setenv("OUTBOARD_DEVICE", "debug")
+    speak(3)
+    assert capsys.readouterr().out == "3\n"
+    monkeypatch.setenv("OUTBOARD_DEVICE", "cpu")
+    with pytest.raises(ob.CompileError, match="only on the debug device"):
+        speak(3)
+
+
+def test_an_unknown_device_is_refused_with_a_suggestion(monkeypatch):
+    with pytest.raises(ob.DeviceUnavailable, match="Did you mean `debug`"):
+        ob.device("debgu")
+    monkeypatch.setenv("OUTBOARD_DEVICE", "abacus")
+    with pytest.raises(ob.DeviceUnavailable, match=r"`abacus` \(from OUTBOARD_DEVICE\)"):
+        ob.device()
+
+
+@pytest.mark.parametrize(
+    "variable, value, words",
+    [
+        ("OUTBOARD_CXX", "absent++", "OUTBOARD_CXX names `absent\\+\\+`, which was not found"),
+        ("OUTBOARD_CXX", "true", "does not behave like GCC or Clang"),
+        ("OUTBOARD_CXXFLAGS", "-march=abacus", "abacus"),
+    ],
+)
+def test_a_compiler_that_does_not_work_is_named(monkeypatch, variable, value, words):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(ob.DeviceUnavailable, match=words):
+        ob.device("cpu")
+
+
+def test_a_bad_array_is_refused(device):
+    with pytest.raises(ValueError, match="negative extent"):
+        device.zeros((2, -1))
+    with pytest.raises(TypeError, match="cannot have dtype"):
+        device.array(["a"])
+    with pytest.raises(MemoryError, match="cannot allocate"):
+        device.zeros(2**55)
+    with pytest.raises(IndexError, match="integers and slices"):
+        device.zeros(3)[[0, 1]]

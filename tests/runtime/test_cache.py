@@ -1,0 +1,138 @@
+"""The kernel cache needs no care from its user."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from runtime.support import environment, python, script
+
+import outboard as ob
+
+SUM = "print(total(np.arange(10.0)))"
+
+
+class Builds:
+    """A cache of its own, and a compiler that counts the libraries that it builds."""
+
+    def __init__(self, folder):
+        self.cache, self.log, compiler = folder / "cache", folder / "builds", folder / "counting-c++"
+        self.log.touch()
+        compiler.write_text(f'#!/bin/sh\ncase "$*" in *" -o "*) echo >> "{self.log}";; esac\nexec c++ "$@"\n')
+        compiler.chmod(0o755)
+        self.variables = {"OUTBOARD_CACHE_DIR": self.cache, "OUTBOARD_CXX": compiler}
+
+    def count(self):
+        return len(self.log.read_text())
+
+    def entries(self):
+        return sorted(self.cache.glob("kernels-v1/*.so"))
+
+    def run(self, path, **options):
+        return python("-B", path, **self.variables | options).stdout
+
+
+@pytest.fixture
+def builds(tmp_path):
+    return Builds(tmp_path)
+
+
+def test_eight_processes_at_once_build_each_library_once(builds, tmp_path):
+    command, variables = [sys.executable, script(tmp_path, SUM)], environment(**builds.variables)
+    processes = [subprocess.Popen(command, env=variables, stdout=subprocess.PIPE, text=True) for _ in range(8)]
+    assert [process.communicate(timeout=120)[0] for process in processes] == ["45.0\n"] * 8
+    assert builds.count() == len(builds.entries()) == 2  # the kernel and the thread pool
+
+
+def test_a_kill_in_mid_write_leaves_no_trap(builds, tmp_path):
+    dying = """
+        import os, pathlib, signal
+        def write_half(path, content):
+            with open(path, "wb") as file:
+                file.write(content[: len(content) // 2])
+            os.kill(os.getpid(), signal.SIGKILL)
+        pathlib.Path.write_bytes = write_half
+        total(np.arange(10.0))
+        """
+    builds.run(script(tmp_path, dying), status=-signal.SIGKILL, TMPDIR=tmp_path)
+    assert list(builds.cache.glob("*/*.partial")) and not builds.entries()
+    assert builds.run(script(tmp_path, SUM)) == "45.0\n"
+
+
+def test_damaged_entries_are_rebuilt(builds, tmp_path):
+    path = script(tmp_path, SUM)
+    builds.run(path)
+    first, second = builds.entries()
+    first.write_bytes(first.read_bytes()[:5000])
+    second.write_bytes(second.read_bytes()[:4096] + bytes(2000) + second.read_bytes()[6096:])
+    assert builds.run(path) == builds.run(path) == "45.0\n"
+    assert builds.count() == 4
+
+
+def test_a_read_only_home_costs_only_a_warning(tmp_path):
+    home = tmp_path / "home"
+    home.mkdir(0o555)
+    if os.access(home, os.W_OK):  # root may write to any folder, but not below a file
+        home.rmdir()
+        home.touch()
+    done = python(script(tmp_path, SUM), HOME=home, XDG_CACHE_HOME=None, OUTBOARD_CACHE_DIR=None)
+    assert done.stdout == "45.0\n"
+    assert done.stderr.count("Set OUTBOARD_CACHE_DIR") == 1
+
+
+def test_editing_a_func_or_a_constant_recompiles(builds, tmp_path):
+    helper = tmp_path / "helper.py"
+    path = script(
+        tmp_path, "import helper\n@ob.kernel\ndef call(x):\n    return helper.f(x[0])\nprint(call(np.ones(1)))"
+    )
+    for scale, sign, answer, built in [(2, "+", 3, 2), (5, "+", 6, 3), (5, "-", 4, 4), (2, "+", 3, 4)]:
+        helper.write_text(f"import outboard as ob\nSCALE = {scale}\n@ob.func\ndef f(v):\n    return SCALE {sign} v\n")
+        assert (float(builds.run(path)), builds.count()) == (answer, built)
+
+
+OFFSET = 1
+
+
+class Settings:
+    factor = 1
+
+
+def test_rebinding_recompiles_within_a_process(device, monkeypatch):
+    @ob.func
+    def step(v):
+        return v + OFFSET
+
+    @ob.kernel
+    def run(x):
+        return step(x[0]) * Settings.factor
+
+    x = device.array([10])
+    assert run(x) == 11
+    monkeypatch.setitem(globals(), "OFFSET", 2.5)
+    assert run(x) == 12.5
+    monkeypatch.setattr(Settings, "factor", 2)
+    assert run(x) == 25
+    step = ob.func(negated)
+    assert run(x) == -20
+
+
+def negated(v):
+    return -v
+
+
+def test_the_cache_may_be_deleted_while_in_use(monkeypatch, tmp_path):
+    @ob.kernel
+    def first(x):
+        return x[0]
+
+    monkeypatch.setenv("OUTBOARD_CACHE_DIR", str(tmp_path / "cache"))
+    assert first(np.ones(1)) == 1
+    shutil.rmtree(tmp_path / "cache")
+    assert first(np.ones(1)) == first(np.ones(1, np.int8)) == 1
+    monkeypatch.setenv("OUTBOARD_CXXFLAGS", "-O1")
+    first.compile(np.ones(1, np.int8))
+    assert len(list(Path(tmp_path).glob("cache/*/*.so"))) == 2  # other flags, another entry
