@@ -82,7 +82,6 @@ def without_barrier(number):
     return change
 
 
-# The last column counts barriers that only matter when a block goes on to another team, as none does here.
 @pytest.mark.parametrize(
     ("function", "needed"),
     [(read_after_write, 1), (write_after_read, 1), (around_a_loop, 1), (reduction_in_a_loop, 2), (broadcast, 1)],
@@ -96,7 +95,7 @@ def test_each_barrier_is_needed_and_the_emulator_catches_its_loss(emulator, monk
         with monkeypatch.context() as patch:
             edit_text(patch, emulator, without_barrier(number))
             caught.append(outcome(emulator, ob.kernel(function)) != expected)
-    print(source, caught)
+    print(caught)
     assert sum(caught) == needed
 
 

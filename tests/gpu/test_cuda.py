@@ -121,7 +121,7 @@ def test_arrays_pass_both_ways_without_a_copy(machine):
 
 
 def test_running_out_of_memory(machine):
-    with pytest.raises(MemoryError, match="cuda is out of memory: an array needs 1,073,741,824 bytes, and 268,435,456"):
+    with pytest.raises(MemoryError, match="1,073,741,824 bytes for an array: cuda has 268,435,456 bytes free"):
         ob.device("cuda").empty(2**27)
 
 

@@ -72,7 +72,7 @@ def test_structs_move_between_devices(gpu):
 
 @pytest.mark.parametrize("count", [2**47, 2**70])
 def test_running_out_of_memory_says_how_much_is_missing(gpu, count):
-    with pytest.raises(MemoryError, match=f"{gpu.name} is out of memory: an array needs {8 * count:,} bytes, and"):
+    with pytest.raises(MemoryError, match=f"cannot allocate {8 * count:,} bytes for an array: {gpu.name} has .* free"):
         gpu.empty(count)
 
 
@@ -85,7 +85,7 @@ def test_scratch_that_no_memory_can_hold_is_named(gpu):
             out[team] = values[size - 1]
 
     out = gpu.zeros(3)
-    with pytest.raises(MemoryError, match=f"a team's `ob.scratch` needs {2**50:,} bytes"):
+    with pytest.raises(MemoryError, match=f"{2**50:,} bytes for a team's `ob.scratch`"):
         greedy(out, 2**47)
     greedy(out, 5)
     assert out.numpy().tolist() == [0, 1, 2]

@@ -18,6 +18,5 @@ def test_a_run_makes_few_launches_and_no_copy_in_a_step(gpu, monkeypatch):
         workload.run()
     with counting(gpu) as step:
         workload.step(settings.steps, settings.substeps)
-    print(run, step)
     assert 0 < 30 * run["launch"] <= MINIQMC_LAUNCHES
     assert set(step) == {"launch"}

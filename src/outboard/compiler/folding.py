@@ -32,6 +32,11 @@ def _divide(a: float, b: float) -> float:
         return float(np.float64(a) / b)
 
 
+def _power(a: float, b: float) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.float64(a) ** b)
+
+
 _EVALUATE: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs", "xor", "lt", "le", "eq", "ne")},
     "and": operator.and_,
@@ -40,6 +45,7 @@ _EVALUATE: dict[str, Callable[..., Any]] = {
     "shl": operator.lshift,
     "shr": operator.rshift,
     "div": _divide,
+    "pow": _power,  # a GPU's is not exact even for 2.0**-53
     "quot": _quotient,
     "rem": lambda a, b: a - b * _quotient(a, b),
     "min": lambda a, b: b if b < a or b != b else a,

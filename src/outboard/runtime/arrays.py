@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -166,6 +167,19 @@ def arrays_in(value: Any) -> Iterator[Any]:
     elif structs.is_record(value):
         for item in structs.items_of(value):
             yield from arrays_in(item)
+
+
+def host_view(value: Any) -> np.ndarray[Any, Any]:
+    view = np.from_dlpack(value)
+    if view.flags.writeable:
+        return view
+    # NumPy takes all that comes by DLPack before 1.0 as read-only, but only writable memory may be exported that way.
+    try:
+        value.__dlpack__()
+    except BufferError:
+        return view
+    interface = {**view.__array_interface__, "data": (view.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=view))
 
 
 def _as_integer(index: Any) -> int:

@@ -13,7 +13,7 @@ from outboard.compiler import structs
 from outboard.compiler.scalars import Scalar
 from outboard.errors import DeviceUnavailable
 from outboard.runtime import layouts, memory, threads
-from outboard.runtime.arrays import Array, as_shape, element_of
+from outboard.runtime.arrays import Array, as_shape, element_of, host_view
 
 if TYPE_CHECKING:
     from outboard.runtime.launchers import Specialisation
@@ -172,6 +172,6 @@ def view_of(foreign: Any) -> Any:
     """Another library's array, through DLPack and without a copy: a NumPy array, or an `Array` on `cuda`."""
     kind, number = foreign.__dlpack_device__() if hasattr(foreign, "__dlpack_device__") else (None, 0)
     if kind != DLPACK_CUDA:
-        return np.from_dlpack(foreign)
+        return host_view(foreign)
     gpu: Any = device(f"cuda:{number}")
     return gpu._import(foreign)

@@ -61,11 +61,11 @@ class Kernel(Generic[P, R]):
 
     def show(self, *args: P.args, **kwargs: P.kwargs) -> str:
         """The source generated for these arguments, then how each loop was mapped, as comments."""
-        source, loops = self._explain(*args, **kwargs)
+        source, loops = self._explain(self._bind(args, kwargs))
         return source + "".join(f"\n// {line}" for loop in loops for line in loop.splitlines())
 
-    def _explain(self, *args: Any, **kwargs: Any) -> tuple[str, list[str]]:
-        specialisation = self._specialise(self._bind(args, kwargs))
+    def _explain(self, arguments: dict[str, Any], default: devices.Device | None = None) -> tuple[str, list[str]]:
+        specialisation = self._specialise(arguments, default)
         return specialisation.device._explain(specialisation)
 
     def _add_launcher(self, arguments: dict[str, Any]) -> Callable[..., Any]:
@@ -90,7 +90,7 @@ class Kernel(Generic[P, R]):
         bound.apply_defaults()
         return {name: _imported(value) for name, value in bound.arguments.items()}
 
-    def _specialise(self, arguments: dict[str, Any]) -> Specialisation:
+    def _specialise(self, arguments: dict[str, Any], default: devices.Device | None = None) -> Specialisation:
         types: dict[str, Type] = {}
         placed: dict[devices.Device, str] = {}
         name = ""
@@ -106,7 +106,7 @@ class Kernel(Generic[P, R]):
             self._definition.source.tree  # noqa: B018 - raises if the source cannot be read
         except Refusal as refusal:
             raise refusal.as_error(self._definition.source.parameter(name)) from None
-        device = next(iter(placed), None) or devices.device()
+        device = next(iter(placed), default) or devices.device()
         return Specialisation(self._definition, device, arguments, types, by_default=not placed)
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """The C++ compiler and flags that build libraries for the `omp` device."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -86,6 +87,9 @@ def _try(compiler: Compiler, vendor: Vendor, arch: str) -> Flags | Problem:
         (result,) = probe(compiler, Target(Model.OPENMP, vendor, arch), candidate, "openmp.c", _PROBE_SECONDS)
         if result.stage is Stage.RIGHT_ANSWER:
             return candidate
+        if stranger := re.search(r"(/\S+/libomp\S*): (no version information|version .* not found)", "\n".join(result.log)):
+            message = f"Its programs load {stranger[1]}, which is another compiler's runtime."
+            return problem("library-path-only", message, "Take that folder off LD_LIBRARY_PATH.")
         attempts.append(result)
     best = max(attempts, key=lambda result: result.stage, default=None)
     return (best and best.problem) or problem("no-offload-support", "It cannot offload to this target.")

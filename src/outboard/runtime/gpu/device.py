@@ -104,7 +104,7 @@ class GpuDevice(Device):
         return buffer
 
     def _out_of_memory(self, size: int, purpose: str) -> MemoryError:
-        cause = f"{self.name} is out of memory: {purpose} needs {size:,} bytes, and {self.free_memory():,} are free"
+        cause = f"cannot allocate {size:,} bytes for {purpose}: {self.name} has {self.free_memory():,} bytes free"
         return OutOfMemory(f"{cause}. Use a smaller problem, or drop the arrays that are no longer needed.")
 
     def _allocate(self, shape: tuple[int, ...], element: Scalar | type, zeroed: bool) -> Array:

@@ -26,13 +26,11 @@ from outboard.toolchain.offload import OffloadCompiler, offload_compiler
 if TYPE_CHECKING:
     from outboard.compiler.gpu_pipeline import GpuProgram
 
-# A library that has a region, so that loading it brings in the runtime and its devices.
-_ANCHOR = """#include <omp.h>
-extern "C" int outboard_anchor() {
-  int on_host = 1;
-#pragma omp target map(from : on_host)
-  on_host = omp_is_initial_device();
-  return on_host;
+# A library with a region, so that loading it brings in the runtime and its devices. The region is empty, because
+# LLVM's runtime may run it in the place of a kernel whose image it has discarded.
+_ANCHOR = """extern "C" void outboard_anchor() {
+#pragma omp target
+  {}
 }
 """
 _GPU = Limits(warp=32, team_size=128, block_size=128, teams=65535, resident_teams=1024, shared_bytes=0)
