@@ -177,6 +177,11 @@ def test_only_a_def_with_source_can_be_a_kernel(device):
     assert "Write it with `def`" in str(refusal(ob.kernel(lambda x: 0), device.zeros(1)))
 
 
+def test_code_nested_too_deeply_is_refused(device, tmp_path):
+    error = refusal(with_body(tmp_path / "user.py", "return " + "+".join("n" * 600)), device.zeros(1), 2)
+    assert "too deeply" in str(error) and error.lineno == 14
+
+
 def test_a_negative_integer_power_is_an_error_at_its_line(device, tmp_path):
     with pytest.raises(ValueError, match="user.py:16: an integer cannot be raised to a negative power"):
         with_body(tmp_path / "user.py", "return 2**-n")(device.zeros(1), 2)

@@ -102,9 +102,7 @@ class Settings:
 
 
 def test_rebinding_recompiles_within_a_process(device, monkeypatch):
-    @ob.func
-    def step(v):
-        return v + OFFSET
+    step = ob.func(shifted)
 
     @ob.kernel
     def run(x):
@@ -118,6 +116,10 @@ def test_rebinding_recompiles_within_a_process(device, monkeypatch):
     assert run(x) == 25
     step = ob.func(negated)
     assert run(x) == -20
+
+
+def shifted(v):
+    return v + OFFSET
 
 
 def negated(v):

@@ -1,5 +1,7 @@
 """Places in the user's source, and how a refusal becomes an `ob.CompileError`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from outboard.errors import CompileError
@@ -44,6 +46,16 @@ class Refusal(Exception):
             lines.append(self.advice)
         lines += [f"Called from {caller}: {caller.text.strip()}" for caller in self.callers]
         return CompileError("\n".join(lines), place.filename, place.line)
+
+
+@contextmanager
+def refusing_deep_nesting(place: Place) -> Iterator[None]:
+    """Every stage recurses over the code, so Python's recursion limit is ours too."""
+    try:
+        yield
+    except RecursionError:
+        advice = "Split long expressions, and turn long runs of `elif` or of early exits into a loop over a table."
+        raise Refusal("this function nests expressions or branches too deeply", advice).as_error(place) from None
 
 
 class InternalError(Exception):

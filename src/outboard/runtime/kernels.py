@@ -10,7 +10,7 @@ import numpy as np
 
 from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, Type
-from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
 from outboard.compiler.functions import Definition
 from outboard.compiler.signature import MAX_NESTING, type_of
 from outboard.runtime import devices
@@ -54,11 +54,13 @@ class Kernel(Generic[P, R]):
 
     def _explain(self, arguments: dict[str, Any], default: devices.Device | None = None) -> tuple[str, list[str]]:
         specialisation = self._specialise(arguments, default)
-        return specialisation.device._explain(specialisation)
+        with refusing_deep_nesting(self._definition.source.start):
+            return specialisation.device._explain(specialisation)
 
     def _add_launcher(self, arguments: dict[str, Any]) -> Callable[..., Any]:
         specialisation = self._specialise(arguments)
-        launch = specialisation.device._launcher(specialisation)
+        with refusing_deep_nesting(self._definition.source.start):
+            launch = specialisation.device._launcher(specialisation)
         key = vars(launch)["key"] = specialisation.key
         # One with the same key was built for constants that have since changed.
         self._launchers = [launch, *(other for other in self._launchers if vars(other)["key"] != key)]

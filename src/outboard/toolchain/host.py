@@ -91,5 +91,7 @@ def _probe(variable: str, chosen: str, extra_flags: str) -> HostCompiler:
         raise DeviceUnavailable(f"the C++ compiler `{shlex.join([*program, *extra])}` does not work: {said}\n{_FIX}")
     compiler = HostCompiler(command, done.stdout)
     if compiler.instruction_set[1] == 64:  # or Clang cuts each register in two
-        return HostCompiler((*command, "-mprefer-vector-width=512"), done.stdout)
-    return compiler
+        command += ("-mprefer-vector-width=512",)
+    if compiler.name.startswith("Clang"):  # its default of 256 is passed by a long run of `elif`
+        command += ("-fbracket-depth=2048",)
+    return HostCompiler(command, done.stdout)

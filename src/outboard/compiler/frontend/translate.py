@@ -50,8 +50,6 @@ def translate(definition: Definition, types: dict[str, Type], checked: bool, int
             outcome = _attempt(Translation(variable_types, checked, interpreted), definition, types)
         except Refusal as refusal:
             outcome = refusal
-        except RecursionError:
-            outcome = Refusal("this kernel nests expressions or calls too deeply", "Split it into shorter statements.")
         if not any(slots.widened for slots in variable_types.values()):
             if isinstance(outcome, Refusal):
                 raise outcome.as_error(definition.source.start) from None

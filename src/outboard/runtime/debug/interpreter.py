@@ -9,7 +9,7 @@ import numpy as np
 
 from outboard.compiler import functions, language, scalars, structs
 from outboard.compiler.datatypes import RecordType, Static, Type, outline, without_layout
-from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
 from outboard.compiler.frontend.translate import Translated
 from outboard.compiler.frontend.variable_types import Slot, Slots
 from outboard.compiler.functions import Definition
@@ -92,7 +92,8 @@ class _Interpreter:
         key = definition, tuple(map(_type_of, values))
         if key not in self.functions:
             slots = self.translated.variable_types.get(key, Slots())
-            self.functions[key] = rewritten(definition, slots.converted, _Machine(self, slots))
+            with refusing_deep_nesting(definition.source.start):
+                self.functions[key] = rewritten(definition, slots.converted, _Machine(self, slots))
         return self.functions[key](*values)
 
 

@@ -16,6 +16,8 @@ from outboard.compiler.scalars import BOOL, F16, F64, INT, Scalar
 from outboard.compiler.structs import as_number
 
 _BITWISE = (operator.and_, operator.or_, operator.xor)
+_NEVER_RAISING = (operator.add, operator.sub, operator.mul)
+_FLOATS = (float, np.float64, np.float32)
 _IMPRECISE = {"cbrt": "cbrtl", "erfc": "erfcl", "gamma": "tgammal", "lgamma": "lgammal"}  # Python's miss 4 ulp
 
 
@@ -32,6 +34,10 @@ def _result(value: Any, t: Scalar) -> Any:
 
 
 def binary(checked: bool, function: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
+    if type(x) in _FLOATS and type(y) in _FLOATS and function in _NEVER_RAISING:  # the common cases, quickly
+        return function(x, y)
+    if type(x) is type(y) is int and (function in _NEVER_RAISING or function in _BITWISE):
+        return (function(x, y) + 2**63) % 2**64 - 2**63
     left, right = scalars.type_of_number(x), scalars.type_of_number(y)
     if left is None or right is None:
         return function(x, y)
