@@ -115,5 +115,8 @@ def log(z: complex, /) -> complex:
 _REAL: tuple[Func[..., Any], ...] = (gcd, lcm, isqrt, perm, factorial, comb, prod, modf, frexp, isclose, dist)
 MATH_FUNCS: dict[Any, Func[..., Any]] = {
     **{getattr(math, own._definition.name): own for own in _REAL},
-    cmath.phase: phase, cmath.rect: rect, cmath.sqrt: sqrt, cmath.log: log,
+    cmath.phase: phase,
+    cmath.rect: rect,
+    cmath.sqrt: sqrt,
+    cmath.log: log,
 }

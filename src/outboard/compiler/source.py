@@ -33,7 +33,7 @@ class Source:
             )
         raise Refusal(
             f"the source of `{self.code.co_name}` cannot be read",
-            "Define it in a file or a notebook cell, not through `exec` or standard input.",
+            "Define it in a file or a notebook cell, not through `exec`, standard input or `%%time`.",
         )
 
     @property
@@ -69,7 +69,7 @@ def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
     while pending:
         node = pending.pop()
         if isinstance(node, ast.FunctionDef):
-            found[node.name, (node.decorator_list or [node])[0].lineno] = node
+            found[node.name, node.decorator_list[0].lineno if node.decorator_list else node.lineno] = node
         for field in ("body", "orelse", "finalbody", "handlers", "cases"):
             pending += getattr(node, field, ())
     return found
