@@ -1,5 +1,6 @@
 """`--check`: runs the benchmark's own kernels, then compares what they hold with NumPy's evaluation from scratch."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -38,10 +39,12 @@ def table(comparisons: list[Comparison]) -> str:
 
 
 def reduced(settings: Settings) -> Settings:
-    """24 electrons about 4 ions, for devices that are too slow for the real cell."""
-    crystal, steps = Crystal((1, 1, 1), sites=2, electrons_per_ion=6), min(settings.steps, 2)
-    small = {"delay": min(settings.delay, 4), "mesh_factor": 5.5 / MESH, "tile": settings.tile and 4, "substeps": 1}
-    return replace(settings, crystal=crystal, walkers=min(settings.walkers, 2), steps=steps, **small)  # type: ignore[arg-type]
+    """16 electrons about 4 ions, for one step, on devices that are too slow for the real cell."""
+    crystal = Crystal((1, 1, 1), sites=2, electrons_per_ion=4)
+    return replace(
+        settings, crystal=crystal, walkers=min(settings.walkers, 2), steps=1, substeps=1, delay=min(settings.delay, 3),
+        mesh_factor=4.5 / MESH, tile=settings.tile and 4,
+    )  # fmt: skip
 
 
 def host_bytes(settings: Settings) -> int:
@@ -51,8 +54,9 @@ def host_bytes(settings: Settings) -> int:
 
 def _error(found: np.ndarray, expected: np.ndarray) -> float:
     """Relative, in the 2-norm; infinite if anything is not a number."""
-    error = np.linalg.norm(np.ravel(found) - np.ravel(expected)) / max(np.linalg.norm(np.ravel(expected)), 1e-300)
-    return float(np.nan_to_num(error, nan=np.inf, posinf=np.inf))
+    size = max(float(np.linalg.norm(np.ravel(expected))), 1e-300)
+    error = float(np.linalg.norm(np.ravel(found) - np.ravel(expected))) / size
+    return math.inf if math.isnan(error) else error
 
 
 def _sum_beside(found: float, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

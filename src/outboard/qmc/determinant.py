@@ -68,7 +68,7 @@ class Queue:
 
 @ob.struct
 class Determinants:
-    """A wave-function factor. Arrays start with [walker, spin]; `slater[..., i]` is what `evaluate` gave for electron i."""
+    """A wave-function factor. Arrays start with [walker, spin]."""
 
     orbitals: Splines
     m: ob.Array
@@ -77,7 +77,7 @@ class Determinants:
     b: ob.Array
     queued: ob.Array  # the electron behind each row of U and V
     lengths: ob.Array  # of each queue
-    slater: ob.Array
+    slater: ob.Array  # [electron, value x y z Laplacian, orbital]
 
     def _queue(self, walker: int, spin: int) -> Queue:
         return Queue(*tuple(a[walker, spin] for a in (self.m, self.u, self.v, self.b, self.queued)))

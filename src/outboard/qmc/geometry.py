@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from typing import Any, TypeAlias
 
 import numpy as np
 
 import outboard as ob
 
+Real: TypeAlias = Any  # np.float32 or np.float64, as a dtype and as a conversion
 FAR = 1e6  # the distance of an electron from itself, beyond every cut-off
 _STRANDS = 32
 
@@ -63,7 +65,7 @@ class Box:
         return Vec(r.x * self.inverse.x % 1.0, r.y * self.inverse.y % 1.0, r.z * self.inverse.z % 1.0)
 
 
-def box_of(sides: np.ndarray, real: type[np.floating]) -> Box:
+def box_of(sides: np.ndarray, real: Real) -> Box:
     return Box(Vec(*sides.astype(real)), Vec(*(1 / sides).astype(real)))
 
 
@@ -109,7 +111,7 @@ def locate(particles: Particles, walker: int, i: int, position: Vec) -> Site:
 
 @ob.struct
 class Neighbours:
-    """The first `count` columns of `positions[axis, k]` and entries of `spins` describe some of a walker's electrons."""
+    """Some of a walker's electrons: `positions[axis, k]` and `spins[k]`, for k below `count`."""
 
     count: int
     positions: ob.Array
@@ -142,7 +144,7 @@ def neighbours(particles: Particles, walker: int, i: int, centre: Vec, radius: f
             if first + strand < n and inside[first + strand]:
                 chosen[place] = first + strand
                 place += 1
-    for k in ob.lanes(count):
+    for k in ob.lanes(int(count)):
         put_vec(positions, k, vec_at(electrons, chosen[k]))
         spins[k] = chosen[k] >= n // 2
     return Neighbours(int(count), positions, spins)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
-from outboard.qmc.geometry import Neighbours, Particles, Site, Vec, locate, vec_at
+from outboard.qmc.geometry import Neighbours, Particles, Real, Site, Vec, locate, vec_at
 from outboard.qmc.stopwatch import ONE_BODY, TWO_BODY, Stopwatch
 
 _INTERVALS = 11
@@ -43,9 +43,7 @@ class Radial:
         return ((c[3] * t + c[2]) * t + c[1]) * t + c[0], gradient.x, gradient.y, gradient.z, laplacian
 
 
-def make_radial(
-    device: ob.Device, real: type[np.floating], cutoff: float, cusp: float, kinds: Sequence[Sequence[float]]
-) -> Radial:
+def make_radial(device: ob.Device, real: Real, cutoff: float, cusp: float, kinds: Sequence[Sequence[float]]) -> Radial:
     """Each kind has ten parameters, and slope `cusp` at zero."""
     cubics = []
     for p in kinds:

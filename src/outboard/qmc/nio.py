@@ -43,7 +43,7 @@ def triplet_coefficients() -> np.ndarray:
 class Crystal:
     """`tiling` copies of a cell with `sites` rock-salt sites along each edge: 4 in miniQMC's cell."""
 
-    tiling: tuple[int, int, int]
+    tiling: tuple[int, ...]
     sites: int = 4
     electrons_per_ion: int = 12
 
@@ -58,7 +58,7 @@ class Crystal:
     @property
     def cell(self) -> np.ndarray:
         """The Cartesian vectors of the cell that the orbital table spans, as rows."""
-        return LATTICE * self.sites / 4
+        return np.multiply(LATTICE, self.sites / 4)
 
     @cached_property
     def axes(self) -> np.ndarray:
@@ -69,11 +69,11 @@ class Crystal:
 
     @property
     def cell_sides(self) -> np.ndarray:
-        return np.sqrt((self.cell**2).sum(axis=1))
+        return np.array([math.hypot(*vector) for vector in self.cell])
 
     @property
     def sides(self) -> np.ndarray:
-        return self.cell_sides * np.array(self.tiling)
+        return np.array([side * copies for side, copies in zip(self.cell_sides, self.tiling, strict=True)])
 
     def cutoff(self, wanted: float) -> float:
         """No cut-off exceeds the radius of the sphere inside the supercell."""
@@ -96,5 +96,9 @@ class Crystal:
 
     def most_ions_within(self, radius: float) -> int:
         """A bound on the ions within `radius` of one point: they lie within twice that of each other."""
-        d = self.ions - self.sides * np.rint(self.ions / self.sides)
-        return int((np.linalg.norm(d, axis=1) < 2 * radius + 1e-3).sum())
+        far = int(2 * radius / self.cell_sides.min() * self.sites) + 2
+        steps = [range(-min(n // 2, far), min((n + 1) // 2, far)) for n in self.sites * np.array(self.tiling)]
+        i, j, k = np.meshgrid(*steps, indexing="ij", sparse=True)
+        x, y, z = self.cell_sides / self.sites
+        is_near = np.sqrt((i * x) ** 2 + (j * y) ** 2 + (k * z) ** 2) < 2 * radius + 1e-3
+        return int((is_near & ((i + j) % 2 == 0)).sum())

@@ -5,7 +5,7 @@ import numpy as np
 import outboard as ob
 from outboard.qmc.geometry import Box, Vec
 
-Weights = tuple[float, float, float, float]
+Weights = tuple[float, ...]  # four of them
 
 
 @ob.struct
@@ -27,12 +27,12 @@ def _axis(fraction: float, intervals: int, inverse_side: float) -> Axis:
     value = s**3 / 6, (3 * t**3 - 6 * t**2 + 4) / 6, (3 * s**3 - 6 * s**2 + 4) / 6, t**3 / 6
     slope = -0.5 * s**2, 1.5 * t**2 - 2 * t, 2 * s - 1.5 * s**2, 0.5 * t**2
     curve = s, 3 * t - 2, 3 * s - 2, t
-    return Axis(first, value, tuple(w * per_bohr for w in slope), tuple(w * per_bohr**2 for w in curve))  # type: ignore[arg-type]
+    return Axis(first, value, tuple(w * per_bohr for w in slope), tuple(w * per_bohr**2 for w in curve))
 
 
 @ob.struct
 class Splines:
-    """`table[tile, x, y, z, j]` holds orbital `tile * table.shape[4] + j` over `cell`, with three entries of overlap."""
+    """`table[tile, x, y, z, j]` is orbital `tile * table.shape[4] + j` over `cell`, with 3 entries of overlap."""
 
     table: ob.Array
     cell: Box

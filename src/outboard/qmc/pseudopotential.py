@@ -11,7 +11,7 @@ import numpy as np
 import outboard as ob
 from outboard.qmc import diffusion, stopwatch
 from outboard.qmc.diffusion import Walkers
-from outboard.qmc.geometry import Vec, neighbours, put_vec, vec_at
+from outboard.qmc.geometry import Real, Vec, neighbours, put_vec, vec_at
 from outboard.qmc.stopwatch import Stopwatch
 
 _RING = tuple(
@@ -26,7 +26,7 @@ S_STRENGTH, P_STRENGTH = 4.0, -1.0  # hartree; a channel's potential is its stre
 
 @ob.struct
 class Quadrature:
-    """Electron i of a walker has a slot for each ion that can be near it; `ions[walker, i, slot]` is -1 in an empty one.
+    """An electron has a slot for each ion that can be near it; `ions[walker, i, slot]` is -1 in an empty one.
 
     A point is numbered ((walker · electrons + i) · slots + slot) · 12 + knot.
     """
@@ -48,7 +48,7 @@ class Quadrature:
 
 
 def make_quadrature(
-    device: ob.Device, real: type[np.floating], radius: float, walkers: int, electrons: int, slots: int
+    device: ob.Device, real: Real, radius: float, walkers: int, electrons: int, slots: int
 ) -> Quadrature:
     points = walkers * electrons * slots * KNOTS
     return Quadrature(

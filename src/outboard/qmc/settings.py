@@ -7,6 +7,7 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.qmc import nio, pseudopotential
+from outboard.qmc.geometry import Real
 from outboard.qmc.nio import Crystal
 
 MAX_INTERVALS = 1000  # table entries are numbered within 32 bits
@@ -33,16 +34,17 @@ class Settings:
 
     def __post_init__(self) -> None:
         orbitals, most_mesh = self.orbital_count, (MAX_INTERVALS + 1) / nio.MESH
+        tile = orbitals if self.tile is None else self.tile
         rules = (
             ("-w", self.walkers, 1 <= self.walkers < 2**24, f"from 1 to {2**24 - 1}"),
             ("-n", self.steps, 1 <= self.steps < 2**28, f"from 1 to {2**28 - 1}"),
             ("-N", self.substeps, 1 <= self.substeps < 2**28, f"from 1 to {2**28 - 1}"),
             ("-r", self.acceptance, 0 <= self.acceptance <= 1, "a probability, from 0 to 1"),
-            ("-x", self.radius, 0 <= self.radius <= 1000, "a radius from 0 to 1000 bohr"),
+            ("-x", self.radius, 0 <= self.radius <= 100, "a radius from 0 to 100 bohr"),
             ("-k", self.delay, 1 <= self.delay <= orbitals, f"from 1 to the number of orbitals, {orbitals}"),
             ("-s", self.seed, 0 <= self.seed < 2**63, "from 0 to 2^63 - 1"),
             ("-m", self.mesh_factor, 0 < self.mesh_factor < most_mesh, f"above 0 and below {most_mesh:.2f}"),
-            ("-a", self.tile, self.tile is None or (self.tile > 0 and orbitals % self.tile == 0), f"a divisor of {orbitals}, the number of orbitals"),
+            ("-a", self.tile, tile > 0 and orbitals % tile == 0, f"a divisor of the number of orbitals, {orbitals}"),
         )  # fmt: skip
         for flag, value, holds, wanted in rules:
             if not holds:
@@ -55,7 +57,7 @@ class Settings:
             )
 
     @property
-    def real(self) -> type[np.floating]:
+    def real(self) -> Real:
         return np.float32 if self.mixed else np.float64
 
     @property
@@ -73,14 +75,12 @@ class Settings:
 
     @property
     def table_bytes(self) -> int:
-        return math.prod(self.table_shape) * self.real().itemsize
+        return math.prod(self.table_shape) * (4 if self.mixed else 8)
 
     def bytes_needed(self, teams: int) -> int:
         """For the table, the walkers, and the scratch of `teams` that run at once."""
-        n, k, size = self.orbital_count, self.delay, self.real().itemsize
-        slots = Crystal(tuple(min(copies, 8) for copies in self.crystal.tiling), self.crystal.sites).most_ions_within(
-            self.radius
-        )  # type: ignore[arg-type]
+        n, k, size = self.orbital_count, self.delay, 4 if self.mixed else 8
+        slots = self.crystal.most_ions_within(self.radius)
         determinants = 2 * ((n + 2 * k) * (n + 8) * 8 + 5 * n * n * size + 8 * k * k + 4 * k)
         quadrature = 2 * n * slots * (pseudopotential.KNOTS * (5 * size + 20) + 4)
         walker = determinants + quadrature + 2 * n * 30 * size
