@@ -38,6 +38,7 @@ def retarget_avx512(monkeypatch):
         to_ir = [*self.command, "-x", "c++", "-", "-S", "-emit-llvm", "-o", "-"]
         text = subprocess.run(to_ir, input=source, text=True, stdout=subprocess.PIPE, check=True).stdout
         text = re.sub(r'"(target-cpu|target-features|tune-cpu)"="[^"]*"', "", text)
+        text = re.sub(r'<(\d+) x double> asm "", "=v,0[^"]*"', r"<\1 x double> @llvm.arithmetic.fence.v\1f64", text)
         asm = r'<(\d+) x (\w+)> asm "(vsqrt|vrndscale)(p[sd])( \$\$\d+,)? \$1, \$0", "=v,v[^"]*"\('
         to_library = [self.command[0], "-O1", "-march=x86-64-v3", "-fPIC", "-shared", "-x", "ir", "-", "-o", library]
         subprocess.run(to_library, input=re.sub(asm, as_intrinsic, text), text=True, check=True)

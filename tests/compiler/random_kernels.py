@@ -13,7 +13,8 @@ import numpy as np
 INTEGERS = ("int8", "uint8", "int16", "int32", "uint32", "int64")
 FLOATS = ("float32", "float64")
 LENGTH, ROWS, SLOTS = 40, 3, 6
-INPUTS = ", ".join(f"x_{name}" for name in (*INTEGERS, *FLOATS, "bool")) + ", n, u, s"
+DTYPES = (*INTEGERS, *FLOATS, "bool")
+INPUTS = ", ".join(f"x_{name}" for name in DTYPES) + ", mirrors, n, u, s"
 PROLOGUE = """\
 import math
 import numpy as np
@@ -40,7 +41,8 @@ def arguments(device, seed, n):
     floats = [rng.normal(0, 5, LENGTH).astype(name) for name in FLOATS]
     floats[seed % 2][rng.integers(0, LENGTH, 3)] = np.nan, np.inf, 0
     arrays = [*outputs, np.zeros(4, np.int64), *integers, *floats, rng.random(LENGTH) < 0.5]
-    return [*map(device.array, arrays), n, int(rng.integers(0, 6)), float(rng.normal())]
+    mirrors = tuple(device.array(array)[::-1] for array in arrays[-len(DTYPES) :])
+    return [*map(device.array, arrays), mirrors, n, int(rng.integers(0, 6)), float(rng.normal())]
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,8 @@ class Writer:
         dtype = self.pick(*{"int": self.integers, "float": self.floats, "bool": ["bool"]}[kind])
         constants = {"int": ("0", "1", "3", "-2", "u", "n"), "float": ("0.5", "-1.25", "s"), "bool": ("u > 2",)}[kind]
         load = f"x_{dtype}[{self.index(scope, depth)}]"
+        if depth > 0 and self.rng.random() < 0.2:  # each item has a view of its own
+            load = f"(x_{dtype} if {self.value('bool', scope, 0)} else mirrors[{DTYPES.index(dtype)}])[{self.index(scope, 0)}]"
         return f"({self.pick(load, load, self.pick(*constants))})"
 
     def value(self, kind, scope, depth=2):
@@ -172,19 +176,15 @@ class Writer:
         self.line(way if way in ("break", "continue") else f"return {self.value(way, scope)}")
 
     def statement(self, scope):
-        inner, value, pick = replace(scope, depth=scope.depth + 1), self.value, self.pick
-        kind = pick(*scope.writable)
-        target = pick(*scope.writable[kind])
-        simple = [self.assign, self.assign, scope.own and self.store, scope.reduces and self.reduce]
+        simple = [self.assign, self.update, scope.own and self.store, scope.reduces and self.reduce]
         simple += [scope.exits and self.leave_if, (scope.local or scope.scratch_writes) and self.store_temporary]
         nested = [self.branch, self.branch, self.count_up, self.repeat, *[self.lanes] * (3 * scope.is_team)]
         chosen = self.rng.choice([form for form in simple + nested * (scope.depth < 3) if form])
-        if chosen != self.assign:
-            chosen(inner)
-        elif kind in ("int", "float") and self.rng.random() < 0.5:
-            self.line(f"{target} {pick('+=', '-=', '*=')} {value(kind, scope, 1)}")
-        else:
-            self.assign(scope)
+        chosen(replace(scope, depth=scope.depth + 1))
+
+    def update(self, scope):
+        kind = self.pick("int", "float")
+        self.line(f"{self.pick(*scope.writable[kind])} {self.pick('+=', '-=', '*=')} {self.value(kind, scope, 1)}")
 
     def assign(self, scope):
         kinds = [self.pick(*scope.writable) for _ in range(self.rng.choice([1, 1, 2]))]

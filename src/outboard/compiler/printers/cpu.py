@@ -54,6 +54,9 @@ class CpuPrinter(CLikePrinter):
         self.vector_types[name] = f"using {name} = ob::Vector<{lane}, {width}>;"
         return name
 
+    def constant(self, constant: Const) -> str:
+        return f"ob::address({constant.value})" if constant.type.kind == "p" else super().constant(constant)
+
     def operation(self, node: ir.Op) -> str:
         args, t = self.values(node), self.type_name(node.type, node.width)
         if node.name == "threads":

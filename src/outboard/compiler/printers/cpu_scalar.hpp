@@ -56,6 +56,13 @@ OB_INLINE i64 clock() {
   return now.seconds * 1000000000ll + now.nanoseconds;
 }
 
+// A pointer whose origin the compiler cannot see. Clang deletes any access at an offset from a visible null.
+OB_INLINE char* address(i64 number) {
+  char* p = (char*)number;
+  asm("" : "+r"(p));
+  return p;
+}
+
 OB_INLINE void prefetch(const void* p) { __builtin_prefetch(p); }
 
 template <class To, class From> OB_INLINE To bitcast(From x) {
