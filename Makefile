@@ -2,7 +2,11 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint clean
+DEVICE ?= cuda
+WHEELS ?= .whl
+REPORT ?= gpu-report.md
+
+.PHONY: demo test lint gpu-check clean
 
 demo: $(VENV)/.run
 	$(BIN)/outboard qmc bench -g "1 1 1" -t coarse
@@ -15,6 +19,10 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Runs under $(PYTHON) itself, with no virtual environment and no network.
+gpu-check:
+	$(PYTHON) benchmarks/gpu_check.py --device $(DEVICE) --wheels "$(WHEELS)" --report "$(REPORT)" $(GPU_CHECK_FLAGS)
 
 clean:
 	rm -rf $(VENV)

@@ -15,6 +15,16 @@ DEVICES = ["cpu", "debug", "cuda-emulator", "omp", pytest.param("cuda", marks=py
 
 def pytest_addoption(parser):
     parser.addoption("--random-kernels", type=int, default=20, help="how many random kernels to compare with debug")
+    parser.addoption("--only-device", help="run only the tests on this device, and fail if it is unusable")
+
+
+def pytest_collection_modifyitems(config, items):
+    if name := config.getoption("--only-device"):
+        items[:] = [item for item in items if name in (_parameter(item, "device"), _parameter(item, "gpu"))]
+
+
+def _parameter(item, fixture):
+    return getattr(getattr(item, "callspec", None), "params", {}).get(fixture)
 
 
 def pytest_configure(config):
@@ -41,7 +51,8 @@ def device(request):
 def pytest_runtest_makereport(item):
     """In CI a skip is a failure, unless the test needs a real GPU."""
     report = yield
-    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+    in_ci = os.environ.get("CI") and not item.get_closest_marker("gpu")
+    if report.skipped and (in_ci or item.config.getoption("--only-device")):
         report.outcome = "failed"
-        report.longrepr = f"skipped in CI: {report.longrepr}"
+        report.longrepr = f"skipped: {report.longrepr}"
     return report

@@ -28,6 +28,8 @@ from outboard.errors import CompileError, DeviceUnavailable
 from outboard.runtime.arrays import Array
 from outboard.runtime.devices import Device, device
 from outboard.runtime.kernels import kernel
+from outboard.runtime.profiling import profile, region
+from outboard.runtime.ranks import ranks
 from outboard.runtime.threads import set_threads
 
 __version__ = "0.1.0"
@@ -54,7 +56,10 @@ __all__ = [
     "local",
     "parallel",
     "prefetch",
+    "profile",
     "random",
+    "ranks",
+    "region",
     "replace",
     "scratch",
     "set_threads",

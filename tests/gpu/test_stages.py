@@ -220,16 +220,6 @@ def test_one_lanes_failure_ends_the_kernel_and_spares_the_next_call(gpu, monkeyp
     assert out.numpy().tolist() == [100] * 5
 
 
-def test_a_watcher_sees_each_launch_and_copy(emulator, monkeypatch):
-    seen = []
-    monkeypatch.setattr(emulator, "_watcher", lambda event: seen.append(event) or np.errstate())
-    a = emulator.array(np.ones((7, 100)))
-    smooth(a, 1, 2.0)
-    a.numpy()
-    expected = [("to_device", "", 5600), ("launch", "smooth", 0), ("to_host", "", 5600)]
-    assert [(event.kind, event.name, event.size) for event in seen] == expected
-
-
 def test_a_bad_team_size_is_named(emulator, monkeypatch):
     monkeypatch.setenv("OUTBOARD_TEAM_SIZE", "1000")
     with pytest.raises(ValueError, match="OUTBOARD_TEAM_SIZE='1000' is not a number from 1 to 256"):

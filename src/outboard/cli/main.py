@@ -2,11 +2,18 @@
 
 import json
 import sys
+import time
+import warnings
 
 import typer
 
 from outboard.cli import devices, doctor, inspect, qmc, show, trace
+from outboard.cli.output import warn
 from outboard.errors import OutboardError
+from outboard.runtime import ranks
+from outboard.toolchain import job
+
+_TURN_SECONDS = 3
 
 app = typer.Typer(
     help="Write a kernel once in Python; run it on any device.",
@@ -31,11 +38,19 @@ app.command(context_settings={"allow_interspersed_args": False})(trace.trace)
 
 
 def main() -> None:
+    warnings.showwarning = lambda message, *place, **more: warn(str(message))
     try:
         app(prog_name="outboard")
     except OutboardError as error:
-        print(f"error: {error}", file=sys.stderr)
-        ours = sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv
-        if "--json" in ours:
-            print(json.dumps({"error": str(error)}))
-        sys.exit(error.exit_status)
+        _fail(error)
+
+
+def _fail(error: OutboardError) -> None:
+    rank = ours.rank if (ours := job.current()) else 0
+    if rank:
+        time.sleep(_TURN_SECONDS)  # if rank 0 has the same error, it reports it and ends the job meanwhile
+    print(f"error{f' on rank {rank}' * bool(rank)}: {error}", file=sys.stderr)
+    if "--json" in (sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv):
+        print(json.dumps({"error": str(error)}))
+    ranks.abort(error.exit_status)
+    sys.exit(error.exit_status)

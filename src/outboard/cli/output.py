@@ -13,9 +13,9 @@ JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object; a
 class Output:
     """Text for people, and under `--json` exactly one object on standard output."""
 
-    def __init__(self, as_json: bool) -> None:
-        self.as_json = as_json
-        self.console = Console(stderr=as_json, highlight=False, markup=False, emoji=False, soft_wrap=True)
+    def __init__(self, as_json: bool, quiet: bool = False) -> None:
+        self.as_json = as_json and not quiet
+        self.console = Console(stderr=as_json, quiet=quiet, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
     def say(self, text: Any = "") -> None:
         """Print a string, never read as markup, or a Rich renderable."""

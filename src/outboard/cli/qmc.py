@@ -9,7 +9,7 @@ import typer
 
 import outboard as ob
 from outboard.cli.output import JsonFlag, Output
-from outboard.cli.running import DeviceOption, ThreadsOption, open_device, run_long
+from outboard.cli.running import DeviceOption, ProfileOption, ThreadsOption, open_device, profiled, run_long
 from outboard.errors import InputError
 
 app = typer.Typer(help="Quantum Monte Carlo.", no_args_is_help=True)
@@ -38,7 +38,9 @@ def bench(
     tiling: Annotated[str, typer.Option("-g", "--tiling", help="Copies of the cell along each vector.")] = "1 1 1",
     steps: Annotated[int, typer.Option("-n", "--steps", help="Monte Carlo steps.")] = 5,
     substeps: Annotated[int, typer.Option("-N", "--substeps", help="Sweeps over the electrons in a step.")] = 1,
-    walkers: Annotated[int | None, typer.Option("-w", "--walkers", help="Walkers.", show_default="threads")] = None,
+    walkers: Annotated[
+        int | None, typer.Option("-w", "--walkers", help="On each rank.", show_default="threads")
+    ] = None,
     acceptance: Annotated[float, typer.Option("-r", "--acceptance", help="Probability of accepting a move.")] = 0.5,
     radius: Annotated[float, typer.Option("-x", "--radius", help="Of the non-local pseudopotential, in bohr.")] = 1.7,
     delay: Annotated[int, typer.Option("-k", "--delay", help="Rank of the delayed determinant update.")] = 32,
@@ -55,10 +57,12 @@ def bench(
     check: Annotated[bool, typer.Option("--check", help="Compare with NumPy; exit 1 on a mismatch.")] = False,
     device: DeviceOption = None,
     threads: ThreadsOption = None,
+    profile: ProfileOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Run miniQMC's workload, with its flags, timers and throughput figures."""
-    output = Output(as_json)
+    ranks = ob.ranks()
+    output = Output(as_json, quiet=ranks.rank > 0)
     if version or verbose:
         output.say(f"outboard {ob.__version__}")
     if version:
@@ -83,18 +87,25 @@ def bench(
     output.say(report.header(settings, chosen))
     if verbose:
         output.say(f"Memory needed = {settings.bytes_needed(chosen.threads)} bytes")
-    run = workload.Workload(settings, chosen)
-    results = run_long("Compiling and stepping", settings.steps, run.run)
-    figures = {"device": chosen.name, "threads": chosen.threads, **report.summary(settings, results)}
+    with profiled(profile):
+        run = workload.Workload(settings, chosen, first_walker=sum(ranks.gather(settings.walkers)[: ranks.rank]))
+        results = run_long("Compiling and stepping", settings.steps, run.run)
+    figures = {
+        "device": chosen.name,
+        "threads": chosen.threads,
+        "ranks": ranks.size,
+        **report.summary(settings, results),
+    }
     tree = timer_tree(settings, results)
     output.say(report.text(settings, figures, tree))
     comparisons = run_long("Checking", 1, lambda advance: checking.compare(run)) if check else []
+    comparisons = checking.worst(ranks.gather(comparisons))
     passed = all(comparison.passed for comparison in comparisons)
     if check:
         output.say("\n" + checking.table(comparisons))
         rows = [dataclasses.asdict(c) | {"error": c.error if math.isfinite(c.error) else None} for c in comparisons]
         figures["check"] = {"passed": passed, "comparisons": rows}
-    if not is_reduced:
+    if not is_reduced and ranks.rank == 0:
         report.write_info(settings, tree)
     output.result(figures)
     raise typer.Exit(0 if passed else 1)

@@ -1,10 +1,12 @@
-"""What the commands that compute share: choosing a device, showing progress, and ending promptly on Ctrl-C."""
+"""What the commands that compute share: choosing a device, profiling, showing progress, and ending promptly on Ctrl-C."""
 
 import os
 import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Annotated, TypeVar
 
 import typer
@@ -18,12 +20,19 @@ DeviceOption = Annotated[
 ThreadsOption = Annotated[
     int | None, typer.Option("--threads", help="CPU threads.", show_default="OMP_NUM_THREADS, else the affinity mask")
 ]
+ProfileOption = Annotated[
+    Path | None, typer.Option("--profile", metavar="FILE", help="Write a Chrome trace, one file for each rank.")
+]
 _INTERRUPTED = 130
 
 
 def open_device(name: str | None, threads: int | None) -> ob.Device:
     ob.set_threads(threads)
     return ob.device(name)
+
+
+def profiled(path: Path | None) -> AbstractContextManager[object]:
+    return ob.profile(path) if path else nullcontext()
 
 
 def run_long(description: str, steps: int, work: Callable[[Callable[[], None]], T]) -> T:
@@ -36,7 +45,10 @@ def run_long(description: str, steps: int, work: Callable[[Callable[[], None]], 
 
     outcome: Future[T] = Future()
     progress = Progress(
-        console=Console(stderr=True), transient=True, refresh_per_second=2, disable=not sys.stderr.isatty()
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=2,
+        disable=not sys.stderr.isatty() or ob.ranks().rank > 0,
     )
     task = progress.add_task(description, total=steps)
 

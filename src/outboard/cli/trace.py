@@ -36,13 +36,12 @@ def trace(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a program and count its launches, fallbacks and copies. Exits 1 unless all ran on a device."""
-    from outboard.toolchain.tracing import chrome as timeline
+    from outboard.toolchain import job, timeline
     from outboard.toolchain.tracing import launch, records, summary
+    from outboard.toolchain.tracing.chrome import events
 
-    rank = launch.own_rank()
-    if chrome:
-        chrome = chrome if rank is None else chrome.parent / f"{chrome.stem}.{rank}{chrome.suffix}"
-        timeline.check_destination(chrome)
+    rank = ours.rank if (ours := job.current()) else None
+    chrome = chrome and timeline.destination(chrome)
     if not command[0]:
         raise InputError("the command is empty. Name a program after `--`.")
     with tempfile.TemporaryDirectory(prefix="outboard-", dir=scratch, ignore_cleanup_errors=True) as name:
@@ -56,7 +55,7 @@ def trace(
         if not rank:
             _say(Output(as_json=True), seen)  # standard output is the program's
         if chrome:
-            timeline.write(chrome, seen.processes)
+            timeline.write(chrome, events(seen.processes))
     if not rank:
         Output(as_json).result(_fields(seen))
     elif not seen.passed:

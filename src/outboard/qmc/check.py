@@ -32,6 +32,13 @@ class Comparison:
         return self.error <= self.tolerance
 
 
+def worst(of_ranks: list[list[Comparison]]) -> list[Comparison]:
+    """The largest error of each quantity."""
+    everything = [comparison for comparisons in of_ranks for comparison in comparisons]
+    names = dict.fromkeys(comparison.name for comparison in everything)
+    return [max((c for c in everything if c.name == name), key=lambda c: c.error) for name in names]
+
+
 def table(comparisons: list[Comparison]) -> str:
     lines = [f"{c.name:26}{c.error:10.1e}{c.tolerance:11.1e}  {'ok' if c.passed else 'MISMATCH'}" for c in comparisons]
     verdict = "Check passed." if all(c.passed for c in comparisons) else "Check FAILED."

@@ -28,6 +28,7 @@ def header(settings: Settings, device: ob.Device) -> str:
         f"Rmax = {settings.radius:g}",
         f"AcceptanceRatio = {settings.acceptance:g}",
         f"Iterations = {settings.steps}",
+        f"MPI processes = {ob.ranks().size}",
         f"Threads = {device.threads}",
         f"Number of walkers per rank = {settings.walkers}",
         "",

@@ -114,23 +114,17 @@ class Workload:
         """Each kernel of the workload, once."""
         return [*self._diffusion(range(1)), *self._initialization(), *self._pseudopotential(0), *self._setup()]
 
-    def _compile(self) -> None:
-        """Compile every kernel, as many at once as the device has threads."""
-        began = time.perf_counter()
-        with ThreadPoolExecutor(self.device.threads) as pool:
-            list(pool.map(lambda launch: launch[0].compile(*launch[1]), self.launches()))
-        self._seconds["compilation"] = time.perf_counter() - began
-
     def _run(self, phase: str, launches: list[Launch]) -> None:
-        began = time.perf_counter()
-        for kernel, arguments in launches:
-            launched = time.perf_counter()
-            kernel(*arguments)
-            if self.settings.fine_timers:
-                self.device.synchronize()
-                self._seconds[kernel.__name__] += time.perf_counter() - launched
-        self.device.synchronize()
-        self._seconds[phase] += time.perf_counter() - began
+        with ob.region(phase.title()):
+            began = time.perf_counter()
+            for kernel, arguments in launches:
+                launched = time.perf_counter()
+                kernel(*arguments)
+                if self.settings.fine_timers:
+                    self.device.synchronize()
+                    self._seconds[kernel.__name__] += time.perf_counter() - launched
+            self.device.synchronize()
+            self._seconds[phase] += time.perf_counter() - began
 
     def step(self, step: int, substeps: int) -> None:
         first = step * self.settings.substeps
@@ -138,16 +132,39 @@ class Workload:
         self._run("pseudopotential", self._pseudopotential(step))
 
     def run(self, after_step: Callable[[], None] = lambda: None) -> Results:
-        self._compile()
-        self._run("setup", self._setup())
-        began = time.perf_counter()
-        self._run("initialization", self._initialization())
-        for step in range(self.settings.steps):
-            self.step(step, self.settings.substeps)
-            after_step()
-        self._seconds["total"] = time.perf_counter() - began
+        """Every rank calls this, and gets the results of all."""
+        self._prepare()
+        ob.ranks().gather(None)  # start together
+        with ob.region("Total"):
+            began = time.perf_counter()
+            self._run("initialization", self._initialization())
+            for step in range(self.settings.steps):
+                self.step(step, self.settings.substeps)
+                after_step()
+            self._seconds["total"] = time.perf_counter() - began
         ticks = {name: ticks.numpy().reshape(stopwatch.PARTS, -1) for name, ticks in self._ticks()}
-        return Results(dict(self._seconds), ticks, self.walkers.tallies.numpy())
+        everyone = ob.ranks().gather(Results(dict(self._seconds), ticks, self.walkers.tallies.numpy()))
+        slowest = max(everyone, key=lambda results: results.seconds["total"])
+        return Results(slowest.seconds, slowest.ticks, np.concatenate([results.tallies for results in everyone]))
+
+    def _prepare(self) -> None:
+        """Compile, as many kernels at once as the device has threads; fill the table; and let the autotuner work."""
+        began = time.perf_counter()
+        with ThreadPoolExecutor(self.device.threads) as pool:
+            list(pool.map(lambda launch: launch[0].compile(*launch[1]), self.launches()))
+        self._run("setup", self._setup())
+        if self.device.tunes:
+            with ob.region("Tuning"):
+                for kernel, arguments in (
+                    *self._initialization(),
+                    *self._diffusion(range(1)),
+                    *self._pseudopotential(0),
+                ):
+                    kernel(*arguments)
+                for _, ticks in self._ticks():
+                    ticks[...] = 0
+                self.device.synchronize()
+        self._seconds["compilation"] = time.perf_counter() - began - self._seconds["setup"]
 
     def _ticks(self) -> Iterator[tuple[str, ob.Array]]:
         return ((name, watch.ticks) for name, watch in self._watches.items() if watch.ticks is not None)

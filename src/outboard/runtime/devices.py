@@ -40,6 +40,11 @@ class Device(ABC):
         """How many of the host's threads a launch uses."""
         return 1
 
+    @property
+    def tunes(self) -> bool:
+        """Whether it tunes every kernel, so that a first launch at a new size takes many times as long."""
+        return False
+
     def free_memory(self) -> int:
         """Bytes that new arrays can still take."""
         return memory.available()

@@ -13,9 +13,10 @@ from outboard.compiler.datatypes import ArrayBase, Type
 from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
 from outboard.compiler.functions import Definition
 from outboard.compiler.signature import MAX_NESTING, type_of
-from outboard.runtime import devices
+from outboard.runtime import devices, profiling
 from outboard.runtime.arrays import Array, arrays_in
 from outboard.runtime.launchers import MISS, Specialisation
+from outboard.runtime.profiling import running
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -30,23 +31,24 @@ class Kernel(Generic[P, R]):
         functools.update_wrapper(self, function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if self._is_positional and not kwargs:
+        if self._is_positional and not kwargs and not running:
             for launch in self._launchers:
                 result: R = launch(args)
                 if result is not MISS:
                     return result
         arguments = self._bind(args, kwargs)
-        values = tuple(arguments.values())
-        for launch in self._launchers:
-            if (result := launch(values)) is not MISS:
-                return result
-        result = self._add_launcher(arguments)(values)
+        launch, values = self._launcher_for(arguments), tuple(arguments.values())
+        device = vars(launch)["device"]
+        with profiling.span(profiling.KERNEL, self._definition.name, device=device.name):
+            result = launch(values)
+            if running:
+                device.synchronize()
         assert result is not MISS
         return result
 
     def compile(self, *args: P.args, **kwargs: P.kwargs) -> None:
         """Compile for these arguments now, without running, so that a later launch can be timed."""
-        self._add_launcher(self._bind(args, kwargs))
+        self._launcher_for(self._bind(args, kwargs))
 
     def variant(self, function: Callable[P, R]) -> "Kernel[P, R]":
         """A decorator that declares another way to do this kernel's job. Calls then take the fastest."""
@@ -69,6 +71,14 @@ class Kernel(Generic[P, R]):
         with refusing_deep_nesting(self._definition.source.start):
             return specialisation.device._explain(specialisation)
 
+    def _launcher_for(self, arguments: dict[str, Any]) -> Callable[..., Any]:
+        values = tuple(arguments.values())
+        for launch in self._launchers:
+            if launch(values, dry=True) is not MISS:
+                return launch
+        with profiling.span(profiling.COMPILATION, f"compile {self._definition.name}"):
+            return self._add_launcher(arguments)
+
     def _add_launcher(self, arguments: dict[str, Any]) -> Callable[..., Any]:
         specialisation = self._specialise(arguments)
         with refusing_deep_nesting(self._definition.source.start):
@@ -79,7 +89,8 @@ class Kernel(Generic[P, R]):
                 launch = variants.launcher([specialisation, *others])
             else:
                 launch = specialisation.device._launcher(specialisation)
-        key = vars(launch)["key"] = specialisation.key
+        key = specialisation.key
+        vars(launch).update(key=key, device=specialisation.device)
         # One with the same key was built for constants that have since changed.
         self._launchers = [launch, *(other for other in self._launchers if vars(other)["key"] != key)]
         return launch

@@ -79,6 +79,7 @@ class LauncherText:
             else:
                 found = f"{place}.get({key})" if isinstance(home, dict) else f"getattr({place}, {key}, None)"
                 self.require(f"{found} is {self.constant(value)}")
+        self.lines.append("if dry: return None")
 
     def constant(self, value: Any) -> str:
         name = f"c{len(self.constants)}"
@@ -153,6 +154,8 @@ class LauncherText:
         self.lines.append(f"return {expression}")
 
     def function(self) -> Callable[..., Any]:
-        exec(compile("def launch(args):\n " + "\n ".join(self.lines), "<outboard launch>", "exec"), self.constants)
+        """With `dry`, it only checks the arguments."""
+        text = "\n ".join(["def launch(args, dry=False):", *self.lines])
+        exec(compile(text, "<outboard launch>", "exec"), self.constants)
         launch: Callable[..., Any] = self.constants["launch"]
         return launch

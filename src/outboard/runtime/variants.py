@@ -26,10 +26,12 @@ def launcher(specialisations: list[Specialisation]) -> Callable[..., Any]:
     identity = hashlib.sha256("".join(device._explain(each)[0] for each in specialisations).encode()).hexdigest()
     tuner = tuning.Tuner(specialisations[0].definition.name, identity, list(launchers))
 
-    def launch(args: tuple[Any, ...]) -> Any:
+    def launch(args: tuple[Any, ...], dry: bool = False) -> Any:
         written = [guard(args) for guard in guards]
         if any(addresses is MISS for addresses in written):
             return MISS
+        if dry:
+            return None
         choice = tuner.variants[0]
         if tuning.is_on(device._tunes_by_default):
             addresses = {address for addresses in written for address in addresses}

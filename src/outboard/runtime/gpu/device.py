@@ -5,8 +5,6 @@ import threading
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +12,7 @@ import numpy as np
 from outboard.compiler import ir
 from outboard.compiler.scalars import Scalar
 from outboard.errors import OutOfMemory
-from outboard.runtime import layouts
+from outboard.runtime import layouts, profiling, tuning
 from outboard.runtime.arrays import Array
 from outboard.runtime.devices import Device
 from outboard.runtime.gpu.arrays import Buffer, DeviceArray, remote_view
@@ -31,23 +29,16 @@ _GRANULE = 64  # bytes; an atomic on a small element touches the whole word arou
 Start = Callable[[Geometry, bytes], None]  # starts one stage, with its parameters packed
 
 
-@dataclass(frozen=True)
-class Event:
-    """A launch, or a copy in one of the three directions."""
-
-    kind: str
-    name: str = ""  # of a launch's kernel
-    size: int = 0  # a copy's bytes
-
-
 class GpuDevice(Device):
     _limits: Limits
 
     def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()  # by kind of event
-        # Entered around each event. Launches may still be running at its end, unless it calls `synchronize`.
-        self._watcher: Callable[[Event], AbstractContextManager[Any]] | None = None
+        self._counts: Counter[str] = Counter()  # of launches, and of copies in each direction
         self._lock = threading.RLock()
+
+    @property
+    def tunes(self) -> bool:
+        return tuning.is_on(self._tunes_by_default)
 
     @abstractmethod
     def _reserve(self, size: int) -> Buffer:
@@ -73,15 +64,18 @@ class GpuDevice(Device):
     def _dlpack_device(self) -> tuple[int, int]:
         return 12, 0  # kDLExtDev
 
-    def _perform(self, event: Event, action: Callable[..., None], *args: Any) -> None:
+    def _perform(self, kind: str, action: Callable[..., None], *args: Any) -> None:
         """Every launch and every copy passes through here."""
-        with self._lock, self._watcher(event) if self._watcher else nullcontext():
-            self._counts[event.kind] += 1
+        with self._lock:
+            self._counts[kind] += 1
             action(*args)
 
     def _copy(self, kind: str, target: int, source: int, size: int) -> None:
         if size:
-            self._perform(Event(kind, size=size), self._transfer, kind, target, source, size)
+            with profiling.span(profiling.COPY, f"copy {kind.replace('_', ' ')}", bytes=size, device=self.name):
+                self._perform(kind, self._transfer, kind, target, source, size)
+                if profiling.running:
+                    self.synchronize()
 
     def _download(self, address: int, size: int) -> HostArray:
         host = np.empty(size, np.uint8)

@@ -19,6 +19,7 @@ from outboard.runtime import cache, memory
 from outboard.runtime.gpu.arrays import Buffer
 from outboard.runtime.gpu.device import TO_DEVICE, TO_HOST, GpuDevice, Start
 from outboard.runtime.gpu.geometry import Geometry, Limits
+from outboard.runtime.gpu.opening import own_gpu
 from outboard.toolchain import machine
 from outboard.toolchain.architectures import Vendor
 from outboard.toolchain.offload import OffloadCompiler, offload_compiler
@@ -51,13 +52,14 @@ class _Launch(ctypes.Structure):
     _fields_ = [(name, ctypes.c_int64) for name in "device teams started team_size ledger ran_on_host".split()]
 
 
-def open_device(number: int, on_host: bool) -> "Omp":
+def open_device(number: int | None, on_host: bool) -> "Omp":
     gpus = [] if on_host else machine.find_gpus()
     usable = [gpu for gpu in gpus if gpu.arch or gpu.vendor is Vendor.INTEL]
     if gpus and not usable:
         fix = "Install its driver, or use omp:host, which runs on the CPU."
         raise DeviceUnavailable(f"this machine has a GPU ({gpus[0].vendor}, {gpus[0].name}) with no driver. {fix}")
     usable = [gpu for gpu in usable if gpu.vendor is usable[0].vendor]
+    number = own_gpu(max(len(usable), 1)) if number is None else number
     if number >= max(len(usable), 1):
         raise DeviceUnavailable(f"there is no omp:{number}: this machine has {len(usable)} GPUs. Use omp.")
     gpu = usable[number] if usable else machine.Gpu(Vendor.HOST, "Clang's host plugin, not a GPU", "")

@@ -7,6 +7,7 @@ import warnings
 
 from outboard.errors import DeviceUnavailable
 from outboard.runtime.devices import Device
+from outboard.toolchain import job
 
 NVIDIA_FILE, AMD_FILE = "/dev/nvidiactl", "/dev/kfd"
 _opened: dict[int, Device] = {}  # the NVIDIA GPUs
@@ -20,9 +21,16 @@ def has_cuda_driver() -> bool:
     return True
 
 
-def _cuda(number: int) -> Device:
-    from outboard.runtime.gpu.cuda import Cuda
+def own_gpu(count: int) -> int:
+    """Which of a node's GPUs this process takes when none is named: the ranks there take them in turn."""
+    launched = job.current()
+    return launched.local_rank % count if launched else 0
 
+
+def _cuda(number: int | None) -> Device:
+    from outboard.runtime.gpu.cuda import Cuda, count
+
+    number = own_gpu(count()) if number is None else number
     if number not in _opened:
         _opened[number] = Cuda(number)
     return _opened[number]
@@ -37,16 +45,17 @@ def open_device(name: str) -> Device | None:
     if not (match := re.fullmatch(r"(cuda|omp)(?::([0-9]{1,6}))?|omp:host", name)):
         return None
     if match[1] == "cuda":
-        return _cuda(int(match[2] or 0))
+        return _cuda(None if match[2] is None else int(match[2]))
     from outboard.runtime.gpu import omp
 
-    return omp.open_device(int(match[2] or 0), on_host=name == "omp:host")
+    return omp.open_device(None if match[2] is None else int(match[2]), on_host=name == "omp:host")
 
 
 def default_name() -> str:
     if os.path.exists(NVIDIA_FILE) or has_cuda_driver():
         try:
-            return _cuda(0).name
+            _cuda(None)
+            return "cuda"
         except DeviceUnavailable as error:
             if os.path.exists(NVIDIA_FILE):  # a cluster's nodes may all have the driver's library
                 warnings.warn(f"using cpu, though this machine has a GPU: {error}", stacklevel=3)

@@ -21,7 +21,7 @@ from outboard.errors import InputError
 from outboard.runtime import tuning
 from outboard.runtime.arrays import arrays_in
 from outboard.runtime.gpu.arrays import Buffer
-from outboard.runtime.gpu.device import LAUNCH, Event, GpuDevice
+from outboard.runtime.gpu.device import LAUNCH, GpuDevice
 from outboard.runtime.gpu.geometry import Geometry, Variant, geometry, variants
 from outboard.runtime.launchers import LauncherText, Specialisation
 
@@ -72,7 +72,6 @@ class _Runner:
         device._clear(self.state.address, RESULTS_OFFSET)
         self.parameters = _layout(self.plan.host.parameters[:-1])
         self.inputs = [_layout(stage.inputs) for stage in self.plan.stages]
-        self.event = Event(LAUNCH, self.plan.host.name)
         self.variants = {str(variant): variant for variant in variants(self.plan.stages, device._limits)}
         identity = hashlib.sha256(program.text.encode()).hexdigest()
         self.tuner = tuning.Tuner(self.plan.host.name, identity, list(self.variants))
@@ -87,7 +86,7 @@ class _Runner:
     def _variant(self, args: tuple[Any, ...], values: tuple[Any, ...]) -> Variant:
         if forced := _forced_team_size():
             return Variant(forced)
-        if not tuning.is_on(self.device._tunes_by_default):
+        if not self.device.tunes:
             return Variant()
         arrays, addresses = list(arrays_in(args)), {values[position] for position in self.written}
 
@@ -154,7 +153,7 @@ class _Call:
             table = device._buffer(len(packed))
             device._upload(table.address, np.frombuffer(packed, np.uint8))
             packed = struct.pack("=Q", table.address)
-        device._perform(runner.event, runner.starts[number], shape, struct.pack("=Q", scratch.address) + packed)
+        device._perform(LAUNCH, runner.starts[number], shape, struct.pack("=Q", scratch.address) + packed)
         if stage.may_fail:
             status, *details = device._download(runner.state.address, RESULTS_OFFSET).view(np.int64).tolist()
             if status:

@@ -67,13 +67,6 @@ def _environment(folder: Path, events: int) -> dict[str, str]:
     }
 
 
-def own_rank() -> int | None:
-    """Our rank, if a launcher started us. A batch script has SLURM_PROCID too, but is not a rank."""
-    names = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"]
-    names += ["SLURM_PROCID"] if os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1" else []
-    return next((int(os.environ[name]) for name in names if os.environ.get(name, "").isdecimal()), None)
-
-
 def _in_foreground() -> bool:
     with suppress(OSError), open("/dev/tty") as terminal:
         return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()

@@ -1,0 +1,158 @@
+"""Everything that needs a real GPU, in under ten minutes, as one report: `make gpu-check`.
+
+It uses only the standard library, runs the checkout under this Python, and needs no network: packages that are missing
+come from the wheels in a local folder. It goes on past a failure, and writes the report after each step.
+"""
+
+import argparse
+import importlib.util
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+MODULES = {
+    "numpy": "numpy", "typer": "typer", "rich": "rich", "elftools": "pyelftools", "zstandard": "zstandard",
+    "lz4": "lz4", "platformdirs": "platformdirs", "filelock": "filelock", "pytest": "pytest", "xdist": "pytest-xdist",
+    "mpmath": "mpmath",
+}  # fmt: skip
+BUDGET_SECONDS = 570
+TRIAD_TARGET = 0.9  # of CuPy's rate
+QMC_TARGET = 100 * 1.2e8  # miniQMC's offload version is published at 1.2e8, for 384 electrons on a P100
+WALKER_BYTES = 5_000_000  # at 384 electrons in double precision, with its scratch
+MOST_WALKERS = 4096  # several for each block that a large GPU runs at once
+
+
+class Failed(Exception):
+    pass
+
+
+class Check:
+    def __init__(self, options, folder):
+        self.options, self.folder, self.began = options, folder, time.monotonic()
+        self.rows, self.logs, self.facts = [], [], {}
+        path = os.pathsep.join([str(ROOT / "src"), str(folder / "site"), os.environ.get("PYTHONPATH", "")])
+        self.environment = os.environ | {"PYTHONPATH": path.rstrip(os.pathsep)}
+
+    def python(self, *args, limit):
+        """Standard output, if it succeeds within `limit` seconds and what is left of the budget."""
+        limit = max(0, min(limit, BUDGET_SECONDS - (time.monotonic() - self.began)))
+        command, pipes = [sys.executable, *map(str, args)], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        with subprocess.Popen(
+            command, cwd=self.folder, env=self.environment, text=True, process_group=0, **pipes
+        ) as run:
+            try:
+                output, errors = run.communicate(timeout=limit)
+            except subprocess.TimeoutExpired:
+                os.killpg(run.pid, signal.SIGKILL)
+                raise Failed(f"stopped after {limit:.0f} s", "".join(run.communicate())) from None
+            except KeyboardInterrupt:
+                os.killpg(run.pid, signal.SIGKILL)
+                raise
+        if run.returncode:
+            raise Failed(f"exit status {run.returncode}", output + errors)
+        return output
+
+    def step(self, name, action, *args):
+        began = time.monotonic()
+        try:
+            verdict, details = action(*args)
+        except Failed as failure:
+            verdict, details = "FAILED", failure.args[0]
+            self.logs += [f"## {name}", "", *(f"    {line}" for line in failure.args[1].splitlines()[-150:]), ""]
+        self.rows.append(f"| {name} | {verdict} | {time.monotonic() - began:.0f} | {details} |")
+        print(self.rows[-1], flush=True)
+        title = f"# outboard on {self.facts.get('device', self.options.device)}"
+        table = ["| Step | Verdict | Seconds | Result |", "| --- | --- | --- | --- |", *self.rows]
+        self.options.report.write_text("\n".join([title, "", *table, "", *self.logs]), encoding="utf-8")
+
+    def packages(self):
+        missing = [name for module, name in MODULES.items() if not importlib.util.find_spec(module)]
+        if missing:
+            source = "--no-index", "--find-links", self.options.wheels.absolute()
+            self.python(
+                "-m", "pip", "install", "--quiet", *source, "--target", self.folder / "site", *missing, limit=90
+            )
+        return "ok", f"Python {sys.version.split()[0]}; from wheels: {', '.join(missing) or 'nothing'}"
+
+    def share_of_peak(self, rate):
+        if peak := self.facts.get("peak"):
+            return f"{rate / 1e9:.3g} GB/s, {rate / peak:.0%} of peak bandwidth"
+        measured = max(self.facts.get("rate", 0), self.facts.get("peer_rate", 0))
+        return f"{rate / 1e9:.3g} GB/s" + (
+            f", {rate / measured:.0%} of the best triad (peak unknown)" if measured else ""
+        )
+
+    def against(self, reached, target):
+        return "rehearsed" if self.facts.get("slow") else "ok" if reached >= target else "MISSED"
+
+    def triad(self):
+        self.facts = json.loads(self.python(ROOT / "benchmarks/triad.py", "--device", self.options.device, limit=60))
+        ratio = self.facts["rate"] / self.facts["peer_rate"]
+        details = (
+            f"{self.share_of_peak(self.facts['rate'])}; {ratio:.2f} of {self.facts['peer']}'s, target {TRIAD_TARGET}"
+        )
+        return self.against(ratio, TRIAD_TARGET), details
+
+    def tests(self):
+        paths, workers = [ROOT / path for path in self.options.tests], min(8, len(os.sched_getaffinity(0)))
+        flags = "-q", "-p", "no:cacheprovider", "--tb=short", "-n", workers, "--only-device", self.options.device
+        return "ok", self.python("-m", "pytest", *paths, *flags, limit=240).strip().splitlines()[-1]
+
+    def qmc(self, *flags):
+        command = "-m", "outboard", "qmc", "bench", "--device", self.options.device, "-t", "coarse", "--json"
+        return json.loads(self.python(*command, *flags, limit=120))
+
+    def qmc_check(self, *flags):
+        result = self.qmc("--check", "-w", 2, *flags)
+        worst = max(result["check"]["comparisons"], key=lambda c: c["error"] / c["tolerance"])
+        return "ok", f"{result['electrons']} electrons; nearest its tolerance: {worst['name']}, {worst['error']:.1e}"
+
+    def qmc_speed(self, precision):
+        walkers = max(1, min(MOST_WALKERS, self.facts.get("free_memory", 0) * 2 // 3 // WALKER_BYTES))
+        size = ("-w", 1, "-m", 0.22, "-n", 1) if self.facts.get("slow") else ("-w", walkers)
+        result = self.qmc("--precision", precision, *size)
+        counts, seconds, throughput = result["counts"], result["seconds"], result["throughput"]["total"]
+        points = counts["moves"] + counts["quadrature_points"] + result["walkers"] * result["electrons"]
+        table_bytes = points * 64 * result["electrons"] // 2 * (8 if precision == "double" else 4)
+        phases = ", ".join(
+            f"{name} {seconds[name]:.3g} s" for name in ("initialization", "diffusion", "pseudopotential")
+        )
+        return self.against(throughput, QMC_TARGET), (
+            f"total throughput {throughput:.3g}, target {QMC_TARGET:.3g}; {result['walkers']} walkers; {phases}; "
+            f"table reads, cached or not, at {self.share_of_peak(table_bytes / seconds['total'])}"
+        )
+
+    def run(self):
+        self.step("Packages", self.packages)
+        self.step("Triad", self.triad)
+        for precision in self.options.precisions:
+            self.step(
+                f"QMC check, {precision}", self.qmc_check, "--precision", precision, *["-j"] * (precision == "mixed")
+            )
+            self.step(f"QMC speed, {precision}", self.qmc_speed, precision)
+        self.step("Conformance", self.tests)
+        return not any(verdict in row for row in self.rows for verdict in ("| FAILED |", "| MISSED |"))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--wheels", type=Path, default=ROOT / ".whl")
+    parser.add_argument("--report", type=Path, default=Path("gpu-report.md"))
+    parser.add_argument("--tests", nargs="+", default=["tests/conformance", "tests/gpu", "tests/qmc"])
+    parser.add_argument("--precisions", nargs="*", choices=["double", "mixed"], default=["double", "mixed"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="outboard-") as folder:
+        passed = Check(options, Path(folder)).run()
+    print(f"The report is in {options.report}.")
+    sys.exit(0 if passed else 1)
+
+
+if __name__ == "__main__":
+    main()

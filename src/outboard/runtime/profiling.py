@@ -1,0 +1,108 @@
+"""Where a program's time goes: named regions, with the kernels and copies inside them."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+REGION, KERNEL, COPY, COMPILATION = "region", "kernel", "copy", "compilation"
+running: list["Profile"] = []  # a list, so that a launch can test it at no cost
+
+
+class _Open(threading.local):
+    path: tuple[str, ...] = ()
+
+
+_open = _Open()
+
+
+class Profile:
+    """What was recorded inside `with ob.profile()`. `str()` gives the timer tree."""
+
+    def __init__(self, event_limit: int) -> None:
+        self._began, self._event_limit, self._lock = time.perf_counter_ns(), event_limit, threading.Lock()
+        self._totals: dict[tuple[str, ...], tuple[float, int]] = {}
+        self._events: list[dict[str, Any]] = []
+
+    @property
+    def timers(self) -> dict[tuple[str, ...], tuple[float, int]]:
+        """Inclusive seconds and calls, by the names that lead to a region, kernel or copy."""
+        with self._lock:
+            return dict(sorted(self._totals.items()))
+
+    def _add(self, path: tuple[str, ...], category: str, began: int, ended: int, details: dict[str, Any]) -> None:
+        with self._lock:
+            seconds, calls = self._totals.get(path, (0.0, 0))
+            self._totals[path] = seconds + (ended - began) / 1e9, calls + 1
+            if len(self._events) < self._event_limit:
+                when = {"ts": (began - self._began) / 1000, "dur": (ended - began) / 1000}
+                where = {"pid": os.getpid(), "tid": threading.get_native_id()}
+                self._events.append({"ph": "X", "cat": category, "name": path[-1], **when, **where, "args": details})
+
+    def __str__(self) -> str:
+        timers = self.timers
+        names = {path: "  " * sum(path[:k] in timers for k in range(1, len(path))) + path[-1] for path in timers}
+        width = max(map(len, ["Timer", *names.values()]))
+        lines = [f"{'Timer':{width}}  Inclusive_time  Exclusive_time       Calls  Time_per_call"]
+        for path, (seconds, calls) in timers.items():
+            own = seconds - sum(inner for other, (inner, _) in timers.items() if other[:-1] == path)
+            lines.append(f"{names[path]:{width}}  {seconds:14.4f}  {own:14.4f}  {calls:10d}  {seconds / calls:13.9f}")
+        return "\n".join(lines)
+
+
+@contextmanager
+def span(category: str, name: str, **details: Any) -> Iterator[None]:
+    """Charge the time inside to `name`, in every running profile."""
+    outer, began = _open.path, time.perf_counter_ns()
+    path = _open.path = (*outer, name)
+    try:
+        yield
+    finally:
+        _open.path, ended = outer, time.perf_counter_ns()
+        for each in tuple(running):
+            each._add(path, category, began, ended, details)
+
+
+@cache
+def _nvtx() -> Any:
+    try:
+        import nvtx
+    except ImportError:  # it comes with the cuda extras
+        return None
+    return nvtx
+
+
+@contextmanager
+def region(name: str) -> Iterator[None]:
+    """Name a stretch of host code, in `ob.profile` and as an NVTX range. Use it in `with`, or as a decorator."""
+    if nvtx := _nvtx():
+        nvtx.push_range(str(name))
+    try:
+        with span(REGION, str(name)):
+            yield
+    finally:
+        if nvtx:
+            nvtx.pop_range()
+
+
+@contextmanager
+def profile(path: str | os.PathLike[str] | None = None) -> Iterator[Profile]:
+    """Record regions, kernels and copies in all threads. Meanwhile, each launch waits for its device.
+
+    With `path`, also write a Chrome trace, even after an error. Under `mpirun` each rank adds its number to the name.
+    """
+    from outboard.toolchain import timeline
+
+    file = None if path is None else timeline.destination(Path(path).absolute())
+    recorded = Profile(timeline.EVENT_LIMIT if file else 0)
+    running.append(recorded)
+    try:
+        yield recorded
+    finally:
+        running.remove(recorded)
+        if file:
+            timeline.write(file, recorded._events)

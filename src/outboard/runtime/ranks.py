@@ -1,0 +1,58 @@
+"""The ranks of an MPI job. Outside one there is a single rank, and mpi4py is not needed."""
+
+import sys
+from dataclasses import dataclass
+from functools import cache
+from types import TracebackType
+from typing import Any, TypeVar
+
+from outboard.errors import DeviceUnavailable
+from outboard.toolchain import job
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """`comm` is mpi4py's COMM_WORLD, or None outside a job."""
+
+    rank: int = 0
+    size: int = 1
+    comm: Any = None
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, in rank order, on every rank. No rank returns before all have called it."""
+        return [value] if self.comm is None else list(self.comm.allgather(value))
+
+
+@cache
+def ranks() -> Ranks:
+    """Join the job that started this process. From then on, an uncaught exception on one rank ends all of them."""
+    launched = job.current()
+    if launched is None or launched.size == 1:
+        return Ranks()
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        cause = f"an MPI launcher started this process, but mpi4py did not load ({str(error).splitlines()[0]})"
+        raise DeviceUnavailable(f"{cause}, so every rank would repeat the same run. Install `outboard[mpi]`.") from None
+    world, earlier_hook = MPI.COMM_WORLD, sys.excepthook
+    if world.size != (launched.size or world.size) or world.rank != launched.rank:
+        library = MPI.Get_library_version().split(",")[0].splitlines()[0]
+        cause = f"the launcher started rank {launched.rank} of {launched.size}, but MPI sees rank {world.rank} of {world.size}"
+        raise DeviceUnavailable(f"{cause}. Use the launcher of the MPI that mpi4py loads, which is {library}.")
+
+    def end_job(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:
+        earlier_hook(kind, error, traceback)
+        abort(1)
+
+    sys.excepthook = end_job
+    return Ranks(world.rank, world.size, world)
+
+
+def abort(status: int) -> None:
+    """End the whole job, if this process has joined one. Otherwise its exit would wait for the other ranks."""
+    if ranks.cache_info().currsize and (comm := ranks().comm) is not None:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        comm.Abort(status)

@@ -1,0 +1,83 @@
+"""MPI jobs, under a real `mpirun`."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from runtime.support import environment, python
+
+import outboard as ob
+from outboard.runtime.gpu import opening
+from outboard.toolchain import job
+
+BENCH = ["-m", "outboard", "qmc", "bench", "-m", "0.3", "-n", "2", "-t", "coarse", "--device", "cpu", "--json"]
+
+
+def mpirun(folder, *args, **variables):
+    if not shutil.which("mpirun"):
+        pytest.skip("needs mpirun")
+    settings = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1, "OMPI_MCA_btl": "^tcp,openib"}
+    settings |= {"OMPI_MCA_rmaps_base_oversubscribe": 1, "OMPI_MCA_hwloc_base_binding_policy": "none"}
+    command = ["mpirun", "-n", "2", sys.executable, *args]
+    env = environment(**settings, **variables)
+    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=300)
+
+
+def test_outside_a_job_there_is_one_rank():
+    ranks = ob.ranks()
+    assert (ranks.rank, ranks.size, ranks.comm, ranks.gather("x")) == (0, 1, None, ["x"])
+
+
+def test_two_ranks_run_the_walkers_of_one_process(tmp_path):
+    alone = json.loads(python(*BENCH, "-w", "4", cwd=tmp_path).stdout)
+    done = mpirun(tmp_path, *BENCH, "-w", "2", "--profile", "run.json")
+    assert done.returncode == 0, done.stderr
+    together = json.loads(done.stdout)
+    assert (together["ranks"], together["walkers"]) == (2, 4)
+    assert (together["counts"], together["means"]) == (alone["counts"], alone["means"])
+    assert together["threads"] == max(1, len(os.sched_getaffinity(0)) // 2)
+    assert done.stderr.count("Total throughput") == 1
+    for rank in range(2):
+        names = [event["name"] for event in json.loads((tmp_path / f"run.{rank}.json").read_text())["traceEvents"]]
+        assert (names.count("Diffusion"), names.count("diffuse"), names.count("Total")) == (2, 2, 1)
+
+
+def test_an_exception_on_one_rank_ends_the_job(tmp_path):
+    done = mpirun(tmp_path, "-c", "import outboard as ob\nranks = ob.ranks()\nranks.gather(1 / (1 - ranks.rank))")
+    assert done.returncode == 1
+    assert "ZeroDivisionError" in done.stderr
+
+
+def test_a_refusal_on_one_rank_ends_the_job(tmp_path):
+    (tmp_path / "run.1.json").write_text("not a trace")
+    done = mpirun(tmp_path, *BENCH, "--profile", "run.json")
+    assert done.returncode == 2
+    assert "error on rank 1:" in done.stderr
+
+
+def test_a_job_without_mpi4py_is_an_error(tmp_path):
+    (tmp_path / "mpi4py.py").write_text("raise ModuleNotFoundError(\"No module named 'mpi4py'\")")
+    done = mpirun(tmp_path, *BENCH, PYTHONPATH=tmp_path)
+    assert done.returncode == 3
+    assert "outboard[mpi]" in done.stderr
+    assert "throughput" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        ("SLURM_PROCID=0 SLURM_NTASKS=8", None),  # a batch script, outside srun
+        ("SLURM_PROCID=6 SLURM_STEP_NUM_TASKS=8 SLURM_LOCALID=2 SLURM_STEP_TASKS_PER_NODE=4(x2)", (6, 8, 2, 4)),
+        ("PMIX_RANK=6 SLURM_PROCID=6 SLURM_STEP_NUM_TASKS=8 SLURM_LOCALID=2 SLURM_STEP_TASKS_PER_NODE=4", (6, 8, 2, 4)),
+        ("PMI_RANK=5 PMI_SIZE=6 MPI_LOCALRANKID=2 MPI_LOCALNRANKS=3", (5, 6, 2, 3)),
+        ("OMPI_COMM_WORLD_RANK=9 OMPI_COMM_WORLD_SIZE=12 OMPI_COMM_WORLD_LOCAL_RANK=3 OMPI_COMM_WORLD_LOCAL_SIZE=6", (9, 12, 3, 6)),
+    ],
+)  # fmt: skip
+def test_each_local_rank_takes_its_own_gpu(monkeypatch, variables, expected):
+    for setting in variables.split():
+        monkeypatch.setenv(*setting.split("="))
+    assert job.current() == (expected and job.Job(*expected))
+    assert (opening.own_gpu(8), opening.own_gpu(2)) == ((expected[2], expected[2] % 2) if expected else (0, 0))
