@@ -73,7 +73,8 @@ def test_a_job_without_mpi4py_is_an_error(tmp_path):
         ("SLURM_PROCID=6 SLURM_STEP_NUM_TASKS=8 SLURM_LOCALID=2 SLURM_STEP_TASKS_PER_NODE=4(x2)", (6, 8, 2, 4)),
         ("PMIX_RANK=6 SLURM_PROCID=6 SLURM_STEP_NUM_TASKS=8 SLURM_LOCALID=2 SLURM_STEP_TASKS_PER_NODE=4", (6, 8, 2, 4)),
         ("PMI_RANK=5 PMI_SIZE=6 MPI_LOCALRANKID=2 MPI_LOCALNRANKS=3", (5, 6, 2, 3)),
-        ("OMPI_COMM_WORLD_RANK=9 OMPI_COMM_WORLD_SIZE=12 OMPI_COMM_WORLD_LOCAL_RANK=3 OMPI_COMM_WORLD_LOCAL_SIZE=6", (9, 12, 3, 6)),
+        ("OMPI_COMM_WORLD_RANK=9 OMPI_COMM_WORLD_SIZE=12 OMPI_COMM_WORLD_LOCAL_RANK=3 "
+         "OMPI_COMM_WORLD_LOCAL_SIZE=6", (9, 12, 3, 6)),
     ],
 )  # fmt: skip
 def test_each_local_rank_takes_its_own_gpu(monkeypatch, variables, expected):

@@ -1,4 +1,4 @@
-"""What the commands that compute share: choosing a device, profiling, showing progress, and ending promptly on Ctrl-C."""
+"""What the commands that compute share: the device, the profile, progress, and ending promptly on Ctrl-C."""
 
 import os
 import sys

@@ -29,10 +29,12 @@ class Const:
 
     def __eq__(self, other: object) -> bool:
         # Through repr, NaN equals itself and 0.0 differs from -0.0.
-        return isinstance(other, Const) and self.type == other.type and repr(self.value) == repr(other.value)
+        if not isinstance(other, Const) or self.type != other.type:
+            return False
+        return self.value == other.value if self.type.kind != "f" else repr(self.value) == repr(other.value)
 
     def __hash__(self) -> int:
-        return hash(repr(self.value))
+        return hash(self.value) if self.value == self.value else 0
 
 
 @dataclass(eq=False, kw_only=True, repr=False)

@@ -1,13 +1,15 @@
 """Scalar types and NumPy 2's rules for mixing them."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
+_interned: dict[tuple[str, int, bool], "Scalar"] = {}
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Scalar:
     """A machine number. `kind` is NumPy's letter, or "p" for a pointer.
 
@@ -19,38 +21,42 @@ class Scalar:
     bits: int
     weak: bool = False
 
+    def __new__(cls, kind: str, bits: int, weak: bool = False) -> "Scalar":
+        """One object for each type, so that comparing and hashing, which happen constantly, are by identity."""
+        return _interned.setdefault((kind, bits, weak), super().__new__(cls))
+
     def __str__(self) -> str:
         if self.weak:
             return {"f": "float", "c": "complex"}.get(self.kind, "int")
         return "pointer" if self.kind == "p" else self.dtype.name
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.bits // 8
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
         return np.dtype("?" if self.kind == "b" else f"{self.kind}{self.size}")
 
-    @property
+    @cached_property
     def is_integer(self) -> bool:
         return self.kind in "iu"
 
-    @property
+    @cached_property
     def strong(self) -> "Scalar":
         return Scalar(self.kind, self.bits) if self.weak else self
 
-    @property
+    @cached_property
     def real(self) -> "Scalar":
         """The type of one component of a complex number; any other type itself."""
         return Scalar("f", self.bits // 2, self.weak) if self.kind == "c" else self
 
-    @property
+    @cached_property
     def loaded(self) -> "Scalar":
         """The type in which a stored element is computed on."""
         return F32 if self == F16 else self
 
-    @property
+    @cached_property
     def limits(self) -> tuple[int, int]:
         low = -(1 << self.bits - 1) if self.kind == "i" else 0
         return low, low + (1 << self.bits) - 1

@@ -58,7 +58,7 @@ class Crystal:
     @property
     def cell(self) -> np.ndarray:
         """The Cartesian vectors of the cell that the orbital table spans, as rows."""
-        return np.multiply(LATTICE, self.sites / 4)
+        return np.array(LATTICE * self.sites / 4)
 
     @cached_property
     def axes(self) -> np.ndarray:

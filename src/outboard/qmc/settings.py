@@ -85,6 +85,5 @@ class Settings:
         quadrature = 2 * n * slots * (pseudopotential.KNOTS * (5 * size + 20) + 4)
         walker = determinants + quadrature + 2 * n * 30 * size
         scratch = 8 * n * (n + 64) + 32 * n * (k + 32)
-        return (
-            self.table_bytes + 16 * pseudopotential.BUCKETS + self.walkers * walker + min(teams, self.walkers) * scratch
-        )
+        shared: int = self.table_bytes + 16 * pseudopotential.BUCKETS
+        return shared + self.walkers * walker + min(teams, self.walkers) * scratch

@@ -39,7 +39,7 @@ def ranks() -> Ranks:
     world, earlier_hook = MPI.COMM_WORLD, sys.excepthook
     if world.size != (launched.size or world.size) or world.rank != launched.rank:
         library = MPI.Get_library_version().split(",")[0].splitlines()[0]
-        cause = f"the launcher started rank {launched.rank} of {launched.size}, but MPI sees rank {world.rank} of {world.size}"
+        cause = f"the launcher started this process as rank {launched.rank}, but MPI sees a job of {world.size}"
         raise DeviceUnavailable(f"{cause}. Use the launcher of the MPI that mpi4py loads, which is {library}.")
 
     def end_job(kind: type[BaseException], error: BaseException, traceback: TracebackType | None) -> None:

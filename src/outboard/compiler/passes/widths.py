@@ -30,7 +30,7 @@ def choose_width(loop: ir.Parallel, facts: Uniformity, register_bytes: int) -> W
 
 def _is_latency_bound(loop: ir.Parallel, facts: Uniformity) -> bool:
     """Whether the time goes into a short sum: the loop's own reduction, or a serial loop that all lanes run alike."""
-    inner = [node for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.For | ir.Forever)]
+    inner: ir.Body = [node for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.For | ir.Forever)]
     if not inner and not loop.reductions:
         return False
     if facts.masked_labels or not all(facts.is_uniform(*node.args) for node in inner):

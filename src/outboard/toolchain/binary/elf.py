@@ -89,7 +89,8 @@ class Elf:
 
     def _parse(self) -> None:
         # Only headers are parsed: pyelftools' section objects read hash tables that take seconds in a large library.
-        elf: Any = ELFFile(self.data)
+        stream: Any = self.data
+        elf: Any = ELFFile(stream)
         self.is_object: bool = elf["e_type"] == "ET_REL"
         self.machine = (elf["e_machine"], elf.elfclass, elf.little_endian)
         self._layout = f"{'<' if elf.little_endian else '>'}{elf.elfclass}"
