@@ -108,7 +108,8 @@ class Writer:
         constants = {"int": ("0", "1", "3", "-2", "u", "n"), "float": ("0.5", "-1.25", "s"), "bool": ("u > 2",)}[kind]
         load = f"x_{dtype}[{self.index(scope, depth)}]"
         if depth > 0 and self.rng.random() < 0.2:  # each item has a view of its own
-            load = f"(x_{dtype} if {self.value('bool', scope, 0)} else mirrors[{DTYPES.index(dtype)}])[{self.index(scope, 0)}]"
+            view = f"x_{dtype} if {self.value('bool', scope, 0)} else mirrors[{DTYPES.index(dtype)}]"
+            load = f"({view})[{self.index(scope, 0)}]"
         return f"({self.pick(load, load, self.pick(*constants))})"
 
     def value(self, kind, scope, depth=2):
