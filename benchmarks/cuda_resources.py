@@ -31,7 +31,11 @@ def main() -> None:
     options = parser.parse_args()
     crystal, device = Crystal(tuple(options.tiling)), DryRun()
     settings = Settings(crystal, walkers=1, fine_timers=options.fine_timers, mixed=options.precision == "mixed")
-    print("NVRTC {}.{}; {} electrons, {}. Sizes in bytes.".format(*nvrtc.version(), crystal.electron_count, options.precision))
+    print(
+        "NVRTC {}.{}; {} electrons, {}. Sizes in bytes.".format(
+            *nvrtc.version(), crystal.electron_count, options.precision
+        )
+    )
     row = "{:<32}{:>7}{:>11}{:>8}{:>7}{:>8}{:>16}{:>11}".format
     print(row("kernel", "arch", "registers", "spills", "stack", "shared", "global scratch", "compile s"))
     for kernel, arguments in Workload(settings, device).launches():

@@ -5,10 +5,12 @@ import re
 
 import numpy as np
 import pytest
+from toolchain.support import need
 
 import outboard as ob
 from outboard.compiler.diagnostics import InternalError
 from outboard.runtime.gpu import runner
+from outboard.runtime.gpu.emulator import Emulator
 from outboard.runtime.gpu.geometry import Geometry
 
 BARRIER = "__syncthreads();"
@@ -84,7 +86,13 @@ def without_barrier(number):
 
 @pytest.mark.parametrize(
     ("function", "needed"),
-    [(read_after_write, 1), (write_after_read, 1), (around_a_loop, 1), (reduction_in_a_loop, 2), (broadcast, 1)],
+    [
+        (read_after_write, [True]),
+        (write_after_read, [True]),
+        (around_a_loop, [True]),
+        (reduction_in_a_loop, [True, True]),
+        (broadcast, [False, True]),  # the first matters only when a block goes on to another team
+    ],
 )
 def test_each_barrier_is_needed_and_the_emulator_catches_its_loss(emulator, monkeypatch, function, needed):
     expected = outcome(ob.device("debug"), ob.kernel(function))
@@ -95,8 +103,17 @@ def test_each_barrier_is_needed_and_the_emulator_catches_its_loss(emulator, monk
         with monkeypatch.context() as patch:
             edit_text(patch, emulator, without_barrier(number))
             caught.append(outcome(emulator, ob.kernel(function)) != expected)
-    print(caught)
-    assert sum(caught) == needed
+    assert caught == needed
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("OUTBOARD_CXX", "clang++-19"), ("OUTBOARD_CXXFLAGS", "-DOB_PORTABLE_FIBERS")]
+)
+def test_the_emulator_with_clang_and_with_the_fibers_of_other_cpus(monkeypatch, name, value):
+    need("clang++-19")
+    monkeypatch.setenv(name, value)
+    kernel = ob.kernel(reduction_in_a_loop)
+    assert outcome(Emulator(), kernel) == outcome(ob.device("debug"), kernel)
 
 
 def test_separate_scratch_arrays_need_no_barrier_between_them(emulator):

@@ -29,7 +29,9 @@ def test_several_teams_of_several_threads_really_run(omp, monkeypatch):
             for j in ob.lanes(out.shape[1]):
                 out[team, j] = 123456789
 
-    edit_text(monkeypatch, omp, lambda t: t.replace("(i64)123456789", "1000 * omp_get_team_num() + omp_get_thread_num()"))
+    edit_text(
+        monkeypatch, omp, lambda t: t.replace("(i64)123456789", "1000 * omp_get_team_num() + omp_get_thread_num()")
+    )
     out = omp.zeros((8, 64), np.int64)
     who(out)
     assert {0, 1, 1000, 1001} <= set(out.numpy().ravel().tolist())

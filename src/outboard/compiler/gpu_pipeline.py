@@ -14,7 +14,7 @@ from outboard.compiler.passes.solo import isolate_writes
 from outboard.compiler.passes.stages import cut_into_stages
 from outboard.compiler.passes.team_memory import place_team_memory
 from outboard.compiler.passes.threads import map_to_threads
-from outboard.compiler.pipeline import _run, optimise
+from outboard.compiler.pipeline import optimise, run_passes
 from outboard.compiler.printers.cuda import CudaPrinter
 from outboard.compiler.printers.gpu import GpuPrinter
 from outboard.compiler.printers.omp import OmpPrinter
@@ -47,8 +47,8 @@ def _print(plan: gpu_ir.Plan, language: type[GpuPrinter]) -> GpuProgram:
 def _plan(kernel: ir.Kernel, is_cuda: bool) -> gpu_ir.Plan:
     results = len(kernel.body[-1].args)
     state = State(results)
-    plan = cut_into_stages(_run(optimise(kernel), partial(prepare, state=state)), state, results)
-    _run(plan.host, _cutting)
+    plan = cut_into_stages(run_passes(optimise(kernel), partial(prepare, state=state)), state, results)
+    run_passes(plan.host, _cutting)
     for stage in plan.stages:
         _lower(stage, is_cuda)
     return plan
@@ -67,7 +67,7 @@ def _lower(stage: gpu_ir.Stage, is_cuda: bool) -> None:
     stage.shares_items = loop.kind == "teams" and has_lanes_or_memory
     lanes = [node for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.Parallel)]
     stage.widest = max(map(_most_items, lanes), default=1) if stage.shares_items else gpu_ir.MAX_TEAM_SIZE
-    stage.kernel = _run(
+    stage.kernel = run_passes(
         stage.kernel,
         _cutting,
         *[isolate_writes] * stage.shares_items,

@@ -25,7 +25,7 @@ class Program:
     loops: list[LoopReport]
 
 
-def _run(kernel: ir.Kernel, *passes: Pass) -> ir.Kernel:
+def run_passes(kernel: ir.Kernel, *passes: Pass) -> ir.Kernel:
     verifying = os.environ.get("OUTBOARD_VERIFY_IR") == "1"
     for step in passes:
         kernel = step(kernel)
@@ -41,14 +41,14 @@ def front_end(kernel: ir.Kernel) -> ir.Kernel:
 
 def optimise(kernel: ir.Kernel) -> ir.Kernel:
     """The passes that every device shares."""
-    return _run(kernel, front_end, simplify, promote_locals, simplify)
+    return run_passes(kernel, front_end, simplify, promote_locals, simplify)
 
 
 def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
     kernel = optimise(kernel)
     loops = [node for node in ir.walk(kernel.body) if isinstance(node, ir.Parallel)]
     vectorised: list[LoopReport] = []
-    kernel = _run(
+    kernel = run_passes(
         kernel,
         partial(distribute, register_bytes=register_bytes),
         partial(vectorise, register_bytes=register_bytes, reports=vectorised),

@@ -18,7 +18,7 @@ class LoopReport:
 
     def note(self, what: str, place: Place | None) -> None:
         lines = self.notes.setdefault(what, [])
-        if (line := _short(place)) not in lines:
+        if (line := short_place(place)) not in lines:
             lines.append(line)
 
     @property
@@ -27,10 +27,10 @@ class LoopReport:
         return {"teams": "threads, one to a team", "parallel": f"threads, each with {vectors}"}.get(self.kind, vectors)
 
     def __str__(self) -> str:
-        lines = [f"{_short(self.place)}: ob.{self.kind} runs on {self.mapping}"]
+        lines = [f"{short_place(self.place)}: ob.{self.kind} runs on {self.mapping}"]
         lines += [f"    {what}: {', '.join(places)}" for what, places in self.notes.items()]
         return "\n".join(lines + ["    no gathers, scatters or masks"] * (not self.notes and self.kind != "teams"))
 
 
-def _short(place: Place | None) -> str:
+def short_place(place: Place | None) -> str:
     return f"{PurePath(place.filename).name}:{place.line}" if place else "?"

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from outboard.runtime.launchers import Specialisation
 
 NAMES = ("cpu", "cuda", "omp", "cuda-emulator", "debug")
-DLPACK_CUDA = 2
+DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 
 
 class Device(ABC):
@@ -171,7 +171,7 @@ def device(name: str | None = None) -> Device:
 def view_of(foreign: Any) -> Any:
     """Another library's array, through DLPack and without a copy: a NumPy array, or an `Array` on `cuda`."""
     kind, number = foreign.__dlpack_device__() if hasattr(foreign, "__dlpack_device__") else (None, 0)
-    if kind != DLPACK_CUDA:
+    if kind not in (DLPACK_CUDA, _DLPACK_CUDA_MANAGED):
         return host_view(foreign)
     gpu: Any = device(f"cuda:{number}")
     return gpu._import(foreign)

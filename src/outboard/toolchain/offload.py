@@ -87,7 +87,9 @@ def _try(compiler: Compiler, vendor: Vendor, arch: str) -> Flags | Problem:
         (result,) = probe(compiler, Target(Model.OPENMP, vendor, arch), candidate, "openmp.c", _PROBE_SECONDS)
         if result.stage is Stage.RIGHT_ANSWER:
             return candidate
-        if stranger := re.search(r"(/\S+/libomp\S*): (no version information|version .* not found)", "\n".join(result.log)):
+        if stranger := re.search(
+            r"(/\S+/libomp\S*): (no version information|version .* not found)", "\n".join(result.log)
+        ):
             message = f"Its programs load {stranger[1]}, which is another compiler's runtime."
             return problem("library-path-only", message, "Take that folder off LD_LIBRARY_PATH.")
         attempts.append(result)

@@ -4,9 +4,9 @@ Assumes `threads.map_to_threads`. It follows the accesses made since the last ba
 too, and puts a barrier before the first access that conflicts with one of them. Each scratch array and each block of
 team memory is known to be apart from the rest; a kernel's arguments may overlap, so they count as one array.
 
-    apart { s[thread] = 1 }; for k { apart { a[k, thread] = s[k] } }
+    apart { s[thread] = 1 }; for k { apart { p += s[k] } }
 becomes
-    apart { s[thread] = 1 }; for k { barrier; apart { a[k, thread] = s[k] } }      for `a`, which serves `s` as well
+    apart { s[thread] = 1 }; barrier; for k { apart { p += s[k] } }
 """
 
 from collections import defaultdict

@@ -17,7 +17,7 @@ START_OF_KERNEL = "// ---- kernel ----\n"
 
 
 @cache
-def _header(name: str) -> str:
+def header(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
@@ -43,7 +43,7 @@ class CpuPrinter(CLikePrinter):
             *["cpu_math.hpp"] * self.needs_vector_math,
         ]
         return (
-            "".join(map(_header, headers)) + START_OF_KERNEL + "\n".join([*self.vector_types.values(), *self.lines, ""])
+            "".join(map(header, headers)) + START_OF_KERNEL + "\n".join([*self.vector_types.values(), *self.lines, ""])
         )
 
     def type_name(self, t: Scalar, width: int = 1) -> str:

@@ -1,7 +1,7 @@
 """CUDA C++, for NVRTC and for the emulator alike. A stage takes its parameters as one struct of 8-byte fields."""
 
 from outboard.compiler import gpu_ir
-from outboard.compiler.printers.cpu import START_OF_KERNEL, _header
+from outboard.compiler.printers.cpu import START_OF_KERNEL, header
 from outboard.compiler.printers.gpu import GpuPrinter
 
 
@@ -17,7 +17,7 @@ class CudaPrinter(GpuPrinter):
     @staticmethod
     def module(functions: str, uses_math: bool) -> str:
         headers = ["gpu_types.hpp", "cuda.hpp", "gpu_scalar.hpp", *["gpu_math.hpp"] * uses_math]
-        return "".join(map(_header, headers)) + START_OF_KERNEL + functions
+        return "".join(map(header, headers)) + START_OF_KERNEL + functions
 
     def text(self) -> str:
         self.line(f"struct {self.entry}_arguments {{ {'; '.join(self.declarations)}; }};")

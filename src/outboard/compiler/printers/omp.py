@@ -9,7 +9,7 @@ added to the ledger; that tells this kernel from any other that the runtime migh
 import hashlib
 
 from outboard.compiler import gpu_ir
-from outboard.compiler.printers.cpu import START_OF_KERNEL, _header
+from outboard.compiler.printers.cpu import START_OF_KERNEL, header
 from outboard.compiler.printers.gpu import GEOMETRY, GpuPrinter
 
 
@@ -19,7 +19,7 @@ class OmpPrinter(GpuPrinter):
     @staticmethod
     def module(functions: str, uses_math: bool) -> str:
         headers = ["gpu_types.hpp", "omp.hpp", "gpu_scalar.hpp", *["gpu_math.hpp"] * uses_math]
-        device_code = f"#pragma omp declare target\n{''.join(map(_header, headers))}#pragma omp end declare target\n"
+        device_code = f"#pragma omp declare target\n{''.join(map(header, headers))}#pragma omp end declare target\n"
         return "#include <math.h>\n" * uses_math + "#include <omp.h>\n" + device_code + START_OF_KERNEL + functions
 
     def text(self) -> str:

@@ -16,7 +16,7 @@ from outboard.compiler.gpu_pipeline import GpuProgram
 from outboard.compiler.ir import Const
 from outboard.compiler.passes.pointers import written_parameters
 from outboard.compiler.printers.cpu import START_OF_KERNEL
-from outboard.compiler.report import _short
+from outboard.compiler.report import short_place
 from outboard.errors import InputError
 from outboard.runtime import tuning
 from outboard.runtime.arrays import arrays_in
@@ -46,7 +46,9 @@ def _describe(stage: gpu_ir.Stage) -> str:
     what = "serial code" if stage.kind == "serial" else f"ob.{stage.kind}"
     mapping = "a block of threads to each team" if stage.shares_items else "a thread to each item"
     detail = "one team" if stage.kind == "serial" else mapping
-    return f"{_short(stage.place)}: {what} is a launch with {detail}, and {barriers} barrier{'s' * (barriers != 1)}"
+    return (
+        f"{short_place(stage.place)}: {what} is a launch with {detail}, and {barriers} barrier{'s' * (barriers != 1)}"
+    )
 
 
 def _layout(parameters: Sequence[ir.Parameter]) -> struct.Struct:
