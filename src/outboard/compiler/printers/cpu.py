@@ -38,6 +38,7 @@ class CpuPrinter(CLikePrinter):
             self.line(f"{function}(launch);")
             self.line("return launch->status;")
         headers = [
+            "types.hpp",
             "cpu_scalar.hpp",
             *["cpu_vector.hpp"] * bool(self.vector_types),
             *["cpu_math.hpp"] * self.needs_vector_math,

@@ -1,14 +1,4 @@
 // Scalar operations and the launch protocol. No system header is included: that keeps compile times short.
-using i8 = signed char;
-using i16 = short;
-using i32 = int;
-using i64 = long long;
-using u8 = unsigned char;
-using u16 = unsigned short;
-using u32 = unsigned int;
-using u64 = unsigned long long;
-using f32 = float;
-using f64 = double;
 
 #define OB_INLINE static inline __attribute__((always_inline))
 

@@ -1,6 +1,6 @@
 """CUDA C++, for NVRTC and for the emulator alike. A stage takes its parameters as one struct of 8-byte fields."""
 
-from outboard.compiler import gpu_ir
+from outboard.compiler import gpu_ir, ir
 from outboard.compiler.printers.cpu import START_OF_KERNEL, header
 from outboard.compiler.printers.gpu import GpuPrinter
 
@@ -16,7 +16,7 @@ class CudaPrinter(GpuPrinter):
 
     @staticmethod
     def module(functions: str, uses_math: bool) -> str:
-        headers = ["gpu_types.hpp", "cuda.hpp", "gpu_scalar.hpp", *["gpu_math.hpp"] * uses_math]
+        headers = ["types.hpp", "cuda.hpp", "gpu_scalar.hpp", *["gpu_math.hpp"] * uses_math]
         return "".join(map(header, headers)) + START_OF_KERNEL + functions
 
     def text(self) -> str:
@@ -27,6 +27,11 @@ class CudaPrinter(GpuPrinter):
                 self.line(f"{declaration} = arguments.{self.names[parameter]};")
             self.body(self.kernel.body)
         return "\n".join([*self.lines, ""])
+
+    def print_for(self, node: ir.For) -> None:
+        if not isinstance(node.args[2], ir.Const):  # to unroll, each thread would first divide to count its rounds
+            self.line("#pragma unroll 1")
+        super().print_for(node)
 
     def print_barrier(self, node: gpu_ir.Barrier) -> None:
         self.line("__syncthreads();")

@@ -18,7 +18,7 @@ class OmpPrinter(GpuPrinter):
 
     @staticmethod
     def module(functions: str, uses_math: bool) -> str:
-        headers = ["gpu_types.hpp", "omp.hpp", "gpu_scalar.hpp", *["gpu_math.hpp"] * uses_math]
+        headers = ["types.hpp", "omp.hpp", "gpu_scalar.hpp", *["gpu_math.hpp"] * uses_math]
         device_code = f"#pragma omp declare target\n{''.join(map(header, headers))}#pragma omp end declare target\n"
         return "#include <math.h>\n" * uses_math + "#include <omp.h>\n" + device_code + START_OF_KERNEL + functions
 
