@@ -6,11 +6,15 @@ import re
 from pathlib import Path
 
 import pytest
-from gpu.support import python
+from gpu.support import python, translated
 from gpu.test_barriers import edit_text, outcome, read_after_write
 
 import outboard as ob
 from outboard.compiler.diagnostics import InternalError
+from outboard.compiler.gpu_pipeline import for_cuda
+from outboard.qmc.nio import Crystal
+from outboard.qmc.settings import Settings
+from outboard.qmc.workload import Workload
 from outboard.runtime import cache
 from outboard.runtime.gpu import nvrtc
 
@@ -47,6 +51,14 @@ def test_a_cubin_is_cached_and_a_damaged_one_is_built_again(monkeypatch, tmp_pat
 
 def test_a_gpu_that_nvrtc_does_not_know_gets_the_nearest_older_architecture():
     assert nvrtc.architecture_for("sm_90") == nvrtc.architecture_for("sm_93") == "sm_90"
+
+
+def test_qmcs_plain_orbitals_compile_too():
+    """Other tests run them only on cpu."""
+    settings = Settings(Crystal((1, 1, 1)), walkers=1, mesh_factor=0.3, plain=True, fine_timers=False)
+    for kernel, arguments in Workload(settings, ob.device("debug")).launches():
+        program = for_cuda(translated(kernel, *arguments))
+        assert all(nvrtc.cubin(program.text, arch).startswith(b"\x7fELF") for arch in ("sm_80", "sm_90"))
 
 
 def test_the_benchmark_lists_each_kernels_resources():

@@ -1,6 +1,8 @@
 """The QMC workload on the GPU devices: it is right, and it stays on the device."""
 
-from gpu.support import counting
+import json
+
+from gpu.support import counting, python
 
 from outboard.qmc.nio import Crystal
 from outboard.qmc.settings import Settings
@@ -20,3 +22,11 @@ def test_a_run_makes_few_launches_and_no_copy_in_a_step(gpu, monkeypatch):
         workload.step(settings.steps, settings.substeps)
     assert 0 < 30 * run["launch"] <= MINIQMC_LAUNCHES
     assert set(step) == {"launch"}
+
+
+def test_the_commands_check_passes(gpu, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = python("-m", "outboard", "qmc", "bench", "--check", "--json", "-m", "0.3", "-n", "1", "--device", gpu.name)
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["device"], result["check"]["passed"]) == (0, gpu.name, True)
+    assert result["electrons"] == (24 if gpu.slow else 384)

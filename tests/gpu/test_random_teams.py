@@ -14,9 +14,9 @@ def pytest_generate_tests(metafunc):
 
 
 def test_the_emulator_agrees_with_debug(emulator, seed, tmp_path, monkeypatch):
-    # Fewer blocks than teams, so that a block's memory serves several in turn; and scratch of both kinds.
+    # Fewer blocks than teams, so that a block's memory serves several in turn; and scratch in either memory or both.
     monkeypatch.setattr(
-        emulator, "_limits", Limits(32, 96, 32, teams=2, resident_teams=2, shared_bytes=seed % 2 * 9999)
+        emulator, "_limits", Limits(32, 96, 32, teams=2, resident_teams=2, shared_bytes=seed % 3 * 1000)
     )
     (tmp_path / "generated.py").write_text(source(seed))
     kernel, numbers = runpy.run_path(str(tmp_path / "generated.py"))["generated"], np.random.default_rng(seed)

@@ -7,6 +7,7 @@ import pytest
 from gpu.support import counting
 
 import outboard as ob
+from outboard.runtime.gpu import runner
 
 
 def agrees_with_debug(device, kernel, *args):
@@ -58,6 +59,7 @@ def normalise(x, norm):
 def test_a_reductions_result_stays_on_the_device(gpu, monkeypatch):
     monkeypatch.setenv("OUTBOARD_TUNE", "0")
     x, norm = gpu.array(np.ones(4096)), gpu.zeros(1)
+    normalise.compile(x, norm)
     with counting(gpu) as made:
         normalise(x, norm)
     assert made == {"launch": 3}
@@ -181,6 +183,24 @@ def test_scratch_of_any_size(gpu, shape):
     a = gpu.array(host)
     assert reverse_and_sum(a) == (host * np.arange(shape[1])).sum()
     assert (a.numpy() == host[:, ::-1]).all()
+
+
+def test_small_scratch_arrays_stay_in_shared_memory_beside_a_large_one(emulator, monkeypatch):
+    @ob.kernel
+    def three_arrays(out, small, large):
+        for team in ob.teams(len(out)):
+            a, b, c = ob.scratch(small, np.int64), ob.scratch(large, np.int64), ob.scratch(small, np.int64)
+            for j in ob.lanes(large):
+                b[j] = j + team
+            for j in ob.lanes(small):
+                a[j], c[j] = b[large - 1 - j], b[j]
+            out[team] = a[0] + a[small - 1] + c[small - 1] + b[0]
+
+    shapes, geometry = [], runner.geometry
+    monkeypatch.setattr(runner, "geometry", lambda *args: shapes.append(geometry(*args)) or shapes[-1])
+    for large in (10_000, 100_000):
+        agrees_with_debug(emulator, three_arrays, np.zeros(2, np.int64), 80, large)
+    assert [(shape.shared_bytes, shape.global_bytes) for shape in shapes] == [(81_280, 0), (1280, 800_000)]
 
 
 @ob.kernel

@@ -1,7 +1,10 @@
 """The autotuner."""
 
 import json
+import re
+import runpy
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -144,3 +147,11 @@ def test_the_fastest_declared_variant_is_chosen(monkeypatch, name):
     assert a[7] == 200_005
     with pytest.raises(TypeError, match=r"must take the same parameters as `count_up\(a, n\)`"):
         count_up.variant(add_row_sums)
+
+
+def test_the_manuals_example_runs(device, monkeypatch, tmp_path):
+    monkeypatch.setenv("OUTBOARD_DEVICE", device.name)
+    monkeypatch.delenv("OUTBOARD_TUNE")
+    manual = (Path(__file__).parents[2] / "docs/devices.md").read_text(encoding="utf-8")
+    (tmp_path / "manual.py").write_text("".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)))
+    assert runpy.run_path(str(tmp_path / "manual.py"))["sums"].numpy().tolist() == [40] * 30

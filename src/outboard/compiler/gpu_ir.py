@@ -23,9 +23,9 @@ RESULTS_OFFSET = 24
 
 @dataclass(eq=False, kw_only=True, repr=False)
 class Launch(ir.Node):
-    """Runs a stage on `args[0]` items, with `args[1]` bytes of scratch and the inputs `args[2:]`.
+    """Runs a stage on `args[0]` items, and yields the number of teams that it started.
 
-    It yields the number of teams that it started.
+    The stage's inputs follow. For a teams loop, so do the offset at which each scratch array starts, and their end.
     """
 
     stage: int
@@ -62,10 +62,16 @@ class Shuffle(ir.Node):
 
 @dataclass
 class Stage:
-    """One device kernel. Its first parameter is global memory for the teams' scratch, or 0 to use shared memory."""
+    """One device kernel. Its parameters are global memory for the teams' scratch, `inputs`, then `places`.
+
+    A teams loop has a place for each scratch array, then one for its `ob.local`s: an offset in shared memory, or the
+    complement of an offset in the team's global memory. The last is the size of that. Past MAX_SLOTS, the kernel's
+    second parameter is a pointer to the inputs and places.
+    """
 
     kernel: ir.Kernel
-    inputs: list[ir.Parameter]  # what its Launch passes; past MAX_SLOTS, the second parameter points at them
+    inputs: list[ir.Parameter]
+    places: list[ir.Parameter]
     state: ir.Operand
     place: Place | None
     kind: str  # "parallel", "teams" or "serial"
@@ -74,12 +80,12 @@ class Stage:
     shares_items: bool = False  # whether an item is a whole team's, not one thread's
     widest: int = MAX_TEAM_SIZE  # no lanes loop has work for more threads
     shared_bytes: int = 0  # for reductions and broadcasts
-    local_bytes: int = 0  # for a team's `ob.local`s, which lie before its scratch
+    local_bytes: int = 0  # for a team's `ob.local`s
     always_on_chip: bool = False  # whether the scratch is known to fit in shared memory
 
     @property
     def is_indirect(self) -> bool:
-        return len(self.inputs) >= MAX_SLOTS
+        return len(self.inputs) + len(self.places) >= MAX_SLOTS
 
 
 @dataclass

@@ -74,7 +74,7 @@ def _lower(stage: gpu_ir.Stage, is_cuda: bool) -> None:
         partial(map_to_threads, stage=stage, has_shuffles=is_cuda),
         simplify,
         partial(place_barriers, loop=loop),
-        partial(place_team_memory, stage=stage, size=loop.args[-1] if loop.scratch else ZERO, has_room_on_chip=is_cuda),
+        partial(place_team_memory, stage=stage, loop=loop, has_room_on_chip=is_cuda),
         sweep,
     )
 

@@ -80,7 +80,7 @@ class _Placer:
                 found.add(value.args[1])
             elif isinstance(value, ir.Op | ir.Read):
                 waiting += value.args if isinstance(value, ir.Op) else self.assigned[value.variable]
-            elif isinstance(value, ir.Allocate) or value is self.loop.scratch:
+            elif isinstance(value, ir.Allocate):
                 found.add(value)
             else:
                 found.add(_ANYWHERE if isinstance(value, ir.Load) else _ARGUMENTS)

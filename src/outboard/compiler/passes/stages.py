@@ -21,11 +21,44 @@ from outboard.compiler.passes.placement import Placement, State, load_at, steers
 from outboard.compiler.passes.rewriter import Rewriter, clone
 from outboard.compiler.scalars import F64, I64, POINTER
 
+_UNKNOWN = Const(I64, 2**62)  # more than any device has
+
 
 def cut_into_stages(kernel: ir.Kernel, state: State, results: int) -> gpu_ir.Plan:
     cutter = _Cutter(kernel, state)
     cutter.body(kernel.body)
     return gpu_ir.Plan(replace(kernel, body=cutter.b.body), cutter.stages, state.size, results)
+
+
+def _is_scratch_array(node: ir.Node, loop: ir.Parallel) -> bool:
+    return isinstance(node, ir.Op) and node.name == "offset" and node.args[0] is loop.scratch
+
+
+def _scratch_offsets(loop: ir.Parallel) -> list[Operand]:
+    """The first array is the scratch pointer itself."""
+    later = (node.args[1] for node in ir.walk(loop.bodies[0]) if _is_scratch_array(node, loop))
+    return list(dict.fromkeys([ZERO, *later])) if loop.scratch else []
+
+
+class _ScratchPlacer(Rewriter):
+    """Copies a loop, with each scratch array at an offset that the launch supplies."""
+
+    def __init__(self, loop: ir.Parallel, offsets: list[Operand]) -> None:
+        super().__init__()
+        self.loop, self.b.place = loop, loop.place
+        self.supplied = {offset: ir.Parameter(type=I64) for offset in offsets}
+        self.places = [*self.supplied.values(), ir.Parameter(type=I64), ir.Parameter(type=I64)] if offsets else []
+
+    def nested(self, owner: ir.Node, nodes: ir.Body) -> None:
+        if owner is self.loop and self.loop.scratch:
+            self.values[self.loop.scratch] = self.b.op("offset", self.loop.scratch, self.supplied[ZERO])
+        self.body(nodes)
+
+    def visit(self, node: ir.Node) -> None:
+        if _is_scratch_array(node, self.loop):
+            self.values[node] = self.b.op("offset", node.args[0], self.supplied[node.args[1]])
+        else:
+            self.copy(node)
 
 
 class _Cutter(Rewriter):
@@ -92,23 +125,27 @@ class _Cutter(Rewriter):
         )
 
     def _launch_loop(self, loop: ir.Parallel) -> None:
-        sizes = self._for_host(loop.args)
+        offsets = _scratch_offsets(loop)
+        sizes = self._for_host([*loop.extents, *offsets, *loop.args[len(loop.indices) :]])
+        extents, bounds = sizes[: len(loop.indices)], sizes[len(loop.indices) :]
         # A reduction's starting value can wait for the stage that gathers the partial results.
         starts = {variable for reduction in loop.reductions for variable in reduction.variables}
         if not all(isinstance(n, ir.Declare | ir.Assign) and starts.issuperset(n.variables) for n in self.pending.body):
             self._flush()
-        inner = Rewriter()
-        with inner.b.inside(inner.b.body):
-            inner.b.place = loop.place
-            outline = _Outline(self, inner, loop.kind)
-            args = tuple(map(outline.receive, sizes))
-            outline.bring_in([used for used in scopes.free([clone(loop, args=())]) if used not in starts])
-            inner.b.emit(ir.Declare(variables=[v for reduction in loop.reductions for v in reduction.variables]))
-            inner.copy(loop, args=args)
+        inner = _ScratchPlacer(loop, offsets)
+        outline = _Outline(self, inner, loop.kind)
+        # The size of the scratch matters to the stage only if it is a constant.
+        args = (
+            *map(outline.receive, extents),
+            *(size if isinstance(size, Const) else _UNKNOWN for size in bounds[-1:]),
+        )
+        outline.bring_in([used for used in scopes.free([clone(loop, args=())]) if used not in starts])
+        inner.b.emit(ir.Declare(variables=[v for reduction in loop.reductions for v in reduction.variables]))
+        inner.copy(loop, args=args)
         items: Operand = ONE
-        for extent in sizes[: len(loop.indices)]:
+        for extent in extents:
             items = self.b.op("mul", items, extent)
-        stage, teams = outline.launch(items, sizes[-1] if loop.scratch else ZERO)
+        stage, teams = outline.launch(items, bounds, inner.places)
         if loop.reductions:
             self._gather(loop, stage, teams)
 
@@ -148,7 +185,7 @@ class _Cutter(Rewriter):
             return save
 
         self.savers.update((node, saver(node)) for node in nodes)
-        outline.launch(ONE, ZERO)
+        outline.launch(ONE, (), [])
 
     def offset_of(self, item: ir.Node | ir.Variable) -> int:
         """Where in the state a value or a variable is kept between stages."""
@@ -202,10 +239,16 @@ class _Outline:
     def _load(self, item: ir.Node | ir.Variable) -> Operand:
         return load_at(self.inner.b, self.state, self.cutter.offset_of(item), item, private=self.kind != "serial")
 
-    def launch(self, items: Operand, scratch_bytes: Operand) -> tuple[gpu_ir.Stage, gpu_ir.Launch]:
+    def launch(
+        self, items: Operand, bounds: Sequence[Operand], places: list[ir.Parameter]
+    ) -> tuple[gpu_ir.Stage, gpu_ir.Launch]:
         cutter, inputs, body = self.cutter, list(self.inputs.values()), self.inner.b.body
         number = len(cutter.stages)
-        kernel = ir.Kernel(cutter.kernel.name, [ir.Parameter(type=POINTER), *inputs], body, cutter.kernel.failures)
-        stage = gpu_ir.Stage(kernel, inputs, self.state, self.place, self.kind, may_fail=scopes.holds(body, ir.Fail))
+        kernel = ir.Kernel(
+            cutter.kernel.name, [ir.Parameter(type=POINTER), *inputs, *places], body, cutter.kernel.failures
+        )
+        stage = gpu_ir.Stage(
+            kernel, inputs, places, self.state, self.place, self.kind, may_fail=scopes.holds(body, ir.Fail)
+        )
         cutter.stages.append(stage)
-        return stage, cutter.b.emit(gpu_ir.Launch(stage=number, args=(items, scratch_bytes, *self.inputs), type=I64))
+        return stage, cutter.b.emit(gpu_ir.Launch(stage=number, args=(items, *self.inputs, *bounds), type=I64))

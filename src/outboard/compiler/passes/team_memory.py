@@ -1,14 +1,13 @@
 """Gives a team's memory its addresses, and records in the stage how much there is.
 
 Assumes that barriers are in place, since afterwards the arrays can no longer be told apart. Shared memory holds the
-slots of reductions and broadcasts. The team's `ob.local`s and its scratch follow them there, unless the launch passes
-global memory instead.
+slots of reductions and broadcasts. Each scratch array, and the team's `ob.local`s together, lie where the launch says:
+after those slots, or in global memory.
 """
 
 from dataclasses import replace
 
 from outboard.compiler import gpu_ir, ir
-from outboard.compiler.builder import ZERO
 from outboard.compiler.ir import Const, Operand
 from outboard.compiler.passes.placement import load_at
 from outboard.compiler.passes.rewriter import Rewriter
@@ -24,33 +23,42 @@ def _lay_out(blocks: list[ir.Allocate]) -> tuple[dict[ir.Node, int], int]:
     return offsets, -(-end // gpu_ir.SHARED_ALIGNMENT) * gpu_ir.SHARED_ALIGNMENT
 
 
-def place_team_memory(kernel: ir.Kernel, stage: gpu_ir.Stage, size: Operand, has_room_on_chip: bool) -> ir.Kernel:
-    """`size` is the bytes of a team's scratch: a constant, or one of the stage's inputs."""
+def place_team_memory(kernel: ir.Kernel, stage: gpu_ir.Stage, loop: ir.Parallel, has_room_on_chip: bool) -> ir.Kernel:
+    """`loop` is the stage's loop, as it was before it was mapped to threads."""
     blocks = [node for node in ir.walk(kernel.body) if isinstance(node, ir.Allocate) and not node.private]
     slots, stage.shared_bytes = _lay_out([block for block in blocks if not block.zeroed])
     arrays, stage.local_bytes = _lay_out([block for block in blocks if block.zeroed])
-    if has_room_on_chip and isinstance(size, Const):
+    if has_room_on_chip and stage.places and isinstance(size := loop.args[-1], Const):
         stage.always_on_chip = stage.shared_bytes + stage.local_bytes + size.value <= gpu_ir.DEFAULT_SHARED_BYTES
-    placer = _Placer()
-    b, off_chip, parameters = placer.b, kernel.parameters[0], kernel.parameters[: 1 + len(stage.inputs)]
+    placer, given = _Placer(stage, loop, has_room_on_chip), [*stage.inputs, *stage.places]
+    b, parameters = placer.b, [kernel.parameters[0], *given]
     if stage.is_indirect:
-        parameters = [off_chip, ir.Parameter(type=POINTER)]
-        placer.values.update((given, load_at(b, parameters[1], 8 * k, given)) for k, given in enumerate(stage.inputs))
-    shared = b.op("shared", type=POINTER)
-    base = b.op("offset", shared, Const(I64, stage.shared_bytes))
-    if not stage.always_on_chip:
-        share = b.op("mul", b.op("team", type=I64), b.op("add", placer.get(size), stage.local_bytes))
-        is_on_chip = b.op("eq", b.op("bitcast", off_chip, type=I64), ZERO)
-        base = b.op("select", is_on_chip, base, b.op("offset", off_chip, share))
-    for start, offsets in ((shared, slots), (base, arrays)):
+        parameters[1:] = [ir.Parameter(type=POINTER)]
+        placer.values.update((value, load_at(b, parameters[1], 8 * k, value)) for k, value in enumerate(given))
+    starts = [(b.op("shared", type=POINTER), slots), *([(placer.at(stage.places[-2]), arrays)] if arrays else [])]
+    for start, offsets in starts:
         placer.values.update((block, b.op("offset", start, Const(I64, at))) for block, at in offsets.items())
-    for scratch in kernel.parameters[1 + len(stage.inputs) :]:
-        placer.values[scratch] = b.op("offset", base, Const(I64, stage.local_bytes))
     placer.body(kernel.body)
     return replace(kernel, parameters=parameters, body=b.body)
 
 
 class _Placer(Rewriter):
+    def __init__(self, stage: gpu_ir.Stage, loop: ir.Parallel, has_room_on_chip: bool) -> None:
+        super().__init__()
+        self.stage, self.scratch, self.has_room_on_chip = stage, loop.scratch, has_room_on_chip
+
+    def at(self, parameter: Operand) -> Operand:
+        """The address that one of the stage's places stands for."""
+        b, stage, place = self.b, self.stage, self.get(parameter)
+        on_chip = b.op("offset", b.op("shared", type=POINTER), place)
+        share = b.op("mul", b.op("team", type=I64), self.get(stage.places[-1]))
+        off_chip = b.op("offset", stage.kernel.parameters[0], b.op("add", share, b.op("not", place)))
+        if stage.always_on_chip or not self.has_room_on_chip:
+            return on_chip if stage.always_on_chip else off_chip
+        return b.op("select", b.op("lt", place, 0), off_chip, on_chip)
+
     def visit(self, node: ir.Node) -> None:
-        if not isinstance(node, ir.Allocate) or node.private:
+        if isinstance(node, ir.Op) and node.name == "offset" and node.args[0] is self.scratch:
+            self.values[node] = self.at(node.args[1])
+        elif not isinstance(node, ir.Allocate) or node.private:
             self.copy(node)

@@ -1,9 +1,10 @@
 """The shape of a launch: how many teams, of how many threads, and where their scratch lies."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from outboard.compiler.gpu_ir import MAX_PARTIALS, MAX_TEAM_SIZE, Stage
+from outboard.compiler.gpu_ir import DEFAULT_SHARED_BYTES, MAX_PARTIALS, MAX_TEAM_SIZE, Stage
 
 
 @dataclass(frozen=True)
@@ -36,17 +37,43 @@ class Geometry(NamedTuple):
     global_bytes: int = 0  # of scratch, for each team
 
 
-def geometry(stage: Stage, items: int, scratch_bytes: int, limits: Limits, variant: Variant) -> Geometry:
+class TeamMemory(NamedTuple):
+    places: list[int]  # as `Stage` describes them
+    shared_bytes: int
+    global_bytes: int
+
+
+def team_memory(stage: Stage, bounds: list[int], limits: Limits, variant: Variant) -> TeamMemory:
+    """`bounds` are where each scratch array starts, then where the last ends.
+
+    If not all fit in shared memory, the smallest take what a block has without opting in to more, and the rest are
+    global: an application's small arrays tend to be its busiest.
+    """
+    if not bounds:
+        return TeamMemory([], stage.shared_bytes, 0)
+    end = bounds[-1] % 2**64  # sizes wrap, so a negative one was too large
+    edges = sorted({*bounds[:-1], end})
+    sizes = {start: stop - start for start, stop in itertools.pairwise(edges)} | {end: stage.local_bytes}
+    room = 0 if variant.global_scratch else limits.shared_bytes
+    if stage.shared_bytes + sum(sizes.values()) > room:
+        room = min(room, DEFAULT_SHARED_BYTES)
+    places, on_chip, off_chip = {}, stage.shared_bytes, 0
+    for start in sorted(sizes, key=sizes.__getitem__):
+        if stage.always_on_chip or (room and on_chip + sizes[start] <= room):
+            places[start], on_chip = on_chip, on_chip + sizes[start]
+        else:
+            places[start], off_chip = ~off_chip, off_chip + sizes[start]
+    return TeamMemory([*(places[start] for start in bounds[:-1]), places[end], off_chip], on_chip, off_chip)
+
+
+def geometry(stage: Stage, items: int, memory: TeamMemory, limits: Limits, variant: Variant) -> Geometry:
     """A team that has run its items goes on to those of the teams that were not started."""
     wanted = variant.team_size or (limits.team_size if stage.shares_items else limits.block_size)
     size = -(-min(wanted, stage.widest if stage.shares_items else items) // limits.warp) * limits.warp
     teams = min(items if stage.shares_items else -(-items // size), MAX_PARTIALS if stage.partials else limits.teams)
-    own = stage.local_bytes + scratch_bytes
-    fits = stage.shared_bytes + own <= limits.shared_bytes and not variant.global_scratch
-    is_on_chip = stage.always_on_chip or fits or not own
-    if variant.resident or not is_on_chip:
+    if variant.resident or memory.global_bytes:
         teams = min(teams, limits.resident_teams)
-    return Geometry(min(teams, limits.teams), size, stage.shared_bytes + own * is_on_chip, own * (not is_on_chip))
+    return Geometry(min(teams, limits.teams), size, memory.shared_bytes, memory.global_bytes)
 
 
 def variants(stages: list[Stage], limits: Limits) -> list[Variant]:
@@ -55,7 +82,7 @@ def variants(stages: list[Stage], limits: Limits) -> list[Variant]:
     widest = max((stage.widest for stage in loops), default=0)
     sizes = [size for size in (MAX_TEAM_SIZE >> k for k in (3, 2, 1, 0)) if size < 2 * widest]
     found = [Variant(), *map(Variant, sizes)]
-    if limits.shared_bytes and any(stage.shares_items and not stage.always_on_chip for stage in loops):
+    if limits.shared_bytes and any(stage.places and not stage.always_on_chip for stage in loops):
         found += [Variant(size, global_scratch=True) for size in sizes[-2:]]
     if any(not stage.shares_items for stage in loops):
         found.append(Variant(resident=True))

@@ -22,7 +22,7 @@ from outboard.runtime import tuning
 from outboard.runtime.arrays import arrays_in
 from outboard.runtime.gpu.arrays import Buffer
 from outboard.runtime.gpu.device import LAUNCH, Event, GpuDevice
-from outboard.runtime.gpu.geometry import Geometry, Variant, geometry, variants
+from outboard.runtime.gpu.geometry import Geometry, Variant, geometry, team_memory, variants
 from outboard.runtime.launchers import LauncherText, Specialisation
 
 
@@ -73,7 +73,7 @@ class _Runner:
         self.state = device._buffer(self.plan.state_bytes)
         device._clear(self.state.address, RESULTS_OFFSET)
         self.parameters = _layout(self.plan.host.parameters[:-1])
-        self.inputs = [_layout(stage.inputs) for stage in self.plan.stages]
+        self.inputs = [_layout([*stage.inputs, *stage.places]) for stage in self.plan.stages]
         self.event = Event(LAUNCH, self.plan.host.name)
         self.variants = {str(variant): variant for variant in variants(self.plan.stages, device._limits)}
         identity = hashlib.sha256(program.text.encode()).hexdigest()
@@ -115,7 +115,7 @@ class _Call:
                     found = fold(node.name, tuple(map(Const, (arg.type for arg in node.args), args)), node.type)
                     values[node] = found.value if isinstance(found, Const) else 0  # NaN has no integer
                 case gpu_ir.Launch():
-                    values[node] = self._launch(node.stage, args[0], args[1], args[2:])
+                    values[node] = self._launch(node.stage, args[0], args[1:])
                 case gpu_ir.Fetch():
                     found_bytes = self.device._download(self.runner.state.address + node.offset, node.type.size)
                     values[node] = found_bytes.view(node.type.dtype).item()
@@ -145,13 +145,14 @@ class _Call:
                 return label
         return None
 
-    def _launch(self, number: int, items: int, scratch_bytes: int, inputs: list[Any]) -> int:
+    def _launch(self, number: int, items: int, args: list[Any]) -> int:
         runner, device, stage = self.runner, self.device, self.runner.plan.stages[number]
         if items <= 0:
             return 0
-        # Sizes wrap, so a negative one was too large.
-        shape, scratch = self._with_scratch(geometry(stage, items, scratch_bytes % 2**64, device._limits, self.variant))
-        packed = runner.inputs[number].pack(*inputs)
+        inputs, bounds = args[: len(stage.inputs)], args[len(stage.inputs) :]
+        memory = team_memory(stage, bounds, device._limits, self.variant)
+        shape, scratch = self._with_scratch(geometry(stage, items, memory, device._limits, self.variant))
+        packed = runner.inputs[number].pack(*inputs, *memory.places)
         if stage.is_indirect:
             table = device._buffer(len(packed))
             device._upload(table.address, np.frombuffer(packed, np.uint8))
