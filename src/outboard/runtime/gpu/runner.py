@@ -16,13 +16,18 @@ from outboard.compiler.gpu_pipeline import GpuProgram
 from outboard.compiler.ir import Const
 from outboard.compiler.passes.pointers import written_parameters
 from outboard.compiler.printers.cpu import START_OF_KERNEL
-from outboard.compiler.report import _short
+from outboard.compiler.report import short_place
 from outboard.errors import InputError
 from outboard.runtime import tuning
 from outboard.runtime.arrays import arrays_in
 from outboard.runtime.gpu.arrays import Buffer
+<<<<<<< HEAD
 from outboard.runtime.gpu.device import LAUNCH, GpuDevice
 from outboard.runtime.gpu.geometry import Geometry, Variant, geometry, variants
+=======
+from outboard.runtime.gpu.device import LAUNCH, Event, GpuDevice
+from outboard.runtime.gpu.geometry import Geometry, Variant, geometry, team_memory, variants
+>>>>>>> gpu
 from outboard.runtime.launchers import LauncherText, Specialisation
 
 
@@ -46,7 +51,9 @@ def _describe(stage: gpu_ir.Stage) -> str:
     what = "serial code" if stage.kind == "serial" else f"ob.{stage.kind}"
     mapping = "a block of threads to each team" if stage.shares_items else "a thread to each item"
     detail = "one team" if stage.kind == "serial" else mapping
-    return f"{_short(stage.place)}: {what} is a launch with {detail}, and {barriers} barrier{'s' * (barriers != 1)}"
+    return (
+        f"{short_place(stage.place)}: {what} is a launch with {detail}, and {barriers} barrier{'s' * (barriers != 1)}"
+    )
 
 
 def _layout(parameters: Sequence[ir.Parameter]) -> struct.Struct:
@@ -71,7 +78,12 @@ class _Runner:
         self.state = device._buffer(self.plan.state_bytes)
         device._clear(self.state.address, RESULTS_OFFSET)
         self.parameters = _layout(self.plan.host.parameters[:-1])
+<<<<<<< HEAD
         self.inputs = [_layout(stage.inputs) for stage in self.plan.stages]
+=======
+        self.inputs = [_layout([*stage.inputs, *stage.places]) for stage in self.plan.stages]
+        self.event = Event(LAUNCH, self.plan.host.name)
+>>>>>>> gpu
         self.variants = {str(variant): variant for variant in variants(self.plan.stages, device._limits)}
         identity = hashlib.sha256(program.text.encode()).hexdigest()
         self.tuner = tuning.Tuner(self.plan.host.name, identity, list(self.variants))
@@ -112,7 +124,7 @@ class _Call:
                     found = fold(node.name, tuple(map(Const, (arg.type for arg in node.args), args)), node.type)
                     values[node] = found.value if isinstance(found, Const) else 0  # NaN has no integer
                 case gpu_ir.Launch():
-                    values[node] = self._launch(node.stage, args[0], args[1], args[2:])
+                    values[node] = self._launch(node.stage, args[0], args[1:])
                 case gpu_ir.Fetch():
                     found_bytes = self.device._download(self.runner.state.address + node.offset, node.type.size)
                     values[node] = found_bytes.view(node.type.dtype).item()
@@ -142,13 +154,14 @@ class _Call:
                 return label
         return None
 
-    def _launch(self, number: int, items: int, scratch_bytes: int, inputs: list[Any]) -> int:
+    def _launch(self, number: int, items: int, args: list[Any]) -> int:
         runner, device, stage = self.runner, self.device, self.runner.plan.stages[number]
         if items <= 0:
             return 0
-        # Sizes wrap, so a negative one was too large.
-        shape, scratch = self._with_scratch(geometry(stage, items, scratch_bytes % 2**64, device._limits, self.variant))
-        packed = runner.inputs[number].pack(*inputs)
+        inputs, bounds = args[: len(stage.inputs)], args[len(stage.inputs) :]
+        memory = team_memory(stage, bounds, device._limits, self.variant)
+        shape, scratch = self._with_scratch(geometry(stage, items, memory, device._limits, self.variant))
+        packed = runner.inputs[number].pack(*inputs, *memory.places)
         if stage.is_indirect:
             table = device._buffer(len(packed))
             device._upload(table.address, np.frombuffer(packed, np.uint8))
