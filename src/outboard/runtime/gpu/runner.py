@@ -21,13 +21,8 @@ from outboard.errors import InputError
 from outboard.runtime import tuning
 from outboard.runtime.arrays import arrays_in
 from outboard.runtime.gpu.arrays import Buffer
-<<<<<<< HEAD
 from outboard.runtime.gpu.device import LAUNCH, GpuDevice
-from outboard.runtime.gpu.geometry import Geometry, Variant, geometry, variants
-=======
-from outboard.runtime.gpu.device import LAUNCH, Event, GpuDevice
 from outboard.runtime.gpu.geometry import Geometry, Variant, geometry, team_memory, variants
->>>>>>> gpu
 from outboard.runtime.launchers import LauncherText, Specialisation
 
 
@@ -78,12 +73,7 @@ class _Runner:
         self.state = device._buffer(self.plan.state_bytes)
         device._clear(self.state.address, RESULTS_OFFSET)
         self.parameters = _layout(self.plan.host.parameters[:-1])
-<<<<<<< HEAD
-        self.inputs = [_layout(stage.inputs) for stage in self.plan.stages]
-=======
         self.inputs = [_layout([*stage.inputs, *stage.places]) for stage in self.plan.stages]
-        self.event = Event(LAUNCH, self.plan.host.name)
->>>>>>> gpu
         self.variants = {str(variant): variant for variant in variants(self.plan.stages, device._limits)}
         identity = hashlib.sha256(program.text.encode()).hexdigest()
         self.tuner = tuning.Tuner(self.plan.host.name, identity, list(self.variants))
