@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import outboard as ob
-from outboard.cli.output import JsonFlag, Output
+from outboard.cli.output import JsonFlag, Output, warn
 from outboard.cli.running import DeviceOption, ProfileOption, ThreadsOption, open_device, profiled, run_long
 from outboard.errors import InputError
 
@@ -83,6 +83,8 @@ def bench(
     if is_reduced:
         settings = checking.reduced(settings)
         output.say(f"The {chosen.name} device is slow, so --check uses a reduced system.")
+    elif chosen.interpreted:
+        warn(f"the {chosen.name} device runs plain Python, and will take hours; --check uses a reduced system")
     workload.require_memory(settings, chosen, extra=checking.host_bytes(settings) * check)
     output.say(report.header(settings, chosen))
     if verbose:
