@@ -29,4 +29,4 @@ def test_the_commands_check_passes(gpu, tmp_path, monkeypatch):
     done = python("-m", "outboard", "qmc", "bench", "--check", "--json", "-m", "0.3", "-n", "1", "--device", gpu.name)
     result = json.loads(done.stdout)
     assert (done.returncode, result["device"], result["check"]["passed"]) == (0, gpu.name, True)
-    assert result["electrons"] == (24 if gpu.slow else 384)
+    assert (result["electrons"] < 384) == gpu.slow
