@@ -136,5 +136,5 @@ def test_the_cache_may_be_deleted_while_in_use(monkeypatch, tmp_path):
     shutil.rmtree(tmp_path / "cache")
     assert first(np.ones(1)) == first(np.ones(1, np.int8)) == 1
     monkeypatch.setenv("OUTBOARD_CXXFLAGS", "-O1")
-    first.compile(np.ones(1, np.int8))
+    ob.kernel(first.__wrapped__).compile(np.ones(1, np.int8))
     assert len(list(Path(tmp_path).glob("cache/*/*.so"))) == 2  # other flags, another entry
