@@ -151,3 +151,15 @@ def test_a_kernel_may_return_early_outside_its_loops(device):
 
     x = device.array(np.arange(90) % 40)
     assert [find(x, 33), find(x, 40), find(x[:0], 1)] == [33, -1, -2]
+
+
+def test_a_range_that_ends_at_the_largest_integer_does_not_wrap(device):
+    @ob.kernel
+    def count(out, last):
+        for i in ob.parallel(len(out)):
+            for _ in range(last - 2 - i, last, 4):
+                out[i] += 1
+
+    out = device.zeros(19, np.int64)
+    count(out, 2**63 - 1)
+    assert out.numpy().tolist() == [len(range(-2 - i, 0, 4)) for i in range(19)]

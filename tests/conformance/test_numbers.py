@@ -196,3 +196,13 @@ def test_bools_combine_and_count(device):
     rows = zip(x.tolist(), y.tolist(), strict=True)
     expected = [[*(f(a, b) for f in binary), not a, not a, -a, max(a, b)] for a, b in rows]
     assert_identical(filled(device, logic, (len(x), 11), np.int64, x, y), expected)
+
+
+def test_a_real_scales_each_part_of_a_complex_number(device):
+    @ob.kernel
+    def scale(z):
+        z[1], z[2], z[3] = z[0] * 2, 2.0 * z[0], z[0] / 2
+
+    z = device.array([complex(np.inf, 1)] * 4)
+    scale(z)
+    assert z.numpy().tolist() == [complex(np.inf, part) for part in (1, 2, 2, 0.5)]

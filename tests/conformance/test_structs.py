@@ -140,3 +140,23 @@ def test_structs_in_scratch_and_local_arrays(device):
 def test_a_struct_is_immutable():
     with pytest.raises(dataclasses.FrozenInstanceError):
         Vector(1, 2).x = 3
+
+
+@ob.struct
+class Level:
+    height: float
+
+    def __bool__(self):
+        return bool(self.height > 1)
+
+
+def test_a_struct_may_be_a_condition(device):
+    @ob.kernel
+    def classify(out, x):
+        for i in ob.parallel(len(x)):
+            level = Level(x[i])
+            out[i] = (1 if level else 0) + 2 * (not level) + 4 * bool(level)
+
+    out = device.zeros(3, np.int64)
+    classify(out, device.array([0.5, 2.0, 1.0]))
+    assert out.numpy().tolist() == [2, 5, 2]

@@ -151,3 +151,16 @@ def test_the_clock_moves_forward_and_a_prefetch_changes_nothing(device):
 
     out = filled(device, timed, (2, 2), np.int64, np.arange(100))
     assert (out[:, 0] == 4950).all() and (out[:, 1] >= 0).all()
+
+
+@pytest.mark.parametrize("n", [2**24, 2**32, 2**61])
+def test_a_scratch_beyond_any_memory_is_refused_though_its_size_would_wrap(device, n):
+    @ob.kernel
+    def touch(out, n):
+        for team in ob.teams(len(out)):
+            square = ob.scratch((n, n), np.float64)
+            square[n - 1, n - 1] = 1
+            out[team] = square[n - 1, n - 1]
+
+    with pytest.raises(MemoryError):
+        touch(device.zeros(2), n)

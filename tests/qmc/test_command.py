@@ -116,7 +116,8 @@ def test_check_on_debug_uses_a_reduced_system(tmp_path):
     [
         (["-g", "2 1"], 2, 'as in -g "2 1 1"'),
         (["-g", "0 1 1"], 2, "three numbers"),
-        (["-g", "40 40 40", "-m", "10"], 2, "bytes"),
+        (["-g", "8 8 8"], 2, "bytes"),
+        (["-g", "1000 1000 1000"], 2, "bytes"),
         (["-w", "1000000"], 2, "bytes"),
         (["-w", "0"], 2, "-w 0"),
         (["-n", "-1"], 2, "-n -1"),
@@ -135,6 +136,13 @@ def test_bad_input_is_refused_before_any_work(tmp_path, flags, status, said):
     assert said in done.stderr
     assert "Traceback" not in done.stderr
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("flags", "said"), [(["-n", "abc"], "--steps"), (["-n", "0"], "-n 0")])
+def test_under_json_bad_input_is_one_object_too(tmp_path, flags, said):
+    done = bench(tmp_path, "--json", *flags)
+    assert done.returncode == 2
+    assert said in json.loads(done.stdout)["error"]
 
 
 def test_ctrl_c_ends_a_launch_that_would_take_hours(tmp_path):

@@ -43,6 +43,15 @@ def main() -> None:
         app(prog_name="outboard")
     except OutboardError as error:
         _fail(error)
+    except SystemExit as ending:
+        if isinstance(cause := ending.__context__, Exception) and hasattr(cause, "format_message"):
+            _as_json(cause.format_message())  # a usage error, which Typer has already shown
+        raise
+
+
+def _as_json(message: str) -> None:
+    if "--json" in (sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv):
+        print(json.dumps({"error": message}))
 
 
 def _fail(error: OutboardError) -> None:
@@ -50,7 +59,6 @@ def _fail(error: OutboardError) -> None:
     if rank:
         time.sleep(_TURN_SECONDS)  # if rank 0 has the same error, it reports it and ends the job meanwhile
     print(f"error{f' on rank {rank}' * bool(rank)}: {error}", file=sys.stderr)
-    if "--json" in (sys.argv[: sys.argv.index("--")] if "--" in sys.argv else sys.argv):
-        print(json.dumps({"error": str(error)}))
+    _as_json(str(error))
     ranks.abort(error.exit_status)
     sys.exit(error.exit_status)

@@ -86,6 +86,7 @@ def bench(
     elif chosen.interpreted:
         warn(f"the {chosen.name} device runs plain Python, and will take hours; --check uses a reduced system")
     workload.require_memory(settings, chosen, extra=checking.host_bytes(settings) * check)
+    settings.require_independent_orbitals()
     output.say(report.header(settings, chosen))
     if verbose:
         output.say(f"Memory needed = {settings.bytes_needed(chosen.threads)} bytes")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 KERNELS_SHOWN = 20
 _MEANINGS = {
-    "device": "every target region and kernel ran on a device",
+    "device": "every target region and kernel seen ran on a device",
     "host": "every target region fell back to the host",
     "mixed": "some regions ran on a device, and some fell back to the host",
     "no-offload": "nothing was offloaded",

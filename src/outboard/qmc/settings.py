@@ -49,7 +49,9 @@ class Settings:
         for flag, value, holds, wanted in rules:
             if not holds:
                 raise InputError(f"{flag} {value} is out of range: it must be {wanted}")
-        if self.intervals**3 < 2 * orbitals:
+
+    def require_independent_orbitals(self) -> None:
+        if self.intervals**3 < 2 * (orbitals := self.orbital_count):
             least = math.ceil(math.ceil((2 * orbitals) ** (1 / 3)) / nio.MESH * 100) / 100
             raise InputError(
                 f"-m {self.mesh_factor} gives {self.intervals} intervals on each axis, too few for {orbitals} "

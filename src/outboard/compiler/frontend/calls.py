@@ -44,7 +44,7 @@ def call(unit: Translation, callee: Value, name: str, args: Sequence[Value], key
             raise Refusal(f"`{name}` cannot take these arguments: {refusal.reason}") from None
     if structs.is_struct(target):
         return _construct(unit, target, args, keywords)
-    if target in (abs, len) and len(args) == 1 and (method := method_of(args[0], f"__{target.__name__}__")):
+    if target in (abs, bool, len) and len(args) == 1 and (method := method_of(args[0], f"__{target.__name__}__")):
         return inline(unit, method, args, keywords)
     implementation = _OWN.get(target) or library.FUNCTIONS.get(target)
     if implementation is None and isinstance(target, type) and (t := scalars.named_by(target)):

@@ -60,9 +60,14 @@ def condition(node: ast.expr, frame: Frame) -> Operand:
     """An expression of which only the truth matters."""
     with at(frame, node):
         if not isinstance(node, ast.BoolOp):
-            return truth(frame.builder, _evaluate(node, frame))
+            return _truth(frame, _evaluate(node, frame))
         steps = [lambda part=part: real(BOOL, condition(part, frame)) for part in node.values]
         return truth(frame.builder, _short_circuit(frame, node, isinstance(node.op, ast.And), steps, settle=False))
+
+
+def _truth(frame: Frame, value: Value) -> Operand:
+    method = calls.method_of(value, "__bool__")
+    return truth(frame.builder, calls.inline(frame.unit, method, [value], {}) if method else value)
 
 
 def index(node: ast.expr, frame: Frame, role: str) -> Operand:
@@ -185,7 +190,7 @@ def _short_circuit(
     if len(steps) == 1:
         return first
     b = frame.builder
-    test = truth(b, first)
+    test = _truth(frame, first)
     decided = literal(BOOL, not is_and) if type_of(first) == BOOL else first
     go_on = test if is_and else b.op("not", test)
     return _choose(

@@ -1,7 +1,7 @@
 """The language's memory functions: `ob.scratch`, `ob.local`, atomics and prefetches."""
 
 from outboard.compiler import ir, scalars, structs
-from outboard.compiler.builder import ZERO
+from outboard.compiler.builder import ONE, ZERO
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, conversions
@@ -12,6 +12,7 @@ from outboard.compiler.scalars import BOOL, F16, I64, POINTER, Scalar
 
 ALIGNMENT = 64
 MAX_LOCAL_BYTES = 64 * 1024
+_BEYOND_MEMORY = 2**48  # elements; a larger scratch is refused as this, so that its size cannot wrap
 _REGISTER_SIZED = 256  # bytes; smaller locals do not count toward the limit
 
 
@@ -57,7 +58,10 @@ def scratch(unit: Translation, shape: Value, dtype: Value) -> Value:
         raise Refusal("`ob.scratch` belongs to a team", advice)
     b, element = team.prologue, _element(dtype)
     extents = [b.op("max", _before_team(team, extent), 0) for extent in _indices(unit, shape, "an extent")]
-    strides, count = arrays.dense_strides(b, extents)
+    strides, _ = arrays.dense_strides(b, extents)
+    count: Operand = ONE
+    for extent in (b.op("min", extent, _BEYOND_MEMORY) for extent in extents):  # a product that saturates
+        count = b.op("mul", b.op("min", count, b.op("quot", _BEYOND_MEMORY, b.op("max", extent, 1))), extent)
     pointers = []
     for t in arrays.components(element):
         pointers.append(unit.builder.op("offset", team.loop.scratch, team.scratch_bytes))

@@ -105,7 +105,7 @@ def translate_for(node: ast.For, frame: Frame) -> None:
         return
     start, stop, step = bounds
     counter = ir.Parameter(type=I64)
-    is_plain = isinstance(step, Const) and 0 < step.value < 2**31  # a longer step could wrap past the stop
+    is_plain = step == ONE  # a longer step could wrap past the stop
     if not is_plain:
         frame.unit.fail_if(b.op("eq", step, 0), ValueError, "the step of a range cannot be zero")
         bounds = [ZERO, arrays.range_length(b, start, stop, step), ONE]

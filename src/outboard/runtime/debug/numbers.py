@@ -33,6 +33,11 @@ def _result(value: Any, t: Scalar) -> Any:
     return value.item() if t.weak or t == BOOL else value
 
 
+def _parts(value: Any, t: Scalar) -> tuple[Any, Any]:
+    number = _in_numpy(value, t)
+    return number.real, number.imag
+
+
 def binary(checked: bool, function: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
     if type(x) in _FLOATS and type(y) in _FLOATS and function in _NEVER_RAISING:  # the common cases, quickly
         return function(x, y)
@@ -50,6 +55,10 @@ def binary(checked: bool, function: Callable[[Any, Any], Any], x: Any, y: Any) -
         if y < 0:
             raise ValueError("an integer cannot be raised to a negative power; make the base a float")
         return as_number(pow(int(x), int(y), 2**64), t)
+    if left.kind != "c" == right.kind and function is operator.mul:
+        return binary(checked, function, y, x)
+    if left.kind == "c" != right.kind and function in (operator.mul, operator.truediv):  # each part on its own
+        return as_number(complex(*(function(part, _in_numpy(y, t.real)) for part in _parts(x, t))), t)
     divides = t.is_integer and function in (operator.floordiv, operator.mod)
     if divides and t.bits < 64:
         return as_number(binary(checked, function, int(x), int(y)), t)

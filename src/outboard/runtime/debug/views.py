@@ -12,7 +12,7 @@ from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, ArrayType, RecordType, Type
 from outboard.compiler.functions import interpreter
 from outboard.compiler.scalars import BOOL, F16, Scalar
-from outboard.runtime import layouts
+from outboard.runtime import layouts, memory
 from outboard.runtime.arrays import as_shape, element_of
 from outboard.runtime.layouts import HostArray
 
@@ -101,9 +101,10 @@ def _allocate(shape: Any, dtype: Any, fill: int) -> View:
     element = element_of(dtype)
     extents = as_shape([max(0, operator.index(n)) for n in (shape if isinstance(shape, tuple) else (shape,))])
     types = [element] if isinstance(element, Scalar) else layouts.plane_types(element)
-    return View(
-        element, [np.full(math.prod(extents) * t.size, fill, np.uint8).view(t.dtype).reshape(extents) for t in types]
-    )
+    blocks = [memory.allocate(math.prod(extents) * t.size, zeroed=False) for t in types]
+    for block in blocks:
+        block.fill(fill)
+    return View(element, [block.view(t.dtype).reshape(extents) for block, t in zip(blocks, types, strict=True)])
 
 
 def scratch(shape: Any, dtype: Any) -> View:

@@ -88,6 +88,8 @@ def summarise(processes: Sequence[Process], first: tuple[int, str], status: int)
             f"Target regions that were never offered to a device: {len(unused)}, such as `{readable(unused[0])}`. "
             "They were not reached, or their `if` clause was false, which Clang's runtime is not told."
         )
+    elif any(process.notes["llvm-device"] for process in processes):
+        trace.notes.append("Clang does not tell its runtime when a region's `if` clause is false: that is not counted.")
     return trace
 
 
