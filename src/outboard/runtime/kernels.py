@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+import gc
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import numpy as np
@@ -76,7 +78,7 @@ class Kernel(Generic[P, R]):
         for launch in self._launchers:
             if launch(values, dry=True) is not MISS:
                 return launch
-        with profiling.span(profiling.COMPILATION, f"compile {self._definition.name}"):
+        with profiling.span(profiling.COMPILATION, f"compile {self._definition.name}"), _without_collection():
             return self._add_launcher(arguments)
 
     def _add_launcher(self, arguments: dict[str, Any]) -> Callable[..., Any]:
@@ -127,6 +129,18 @@ class Kernel(Generic[P, R]):
 
     def __reduce__(self) -> str:
         return self._definition.function.__qualname__
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """The compiler makes many long-lived objects, which Python's cycle collector would search again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _imported(value: Any, depth: int = 0) -> Any:
