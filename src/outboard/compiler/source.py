@@ -18,7 +18,8 @@ class Source:
         linecache.checkcache(self.filename)
         self.lines = linecache.getlines(self.filename, function.__globals__)
         if not self.lines and self.filename == "<string>" and sys.argv[:1] == ["-c"]:
-            self.lines = sys.orig_argv[-len(sys.argv)].splitlines(keepends=True)
+            program = sys.orig_argv[-len(sys.argv)]  # code that it passes to `exec` has the same file name
+            self.lines = program.splitlines(keepends=True) if f"def {self.code.co_name}" in program else []
 
     @cached_property
     def tree(self) -> ast.FunctionDef:

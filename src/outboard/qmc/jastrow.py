@@ -19,7 +19,7 @@ Terms = tuple[float, float, float, float, float]  # a share of U, its gradient a
 
 @ob.struct
 class Radial:
-    """Functions of distance with one cut-off. `cubics[12 * kind + interval]` are coefficients of 1, t, t², t³."""
+    """Functions of distance with one cut-off. `cubics` is [kind, interval, power of t], flattened."""
 
     cubics: ob.Array
     cutoff: float
@@ -27,7 +27,7 @@ class Radial:
     def _piece(self, kind: Any, r: float) -> tuple[float, tuple[float, ...]]:
         u = min(r * (_INTERVALS / self.cutoff), _INTERVALS)  # the twelfth cubic is zero
         row = np.int32(kind) * (_INTERVALS + 1) + np.int32(u)
-        return u - np.floor(u), tuple(self.cubics[row, power] for power in range(4))
+        return u - np.floor(u), tuple(self.cubics[4 * int(row) + power] for power in range(4))
 
     def value(self, kind: Any, r: float) -> float:
         t, c = self._piece(kind, r)
@@ -49,7 +49,7 @@ def make_radial(device: ob.Device, real: Real, cutoff: float, cusp: float, kinds
     for p in kinds:
         coefficients = np.array([p[1] - 2 * cusp * cutoff / _INTERVALS, *p, 0, 0, 0, 0])
         cubics.append(np.lib.stride_tricks.sliding_window_view(coefficients, 4) @ _WEIGHTS)
-    return Radial(device.array(np.concatenate(cubics), real), real(cutoff))
+    return Radial(device.array(np.ravel(cubics), real), real(cutoff))
 
 
 @ob.struct
