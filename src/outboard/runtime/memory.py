@@ -10,6 +10,7 @@ import numpy as np
 
 ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20
+_WORTH_HUGE_PAGES = 32 << 20  # for less, first touching them can cost more in a virtual machine than they save
 
 
 def allocate(size: int, zeroed: bool) -> np.ndarray[Any, Any]:
@@ -19,8 +20,9 @@ def allocate(size: int, zeroed: bool) -> np.ndarray[Any, Any]:
             block, alignment = (np.zeros if zeroed else np.empty)(size + ALIGNMENT, np.uint8), ALIGNMENT
         else:
             pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
-            with contextlib.suppress(OSError):  # a kernel without huge pages
-                pages.madvise(mmap.MADV_HUGEPAGE)
+            if size >= _WORTH_HUGE_PAGES:
+                with contextlib.suppress(OSError):  # a kernel without huge pages
+                    pages.madvise(mmap.MADV_HUGEPAGE)
             block, alignment = np.frombuffer(pages, np.uint8), _HUGE_PAGE
     except (OSError, OverflowError):
         raise MemoryError(f"cannot allocate {size} bytes; {available()} are free") from None
