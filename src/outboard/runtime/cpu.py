@@ -25,26 +25,21 @@ def _load_pool(compiler: HostCompiler) -> None:
     _pool.append(ctypes.cast(cache.library(source, compiler).outboard_run, ctypes.c_void_p).value or 0)
 
 
-def _load(source: str, compiler: HostCompiler) -> ctypes.CDLL:
-    if _pool:
-        return cache.library(source, compiler)
-    with ThreadPoolExecutor(1) as helper:  # on a first run, the two builds overlap
-        pool = helper.submit(_load_pool, compiler)
-        library = cache.library(source, compiler)
-        pool.result()
-    return library
-
-
 def explain(specialisation: Specialisation) -> tuple[str, list[str]]:
     program = pipeline.for_cpu(specialisation.translate().kernel, host_compiler().instruction_set[1])
     return program.text.partition(START_OF_KERNEL)[2], list(map(str, program.loops))
 
 
 def launcher(specialisation: Specialisation) -> Callable[..., Any]:
-    translated = specialisation.translate()
-    compiler, kernel = host_compiler(), translated.kernel
+    compiler = host_compiler()
     threads.threads()
-    entry = _load(pipeline.for_cpu(kernel, compiler.instruction_set[1]).text, compiler)[ENTRY_POINT]
+    with ThreadPoolExecutor(1) as helper:  # on a first run, the thread pool is built meanwhile
+        pool = None if _pool else helper.submit(_load_pool, compiler)
+        translated = specialisation.translate()
+        kernel = translated.kernel
+        entry = cache.library(pipeline.for_cpu(kernel, compiler.instruction_set[1]).text, compiler)[ENTRY_POINT]
+        if pool:
+            pool.result()
     text = LauncherText(specialisation, translated)
     for position, statement in written_parameters(kernel).items():
         if position in text.numpy_arrays:

@@ -4,11 +4,11 @@ A launch must cost a few microseconds, so each specialisation gets a function of
 the arguments and the captured constants are what the code was compiled for, and flattens them.
 """
 
+import ctypes
 import os
 import struct
 import types
 from collections.abc import Callable
-from ctypes import c_ssize_t
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 MISS: Any = object()
 _ENVIRONMENT: dict[bytes, bytes] = vars(os.environ)["_data"]  # os.environ.get alone takes a third of a launch
 _DATA_FIELD = object.__basicsize__  # where an ndarray keeps its address: part of NumPy's ABI, and quick to read
+# The address space from byte 8 on, as 64-bit words. Reading one is several times quicker than any call into ctypes.
+_WORDS = memoryview((ctypes.c_char * 2**60).from_address(8)).cast("B").cast("q")
 
 
 @dataclass
@@ -59,7 +61,7 @@ class LauncherText:
 
     def __init__(self, specialisation: Specialisation, translated: "Translated") -> None:
         self.lines: list[str] = []
-        self.constants: dict[str, Any] = {"MISS": MISS, "address": c_ssize_t.from_address}
+        self.constants: dict[str, Any] = {"MISS": MISS, "words": _WORDS}
         self.codes = ""  # the `struct` format of the parameters
         self.slots: list[str] = []  # expressions for their values
         self.numpy_arrays: dict[int, tuple[str, str]] = {}  # by parameter: the variable here, the user's name
@@ -129,7 +131,7 @@ class LauncherText:
         self.require(" and ".join(layout))
         self.numpy_arrays[len(self.codes.replace("?7x", "q"))] = variable, name
         self.codes += "q" * (1 + 2 * t.rank)
-        self.slots += [f"address(id({variable}) + {_DATA_FIELD}).value", f"*{variable}.shape"]
+        self.slots += [f"words[id({variable}) + {_DATA_FIELD - 8} >> 3]", f"*{variable}.shape"]
         self.slots += ["1" if axis == t.unit_axis else f"{stride} // {size}" for axis, stride in enumerate(strides)]
 
     def result(self, t: Type, frame: str, offset: int) -> None:
