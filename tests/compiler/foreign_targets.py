@@ -81,7 +81,7 @@ def emulate_arm(monkeypatch, folder):
         return {ENTRY_POINT: launch}
 
     monkeypatch.setattr(memory, "allocate", allocate)
-    monkeypatch.setattr(cpu, "_load", load)
+    monkeypatch.setattr(cpu.cache, "library", load)
     monkeypatch.setattr(cpu, "_pool", [0])
     try:
         yield
