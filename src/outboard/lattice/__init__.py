@@ -1,0 +1,1 @@
+"""Lattice QCD: the Wilson-clover operator and its solvers."""

@@ -1,0 +1,1 @@
+"""Neutron ray tracing of McStas instruments."""
