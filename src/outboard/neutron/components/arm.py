@@ -1,0 +1,7 @@
+"""Arm: a frame for others to stand in."""
+
+from outboard.neutron.site import Site
+
+
+def setup(site: Site) -> None:
+    return None

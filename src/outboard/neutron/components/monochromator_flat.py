@@ -1,0 +1,53 @@
+"""Monochromator_flat: a thin mosaic crystal in the plane x = 0. A ray that is not reflected is untouched."""
+
+import math
+
+import outboard as ob
+from outboard.neutron.components.parts.mosaic import Mosaic, mosaic
+from outboard.neutron.components.parts.windows import Span, span
+from outboard.neutron.constants import K2V, V2K
+from outboard.neutron.rays import Ray, normal
+from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.vectors import Vec
+
+
+@ob.struct
+class FlatMonochromator:
+    along: Span
+    upward: Span
+    crystal: Mosaic
+    peak: float
+
+    def trace(self, ray: Ray) -> Ray:
+        dt = -ray.position.x / ray.velocity.x
+        hit, k = ray.position + ray.velocity * dt, ray.velocity * V2K
+        sine = self.crystal.bragg_sine(k)
+        if not (dt >= 0) & self.along.holds(hit.z) & self.upward.holds(hit.y) & (sine > 0):
+            return ray
+        chance, first, second, _ = ray.random()
+        if not chance < self.peak * self.crystal.acceptance(k, sine):
+            return ray
+        k, weight = self.crystal.reflect(k, sine, normal(first, second))
+        ray = ob.replace(ray, position=Vec(0.0, hit.y, hit.z), velocity=k * K2V, time=ray.time + dt)
+        return ray.absorb(weight <= 0).weighted(min(weight, 1.0)).scatter()
+
+
+def setup(
+    site: Site,
+    zmin: float = -0.05,
+    zmax: float = 0.05,
+    ymin: float = -0.05,
+    ymax: float = 0.05,
+    zwidth: float = 0,
+    yheight: float = 0,
+    mosaich: float = 30,
+    mosaicv: float = 30,
+    r0: float = 0.7,
+    Q: float = 1.8734,
+    DM: float = 0,
+) -> FlatMonochromator:
+    Q = 2 * math.pi / DM if DM else Q
+    if min(Q, mosaich, mosaicv) <= 0:
+        raise Unsupported("a Q or mosaic that is not positive")
+    along, upward = span(site, zmin, zmax, zwidth, "z"), span(site, ymin, ymax, yheight, "y")
+    return FlatMonochromator(along, upward, mosaic(Q, mosaich, mosaicv), r0)

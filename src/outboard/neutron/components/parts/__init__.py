@@ -1,0 +1,1 @@
+"""Geometry and physics that several components share."""

@@ -1,0 +1,49 @@
+"""Where a straight line meets a solid that is centred on the origin: whether it does, and the times in and out."""
+
+import math
+
+import outboard as ob
+from outboard.neutron.vectors import Vec
+
+Crossing = tuple[bool, float, float]
+
+
+@ob.func
+def _slab(position: float, velocity: float, thickness: float) -> tuple[float, float]:
+    slowness = 1 / velocity
+    middle, half = -position * slowness, abs(thickness / 2 * slowness)
+    if velocity == 0:
+        return (-math.inf, math.inf) if abs(position) < thickness / 2 else (math.inf, -math.inf)
+    return middle - half, middle + half
+
+
+@ob.func
+def _quadric(a: float, b: float, c: float) -> Crossing:
+    """Where a t² + 2 b t + c is negative."""
+    discriminant = b * b - a * c
+    root, inverse = math.sqrt(discriminant), 1 / a
+    return discriminant >= 0, (-b - root) * inverse, (-b + root) * inverse
+
+
+@ob.func
+def box(r: Vec, v: Vec, size: Vec) -> Crossing:
+    x, y, z = _slab(r.x, v.x, size.x), _slab(r.y, v.y, size.y), _slab(r.z, v.z, size.z)
+    enters, leaves = max(x[0], y[0], z[0]), min(x[1], y[1], z[1])
+    return enters < leaves, enters, leaves
+
+
+@ob.func
+def cylinder(r: Vec, v: Vec, radius: float, height: float) -> Crossing:
+    """Its axis is y."""
+    sideways, outside = v.x * v.x + v.z * v.z, r.x * r.x + r.z * r.z - radius * radius
+    meets, enters, leaves = _quadric(sideways, r.x * v.x + r.z * v.z, outside)
+    if sideways == 0:
+        meets, enters, leaves = outside < 0, -math.inf, math.inf
+    below, above = _slab(r.y, v.y, height)
+    enters, leaves = max(enters, below), min(leaves, above)
+    return meets & (enters <= leaves), enters, leaves
+
+
+@ob.func
+def sphere(r: Vec, v: Vec, radius: float) -> Crossing:
+    return _quadric(v @ v, r @ v, r @ r - radius * radius)

@@ -1,0 +1,49 @@
+"""PSD_monitor: a flat detector of position."""
+
+import outboard as ob
+from outboard.neutron.components.parts.windows import Bins, Span, bins, span
+from outboard.neutron.rays import Ray
+from outboard.neutron.results import Axis
+from outboard.neutron.site import Site
+from outboard.neutron.tallies import Tally
+
+
+@ob.struct
+class PositionMonitor:
+    across: Span
+    upward: Span
+    columns: Bins
+    rows: Bins
+    tally: Tally
+    restores: bool
+
+    def trace(self, ray: Ray) -> Ray:
+        ray = ray.to_plane()
+        x, y = ray.position.x, ray.position.y
+        inside = self.across.holds(x) & self.upward.holds(y)
+        if inside:
+            self.tally.add(ray, self.rows(y) * self.columns.count + self.columns(x), ray.p)
+        return ray.scatter(inside).restore(self.restores)
+
+
+def setup(
+    site: Site,
+    nx: int = 90,
+    ny: int = 90,
+    filename: str = "",
+    xmin: float = -0.05,
+    xmax: float = 0.05,
+    ymin: float = -0.05,
+    ymax: float = 0.05,
+    xwidth: float = 0,
+    yheight: float = 0,
+    restore_neutron: int = 0,
+    nowritefile: int = 0,
+) -> PositionMonitor:
+    x, y = span(site, xmin, xmax, xwidth, "x"), span(site, ymin, ymax, yheight, "y")
+    axes = (
+        Axis("X", "X position [cm]", 100 * x.low, 100 * x.high, nx),
+        Axis("Y", "Y position [cm]", 100 * y.low, 100 * y.high, ny),
+    )
+    tally = site.monitor("PSD monitor", filename, *axes, label="Signal per bin", save=not nowritefile)
+    return PositionMonitor(x, y, bins(x.low, x.high, nx), bins(y.low, y.high, ny), tally, bool(restore_neutron))

@@ -1,0 +1,113 @@
+"""What a native component's `setup` is told about its instance, and may ask for.
+
+A native component is a module with a function `setup(site, ...)`, whose other parameters are the component's, annotated
+`float`, `int`, `str` or `tuple[float, ...]`. It returns an `@ob.struct` with a method `trace(self, ray) -> Ray`, or None
+if rays pass untouched. Instances whose structs have the same types share one kernel.
+"""
+
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import outboard as ob
+from outboard.errors import InputError
+from outboard.neutron.constants import GRAVITY
+from outboard.neutron.exchange import Setup
+from outboard.neutron.model import Instance
+from outboard.neutron.results import Axis, Monitor
+from outboard.neutron.tallies import Sums, Tally, new_tally
+from outboard.neutron.vectors import Vec, vec
+
+MAX_BINS = 2**27
+Report = Callable[[Sums], Iterable[Monitor]]
+
+
+class Unsupported(Exception):
+    """Raised by `setup` for what the native component lacks, such as "reflect=FILE". The instance then runs as C."""
+
+
+@dataclass(eq=False)
+class Site:
+    """`rays` is the run's ray count, by which a source divides its flux.
+
+    Set `polarises` if the component can give an unpolarised ray a spin; otherwise spins may not be carried.
+    """
+
+    device: ob.Device
+    rays: int
+    has_gravity: bool
+    _instance: Instance
+    _setup: Setup
+    _find: Callable[[str], Path | None]
+    _variables: Mapping[str, int]
+    _is_split: bool
+    polarises: bool = False
+    _reports: list[tuple[Tally, Report]] = field(default_factory=list)
+    _warnings: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self._instance.name
+
+    @property
+    def up(self) -> Vec:
+        """The absolute y axis, in this frame."""
+        return vec(self._setup.rotations[self._instance.index][:, 1])
+
+    @property
+    def gravity(self) -> Vec | None:
+        return self.up * -GRAVITY if self.has_gravity else None
+
+    def position_of(self, steps: int) -> Vec:
+        """Where the instance that many places further on is, in this frame: McStas's `target_index`."""
+        here, positions = self._instance.index, self._setup.positions
+        if not 0 <= here + steps < len(positions):
+            raise self.error(f"target_index={steps} points outside the instrument. Aim it at an instance.")
+        return vec(self._setup.rotations[here] @ (positions[here + steps] - positions[here]))
+
+    def variable(self, name: str) -> int | None:
+        """The row of one of the USERVARS, for `Ray.variable`."""
+        return self._variables.get(name)
+
+    def data_file(self, name: str) -> Path:
+        if path := self._find(name):
+            return path
+        raise self.error(f"cannot find the data file {name!r}. Put it beside the instrument, or give its path.")
+
+    def error(self, message: str) -> InputError:
+        """For `setup` to raise when its parameters make no sense."""
+        return InputError(f"{self._instance.place}: {self.name} ({self._instance.type}): {message}")
+
+    def warn(self, message: str) -> None:
+        self._warnings.append(f"{self._instance.place}: {self.name} ({self._instance.type}): {message}")
+
+    def tally(self, bins: int, report: Report) -> Tally:
+        """Bins, and the function that makes data sets of them at the end."""
+        if not 0 < bins <= MAX_BINS:
+            raise self.error(f"a monitor needs 1 to {MAX_BINS:,} bins, not {bins:,}. Change its bin counts.")
+        self._reports.append((new_tally(self.device, bins, self._is_split), report))
+        return self._reports[-1][0]
+
+    def monitor(self, title: str, filename: str, *axes: Axis, label: str = "Intensity", save: bool = True) -> Tally:
+        """A tally that is one data set. With two axes, a ray's bin is y * nx + x."""
+        if any(axis.bins <= 0 for axis in axes):
+            raise self.error("a monitor needs at least one bin on each axis. Change its bin counts.")
+        return self.tally(
+            math.prod(axis.bins for axis in axes),
+            lambda sums: [self.data_set(title, filename, axes, sums, label)] if save else [],
+        )
+
+    def data_set(
+        self, title: str, filename: str, axes: tuple[Axis, ...], sums: Sums, label: str = "Intensity"
+    ) -> Monitor:
+        shape = tuple(axis.bins for axis in reversed(axes))
+        rays, intensity, squares = (part.reshape(shape) for part in (sums.rays, sums.intensity, sums.squares))
+        x, y, z = map(float, self._setup.positions[self._instance.index])
+        made = Monitor(self.name, title, filename or self.name, axes, rays, intensity, squares, label, (x, y, z))
+        return replace(made, honest_error=sums.honest_error if self._is_split else made.ERR)
+
+    def _issue_warnings(self) -> None:
+        for message in self._warnings:
+            warnings.warn(message, stacklevel=1)

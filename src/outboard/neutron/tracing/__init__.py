@@ -1,0 +1,1 @@
+"""Carries batches of rays through an instrument."""

@@ -1,0 +1,78 @@
+"""Vectors, and the change from one instance's frame to another's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+import outboard as ob
+
+_ROUNDING = 4 * np.finfo(float).eps
+
+
+@ob.struct
+class Vec:
+    x: float
+    y: float
+    z: float
+
+    def __add__(self, other: Vec) -> Vec:
+        return Vec(self.x + other.x, self.y + other.y, self.z + other.z)
+
+    def __sub__(self, other: Vec) -> Vec:
+        return Vec(self.x - other.x, self.y - other.y, self.z - other.z)
+
+    def __neg__(self) -> Vec:
+        return Vec(-self.x, -self.y, -self.z)
+
+    def __mul__(self, factor: float) -> Vec:
+        return Vec(self.x * factor, self.y * factor, self.z * factor)
+
+    def __matmul__(self, other: Vec) -> float:
+        return self.x * other.x + self.y * other.y + self.z * other.z
+
+    def __abs__(self) -> float:
+        return math.sqrt(self @ self)
+
+    def __getitem__(self, axis: int) -> float:
+        return (self.x, self.y, self.z)[axis]
+
+    def cross(self, other: Vec) -> Vec:
+        return Vec(
+            self.y * other.z - self.z * other.y,
+            self.z * other.x - self.x * other.z,
+            self.x * other.y - self.y * other.x,
+        )
+
+    def unit(self) -> Vec:
+        return self * (1 / abs(self))
+
+
+def vec(numbers: Iterable[float]) -> Vec:
+    """On the host: plain floats, so that every instance has the same kernel types."""
+    return Vec(*map(float, numbers))
+
+
+@ob.struct
+class Change:
+    """r' = rows r + shift."""
+
+    rows: tuple[Vec, Vec, Vec]
+    shift: Vec
+    turns: bool
+
+    def turn(self, v: Vec) -> Vec:
+        return Vec(self.rows[0] @ v, self.rows[1] @ v, self.rows[2] @ v)
+
+
+def change_between(positions: NDArray[np.float64], rotations: NDArray[np.float64], old: int, new: int) -> Change:
+    """What is only rounding is dropped, so that a ray in one instance's plane is not behind the next one in it."""
+    rotation = rotations[new] @ rotations[old].T
+    rotation[np.abs(rotation) < _ROUNDING] = 0
+    shift = rotations[new] @ (positions[old] - positions[new])
+    shift[np.abs(shift) < _ROUNDING * np.abs(positions[[old, new]]).max()] = 0
+    turns = bool(np.abs(rotation - np.eye(3)).max() >= _ROUNDING)
+    return Change((vec(rotation[0]), vec(rotation[1]), vec(rotation[2])), vec(shift), turns)
