@@ -1,6 +1,5 @@
 """Finds an instance's native component, and calls its `setup` with the instrument's arguments."""
 
-import difflib
 import inspect
 import math
 import sys
@@ -14,17 +13,11 @@ from typing import Any
 
 from outboard.errors import InputError, OutboardError
 from outboard.neutron.exchange import Argument
+from outboard.neutron.language import suggestion
 from outboard.neutron.model import Instance
 from outboard.neutron.site import Site, Unsupported
 
 _NO_FILE = ("0", "NULL")
-
-
-def near(name: str, names: Any) -> str:
-    """A sentence that suggests the closest name, in any letter case, or nothing."""
-    by_lower = {other.lower(): other for other in names}
-    found = difflib.get_close_matches(name.lower(), by_lower, n=1)
-    return f" Did you mean {by_lower[found[0]]}?" if found else ""
 
 
 @dataclass(frozen=True)
@@ -43,8 +36,8 @@ class Native:
     def check(self, instance: Instance) -> None:
         for name, code in instance.arguments.items():
             if name not in self.parameters:
-                advice = near(name, self.parameters) or f" It has: {', '.join(self.parameters) or 'none'}."
-                raise InputError(f"{code.place}: {instance.type} has no parameter {name}.{advice}")
+                advice = suggestion(name, self.parameters) or f" It has: {', '.join(self.parameters) or 'none'}."
+                raise InputError(f"{code.place}: {instance.type} has no parameter `{name}`.{advice}")
         for name, parameter in self.parameters.items():
             if parameter.default is parameter.empty and name not in instance.arguments:
                 raise InputError(f"{instance.place}: {instance.name} needs a value for {name}. Add {name}=... to it.")

@@ -99,7 +99,7 @@ class Ray:
         return ob.replace(self, position=Vec(x, y, z))
 
     def random(self, draw: int = 0) -> tuple[float, float, float, float]:
-        """Four independent numbers in (0, 1), with 32 bits each. In one component, each `draw` below 2^31 has its own."""
+        """Four independent numbers in (0, 1), of 32 bits each. Each `draw` below 2^31 gives different ones."""
         context = self.context
         a, b, c, d = ob.random.bits(context.seed, context.stream, context.instance << 32 | draw)
         return _fraction(a), _fraction(b), _fraction(c), _fraction(d)

@@ -1,8 +1,8 @@
 """What a native component's `setup` is told about its instance, and may ask for.
 
 A native component is a module with a function `setup(site, ...)`, whose other parameters are the component's, annotated
-`float`, `int`, `str` or `tuple[float, ...]`. It returns an `@ob.struct` with a method `trace(self, ray) -> Ray`, or None
-if rays pass untouched. Instances whose structs have the same types share one kernel.
+`float`, `int`, `str` or `tuple[float, ...]`. It returns an `@ob.struct` with a method `trace(self, ray) -> Ray`, or
+None if rays pass untouched. Instances whose structs have the same types share one kernel.
 """
 
 import math

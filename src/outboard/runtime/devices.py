@@ -41,6 +41,11 @@ class Device(ABC):
         return 1
 
     @property
+    def concurrency(self) -> int:
+        """About how many teams run at once, by which to size a batch of work."""
+        return self.threads
+
+    @property
     def tunes(self) -> bool:
         """Whether it tunes every kernel, so that a first launch at a new size takes many times as long."""
         return False

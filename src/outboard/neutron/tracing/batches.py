@@ -11,6 +11,7 @@ BLOCK = 16  # slots are used in whole blocks, so that no kernel needs a ragged e
 LOST = 2**62
 X, VX, TIME, SX, WEIGHT, SCATTERED = (ROWS.index(name) for name in ("x", "vx", "t", "sx", "p", "SCATTERED"))
 ORIGIN, STREAM, RESUME = range(3)  # RESUME is the first instance that the ray may enter, or LOST
+_VARIABLES = len(ROWS)
 _ALWAYS = tuple(row for row in range(len(ROWS)) if not SX <= row < SX + 3)
 _SKEW = 24  # numbers between rows, to spread them over the cache's sets
 
@@ -29,7 +30,9 @@ def blocks_for(count: int) -> int:
 
 def new_batch(device: ob.Device, capacity: int, variables: int, has_spin: bool) -> Batch:
     rows, pitch = len(ROWS) + variables, capacity + _SKEW
-    return Batch(device.zeros((rows, pitch)), device.zeros((3, pitch), np.int64), device.zeros(pitch, np.int64), has_spin)
+    return Batch(
+        device.zeros((rows, pitch)), device.zeros((3, pitch), np.int64), device.zeros(pitch, np.int64), has_spin
+    )
 
 
 @ob.kernel
@@ -40,7 +43,7 @@ def give_birth(batch: Batch, first: int, count: int) -> None:
             batch.state[row, slot] = 1.0 if row in (VX + 2, WEIGHT) else 0.0
         for row in range(SX, SX + 3 * batch.has_spin):
             batch.state[row, slot] = 0.0
-        for row in range(len(ROWS), len(batch.state)):
+        for row in range(_VARIABLES, len(batch.state)):
             batch.state[row, slot] = 0.0
         batch.labels[ORIGIN, slot] = batch.labels[STREAM, slot] = first + slot
         batch.labels[RESUME, slot] = 0 if slot < count else LOST
@@ -64,7 +67,9 @@ def copy_living(
     for block, lane in ob.parallel(blocks, BLOCK):
         number = block * BLOCK + lane
         slot = source.kept[first + min(number, count - 1)]
-        numbers = tuple(source.state[row, slot] / split if row == WEIGHT else source.state[row, slot] for row in _ALWAYS)
+        numbers = tuple(
+            source.state[row, slot] / split if row == WEIGHT else source.state[row, slot] for row in _ALWAYS
+        )
         origin, stream = source.labels[ORIGIN, slot], source.labels[STREAM, slot] * split + first_copy
         resume = source.labels[RESUME, slot] if number < count else LOST
         for copy in range(copies):
@@ -73,7 +78,7 @@ def copy_living(
                 target.state[row, to] = value
             for row in range(SX, SX + 3 * source.has_spin):
                 target.state[row, to] = source.state[row, slot]
-            for row in range(len(ROWS), len(source.state)):
+            for row in range(_VARIABLES, len(source.state)):
                 target.state[row, to] = source.state[row, slot]
             target.labels[ORIGIN, to], target.labels[STREAM, to], target.labels[RESUME, to] = (
                 origin,

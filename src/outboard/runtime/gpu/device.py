@@ -37,6 +37,10 @@ class GpuDevice(Device):
         self._lock = threading.RLock()
 
     @property
+    def concurrency(self) -> int:
+        return self._limits.resident_teams
+
+    @property
     def tunes(self) -> bool:
         return tuning.is_on(self._tunes_by_default)
 

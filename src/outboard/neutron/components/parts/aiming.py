@@ -43,7 +43,9 @@ def toward_disc(aim: Vec, radius: float, first: float, second: float) -> tuple[V
     drop = first * (1 - edge)
     sine, turn = math.sqrt(drop * (2 - drop)), 2 * math.pi * second
     ahead, level, third = _axes(aim, Vec(0.0, 1.0, 0.0))
-    return ahead * (1 - drop) + level * (sine * math.cos(turn)) + third * (sine * math.sin(turn)), 2 * math.pi * (1 - edge)
+    return ahead * (1 - drop) + level * (sine * math.cos(turn)) + third * (sine * math.sin(turn)), 2 * math.pi * (
+        1 - edge
+    )
 
 
 @ob.func
