@@ -94,6 +94,64 @@ def test_editing_a_func_or_a_constant_recompiles(builds, tmp_path):
         assert (float(builds.run(path)), builds.count()) == (answer, built)
 
 
+LIBRARY = """
+import numpy as np
+import outboard as ob
+
+class Limits:
+    top = {top}
+
+Real = {real}
+
+@ob.struct
+class Pair:
+    first: float
+    second: float = {default}
+
+    def folded(self):
+        return self.first {sign} self.second
+
+@ob.func
+def shaped(v, by={by}):
+    narrow: Real = 0.1
+    chance = ob.random.uniform(1, 2) < 2
+    return Pair(min(v * by, Limits.top) if chance else 0.0).folded() + float(narrow), Pair(v)
+"""
+WARM = """
+    import sys, library
+    {change}
+    @ob.kernel
+    def call(x):
+        return library.shaped(x[0])
+    total, pair = call(np.full(1, 3.0))
+    assert type(pair) is library.Pair
+    print(total, "outboard.compiler.frontend.translate" in sys.modules)
+    """
+
+
+def test_a_warm_start_skips_translation_until_anything_changes(builds, tmp_path):
+    def run(change="", **edits):
+        settings = {"top": 100, "real": "float", "default": 1.0, "sign": "+", "by": 2} | edits
+        (tmp_path / "library.py").write_text(LIBRARY.format(**settings))
+        total, translated = builds.run(script(tmp_path, WARM.format(change=change))).split()
+        return float(total), translated == "True"
+
+    assert [run(), run()] == [(7.1, True), (7.1, False)]
+    assert run(sign="-") == (5.1, True)
+    assert run(default=2.0) == (8.1, True)
+    # The same files, with values that are set as the program runs.
+    for name, value, total in [("Limits.top", 4, 5.1), ("Real", "np.float32", 7 + float(np.float32(0.1)))]:
+        change = f"library.{name} = {value} if 'CHANGE' in __import__('os').environ else library.{name}"
+        assert run(change) == (7.1, True)
+        builds.variables["CHANGE"] = "1"
+        assert [run(change), run(change)] == [(total, True), (total, False)]
+        del builds.variables["CHANGE"]
+    for entry in builds.cache.glob("shortcuts-v1/*.json"):
+        entry.write_text(entry.read_text().replace("1", "2"))
+    before = builds.count()
+    assert run() == (7.1, True) and builds.count() == before
+
+
 OFFSET = 1
 
 

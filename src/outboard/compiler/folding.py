@@ -75,6 +75,8 @@ def fold(name: str, args: tuple[Operand, ...], t: Scalar) -> Operand | None:
         return args[0].args[0]
     if len(args) == 2 and name in ("min", "max", "and", "or") and args[0] == args[1]:
         return args[0]
+    if name == "lt" and args[0] == args[1] and args[0].width == 1:
+        return constant(t, False)
     if len(args) == 2 and len(values) == 1:
         return _fold_identity(name, args, values[0], t)
     return None
@@ -93,4 +95,17 @@ def _fold_identity(name: str, args: tuple[Operand, ...], value: Any, t: Scalar) 
         return known if name in ("mul", "and") else None
     if t.kind == "b":
         return other if name == "and" else known if name == "or" else None
+    if name == "and" and value < 0 and _low_zeros(other) >= int(~value).bit_length():
+        return other  # a count of whole vectors, whose loop then needs no ragged end
     return None
+
+
+def _low_zeros(value: Operand, depth: int = 6) -> int:
+    """How many of an integer's lowest bits are sure to be 0."""
+    if isinstance(value, Const):
+        number = int(value.value)
+        return (number & -number).bit_length() - 1 if number else value.type.bits
+    if not (depth and isinstance(value, Op) and value.name in ("mul", "add", "sub", "min", "max")):
+        return 0
+    zeros = [_low_zeros(arg, depth - 1) for arg in value.args]
+    return sum(zeros) if value.name == "mul" else min(zeros)

@@ -49,8 +49,16 @@ def image(identity: str, build: Callable[[], bytes]) -> bytes:
     return content
 
 
+def name_of(source: str, compiler: Compiler) -> str:
+    return _entry(f"{compiler.identity}\0{source}", ".so").name
+
+
+def built_library(name: str) -> ctypes.CDLL | None:
+    return _load(directory() / name)
+
+
 def library(source: str, compiler: Compiler) -> ctypes.CDLL:
-    entry = _entry(f"{compiler.identity}\0{source}", ".so")
+    entry = directory() / name_of(source, compiler)
     if found := _load(entry):
         return found
     import filelock  # slow to import, and needed only here
@@ -97,14 +105,21 @@ def _build(source: str, compiler: Compiler, entry: Path) -> ctypes.CDLL:
         raise DeviceUnavailable(f"cannot build and load a kernel: {error}. {advice}") from None
 
 
-def publish(content: bytes, entry: Path) -> None:
+def write(content: bytes, entry: Path) -> None:
+    """Atomically."""
     partial = entry.with_suffix(f".{os.urandom(6).hex()}.partial")
     try:
         entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         partial.write_bytes(content)
         partial.replace(entry)
-    except OSError as error:
+    finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def publish(content: bytes, entry: Path) -> None:
+    try:
+        write(content, entry)
+    except OSError as error:
         advice = "Set OUTBOARD_CACHE_DIR to a folder that you can write, or each run will compile again."
         warnings.warn(f"cannot keep kernels in {entry.parent}: {error.strerror}. {advice}", stacklevel=1)

@@ -8,11 +8,11 @@ from functools import partial
 from importlib import resources
 from typing import Any, NoReturn
 
-from outboard.compiler import ir, pipeline
-from outboard.compiler.passes.pointers import written_parameters
+from outboard.compiler import ir
 from outboard.compiler.printers.cpu import ENTRY_POINT, START_OF_KERNEL
-from outboard.runtime import cache, threads
+from outboard.runtime import cache, shortcuts, threads
 from outboard.runtime.launchers import LauncherText, Specialisation
+from outboard.runtime.shortcuts import Built
 from outboard.toolchain.host import HostCompiler, host_compiler
 
 _HEADER = struct.Struct("=qqqqq")  # ob::Launch in compiler/printers/cpu_scalar.hpp
@@ -26,8 +26,28 @@ def _load_pool(compiler: HostCompiler) -> None:
 
 
 def explain(specialisation: Specialisation) -> tuple[str, list[str]]:
+    from outboard.compiler import pipeline
+
     program = pipeline.for_cpu(specialisation.translate().kernel, host_compiler().instruction_set[1])
     return program.text.partition(START_OF_KERNEL)[2], list(map(str, program.loops))
+
+
+def _build(specialisation: Specialisation, compiler: HostCompiler) -> tuple[Built, ctypes.CDLL, list[ir.Failure]]:
+    if (built := shortcuts.find(specialisation, compiler.identity)) and (library := cache.built_library(built.library)):
+        return built, library, []
+    from outboard.compiler import pipeline
+    from outboard.compiler.passes.pointers import written_parameters
+
+    translated = specialisation.translate()
+    kernel = translated.kernel
+    source = pipeline.for_cpu(kernel, compiler.instruction_set[1]).text
+    library = cache.library(source, compiler)
+    writes = [(position, str(statement.place)) for position, statement in written_parameters(kernel).items()]
+    counts = len(kernel.parameters), len(kernel.body[-1].args)
+    built = Built(cache.name_of(source, compiler), *counts, writes, translated.result, translated.captures)
+    if not kernel.failures:
+        shortcuts.keep(specialisation, compiler.identity, built)
+    return built, library, kernel.failures
 
 
 def launcher(specialisation: Specialisation) -> Callable[..., Any]:
@@ -35,23 +55,22 @@ def launcher(specialisation: Specialisation) -> Callable[..., Any]:
     threads.threads()
     with ThreadPoolExecutor(1) as helper:  # on a first run, the thread pool is built meanwhile
         pool = None if _pool else helper.submit(_load_pool, compiler)
-        translated = specialisation.translate()
-        kernel = translated.kernel
-        entry = cache.library(pipeline.for_cpu(kernel, compiler.instruction_set[1]).text, compiler)[ENTRY_POINT]
+        built, library, failures = _build(specialisation, compiler)
         if pool:
             pool.result()
-    text = LauncherText(specialisation, translated)
-    for position, statement in written_parameters(kernel).items():
+    text = LauncherText(specialisation, built.captures)
+    for position, place in built.writes:
         if position in text.numpy_arrays:
             variable, name = text.numpy_arrays[position]
-            message = f"{statement.place}: this writes to `{name}`, which is read-only; pass a copy of it"
+            message = f"{place}: this writes to `{name}`, which is read-only; pass a copy of it"
             text.lines.append(f"if not {variable}_flags.writeable: raise ValueError({text.constant(message)})")
     # The packed bytes are new and ours alone, so the kernel may write its status and results into them.
-    layout = struct.Struct(f"=qq24x{text.codes}{8 * len(kernel.body[-1].args)}x")
+    layout = struct.Struct(f"=qq24x{text.codes}{8 * built.results}x")
     slots = ", ".join([str(_pool[0]), f"{text.constant(threads.count)}[0]", *text.slots])
     text.lines.append(f"frame = {text.constant(layout.pack)}({slots})")
-    text.lines.append(f"if {text.constant(entry)}(frame): {text.constant(partial(_raise, kernel.failures))}(frame)")
-    text.result(translated.result, "frame", _HEADER.size + 8 * len(kernel.parameters))
+    entry, fail = text.constant(library[ENTRY_POINT]), text.constant(partial(_raise, failures))
+    text.lines.append(f"if {entry}(frame): {fail}(frame)")
+    text.result(built.result, "frame", _HEADER.size + 8 * built.parameters)
     return text.function()
 
 

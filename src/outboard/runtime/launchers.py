@@ -59,7 +59,7 @@ def _classes(value: Any) -> object:
 class LauncherText:
     """Collects the lines of a launcher. Users' objects enter only as constants, never as text."""
 
-    def __init__(self, specialisation: Specialisation, translated: "Translated") -> None:
+    def __init__(self, specialisation: Specialisation, captures: list[tuple[Any, str, Any]]) -> None:
         self.lines: list[str] = []
         self.constants: dict[str, Any] = {"MISS": MISS, "words": _WORDS}
         self.codes = ""  # the `struct` format of the parameters
@@ -74,7 +74,7 @@ class LauncherText:
             self.require(
                 f"{self.constant(_ENVIRONMENT)}.get({setting!r}) == {self.constant(_ENVIRONMENT.get(setting))}"
             )
-        for home, name, value in translated.captures:
+        for home, name, value in captures:
             place, key = self.constant(home), self.constant(name)
             if isinstance(home, types.CellType):
                 self.require(f"{place}.cell_contents is {self.constant(value)}")

@@ -13,7 +13,7 @@ from outboard.runtime.launchers import MISS, LauncherText, Specialisation
 def _guard(specialisation: Specialisation) -> Callable[..., Any]:
     """Checks the arguments as a launcher does, but only returns the addresses of the arrays that it would write."""
     translated = specialisation.translate()
-    text = LauncherText(specialisation, translated)
+    text = LauncherText(specialisation, translated.captures)
     text.lines.append(f"slots = [{', '.join(text.slots)}]")
     text.lines.append(f"return [slots[k] for k in {text.constant(list(written_parameters(translated.kernel)))}]")
     return text.function()

@@ -14,6 +14,7 @@ from outboard.compiler.ir import Const, Operand
 from outboard.compiler.passes.rewriter import Rewriter, clone
 
 _MAX_NESTED_EXITS = 8  # exits turned into `else` in one body; each deepens the code by a level
+_MAX_COPIES_FOLLOWED = 64
 
 
 def simplify(kernel: ir.Kernel) -> ir.Kernel:
@@ -59,6 +60,7 @@ class _Forwarder(Rewriter):
         self.current: dict[ir.Variable, Operand] = {}
         self.forever: dict[ir.Variable, Operand] = {}
         self.sources: dict[ir.Variable, set[object]] = defaultdict(set)
+        self.declared: set[ir.Variable] = set()
         self.targeted: set[ir.Label] = set()
         for node in ir.walk(kernel.body):
             if isinstance(node, ir.Assign):
@@ -77,11 +79,8 @@ class _Forwarder(Rewriter):
             case ir.Declare():
                 self.copy(node)
                 for variable in node.variables:
-                    source, *others = self.sources[variable] or [None]
-                    if not others and (
-                        isinstance(source, Const) or (isinstance(source, ir.Node) and source in self.values)
-                    ):
-                        self.forever[variable] = self.get(source)
+                    self._find_only_value(variable)
+                self.declared.update(node.variables)
             case ir.Assign():
                 self.copy(node)
                 self.current.update(zip(node.variables, args, strict=True))
@@ -99,6 +98,25 @@ class _Forwarder(Rewriter):
                 self.copy(node)
                 if node.bodies:
                     self._forget(node)
+
+    def _find_only_value(self, variable: ir.Variable) -> None:
+        """Follow copies through the variables declared from here on, as a field that funcs pass along unchanged is."""
+        copies, pending, found = {variable}, [variable], set[Operand]()
+        while pending:
+            for source in self.sources[pending.pop()]:
+                if isinstance(source, Const) or (isinstance(source, ir.Node) and source in self.values):
+                    found.add(self.get(source))
+                elif isinstance(source, ir.Read) and source.variable in self.forever:
+                    found.add(self.forever[source.variable])
+                elif not isinstance(source, ir.Read) or source.variable in self.declared:
+                    return
+                elif source.variable not in copies:
+                    copies.add(source.variable)
+                    pending.append(source.variable)
+            if len(found) > 1 or len(copies) > _MAX_COPIES_FOLLOWED:
+                return
+        if found:
+            self.forever[variable] = found.pop()
 
     def nested(self, owner: ir.Node, nodes: ir.Body) -> None:
         if not isinstance(owner, ir.If | ir.Block):

@@ -16,8 +16,10 @@ class Uniformity:
         self._strides: dict[object, Stride] = {loop.indices[-1]: 1}
         self.masked_exits: set[ir.Exit] = set()  # taken by some lanes while others go on
         self.masked_labels: set[ir.Label] = set()
-        self.blended: set[tuple[ir.Assign, ir.Variable]] = set()  # must spare the lanes that are elsewhere
+        self.blended: set[tuple[ir.Assign, ir.Variable]] = set()  # must spare values of lanes that are elsewhere
         self._depths: dict[object, int] = {}
+        self._loops = 0
+        self._unset: dict[ir.Variable, int] = {}  # with the number of loops around its declaration
         self._changed = True
         while self._changed:
             self._changed = False
@@ -35,11 +37,13 @@ class Uniformity:
             match node:
                 case ir.Declare():
                     self._depths.update((variable, len(parted)) for variable in node.variables)
+                    self._unset.update(dict.fromkeys(node.variables, self._loops))
                 case ir.Assign():
                     for variable, value in zip(node.variables, node.args, strict=True):
-                        if any(parted[self._depths[variable] :]):
+                        is_parted = any(parted[self._depths[variable] :])
+                        if self._unset.pop(variable, None) != self._loops and is_parted:
                             self.blended.add((node, variable))
-                        self._join(variable, None if (node, variable) in self.blended else self.stride(value))
+                        self._join(variable, None if is_parted else self.stride(value))
                 case ir.Exit() if any(parted[self._depths[node.label] + 1 :]) and node not in self.masked_exits:
                     self.masked_exits.add(node)
                     self.masked_labels.add(node.label)
@@ -50,8 +54,10 @@ class Uniformity:
                 case ir.If() | ir.For() | ir.Forever():
                     if isinstance(node, ir.For):
                         self._strides[node.index] = self.stride(node.args[0])
+                    self._loops += not isinstance(node, ir.If)
                     for inner in node.bodies:
                         self._visit(inner, [*parted, not self.is_uniform(*node.args)])
+                    self._loops -= not isinstance(node, ir.If)
                 case _:
                     self._strides[node] = self._stride_of(node)
 

@@ -112,7 +112,7 @@ class CLikePrinter:
 
     def print_declare(self, node: ir.Declare) -> None:
         for variable in node.variables:
-            name = self.name(variable, identifier(variable.name) + "_")
+            name = self.name(variable, identifier(variable.name.partition(" ")[0]) + "_")  # the rest is an address
             self.line(f"{self.type_name(variable.type, variable.width)} {name} = {{}};")
 
     def print_assign(self, node: ir.Assign) -> None:

@@ -37,8 +37,7 @@ def new_batch(device: ob.Device, capacity: int, variables: int, has_spin: bool) 
 
 @ob.kernel
 def give_birth(batch: Batch, first: int, count: int) -> None:
-    for block, lane in ob.parallel((count + BLOCK - 1) // BLOCK, BLOCK):
-        slot = block * BLOCK + lane
+    for slot in ob.parallel((count + BLOCK - 1) // BLOCK * BLOCK):
         for row in _ALWAYS:
             batch.state[row, slot] = 1.0 if row in (VX + 2, WEIGHT) else 0.0
         for row in range(SX, SX + 3 * batch.has_spin):
@@ -64,8 +63,7 @@ def copy_living(
 ) -> None:
     """Put `copies` of the `split` copies of `count` kept rays into blocks from `at` on, one copy after another."""
     blocks = (count + BLOCK - 1) // BLOCK
-    for block, lane in ob.parallel(blocks, BLOCK):
-        number = block * BLOCK + lane
+    for number in ob.parallel(blocks * BLOCK):
         slot = source.kept[first + min(number, count - 1)]
         numbers = tuple(
             source.state[row, slot] / split if row == WEIGHT else source.state[row, slot] for row in _ALWAYS

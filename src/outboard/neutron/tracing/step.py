@@ -95,10 +95,9 @@ def _traced(visit: Visit, ray: Ray) -> Ray:
 def step(visit: Visit, batch: Batch, blocks: int) -> tuple[int, int]:
     """Returns how many rays arrived, and how many of them were lost. Every slot is written: a mask would cost more."""
     arrived = lost = 0
-    state, per_block = batch.state, 1 / blocks
-    for block, lane in ob.parallel(blocks, BLOCK):
-        slot = block * BLOCK + lane
-        before = after = _arriving(visit, batch, slot, block * per_block)
+    state, per_slot = batch.state, 1 / (blocks * BLOCK)
+    for slot in ob.parallel(blocks * BLOCK):
+        before = after = _arriving(visit, batch, slot, slot * per_slot)
         resume = batch.labels[RESUME, slot]
         enters = traced = resume <= visit.index
         if visit.when is not None:

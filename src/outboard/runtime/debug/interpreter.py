@@ -35,7 +35,7 @@ def explain(specialisation: Specialisation) -> tuple[str, list[str]]:
 
 def launcher(specialisation: Specialisation) -> Callable[..., Any]:
     translated = specialisation.translate()
-    text = LauncherText(specialisation, translated)
+    text = LauncherText(specialisation, translated.captures)
     text.lines.append(f"return {text.constant(_Interpreter(specialisation, translated).launch)}(args)")
     return text.function()
 

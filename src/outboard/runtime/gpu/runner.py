@@ -29,7 +29,7 @@ from outboard.runtime.launchers import LauncherText, Specialisation
 def launcher(device: GpuDevice, specialisation: Specialisation) -> Callable[..., Any]:
     translated = specialisation.translate()
     runner = _Runner(device, device._generate(translated.kernel), list(written_parameters(translated.kernel)))
-    text = LauncherText(specialisation, translated)
+    text = LauncherText(specialisation, translated.captures)
     pack = text.constant(struct.Struct(f"={text.codes}").pack)
     text.lines.append(f"state = {text.constant(runner)}(args, {pack}({', '.join(text.slots)}))")
     text.result(translated.result, "state", RESULTS_OFFSET)

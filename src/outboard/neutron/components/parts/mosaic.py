@@ -11,6 +11,7 @@ from outboard.neutron.constants import MIN2RAD
 from outboard.neutron.vectors import Vec
 
 _NODES, _WEIGHTS = (tuple(map(float, part[7:])) for part in np.polynomial.legendre.leggauss(15))
+_WEIGHTS = (_WEIGHTS[0] / 2, *_WEIGHTS[1:])  # each node stands for its mirror image too
 _REACH = 5.0  # standard deviations of φ that the integral covers
 
 
@@ -65,10 +66,11 @@ class Mosaic:
             if self._tilt(q) < 37.5 * q.x * q.x:
                 break
             width *= 2 / 3
-        total = _WEIGHTS[0] * math.exp(self._exponent(cone(1.0, 0.0)))
-        for node, weight in zip(_NODES[1:], _WEIGHTS[1:]):  # noqa: B905 - kernels have no `strict`
-            c, s = math.cos(width * node), math.sin(width * node)
-            total += weight * (math.exp(self._exponent(cone(c, s))) + math.exp(self._exponent(cone(c, -s))))
+        total, node = 0.0, 0
+        while node < len(_NODES):  # a `for` would be unrolled, and take seconds to compile
+            c, s = math.cos(width * _NODES[node]), math.sin(width * _NODES[node])
+            total += _WEIGHTS[node] * (math.exp(self._exponent(cone(c, s))) + math.exp(self._exponent(cone(c, -s))))
+            node += 1
         turn = width * deviate * (1 / _REACH)
         q = cone(math.cos(turn), math.sin(turn))
         return k + q, math.exp(self._exponent(q) + 0.5 * deviate * deviate) * (math.sqrt(2 * math.pi) / _REACH) / total

@@ -1,0 +1,93 @@
+"""Lets a process load a kernel that an earlier one built, without translating it again.
+
+An entry is `shortcuts-v1/<key>.json`, where the key covers the kernel, its argument types, outboard's own source and
+the C++ compiler. It lists the libraries built under that key, each with the captured values that it is right for.
+"""
+
+import contextlib
+import json
+import sys
+from dataclasses import astuple, dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from outboard import compiler
+from outboard.compiler.datatypes import Fixed, RecordType, Static, Type
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.scalars import Scalar
+from outboard.runtime import cache as kernel_cache
+from outboard.runtime.fingerprints import Capture, Fingerprint, Unrepeatable, digest
+from outboard.runtime.launchers import Specialisation
+
+FORMAT = "shortcuts-v1"
+_VERSIONS_KEPT = 16
+_SEQUENCES: dict[str, type] = {"tuple": tuple, "Fixed": Fixed}
+
+
+@dataclass
+class Built:
+    """What a launcher needs to know of a library, besides its arguments."""
+
+    library: str  # its key in the kernel cache
+    parameters: int
+    results: int
+    writes: list[tuple[int, str]]  # the parameters that are written through, and where
+    result: Type
+    captures: list[Capture]
+
+
+@cache
+def _our_version() -> str:
+    files = sorted(path for path in Path(compiler.__file__).parent.rglob("*") if path.suffix in (".py", ".hpp"))
+    texts = (path.read_text(encoding="utf-8") for path in [*files, *Path(__file__).parent.glob("*.py")])
+    return digest("".join(sorted(texts)) + sys.version + np.__version__)
+
+
+def _start(specialisation: Specialisation, toolchain: str) -> tuple[Fingerprint, Path]:
+    fingerprint = Fingerprint()
+    call = fingerprint.describe((specialisation.definition, specialisation.checked, *specialisation.types.values()))
+    return fingerprint, kernel_cache.directory().with_name(FORMAT) / f"{digest(_our_version() + toolchain + call)}.json"
+
+
+def _versions(entry: Path) -> list[Any]:
+    try:
+        check, versions = json.loads(entry.read_bytes())
+    except (OSError, ValueError, TypeError):
+        return []
+    return list(versions) if check == digest(json.dumps(versions)) else []
+
+
+def find(specialisation: Specialisation, toolchain: str) -> Built | None:
+    with contextlib.suppress(Unrepeatable, Refusal, RecursionError):
+        fingerprint, entry = _start(specialisation, toolchain)
+        for look_ups, library, parameters, results, writes, result in _versions(entry):
+            if (captures := (trial := fingerprint.copy()).replay(look_ups)) is not None:
+                return Built(library, parameters, results, writes, _decoded(result, trial), captures)
+    return None
+
+
+def keep(specialisation: Specialisation, toolchain: str, built: Built) -> None:
+    with contextlib.suppress(Unrepeatable, Refusal, RecursionError, OSError):
+        fingerprint, entry = _start(specialisation, toolchain)
+        look_ups = fingerprint.record(built.captures)
+        result = _encoded(built.result, fingerprint)
+        version = [look_ups, built.library, built.parameters, built.results, built.writes, result]
+        versions = [version, *_versions(entry)][:_VERSIONS_KEPT]
+        kernel_cache.write(json.dumps([digest(json.dumps(versions)), versions]).encode(), entry)
+
+
+def _encoded(t: Type, fingerprint: Fingerprint) -> Any:
+    if isinstance(t, RecordType):
+        cls = t.cls.__name__ if t.cls in _SEQUENCES.values() else fingerprint.number_of(t.cls)
+        return {"class": cls, "items": [_encoded(item, fingerprint) for item in t.items]}
+    return astuple(t) if isinstance(t, Scalar) else None
+
+
+def _decoded(code: Any, fingerprint: Fingerprint) -> Type:
+    if isinstance(code, dict):
+        cls = _SEQUENCES.get(code["class"]) or fingerprint.objects[code["class"]]
+        return RecordType(cls, tuple(_decoded(item, fingerprint) for item in code["items"]))
+    return Scalar(*code) if code else Static(None)
