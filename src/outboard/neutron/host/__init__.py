@@ -1,0 +1,7 @@
+"""The C of an instrument and its components, compiled by the system's compiler and run in a child process."""
+
+from outboard.neutron.host.coupling import couplings
+from outboard.neutron.host.layout import declared_names, user_variables
+from outboard.neutron.host.program import Program, Run
+
+__all__ = ["Program", "Run", "couplings", "declared_names", "user_variables"]

@@ -1,0 +1,136 @@
+/* Placing instances and passing rays along them. The program has defined `_instrument_var` and the _OB_ sizes. */
+
+static _ob_frame _ob_origin = {._rotation_absolute = {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}};
+static _ob_frame *_ob_frames[_OB_INSTANCES + 1] = {&_ob_origin};
+static void *_ob_parameters[_OB_INSTANCES + 1];
+static const char *_ob_names[] = {"", _OB_NAMES};
+int mcNUMCOMP = _OB_INSTANCES;
+
+static inline int _getcomp_index(const char *name) {
+  for (int k = 1; k <= _OB_INSTANCES; k++)
+    if (!strcmp(_ob_names[k], name)) return k;
+  return -1;
+}
+static inline void *_getvar_parameters(const char *name) { return _ob_parameters[MAX(_getcomp_index(name), 0)]; }
+static inline double index_getdistance(int a, int b) {
+  return coords_len(coords_sub(POS_A_COMP_INDEX(a), POS_A_COMP_INDEX(b)));
+}
+static inline double getdistance(const char *a, const char *b) {
+  return index_getdistance(_getcomp_index(a), _getcomp_index(b));
+}
+#define setpos_getdistance getdistance
+
+#ifdef __clang__
+#define _OB_UNOPTIMISED __attribute__((optnone, noinline))
+#else
+#define _OB_UNOPTIMISED __attribute__((optimize("O0")))
+#endif
+#define _OB_PUT(value) \
+  _Generic((value), _OB_NUMBER_TYPES(_OB_PICK_NUMBER) char *: _ob_put_text, const char *: _ob_put_text, \
+           void *: _ob_put_pointer, default: _ob_put_other)(0, (value))
+#define _OB_NUMBERS(...) sizeof((double[])__VA_ARGS__) / sizeof(double), (double[])__VA_ARGS__
+
+/* r in `to` = turn (r in `from`) + the result. */
+static inline Coords _ob_between(_ob_frame *from, _ob_frame *to, Rotation turn) {
+  Rotation back;
+  rot_transpose(from->_rotation_absolute, back);
+  rot_mul(to->_rotation_absolute, back, turn);
+  return rot_apply(to->_rotation_absolute, coords_sub(from->_position_absolute, to->_position_absolute));
+}
+
+/* `given` is AT and then ROTATED, in the frames of the instances `at` and `rotated`; 0 is ABSOLUTE. */
+static __attribute__((noinline)) void _ob_place(_ob_frame *frame, void *parameters, int index, const char *type,
+                                                const double *given, int at, int rotated) {
+  Rotation turn, back;
+  _ob_frames[frame->_index = index] = frame;
+  _ob_parameters[index] = parameters;
+  stracpy(frame->_name, _ob_names[index], 255);
+  stracpy(frame->_type, type, 255);
+  rot_set_rotation(turn, given[3] * DEG2RAD, given[4] * DEG2RAD, given[5] * DEG2RAD);
+  rot_mul(turn, _ob_frames[rotated]->_rotation_absolute, frame->_rotation_absolute);
+  rot_transpose(_ob_frames[at]->_rotation_absolute, back);
+  Coords offset = rot_apply(back, (Coords){given[0], given[1], given[2]});
+  POS_A_COMP_INDEX(index) = frame->_position_absolute = coords_add(_ob_frames[at]->_position_absolute, offset);
+  frame->_position_relative = _ob_between(_ob_frames[index - 1], frame, frame->_rotation_relative);
+  POS_R_COMP_INDEX(index) = frame->_position_relative;
+  frame->_rotation_is_identity = rot_test_identity(frame->_rotation_relative);
+  frame->_ob_gravity = rot_apply(frame->_rotation_absolute, (Coords){0, -GRAVITY, 0});
+  _ob_put_numbers(3, (double *)&frame->_position_absolute);
+  _ob_put_numbers(9, (double *)frame->_rotation_absolute);
+}
+
+static void _ob_seed_idle_ray(void) {
+  _ob_idle_ray = mcgenstate();
+  _ob_seed(_ob_idle_ray.randstate, mcseed, 0, 0);
+}
+
+/* Inlining this for hundreds of instances would cost more compiling than it saves. */
+#if _OB_HOST_INSTANCES > 24
+__attribute__((noinline))
+#endif
+static void _ob_enter(_ob_frame *frame, _class_particle *ray) {
+  if (frame->_rotation_is_identity) _ob_shift(ray, frame->_position_relative);
+  else mccoordschange(frame->_position_relative, frame->_rotation_relative, ray);
+}
+static inline void _ob_skip(int from, int to, _class_particle *ray) {
+  while (from < to) _ob_enter(_ob_frames[++from], ray);
+}
+
+/* The shared memory: see `process.py`. */
+#define _OB_TRAFFIC ((int64_t *)_ob_shared + 1)
+#define _OB_ARRIVE(index) (*_ob_shared = _particle->_index = index, _OB_TRAFFIC[2 * index - 2]++)
+#define _OB_LOSE(index) do { _OB_TRAFFIC[2 * index - 1]++; return; } while (0)
+static inline double *_ob_buffer(long number) {
+  return (double *)_ob_shared + 1 + 2 * _OB_INSTANCES + number * (_OB_ROWS + 2) * _OB_CAPACITY;
+}
+
+static long _ob_waiting[_OB_STRETCHES + 1];
+static inline void _ob_flush(long stretch) {
+  long rays = _ob_waiting[stretch];
+  _ob_waiting[stretch] = 0;
+  if (rays) _ob_hand_over(rays);
+}
+
+#define _OB_LOAD(row, name) ray->name = column[row * _OB_CAPACITY];
+#define _OB_STORE(row, name) column[row * _OB_CAPACITY] = ray->name;
+static inline uint64_t _ob_load(long stretch, long number, _class_particle *ray) {
+  const double *column = _ob_buffer(2 * stretch) + number;
+  uint64_t stream;
+  _OB_EACH_ROW(_OB_LOAD)
+  memcpy(&ray->_uid, column + _OB_ROWS * _OB_CAPACITY, 8);
+  memcpy(&stream, column + (_OB_ROWS + 1) * _OB_CAPACITY, 8);
+  return stream;
+}
+static inline void _ob_store(long stretch, const _class_particle *ray, uint64_t stream) {
+  double *column = _ob_buffer(2 * stretch + 1) + _ob_waiting[stretch];
+  _OB_EACH_ROW(_OB_STORE)
+  memcpy(column + _OB_ROWS * _OB_CAPACITY, &ray->_uid, 8);
+  memcpy(column + (_OB_ROWS + 1) * _OB_CAPACITY, &stream, 8);
+  if (++_ob_waiting[stretch] == _OB_CAPACITY) _ob_flush(stretch);
+}
+
+/* A leg runs from the start of a stretch, or from a SPLIT, to the next SPLIT. `entry` is 0, or where a ray that skips
+ * the leg's first instances takes up its journey. */
+typedef void _ob_leg(_class_particle *ray, uint64_t stream, int entry);
+
+static inline void _ob_split(_ob_leg *leg, int index, int copies, _class_particle *ray, uint64_t stream, int entry) {
+  *_ob_shared = index;
+  if (copies < 1) _ob_fail("Its SPLIT count is %d, and must be at least 1.\n", copies);
+  ray->p /= copies;
+  for (int k = 0; k < copies; k++) {
+    _class_particle copy = *ray;
+    _ob_seed(copy.randstate, mcseed, stream * copies + k, 2 * index + 1);
+    leg(&copy, stream * copies + k, entry);
+  }
+}
+
+/* `start` is the index of the stretch's first instance; the first of all makes its rays from nothing. */
+static inline void _ob_run(_ob_leg *leg, long stretch, int start, long long first, long long count) {
+  for (long long k = first; k < first + count; k++) {
+    _class_particle ray = mcgenstate();
+    uint64_t stream = start == 1 ? ray._uid = k : _ob_load(stretch, k, &ray);
+    _ob_seed(ray.randstate, mcseed, stream, 2 * start);
+    leg(&ray, stream, 0);
+  }
+  _ob_flush(stretch);
+}

@@ -1,0 +1,144 @@
+/* The child's side of the conversation that `process.py` describes. */
+#include "base.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
+
+enum { INITIALISE, TRACE, RESUME, FINISH };
+
+int mcgravitation, mcdotrace, mcdisable_output_files, _ob_rank, _ob_ranks;
+long mcseed, MONND_BUFSIZ = 10000000;
+unsigned long long mcncount, mcrun_num;
+char instrument_source[4096], *instrument_exe, *mcformat = "McCode", *_ob_directory;
+volatile int64_t *_ob_shared;
+
+static const struct _ob_program *program;
+static FILE *commands, *replies, *message;
+static char *message_bytes;
+static size_t message_size;
+static int tracing;
+
+static void put(char tag, int64_t size, const void *bytes) {
+  if (!message) message = open_memstream(&message_bytes, &message_size);
+  fputc(tag, message);
+  fwrite(&size, sizeof size, 1, message);
+  if (size && !fwrite(bytes, size, 1, message)) exit(fputs("out of memory\n", stderr));
+}
+
+void _ob_put_number(int unused, double value) { put('d', sizeof value, &value); }
+void _ob_put_other(int unused, ...) { put('n', 0, NULL); }
+void _ob_put_numbers(long count, const double *values) { put(values ? 'v' : 'n', values ? 8 * count : 0, values); }
+void _ob_put_pointer(int unused, const void *pointer) { pointer ? _ob_put_other(0) : _ob_put_number(0, 0); }
+void _ob_put_text(int unused, const char *text) { text ? put('s', strlen(text), text) : _ob_put_number(0, 0); }
+
+/* The kind goes last, so that a message can be gathered before its kind is known. */
+static void reply(const char *kind) {
+  _ob_put_text(0, kind);
+  fclose(message);
+  message = NULL;
+  int64_t size = message_size;
+  fflush(stdout);
+  fwrite(&size, sizeof size, 1, replies);
+  fwrite(message_bytes, size, 1, replies);
+  fflush(replies);
+  free(message_bytes);
+}
+
+static void receive(void *bytes, size_t size) {
+  if (size && !fread(bytes, size, 1, commands)) _exit(0);
+}
+
+static void serve(void) {
+  for (int64_t command[4];;) {
+    receive(command, sizeof command);
+    if (command[0] == RESUME) return;
+    if (command[0] == INITIALISE) program->initialise();
+    if (command[0] == TRACE) {
+      tracing++;
+      program->trace(command[1], command[2], command[3]);
+      tracing--;
+    }
+    if (command[0] == FINISH) {
+      program->finish();
+      fflush(NULL);
+    }
+    reply("done");
+  }
+}
+
+/* The parent may have these rays traced through later stretches before it lets us go on. */
+void _ob_hand_over(long long rays) {
+  _ob_put_number(0, rays);
+  reply("rays");
+  serve();
+}
+
+void _ob_fail(const char *format, ...) {
+  va_list values;
+  va_start(values, format);
+  fflush(stdout);
+  vfprintf(stderr, format, values);
+  exit(1);
+}
+
+int _ob_sum_over_ranks(double *values, long count) {
+  if (_ob_ranks == 1) return 0;
+  if (tracing) _ob_fail("It waits for the other ranks in the middle of a ray. Run it on one rank.\n");
+  _ob_put_numbers(count, count ? values : &(double){0});
+  reply("sum");
+  receive(values, 8 * count);
+  return 0;
+}
+
+static void set_parameter(struct mcinputtable_struct *parameter, const char *text) {
+  if (parameter->type == instr_type_int) *(int *)parameter->par = strtod(text, NULL);
+  if (parameter->type == instr_type_double) *(double *)parameter->par = strtod(text, NULL);
+  if (parameter->type == instr_type_string) /* with room, because INITIALIZE may write a longer one */
+    *(char **)parameter->par = strcpy(malloc(strlen(text) + _OB_TEXT_LENGTH), text);
+}
+
+static FILE *open_pipe(const char *number, const char *mode) {
+  fcntl(atoi(number), F_SETFD, FD_CLOEXEC);
+  return fdopen(atoi(number), mode);
+}
+
+int _ob_main(const struct _ob_program *served, char **next) {
+  signal(SIGINT, SIG_IGN);
+  signal(SIGTERM, SIG_IGN);
+  signal(SIGUSR1, SIG_IGN);
+  signal(SIGUSR2, SIG_IGN);
+#ifdef __linux__
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+  setvbuf(stdout, NULL, _IOLBF, 0);
+  program = served;
+  commands = open_pipe(*++next, "rb");
+  replies = open_pipe(*++next, "wb");
+  int memory = atoi(*++next);
+  _ob_shared = mmap(NULL, lseek(memory, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
+  if (_ob_shared == MAP_FAILED) _ob_fail("cannot map shared memory: %s\n", strerror(errno));
+  mcncount = strtoull(*++next, NULL, 10);
+  mcseed = strtoull(*++next, NULL, 10);
+  mcgravitation = atoi(*++next);
+  _ob_rank = atoi(*++next);
+  _ob_ranks = atoi(*++next);
+  mcdisable_output_files = atoi(*++next);
+  _ob_directory = *++next;
+  snprintf(instrument_source, sizeof instrument_source, "%s", *++next);
+  instrument_exe = *++next;
+  for (int k = 0; k < program->parameter_count; k++)
+    if (**++next == '=') set_parameter(&program->parameters[k], *next + 1);
+    else if (program->parameters[k].type == instr_type_string)
+      set_parameter(&program->parameters[k], *(char **)program->parameters[k].par);
+  program->seed();
+  program->set_up();
+  reply("done");
+  serve();
+  return 0;
+}
+
+#include "output.c"
+#include "services.c"

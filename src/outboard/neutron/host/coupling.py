@@ -1,0 +1,209 @@
+"""Which instances must run as C because of what they share with others.
+
+Between stretches a ray keeps only its eleven numbers, SCATTERED and its plain USERVARS, and rays travel in batches.
+Whatever else passes from one instance to another keeps both, and all between them, in one stretch.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property
+
+from outboard.errors import InputError
+from outboard.neutron.host import ctext, routes
+from outboard.neutron.host.layout import members, ray_code, setup_code, variables
+from outboard.neutron.model import Code, ComponentType, Instance, Instrument
+
+# Instances that must be C, and why.
+Tie = tuple[Iterable[int], str]
+
+
+def couplings(instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> dict[int, str]:
+    """The further instances that must run as C, given that `on_host` do, each with its reason."""
+    routes.check_jumps(instrument)
+    further: dict[int, str] = {}
+    for indices, reason in _Ties(instrument, types_of, on_host).all():
+        for index in indices:
+            if index not in on_host:
+                further.setdefault(index, reason)
+    return further
+
+
+def _span(indices: Iterable[int]) -> range:
+    found = list(indices)
+    return range(min(found), max(found) + 1) if found else range(0)
+
+
+def _text(pieces: Iterable[Code]) -> str:
+    return " ".join(ctext.tokens(pieces))
+
+
+def _own_share(kind: ComponentType) -> list[Code]:
+    """McStas's libraries keep nothing from one instance to the next outside the ray, and are long to read."""
+    return [code for code in kind.share if code.place.file.parent.name != "share"]
+
+
+class _Ties:
+    def __init__(self, instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> None:
+        self.instrument, self.instances, self.on_host = instrument, instrument.instances, on_host
+        self._types_of = cache(types_of)
+        self.hosted = {self.instances[index].type: self._types_of(self.instances[index].type) for index in on_host}
+
+    def all(self) -> Iterator[Tie]:
+        yield from self._flow()
+        yield from self._shared_variables()
+        yield from self._parameters_read()
+        yield from self._ray_variables()
+        yield from self._ray_flags()
+
+    def _kind(self, instance: Instance) -> ComponentType | None:
+        """A native instance needs no .comp file."""
+        try:
+            return self._types_of(instance.type)
+        except InputError:
+            return None
+
+    @cached_property
+    def _per_ray(self) -> list[str]:
+        """For each instance, the text of what it runs for a ray."""
+        traces = {name: _text(kind.trace) for name, kind in self.hosted.items()}
+        return [
+            " ".join([_text(ray_code(each)), traces[each.type] * (each.index in self.on_host), _text(each.extend)])
+            if each.type in traces
+            else _text((*ray_code(each), *each.extend))
+            for each in self.instances
+        ]
+
+    def _having(self, pattern: str) -> list[int]:
+        search = re.compile(pattern).search
+        return [index for index, text in enumerate(self._per_ray) if search(text)]
+
+    def _flow(self) -> Iterator[Tie]:
+        for instance in self.instances:
+            for jump in instance.jumps:
+                yield _span([instance.index, jump.target]), f"within the JUMP of {instance.name}"
+        for name, span in routes.groups(self.instrument).items():
+            if self.on_host.intersection(span):
+                yield span, f"in GROUP {name}, part of which is C"
+
+    def _shared_variables(self) -> Iterator[Tie]:
+        shares = [code for kind in self.hosted.values() for code in _own_share(kind)]
+        declare = [code for code in self.instrument.declare if code.place.file.parent.name != "share"]
+        outer = ctext.declarations((*shares, *declare))
+        shared = {each.name: each for each in outer if each.kind == "variable" and "const" not in each.type.split()}
+        if not shared:
+            return
+        routines = {each.name: each for each in outer if each.body}
+        macros = [name for name, each in routines.items() if each.kind == "macro" and each.formals]
+
+        @cache
+        def uses(block: tuple[Code, ...], after: str | None) -> ctext.Uses:
+            """Of a block that follows the TRACE of a type, and of the functions and macros that they reach."""
+            kind = None if after is None else self.hosted[after]
+            words = ctext.tokens((*(kind.trace if kind else ()), *block))
+            found, seen = ctext.uses(words, members(kind) if kind else (), macros), set[str]()
+            while reached := (found.mentioned & routines.keys()) - seen:
+                seen |= reached
+                for name in reached:
+                    inner = ctext.uses(routines[name].body, routines[name].formals, macros)
+                    found.mentioned |= inner.mentioned
+                    found.written |= inner.written
+                    found.bare |= inner.bare
+            return found
+
+        users: dict[str, set[int]] = {}
+        writers: dict[str, Instance] = {}
+        for instance in self.instances:
+            parts = [uses((code,), None) for code in ray_code(instance)]
+            parts.append(uses(instance.extend, instance.type if instance.index in self.on_host else None))
+            for part in parts:
+                for name in part.mentioned & shared.keys():
+                    users.setdefault(name, set()).add(instance.index)
+                    if name in part.written or (shared[name].indirect and name in part.bare):
+                        writers.setdefault(name, instance)
+        for name, writer in sorted(writers.items()):
+            if shared[name].indirect:  # an instance may hold its address
+                users[name] |= {each.index for each in self.instances if name in ctext.tokens(each.arguments.values())}
+            yield _span(users[name]), f"{writer.name} sets the shared variable `{name}` for each ray"
+
+    def _parameters_read(self) -> Iterator[Tie]:
+        instrument, named = self.instrument, {instance.name: instance for instance in self.instances}
+
+        def targets(pieces: Iterable[Code]) -> Iterator[tuple[Instance, str]]:
+            asking = [code for code in pieces if "COMP_GETPAR" in code.text or "_var" in code.text]
+            text = _text(asking)
+            pattern = r'COMP_GETPAR2? ?\( ?(\w+) ?, ?(\w+)|COMP_GETPAR3 ?\([^,]*, ?"(\w+)"|\b_(\w+)_var\b'
+            for name, member, quoted, direct in re.findall(pattern, text):
+                if target := named.get(name or quoted or direct):
+                    yield target, member
+
+        own = (*instrument.declare, *instrument.initialize, *instrument.save, *instrument.finally_)
+        for target, _ in targets(own):
+            yield [target.index], "the instrument reads it with COMP_GETPAR"
+        for instance in self.instances:
+            reason = f"{instance.name} reads {{}} with COMP_GETPAR"
+            for target, member in targets(setup_code(instance)):
+                kind = self._kind(target) if member in target.arguments else None
+                plain = kind is None or (member in kind.parameters and kind.parameters[member].kind == "double")
+                if member not in target.arguments or not plain:
+                    yield [target.index], reason.format("it")
+            for target, _ in targets((*ray_code(instance), *instance.extend)):
+                yield _span([instance.index, target.index]), reason.format(target.name)
+        for name, kind in self.hosted.items():
+            sections = (*kind.initialize, *kind.trace, *kind.save, *kind.finally_)
+            asking = [code for code in (*_own_share(kind), *sections) if "COMP_GETPAR3" in code.text]
+            if wanted := {call[0] for call in ctext.calls(ctext.tokens(asking), "COMP_GETPAR3")}:
+                linked = [each for each in self.instances if each.type in wanted or each.type == name]
+                reason = f"{name} works on the data of {', '.join(sorted(wanted))}"
+                yield [each.index for each in linked if each.type in wanted], reason
+                yield _span(each.index for each in linked if self._per_ray[each.index].strip()), reason
+
+    def _ray_variables(self) -> Iterator[Tie]:
+        """Monitors name a variable in a string, which the instrument's INITIALIZE may have put together."""
+        given = [f"{_text(each.arguments.values())} {self._per_ray[each.index]}" for each in self.instances]
+        by_name = [each.index for each in self.instances if any(name.startswith("user") for name in each.arguments)]
+        strings = " ".join(
+            w for w in ctext.tokens((*self.instrument.declare, *self.instrument.initialize)) if w[0] == '"'
+        )
+
+        def naming(name: str) -> list[int]:
+            search = re.compile(rf"\b{name}\b").search
+            return [index for index, text in enumerate(given) if search(text)] + (by_name if search(strings) else [])
+
+        local = [each.name for each in variables(self.instrument.uservars) if not each.is_number]
+        for name in (*local, "_mctmp_a", "_mctmp_b", "_mctmp_c"):
+            yield _span(naming(name)), f"the ray's variable `{name}` exists only in C"
+        for stem, number in sorted(set(re.findall(r"\b([A-Za-z_]\w*)_(\d+)\b", " ".join([*given, strings])))):
+            if 0 < int(number) <= len(self.instances) and (
+                kind := self._kind(owner := self.instances[int(number) - 1])
+            ):
+                if any(each.name == stem for each in variables(kind.uservars)):
+                    yield _span([owner.index, *naming(f"{stem}_{number}")]), f"`{stem}_{number}` is set by {owner.name}"
+        for name, kind in self.hosted.items():
+            for stem in re.findall(r'"(\w+)_%l?[di]"', _text(kind.initialize)):
+                if all(each.name != stem for each in variables(kind.uservars)):
+                    owners = {
+                        n for n, other in self.hosted.items() if stem in (v.name for v in variables(other.uservars))
+                    }
+                    indices = [each.index for each in self.instances if each.type in (name, *owners)]
+                    yield _span(indices if owners else ()), f"{name} reads the ray's variable `{stem}`"
+
+    def _ray_flags(self) -> Iterator[Tie]:
+        end = len(self.instances)
+        if "mcgravitation" in ctext.uses(ctext.tokens(self.instrument.initialize)).written:
+            yield range(end), "the instrument's INITIALIZE switches gravity"
+        for index in self._having(r"mcgravitation =(?!=)"):
+            yield range(index, end), f"{self.instances[index].name} switches gravity for the ray"
+        if starts := self._having(r"\bmcmagnet_push\b"):
+            stops = self._having(r"\bmcmagnet_pop\b")
+            sure = [i for i in stops if i not in starts and not self.instances[i].when and not self.instances[i].group]
+            closed = len(sure) >= len(starts) and sure[-1] > starts[-1]
+            last = stops[-1] + 1 if closed else end
+            yield range(starts[0], last), f"in the magnetic field of {self.instances[starts[0]].name}"
+        for index in self._having(r"\bALLOW_BACKPROP\b(?!.*\bPROP_)"):
+            last = next((each.index + 1 for each in self.instances[index + 1 :] if self._always_flies(each)), end)
+            yield range(index, last), f"{self.instances[index].name} lets the next flight go backwards"
+
+    def _always_flies(self, instance: Instance) -> bool:
+        kind = self._kind(instance)
+        flies = kind is not None and re.match(r"[^{]*\bPROP_[XYZ]0\b", _text(kind.trace))
+        return bool(flies) and instance.when is None

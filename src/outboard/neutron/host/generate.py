@@ -1,0 +1,213 @@
+"""An instrument as one C program. The order of its parts decides which code sees which name, and is McStas's."""
+
+from collections.abc import Sequence
+
+from outboard.errors import InputError
+from outboard.neutron.exchange import ROWS
+from outboard.neutron.host import classes, ctext
+from outboard.neutron.host.layout import CAPACITY, Layout, setup_code, variables
+from outboard.neutron.host.routes import Route
+from outboard.neutron.host.source import Source
+from outboard.neutron.model import Block, Code, Instance, Instrument, Parameter
+
+_NUMBERS = (*ROWS[:-1], "_mctmp_a", "_mctmp_b", "_mctmp_c")
+_IN_TRACE = {name: f"(_particle->{name})" for name in (*_NUMBERS, "mcgravitation", "mcMagnet", "allow_backprop")} | {
+    "SCATTERED": "(_particle->_scattered)",
+    "RESTORE": "(_particle->_restore)",
+    "ABSORBED": "(_particle->_absorbed)",
+    "ABSORB0": "do { ABSORBED = 1, mcMagnet = NULL; return; } while (0)",
+    "ABSORB": "ABSORB0",
+    "RESTORE_NEUTRON": "_OB_RESTORE",
+    "mcget_run_num": "_OB_RAY_NUMBER",
+}
+_C_TYPE = {"double": "MCNUM", "int": "int", "string": "char *"}
+
+
+def generate(layout: Layout, constants: Sequence[Code], resources: str, shares: Sequence[Block]) -> str:
+    instrument = layout.instrument
+    out = Source(parameter.name for parameter in instrument.parameters)
+    out.add('#include "base.h"', f"#define MCSTAS {ctext.literal(resources + '/')}")
+    _ray(out, layout)
+    _instrument(out, layout)
+    for share in shares:
+        out.paste(share, once=True)
+    for name in layout.by_type:
+        classes.write_struct(out, name, layout.types[name])
+    kept = _kept_arguments(layout)
+    for instance in instrument.instances:
+        if instance.index in layout.hosted:
+            out.add(f"_class_{instance.type} _{instance.name}_var;")
+        else:
+            fields = "".join(f", {name}" for name in sorted(kept.get(instance.name, ())))
+            out.add(f"struct {{ _ob_frame _ob; struct {{ double _ob{fields}; }} _parameters; }} _{instance.name}_var;")
+    out.paste(instrument.declare)
+    _own_section(out, instrument, "initialize", instrument.initialize)
+    _set_up(out, layout, kept)
+    _initialise(out, layout, constants)
+    _trace(out, layout)
+    _finish(out, layout)
+    steps = "_ob_seed_idle_ray, _ob_set_up, _ob_initialise, _ob_finish, _ob_trace"
+    out.add(
+        "int main(int _ob_count, char **_ob_arguments) {",
+        "_ob_variables = _ob_table, _ob_variable_count = sizeof _ob_table / sizeof *_ob_table;",
+        "_ob_defaults();",
+        f"return _ob_main(&(struct _ob_program){{numipar, mcinputtable, {steps}}}, _ob_arguments);",
+        "}",
+    )
+    return str(out)
+
+
+def _ray(out: Source, layout: Layout) -> None:
+    out.add("struct _struct_particle {", f"double {', '.join(_NUMBERS)};", "randstate_t randstate[2];")
+    out.add("void *mcMagnet;", "long long _uid;", "long _index, _scattered, _restore, _absorbed;")
+    out.add("int mcgravitation, allow_backprop;")
+    out.paste(layout.instrument.uservars)
+    for index, instance in layout.hosted.items():
+        if own := variables(block := layout.types[instance.type].uservars):
+            with out.macros({found.name: f"{found.name}_{index + 1}" for found in own}):
+                out.paste(block)
+    table = ", ".join(f"_OB_VARIABLE({name})" for name in (*_NUMBERS, *layout.ray_variables))
+    out.add("};", '#include "ray.h"', f"static const struct _ob_variable _ob_table[] = {{{table}}};")
+
+
+def _instrument(out: Source, layout: Layout) -> None:
+    instrument, text = layout.instrument, ctext.literal
+    count = len(instrument.instances)
+    out.add("struct _instrument_struct {", "char _name[256];")
+    out.add(f"Coords _position_absolute[{count + 2}], _position_relative[{count + 2}];")
+    out.add(f"double counter_N[{count + 2}], counter_P[{count + 2}], counter_P2[{count + 2}];", "struct { char _ob;")
+    inputs = []
+    for each in instrument.parameters:
+        c_type = _C_TYPE[each.kind]
+        out.at(each.place, f"union {{ {c_type} {each.name}; {c_type} _ob_{each.name}; }};")
+        default = text(each.default.text.strip('"') if each.default else "")
+        address = f"&INSTRUMENT_GETPAR({each.name})"
+        inputs.append(f"{{{text(each.name)}, {address}, instr_type_{each.kind}, {default}, {text(each.unit)}}},")
+    notes = [(instrument.name, note) for note in instrument.metadata]
+    for instance in instrument.instances:
+        inherited = layout.types[instance.type].metadata if instance.index in layout.hosted else ()
+        notes += [(instance.name, note) for note in {n.name: n for n in (*inherited, *instance.metadata)}.values()]
+    entries = [f"{{{', '.join(map(text, (owner, note.name, note.kind, note.text)))}}}," for owner, note in notes]
+    out.add(
+        f"}} _parameters; }} _instrument_var = {{{text(instrument.name[:255])}}}, *instrument = &_instrument_var;",
+        f"char instrument_name[] = {text(instrument.name)};",
+        f"int numipar = {len(inputs)}, num_metadata = {len(entries)};",
+        f"struct mcinputtable_struct mcinputtable[] = {{{' '.join(inputs)} {{0}}}};",
+        f"metadata_table_t metadata_table[] = {{{' '.join(entries)} {{0}}}};",
+        f"#define _OB_INSTANCES {count}",
+        f"#define _OB_HOST_INSTANCES {len(layout.hosted)}",
+        f"#define _OB_STRETCHES {len(layout.stretches)}",
+        f"#define _OB_CAPACITY {CAPACITY}",
+        f"#define _OB_ROWS {len(layout.rows)}",
+        f"#define _OB_EACH_ROW(each) {' '.join(f'each({row}, {name})' for row, name in enumerate(layout.rows))}",
+        f"#define _OB_NAMES {', '.join(text(instance.name) for instance in instrument.instances)}",
+        '#include "beamline.h"',
+        "static void _ob_defaults(void) {",
+    )
+    for each in instrument.parameters:
+        if each.default is not None:
+            value = each.default.text.strip()
+            quoted = text(value) if each.kind == "string" and not value.startswith('"') else value
+            out.at(each.default.place, f"INSTRUMENT_GETPAR({each.name}) = {quoted};")
+    out.add("}")
+
+
+def _kept_arguments(layout: Layout) -> dict[str, set[str]]:
+    """The arguments that later arguments and placements read back with COMP_GETPAR, by instance."""
+    kept: dict[str, set[str]] = {}
+    asking = [code for each in layout.instrument.instances for code in setup_code(each) if "COMP_GETPAR" in code.text]
+    for call in ctext.calls(ctext.tokens(asking), "COMP_GETPAR", "COMP_GETPAR2"):
+        kept.setdefault(call[0], set()).add(call[-1])
+    return kept
+
+
+def _own_section(out: Source, instrument: Instrument, section: str, block: Block) -> None:
+    out.add(f"static int _ob_own_{section}(void) {{", "*_ob_shared = 0;")
+    with out.macros({each.name: f"(_instrument_var._parameters._ob_{each.name})" for each in instrument.parameters}):
+        out.add("{")
+        out.paste(block)
+        out.add("}")
+    out.add("return 0;", "}")
+
+
+def _set_up(out: Source, layout: Layout, kept: dict[str, set[str]]) -> None:
+    """Replies with the parameters and, for each instance, a native one's arguments and then its frame."""
+    instrument = layout.instrument
+    out.add("static _OB_UNOPTIMISED void _ob_set_up(void) {", "_ob_own_initialize();", "double _ob_given[6];")
+    out.add(*(f"_OB_PUT(INSTRUMENT_GETPAR({each.name}));" for each in instrument.parameters))
+    for instance in instrument.instances:
+        variable = f"_{instance.name}_var"
+        out.add(f"*_ob_shared = {instance.index + 1};")
+        if instance.index in layout.hosted:
+            for parameter in layout.types[instance.type].parameters.values():
+                _assign(out, instance, parameter)
+        else:
+            for name, code in instance.arguments.items():
+                if code.text.lstrip().startswith("{"):
+                    out.statement("_ob_put_numbers(_OB_NUMBERS(", code, "));")
+                else:
+                    keep = f"{variable}._parameters.{name} = " if name in kept.get(instance.name, ()) else ""
+                    out.statement(f"_OB_PUT(({keep}(", code, ")));")
+        for k, code in enumerate((*instance.at.values, *instance.rotated.values)):
+            out.statement(f"_ob_given[{k}] = (", code, ");")
+        own = f"&{variable}._parameters" if instance.index in layout.hosted else "NULL"
+        frames = ", ".join(str(0 if each.frame is None else each.frame + 1) for each in (instance.at, instance.rotated))
+        kind = ctext.literal(instance.type)
+        out.add(f"_ob_place(&{variable}._ob, {own}, {instance.index + 1}, {kind}, _ob_given, {frames});")
+    out.add("}")
+
+
+def _assign(out: Source, instance: Instance, parameter: Parameter) -> None:
+    member = f"_{instance.name}_var._parameters.{parameter.name}"
+    code = instance.arguments.get(parameter.name, parameter.default)
+    if code is None:
+        cause = f"{instance.name} does not give `{parameter.name}`, for which {instance.type} has no default"
+        raise InputError(f"{instance.place}: {cause}. Add `{parameter.name}=...`.")
+    if parameter.kind == "string":
+        out.statement(f"_ob_set_text({member}, (", code, "));")
+    elif code.text.lstrip().startswith("{"):
+        out.statement(f"{member} = _ob_keep_numbers(_OB_NUMBERS(", code, "));")
+    else:
+        out.statement(f"{member} = (", code, ");")
+
+
+def _sections(out: Source, layout: Layout, section: str) -> list[str]:
+    """Defines this section for each type, and returns the calls for the instances."""
+    blocks = {name: getattr(layout.types[name], section) for name in layout.by_type}
+    for name, block in blocks.items():
+        if block:
+            classes.write_section(out, name, layout.types[name], section, block)
+    hosted = [instance for instance in layout.hosted.values() if blocks[instance.type]]
+    return [f"*_ob_shared = {each.index + 1}, _ob_{section}_{each.type}(&_{each.name}_var);" for each in hosted]
+
+
+def _initialise(out: Source, layout: Layout, constants: Sequence[Code]) -> None:
+    """Replies with the ray count, in two halves that a double holds exactly, and the constants."""
+    calls = _sections(out, layout, "initialize")
+    out.add("static _OB_UNOPTIMISED void _ob_initialise(void) {", *calls, "*_ob_shared = 0;")
+    out.add("_ob_put_number(0, mcncount >> 32), _ob_put_number(0, mcncount & 0xffffffffu);")
+    for code in constants:
+        out.statement("_ob_put_number(0, (", code, "));")
+    out.add("}")
+
+
+def _trace(out: Source, layout: Layout) -> None:
+
+    with out.macros(_IN_TRACE):
+        for name, instances in layout.by_type.items():
+            classes.write_trace(out, name, layout.types[name], instances, layout.ray_variables)
+        with out.macros({name: f"(_particle->{name})" for name in layout.ray_variables}):
+            for number in range(len(layout.stretches)):
+                Route(out, layout, number).write()
+    out.add("static void _ob_trace(long _ob_stretch, long long _ob_first, long long _ob_count) {")
+    for k, stretch in enumerate(layout.stretches):
+        out.add(f"if (_ob_stretch == {k}) _ob_run(_ob_stretch_{k}, {k}, {stretch.start + 1}, _ob_first, _ob_count);")
+    out.add("}")
+
+
+def _finish(out: Source, layout: Layout) -> None:
+    saves = _sections(out, layout, "save")
+    _own_section(out, layout.instrument, "save", layout.instrument.save)
+    ends = _sections(out, layout, "finally_")
+    _own_section(out, layout.instrument, "finally", layout.instrument.finally_)
+    out.add("static void _ob_finish(void) {", "_ob_own_save();", *saves, "_ob_own_finally();", *ends, "}")

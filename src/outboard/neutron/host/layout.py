@@ -1,0 +1,78 @@
+"""What a program holds: which instances are C, what a ray carries, and how the shared memory is laid out."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from outboard.neutron.exchange import ROWS
+from outboard.neutron.host import ctext
+from outboard.neutron.model import Block, Code, ComponentType, Instance, Instrument
+
+# Rays in a buffer. Rows a power of two apart would compete for the same cache sets.
+CAPACITY = 32768 + 8
+_PLAIN = re.compile(r"[-+*/()]|[\d.].*|PI|M_\w+|[A-Z]+2[A-Z]+|HBAR|MNEUTRON|GRAVITY|sqrt|exp|log|pow|a?(sin|cos|tan)")
+
+
+def variables(block: Block) -> list[ctext.Declared]:
+    """In order, and once each: an included instrument may repeat a name."""
+    return list({found.name: found for found in ctext.declarations(block) if found.kind == "variable"}.values())
+
+
+def user_variables(instrument: Instrument) -> dict[str, str]:
+    """The USERVARS that are plain numbers, in order, with their C types."""
+    return {found.name: found.type for found in variables(instrument.uservars) if found.is_number}
+
+
+def declared_names(instrument: Instrument) -> set[str]:
+    """DECLARE's variables and enumerators, and its macros that are plain expressions of those and of constants."""
+    found = ctext.declarations(instrument.declare)
+    names = {each.name for each in found if each.kind in ("variable", "constant")}
+    for each in found:
+        if each.kind == "macro" and each.body and not each.formals:
+            if all(word in names or _PLAIN.fullmatch(word) for word in each.body):
+                names.add(each.name)
+    return names
+
+
+def members(kind: ComponentType) -> list[str]:
+    return [*kind.parameters, *(found.name for found in variables(kind.declare))]
+
+
+def setup_code(instance: Instance) -> list[Code]:
+    return [*instance.arguments.values(), *instance.at.values, *instance.rotated.values]
+
+
+def ray_code(instance: Instance) -> list[Code]:
+    """What the instrument's file runs for each ray, apart from EXTEND."""
+    return [code for code in (instance.when, instance.split, *(jump.condition for jump in instance.jumps)) if code]
+
+
+@dataclass(frozen=True)
+class Layout:
+    instrument: Instrument
+    types: Mapping[str, ComponentType]
+    stretches: Sequence[range]
+
+    @cached_property
+    def hosted(self) -> dict[int, Instance]:
+        return {index: self.instrument.instances[index] for stretch in self.stretches for index in stretch}
+
+    @cached_property
+    def by_type(self) -> dict[str, list[Instance]]:
+        found: dict[str, list[Instance]] = {}
+        for instance in self.hosted.values():
+            found.setdefault(instance.type, []).append(instance)
+        return found
+
+    @cached_property
+    def rows(self) -> list[str]:
+        """The members of the C ray that travel in `Columns.state`."""
+        return [*ROWS[:-1], "_scattered", *user_variables(self.instrument)]
+
+    @cached_property
+    def ray_variables(self) -> list[str]:
+        """All USERVARS. A component's carry the number of the instance."""
+        own = {name: variables(self.types[name].uservars) for name in self.by_type}
+        numbered = [f"{found.name}_{index + 1}" for index, each in self.hosted.items() for found in own[each.type]]
+        return [*(found.name for found in variables(self.instrument.uservars)), *numbered]

@@ -1,0 +1,225 @@
+"""An instrument's C, built once and started afresh for each run."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+import outboard
+from outboard.errors import InputError
+from outboard.neutron.exchange import Argument, Columns, Settings, Setup
+from outboard.neutron.host import build, data, dependencies, diagnosis, process, routes, sharing
+from outboard.neutron.host.generate import generate
+from outboard.neutron.host.layout import CAPACITY, Layout
+from outboard.neutron.installation import Installation
+from outboard.neutron.language import read_component
+from outboard.neutron.model import Code, ComponentType, Instrument
+from outboard.neutron.results import Monitor
+
+
+class Program:
+    """`stretches` are the runs of instances that are C. `constants` are evaluated once, for the native side."""
+
+    def __init__(
+        self,
+        instrument: Instrument,
+        installation: Installation,
+        types: Mapping[str, ComponentType],
+        stretches: Sequence[range],
+        constants: Sequence[Code],
+        allow_shell: bool = False,
+    ) -> None:
+        self.layout = Layout(instrument, types, sorted(stretches, key=lambda stretch: stretch.start))
+        self.installation = installation
+        self._constants, self._allow_shell = constants, allow_shell
+        routes.check_jumps(instrument)
+        if outboard.ranks().size > 1:
+            sharing.check(self.layout)
+        self.path = self._build()
+
+    def _entry(self, types: Mapping[str, ComponentType]) -> build.Entry:
+        """The program with the SHARE sections of these types."""
+        instrument, installation = self.layout.instrument, self.installation
+        users = {each.type: f"{each.place}: {each.name} ({each.type})" for each in reversed(instrument.instances)}
+        lines = [(f"{code.place}: the instrument", code) for code in instrument.dependencies]
+        lines += [(users[name], code) for name, kind in types.items() for code in kind.dependencies]
+        flags = dependencies.flags(lines, installation, self._allow_shell)
+        folders = [Path(), instrument.path.absolute().parent, *installation.folders]
+        folders += [kind.path.parent for kind in types.values()]
+        folders += [installation.root / "share"] if installation.root and types else []
+        flags += [f"-iquote{folder}" for folder in dict.fromkeys(folders)]
+        flags += ["-DUSE_MPI"] if outboard.ranks().size > 1 else []
+        shares = [kind.share for kind in types.values()]
+        source = generate(self.layout, self._constants, str(installation.root or "."), shares)
+        return build.program(source, flags, optimise=bool(self.layout.stretches))
+
+    def _build(self) -> Path:
+        """In McStas, any code may use what any component's SHARE brings. We add native ones' only if it is missed."""
+        hosted = {name: self.layout.types[name] for name in self.layout.by_type}
+        lean = self._entry(hosted)
+        if lean.is_ready():
+            return lean.path
+        needs_more, complaint = lean.path.with_suffix(".more"), ""
+        if not needs_more.exists():
+            try:
+                return lean.build([build.runtime()])
+            except build.Rejected as rejected:
+                complaint = str(rejected)
+        with contextlib.suppress(build.Rejected, InputError):
+            if len(every := self._every_type()) > len(hosted):
+                full = self._entry(every)
+                path = full.path if full.is_ready() else full.build([build.runtime()])
+                needs_more.touch()
+                return path
+        if not complaint:
+            needs_more.unlink(missing_ok=True)
+            return self._build()
+        raise diagnosis.compiler_error(self.layout, complaint)
+
+    def _every_type(self) -> dict[str, ComponentType]:
+        types = {}
+        for name in dict.fromkeys(instance.type for instance in self.layout.instrument.instances):
+            if name in self.layout.by_type:
+                types[name] = self.layout.types[name]
+            elif path := self.installation.component_path(name):
+                types[name] = read_component(path, self.installation)
+        return types
+
+    def start(self, settings: Settings) -> "Run":
+        return Run(self, settings)
+
+
+class Run:
+    """A child process that has run the instrument's INITIALIZE and placed the instances."""
+
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self._layout, self._installation = program.layout, program.installation
+        self._ranks = outboard.ranks()
+        self._rays = settings.rays
+        self._data: list[data.DataSet] = []
+        with contextlib.ExitStack() as stack:
+            folder = settings.directory or stack.enter_context(tempfile.TemporaryDirectory(prefix="outboard-"))
+            arguments = self._arguments(settings, Path(folder))
+            self._process = process.Process(
+                program.path, self._layout, arguments, self._environment(), silent=self._ranks.rank > 0
+            )
+            stack.callback(self._process.close)
+            self.setup = self._read_setup(self._reply("INITIALIZE")[1])
+            self._stack = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def _arguments(self, settings: Settings, folder: Path) -> list[str]:
+        """In the order that `_ob_main` reads them. Libraries seek data beside the source, and beside the "binary"."""
+        instrument, values = self._layout.instrument, settings.values
+        for parameter in instrument.parameters:
+            if parameter.default is None and parameter.name not in values:
+                raise InputError(f"{parameter.place}: `{parameter.name}` has no default. Give {parameter.name}=VALUE.")
+        source = instrument.path.absolute()
+        binary = (*self._installation.folders, source.parent)[0] / instrument.name
+        numbers = [settings.rays, settings.seed % 2**64, settings.gravity, self._ranks.rank, self._ranks.size]
+        given = [f"={values[each.name]}" if each.name in values else "default" for each in instrument.parameters]
+        numbers.append(settings.directory is None)
+        return [*(str(int(number)) for number in numbers), str(folder), str(source), str(binary), *given]
+
+    def _environment(self) -> dict[str, str]:
+        root = self._installation.root
+        return {**os.environ, **({"MCSTAS": str(root)} if root else {})}
+
+    def _reply(self, section: str, *command: int) -> tuple[str, list[Any]]:
+        """The next reply that is the caller's business: "done" or "rays"."""
+        child = self._process
+        try:
+            if command:
+                child.said = ""
+                child.command(*command)
+            while True:
+                kind, items = child.receive()
+                if kind == "sum":
+                    child.send(np.sum(self._ranks.gather(items[0]), axis=0).tobytes())
+                elif kind in ("histogram", "events"):
+                    self._data.append(data.read(kind, items))
+                else:
+                    return kind, items
+        except process.Died:
+            status, where = child.status(), int(child.where[0])
+            raise diagnosis.death(self._layout, self._installation, where, section, status, child.said) from None
+
+    def _read_setup(self, items: list[Any]) -> Setup:
+        instrument, values = self._layout.instrument, iter(items)
+        parameters: dict[str, float | int | str] = {}
+        for each in instrument.parameters:
+            value = next(values)
+            parameters[each.name] = (
+                (value or "") if each.kind == "string" else int(value) if each.kind == "int" else value
+            )
+        positions, rotations = np.empty((len(instrument.instances), 3)), np.empty((len(instrument.instances), 3, 3))
+        arguments: dict[int, dict[str, Argument]] = {}
+        for instance in instrument.instances:
+            if instance.index not in self._layout.hosted:
+                given = {name: next(values) for name in instance.arguments}
+                arguments[instance.index] = {
+                    name: tuple(value.tolist()) if isinstance(value, np.ndarray) else value
+                    for name, value in given.items()
+                }
+            positions[instance.index], rotations[instance.index] = next(values), next(values).reshape(3, 3)
+            if not np.isfinite(positions[instance.index].sum() + rotations[instance.index].sum()):
+                cause = f"{instance.name}'s AT or ROTATED is not a finite number with these parameters"
+                raise InputError(f"{instance.place}: {cause}. Check what INITIALIZE computes for it.")
+        return Setup(parameters, positions, rotations, arguments)
+
+    def initialise(self) -> tuple[int, list[float]]:
+        """Runs the C instances' INITIALIZE. Returns the job's ray count, which they may change, and the constants."""
+        self._process.release()
+        high, low, *constants = self._reply("INITIALIZE", process.INITIALISE)[1]
+        self._rays = int(high) << 32 | int(low)
+        return self._rays, constants
+
+    def trace(self, stretch: range, rays: Columns | range) -> Iterator[Columns]:
+        """The survivors, in pieces. Between pieces, only later stretches may be traced."""
+        number = self._layout.stretches.index(stretch)
+        if isinstance(rays, range):
+            yield from self._survivors(number, rays.start, len(rays))
+            return
+        buffer = self._process.buffers[number, 0]
+        for first in range(0, len(rays.origin), CAPACITY):
+            part, count = slice(first, first + CAPACITY), min(CAPACITY, len(rays.origin) - first)
+            buffer[:-2, :count].view(np.float64)[:] = rays.state[:, part]
+            buffer[-2, :count], buffer[-1, :count] = rays.origin[part], rays.stream[part]
+            yield from self._survivors(number, 0, count)
+
+    def _survivors(self, number: int, first: int, count: int) -> Iterator[Columns]:
+        kind, items = self._reply("TRACE", process.TRACE, number, first, count)
+        while kind == "rays":
+            piece = self._process.buffers[number, 1, :, : int(items[0])].copy()
+            yield Columns(piece[:-2].view(np.float64), piece[-2], piece[-1])
+            kind, items = self._reply("TRACE", process.RESUME)
+
+    def traffic(self) -> Mapping[int, tuple[int, int]]:
+        """The rays of this rank that arrived at, and were lost in, each C instance."""
+        counts = self._process.traffic.tolist()
+        return {index: (counts[index][0], counts[index][1]) for index in self._layout.hosted}
+
+    def finish(self, traced: int) -> list[Monitor]:
+        """Runs SAVE and FINALLY on all ranks together. `traced` is the whole job's count of source rays."""
+        self._reply("SAVE or FINALLY", process.FINISH)
+        histograms = [each for each in self._data if each.monitor.events is None]
+        lists = [each for each in self._data if each.monitor.events is not None]
+        data.check_axes(self._ranks.gather([(each.monitor.component, each.monitor.axes) for each in histograms]))
+        merged = data.merge(histograms, self._ranks.gather(lists))
+        if not 0 < traced < self._rays:
+            return [each.monitor for each in merged]
+        summing = {name for name in self._layout.by_type if not sharing.averages(self._layout.types[name])}
+        authors = {index + 1 for index, instance in self._layout.hosted.items() if instance.type in summing}
+        return [
+            data.scaled(each.monitor, self._rays / traced) if each.sums and each.author in authors else each.monitor
+            for each in merged
+        ]

@@ -1,0 +1,70 @@
+"""C text under construction, in which the user's code keeps its file and line."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+from outboard.neutron.host import ctext
+from outboard.neutron.model import Code, Place
+
+OURS = "<outboard>"
+
+
+@cache
+def _file_name(file: Path) -> str:
+    return ctext.literal(str(file))
+
+
+class Source:
+    """`parameters` are the instrument's, which expressions may name bare."""
+
+    def __init__(self, parameters: Iterable[str]) -> None:
+        self._parameters = frozenset(parameters)
+        self._lines: list[str] = []
+        self._pasted: set[Place] = set()
+        self._in_ours = False
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines) + "\n"
+
+    def add(self, *lines: str) -> None:
+        if not self._in_ours:
+            self._lines.append(f'#line 1 "{OURS}"')
+        self._in_ours = True
+        self._lines += lines
+
+    def at(self, place: Place, text: str) -> None:
+        self._lines += [f"#line {place.line} {_file_name(place.file)}", text]
+        self._in_ours = False
+
+    def paste(self, block: Iterable[Code], once: bool = False) -> None:
+        """A library is pasted the first time only. With `once`, so is a .comp file's text, which heirs repeat."""
+        pieces = list(block)
+        for code in pieces:
+            single = code.library is not None or (once and code.place.file.suffix == ".comp")
+            if not (single and code.place in self._pasted):
+                self.at(code.place, code.text)
+                self._pasted.add(code.place)
+
+    def statement(self, before: str, code: Code, after: str) -> None:
+        """A line of ours around the user's expression."""
+        pieces, end, previous, inside = [before], 0, "", False
+        for match in ctext.TOKEN.finditer(code.text):
+            word = match[0]
+            pieces.append(code.text[end : match.start()])
+            end = match.end()
+            inside = word != ")" and (inside or "_GETPAR" in word)
+            if ctext.is_comment(word):
+                pieces.append(" " + "\n" * word.count("\n"))
+                continue
+            is_parameter = word in self._parameters and not inside and previous not in (".", "->")
+            pieces.append(f"INSTRUMENT_GETPAR({word})" if is_parameter else word)
+            previous = word
+        self.at(code.place, "".join(pieces) + after)
+
+    @contextmanager
+    def macros(self, meanings: Mapping[str, str]) -> Iterator[None]:
+        self.add(*(f"#undef {name}\n#define {name} {meaning}" for name, meaning in meanings.items()))
+        yield
+        self.add(*(f"#undef {name}" for name in meanings))
