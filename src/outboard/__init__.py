@@ -3,7 +3,7 @@
 The names here are the public API. Submodules are private.
 """
 
-from outboard.algorithms import random
+from outboard.algorithms import linalg, random
 from outboard.compiler.datatypes import Fixed
 from outboard.compiler.functions import func
 from outboard.compiler.language import (
@@ -53,6 +53,7 @@ __all__ = [
     "func",
     "kernel",
     "lanes",
+    "linalg",
     "local",
     "parallel",
     "prefetch",

@@ -53,3 +53,16 @@ def test_draws_follow_their_distributions(device):
     for quantiles in (uniform, [(1 + math.erf(z / math.sqrt(2))) / 2 for z in normal]):
         distance = np.abs(np.sort(quantiles) - (np.arange(n) + 0.5) / n).max()
         assert distance < 1.95 / math.sqrt(n)  # Kolmogorov and Smirnov's bound at the 0.1% level
+
+
+@pytest.mark.parametrize("low, high", [(0, 6), (-5, -4), (-(2**63), 2**63 - 1), (7, 3 * 2**40)])
+def test_an_integer_is_the_bits_as_a_fraction_of_the_range(device, low, high):
+    @ob.kernel
+    def integers(out, low, high):
+        for i in ob.parallel(len(out)):
+            out[i] = ob.random.integer(5, i, 2, low, high)
+
+    fractions = [int.from_bytes(np.array(ob.random.bits(5, i, 2), ">u4").tobytes()) for i in range(37)]
+    expected = [low + (fraction * (high - low) >> 128) for fraction in fractions]
+    assert filled(device, integers, 37, np.int64, low, high).tolist() == expected
+    assert [ob.random.integer(5, i, 2, low, high) for i in range(37)] == expected

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import outboard as ob
-from outboard.qmc import check, dense, diffusion, timers
+from outboard.qmc import check, diffusion, timers
 from outboard.qmc.nio import Crystal
 from outboard.qmc.settings import Settings
 from outboard.qmc.workload import Workload
@@ -105,20 +105,3 @@ def test_memory_estimate_covers_what_is_allocated(monkeypatch):
     Workload(settings, device)
     allocated = sum(array.size * array.dtype.itemsize for array in sizes)
     assert allocated <= settings.bytes_needed(teams=1) <= 1.05 * allocated
-
-
-@ob.kernel
-def invert_each(inverses, matrices, logs):
-    for k in ob.teams(len(logs)):
-        logs[k] = dense.invert(inverses[k], matrices[k])
-
-
-@pytest.mark.parametrize("n", [1, 7, 26])
-def test_inverse_matches_lapack(device, n):
-    matrices = np.random.default_rng(n).standard_normal((2, n, n))
-    matrices[1] = np.eye(n)[::-1] * 3  # every pivot is off the diagonal
-    inverses, logs = device.empty(matrices.shape), device.empty(2)
-    invert_each(inverses, device.array(matrices), logs)
-    bound = 10 * n * np.finfo(float).eps * np.linalg.cond(matrices).max()
-    assert abs(inverses.numpy() @ matrices - np.eye(n)).max() < bound
-    np.testing.assert_allclose(logs.numpy(), np.linalg.slogdet(matrices)[1], atol=bound)

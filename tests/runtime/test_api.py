@@ -9,12 +9,12 @@ import outboard as ob
 def test_the_public_names_are_these():
     expected = """
         Array CompileError Device DeviceUnavailable Fixed atomic_add atomic_and atomic_cas atomic_exchange atomic_max
-        atomic_min atomic_or atomic_xor clock device func kernel lanes local parallel prefetch profile random ranks
-        region replace scratch set_threads struct teams
+        atomic_min atomic_or atomic_xor clock device func kernel lanes linalg local parallel prefetch profile random
+        ranks region replace scratch set_threads struct teams
         """
     assert ob.__all__ == expected.split()
     assert all(hasattr(ob, name) for name in ob.__all__)
-    assert ob.random.__all__ == ["bits", "normal", "uniform"]
+    assert ob.random.__all__ == ["bits", "integer", "normal", "uniform"]
 
 
 def test_importing_loads_nothing_heavy():

@@ -11,7 +11,7 @@ import numpy as np
 from outboard.compiler.functions import func
 from outboard.compiler.language import unfused_product
 
-__all__ = ["bits", "normal", "uniform"]
+__all__ = ["bits", "integer", "normal", "uniform"]
 
 Words = tuple[np.uint32, np.uint32, np.uint32, np.uint32]
 _LOW = 0xFFFFFFFF
@@ -20,31 +20,48 @@ _SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(ran
 
 
 @func
+def _words(seed: int, item: int, draw: int) -> tuple[int, int, int, int]:
+    """Within the rounds, only the low half of each number counts."""
+    a, b, c, d = int(draw), _high(int(draw)), int(item), _high(int(item))
+    first_key, second_key = int(seed) & _LOW, _high(int(seed))
+    for _ in range(10):
+        left, right = (a & _LOW) * 0xD2511F53, (c & _LOW) * 0xCD9E8D57
+        a, b, c, d = _high(right) ^ (b ^ first_key), right, _high(left) ^ (d ^ second_key), left
+        first_key, second_key = first_key + 0x9E3779B9, second_key + 0xBB67AE85
+    return a & _LOW, b & _LOW, c & _LOW, d & _LOW
+
+
+@func
+def _high(x: int) -> int:
+    return x >> 32 & _LOW
+
+
+@func
 def bits(seed: int, item: int, draw: int = 0) -> Words:
     """128 random bits, as four words. The key is `seed`; the counter is `draw`, then `item`, low words first."""
-    a, b, c, d = int(draw) & _LOW, int(draw) >> 32 & _LOW, int(item) & _LOW, int(item) >> 32 & _LOW
-    first_key, second_key = int(seed) & _LOW, int(seed) >> 32 & _LOW
-    for _ in range(10):
-        left, right = a * 0xD2511F53, c * 0xCD9E8D57
-        a, b, c, d = (
-            (right >> 32 ^ b ^ first_key) & _LOW,
-            right & _LOW,
-            (left >> 32 ^ d ^ second_key) & _LOW,
-            left & _LOW,
-        )
-        first_key, second_key = first_key + 0x9E3779B9 & _LOW, second_key + 0xBB67AE85 & _LOW
+    a, b, c, d = _words(seed, item, draw)
     return np.uint32(a), np.uint32(b), np.uint32(c), np.uint32(d)
 
 
 @func
-def _fraction(high: np.uint32, low: np.uint32) -> float:
-    return float(int(high) << 21 | int(low) >> 11) * 2.0**-53
+def integer(seed: int, item: int, draw: int, low: int, high: int) -> int:
+    """An integer in [low, high): all 128 bits, read as a fraction, times the width. The bias is under 2^-64."""
+    width, upper, lower = int(high) - int(low), 0, 0
+    for word in reversed(_words(seed, item, draw)):
+        carried = word * _high(width) + upper + _high(word * (width & _LOW) + lower)
+        upper, lower = _high(carried), carried & _LOW
+    return int(low) + (upper << 32 | lower)
+
+
+@func
+def _fraction(high: int, low: int) -> float:
+    return float(high << 21 | low >> 11) * 2.0**-53
 
 
 @func
 def uniform(seed: int, item: int, draw: int = 0) -> float:
     """A multiple of 2^-53 in [0, 1)."""
-    words = bits(seed, item, draw)
+    words = _words(seed, item, draw)
     return _fraction(words[0], words[1])
 
 
@@ -70,7 +87,7 @@ def _minus_log(x: float) -> float:
 @func
 def normal(seed: int, item: int, draw: int = 0) -> float:
     """A standard normal number, by the Box-Muller transform."""
-    words = bits(seed, item, draw)
+    words = _words(seed, item, draw)
     radius = math.sqrt(2 * _minus_log(1 - _fraction(words[0], words[1])))
     angle = (_fraction(words[2], words[3]) - 0.5) * math.pi
     return unfused_product(radius, angle * _polynomial(_SINE_SERIES, angle * angle))

@@ -113,3 +113,19 @@ class Func(Generic[P, R]):
 def func(function: Callable[P, R]) -> Func[P, R]:
     """Make a function callable from kernels. It stays callable from plain Python."""
     return Func(function, sys._getframe(1).f_locals)
+
+
+class Routine(Func[P, R]):
+    """One of outboard's algorithms: a func for a team, and a function of the host's that launches kernels."""
+
+    def __init__(self, on_host: Callable[P, R], in_team: Func[..., Any]) -> None:
+        self._definition, self._on_host = in_team._definition, on_host
+        functools.update_wrapper(self, on_host)
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return super().__call__(*args, **kwargs) if interpreter.get() else self._on_host(*args, **kwargs)
+
+
+def routine(in_team: Func[..., Any]) -> Callable[[Callable[P, R]], Routine[P, R]]:
+    """Decorates the host's function, which has the same parameters as `in_team`."""
+    return lambda on_host: Routine(on_host, in_team)

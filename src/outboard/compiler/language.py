@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any, overload
 
 import numpy as np
@@ -29,7 +30,9 @@ def teams(n: int, /) -> Iterable[int]: ...
 def teams(n: int, m: int, /, *more: int) -> Iterable[tuple[int, ...]]: ...
 def teams(*extents: int) -> Iterable[Any]:
     """Independent teams: each is a CPU thread or a GPU block, and may run `lanes` loops."""
-    return _indices(extents)
+    for number, index in enumerate(_indices(extents)):
+        current_team.set(number)
+        yield index
 
 
 @overload
@@ -110,3 +113,37 @@ def clock() -> int:
 def unfused_product(a: float, b: float, /) -> float:
     """`a * b`, rounded before any addition, so that every device gives the same bits."""
     return a * b
+
+
+# The rest serve outboard's own algorithms, and are not public.
+
+current_team: ContextVar[int] = ContextVar("current_team", default=0)
+
+
+@overload
+def spread(n: int, /) -> Iterable[int]: ...
+@overload
+def spread(n: int, m: int, /, *more: int) -> Iterable[tuple[int, ...]]: ...
+def spread(*extents: int) -> Iterable[Any]:
+    """Independent items, on what is free where it stands: `parallel`, `lanes` in a team, or `range` in an item."""
+    return _indices(extents)
+
+
+def team_number() -> int:
+    """The place of the running team among all of its loop, in row-major order."""
+    return current_team.get()
+
+
+def lanes_are_threads() -> bool:
+    """Whether a team's serial code leaves other threads idle, as on a GPU. It may decide only speed and rounding."""
+    return False
+
+
+def checks_bounds() -> bool:
+    """A check costs a GPU a wait for the launch, so work that cannot fail otherwise makes it only on request."""
+    return True
+
+
+def fail(error: type[Exception], message: str, first: int = 0, second: int = 0, /) -> None:
+    """End the launch with an error. `message` is a literal, in which `{0}` and `{1}` stand for the two numbers."""
+    raise error(message.format(first, second))

@@ -11,7 +11,6 @@ All of these are float64 in any precision: a move accepted next to a node would 
 import numpy as np
 
 import outboard as ob
-from outboard.qmc import dense
 from outboard.qmc.geometry import Particles, Site, Vec, vec_at
 from outboard.qmc.orbitals import Splines
 from outboard.qmc.stopwatch import INVERSE, ORBITALS, RATIO, Stopwatch
@@ -30,7 +29,7 @@ class Queue:
     def current_row(self, i: int, k: int, row: ob.Array) -> None:
         """The up-to-date row M_i − Vᵀ q, where q = Bᵀ U M_i."""
         products, q = ob.scratch(self.b.shape[0], self.m.dtype), ob.scratch(self.b.shape[0], self.m.dtype)
-        dense.dot_rows(products, self.u[:k], self.m[i])
+        ob.linalg.matmul(self.u[:k], self.m[i], products[:k])
         for c in ob.lanes(k):
             total = 0.0
             for r in range(k):
@@ -47,8 +46,8 @@ class Queue:
         products, column = ob.scratch(self.b.shape[0], self.m.dtype), ob.scratch(self.b.shape[0], self.m.dtype)
         for j in ob.lanes(self.m.shape[1]):
             self.u[k, j], self.v[k, j] = orbitals[j], row[j] * (1 / ratio)
-        dense.dot_rows(products, self.v[:k], self.u[k])
-        dense.dot_rows(column, self.b[:k, :k], products)
+        ob.linalg.matmul(self.v[:k], self.u[k], products[:k])
+        ob.linalg.matmul(self.b[:k, :k], products[:k], column[:k])
         for c in ob.lanes(k):
             self.b[c, k], self.b[k, c] = -column[c], 0
         self.b[k, k], self.electrons[k] = 1, i
@@ -59,11 +58,11 @@ class Queue:
         transposed, left = ob.scratch((n, most), self.m.dtype)[:, :k], ob.scratch((n, most), self.m.dtype)[:, :k]
         for j, c in ob.lanes(n, k):
             transposed[j, c] = self.u[c, j]
-        dense.multiply(left, self.m, transposed, 1.0, False)
+        ob.linalg.matmul(self.m, transposed, left)
         for c in ob.lanes(k):
             left[self.electrons[c], c] -= 1
-        dense.multiply(self.u[:k], self.b, self.v[:k], 1.0, False)
-        dense.multiply(self.m, left, self.u[:k], -1.0, True)
+        ob.linalg.matmul(self.b[:k, :k], self.v[:k], self.u[:k])
+        ob.linalg.matmul(left, self.u[:k], self.m, alpha=-1, beta=1)
 
 
 @ob.struct
@@ -96,7 +95,7 @@ class Determinants:
                 self.orbitals.evaluate(vec_at(particles.electrons[walker], spin * n + i), found)
                 self._keep(walker, spin, i, found)
             start = watch.lap(start, ORBITALS)
-            log_size += dense.invert(self.m[walker, spin], self.slater[walker, spin, :, 0].T)
+            log_size += ob.linalg.inv_slogdet(self.slater[walker, spin, :, 0].T, self.m[walker, spin])[2]
             self.lengths[walker, spin] = 0
             watch.lap(start, INVERSE)
         return log_size

@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 from collections.abc import Sequence
 from functools import cache, partial, reduce
+from pathlib import Path
 from types import MethodType
 from typing import Any
 
@@ -15,12 +16,13 @@ from outboard.compiler.frontend.annotations import conform
 from outboard.compiler.frontend.conversions import truth
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import Number, Record, Value, View, integer, lift, real, type_of
-from outboard.compiler.functions import Definition, Func
+from outboard.compiler.functions import Definition, Func, Routine
 from outboard.compiler.math_funcs import MATH_FUNCS
 from outboard.compiler.scalars import BOOL
 
 MAX_CALL_DEPTH = 32
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_PACKAGE = f"{Path(__file__).parents[2]}/"
 _signature = cache(inspect.signature)
 
 
@@ -35,6 +37,8 @@ def call(unit: Translation, callee: Value, name: str, args: Sequence[Value], key
         receiver = target.__self__
         bound = receiver if isinstance(receiver, Record) else lift(receiver, name)
         return inline(unit, target.__func__._definition, [bound, *args], keywords)
+    if isinstance(target, Routine) and unit.routine_call is None:
+        return _call_routine(unit, target, name, args, keywords)
     if isinstance(target, Func):
         return inline(unit, target._definition, args, keywords)
     if target in MATH_FUNCS:
@@ -58,6 +62,24 @@ def call(unit: Translation, callee: Value, name: str, args: Sequence[Value], key
     except TypeError as error:
         raise Refusal(f"wrong arguments for `{name}`: {error}") from None
     return implementation(unit, *args, **keywords)
+
+
+def _call_routine(
+    unit: Translation, target: Routine[..., Any], name: str, args: Sequence[Value], keywords: dict[str, Value]
+) -> Value:
+    """Errors name the user's call, not a line of ours."""
+    if unit.level != "teams":
+        advice = "Call it from the host, or inside `ob.teams` and outside any `ob.lanes` loop."
+        raise Refusal(f"`{name}` is work for a whole team", advice)
+    unit.routine_call = unit.builder.place
+    try:
+        return inline(unit, target._definition, args, keywords)
+    except Refusal as refusal:
+        if refusal.place and not refusal.place.filename.startswith(_PACKAGE):
+            raise
+        raise Refusal(f"`{name}` cannot take these arguments: {refusal.reason}", refusal.advice) from None
+    finally:
+        unit.routine_call = None
 
 
 @cache

@@ -296,6 +296,8 @@ def _argument(node: ast.expr, callee: Value, frame: Frame) -> list[Value]:
     match node, callee:
         case ast.Constant(str(name)), Static(language.local | language.scratch) if name in np.sctypeDict:
             return [Static(np.dtype(name))]
+        case ast.Constant(str(message)), Static(language.fail):
+            return [Static(message)]
         case ast.Constant(str(text)), Static(cls) if _NOT_FINITE.fullmatch(text) and _is_float_type(cls):
             return [literal(FLOAT, float(text))]
         case ast.GeneratorExp(), Static(function) if function in (tuple, sum, min, max, math.prod):

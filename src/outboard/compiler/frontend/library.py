@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from outboard.compiler import ir, language, scalars
+from outboard.compiler.builder import ZERO
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.folding import constant
@@ -16,6 +17,7 @@ from outboard.compiler.frontend import arithmetic, conversions, memory
 from outboard.compiler.frontend.conversions import convert
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import (
+    NONE,
     Number,
     Record,
     Value,
@@ -172,6 +174,28 @@ def _limits(query: Callable[[Any], Any], unit: Translation, dtype: Value, /) -> 
     return Static(query(t.dtype))
 
 
+def _result_type(unit: Translation, /, *values: Value) -> Static:
+    types = [scalars.named_by(value.value) if isinstance(value, Static) else None for value in values]
+    if not types or None in types:
+        raise Refusal("`np.result_type` needs dtypes of numbers", "Pass `x.dtype`, or a type such as `np.float32`.")
+    return Static(np.result_type(*(t.dtype for t in types if t)))
+
+
+def _team_number(unit: Translation) -> Number:
+    assert unit.team is not None
+    b, loop = unit.builder, unit.team.loop
+    number: ir.Operand = ZERO
+    for index, extent in zip(loop.indices, loop.extents, strict=True):
+        number = b.op("add", b.op("mul", number, extent), index)
+    return integer(number)
+
+
+def _fail(unit: Translation, error: Static, message: Static, /, *details: Value) -> Value:
+    numbers = [conversions.as_index(unit.builder, detail, "a detail") for detail in details]
+    unit.fail_if(constant(BOOL, True), error.value, message.value, *[*numbers, ZERO, ZERO][:2])
+    return NONE
+
+
 def _only_in_for(name: str, unit: Translation, *values: Value) -> Static:
     raise Refusal(f"`{name}` can stand only right after the `in` of a `for` statement")
 
@@ -210,6 +234,7 @@ FUNCTIONS: dict[Any, Implementation] = {
     round: partial(_to_whole, "rint"),
     tuple: lambda unit, x, /: Record(tuple, items_in(x)),
     zip: _zip,
+    np.result_type: _result_type,
     np.finfo: partial(_limits, np.finfo),
     np.iinfo: partial(_limits, np.iinfo),
     **{getattr(np, name): partial(_as_ufunc, partial(_unary, name)) for name in ("floor", "ceil", "trunc", "rint")},
@@ -223,6 +248,10 @@ FUNCTIONS: dict[Any, Implementation] = {
     language.local: memory.local,
     language.prefetch: memory.prefetch,
     language.clock: lambda unit: integer(unit.builder.emit(ir.Clock(type=I64))),
+    language.team_number: _team_number,
+    language.lanes_are_threads: lambda unit: literal(BOOL, unit.lanes_are_threads),
+    language.checks_bounds: lambda unit: literal(BOOL, unit.checked or unit.interpreted),
+    language.fail: _fail,
     language.unfused_product: partial(_binary, "unfused_mul"),
 }
 FUNCTIONS |= {ufunc: partial(_as_ufunc, FUNCTIONS[function]) for ufunc, function in NUMPY_NAMES.items()}

@@ -6,6 +6,7 @@ from typing import Any
 from outboard.compiler import ir
 from outboard.compiler.builder import ZERO, Builder
 from outboard.compiler.datatypes import Type
+from outboard.compiler.diagnostics import Place
 from outboard.compiler.frontend.values import Binding, Value
 from outboard.compiler.frontend.variable_types import Slot, Slots, VariableTypes
 from outboard.compiler.functions import Definition
@@ -26,6 +27,7 @@ class Translation:
     types: VariableTypes
     checked: bool
     interpreted: bool
+    lanes_are_threads: bool
     builder: Builder = field(default_factory=Builder)
     failures: list[ir.Failure] = field(default_factory=list)
     captures: dict[tuple[int, str], tuple[Any, str, Any]] = field(default_factory=dict)
@@ -33,6 +35,7 @@ class Translation:
     team: Team | None = None
     calls: list[Definition] = field(default_factory=list)
     local_bytes: int = 0
+    routine_call: Place | None = None  # where the user called the algorithm that is being inlined
 
     @property
     def level(self) -> str:
@@ -48,7 +51,7 @@ class Translation:
         if isinstance(condition, Const) and not condition.value:
             return
         assert b.place is not None
-        self.failures.append(ir.Failure(error, message, b.place))
+        self.failures.append(ir.Failure(error, message, self.routine_call or b.place))
         with b.when(condition):
             b.emit(ir.Fail(number=len(self.failures) - 1, args=details or (ZERO, ZERO)))
 

@@ -9,7 +9,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, expressions, flow, parallel_loops, serial_loops
 from outboard.compiler.frontend.annotations import conform
 from outboard.compiler.frontend.state import Frame, Translation
-from outboard.compiler.frontend.syntax import targets_of, unsupported
+from outboard.compiler.frontend.syntax import as_nested_ranges, targets_of, unsupported
 from outboard.compiler.frontend.values import NONE, Record, Reducing, Unset, Value, View, type_of
 from outboard.compiler.frontend.variable_types import RESULT, Slots
 from outboard.compiler.functions import Definition
@@ -176,6 +176,10 @@ def _loop(node: ast.For | ast.While, frame: Frame) -> None:
     match serial_loops.callee_of(node.iter, frame):
         case Static(language.parallel | language.teams | language.lanes as kind):
             parallel_loops.translate(node, kind.__name__, frame)
+        case Static(language.spread) if frame.unit.level in ("kernel", "teams"):
+            parallel_loops.translate(node, "lanes" if frame.unit.team else "parallel", frame)
+        case Static(language.spread):
+            serial_loops.translate_for(as_nested_ranges(node), frame)
         case _:
             serial_loops.translate_for(node, frame)
 

@@ -71,3 +71,14 @@ def _names_in(target: ast.expr | None) -> list[ast.Name]:
 
 def assigned_in(body: Iterable[ast.stmt]) -> list[str]:
     return list({name.id: None for statement in statements_in(body) for name in targets_of(statement)})
+
+
+def as_nested_ranges(node: ast.For) -> ast.For:
+    """`for i, j in f(n, m)`, as `for i in range(n): for j in range(m)`."""
+    assert isinstance(node.iter, ast.Call)
+    targets = node.target.elts if isinstance(node.target, ast.Tuple) else [node.target]
+    body = node.body
+    for target, extent in zip(targets[::-1], node.iter.args[::-1], strict=True):
+        loop = ast.For(target, ast.Call(ast.Name("range", ast.Load()), [extent], []), body, [])
+        body = [ast.fix_missing_locations(ast.copy_location(loop, target))]
+    return loop

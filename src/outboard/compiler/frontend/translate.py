@@ -39,7 +39,9 @@ def passed_as(t: Scalar) -> Scalar:
     return F64 if t.kind == "f" else U64 if t.strong == U64 else I64
 
 
-def translate(definition: Definition, types: dict[str, Type], checked: bool, interpreted: bool) -> Translated:
+def translate(
+    definition: Definition, types: dict[str, Type], checked: bool, interpreted: bool, lanes_are_threads: bool = False
+) -> Translated:
     """`checked` adds bounds checks; `interpreted` lets `print` and `breakpoint` pass, for the debug device."""
     variable_types: VariableTypes = {}
     for _ in range(_MAX_ATTEMPTS):
@@ -47,7 +49,7 @@ def translate(definition: Definition, types: dict[str, Type], checked: bool, int
             slots.widened = False
         outcome: Translated | Refusal
         try:
-            outcome = _attempt(Translation(variable_types, checked, interpreted), definition, types)
+            outcome = _attempt(Translation(variable_types, checked, interpreted, lanes_are_threads), definition, types)
         except Refusal as refusal:
             outcome = refusal
         if not any(slots.widened for slots in variable_types.values()):

@@ -6,6 +6,7 @@ is where CuPy and PyTorch work unless told otherwise.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from outboard.runtime.gpu.cuda_like import CudaLike
 from outboard.runtime.gpu.device import ON_DEVICE, TO_DEVICE, TO_HOST
 from outboard.runtime.gpu.geometry import Limits
 from outboard.runtime.layouts import HostArray
+from outboard.runtime.libraries import ArrayLibrary
 from outboard.toolchain import machine
 
 if TYPE_CHECKING:
@@ -54,6 +56,13 @@ def count() -> int:
         hidden = "".join(f"{found.message} {found.fix}" for found in machine.environment_problems(["nvidia"]))
         cause = "CUDA finds no GPU" if error.status == _NO_DEVICE else "CUDA does not start"
         raise DeviceUnavailable(f"{cause} ({error}). {hidden or 'Check that `nvidia-smi` lists one.'}") from None
+
+
+def has_math_libraries() -> bool:
+    try:
+        return all(getattr(_cupy().cuda, name) for name in ("cublas", "cusolver"))
+    except ImportError:
+        return False
 
 
 class Cuda(CudaLike):
@@ -150,11 +159,29 @@ class Cuda(CudaLike):
 
     def _export(self, plane: HostArray, **options: Any) -> Any:
         """CuPy makes the consumer's stream wait for the current one."""
-        low, high = np.lib.array_utils.byte_bounds(plane)
         with self._current():
-            memory = self._cuda.UnownedMemory(low, high - low, plane, self._number)
-            first = self._cuda.MemoryPointer(memory, plane.ctypes.data - low)
-            return self._cupy.ndarray(plane.shape, plane.dtype, first, plane.strides).__dlpack__(**options)
+            return self._as_cupy(plane).__dlpack__(**options)
+
+    def _as_cupy(self, plane: HostArray) -> Any:
+        low, high = np.lib.array_utils.byte_bounds(plane)
+        memory = self._cuda.UnownedMemory(low, high - low, plane, self._number)
+        first = self._cuda.MemoryPointer(memory, plane.ctypes.data - low)
+        return self._cupy.ndarray(plane.shape, plane.dtype, first, plane.strides)
+
+    @cached_property
+    def _array_library(self) -> ArrayLibrary | None:
+        """CuPy, if cuBLAS and cuSOLVER are installed."""
+        if not has_math_libraries():
+            return None
+        return ArrayLibrary(self._cupy, "cupyx.scipy", lambda array: self._as_cupy(array._shared()), self._solving)
+
+    @contextmanager
+    def _solving(self) -> Iterator[None]:
+        """Unless asked, CuPy does not look at whether cuSOLVER succeeded."""
+        import cupyx
+
+        with self._current(), cupyx.errstate(linalg="raise"):
+            yield
 
     def _import(self, foreign: Any) -> DeviceArray:
         """A view of another library's array. CuPy has the producer order its work before the current stream."""

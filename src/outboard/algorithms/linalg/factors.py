@@ -1,0 +1,210 @@
+"""Factorisations and solves of one matrix, for a team or for one item.
+
+Each reads its inputs into a workspace before it writes a result, so a result may take an input's place. Each returns
+whether the matrix was fit for it.
+"""
+
+import math
+from typing import Any
+
+from outboard.compiler.functions import func
+from outboard.compiler.language import spread
+from outboard.compiler.structs import struct
+from outboard.runtime.arrays import Array
+
+
+@struct
+class Work:
+    """A matrix of the working precision, and a number and an integer for each of its rows."""
+
+    matrix: Array
+    numbers: Array
+    integers: Array
+
+
+@func
+def size(z: Any) -> Any:
+    """Within a factor of √2 of |z|, and cheaper."""
+    return abs(z.real) + abs(z.imag)
+
+
+@func
+def _copy(target: Array, source: Array) -> None:
+    """A vector on either side stands for a matrix of one column."""
+    if target.ndim == source.ndim:
+        for i, j in spread(source.shape[0], source.shape[1]):
+            target[i, j] = source[i, j]
+    else:
+        for i in spread(len(source)):
+            target[(i, 0)[: target.ndim]] = source[(i, 0)[: source.ndim]]
+
+
+@func
+def cholesky(work: Work, lower: Array, a: Array) -> bool:
+    """The workspace is n by n, and holds Lᵀ."""
+    w, n, definite = work.matrix, len(a), True
+    for k in range(n):
+        for below in spread(n - k):
+            i = k + below
+            rest = w.dtype.type(a[i, k])
+            for m in range(k):
+                rest -= w[m, i] * w[m, k].conjugate()
+            w[k, i] = rest
+        definite &= w[k, k].real > 0
+        root = math.sqrt(w[k, k].real)
+        w[k, k], scale = root, 1 / root
+        for below in spread(n - k - 1):
+            w[k, k + 1 + below] *= scale
+    for i, j in spread(n, n):
+        lower[i, j] = w[j, i] if j <= i else 0
+    return definite
+
+
+@func
+def _eliminate(w: Array, order: Array, steps: int, pivot: bool) -> tuple[bool, int]:
+    """Gaussian elimination in place. Returns whether no pivot was 0, and the sign of the permutation in `order`."""
+    (rows, columns), regular, sign = w.shape, True, 1
+    for i in spread(rows):
+        order[i] = i
+    for k in range(steps):
+        if pivot:
+            largest, p = size(w[k, k]), rows - 1
+            for below in spread(rows - k - 1):
+                largest = max(largest, size(w[k + 1 + below, k]))
+            for below in spread(rows - k):
+                if size(w[k + below, k]) == largest:
+                    p = min(p, k + below)
+            if p != k:
+                for j in spread(columns):
+                    w[k, j], w[p, j] = w[p, j], w[k, j]
+                order[k], order[p], sign = order[p], order[k], -sign
+        regular &= w[k, k] != 0
+        divisor = w[k, k] if w[k, k] != 0 else 1
+        for below in spread(rows - k - 1):
+            w[k + 1 + below, k] /= divisor
+        for below, right in spread(rows - k - 1, columns - k - 1):
+            i, j = k + 1 + below, k + 1 + right
+            w[i, j] -= w[i, k] * w[k, j]
+    return regular, sign
+
+
+@func
+def lu(work: Work, permutation: Array | None, lower: Array, upper: Array, a: Array) -> bool:
+    """The workspace has the shape of `a`. Without a `permutation` there is no pivoting."""
+    w, (rows, columns), steps = work.matrix, a.shape, min(a.shape)
+    _copy(w, a)
+    regular, _ = _eliminate(w, work.integers, steps, permutation is not None)
+    for i, j in spread(rows, steps):
+        lower[i, j] = w[i, j] if j < i else j == i
+    for i, j in spread(steps, columns):
+        upper[i, j] = w[i, j] if j >= i else 0
+    if permutation is None:
+        return regular
+    for i, j in spread(rows, rows):
+        permutation[i, j] = work.integers[j] == i
+    return True
+
+
+@func
+def slogdet(work: Work, a: Array) -> tuple[Any, Any]:
+    """The workspace has the shape of `a`."""
+    w = work.matrix
+    _copy(w, a)
+    regular, parity = _eliminate(w, work.integers, len(a), True)
+    sign, logarithm = w.dtype.type(parity), w.dtype.type(0).real
+    for k in spread(len(a)):
+        sign *= w[k, k] / abs(w[k, k])
+        logarithm += math.log(abs(w[k, k]))
+    return (sign, logarithm) if regular else (0, -math.inf)
+
+
+@func
+def _substitute(x: Array, a: Array, lower: bool, unit_diagonal: bool) -> bool:
+    """x ← T⁻¹ x, where T is a triangle of `a`."""
+    (n, columns), regular = x.shape, True
+    for step in range(n):
+        k = step if lower else n - 1 - step
+        if not unit_diagonal:
+            divisor = a[k, k]
+            regular &= divisor != 0
+            for j in spread(columns):
+                x[k, j] /= divisor
+        first = k + 1 if lower else 0
+        for other, j in spread(n - 1 - step, columns):
+            x[first + other, j] -= a[first + other, k] * x[k, j]
+    return regular
+
+
+@func
+def solve_triangular(work: Work, x: Array, a: Array, b: Array, lower: bool, unit_diagonal: bool) -> bool:
+    """The workspace has the shape of `b`."""
+    _copy(work.matrix, b)
+    regular = _substitute(work.matrix, a, lower, unit_diagonal)
+    _copy(x, work.matrix)
+    return regular
+
+
+@func
+def solve(work: Work, x: Array, a: Array, b: Array) -> bool:
+    """The workspace holds `a` and `b` side by side."""
+    w, n = work.matrix, len(a)
+    _copy(w[:, :n], a)
+    _copy(w[:, n:], b)
+    regular, _ = _eliminate(w, work.integers, n, True)
+    _substitute(w[:, n:], w, False, False)
+    _copy(x, w[:, n:])
+    return regular
+
+
+@func
+def _reflector(column: Array) -> Any:
+    """Returns τ, and leaves β and then the rest of v, where v₀ = 1 and (1 − τ v vᴴ)ᴴ takes `column` to a real β e₀."""
+    first = column[0]
+    largest, squares = size(first), column.dtype.type(0).real
+    for i in spread(len(column)):
+        largest = max(largest, size(column[i]))
+    tau = column.dtype.type(0)
+    if largest != 0:
+        for i in spread(len(column)):
+            scaled = column[i] / largest  # so that no square overflows
+            squares += (scaled * scaled.conjugate()).real
+        beta = -math.copysign(largest * math.sqrt(squares), first.real)
+        for i in spread(len(column)):
+            column[i] = column[i] / (first - beta) if i else beta
+        tau = (beta - first) / beta
+    return tau
+
+
+@func
+def _reflect(w: Array, k: int, columns: int, tau: Any) -> None:
+    """Apply 1 − τ v vᴴ, with v below the diagonal of column k, to the columns after it."""
+    for right in spread(columns - k - 1):
+        j = k + 1 + right
+        overlap = w[k, j]
+        for i in range(k + 1, len(w)):
+            overlap += w[i, k].conjugate() * w[i, j]
+        overlap *= tau
+        w[k, j] -= overlap
+        for i in range(k + 1, len(w)):
+            w[i, j] -= w[i, k] * overlap
+
+
+@func
+def qr(work: Work, q: Array, r: Array, a: Array) -> bool:
+    """Householder's method. The workspace has the shape of `a`."""
+    w, taus, signs, (rows, columns), steps = work.matrix, work.numbers, work.integers, a.shape, min(a.shape)
+    _copy(w, a)
+    for k in range(steps):
+        taus[k] = _reflector(w[k:, k])
+        signs[k] = -1 if w[k, k].real < 0 else 1
+        _reflect(w, k, columns, taus[k].conjugate())
+    for i, j in spread(steps, columns):
+        r[i, j] = (-w[i, j] if signs[i] < 0 else w[i, j]) if j >= i else 0
+    for k in range(steps - 1, -1, -1):
+        tau = taus[k]
+        _reflect(w, k, steps, tau)
+        for i in spread(rows):
+            w[i, k] = -tau * w[i, k] if i > k else 1 - tau if i == k else 0
+    for i, j in spread(rows, steps):
+        q[i, j] = -w[i, j] if signs[j] < 0 else w[i, j]
+    return True
