@@ -22,6 +22,8 @@ from outboard.neutron.tracing.batches import (
 )
 from outboard.neutron.vectors import Change, Vec
 
+_IN_PLANE = 1e-14  # metres: as in McStas, rounding does not put a ray behind the plane z = 0
+
 
 @ob.struct
 class Bound:
@@ -69,12 +71,14 @@ def _arriving(visit: Visit, batch: Batch, slot: int, share: float) -> Ray:
         position, velocity = change.turn(position), change.turn(velocity)
         if visit.spin is not None:
             spin = change.turn(spin)
+    position += change.shift
+    position = Vec(position.x, position.y, 0.0 if abs(position.z) < _IN_PLANE else position.z)
     context = Context(
         visit.gravity, visit.seed, labels[STREAM, slot], visit.index, labels[ORIGIN, slot], share, state, slot
     )
     scattered = 0.0 if visit.forgets else state[SCATTERED, slot]
     time, p = state[TIME, slot], state[WEIGHT, slot]
-    return Ray(position + change.shift, velocity, time, spin, p, scattered, False, False, context)
+    return Ray(position, velocity, time, spin, p, scattered, False, False, context)
 
 
 @ob.func

@@ -1,0 +1,171 @@
+"""Decides which instances run natively and which as C on the host, and why."""
+
+import itertools
+import re
+from dataclasses import dataclass, field
+
+from outboard.errors import InputError
+from outboard.neutron import components, host, language, native
+from outboard.neutron.exchange import ROWS
+from outboard.neutron.installation import Installation, find
+from outboard.neutron.model import Code, ComponentType, Instance, Instrument
+from outboard.neutron.site import Unsupported
+from outboard.neutron.tracing.hooks import Hook, Scope
+
+_NAME = re.compile(r"[A-Za-z_]\w*")
+_PASSIVE = ("Arm", "Progress_bar")
+
+
+@dataclass(frozen=True)
+class NativeInstance:
+    component: native.Native
+    when: Hook | None
+    extend: Hook | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`constants` are the C expressions that the native instances need, each once."""
+
+    natives: dict[int, NativeInstance]
+    reasons: dict[int, str]
+    stretches: tuple[range, ...]
+    types: dict[str, ComponentType]
+    constants: tuple[Code, ...]
+
+
+@dataclass
+class Planner:
+    instrument: Instrument
+    installation: Installation
+    allow_shell: bool
+    _types: dict[str, ComponentType] = field(default_factory=dict)
+    _components: dict[str, native.Native | str] = field(default_factory=dict)
+    _verdicts: dict[int, NativeInstance | str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        kinds = host.user_variables(self.instrument)
+        self.variables = {name: (row, kind) for row, (name, kind) in enumerate(kinds.items(), len(ROWS))}
+        self._parameters = {parameter.name: str(parameter.kind) for parameter in self.instrument.parameters}
+        self._declared = frozenset(host.declared_names(self.instrument))
+
+    def plan(self, refused: dict[int, str]) -> Plan:
+        """`refused` are the instances that must run as C whatever their type, with the reasons."""
+        instances = self.instrument.instances
+        verdicts = {each.index: refused.get(each.index) or self._verdict(each) for each in instances}
+        reasons = {index: verdict for index, verdict in verdicts.items() if isinstance(verdict, str)}
+        for index, reason in reasons.items():
+            self._require_c(instances[index], reason)
+        while more := host.couplings(self.instrument, self._type, set(reasons)):
+            for index, reason in more.items():
+                self._require_c(instances[index], reason)
+            reasons |= more
+        reasons |= self._passive_neighbours(reasons)
+        natives = {k: v for k, v in verdicts.items() if isinstance(v, NativeInstance) and k not in reasons}
+        hooks = (hook for each in natives.values() for hook in (each.when, each.extend) if hook)
+        splits = (split for index in natives if (split := instances[index].split))
+        constants = tuple(dict.fromkeys([*splits, *(code for hook in hooks for code in hook.constants)]))
+        types = {instances[index].type: self._type(instances[index].type) for index in reasons}
+        return Plan(natives, reasons, _runs(sorted(reasons)), types, constants)
+
+    def _passive_neighbours(self, reasons: dict[int, str]) -> dict[int, str]:
+        """Rays need not leave the host for a run of instances that do nothing to them."""
+        instances, found = self.instrument.instances, dict[int, str]()
+        for run in _runs([each.index for each in instances if each.index not in reasons]) if reasons else ():
+            idle = (instances[index] for index in run)
+            if all(each.type in _PASSIVE and not (each.extend or each.group) and self._has_c(each) for each in idle):
+                found |= dict.fromkeys(run, "it does nothing to rays, and stands beside C")
+        return found
+
+    def _has_c(self, instance: Instance) -> bool:
+        return instance.type in self._types or self.installation.component_path(instance.type) is not None
+
+    def _require_c(self, instance: Instance, reason: str) -> None:
+        if self._has_c(instance):
+            return
+        missing = "" if self.installation.root else " No McStas was found: install it, and set MCSTAS to its resources."
+        if isinstance(self._component(instance.type), native.Native):
+            cause = f"{instance.name} must run as C ({reason}), but there is no {instance.type}.comp."
+            raise InputError(f"{instance.place}: {cause}{missing or ' Put one beside the instrument.'}")
+        near = language.suggestion(instance.type, [*components.NAMES, *self.installation.component_names()])
+        advice = near + missing or f" Put {instance.type}.comp beside the instrument, or name its folder with -I."
+        raise InputError(f"{instance.place}: there is no component `{instance.type}`.{advice}")
+
+    def _type(self, name: str) -> ComponentType:
+        if name not in self._types:
+            path = self.installation.component_path(name)
+            if path is None:
+                return ComponentType(name, self.instrument.path)
+            self._types[name] = language.read_component(path, self.installation, self.allow_shell)
+        return self._types[name]
+
+    def _component(self, name: str) -> native.Native | str:
+        """The native component, or why there is none."""
+        if name not in self._components:
+            installation = self.installation
+            python, c = find(f"{name}.py", installation.library_folders), installation.component_path(name)
+            if python and not installation.is_stock(python):
+                self._components[name] = native.load(python)
+            elif name not in components.NAMES:
+                self._components[name] = "it has no native form"
+            elif c and not installation.is_stock(c):
+                self._components[name] = f"the local copy {c} is used"
+            else:
+                self._components[name] = native.Native(components.setup_of(name))
+        return self._components[name]
+
+    def _verdict(self, instance: Instance) -> NativeInstance | str:
+        if instance.index not in self._verdicts:
+            try:
+                self._verdicts[instance.index] = self._as_native(instance)
+            except Unsupported as lack:
+                self._verdicts[instance.index] = str(lack)
+        return self._verdicts[instance.index]
+
+    def _as_native(self, instance: Instance) -> NativeInstance:
+        component = self._component(instance.type)
+        if isinstance(component, str):
+            raise Unsupported(component)
+        for name in instance.arguments.keys() - component.parameters.keys():
+            if self._has_c(instance) and name in self._type(instance.type).parameters:
+                raise Unsupported(f"the native one lacks {name}")
+        component.check(instance)
+        if instance.jumps:
+            raise Unsupported("it has a JUMP")
+        if instance.cpu:
+            raise Unsupported("it is marked CPU")
+        if instance.split and not set(_NAME.findall(instance.split.text)) <= self._constant_names(instance.split):
+            raise Unsupported("its SPLIT count may vary from ray to ray")
+        if instance.split and self._is_inside_group(instance):
+            raise Unsupported("it has a SPLIT inside a GROUP")
+        if not (instance.when or instance.extend):
+            return NativeInstance(component, None, None)
+        from outboard.neutron import translation
+
+        scope = Scope(self._parameters, self._declared, self.variables)
+        when = translation.when(instance.when, scope) if instance.when else None
+        if not instance.extend:
+            return NativeInstance(component, when, None)
+        scope = Scope(self._parameters, self._declared, self.variables, self._names_in(instance.type, component))
+        return NativeInstance(component, when, translation.extend(instance.extend, scope))
+
+    def _constant_names(self, code: Code) -> set[str]:
+        exponents = re.findall(r"(?<=[\d.])[eE]\d*", code.text)
+        return {*self._parameters, *self._declared, *exponents, "INSTRUMENT_GETPAR", "int", "floor", "ceil", "round"}
+
+    def _is_inside_group(self, instance: Instance) -> bool:
+        before, rest = self.instrument.instances[: instance.index], self.instrument.instances[instance.index :]
+        return bool({each.group for each in before if each.group} & {each.group for each in rest})
+
+    def _names_in(self, name: str, component: native.Native) -> frozenset[str]:
+        """An EXTEND is pasted into the C component, where its names would hide the instrument's."""
+        stock = self._type(name)
+        text = re.sub(
+            r'/\*.*?\*/|//[^\n]*|"[^"\n]*"', " ", "\n".join(c.text for c in stock.declare + stock.trace), flags=re.S
+        )
+        return frozenset([*component.parameters, *stock.parameters, *(self._declared & set(_NAME.findall(text)))])
+
+
+def _runs(indices: list[int]) -> tuple[range, ...]:
+    groups = (list(run) for _, run in itertools.groupby(enumerate(indices), lambda pair: pair[1] - pair[0]))
+    return tuple(range(run[0][1], run[-1][1] + 1) for run in groups)

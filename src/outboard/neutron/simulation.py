@@ -1,0 +1,185 @@
+"""An instrument that is ready to run, as often as needed."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import outboard as ob
+from outboard.errors import InputError
+from outboard.neutron import host, language
+from outboard.neutron.exchange import Settings, Setup
+from outboard.neutron.installation import Installation
+from outboard.neutron.planning import Plan, Planner
+from outboard.neutron.results import Monitor, Result, Station
+from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.tallies import read_out
+from outboard.neutron.tracing import batches, stages
+from outboard.neutron.tracing.tracer import Tracer
+
+_RAYS_FOR_EACH_TEAM = 16384  # in a batch: launches then cost little, and a thread's share stays in cache
+_LARGEST_BATCH = 2**22
+_SLOW_BATCH = 1024
+_FIRST_RAYS = 64  # source rays are started in growing lots, so that a slow instrument still stops promptly
+_LOT_SECONDS = 0.2
+Built = dict[int, tuple[Site, Any]]
+
+
+class Simulation:
+    def __init__(
+        self,
+        path: str | Path,
+        *,
+        device: ob.Device | None = None,
+        folders: Iterable[str | Path] = (),
+        allow_shell: bool = False,
+        strict_device: bool = False,
+        host_only: bool = False,
+    ) -> None:
+        started, searched = time.perf_counter(), [Path(folder) for folder in folders]
+        self.device = device or ob.device()
+        self.instrument = language.read_instrument(Path(path), searched, allow_shell)
+        if not allow_shell:
+            language.refuse_shell(self.instrument)
+        self._installation = Installation(path, [*searched, *self.instrument.search])
+        self._planner = Planner(self.instrument, self._installation, allow_shell)
+        self._is_strict = strict_device
+        self._always_on_host = dict.fromkeys(range(len(self.instrument.instances) * host_only), "--host-only was given")
+        self._programs: dict[frozenset[int], tuple[Plan, host.Program]] = {}
+        self._program(self._always_on_host)
+        self._reading_seconds = time.perf_counter() - started
+
+    def _program(self, refused: dict[int, str]) -> tuple[Plan, host.Program]:
+        key = frozenset(refused)
+        if key not in self._programs:
+            plan = self._planner.plan(refused)
+            if self._is_strict and plan.reasons:
+                instances = self.instrument.instances
+                lines = (
+                    f"\n  {instances[k].place}: {instances[k].name}: {why}" for k, why in sorted(plan.reasons.items())
+                )
+                cause = f"--strict-device was given, but these instances would run as C on the host:{''.join(lines)}"
+                raise InputError(f"{cause}\nChange them, or leave the flag out.")
+            arguments = plan.types, plan.stretches, plan.constants, self._planner.allow_shell
+            self._programs[key] = plan, host.Program(self.instrument, self._installation, *arguments)
+        return self._programs[key]
+
+    def run(
+        self, settings: Settings, progress: Callable[[int], None] | None = None, stop: threading.Event | None = None
+    ) -> Result:
+        """Collective over the ranks. `progress` is told the rays started so far; `stop` ends the run early."""
+        started = time.perf_counter() - self._reading_seconds
+        refused, self._reading_seconds = dict(self._always_on_host), 0.0
+        while True:
+            plan, program = self._program(refused)
+            with program.start(settings) as on_host:
+                built, lacking = self._build(plan, on_host.setup, settings)
+                if not lacking:
+                    return self._run(plan, on_host, built, settings, started, progress, stop or threading.Event())
+            refused |= lacking
+
+    def _build(self, plan: Plan, setup: Setup, settings: Settings) -> tuple[Built, dict[int, str]]:
+        """The native components, and the instances whose values they cannot take."""
+        built, lacking, is_split = {}, {}, False
+        rows = {name: row for name, (row, _) in self._planner.variables.items()}
+        for instance in self.instrument.instances:
+            is_split |= instance.split is not None
+            if native := plan.natives.get(instance.index):
+                find = self._installation.data_file
+                site = Site(self.device, settings.rays, settings.gravity, instance, setup, find, rows, is_split)
+                try:
+                    built[instance.index] = site, native.component.build(site, setup.arguments.get(instance.index, {}))
+                except Unsupported as lack:
+                    lacking[instance.index] = f"the native one lacks {lack}"
+        return built, lacking
+
+    def _run(
+        self,
+        plan: Plan,
+        on_host: host.Run,
+        built: Built,
+        settings: Settings,
+        started: float,
+        progress: Callable[[int], None] | None,
+        stop: threading.Event,
+    ) -> Result:
+        rays, constants = on_host.initialise()
+        if rays != settings.rays:  # a source that reads a file has its own count
+            built, _ = self._build(plan, on_host.setup, replace(settings, rays=rays))
+        for site, _ in built.values() if ob.ranks().rank == 0 else ():
+            site._issue_warnings()
+        has_spin = (
+            any(stretch.stop < len(self.instrument.instances) for stretch in plan.stretches)
+            or any(site.polarises for site, _ in built.values())
+            or any(native.extend and native.extend.sets_spin for native in plan.natives.values())
+        )
+        values = dict(zip(plan.constants, map(float, constants), strict=True))
+        seed = (settings.seed + 2**63) % 2**64 - 2**63
+        route = stages.lay_out(self.instrument.instances, plan, on_host.setup, built, values, seed, has_spin)
+        capacity = self._capacity(rays * math.prod(stage.split for stage in route))
+        new_batch = partial(batches.new_batch, self.device, capacity, len(self._planner.variables), has_spin)
+        if built:
+            stages.compile_kernels(route, new_batch())
+        tracer = Tracer(route, new_batch, capacity, on_host.trace)
+        ob.ranks().gather(None)
+        ready = time.perf_counter()
+        with ob.region("trace"):
+            traced = sum(ob.ranks().gather(_trace_share(tracer, rays, capacity, progress, stop)))
+        seconds = {"setup": ready - started, "trace": time.perf_counter() - ready}
+        traffic = on_host.traffic()
+        data = [*on_host.finish(traced), *_native_data(built, rays / traced if traced else 1.0)]
+        order = {instance.name: instance.index for instance in self.instrument.instances}
+        data.sort(key=lambda monitor: order.get(monitor.component, len(order)))
+        return Result(
+            self.instrument.name,
+            self.device.description,
+            traced,
+            settings.seed,
+            settings.gravity,
+            on_host.setup.parameters,
+            tuple(data),
+            self._stations(plan, {**{s.index: (s.arrived, s.lost) for s in route if not s.stretch}, **traffic}),
+            seconds,
+            interrupted=traced < rays,
+        )
+
+    def _capacity(self, most: int) -> int:
+        best = _SLOW_BATCH if self.device.slow else min(_RAYS_FOR_EACH_TEAM * self.device.concurrency, _LARGEST_BATCH)
+        return batches.blocks_for(min(best, max(most, _SLOW_BATCH))) * batches.BLOCK
+
+    def _stations(self, plan: Plan, traffic: dict[int, tuple[int, int]]) -> tuple[Station, ...]:
+        instances = self.instrument.instances
+        totals = np.sum(ob.ranks().gather([traffic.get(each.index, (0, 0)) for each in instances]), axis=0).tolist()
+        return tuple(
+            Station(each.name, each.type, each.index in plan.natives, plan.reasons.get(each.index, ""), *counts)
+            for each, counts in zip(instances, totals, strict=True)
+        )
+
+
+def _trace_share(
+    tracer: Tracer, rays: int, capacity: int, progress: Callable[[int], None] | None, stop: threading.Event
+) -> int:
+    """Trace this rank's part of the source rays, and return how many it did."""
+    ranks = ob.ranks()
+    share = range(rays * ranks.rank // ranks.size, rays * (ranks.rank + 1) // ranks.size)
+    done, lot = 0, _FIRST_RAYS
+    while done < len(share) and not (done and stop.is_set()):
+        begun, part = time.perf_counter(), share[done : done + min(lot, capacity)]
+        tracer.trace(part)
+        done += len(part)
+        lot = min(4 * lot, capacity) if time.perf_counter() - begun < _LOT_SECONDS else max(lot // 2, 1)
+        if progress:
+            progress(min(done * ranks.size, rays))
+    tracer.drain()
+    return done
+
+
+def _native_data(built: Built, scale: float) -> list[Monitor]:
+    reports = (report for site, _ in built.values() for report in site._reports)
+    return [monitor for tally, report in reports for monitor in report(read_out(tally, scale))]
