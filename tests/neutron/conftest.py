@@ -53,24 +53,24 @@ class McStas:
         values = [f"{name}={value}" for name, value in (parameters or {}).items()] or ["--yes"]
         with tempfile.TemporaryDirectory() as folder:
             flags = ["-n", str(int(rays)), "-s", str(seed), "-d", "out", *["-g"] * gravity]
-            self._call([program, *flags, *values], folder)
+            self.call([program, *flags, *values], folder)
             return output.read_folder(Path(folder, "out"))
 
     def _compile(self, path, folder, optimise):
         language.refuse_shell(language.read_instrument(path))  # McStas would run such a line while translating
-        printed = self._call([self.prefix / "bin" / "mcstas", "-I", path.parent, "-o", "program.c", path], folder)
+        printed = self.call([self.prefix / "bin" / "mcstas", "-I", path.parent, "-o", "program.c", path], folder)
         flags = re.search(r"^CFLAGS=(.*)", printed, re.MULTILINE)[1]
         flags = re.sub(r"@(\w+)FLAGS@", lambda match: self._library_flags(match[1].lower(), folder), flags)
         command = ["cc", optimise, "-w", "-I", path.parent, "program.c", "-o", "new", *shlex.split(flags), "-lm"]
-        self._call(command, folder)
+        self.call(command, folder)
         (folder / "new").rename(folder / "program")
 
     def _library_flags(self, name, folder):
         if name == "gsl":
             return f"-I{self.prefix}/include -L{self.prefix}/lib -Wl,-rpath,{self.prefix}/lib -lgsl -lgslcblas"
-        return self._call([f"{name}-config", "--show", "buildflags"], folder).strip()
+        return self.call([f"{name}-config", "--show", "buildflags"], folder).strip()
 
-    def _call(self, command, folder):
+    def call(self, command, folder):
         done = subprocess.run(
             command, cwd=folder, env=self._environment, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
         )

@@ -1,1 +1,40 @@
-"""Neutron ray tracing of McStas instruments."""
+"""Neutron ray tracing of McStas instruments.
+
+    from outboard import neutron
+
+    result = neutron.run("BNL_H8.instr", {"lambda": 2.36}, rays=1e7, seed=1)
+    result.monitors["He3H"].intensity  # a NumPy array
+
+The names in `__all__` are public. Each is imported at first use.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from outboard.neutron.api import Instrument, run
+    from outboard.neutron.output.plots import plot_folder
+    from outboard.neutron.output.reading import read_folder
+    from outboard.neutron.results import Axis, Monitor, Result, Station
+
+_MODULES = {
+    "Axis": "results",
+    "Instrument": "api",
+    "Monitor": "results",
+    "Result": "results",
+    "Station": "results",
+    "plot_folder": "output.plots",
+    "read_folder": "output.reading",
+    "run": "api",
+}
+__all__ = ["Axis", "Instrument", "Monitor", "Result", "Station", "plot_folder", "read_folder", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -6,8 +6,12 @@ from outboard.errors import InputError
 from outboard.neutron.model import Code, ComponentType, Instrument
 
 
-def refusal(line: Code) -> InputError:
-    return InputError(
+class ShellRefused(InputError):
+    pass
+
+
+def refusal(line: Code) -> ShellRefused:
+    return ShellRefused(
         f"{line.place}: this SHELL line would run a command on your machine: {line.text}\n"
         "Read it, and if you trust it, add --allow-shell."
     )

@@ -12,7 +12,7 @@ from outboard.neutron.language.shell import refusal, run_shell
 from outboard.neutron.model import Block, Code, Place
 
 MAX_CHARACTERS = 16_000_000  # of a file with all that it includes
-MAX_INCLUDES = 10_000
+MAX_INCLUDES = 2000
 MAX_DEPTH = 32
 
 _STRING = r'"(?:[^"\\\n]|\\[\s\S])*"'

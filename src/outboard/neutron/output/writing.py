@@ -43,8 +43,8 @@ def with_file_names(result: Result, taken: Iterable[str] = ()) -> Result:
     return replace(result, data=tuple(data))
 
 
-def write_folder(result: Result, folder: Path, source: Path) -> Result:
-    """Writes into `folder`, replacing no file there. Returns the result with the file names that were used."""
+def write_folder(result: Result, folder: Path, source: Path) -> None:
+    """Writes into `folder`, replacing no file there."""
     result = with_file_names(result, (path.name for path in folder.iterdir()))
     run = _run_keys(result, folder, source)
     blocks = [
@@ -59,7 +59,6 @@ def write_folder(result: Result, folder: Path, source: Path) -> Result:
             file.write(_lines("# ", [("Format", form), *run, *keys]))
             _write_tables(file, monitor)
     _write_index(folder, result.instrument, blocks)
-    return result
 
 
 def _write_index(folder: Path, instrument: str, blocks: list[str]) -> None:

@@ -1,0 +1,131 @@
+"""`outboard neutron run`: its flags, which are mcrun's."""
+
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import outboard as ob
+from outboard.cli.neutron import flags
+from outboard.cli.neutron.flags import AllowShell, Folders, HostOnly, StrictDevice
+from outboard.cli.output import JsonFlag, Output
+from outboard.cli.running import DeviceOption, ProfileOption, ThreadsOption, open_device, profiled
+from outboard.errors import InputError
+from outboard.toolchain import job as launcher
+
+
+def _panel(title: str) -> Any:
+    return lambda *names, **more: typer.Option(*names, rich_help_panel=title, **more)
+
+
+_files, _scans, _search, _asks = map(_panel, ("Output", "Scans", "Optimisation", "Questions that run nothing"))
+_IDLE = ("-c", "--force-compile", "-y", "--yes", "--funnel", "--no-cflags", "--no-trace", "--embed", "--verbose")
+
+
+def run(
+    context: typer.Context,
+    words: Annotated[list[str] | None, typer.Argument(metavar="FILE.instr [name=value]...", show_default=False)] = None,
+    ncount: Annotated[str, typer.Option("-n", "--ncount", metavar="COUNT", help="Rays to trace.")] = "1e6",
+    seed: Annotated[str | None, typer.Option("-s", "--seed", metavar="SEED", show_default="a fresh one")] = None,
+    gravity: Annotated[bool, typer.Option("-g", "--gravitation", "--gravity", help="Let rays fall.")] = False,
+    parameter_file: Annotated[Path | None, typer.Option("-p", "--param", help="A file of name=value pairs.")] = None,
+    folders: Folders = None,
+    allow_shell: AllowShell = False,
+    strict_device: StrictDevice = False,
+    host_only: HostOnly = False,
+    device: DeviceOption = None,
+    threads: ThreadsOption = None,
+    mpi: Annotated[str | None, typer.Option("--mpi", metavar="N", help="Start N ranks with mpirun.")] = None,
+    openacc: Annotated[bool, typer.Option("--openacc", help="The same as --device cuda.")] = False,
+    idle: Annotated[bool, typer.Option(*_IDLE, hidden=True)] = False,
+    profile: ProfileOption = None,
+    as_json: JsonFlag = False,
+    directory: Annotated[
+        Path | None, _files("-d", "--dir", help="A new folder.", show_default="FILE_date_time")
+    ] = None,
+    prefix: Annotated[str | None, _files("--dirprefix", help="Replaces FILE in the default folder.")] = None,
+    suffix: Annotated[str | None, _files("--dirsuffix", help="Replaces date_time in the default folder.")] = None,
+    no_files: Annotated[bool, _files("--no-output-files", help="Write nothing.")] = False,
+    form: Annotated[str, _files("--format", help="Only McCode's text format is written.")] = "McCode",
+    autoplot: Annotated[bool, _files("--autoplot", help="Draw the monitors to PNG afterwards.")] = False,
+    steps: Annotated[int | None, _scans("-N", "--numpoints", help="Even steps through each name=LOW,HIGH.")] = None,
+    listed: Annotated[bool, _scans("-L", "--list", help="Take the values as listed: name=1,2,5.")] = False,
+    grid: Annotated[bool, _scans("-M", "--multi", help="Scan every combination.")] = False,
+    seeds: Annotated[str | None, _scans("--seeds", metavar="FIRST,LAST", help="Scan the seed.")] = None,
+    table: Annotated[str, _scans("--optimise-file", help="The name of the table in the folder.")] = "mccode.dat",
+    optimize: Annotated[bool, _search("--optimize", help="Maximise intensity over name=LOW,[GUESS,]HIGH.")] = False,
+    monitor: Annotated[str | None, _search("--optimize-monitor", show_default="the sum of all")] = None,
+    minimise: Annotated[bool, _search("--optimize-minimize", help="Seek the least intensity.")] = False,
+    method: Annotated[str, _search("--optimize-method", help="One of SciPy's bounded methods.")] = "powell",
+    iterations: Annotated[int, _search("--optimize-maxiter", min=1)] = 1000,
+    tolerance: Annotated[float | None, _search("--optimize-tol", min=0.0)] = None,
+    info: Annotated[bool, _asks("-i", "--info", help="Parameters and instances.")] = False,
+    list_parameters: Annotated[bool, _asks("--list-parameters")] = False,
+    source: Annotated[bool, _asks("--source", help="The instrument's text.")] = False,
+    meta_list: Annotated[bool, _asks("--meta-list", help="The instances that have METADATA.")] = False,
+    meta_defined: Annotated[str | None, _asks("--meta-defined", metavar="INSTANCE[:NAME]")] = None,
+    meta_type: Annotated[str | None, _asks("--meta-type", metavar="INSTANCE:NAME")] = None,
+    meta_data: Annotated[str | None, _asks("--meta-data", metavar="INSTANCE:NAME")] = None,
+    version: Annotated[bool, _asks("--version")] = False,
+) -> None:
+    """Run a McStas instrument, with mcrun's flags. Parameters that are left out take their defaults."""
+    if mpi is not None and launcher.current() is None:
+        flags.relaunch_under_mpi(mpi)
+    output = Output(as_json, quiet=ob.ranks().rank > 0)
+    if version:
+        output.say(f"outboard {ob.__version__}")
+        output.result({"version": ob.__version__})
+        return
+    known = (name for parameter in context.command.params for name in parameter.opts)
+    path, given = flags.split_words(words or [], known, parameter_file)
+    search = flags.require_folders(folders)
+    from outboard.cli.neutron import jobs
+
+    questions = {"list": "" if meta_list else None, "defined": meta_defined, "type": meta_type, "data": meta_data}
+    asked = {question: subject for question, subject in questions.items() if subject is not None}
+    if info or list_parameters or source or asked:
+        jobs.answer(output, path, search, info, list_parameters, source, asked)
+        return
+    if form.lower() not in ("mccode", "mcstas"):
+        raise InputError(f"--format={form} is not supported. Leave it out, to get McCode's text files.")
+    if strict_device and host_only:
+        raise InputError("--strict-device forbids what --host-only asks for. Remove one.")
+    if Path(table).name != table or table in ("", "..", "mccode.sim") or table.isdecimal():
+        raise InputError(f"--optimise-file={table} must be a new file's name, such as scan.dat, without a folder.")
+    from outboard.neutron import values
+    from outboard.neutron.api import Instrument, shared_seed
+    from outboard.neutron.optimisation import Goal
+    from outboard.neutron.output.folders import dated_folder, on_first_rank, require_new
+
+    folder = None if no_files else on_first_rank(lambda: directory or dated_folder(prefix or path.stem, suffix))
+    if folder is not None:
+        on_first_rank(lambda: require_new(folder))
+    job = jobs.Job(output, values.ray_count(ncount), shared_seed(seed), gravity, folder, table)
+    goal = Goal(monitor, minimise, method.lower(), iterations, tolerance) if optimize else None
+    chosen = open_device(device or ("cuda" if openacc else None), threads)
+    with _instrument_prints(as_json), profiled(profile):
+        instrument = Instrument(
+            path,
+            device=chosen,
+            folders=search,
+            allow_shell=allow_shell,
+            strict_device=strict_device,
+            host_only=host_only,
+        )
+        figures = job.run(instrument, chosen, given, jobs.Stepping(steps, listed, grid, seeds), goal)
+    if autoplot and folder is not None and ob.ranks().rank == 0:
+        from outboard.neutron.output.plots import plot_folder
+
+        output.say(f"Drew {len(plot_folder(folder))} pictures in {folder}.")
+    output.result(figures)
+    raise typer.Exit(job.exit_status)
+
+
+def _instrument_prints(as_json: bool) -> contextlib.AbstractContextManager[object]:
+    """Where an instrument's own printing goes."""
+    if ob.ranks().rank > 0:
+        return contextlib.redirect_stdout(open(os.devnull, "w"))
+    return contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout)

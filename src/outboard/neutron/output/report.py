@@ -1,0 +1,85 @@
+"""What a run tells its user, as text and as JSON."""
+
+import itertools
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from outboard.neutron.output.writing import detector_line
+from outboard.neutron.results import Monitor, Result, Station
+
+_MAX_UNMERGED = 60
+
+
+def table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> str:
+    """Columns of text; those numbered in `right` are aligned to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    cells = ([c.rjust(widths[k]) if k in right else c.ljust(widths[k]) for k, c in enumerate(row)] for row in rows)
+    return "\n".join("  ".join(row).rstrip() for row in cells)
+
+
+def stations(result: Result) -> str:
+    """Where each instance ran and why, and the rays that it lost. In a long instrument, like neighbours share a row."""
+    runs: list[list[Station]] = [[station] for station in result.stations]
+    if len(runs) > _MAX_UNMERGED:
+        runs = [list(run) for _, run in itertools.groupby(result.stations, lambda s: (s.type, s.native, s.reason))]
+    rows = [["Instance", "Type", "Ran on", "Rays in", "Lost", "Share", "Why"]]
+    for run in runs:
+        first, lost = run[0], sum(station.lost for station in run)
+        name = first.name if len(run) == 1 else f"{first.name} to {run[-1].name} ({len(run)})"
+        share = f"{lost / first.arrived:.1%}" if lost and first.arrived else ""
+        where = result.device if first.native else "host C"
+        rows.append([name, first.type, where, f"{first.arrived:,}", f"{lost:,}", share, first.reason])
+    native = sum(station.native for station in result.stations)
+    summary = f"{native} of {len(result.stations)} instances ran natively on {result.device}"
+    return f"{table(rows, (3, 4, 5))}\n{summary}{', the rest as C on the host' * (native < len(result.stations))}."
+
+
+def detectors(result: Result) -> str:
+    """McStas's lines; then, where SPLIT makes them differ, the honest errors beside McStas's."""
+    lines = [detector_line(monitor) for monitor in result.data]
+    rows = [
+        [m.component, f"{m.I:g}", f"{m.ERR:g}", f"{m.honest_error:g}", f"{m.honest_error / m.ERR:.2f}"]
+        for m in result.data
+        if m.honest_error is not None and m.ERR > 0 and not math.isclose(m.honest_error, m.ERR, rel_tol=0.05)
+    ]
+    if rows:
+        lines += ["", "ERR takes the copies of a SPLIT ray for independent, as McStas does. The honest error does not:"]
+        lines += [table([["Monitor", "I", "ERR", "Honest error", "Ratio"], *rows], (1, 2, 3, 4))]
+    return "\n".join(lines)
+
+
+def timing(result: Result) -> str:
+    trace = result.seconds.get("trace", 0.0)
+    rate = f", {result.rays / trace:.3g} a second" if trace else ""
+    return (
+        f"Traced {result.rays:,} rays in {trace:.3g} s{rate}, after {result.seconds.get('setup', 0.0):.3g} s of set-up."
+    )
+
+
+def finite(value: Any) -> Any:
+    """JSON has no NaN and no infinity."""
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _monitor(monitor: Monitor) -> dict[str, Any]:
+    numbers = {"I": monitor.I, "ERR": monitor.ERR, "N": monitor.N, "honest_error": monitor.honest_error}
+    return {key: finite(value) for key, value in numbers.items()} | {"file": monitor.filename}
+
+
+def summary(result: Result) -> dict[str, Any]:
+    """`monitors` has each instance's first data set, and `data` has all of them."""
+    return {
+        "instrument": result.instrument,
+        "device": result.device,
+        "rays": result.rays,
+        "seed": result.seed,
+        "gravity": result.gravity,
+        "interrupted": result.interrupted,
+        "parameters": {name: finite(value) for name, value in result.parameters.items()},
+        "seconds": dict(result.seconds),
+        "monitors": {name: _monitor(monitor) for name, monitor in result.monitors.items()},
+        "data": [{"component": monitor.component} | _monitor(monitor) for monitor in result.data],
+        "instances": [asdict(station) for station in result.stations],
+    }
