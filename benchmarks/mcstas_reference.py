@@ -14,10 +14,12 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import filelock
+
 # McStas seeds ray i by i * (seed + 1), so seed + 1 are primes above any ray count used here.
 SEEDS = [prime - 1 for prime in (1000000007, 1000000009, 1000000021, 1000000033, 1000000087, 1000000093, 1000000097,
                                  1000000103, 1000000123, 1000000181)]  # fmt: skip
-CPU_LIMIT = 40
+CPU_LIMIT = 20
 _COMMAND = re.compile(r'\bSHELL\s*"|\bCMD\(', re.IGNORECASE)
 _NUMBER = r"[-+]?(?:\d[\d.]*(?:e[-+]?\d+)?|nan|inf)"
 
@@ -104,6 +106,7 @@ def read_data(folder: Path) -> list[dict]:
         if len(values := keys.get("values", "").split()) == 3:
             moments = re.findall(rf"(\w+)=({_NUMBER})", keys.get("statistics", ""))
             numbers = dict(zip(("I", "ERR", "N"), values, strict=True)) | dict(moments)
+            numbers["ERR"] = keys.get("Honest_ERR", numbers["ERR"])
             names = {key: keys.get(key, "") for key in ("component", "type", "filename")}
             data.append(names | {key: float(value) for key, value in numbers.items()})
     return data
@@ -145,13 +148,14 @@ class McStas:
     def answers(self, example: Example, seconds: float) -> dict:
         """Runs that trace for about `seconds` in all: `{"rays": per run, "runs": [...]}`, or `{"failure": why}`."""
         stored = self.cache / "answers" / f"{example.name}-{seconds:g}.json"
-        if not stored.exists():
-            try:
-                found = self._measure(example, seconds)
-            except Failure as failure:
-                found = {"failure": str(failure)}
-            stored.parent.mkdir(parents=True, exist_ok=True)
-            stored.write_text(json.dumps(found))
+        stored.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(stored.with_name(f"{example.name}.lock")):
+            if not stored.exists():
+                try:
+                    found = self._measure(example, seconds)
+                except Failure as failure:
+                    found = {"failure": str(failure)}
+                stored.write_text(json.dumps(found))
         return json.loads(stored.read_text())
 
     def _measure(self, example: Example, seconds: float) -> dict:
@@ -160,10 +164,13 @@ class McStas:
             self.build(example)
         rays = 100
         overhead = spent = self.run(example, folder, rays, SEEDS[0])[1]
-        count = (5 if seconds <= 1 else len(SEEDS)) if overhead < 0.6 * seconds else 3
-        share = max(seconds / count, overhead / 2)
-        while spent - overhead < share / 5 and rays < 10**5:
-            rays *= 10
+        if overhead > seconds:  # tables take long to prepare, so there is no time to probe
+            rays = int(30_000 * seconds)
+            return {"rays": rays, "runs": [self.run(example, folder, rays, seed)[0] for seed in SEEDS[:2]]}
+        count = (5 if seconds <= 1 else len(SEEDS)) if overhead < 0.2 * seconds else 3
+        share = seconds / count
+        while spent - overhead < share / 5 and rays < 50_000:
+            rays *= 30
             spent = self.run(example, folder, rays, SEEDS[0])[1]
         rays = int(min(max(rays * share / max(spent - overhead, 1e-3), 100), 300_000 * seconds))
         return {"rays": rays, "runs": [self.run(example, folder, rays, seed)[0] for seed in SEEDS[:count]]}

@@ -55,7 +55,9 @@ def differences(theirs: list[dict], ours: list[dict], ratio: float) -> list[str]
         a, b = (statistics.fmean(run[name] for run in runs) for runs in (theirs, ours))
         our_error = max(our_error, their_error / math.sqrt(ratio))
         sigma = math.sqrt(their_error**2 / len(theirs) + our_error**2 / len(ours))
-        return [] if abs(a - b) <= SIGMAS * sigma + slack + 2e-5 * abs(a) else [f"{name} {b:.5g} for {a:.5g}±{sigma:.2g}"]
+        return (
+            [] if abs(a - b) <= SIGMAS * sigma + slack + 2e-5 * abs(a) else [f"{name} {b:.5g} for {a:.5g}±{sigma:.2g}"]
+        )
 
     if not all(math.isfinite(run["I"]) and math.isfinite(run["ERR"]) for run in (*theirs, *ours)):
         return [] if not math.isfinite(theirs[0]["I"] + theirs[0]["ERR"]) else ["not finite"]

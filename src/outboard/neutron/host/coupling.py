@@ -92,6 +92,7 @@ class _Ties:
         shared = {each.name: each for each in outer if each.kind == "variable" and "const" not in each.type.split()}
         if not shared:
             return
+        carried = [each.name for each in variables(self.instrument.uservars)]
         routines = {each.name: each for each in outer if each.body}
         macros = [name for name, each in routines.items() if each.kind == "macro" and each.formals]
 
@@ -100,7 +101,7 @@ class _Ties:
             """Of a block that follows the TRACE of a type, and of the functions and macros that they reach."""
             kind = None if after is None else self.hosted[after]
             words = ctext.tokens((*(kind.trace if kind else ()), *block))
-            found, seen = ctext.uses(words, members(kind) if kind else (), macros), set[str]()
+            found, seen = ctext.uses(words, [*(members(kind) if kind else ()), *carried], macros), set[str]()
             while reached := (found.mentioned & routines.keys()) - seen:
                 seen |= reached
                 for name in reached:

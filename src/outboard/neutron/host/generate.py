@@ -131,7 +131,7 @@ def _own_section(out: Source, instrument: Instrument, section: str, block: Block
 
 
 def _set_up(out: Source, layout: Layout, kept: dict[str, set[str]]) -> None:
-    """Replies with the parameters and, for each instance, a native one's arguments and then its frame."""
+    """Replies with the parameters and, for each instance, its arguments (only `options`, if it is C) and its frame."""
     instrument = layout.instrument
     out.add("static _OB_UNOPTIMISED void _ob_set_up(void) {", "_ob_own_initialize();", "double _ob_given[6];")
     out.add(*(f"_OB_PUT(INSTRUMENT_GETPAR({each.name}));" for each in instrument.parameters))
@@ -141,6 +141,8 @@ def _set_up(out: Source, layout: Layout, kept: dict[str, set[str]]) -> None:
         if instance.index in layout.hosted:
             for parameter in layout.types[instance.type].parameters.values():
                 _assign(out, instance, parameter)
+            if instance.index in layout.with_options:
+                out.add(f"_ob_put_text(0, {variable}._parameters.options);")
         else:
             for name, code in instance.arguments.items():
                 if code.text.lstrip().startswith("{"):

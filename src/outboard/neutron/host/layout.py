@@ -66,6 +66,12 @@ class Layout:
         return found
 
     @cached_property
+    def with_options(self) -> set[int]:
+        """The C instances that are configured by a string `options`, as Monitor_nD is."""
+        found = {index: self.types[each.type].parameters.get("options") for index, each in self.hosted.items()}
+        return {index for index, parameter in found.items() if parameter is not None and parameter.kind == "string"}
+
+    @cached_property
     def rows(self) -> list[str]:
         """The members of the C ray that travel in `Columns.state`."""
         return [*ROWS[:-1], "_scattered", *user_variables(self.instrument)]

@@ -38,7 +38,7 @@ class Program:
         self._constants, self._allow_shell = constants, allow_shell
         routes.check_jumps(instrument)
         if outboard.ranks().size > 1:
-            sharing.check(self.layout)
+            sharing.check(self.layout, {})
         self.path = self._build()
 
     def _entry(self, types: Mapping[str, ComponentType]) -> build.Entry:
@@ -100,6 +100,7 @@ class Run:
         self._layout, self._installation = program.layout, program.installation
         self._ranks = outboard.ranks()
         self._rays = settings.rays
+        self._options: dict[int, str] = {}
         self._data: list[data.DataSet] = []
         with contextlib.ExitStack() as stack:
             folder = settings.directory or stack.enter_context(tempfile.TemporaryDirectory(prefix="outboard-"))
@@ -109,6 +110,8 @@ class Run:
             )
             stack.callback(self._process.close)
             self.setup = self._read_setup(self._reply("INITIALIZE")[1])
+            if self._ranks.size > 1:
+                sharing.check(self._layout, self._options)
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -164,7 +167,9 @@ class Run:
         positions, rotations = np.empty((len(instrument.instances), 3)), np.empty((len(instrument.instances), 3, 3))
         arguments: dict[int, dict[str, Argument]] = {}
         for instance in instrument.instances:
-            if instance.index not in self._layout.hosted:
+            if instance.index in self._layout.with_options:
+                self._options[instance.index] = next(values)
+            elif instance.index not in self._layout.hosted:
                 given = {name: next(values) for name in instance.arguments}
                 arguments[instance.index] = {
                     name: tuple(value.tolist()) if isinstance(value, np.ndarray) else value
@@ -217,8 +222,11 @@ class Run:
         merged = data.merge(histograms, self._ranks.gather(lists))
         if not 0 < traced < self._rays:
             return [each.monitor for each in merged]
-        summing = {name for name in self._layout.by_type if not sharing.averages(self._layout.types[name])}
-        authors = {index + 1 for index, instance in self._layout.hosted.items() if instance.type in summing}
+        authors = {
+            index + 1
+            for index, instance in self._layout.hosted.items()
+            if sharing.puts_out_sums(self._layout.types[instance.type], self._options.get(index, ""))
+        }
         return [
             data.scaled(each.monitor, self._rays / traced) if each.sums and each.author in authors else each.monitor
             for each in merged
