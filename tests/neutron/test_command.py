@@ -1,0 +1,240 @@
+"""`outboard neutron`, and the Python API beneath it."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from outboard import neutron
+from outboard.cli.main import main
+from outboard.neutron.output import read_scan
+
+BEAM = """/* %Example: beam.instr width=0.01 -n 1e4 Detector: psd_I=5e-5 */
+DEFINE INSTRUMENT beam(width=0.02, shift=0, int copies=1, string words="hello")
+INITIALIZE %{
+  printf("It says %s\\n", words);
+%}
+TRACE
+COMPONENT source = Source_simple(xwidth=1e-4, yheight=1e-4, dist=10, focus_xw=0.02, focus_yh=0.02,
+  lambda0=3, dlambda=0.5, flux=2.5e5) AT (0, 0, 0) ABSOLUTE
+SPLIT copies COMPONENT slit = Slit(xwidth=width, yheight=1) AT (shift, 0, 10) RELATIVE source
+COMPONENT psd = PSD_monitor(xwidth=0.1, yheight=0.1, nx=6, ny=4) AT (0, 0, 10.01) RELATIVE source
+METADATA "text/plain" note %{
+a note
+%}
+END
+"""
+FULL = 2.5e5 * 1e4 * 1e-8 * 1.0 * 0.02**2 / 10**2  # flux, source area in cm², band, solid angle
+COMMAND = [sys.executable, "-m", "outboard", "neutron", "run"]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("beam.instr").write_text(BEAM)
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    def call(line, status=0):
+        monkeypatch.setattr("sys.argv", ["outboard", "neutron", *line.split()])
+        monkeypatch.setattr("warnings.showwarning", warnings.showwarning)
+        with pytest.raises(SystemExit) as ending:
+            main()
+        out, err = capsys.readouterr()
+        assert ending.value.code == status, err
+        return json.loads(out) if "--json" in line else err if status > 1 else out
+
+    return call
+
+
+def test_a_run_prints_and_writes_what_mcstas_users_expect(command):
+    printed = command("run beam -n1e4 -s 3 -d out width=0.01 words=goodbye -c -y")
+    found = re.search(r'^Detector: psd_I=(\S+) psd_ERR=(\S+) psd_N=(\S+) "psd.dat"$', printed, re.MULTILINE)
+    intensity, error, count = map(float, found.groups())
+    assert abs(intensity - FULL / 2) < 4 * error
+    assert re.search(rf"^slit +Slit +cpu +10,000 +{10_000 - int(count):,} ", printed, re.MULTILINE)
+    assert "It says goodbye" in printed
+    saved = neutron.read_folder("out")
+    assert (saved.rays, saved.seed, saved.monitors["psd"].N) == (10_000, 3, count)
+    assert saved.parameters == {"width": 0.01, "shift": 0, "copies": 1, "words": "goodbye"}
+    assert command("plot out --json") == {"pictures": ["out/psd.dat.png"]}
+
+
+def test_json_is_one_object_and_agrees_with_the_api(command):
+    figures = command("run beam.instr --ncount=2000 --seed=7 --no-output-files --json copies=16 width=0.01")
+    result = neutron.run("beam.instr", {"copies": 16, "width": 0.01}, rays=2000, seed=7, device="cpu")
+    psd = figures["monitors"]["psd"]
+    assert (figures["rays"], figures["device"], figures["seconds"]["trace"] > 0) == (2000, "cpu", True)
+    assert (psd["N"], psd["I"]) == (result.monitors["psd"].N, pytest.approx(result.monitors["psd"].I))
+    assert psd["honest_error"] > 2 * psd["ERR"]  # the 16 copies of a ray are all alike
+    assert result.monitors["psd"].intensity.shape == (4, 6)
+    assert os.listdir() == ["beam.instr"]
+
+
+def test_runs_without_a_folder_or_a_seed_get_new_ones(command):
+    first, second = (command("run beam.instr -n 100 --json") for _ in range(2))
+    assert first["seed"] != second["seed"] and first["directory"] != second["directory"]
+    assert re.fullmatch(r"beam_\d{8}_\d{6}", first["directory"])
+    assert set(os.listdir(second["directory"])) == {"beam.instr", "mccode.sim", "psd.dat"}
+
+
+def test_a_scan_writes_each_point_and_a_table(command):
+    figures = command("run beam.instr -n 1e4 -s 1 -N 3 width=0.005,0.015 words=a,b -d scan --json")
+    scan = read_scan("scan")
+    ((name, intensity, error),) = scan.curves
+    assert (scan.variables, scan.values.ravel().tolist(), name) == (("width",), [0.005, 0.01, 0.015], "psd")
+    assert (np.abs(intensity - FULL * np.array([0.25, 0.5, 0.75])) < 4 * error).all()
+    assert neutron.read_folder("scan/2").parameters["words"] == "a,b"
+    assert [point["monitors"]["psd"]["I"] for point in figures["points"]] == pytest.approx(intensity, rel=1e-5)
+    assert len(command("plot scan -o pictures --json")["pictures"]) == 4
+
+
+@pytest.mark.parametrize(
+    ("flags", "points"),
+    [
+        ("-L copies=1,5,2 words=a,b,c", [(1, "a"), (5, "b"), (2, "c")]),
+        ("-M -N 2 copies=1,2 shift=0,1", [(1, 0), (1, 1), (2, 0), (2, 1)]),
+        ("--seeds 4,6", [(4,), (5,), (6,)]),
+    ],
+)
+def test_kinds_of_scan(command, flags, points):
+    runs = command(f"run beam.instr -n 100 --no-output-files --json {flags}")["points"]
+    assert [tuple(run["scanned"].values()) for run in runs] == points
+    assert all(run["scanned"].items() <= (run["parameters"] | {"random_seed": run["seed"]}).items() for run in runs)
+
+
+def test_the_optimiser_centres_the_slit(command):
+    best = command("run beam.instr -n 2000 -s 1 --no-output-files --json --optimize shift=-0.01,0.012,0.015")["best"]
+    assert abs(best["shift"]) < 5e-4
+
+
+def test_a_parameter_file_yields_to_the_command_line(command):
+    Path("values").write_bytes(b'\xef\xbb\xbfwidth = 0.5  # wide\r\nwords="two words" shift=1\r\n')
+    figures = command("run beam.instr -n 10 -p values shift=2 --no-output-files --json")
+    assert figures["parameters"] == {"width": 0.5, "shift": 2, "copies": 1, "words": "two words"}
+
+
+def test_questions_run_nothing(command):
+    assert "  int copies = 1\n" in command("run beam.instr --list-parameters")
+    assert command("run beam.instr -i --json")["parameters"]["width"]["default"] == "0.02"
+    assert command("run beam.instr --meta-data psd:note").strip() == "a note"
+    assert os.listdir() == ["beam.instr"]
+
+
+def test_examples_are_judged(command):
+    assert command("test . --json")["counts"] == {"pass": 1}
+    Path("wrong.instr").write_text(BEAM.replace("5e-5", "7e-5 \n %Example: widht=1 Detector: psd_I=1"))
+    Path("shell.instr").write_text(BEAM.replace("INITIALIZE", 'SHELL "touch ran" INITIALIZE'))
+    figures = command("test . --json", status=1)
+    assert [row["verdict"] for row in figures["examples"]] == ["pass", "skipped", "fail", "error"]
+    assert sorted(os.listdir()) == ["beam.instr", "shell.instr", "wrong.instr"]
+
+
+def test_an_existing_folder_is_left_alone(command):
+    os.mkdir("out")
+    Path("out/psd.dat").write_text("mine")
+    assert "out already exists" in command("run beam.instr -d out", status=2)
+    assert (os.listdir("out"), Path("out/psd.dat").read_text()) == (["psd.dat"], "mine")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("beam.instr widht=1", r"beam.instr:2: .*no parameter `widht`. Did you mean `width`"),
+        ("beam.instr width=wide", r"width=wide is not a number"),
+        ("beam.instr copies=1.5", r"copies=1.5 is not a whole number"),
+        ("beam.instr width=0,5", r"has a comma.*-N POINTS.*decimal point"),
+        ("beam.instr width = 1", r"`width` is not a parameter"),
+        ("beam.instr -N 3 copies=1,2", r"copies=1.5 is not a whole number"),
+        ("beam.instr -N 3", r"nothing to scan"),
+        ("beam.instr -L width=1,2 shift=1,2,3", r"width has 2, shift has 3"),
+        ("beam.instr -n 0", r"count of rays"),
+        ("beam.instr -n 1e999999999", r"count of rays"),
+        ("beam.instr -s one", r"seed, one,"),
+        ("beam.instr --trace=2", r"--trace is not supported"),
+        ("beam.instr -a", r"-a is not supported"),
+        ("beam.instr --format=NeXus", r"NeXus is not supported"),
+        ("beam.instr --gravty", r"Did you mean --gravity"),
+        ("beam.instr -I nowhere", r"nowhere: there is no such folder"),
+        ("baem.instr", r"does not exist. Did you mean `beam.instr`"),
+        (".", r"is not a file"),
+        ("", r"Name an instrument"),
+    ],
+)
+def test_a_bad_command_line_is_explained(command, words, message):
+    assert re.search(message, command(f"run -d out {words}", status=2))
+    assert os.listdir() == ["beam.instr"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("AT (shift", "AT shift", r"beam.instr:9: syntax error"),
+        ("= Slit(", "= slit(", r"beam.instr:9: .*`slit`. Did you mean `Slit`"),
+        ("ny=4", "yn=4, xwdith=1", r"beam.instr:10: .*no parameter `yn`"),
+        ("dlambda=", "dlamda=", r"beam.instr:8: .*Did you mean `dlambda`"),
+        ("TRACE", 'TRACE\n%include "beam.instr"', r"beam.instr:7: circular"),
+        (", words);", ", wrods);", r"(?s)beam.instr:4\b.*wrods"),
+        ("xwidth=width", "xwidth=widht", r"(?s)beam.instr:9\b.*widht"),
+        ("shift=0", "shift", r"beam.instr:2: `shift` has no default"),
+        ("INITIALIZE", 'SHELL "touch ran"\nINITIALIZE', r"(?s)beam.instr:3: .*--allow-shell"),
+        ("INITIALIZE", 'DEPENDENCY "CMD(touch ran)"\nINITIALIZE', r"(?s)beam.instr:3: .*--allow-shell"),
+        ("Slit(xwidth=width, yheight=1)", 'Guide(w1=1, h1=1, l=1, reflect="no.rfl")', r"(?s)beam.instr:9: .*no.rfl"),
+    ],
+    ids=range(11),
+)
+def test_a_bad_instrument_is_named_with_its_line(command, mcstas, old, new, message):
+    Path("beam.instr").write_text(BEAM.replace(old, new))
+    assert re.search(message, command("run beam.instr -n 100 -d out", status=2))
+    assert os.listdir() == ["beam.instr"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_saves_normalised_monitors(number):
+    with open("log", "w") as log:
+        line = [*COMMAND, "beam.instr", "-n", "1e13", "-d", "out", "--json"]
+        process = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=log, start_new_session=True)
+    try:
+        while process.poll() is None and not re.search(r"^[1-9].* rays traced", Path("log").read_text(), re.MULTILINE):
+            if os.path.exists("out"):
+                process.send_signal(signal.SIGUSR1)
+            time.sleep(0.2)
+        os.killpg(process.pid, number)  # as a terminal does
+        figures = json.loads(process.communicate(timeout=120)[0])
+    finally:
+        process.kill()
+    saved = neutron.read_folder("out")
+    assert (process.returncode, figures["interrupted"]) == (128 + number, True)
+    assert 0 < figures["rays"] == saved.rays < 1e13
+    assert saved.monitors["psd"].I == pytest.approx(FULL, rel=0.03)
+
+
+def test_ranks_share_the_rays_and_only_one_speaks(command):
+    if not shutil.which("mpirun"):
+        pytest.skip("needs mpirun")
+    flags = "beam.instr -n 1001 -s 2 --json -N 2 width=0.005,0.01"
+    alone = command(f"run {flags} --no-output-files")
+    allowed = dict.fromkeys(["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"], "1")
+    placed = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "OMPI_MCA_hwloc_base_binding_policy": "none"}
+    environment = os.environ | allowed | placed | {"OMPI_MCA_btl": "^tcp,openib"}
+    done = subprocess.run([*COMMAND, "--mpi=2", *flags.split()], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    shared = json.loads(done.stdout)
+    assert (shared["ranks"], done.stderr.count("It says hello")) == (2, 2)
+    assert shared["monitors"]["psd"] == pytest.approx(alone["monitors"]["psd"])
+    assert neutron.read_folder(Path(shared["directory"], "1")).monitors["psd"].N == alone["monitors"]["psd"]["N"]
+
+
+def test_the_command_line_starts_without_heavy_imports():
+    check = "import sys, outboard.cli.main, outboard.neutron; sys.exit(bool({'lark', 'matplotlib'} & set(sys.modules)))"
+    subprocess.run([sys.executable, "-c", check], check=True)
