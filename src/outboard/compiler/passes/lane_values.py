@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from outboard.compiler import ir
 from outboard.compiler.builder import ONE, ZERO, Builder
 from outboard.compiler.ir import Const, Operand
+from outboard.compiler.passes.narrow_products import narrowed
 from outboard.compiler.scalars import BOOL, I64, Scalar
 
 
@@ -45,7 +46,7 @@ class LaneArithmetic:
             )
         total = self.lane_numbers(t) if value.steps is None else b.cast(value.steps, t)
         if value.scale != ONE:
-            total = b.op("mul", total, self.vector(b.cast(value.scale, t)))
+            total = narrowed(b, "mul", [total, self.vector(b.cast(value.scale, t))], t)
         return total if value.base == ZERO else b.op("add", total, self.vector(b.cast(value.base, t)))
 
     def mask_for(self, mask: Operand, t: Scalar) -> Operand:
@@ -64,7 +65,7 @@ class LaneArithmetic:
             return b.cast(b.op(name, *vectors, type=Scalar("b", first.type.bits)), self.mask_type)
         if name == "cast" and first.type.kind == "b":
             return self.op("select", first, b.cast(ONE, type), b.cast(ZERO, type), type=type)
-        return b.op(name, *vectors, type=self.vector_type(type))
+        return narrowed(b, name, vectors, self.vector_type(type))
 
     def affine(self, value: LaneValue) -> Affine:
         if isinstance(value, Affine):

@@ -78,6 +78,28 @@ template <class T> OB_INLINE T unfused_mul(T a, T b) {
   return product;
 }
 
+// For vectors of 64-bit integers: the product of their unsigned low halves. Clang finds the instruction by itself.
+template <class V> OB_INLINE V low_product(V a, V b) {
+#if !defined(__clang__)
+  if constexpr (sizeof(V) <= __BIGGEST_ALIGNMENT__) {  // one register
+    [[maybe_unused]] V product;
+#if defined(__AVX2__)
+    asm("vpmuludq %2, %1, %0" : "=v"(product) : "v"(a), "vm"(b));
+    return product;
+#elif defined(__SSE2__)
+    typedef int Halves __attribute__((vector_size(16)));
+    if constexpr (sizeof(V) == 16) return (V)__builtin_ia32_pmuludq128((Halves)a, (Halves)b);
+#elif defined(__aarch64__)
+    typedef u32 Halves __attribute__((vector_size(8)));
+    Halves x = __builtin_convertvector(a, Halves), y = __builtin_convertvector(b, Halves);
+    asm("umull %0.2d, %1.2s, %2.2s" : "=w"(product) : "w"(x), "w"(y));
+    return product;
+#endif
+  }
+#endif
+  return (a & 0xffffffff) * (b & 0xffffffff);
+}
+
 OB_INLINE i8 abs(i8 x) { return x < 0 ? -x : x; }
 OB_INLINE i16 abs(i16 x) { return x < 0 ? -x : x; }
 OB_INLINE i32 abs(i32 x) { return x < 0 ? -x : x; }
