@@ -102,6 +102,9 @@ class Site:
     def data_set(
         self, title: str, filename: str, axes: tuple[Axis, ...], sums: Sums, label: str = "Intensity"
     ) -> Monitor:
+        """As in McStas, an axis of one bin is dropped."""
+        kept = tuple(axis for axis in axes if axis.bins > 1)
+        axes, label = kept, "Y" if (len(axes), len(kept)) == (2, 1) else label
         shape = tuple(axis.bins for axis in reversed(axes))
         rays, intensity, squares = (part.reshape(shape) for part in (sums.rays, sums.intensity, sums.squares))
         x, y, z = map(float, self._setup.positions[self._instance.index])

@@ -3,7 +3,7 @@
 import math
 
 import outboard as ob
-from outboard.neutron.components.parts.mirrors import Supermirror, supermirror
+from outboard.neutron.components.parts.mirrors import MeasuredMirror, Supermirror, measured_mirror, supermirror
 from outboard.neutron.constants import V2K
 from outboard.neutron.rays import Ray
 from outboard.neutron.site import Site, Unsupported
@@ -38,11 +38,14 @@ class Guide:
     sides: Walls
     lids: Walls
     length: float
-    mirror: Supermirror
+    mirror: Supermirror | MeasuredMirror
+    lid_mirror: Supermirror | None = None  # where the lids differ from the sides
 
     def trace(self, ray: Ray) -> Ray:
-        """The ray is left at its last bounce."""
-        ray = ray.to_plane().scatter()
+        return self.carry(ray.to_plane().scatter())
+
+    def carry(self, ray: Ray) -> Ray:
+        """From the entry. The ray is left at its last bounce."""
         ray = ray.absorb((abs(ray.position.x) >= self.sides.half) | (abs(ray.position.y) >= self.lids.half))
         while not ray.absorbed:
             r, v = ray.position, ray.velocity
@@ -59,13 +62,14 @@ class Guide:
                 else Vec(sign * self.sides.cosine, 0.0, -self.sides.sine)
             )
             ray = ray.fly(gap / speed)
-            reflectivity = self.mirror(2 * V2K * speed)
+            mirror = self.mirror if self.lid_mirror is None else self.lid_mirror if is_lid else self.mirror
+            reflectivity = mirror(2 * V2K * speed)
             ray = ob.replace(ray, velocity=ray.velocity - outward * (2 * speed))
             ray = ray.weighted(reflectivity).absorb(not reflectivity > 0).scatter()
         return ray
 
 
-def _walls(entry: float, exit: float, length: float) -> Walls:
+def walls(entry: float, exit: float, length: float) -> Walls:
     flare = math.atan2(((exit or entry) - entry) / 2, length)
     return Walls(entry / 2, math.cos(flare), math.sin(flare))
 
@@ -84,12 +88,11 @@ def setup(
     m: float = 2,
     W: float = 0.003,
 ) -> Guide:
-    if reflect:
-        raise Unsupported("a reflectivity table")
     if l <= 0:
         raise Unsupported("a length that is not positive")
-    if min(W, R0, Qc, m) < 0:
+    if min(W, R0, Qc, m) < 0 and not reflect:
         raise site.error("W, R0, Qc and m cannot be negative.")
     if site.has_gravity:
         site.warn("it gives wrong results under gravity, here as in McStas. Use Guide_gravity.")
-    return Guide(_walls(w1, w2, l), _walls(h1, h2, l), l, supermirror(R0 if m else 0.0, Qc, alpha, m, W))
+    mirror = measured_mirror(site, reflect) if reflect and m else supermirror(R0 if m else 0.0, Qc, alpha, m, W)
+    return Guide(walls(w1, w2, l), walls(h1, h2, l), l, mirror)

@@ -7,6 +7,7 @@
 import math
 
 import outboard as ob
+from outboard.neutron.site import Site
 from outboard.neutron.vectors import Vec
 
 
@@ -72,3 +73,32 @@ class Focus:
         if self.sides[0] != 0 and self.sides[1] != 0:
             return toward_rectangle(aim, self.up, *self.sides, first, second)
         return toward_disc(aim, self.radius, first, second)
+
+
+def target(site: Site, index: int, given: Vec) -> Vec:
+    """The instance `index` places on; else the point given; else the next instance; else along z."""
+    point = given if abs(given) and not index else site.position_of(index or 1)
+    return point if abs(point) else Vec(0.0, 0.0, 1.0)
+
+
+@ob.struct
+class Patch:
+    """`toward_angles` for an aim that is the same for every ray."""
+
+    ahead: Vec
+    level: Vec
+    pole: Vec
+    width: float
+    rise: float  # the sine of the highest latitude
+    solid_angle: float
+
+    def __call__(self, start: Vec, first: float, second: float) -> tuple[Vec, float]:
+        longitude, rise = self.width * (first - 0.5), (2 * second - 1) * self.rise
+        flat = self.ahead * math.cos(longitude) + self.level * math.sin(longitude)
+        return flat * math.sqrt(1 - rise * rise) + self.pole * rise, self.solid_angle
+
+
+def patch(aim: Vec, up: Vec, width: float, height: float) -> Patch:
+    """All of 4π if either angle is 0."""
+    width, rise = (width, math.sin(height / 2)) if width and height else (2 * math.pi, 1.0)
+    return Patch(*_axes(aim, up), width, rise, 2 * abs(width * rise))

@@ -1,8 +1,10 @@
-"""The reflectivity of a supermirror."""
+"""The reflectivity of a supermirror, by formula or from a table."""
 
 import math
 
 import outboard as ob
+from outboard.neutron.components.parts.curves import Curve, curve, read_points
+from outboard.neutron.site import Site
 
 _CUT_OFF = 10  # widths past the edge, beyond which nothing reflects
 
@@ -37,3 +39,15 @@ def supermirror(R0: float, Qc: float, alpha: float, m: float, W: float) -> Super
     if min(W, m, Qc, R0) <= 0:
         return Supermirror(0.0, math.inf, 0.0, 0.0, 0.0, 0.0)
     return Supermirror(R0, Qc * min(m, 1), m * Qc, 1 / W, alpha, beta)
+
+
+@ob.struct
+class MeasuredMirror:
+    curve: Curve
+
+    def __call__(self, q: float) -> float:
+        return min(self.curve(q), 1.0)
+
+
+def measured_mirror(site: Site, name: str) -> MeasuredMirror:
+    return MeasuredMirror(curve(site, *read_points(site, name)))

@@ -3,6 +3,7 @@
 import math
 
 import outboard as ob
+from outboard.neutron.site import Site
 from outboard.neutron.vectors import Vec
 
 Crossing = tuple[bool, float, float]
@@ -47,3 +48,27 @@ def cylinder(r: Vec, v: Vec, radius: float, height: float) -> Crossing:
 @ob.func
 def sphere(r: Vec, v: Vec, radius: float) -> Crossing:
     return _quadric(v @ v, r @ v, r @ r - radius * radius)
+
+
+@ob.struct
+class Solid:
+    """A box of `size`, a sphere, or else a cylinder whose height is `size.y`."""
+
+    size: Vec
+    radius: float
+    is_box: bool
+    is_sphere: bool
+
+    def crossing(self, r: Vec, v: Vec) -> Crossing:
+        if self.is_box:
+            return box(r, v, self.size)
+        if self.is_sphere:
+            return sphere(r, v, self.radius)
+        return cylinder(r, v, self.radius, self.size.y)
+
+
+def solid(site: Site, xwidth: float, yheight: float, zdepth: float, radius: float) -> Solid:
+    is_box = bool(xwidth and yheight and zdepth)
+    if not is_box and radius <= 0:
+        raise site.error("it has no shape. Give a radius, with yheight for a cylinder, or xwidth, yheight and zdepth.")
+    return Solid(Vec(xwidth, yheight, zdepth), radius, is_box, not is_box and not yheight)

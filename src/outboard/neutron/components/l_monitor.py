@@ -1,0 +1,27 @@
+"""L_monitor: a flat detector of wavelength."""
+
+from outboard.neutron.components.parts.histograms import WAVELENGTH, FlatMonitor, histogram, scale
+from outboard.neutron.components.parts.windows import span
+from outboard.neutron.results import Axis
+from outboard.neutron.site import Site
+
+
+def setup(
+    site: Site,
+    Lmin: float,
+    Lmax: float,
+    nL: int = 20,
+    filename: str = "",
+    nowritefile: int = 0,
+    xmin: float = -0.05,
+    xmax: float = 0.05,
+    ymin: float = -0.05,
+    ymax: float = 0.05,
+    xwidth: float = 0,
+    yheight: float = 0,
+    restore_neutron: int = 0,
+) -> FlatMonitor:
+    x, y = span(site, xmin, xmax, xwidth, "x"), span(site, ymin, ymax, yheight, "y")
+    axis = Axis("L", "Wavelength [AA]", Lmin, Lmax, nL)
+    tally = site.monitor("Wavelength monitor", filename, axis, save=not nowritefile)
+    return FlatMonitor(x, y, histogram(site, tally, [scale(WAVELENGTH, axis)]), bool(restore_neutron))

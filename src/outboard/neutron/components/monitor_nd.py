@@ -1,0 +1,232 @@
+"""Monitor_nD: a detector of any shape, for the variables that its `options` name."""
+
+import math
+import time
+
+import numpy as np
+
+import outboard as ob
+from outboard.neutron.components.parts import solids
+from outboard.neutron.components.parts.histograms import Histogram, Scale, histogram
+from outboard.neutron.components.parts.monitor_options import (
+    SHAPES,
+    Measure,
+    Options,
+    parse,
+    stock_variables,
+    user_variables,
+)
+from outboard.neutron.components.parts.windows import Span
+from outboard.neutron.rays import Ray
+from outboard.neutron.results import Axis
+from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.vectors import Vec
+
+SQUARE, DISK, PREVIOUS, SPHERE, CYLINDER, BANANA, BOX = range(len(SHAPES))
+_THERMAL_WAVELENGTH = 1.7985
+_FLOAT32 = np.finfo(np.float32)
+_RIM = float(_FLOAT32.eps)
+
+
+@ob.struct
+class Surface:
+    """A solid is centred on the origin, whatever its limits."""
+
+    shape: int
+    across: Span
+    upward: Span
+    solid: solids.Solid
+    outgoing: bool
+
+    def reach(self, ray: Ray) -> tuple[Ray, bool]:
+        """The ray on the surface, and whether it hits."""
+        if self.shape == PREVIOUS:
+            return ray, True
+        if self.shape > PREVIOUS:
+            return self._reach_solid(ray)
+        there = ray.to_plane(2, True)
+        r = there.position
+        if self.shape == DISK:
+            inside = r.x * r.x + r.y * r.y <= self.solid.radius**2
+        else:
+            inside = (r.x >= self.across.low) & (r.x <= self.across.high)
+            inside &= (r.y >= self.upward.low) & (r.y <= self.upward.high)
+        return there, inside & (there.time >= ray.time) & (r.z == 0)
+
+    def _reach_solid(self, ray: Ray) -> tuple[Ray, bool]:
+        r, v, half = ray.position, ray.velocity, (self.upward.high - self.upward.low) / 2
+        hits, enters, leaves = self.solid.crossing(r, v)
+        at_exit, within = self.outgoing & (leaves > 0), (enters < 0) & (leaves > 0)
+        if self.shape == BANANA:
+            leaves_by_side = abs(r.y + v.y * leaves) <= half
+            hits &= leaves_by_side if at_exit else abs(r.y + v.y * enters) <= half
+            within &= leaves_by_side
+        dt = leaves if at_exit else ray.time if within else enters  # McStas flies for t from inside an `incoming` one
+        ray = ray.fly(dt if hits else 0.0)
+        if self.shape in (BANANA, SPHERE) and half > 0:
+            hits &= abs(ray.position.y) < half - _RIM
+        return ray, hits
+
+
+@ob.struct
+class GeneralMonitor:
+    surface: Surface
+    histograms: tuple[Histogram, ...]
+    per_area: float
+    captures: bool
+    absorbs: bool
+    restores: bool
+
+    def trace(self, ray: Ray) -> Ray:
+        """A ray that one histogram has no bin for is kept from those after it. Only such a ray is lost to `slit`."""
+        ray, hits = self.surface.reach(ray)
+        counted, seen = hits, ray.weighted(ray.wavelength * (1 / _THERMAL_WAVELENGTH) if self.captures else 1.0)
+        for bins in self.histograms:
+            if counted:
+                counted = bins.add(seen, seen.p * self.per_area)
+        ray = ray.scatter(counted).absorb(self.absorbs & hits & (not counted)).restore(self.restores | (not hits))
+        return ray.absorb(self.absorbs & (not self.restores) & (not hits))
+
+
+def _side(low: float, high: float, width: float) -> Span:
+    return Span(-abs(width) / 2, abs(width) / 2) if low == high else Span(min(low, high), max(low, high))
+
+
+def _limits(low: float, high: float) -> str:
+    has_low, has_high = low > -float(_FLOAT32.max), high < float(_FLOAT32.max)
+    if has_low and has_high:
+        return f" all limits {low:g} {high:g}"
+    return f" all min {low:g}" if has_low else f" all max {high:g}" if has_high else ""
+
+
+def _scale(measure: Measure, clamps: bool) -> Scale:
+    """With one bin, or no range, every ray falls in the first bin."""
+    per_unit = measure.bins / (measure.high - measure.low) if measure.bins > 1 and measure.high > measure.low else 0.0
+    return Scale(measure.quantity, float(measure.low), per_unit, float(measure.bins), clamps)
+
+
+def _axis(measure: Measure, name: str, blank: str) -> Axis:
+    high = measure.high + 1e-6 if measure.high == measure.low else measure.high
+    return Axis(name or blank.lower(), measure.label or blank, measure.low, high, measure.bins)
+
+
+def _histograms(site: Site, options: Options, title: str, label: str, stem: str, save: bool) -> tuple[Histogram, ...]:
+    measures, clamps = options.measures, "borders" in options.flags
+    if not measures:
+        return (histogram(site, site.monitor(title, "", save=save), []),)
+    if len(measures) == 2 and "multiple" not in options.flags:
+        x, y = measures
+        name = stem if "." in stem else f"{stem}.{x.variable.name}_{y.variable.name}"
+        axes = _axis(x, x.label[:2].strip(), "X"), _axis(y, y.label[:2].strip(), "Y")
+        tally = site.monitor(title + " per bin" * (x.bins * y.bins > 1), name, *axes, label="Signal per bin", save=save)
+        return (histogram(site, tally, [_scale(x, clamps), _scale(y, clamps)]),)
+    stem = "_".join(stem.rsplit(".", 1)) if len(measures) > 1 else stem
+    made = []
+    for measure in measures:
+        name = stem if "." in stem else f"{stem}.{measure.variable.name}"
+        axis = _axis(measure, measure.variable.name, "X")
+        tally = site.monitor(f"{measure.label} monitor", name, axis, label=label, save=save)
+        made.append(histogram(site, tally, [_scale(measure, clamps)]))
+    return tuple(made)
+
+
+def _surface(name: str, sides: tuple[Span, Span, Span], outgoing: bool) -> Surface:
+    width, height, depth = (side.high - side.low for side in sides)
+    shape = SQUARE if name == "box" and not depth else SHAPES.index(name)
+    solid = solids.Solid(
+        Vec(width, height if shape in (BOX, CYLINDER) else math.inf, depth), width / 2, shape == BOX, shape == SPHERE
+    )
+    return Surface(shape, sides[0], sides[1], solid, outgoing)
+
+
+def setup(
+    site: Site,
+    options: str = "",
+    xwidth: float = 0,
+    yheight: float = 0,
+    zdepth: float = 0,
+    radius: float = 0,
+    xmin: float = 0,
+    xmax: float = 0,
+    ymin: float = 0,
+    ymax: float = 0,
+    zmin: float = 0,
+    zmax: float = 0,
+    bins: int = 0,
+    min: float = -1e40,
+    max: float = 1e40,
+    restore_neutron: int = 0,
+    filename: str = "",
+    geometry: str = "",
+    nowritefile: int = 0,
+    nexus_bins: int = 0,
+    user0: str = "",
+    user1: str = "",
+    user2: str = "",
+    user3: str = "",
+    user4: str = "",
+    user5: str = "",
+    user6: str = "",
+    user7: str = "",
+    user8: str = "",
+    user9: str = "",
+    username0: str = "",
+    username1: str = "",
+    username2: str = "",
+    username3: str = "",
+    username4: str = "",
+    username5: str = "",
+    username6: str = "",
+    username7: str = "",
+    username8: str = "",
+    username9: str = "",
+) -> GeneralMonitor:
+    """`nexus_bins` matters only to the NeXus format, which is not written."""
+    if geometry or "source" in options:
+        raise Unsupported("geometry" if geometry else "the option `source`")
+    text = options + f" all bins {bins}" * bool(bins) + _limits(min, max)
+    if any(shape in options for shape in ("cylinder", "banana", "sphere")):
+        xwidth, yheight = 2 * radius or xwidth, yheight or 2 * radius or xwidth or zdepth
+    elif radius:
+        text += " banana" if yheight else " sphere"
+        xwidth, yheight, zdepth = 2 * radius, yheight or 2 * radius, 2 * radius
+    sides = _side(xmin, xmax, xwidth), _side(ymin, ymax, yheight), _side(zmin, zmax, zdepth)
+    per_cm2 = "cm2" in options or "cm^2" in options
+    unit = "Intensity [n/s" + "/cm2" * per_cm2
+    variables = stock_variables(sides, xmax, f"{unit}]")
+    users = user0, user1, user2, user3, user4, user5, user6, user7, user8, user9
+    labels = (
+        username0,
+        username1,
+        username2,
+        username3,
+        username4,
+        username5,
+        username6,
+        username7,
+        username8,
+        username9,
+    )
+    for number, (user, label) in enumerate(zip(users, labels, strict=True)):
+        variables |= user_variables(number, site.variable(user), label)
+    chosen = parse(text, "box", variables)
+    surface = _surface(chosen.shape, sides, "incoming" not in options)
+    width, height = surface.solid.size.x, sides[1].high - sides[1].low
+    area = 1e4 * (math.pi * width**2 / 4 if surface.shape in (DISK, SPHERE) else width * height)
+    if not area and surface.shape != PREVIOUS:
+        raise Unsupported("a shape with no area")
+    kinds = "".join(f" {measure.variable.kind}" for measure in chosen.measures)
+    place = "on PREVIOUS" if surface.shape == PREVIOUS else SHAPES[surface.shape].title()
+    title = f" Intensity{kinds} Monitor ({place})" + (" [out]" if surface.outgoing else " [in]") * (
+        surface.shape > PREVIOUS
+    )
+    label = unit + "/bin" * any(measure.bins > 1 for measure in chosen.measures) + "]"
+    stem = filename or chosen.filename or f"{site.name}_{int(time.time())}"
+    return GeneralMonitor(
+        surface,
+        _histograms(site, chosen, title, label, stem, not nowritefile),
+        1 / area if per_cm2 and area else 1.0,
+        "capture" in chosen.flags,
+        "slit" in chosen.flags,
+        bool(restore_neutron) or "parallel" in chosen.flags,
+    )
