@@ -111,6 +111,8 @@ def _with_table(monitor: Monitor, kind: str, sizes: list[int], keys: Mapping[str
     )
     if kind == "array_0d":
         tables = list(rows[-1])
+        if len(tables) == 1:  # McStas writes only I for a histogram of one bin; the index has ERR and N
+            return monitor
     elif kind == "array_1d":
         tables = list(rows.reshape(sizes[0], -1).T[1:])
     elif kind == "array_2d":
