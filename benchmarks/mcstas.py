@@ -68,7 +68,9 @@ def spread(rates):
 
 def compare(instrument, options, cores):
     builds, rates = programs(instrument, options.compilers, cores, options.work), defaultdict(list)
-    ours = outboard(instrument, options.rays, "--strict-device", "--threads", cores)
+    ours = outboard(
+        instrument, options.rays, "--host-only" if options.host_only else "--strict-device", "--threads", cores
+    )
     timed(ours, options.work)  # fills the kernel cache
     for _ in range(options.repeats):
         for name, program in builds.items():
@@ -109,6 +111,7 @@ def main():
     parser.add_argument("--rays", type=lambda text: int(float(text)), default=2_000_000)
     parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--start-up", type=int, default=3, metavar="REPEATS")
+    parser.add_argument("--host-only", action="store_true", help="time the C path, which uses one core")
     options = parser.parse_args()
     prefix = options.prefix.absolute()
     resources = prefix / "share" / "mcstas" / "resources"
