@@ -1,5 +1,6 @@
 """What a program holds: which instances are C, what a ray carries, and how the shared memory is laid out."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,10 +30,17 @@ def declared_names(instrument: Instrument) -> set[str]:
     found = ctext.declarations(instrument.declare)
     names = {each.name for each in found if each.kind in ("variable", "constant")}
     for each in found:
-        if each.kind == "macro" and each.body and not each.formals:
+        if each.kind == "macro" and each.body and not each.formals and _is_one_operand(each.body):
             if all(word in names or _PLAIN.fullmatch(word) for word in each.body):
                 names.add(each.name)
     return names
+
+
+def _is_one_operand(body: ctext.Tokens) -> bool:
+    """With `#define W 1+2`, `x*W` is not x times any constant."""
+    words = body[1:] if body[0] == "-" else body
+    depths = list(itertools.accumulate((word == "(") - (word == ")") for word in words))
+    return len(words) == 1 or (len(words) > 2 and all(depths[:-1]))
 
 
 def members(kind: ComponentType) -> list[str]:

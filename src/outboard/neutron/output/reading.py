@@ -72,6 +72,9 @@ def read_folder(folder: str | Path) -> Result:
 
 
 def _typed(value: str, kind: str | None) -> float | int | str:
+    """McStas writes NULL for a parameter that has no default."""
+    if value == "NULL":
+        return value
     return float(value) if kind == "double" else int(value) if kind == "int" else value
 
 
