@@ -10,6 +10,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 import outboard as ob
 from outboard.neutron.constants import K2V, VS2E
 from outboard.neutron.vectors import Vec
@@ -116,7 +118,7 @@ class Ray:
 
 @ob.func
 def _fraction(word: Any) -> float:
-    return (float(word) + 0.5) * 2.0**-32
+    return float(np.int32(word)) * 2.0**-32 + (0.5 + 2.0**-33)  # a signed word converts in one instruction
 
 
 @ob.func

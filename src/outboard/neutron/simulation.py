@@ -114,16 +114,12 @@ class Simulation:
             built, _ = self._build(plan, on_host.setup, replace(settings, rays=rays))
         for site, _ in built.values() if ob.ranks().rank == 0 else ():
             site._issue_warnings()
-        has_spin = (
-            any(stretch.stop < len(self.instrument.instances) for stretch in plan.stretches)
-            or any(site.polarises for site, _ in built.values())
-            or any(native.extend and native.extend.sets_spin for native in plan.natives.values())
-        )
+        is_full = self._needs_full_rays(plan, built)
         values = dict(zip(plan.constants, map(float, constants), strict=True))
         seed = (settings.seed + 2**63) % 2**64 - 2**63
-        route = stages.lay_out(self.instrument.instances, plan, on_host.setup, built, values, seed, has_spin)
+        route = stages.lay_out(self.instrument.instances, plan, on_host.setup, built, values, seed, is_full)
         capacity = self._capacity(rays * math.prod(stage.split for stage in route))
-        new_batch = partial(batches.new_batch, self.device, capacity, len(self._planner.variables), has_spin)
+        new_batch = partial(batches.new_batch, self.device, capacity, len(self._planner.variables), is_full)
         if built:
             stages.compile_kernels(route, new_batch())
         tracer = Tracer(route, new_batch, capacity, on_host.trace)
@@ -147,6 +143,16 @@ class Simulation:
             self._stations(plan, {**{s.index: (s.arrived, s.lost) for s in route if not s.stretch}, **traffic}),
             seconds,
             interrupted=traced < rays,
+        )
+
+    def _needs_full_rays(self, plan: Plan, built: Built) -> bool:
+        """Whether any instance can see a ray's spin, or the SCATTERED of an earlier one."""
+        natives = plan.natives.values()
+        return (
+            bool(plan.stretches)
+            or any(instance.group for instance in self.instrument.instances)
+            or any(site.polarises for site, _ in built.values())
+            or any((each.when and each.when.function) or (each.extend and each.extend.sets_spin) for each in natives)
         )
 
     def _capacity(self, most: int) -> int:

@@ -1,6 +1,7 @@
 """Histograms that rays add to on the device."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -19,19 +20,24 @@ _MOST_COPIED_BINS = 2**22
 class Tally:
     """Threads add to separate copies, so that they do not fight over cache lines."""
 
-    sums: ob.Array  # [copy, (count, Σp, Σp²) of each bin, then Σp of each family]
+    sums: ob.Array  # [copy * pitch + ...]: the count, Σp and Σp² of each bin, then Σp of each family
+    copies: int
+    pitch: int
     bins: int
     is_split: bool
 
-    def add(self, ray: Ray, bin: int, weight: float) -> None:
+    def add(self, ray: Ray, bin: Any, weight: float) -> None:
         """Count a ray, unless it is absorbed or `bin` is out of range."""
         if (bin >= 0) & (bin < self.bins) & (not ray.absorbed):
-            sums = self.sums[int(ray.context.share * len(self.sums))]
-            ob.atomic_add(sums, _SUMS * bin, 1.0)
-            ob.atomic_add(sums, _SUMS * bin + 1, weight)
-            ob.atomic_add(sums, _SUMS * bin + 2, weight * weight)
+            start = np.int32(ray.context.share * self.copies) * np.int32(self.pitch)
+            at = start + np.int32(_SUMS) * np.int32(bin)
+            ob.atomic_add(self.sums, at, 1.0)
+            ob.atomic_add(self.sums[1:], at, weight)
+            ob.atomic_add(self.sums[2:], at, weight * weight)
             if self.is_split:
-                ob.atomic_add(sums, _SUMS * self.bins + (ray.context.origin & _FAMILIES - 1), weight)
+                ob.atomic_add(
+                    self.sums[_SUMS * self.bins :], start + np.int32(ray.context.origin & _FAMILIES - 1), weight
+                )
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +52,13 @@ class Sums:
 
 def new_tally(device: ob.Device, bins: int, is_split: bool) -> Tally:
     copies = max(1, min(device.concurrency, _MOST_COPIED_BINS // bins))
-    return Tally(device.zeros((copies, _SUMS * bins + _FAMILIES)), bins, is_split)
+    pitch = _SUMS * bins + _FAMILIES
+    return Tally(device.zeros(copies * pitch), copies, pitch, bins, is_split)
 
 
 def read_out(tally: Tally, scale: float) -> Sums:
     """Collective: the sums of every rank, with each weight multiplied by `scale`."""
-    total = np.sum(ob.ranks().gather(tally.sums.numpy().sum(axis=0)), axis=0)
+    total = np.sum(ob.ranks().gather(tally.sums.numpy().reshape(tally.copies, -1).sum(axis=0)), axis=0)
     rays, intensity, squares = total[:-_FAMILIES].reshape(-1, _SUMS).T
     error = scale * float(np.sqrt(_FAMILIES) * total[-_FAMILIES:].std(ddof=1)) if tally.is_split else None
     return Sums(rays.copy(), intensity * scale, squares * scale**2, error)

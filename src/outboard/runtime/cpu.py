@@ -4,8 +4,10 @@ import ctypes
 import struct
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from importlib import resources
+from types import FunctionType
 from typing import Any, NoReturn
 
 from outboard.compiler import ir
@@ -64,14 +66,40 @@ def launcher(specialisation: Specialisation) -> Callable[..., Any]:
             variable, name = text.numpy_arrays[position]
             message = f"{place}: this writes to `{name}`, which is read-only; pass a copy of it"
             text.lines.append(f"if not {variable}_flags.writeable: raise ValueError({text.constant(message)})")
+    finish = partial(_finish, built, library[ENTRY_POINT], failures)
+    launch = finish(text)
+    if not text.numpy_arrays:  # whose shape and flags may change
+        vars(launch)["bind"] = partial(_bind, finish, {})
+    return launch
+
+
+def _finish(built: Built, entry: Any, failures: list[ir.Failure], text: LauncherText) -> Callable[..., Any]:
     # The packed bytes are new and ours alone, so the kernel may write its status and results into them.
     layout = struct.Struct(f"=qq24x{text.codes}{8 * built.results}x")
     slots = ", ".join([str(_pool[0]), f"{text.constant(threads.count)}[0]", *text.slots])
     text.lines.append(f"frame = {text.constant(layout.pack)}({slots})")
-    entry, fail = text.constant(library[ENTRY_POINT]), text.constant(partial(_raise, failures))
-    text.lines.append(f"if {entry}(frame): {fail}(frame)")
+    text.lines.append(f"if {text.constant(entry)}(frame): {text.constant(partial(_raise, failures))}(frame)")
     text.result(built.result, "frame", _HEADER.size + 8 * built.parameters)
     return text.function()
+
+
+def _bind(
+    finish: Callable[[LauncherText], Callable[..., Any]],
+    made: dict[int, tuple[Callable[..., Any], Callable[..., Any]]],
+    specialise: Callable[[], Specialisation],
+    leading: tuple[Any, ...],
+) -> Callable[..., Any]:
+    """A launcher for the arguments after `leading`, which are packed now."""
+    if len(leading) not in made:
+        arguments = list((whole := specialise()).arguments.items())
+        parts = arguments[: len(leading)], arguments[len(leading) :]
+        first, rest = (LauncherText(replace(whole, arguments=dict(part)), []) for part in parts)
+        head = struct.Struct(f"={first.codes}")
+        first.lines.append(f"return {first.constant(head.pack)}({', '.join(first.slots)})")
+        rest.codes, rest.slots = f"{head.size}s{rest.codes}", ["head", *rest.slots]
+        made[len(leading)] = first.function(), finish(rest)
+    pack, launch = made[len(leading)]
+    return FunctionType(launch.__code__, launch.__globals__ | {"head": pack(leading)}, argdefs=(False,))
 
 
 def _raise(failures: list[ir.Failure], frame: bytes) -> NoReturn:

@@ -52,6 +52,24 @@ class Kernel(Generic[P, R]):
         """Compile for these arguments now, without running, so that a later launch can be timed."""
         self._launcher_for(self._bind(args, kwargs))
 
+    def bind(self, *leading: Any) -> Callable[..., R]:
+        """This kernel with its first arguments fixed. Launches are then quick, however many fields those have."""
+        launchers: list[Callable[..., Any]] = []
+
+        def bound(*rest: Any) -> R:
+            for launch in launchers if not running else ():
+                result: R = launch(rest)
+                if result is not MISS:
+                    return result
+            call: Callable[..., R] = self
+            result = call(*(args := (*leading, *rest)))
+            for launch in self._launchers if self._is_positional and not running else ():
+                if (quick := vars(launch).get("bind")) and launch(args, dry=True) is not MISS:
+                    launchers.append(quick(lambda: self._specialise(self._bind(args, {})), leading))
+            return result
+
+        return bound
+
     def variant(self, function: Callable[P, R]) -> "Kernel[P, R]":
         """A decorator that declares another way to do this kernel's job. Calls then take the fastest."""
         other = function if isinstance(function, Kernel) else Kernel(function, sys._getframe(1).f_locals)

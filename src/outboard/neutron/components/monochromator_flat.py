@@ -18,18 +18,26 @@ class FlatMonochromator:
     crystal: Mosaic
     peak: float
 
-    def trace(self, ray: Ray) -> Ray:
+    def chance(self, ray: Ray) -> float:
         dt = -ray.position.x / ray.velocity.x
         hit, k = ray.position + ray.velocity * dt, ray.velocity * V2K
         sine = self.crystal.bragg_sine(k)
         if not (dt >= 0) & self.along.holds(hit.z) & self.upward.holds(hit.y) & (sine > 0):
-            return ray
-        chance, first, second, _ = ray.random()
-        if not chance < self.peak * self.crystal.acceptance(k, sine):
-            return ray
-        k, weight = self.crystal.reflect(k, sine, normal(first, second))
-        ray = ob.replace(ray, position=Vec(0.0, hit.y, hit.z), velocity=k * K2V, time=ray.time + dt)
+            return 0.0
+        return self.peak * self.crystal.acceptance(k, sine)
+
+    def act(self, ray: Ray) -> Ray:
+        ray, k = ray.moved(-ray.position.x / ray.velocity.x), ray.velocity * V2K
+        first, second, _, _ = ray.random(0)
+        k, weight = self.crystal.reflect(k, self.crystal.bragg_sine(k), normal(first, second))
+        ray = ob.replace(ray, position=Vec(0.0, ray.position.y, ray.position.z), velocity=k * K2V)
         return ray.absorb(weight <= 0).weighted(min(weight, 1.0)).scatter()
+
+    def trace(self, ray: Ray) -> Ray:
+        chance = self.chance(ray)
+        if chance > 0 and ray.random(1)[0] < chance:
+            return self.act(ray)
+        return ray
 
 
 def setup(

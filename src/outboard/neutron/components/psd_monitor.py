@@ -1,5 +1,7 @@
 """PSD_monitor: a flat detector of position."""
 
+import numpy as np
+
 import outboard as ob
 from outboard.neutron.components.parts.windows import Bins, Span, bins, span
 from outboard.neutron.rays import Ray
@@ -21,8 +23,10 @@ class PositionMonitor:
         ray = ray.to_plane()
         x, y = ray.position.x, ray.position.y
         inside = self.across.holds(x) & self.upward.holds(y)
-        if inside:
-            self.tally.add(ray, self.rows(y) * self.columns.count + self.columns(x), ray.p)
+        if inside & (not ray.absorbed):
+            self.tally.add(
+                ray, np.int32(self.rows(y)) * np.int32(self.columns.count) + np.int32(self.columns(x)), ray.p
+            )
         return ray.scatter(inside).restore(self.restores)
 
 

@@ -12,9 +12,9 @@ from outboard.neutron.model import Code, Instance
 from outboard.neutron.planning import Plan
 from outboard.neutron.rays import Ray
 from outboard.neutron.site import Site
-from outboard.neutron.tracing.batches import Batch, copy_living, find_living, give_birth
+from outboard.neutron.tracing.batches import Batch, Gate, copy_found, find, give_birth
 from outboard.neutron.tracing.hooks import Hook
-from outboard.neutron.tracing.step import Bound, Visit, step
+from outboard.neutron.tracing.step import Acting, Bound, Visit, Weighing, step
 from outboard.neutron.vectors import change_between
 
 MAX_SPLIT = 2**31 - 1
@@ -23,12 +23,17 @@ _COMPILERS = 3  # threads: while one waits for the C++ compiler, another runs ou
 
 @dataclass(eq=False)
 class Stage:
-    """A native instance, with no `visit` if it does nothing; or a stretch of C, whose `visit` only changes frame."""
+    """A native instance, with no `visit` if it does nothing; or a stretch of C, whose `visit` only changes frame.
+
+    With a `gate`, all rays pass `weighing` before the SPLIT, and only the chosen copies pass `visit`.
+    """
 
     index: int
     visit: Visit | None
     split: int = 1
     stretch: range | None = None
+    gate: Gate | None = None
+    weighing: Visit | None = None
     arrived: int = 0
     lost: int = 0
 
@@ -59,7 +64,7 @@ def lay_out(
     built: Mapping[int, tuple[Site, Any]],
     values: Mapping[Code, float],
     seed: int,
-    has_spin: bool,
+    is_full: bool,
 ) -> list[Stage]:
     """`built` has each native instance's site and component. Rays stay in the frame of the last instance that acted."""
     group_ends = {each.group: each.index + 1 for each in instances if each.group}
@@ -69,7 +74,7 @@ def lay_out(
     def visit(index: int, *parts: Any, group_end: int = 0) -> Visit:
         change = change_between(setup.positions, setup.rotations, frame, index)
         component, when, extend, gravity = parts or (None,) * 4
-        return Visit(component, when, extend, gravity, has_spin or None, change, index, seed, group_end, forgets)
+        return Visit(component, when, extend, gravity, is_full or None, change, index, seed, group_end, forgets)
 
     for instance in instances:
         index = instance.index
@@ -84,7 +89,12 @@ def lay_out(
         if hooks.when and not when and not values[hooks.when.constants[0]]:
             component, when, extend = None, Bound(_never, ()), None
         stages.append(Stage(index, None, _split(instance, values)))
-        if component is not None or extend or instance.group:
+        if hasattr(component, "chance") and not (when or extend or instance.group):
+            stages[-1].gate = Gate(seed, index)
+            stages[-1].weighing = visit(index, Weighing(component), None, None, site.gravity)
+            frame, forgets = index, False
+            stages[-1].visit = visit(index, Acting(component), None, None, site.gravity)
+        elif component is not None or extend or instance.group:
             end = group_ends.get(instance.group or "", 0)
             stages[-1].visit = visit(index, component, when, extend, site.gravity, group_end=end)
             frame, forgets = index, False
@@ -94,10 +104,12 @@ def lay_out(
 
 
 def compile_kernels(stages: list[Stage], batch: Batch) -> None:
-    visits = [stage.visit for stage in stages if stage.visit]
+    visits = [visit for stage in stages for visit in (stage.visit, stage.weighing) if visit]
     kinds = {(type(v.component), *(hook and hook.function for hook in (v.when, v.extend))): v for v in visits}
+    gates = {type(gate): gate for gate in (None, *(stage.gate for stage in stages))}
     jobs: list[tuple[Any, ...]] = [(step, visit, batch, 1) for visit in kinds.values()]
-    jobs += [(give_birth, batch, 0, 1), (find_living, batch, 1), (copy_living, batch, 0, batch, 0, 1, 0, 1, 1)]
+    jobs += [(copy_found, gate, 1, batch, 0, batch, 0, 1, 0, 1) for gate in gates.values()]
+    jobs += [(give_birth, batch, 0, 1), (find, batch, 1, False)]
     with ThreadPoolExecutor(_COMPILERS) as pool:
         list(pool.map(lambda job: job[0].compile(*job[1:]), jobs))
     for visit in visits:  # one struct may hold fields of several types

@@ -37,6 +37,28 @@ class Bound:
 
 
 @ob.struct
+class Weighing:
+    """The first half of a component that has `chance` and `act`: it notes each ray's chance in the batch's last row."""
+
+    component: Any
+
+    def trace(self, ray: Ray) -> Ray:
+        ray.set_variable(len(ray.context.state) - 1, self.component.chance(ray))
+        return ray
+
+
+@ob.struct
+class Acting:
+    """The second half, for the rays that were chosen."""
+
+    component: Any
+
+    def trace(self, ray: Ray) -> Ray:
+        acted: Ray = self.component.act(ray)
+        return acted
+
+
+@ob.struct
 class Visit:
     """An instance. What it lacks is None, and so is not compiled."""
 
@@ -44,7 +66,7 @@ class Visit:
     when: Any
     extend: Any
     gravity: Any
-    spin: Any  # None if spins are not carried
+    full: Any  # None if there is no GROUP, and spins and SCATTERED are not carried
     change: Change
     index: int
     seed: int
@@ -66,17 +88,17 @@ def _put(state: ob.Array, row: int, slot: int, v: Vec) -> None:
 def _arriving(visit: Visit, batch: Batch, slot: int, share: float) -> Ray:
     state, labels, change = batch.state, batch.labels, visit.change
     position, velocity = _vec(state, X, slot), _vec(state, VX, slot)
-    spin = Vec(0.0, 0.0, 0.0) if visit.spin is None else _vec(state, SX, slot)
+    spin = Vec(0.0, 0.0, 0.0) if visit.full is None else _vec(state, SX, slot)
     if change.turns:
         position, velocity = change.turn(position), change.turn(velocity)
-        if visit.spin is not None:
+        if visit.full is not None:
             spin = change.turn(spin)
     position += change.shift
     position = Vec(position.x, position.y, 0.0 if abs(position.z) < _IN_PLANE else position.z)
     context = Context(
         visit.gravity, visit.seed, labels[STREAM, slot], visit.index, labels[ORIGIN, slot], share, state, slot
     )
-    scattered = 0.0 if visit.forgets else state[SCATTERED, slot]
+    scattered = 0.0 if visit.full is None or visit.forgets else state[SCATTERED, slot]
     time, p = state[TIME, slot], state[WEIGHT, slot]
     return Ray(position, velocity, time, spin, p, scattered, False, False, context)
 
@@ -110,17 +132,17 @@ def step(visit: Visit, batch: Batch, blocks: int) -> tuple[int, int]:
             after = _traced(visit, before)
         undone = after.restored
         dies = after.absorbed & (not undone)
-        if visit.group_end > 0:
+        if visit.full is not None and visit.group_end > 0:
             wins = after.scattered > 0
             undone, dies = undone | (not wins), dies if wins else enters & (visit.index + 1 == visit.group_end)
             resume = visit.group_end if enters & wins else resume
         _put(state, X, slot, before.position if undone else after.position)
         _put(state, VX, slot, before.velocity if undone else after.velocity)
-        if visit.spin is not None:
+        if visit.full is not None:
             _put(state, SX, slot, before.spin if undone else after.spin)
+            state[SCATTERED, slot] = after.scattered
         state[TIME, slot] = before.time if undone else after.time
         state[WEIGHT, slot] = before.p if undone else after.p
-        state[SCATTERED, slot] = after.scattered
         batch.labels[RESUME, slot] = LOST if dies else resume
         arrived += 1 if enters else 0
         lost += 1 if dies else 0

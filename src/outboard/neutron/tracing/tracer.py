@@ -1,15 +1,16 @@
 """Moves batches through the stages, and keeps them full.
 
-Rays wait in a queue before each SPLIT, and before a few other stages when most of their batch is lost. A queue moves on
-when it is full, depth first, so memory does not depend on the number of rays.
+Rays wait in a queue before each SPLIT and gate, and before a few other stages when most of their batch is lost. A queue
+moves on when it is full, depth first, so memory does not depend on the number of rays.
 """
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from outboard.neutron.exchange import Columns
 from outboard.neutron.tracing import batches
-from outboard.neutron.tracing.batches import BLOCK, Batch, blocks_for, copy_living, find_living
+from outboard.neutron.tracing.batches import BLOCK, Batch, blocks_for, copy_found, find
 from outboard.neutron.tracing.stages import Stage
 from outboard.neutron.tracing.step import step
 
@@ -38,14 +39,19 @@ class Tracer:
         self._stages, self._new_batch, self._on_host = stages, new_batch, on_host
         self._room = capacity // BLOCK
         self._queues: dict[int, _Load] = {}
+        self._chosen: dict[int, _Load] = {}  # the rays that a gate picked from its queue
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
         self._spare = new_batch()
+        self._steps = [step.bind(stage.visit) for stage in stages]
+        self._weighings = [step.bind(stage.weighing) for stage in stages]
+        self._copies = [copy_found.bind(stage.gate, stage.split) for stage in stages]
+        self._copy = copy_found.bind(None, 1)
         active = [k for k, stage in enumerate(stages) if stage.visit]
         spacing = max(2 * _LOOK_AHEAD, len(active) // _POOLS)
         self._pools = set(active[spacing:-_LOOK_AHEAD:spacing])
         self._steps_left = [0] * (len(stages) + 1)  # from each stage, until the rays are copied anyway
         for k, stage in reversed(list(enumerate(stages))):
-            if stage.split == 1 and not stage.stretch:
+            if stage.split == 1 and not (stage.stretch or stage.gate):
                 self._steps_left[k] = self._steps_left[k + 1] + bool(stage.visit)
 
     def trace(self, rays: range) -> None:
@@ -62,6 +68,8 @@ class Tracer:
         for position in range(len(self._stages)):
             if position in self._queues:
                 self._release(position)
+            if position in self._chosen:
+                self._release_chosen(position)
 
     def _load(self, loads: dict[int, _Load], position: int) -> _Load:
         if position not in loads:
@@ -75,49 +83,73 @@ class Tracer:
             if not load.alive:
                 return
             is_sparse = position in self._pools and load.alive * _SPARSE < self._room * BLOCK
-            if (stage.split != 1 or is_sparse) and not (has_queued and position == start):
+            if (stage.split != 1 or stage.gate or is_sparse) and not (has_queued and position == start):
                 self._enqueue(position, load)
                 return
             arrived, lost = load.alive, 0
             if stage.visit:
                 idle = load.blocks * BLOCK - load.alive
-                if idle >= BLOCK and wasted + idle * min(self._steps_left[position], _LOOK_AHEAD) > load.alive:
+                if idle >= BLOCK and wasted + idle * min(self._steps_left[position], _LOOK_AHEAD) > 2 * load.alive:
                     self._compact(load)
                     wasted = idle = 0
                 wasted += idle
-                arrived, lost = step(stage.visit, load.batch, load.blocks)
+                arrived, lost = self._steps[position](load.batch, load.blocks)
             if stage.stretch:
                 self._compact(load)
                 self._receive(position + 1, self._on_host(stage.stretch, batches.download(load.batch, load.alive)))
                 return
-            stage.arrived += arrived
+            stage.arrived += 0 if stage.gate else arrived
             stage.lost += lost
             load.alive -= lost
 
     def _compact(self, load: _Load) -> None:
-        find_living(load.batch, load.blocks)
-        copy_living(self._spare, 0, load.batch, 0, load.alive, 0, 1, 1)
+        find(load.batch, load.blocks, False)
+        self._copy(self._spare, 0, load.batch, 0, load.alive, 0, 1)
         load.batch, self._spare, load.blocks = self._spare, load.batch, blocks_for(load.alive)
 
     def _enqueue(self, position: int, load: _Load) -> None:
-        split, queue = self._stages[position].split, self._load(self._queues, position)
-        find_living(load.batch, load.blocks)
+        stage = self._stages[position]
+        if stage.weighing:
+            self._weighings[position](load.batch, load.blocks)
+        count, queue = find(load.batch, load.blocks, False), self._load(self._queues, position)
+        self._append(queue, load.batch, count, stage.split, self._copies[position], partial(self._release, position))
+
+    def _append(
+        self,
+        queue: _Load,
+        source: Batch,
+        found: int,
+        split: int,
+        copy: Callable[..., None],
+        release: Callable[[], None],
+    ) -> None:
         for first_copy in range(0, split, self._room):
             copies, first = min(self._room, split - first_copy), 0
-            while first < load.alive:
-                count = min(load.alive - first, (self._room - queue.blocks) // copies * BLOCK)
-                if count:
-                    copy_living(queue.batch, queue.blocks, load.batch, first, count, first_copy, copies, split)
+            while first < found:
+                if count := min(found - first, (self._room - queue.blocks) // copies * BLOCK):
+                    copy(queue.batch, queue.blocks, source, first, count, first_copy, copies)
                     queue.blocks += blocks_for(count) * copies
                     queue.alive += count * copies
                     first += count
                 if self._room - queue.blocks < copies:
-                    self._release(position)
+                    release()
 
     def _release(self, position: int) -> None:
-        queue = self._queues[position]
-        self._advance(position, queue, has_queued=True)
+        queue, stage = self._queues[position], self._stages[position]
+        if stage.gate:
+            stage.arrived += queue.alive
+            count, chosen = find(queue.batch, queue.blocks, True), self._load(self._chosen, position)
+            self._append(chosen, queue.batch, count, 1, self._copy, partial(self._release_chosen, position))
+            queue.alive -= count
+            self._advance(position + 1, queue)
+        else:
+            self._advance(position, queue, has_queued=True)
         queue.blocks = queue.alive = 0
+
+    def _release_chosen(self, position: int) -> None:
+        chosen = self._chosen[position]
+        self._advance(position, chosen, has_queued=True)
+        chosen.blocks = chosen.alive = 0
 
     def _receive(self, position: int, pieces: Iterable[Columns]) -> None:
         for piece in pieces:

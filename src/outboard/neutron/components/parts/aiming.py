@@ -14,8 +14,13 @@ from outboard.neutron.vectors import Vec
 @ob.func
 def on_rectangle(aim: Vec, up: Vec, width: float, height: float, first: float, second: float) -> Vec:
     """A uniform point on a rectangle that faces `aim`, from where `aim` starts."""
-    level = aim.cross(up).unit()
-    return aim + level * (width * (first - 0.5)) + aim.cross(level).unit() * (height * (second - 0.5))
+    level = aim.cross(up)
+    across = 1 / abs(level)
+    return (
+        aim
+        + level * (width * (first - 0.5) * across)
+        + aim.cross(level) * (height * (second - 0.5) * across / abs(aim))
+    )
 
 
 @ob.func

@@ -15,6 +15,16 @@ _WEIGHTS = (_WEIGHTS[0] / 2, *_WEIGHTS[1:])  # each node stands for its mirror i
 _REACH = 5.0  # standard deviations of φ that the integral covers
 
 
+@ob.func
+def _turn(angle: float) -> tuple[float, float]:
+    """The cosine and sine. A mosaic's angles are nearly always small enough for a short series to be exact."""
+    if abs(angle) > 0.1:
+        return math.cos(angle), math.sin(angle)
+    z = angle * angle
+    cosine = 1 - z * (1 / 2 - z * (1 / 24 - z * (1 / 720 - z * (1 / 40320))))
+    return cosine, angle * (1 - z * (1 / 6 - z * (1 / 120 - z * (1 / 5040 - z * (1 / 362880)))))
+
+
 @ob.struct
 class Cone:
     """The momentum transfers q(φ) = centre + a cos φ + b sin φ of one Bragg order."""
@@ -62,17 +72,20 @@ class Mosaic:
         cone = Cone(k * (-2 * sine * sine), b.cross(k) * (1 / size), b)
         width = _REACH / (min(self.sharpness) * cosine)
         for _ in range(100):
-            q = cone(math.cos(width), math.sin(width))
+            q = cone(*_turn(width))
             if self._tilt(q) < 37.5 * q.x * q.x:
                 break
             width *= 2 / 3
         total, node = 0.0, 0
         while node < len(_NODES):  # a `for` would be unrolled, and take seconds to compile
-            c, s = math.cos(width * _NODES[node]), math.sin(width * _NODES[node])
-            total += _WEIGHTS[node] * (math.exp(self._exponent(cone(c, s))) + math.exp(self._exponent(cone(c, -s))))
+            c, s = _turn(width * _NODES[node])
+            density = mirrored = math.exp(self._exponent(cone(c, s)))
+            if self.sharpness[0] != self.sharpness[1]:
+                mirrored = math.exp(self._exponent(cone(c, -s)))
+            total += _WEIGHTS[node] * (density + mirrored)
             node += 1
         turn = width * deviate * (1 / _REACH)
-        q = cone(math.cos(turn), math.sin(turn))
+        q = cone(*_turn(turn))
         return k + q, math.exp(self._exponent(q) + 0.5 * deviate * deviate) * (math.sqrt(2 * math.pi) / _REACH) / total
 
 

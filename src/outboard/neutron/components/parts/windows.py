@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 import outboard as ob
 from outboard.neutron.site import Site
 
@@ -25,7 +27,7 @@ class Bins:
     def __call__(self, value: float) -> int:
         """The bin of a value, or -1 outside the range."""
         place = (value - self.low) * self.per_unit
-        return math.floor(place) if (place >= 0) & (place < self.count) else -1
+        return int(np.int32(place if (place >= 0) & (place < self.count) else -1.0))
 
 
 def span(site: Site, low: float, high: float, width: float, what: str) -> Span:
