@@ -230,3 +230,13 @@ def test_everything_that_mcstas_ships_parses(mcstas):
     types = [language.read_component(path, Installation(path)) for path in mcstas.root.rglob("*.comp")]
     assert (len(instruments), len(types)) == (303, 376)
     assert {each.path.stem for each in instruments if each.shell} == {"ESS_butterfly_MCPL_test", "Radiography_Sword"}
+
+
+def test_a_cached_tree_reads_alike_and_a_damaged_one_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.setenv("OUTBOARD_CACHE_DIR", str(tmp_path / "cache"))
+    fresh = read(tmp_path, WHOLE)
+    (entry,) = (tmp_path / "cache").rglob("*.json")
+    entry.write_text(entry.read_text()[:100])
+    assert read(tmp_path, WHOLE) == fresh
+    monkeypatch.setattr("outboard.neutron.language.grammar.parse", None)
+    assert read(tmp_path, WHOLE) == fresh

@@ -7,7 +7,8 @@ from typing import Any
 from outboard.errors import InputError
 from outboard.neutron.installation import Installation
 from outboard.neutron.language.sources import MAX_DEPTH, Source, suggestion
-from outboard.neutron.language.syntax import Node, Reader, parse
+from outboard.neutron.language.syntax import Reader
+from outboard.neutron.language.trees import Node, parse
 from outboard.neutron.model import Block, ComponentType
 
 

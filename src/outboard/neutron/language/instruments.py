@@ -6,8 +6,9 @@ from pathlib import Path
 
 from outboard.errors import InputError
 from outboard.neutron.installation import Installation
-from outboard.neutron.language.sources import MAX_DEPTH, Source, suggestion
-from outboard.neutron.language.syntax import Node, Reader, parse
+from outboard.neutron.language.sources import Source, suggestion
+from outboard.neutron.language.syntax import Reader
+from outboard.neutron.language.trees import Node, parse
 from outboard.neutron.model import Block, Code, Instance, Instrument, Jump, Metadata, Parameter, Placement
 
 DEFAULT_SPLIT = "10"
@@ -45,7 +46,7 @@ class _InstrumentReader(Reader):
         self.written = 0  # instances so far, dropped ones too
 
     def read(self, tree: Node) -> Instrument:
-        self._add_instrument(tree, 0)
+        self._add_instrument(tree)
         if not self.instances:
             raise InputError(f"{self.place(tree.children[0])}: the instrument is empty. Add a COMPONENT after TRACE.")
         return Instrument(
@@ -64,11 +65,9 @@ class _InstrumentReader(Reader):
             metadata=tuple(self.notes),
         )
 
-    def _add_instrument(self, tree: Node, depth: int) -> None:
+    def _add_instrument(self, tree: Node) -> None:
         """An included instrument's parameters follow the outer one's, but its C sections come first."""
-        name, parameters, header, declare, uservars, initialize, items, save, finally_ = tree.children
-        if depth > MAX_DEPTH:
-            raise InputError(f"{self.place(name)}: instruments nest deeper than the limit of {MAX_DEPTH}.")
+        _, parameters, header, declare, uservars, initialize, items, save, finally_ = tree.children
         for parameter in self.parameters(parameters).values():
             if parameter.kind in ("vector", "symbol"):
                 raise InputError(f"{parameter.place}: an instrument's parameter is a double, an int or a string.")
@@ -78,7 +77,7 @@ class _InstrumentReader(Reader):
         for item in items.children:
             if item.data == "instrument":
                 self.has_included = True
-                self._add_instrument(item, depth + 1)
+                self._add_instrument(item)
             elif item.data == "instance":
                 self.written += 1
                 if not (item.children[0] and self.has_included):

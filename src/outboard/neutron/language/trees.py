@@ -1,0 +1,61 @@
+"""Parse trees, kept in the cache by their text, because starting Lark takes a fifth of a warm run's second."""
+
+import contextlib
+import hashlib
+import json
+import os
+import uuid
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from outboard.neutron.language.sources import Source
+
+FORMAT = "parsed-v1"
+
+Node = Any  # a Tree, a Token, or None where an optional part is absent
+
+
+class Token(str):
+    type: str
+    line: int
+    start: int
+
+
+@dataclass(frozen=True)
+class Tree:
+    data: str
+    children: list[Node]
+
+
+@cache
+def _grammar() -> str:
+    return Path(__file__).with_name("mcstas.lark").read_text(encoding="utf-8")
+
+
+def parse(source: Source) -> Node:
+    folder = Path(os.environ.get("OUTBOARD_CACHE_DIR") or platformdirs.user_cache_dir("outboard")).absolute() / FORMAT
+    entry = folder / f"{hashlib.sha256((_grammar() + source.text).encode()).hexdigest()[:32]}.json"
+    with contextlib.suppress(OSError, ValueError):
+        return _node(json.loads(entry.read_bytes()))
+    from outboard.neutron.language import grammar
+
+    lists = grammar.parse(source, _grammar(), folder / "tables")
+    with contextlib.suppress(OSError):
+        draft = entry.with_suffix(f".{uuid.uuid4().hex}")
+        draft.write_text(json.dumps(lists))
+        draft.replace(entry)
+    return _node(lists)
+
+
+def _node(lists: list[Any] | None) -> Node:
+    if lists is None:
+        return None
+    if len(lists) == 2:
+        return Tree(lists[0], [_node(child) for child in lists[1]])
+    token = Token(lists[1])
+    token.type, _, token.line, token.start = lists
+    return token
