@@ -49,3 +49,48 @@ def test_linear_addresses_need_no_gather():
 def test_loading_a_kernel_leaves_subnormals_alone():
     shift(np.zeros(1), np.zeros(1), 0)
     assert np.float64(1e-308) / 1000 > 0
+
+
+@ob.kernel
+def butterfly(out, x, key):
+    for row, lane in ob.parallel(len(x), 8):
+        out[row, lane] = x[row, lane ^ key] + x[row, lane]
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.float32, np.float64])
+def test_a_butterfly_along_a_short_row_is_a_load_and_a_shuffle(dtype):
+    x, out = np.arange(5 * 32, dtype=dtype).reshape(5, 32) * 3, np.zeros((5, 8), dtype)
+    for key in range(32):
+        butterfly(out, x, key)
+        assert (out == x[:, np.arange(8) ^ key] + x[:, :8]).all()
+    assert "no gathers, scatters or masks" in butterfly.show(out, x, 0)
+
+
+def test_a_butterfly_is_right_in_a_last_partial_vector():
+    @ob.kernel
+    def partner(out, x, key):
+        for row in ob.teams(len(out)):
+            for lane in ob.lanes(out.shape[1]):
+                out[row, lane] = x[row, lane ^ key]
+
+    x, out = np.arange(128.0).reshape(2, 64), np.zeros((2, 37))
+    for key in (0, 1, 6, 21, 63):
+        partner(out, x, key)
+        assert (out == x[:, np.arange(37) ^ key]).all()
+
+
+def test_a_long_run_loads_late_but_never_past_a_store():
+    @ob.kernel
+    def reverse(a):
+        for lane in ob.parallel(a.shape[1]):
+            rows = tuple(a[k, lane] for k in range(40))
+            sums = tuple(row + rows[0] for row in rows)
+            for k, value in enumerate(sums):
+                a[39 - k, lane] = value
+
+    a = np.arange(40.0 * 19).reshape(40, 19)
+    expected = (a + a[0])[::-1]
+    reverse(a)
+    assert (a == expected).all()
+    arithmetic = [line for line in reverse.show(a).splitlines() if line.lstrip().startswith("f64x")]
+    assert sum("ob::load" in line for line in arithmetic[:20]) < 15

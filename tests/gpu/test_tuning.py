@@ -155,3 +155,16 @@ def test_the_manuals_example_runs(device, monkeypatch, tmp_path):
     manual = (Path(__file__).parents[2] / "docs/devices.md").read_text(encoding="utf-8")
     (tmp_path / "manual.py").write_text("".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)))
     assert runpy.run_path(str(tmp_path / "manual.py"))["sums"].numpy().tolist() == [40] * 30
+
+
+def test_an_applications_own_choice_is_timed_once(monkeypatch):
+    device, timed = ob.device("cpu"), []
+
+    def seconds(option):
+        timed.append(option)
+        return {"a": 3.0, "b": 1.0, "c": 2.0}[option]
+
+    assert [device.fastest(subject, "abc", seconds) for subject in ("one", "one", "other")] == ["b"] * 3
+    assert timed == [*"abc", *"abc"]
+    monkeypatch.setenv("OUTBOARD_TUNE", "0")
+    assert device.fastest("one", "abc", seconds) == "a"

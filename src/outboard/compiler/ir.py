@@ -248,11 +248,13 @@ class VectorAccess(Node):
 
     The arguments are a pointer; unless `contiguous`, a scale in bytes and a vector of offsets to multiply by it;
     the access's own values; and, if `masked`, a mask of the lanes that take part.
+    A `swapped` load is contiguous and has one more argument, a key below `width`: lane k gets element `k ^ key`.
     """
 
     access: Access
     contiguous: bool
     masked: bool
+    swapped: bool = False
     place_in_group: int | None = None  # see passes/group_gathers.py
 
 

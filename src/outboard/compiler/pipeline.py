@@ -9,6 +9,7 @@ from outboard.compiler import ir
 from outboard.compiler.passes.distribute import distribute
 from outboard.compiler.passes.group_gathers import group_gathers
 from outboard.compiler.passes.promote_locals import promote_locals
+from outboard.compiler.passes.schedule import schedule
 from outboard.compiler.passes.simplify import simplify, sweep
 from outboard.compiler.passes.split import split
 from outboard.compiler.passes.vectorise import vectorise
@@ -56,6 +57,7 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
         partial(split, register_bytes=register_bytes),
         sweep,
         group_gathers,
+        schedule,
     )
     reports = [LoopReport(loop.place) if loop.kind == "teams" else vectorised.pop(0) for loop in loops]
     for report, loop in zip(reports, loops, strict=True):

@@ -4,7 +4,7 @@ import difflib
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,6 +49,12 @@ class Device(ABC):
     def tunes(self) -> bool:
         """Whether it tunes every kernel, so that a first launch at a new size takes many times as long."""
         return False
+
+    def fastest(self, subject: str, options: Sequence[str], seconds: Callable[[str], float]) -> str:
+        """The option for which `seconds` is least, timed once and kept in the cache. With tuning off, the first."""
+        from outboard.runtime import tuning
+
+        return tuning.fastest(self, subject, options, seconds)
 
     def free_memory(self) -> int:
         """Bytes that new arrays can still take."""

@@ -53,16 +53,9 @@ class Tuner:
             key = hashlib.sha256(json.dumps([subject, self.identity]).encode()).hexdigest()[:40]
             entry = directory() / f"{key}.json"
             written = [array for array in arrays if _address(array) in addresses]
-            choice = self._recall(entry) or self._tune(entry, subject, device, written, run)
+            choice = _recall(entry, self.variants) or self._tune(entry, subject, device, written, run)
             self._chosen[device, device.threads, sizes] = choice
         return self._chosen[device, device.threads, sizes]
-
-    def _recall(self, entry: Path) -> str | None:
-        with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-            stored = json.loads(entry.read_bytes())
-            if stored["version"] == VERSION and stored["choice"] in self.variants:
-                return str(stored["choice"])
-        return None
 
     def _tune(
         self, entry: Path, subject: dict[str, Any], device: Device, written: Sequence[Any], run: Callable[[str], Any]
@@ -74,10 +67,32 @@ class Tuner:
             saved = [(array, _copy_of(array)) for array in written if _is_writable(array)]
         except MemoryError:  # with no way back, there can be no trial
             return default
-        seconds = {variant: _time(device, saved, run, variant) for variant in self.variants}
-        choice = min(seconds, key=lambda variant: seconds[variant] * (_MARGIN if variant == default else 1))
-        cache.publish(json.dumps({**subject, "choice": choice, "seconds": seconds}, indent=2).encode(), entry)
-        return choice
+        return _record(entry, subject, {variant: _time(device, saved, run, variant) for variant in self.variants})
+
+
+def fastest(device: Device, subject: str, options: Sequence[str], seconds: Callable[[str], float]) -> str:
+    """See `Device.fastest`."""
+    if len(options) == 1 or not is_on(device._tunes_by_default):
+        return options[0]
+    facts = {"version": VERSION, "subject": subject, "device": device.description}
+    entry = directory() / f"{hashlib.sha256(json.dumps([facts, *options]).encode()).hexdigest()[:40]}.json"
+    return _recall(entry, options) or _record(entry, facts, {option: seconds(option) for option in options})
+
+
+def _recall(entry: Path, options: Sequence[str]) -> str | None:
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+        stored = json.loads(entry.read_bytes())
+        if stored["version"] == VERSION and stored["choice"] in options:
+            return str(stored["choice"])
+    return None
+
+
+def _record(entry: Path, subject: dict[str, Any], seconds: dict[str, float]) -> str:
+    """The first of `seconds` is the default."""
+    default = next(iter(seconds))
+    choice = min(seconds, key=lambda option: seconds[option] * (_MARGIN if option == default else 1))
+    cache.publish(json.dumps({**subject, "choice": choice, "seconds": seconds}, indent=2).encode(), entry)
+    return choice
 
 
 def _address(array: Any) -> int:

@@ -18,7 +18,7 @@ from outboard.compiler.ir import Const, Operand
 from outboard.compiler.passes.pointers import Origins
 from outboard.compiler.passes.rewriter import Rewriter, accumulate
 from outboard.compiler.passes.uniformity import Uniformity
-from outboard.compiler.passes.widths import choose_width
+from outboard.compiler.passes.widths import choose_width, short_row
 from outboard.compiler.scalars import I64, POINTER
 
 MAX_TASKS = 1024
@@ -43,6 +43,11 @@ def _cost(body: ir.Body) -> int:
             case _:
                 total += inner + (20 if getattr(node, "name", "") in ir.MATH_FUNCTIONS else 1)
     return total
+
+
+def _keeps_rows_whole(loop: ir.Parallel) -> bool:
+    """A short row stays in one task, so that its `lanes` loop keeps a constant extent and needs no mask."""
+    return loop.kind == "parallel" and len(loop.extents) > 1 and short_row(loop) > 0
 
 
 class _Distributor(Rewriter):
@@ -72,6 +77,8 @@ class _Distributor(Rewriter):
         self.team = loop if loop.kind == "teams" else None
         # Tasks begin at whole vectors, counted along each row of the last extent.
         granule = 1 if self.team else choose_width(loop, Uniformity(loop), self.register_bytes).lanes
+        if _keeps_rows_whole(loop):
+            granule = short_row(loop)
         per_row = total = b.op("quot", b.op("add", last, granule - 1), granule)
         for extent in outer:
             total = b.op("mul", total, extent)
@@ -118,6 +125,8 @@ class _Distributor(Rewriter):
                     self.values[index], row = b.op("rem", row, divisor), b.op("quot", row, divisor)
                 self.values[loop.indices[0]] = row
             start, end = b.op("mul", first, granule), b.op("min", b.op("mul", stop, granule), last)
+            if _keeps_rows_whole(loop):
+                start, end = ZERO, last
             if self.team:
                 with b.counting(start, end) as self.values[loop.indices[-1]]:
                     self.body(loop.bodies[0])

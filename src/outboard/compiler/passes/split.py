@@ -100,6 +100,10 @@ class _Splitter(Rewriter):
             skipped = k * lanes * node.type.size if node.contiguous else 0
             if isinstance(node.access, ir.Prefetch) and skipped % 64:
                 continue  # one hint serves a cache line
+            if node.swapped and lanes < node.width:  # the key's high bits choose the register
+                register = self.b.op("xor", self.b.op("and", rest[0], -lanes), k * lanes)
+                pointer, skipped = self.b.op("offset", pointer, self.b.op("mul", register, node.type.size)), 0
+                rest = [self.b.op("and", rest[0], lanes - 1)]
             start = self.b.op("offset", pointer, Const(I64, skipped))
             parts.append(self.b.emit(clone(node, args=(start, *rest), width=lanes)))
         self._define(node, parts)

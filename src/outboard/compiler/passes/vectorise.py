@@ -45,6 +45,15 @@ def vectorise(kernel: ir.Kernel, register_bytes: int, reports: list[LoopReport])
     return Outside().run(kernel)
 
 
+def _without_constant(index: Operand) -> tuple[Operand, int]:
+    """`index` as a value plus a constant."""
+    match index:
+        case ir.Op(name="add", args=(rest, Const(value=constant)) | (Const(value=constant), rest)):
+            rest, more = _without_constant(rest)
+            return rest, int(constant) + more
+    return index, 0
+
+
 class _Loop:
     def __init__(self, outside: Rewriter, loop: ir.Parallel, register_bytes: int) -> None:
         self.b, self.outside, self.loop = outside.b, outside, loop
@@ -52,11 +61,12 @@ class _Loop:
         width = choose_width(loop, self.facts, register_bytes)
         self.lanes = width.lanes
         self.math = LaneArithmetic(self.b, width.lanes, width.lane_bytes)
-        self.report = LoopReport(loop.place, width.lanes, width.lanes * width.lane_bytes // register_bytes)
+        self.report = LoopReport(loop.place, width.lanes, -(-width.lanes * width.lane_bytes // register_bytes))
         self.values: dict[Operand, LaneValue] = {}
         self.variables: dict[ir.Variable, ir.Variable] = {}
         self.labels: dict[ir.Label, ir.Label] = {}
         self.remaining: dict[ir.Label, ir.Variable] = {}  # the lanes that have not taken an exit to the label
+        self.swaps: dict[Operand | None, Operand] = {}  # steps that are `lane ^ k`, and each one's k
         self.sums: dict[ir.Reduction, list[ir.Variable]] = {}
 
     def emit(self) -> LoopReport:
@@ -76,8 +86,9 @@ class _Loop:
             else:
                 with b.counting(ZERO, whole, self.lanes) as first:
                     self._items(first, None)
-                with b.when(b.op("lt", whole, count)):
-                    self._items(whole, self.math.compare_lane("lt", whole, count))
+                if whole != count:
+                    with b.when(b.op("lt", whole, count)):
+                        self._items(whole, self.math.compare_lane("lt", whole, count))
         for reduction, sums in self.sums.items():
             parts: list[Operand] = [b.read(variable) for variable in sums]
             while half := parts[0].width // 2:
@@ -222,9 +233,18 @@ class _Loop:
             if self.facts.is_uniform(bound := node.args[lane_first]):
                 base = self.math.affine(self._get(index)).base
                 return self.math.compare_lane(node.name, base, self._scalar(bound), lane_first)
+        if node.name == "xor" and index in node.args and self.facts.is_uniform(key := node.args[node.args[0] is index]):
+            return self._swapped(self.math.affine(self._get(index)).base, self._scalar(key))
         if node.name in _LANE_BY_LANE:
             self.report.note("lane-by-lane arithmetic", node.place)
         return self.math.apply(node, list(map(self._get, node.args)))
+
+    def _swapped(self, first: Operand, key: Operand) -> Affine:
+        """`(first + lane) ^ key`, which is another whole vector in another order, since `first` starts a vector."""
+        b, within = self.b, self.b.op("and", key, self.lanes - 1)
+        steps = b.op("xor", self.math.lane_numbers(), self.math.vector(within))
+        self.swaps[steps] = within
+        return Affine(b.op("xor", first, b.op("and", key, -self.lanes)), ONE, steps)
 
     def _assigned(self, node: ir.Assign, variable: ir.Variable, value: Operand, mask: Mask) -> Operand:
         if self.facts.stride(variable) is not None:
@@ -273,7 +293,8 @@ class _Loop:
         if pointer.width > 1:  # each lane has an array of its own
             offsets = math.vector(Affine(ZERO, scale, steps))
             pointer, scale, steps = Const(POINTER, 0), ONE, b.op("add", b.op("bitcast", pointer, type=I64), offsets)
-        start = b.op("offset", pointer, b.op("mul", index.base, size))
+        base, constant = _without_constant(index.base)  # so that neighbouring accesses share one address register
+        start = b.op("offset", b.op("offset", pointer, b.op("mul", base, size)), Const(I64, I64.wrap(constant * size)))
         values = [self._vector(value) for value in node.args[2:]]
         contiguous = steps is None and scale == Const(I64, size) and not isinstance(node, ir.Atomic)
 
@@ -291,6 +312,11 @@ class _Loop:
             mask = None
         if contiguous:
             self.values[node] = emit(node, *values, mask=mask)
+            return
+        if isinstance(node, ir.Load) and mask is None and steps in self.swaps and scale == Const(I64, size):
+            swapped = ir.VectorAccess(access=node, contiguous=True, masked=False, swapped=True, type=node.type)
+            swapped.args, swapped.width = (start, self.swaps[steps]), self.lanes
+            self.values[node] = b.emit(swapped)
             return
         kind = "atomics" if isinstance(node, ir.Atomic) else "scatters" if values else "gathers"
         self.report.note(kind if steps is not None or kind == "atomics" else f"strided {kind}", node.place)

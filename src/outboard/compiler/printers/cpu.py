@@ -91,6 +91,8 @@ class CpuPrinter(CLikePrinter):
             self.define(node, f"ob::each_atomic({self.atomic_function(access)}, {args}{mask})")
         elif node.place_in_group is not None:
             self.define(node, f"ob::gather_from_group<{t}, {node.place_in_group}>({args})")
+        elif node.swapped:
+            self.define(node, f"ob::load_swapped<{t}>({args})")
         elif isinstance(access, ir.Load):
             self.define(node, f"ob::{'load' if node.contiguous else 'gather'}<{t}>({args})")
         elif isinstance(access, ir.Store):

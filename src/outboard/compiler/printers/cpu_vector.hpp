@@ -92,6 +92,21 @@ template <class V> OB_INLINE V load(const char* p) {
   return v;
 }
 
+// Lane k gets element k ^ key. Processors shuffle by a variable pattern in units of 4 bytes, or of 1.
+template <class V, class T, int... k> OB_INLINE V swap_lanes(V v, T key, Numbers<k...>) {
+  using Units = Vector<T, sizeof...(k)>;
+  Units order = Units{T(k)...} ^ key;
+#if defined(__clang__)
+  return (V)__builtin_shufflevector((Units)v, order);
+#else
+  return (V)__builtin_shuffle((Units)v, order);
+#endif
+}
+template <class V> OB_INLINE V load_swapped(const char* p, i64 key) {
+  constexpr int unit = sizeof(Lane<V>) < 4 ? 1 : 4;
+  return swap_lanes(load<V>(p), typename IntOf<unit>::type(key * (sizeof(Lane<V>) / unit)), Upto<sizeof(V) / unit>{});
+}
+
 template <class V> OB_INLINE void store(char* p, V v) { __builtin_memcpy(p, &v, sizeof v); }
 
 template <class V, class M> OB_INLINE V load(const char* p, M mask) {
@@ -182,8 +197,11 @@ template <class V, class I, class M> OB_INLINE void scatter(char* p, i64 scale, 
   OB_EACH_LANE(k, mask) *(Lane<V>*)(p + scale * (i64)steps[k]) = v[k];
 }
 
+template <class I, int... k> OB_INLINE void prefetch(const char* p, i64 scale, I steps, Numbers<k...>) {
+  (prefetch(p + scale * (i64)steps[k]), ...);
+}
 template <class I> OB_INLINE void prefetch(const char* p, i64 scale, I steps) {
-  for (int k = 0; k < lanes<I>; k++) prefetch(p + scale * (i64)steps[k]);
+  prefetch(p, scale, steps, Upto<lanes<I>>{});
 }
 
 template <class F, class I, class V, class M> OB_INLINE V each_atomic(F atomic, char* p, i64 scale, I steps, V v, M mask) {
