@@ -15,19 +15,42 @@ if TYPE_CHECKING:
     from outboard.neutron.api import Instrument, run
     from outboard.neutron.output.plots import plot_folder
     from outboard.neutron.output.reading import read_folder
+    from outboard.neutron.rays import Ray
     from outboard.neutron.results import Axis, Monitor, Result, Station
+    from outboard.neutron.site import Site, Unsupported
+    from outboard.neutron.tallies import Tally
+    from outboard.neutron.vectors import Vec
 
 _MODULES = {
     "Axis": "results",
     "Instrument": "api",
     "Monitor": "results",
+    "Ray": "rays",
     "Result": "results",
+    "Site": "site",
     "Station": "results",
+    "Tally": "tallies",
+    "Unsupported": "site",
+    "Vec": "vectors",
     "plot_folder": "output.plots",
     "read_folder": "output.reading",
     "run": "api",
 }
-__all__ = ["Axis", "Instrument", "Monitor", "Result", "Station", "plot_folder", "read_folder", "run"]
+__all__ = [
+    "Axis",
+    "Instrument",
+    "Monitor",
+    "Ray",
+    "Result",
+    "Site",
+    "Station",
+    "Tally",
+    "Unsupported",
+    "Vec",
+    "plot_folder",
+    "read_folder",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:
