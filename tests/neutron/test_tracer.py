@@ -68,7 +68,7 @@ def assert_agree(first, second):
 def test_a_seed_gives_the_same_rays_on_every_device(load, device):
     rays = 60 if device.interpreted else 1500
     here, there = (load(*SPECTROMETER, device=each).run(rays=rays, seed=5) for each in ("cpu", device))
-    assert there.device == device.description
+    assert there.device == device.name
     assert_same(here, there)
 
 
