@@ -27,7 +27,7 @@ _IDLE = ("-c", "--force-compile", "-y", "--yes", "--funnel", "--no-cflags", "--n
 
 def run(
     context: typer.Context,
-    words: Annotated[list[str] | None, typer.Argument(metavar="FILE.instr [name=value]...", show_default=False)] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="FILE.instr name=value", show_default=False)] = None,
     ncount: Annotated[str, typer.Option("-n", "--ncount", metavar="COUNT", help="Rays to trace.")] = "1e6",
     seed: Annotated[str | None, typer.Option("-s", "--seed", metavar="SEED", show_default="a fresh one")] = None,
     gravity: Annotated[bool, typer.Option("-g", "--gravitation", "--gravity", help="Let rays fall.")] = False,
