@@ -36,7 +36,9 @@ def test_the_manual_covers_every_public_name():
     assert [name for name in ob.__all__ if f"ob.{name}" not in MANUAL] == []
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/profiling.md", "docs/ranks.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/linalg.md", "docs/patterns.md", "docs/profiling.md", "docs/ranks.md"]
+)
 def test_the_snippets_of_the_other_pages_run(page, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
     path = tmp_path / "page.py"

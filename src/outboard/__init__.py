@@ -4,8 +4,13 @@ The names here are the public API. Submodules are private.
 """
 
 from outboard.algorithms import linalg, random
+from outboard.algorithms.compaction import compact
+from outboard.algorithms.graphs import WorkGraph
+from outboard.algorithms.histograms import histogram, scatter_add
+from outboard.algorithms.scans import scan
+from outboard.algorithms.sorting import sort
 from outboard.compiler.datatypes import Fixed
-from outboard.compiler.functions import func
+from outboard.compiler.functions import func, reducer
 from outboard.compiler.language import (
     atomic_add,
     atomic_and,
@@ -40,6 +45,7 @@ __all__ = [
     "Device",
     "DeviceUnavailable",
     "Fixed",
+    "WorkGraph",
     "atomic_add",
     "atomic_and",
     "atomic_cas",
@@ -49,8 +55,10 @@ __all__ = [
     "atomic_or",
     "atomic_xor",
     "clock",
+    "compact",
     "device",
     "func",
+    "histogram",
     "kernel",
     "lanes",
     "linalg",
@@ -60,10 +68,14 @@ __all__ = [
     "profile",
     "random",
     "ranks",
+    "reducer",
     "region",
     "replace",
+    "scan",
+    "scatter_add",
     "scratch",
     "set_threads",
+    "sort",
     "struct",
     "teams",
 ]

@@ -85,6 +85,9 @@ REFUSALS = [
     ("y = 0\nfor i in ob.parallel(n):\n    «y» -= x[i]", "comes from outside", "`y += -(x[i])`"),
     ("y = 0\nfor i in ob.parallel(n):\n    y += 1\n    x[i] = «y»", "being reduced", "after the loop"),
     ("y = 0\nfor i in ob.parallel(n):\n    y += 1\n    «y» *= 2", "two different ways", "a variable for each"),
+    ("y = (0, 0)\nfor i in ob.parallel(n):\n    «y» += (1, 2)", "does not combine tuples", "`@ob.reducer`"),
+    ("y = (0, 0)\nfor i in ob.parallel(n):\n    «y = min(y, i)»", "cannot also hold"),
+    ("for i, j in ob.parallel(n, n, tile=«8»):\n    pass", "its tile needs 2 sides"),
     ("for t in ob.teams(n):\n    y = 0\n    for j in ob.lanes(n):\n        «y» = j", "comes from outside"),
     ("for i in ob.parallel(n):\n    «x[0]» += 1", "same element at once", "ob.atomic_add"),
     ("for i in ob.parallel(n):\n    y = i\nreturn «y»", "which has ended", "Store it in an array"),
@@ -185,3 +188,24 @@ def test_code_nested_too_deeply_is_refused(device, tmp_path):
 def test_a_negative_integer_power_is_an_error_at_its_line(device, tmp_path):
     with pytest.raises(ValueError, match="user.py:16: an integer cannot be raised to a negative power"):
         with_body(tmp_path / "user.py", "return 2**-n")(device.zeros(1), 2)
+
+
+def test_a_reducer_must_be_declared_and_may_only_compute():
+    def join(a, b):
+        while b:
+            a, b = b, a % b
+        return a
+
+    @ob.kernel
+    def fold(x, join):
+        total = 0
+        for i in ob.parallel(len(x)):
+            total = join(total, x[i])
+        return total
+
+    with pytest.raises(ob.CompileError, match="decorate it with `@ob.reducer`"):
+        fold(np.ones(3, int), ob.func(join))
+    with pytest.raises(ob.CompileError, match="not loop or touch an array"):
+        fold(np.ones(3, int), ob.reducer(join))
+    with pytest.raises(TypeError, match="must take two values"):
+        ob.reducer(lambda a: a)

@@ -6,6 +6,8 @@ from conformance.support import assert_identical, filled
 
 import outboard as ob
 
+pytestmark = pytest.mark.usefixtures("many_threads")
+
 
 def contended(device):
     """Enough items for several threads to collide."""
@@ -93,3 +95,27 @@ def test_atomics_in_teams_and_on_scratch(device):
 
     x = np.random.default_rng(2).integers(0, 4, (7, 77))
     assert_identical(filled(device, histogram, 5, np.int32, x), [*np.bincount(x.ravel()), 7])
+
+
+@ob.kernel
+def hammer(arrays, waves, n):
+    """Neighbouring elements share a word, so an update that spills over is seen too."""
+    for i in ob.parallel(n):
+        ob.atomic_add(waves, i % 2, 1 - 2j)
+        for cells in arrays:
+            ob.atomic_add(cells, i % 2, 1)
+            guess = cells.dtype.type(0)
+            while True:
+                seen = ob.atomic_cas(cells, 2 + i % 2, guess, guess + cells.dtype.type(3))
+                if seen == guess:
+                    break
+                guess = seen
+
+
+def test_every_width_under_contention(device):
+    types = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint64, np.float32, np.float64]
+    arrays, waves, half = tuple(device.zeros(5, t) for t in types), device.zeros(2, complex), contended(device) // 2
+    hammer(arrays, waves, 2 * half)
+    assert_identical(waves.numpy(), [half - 2j * half] * 2)
+    for cells in arrays:
+        assert_identical(cells.numpy(), np.array([half, half, 3 * half, 3 * half, 0]).astype(cells.dtype))

@@ -8,9 +8,10 @@ import outboard as ob
 
 def test_the_public_names_are_these():
     expected = """
-        Array CompileError Device DeviceUnavailable Fixed atomic_add atomic_and atomic_cas atomic_exchange atomic_max
-        atomic_min atomic_or atomic_xor clock device func kernel lanes linalg local parallel prefetch profile random
-        ranks region replace scratch set_threads struct teams
+        Array CompileError Device DeviceUnavailable Fixed WorkGraph atomic_add atomic_and atomic_cas atomic_exchange
+        atomic_max atomic_min atomic_or atomic_xor clock compact device func histogram kernel lanes linalg local
+        parallel prefetch profile random ranks reducer region replace scan scatter_add scratch set_threads sort struct
+        teams
         """
     assert ob.__all__ == expected.split()
     assert all(hasattr(ob, name) for name in ob.__all__)

@@ -1,11 +1,17 @@
-"""What the host's side of every algorithm does with its arguments."""
+"""What every algorithm does with its arguments: checking them, and sharing them out."""
 
 from typing import Any
 
 import numpy as np
 
+from outboard.compiler.functions import func
+from outboard.compiler.language import fail
 from outboard.runtime import devices
 from outboard.runtime.arrays import Array, element_of
+
+MOST_TEAMS = 255
+_LEAST_FOR_A_THREAD, _LEAST_FOR_A_BLOCK = 32768, 2048  # elements
+_READY = Array, np.ndarray, type(None)
 
 
 def as_array(value: Any) -> Array:
@@ -37,6 +43,62 @@ def writable(value: Any) -> Array:
     return array
 
 
-def overlap(first: Array, second: Array) -> bool:
+def overlap(first: Any, second: Any) -> bool:
     """Whether two arrays of one device may have an element in common."""
-    return bool(np.may_share_memory(first._planes[0], second._planes[0]))
+    pair = _plane(first), _plane(second)
+    return bool(np.may_share_memory(*pair) and (first.ndim > 1 or np.shares_memory(*pair)))
+
+
+def is_same_view(first: Any, second: Any) -> bool:
+    return first is second or bool(_plane(first).__array_interface__ == _plane(second).__array_interface__)
+
+
+def _plane(array: Any) -> Any:
+    return array._planes[0] if isinstance(array, Array) else array
+
+
+def vectors(name: str, **given: Any) -> list[Any]:
+    """Arrays of one axis, as a kernel takes them, in the order given. None stays."""
+    found = [value if isinstance(value, _READY) else as_array(value) for value in given.values()]
+    for role, array in zip(given, found, strict=True):
+        if array is not None and array.ndim != 1:
+            raise ValueError(f"ob.{name}: `{role}` must have one axis, not the shape {array.shape}; reshape it")
+    return found
+
+
+def require_alike(name: str, **pair: Any) -> None:
+    (first, x), (second, y) = pair.items()
+    if y is not None and len(x) != len(y):
+        raise ValueError(f"ob.{name}: `{first}` has {len(x)} elements, but `{second}` has {len(y)}")
+
+
+def require_apart(name: str, out: Any, *inputs: Any) -> None:
+    for array in inputs:
+        if array is not None and overlap(out, array):
+            raise ValueError(f"ob.{name}: the result would overwrite its input; give it an array of its own")
+
+
+def teams_for(array: Any) -> int:
+    """Among how many teams to share out a vector."""
+    device = array.device if isinstance(array, Array) else devices.CPU
+    worthwhile = len(array) // (_LEAST_FOR_A_BLOCK if device._lanes_are_threads else _LEAST_FOR_A_THREAD)
+    return min(worthwhile, device.concurrency, MOST_TEAMS) if worthwhile else 1
+
+
+@func
+def agree(extents: tuple[int, ...], expected: tuple[int, ...]) -> None:
+    """A team's check of shapes."""
+    for found, needed in zip(extents, expected, strict=True):
+        if found != needed:
+            fail(ValueError, "these shapes do not fit together: an extent is {0} where {1} is needed", found, needed)
+
+
+@func
+def share(array: Array, part: int, parts: int) -> Any:
+    """One of `parts` runs of nearly equal length."""
+    return array[start_of(len(array), part, parts) : start_of(len(array), part + 1, parts)]
+
+
+@func
+def start_of(length: int, part: int, parts: int) -> int:
+    return length * part // parts

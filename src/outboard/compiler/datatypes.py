@@ -1,5 +1,6 @@
 """The types of whole values: what a kernel is specialised on, and what a variable holds."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import GenericAlias
@@ -30,6 +31,28 @@ class ArrayBase:
     __slots__ = ()
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
     _type: "ArrayType"
+    _planes: list[Any]  # NumPy's views of the elements: one, or one for each number of a struct
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._planes[0].shape)
+
+    @property
+    def dtype(self) -> Any:
+        """A NumPy dtype, or a struct class."""
+        element = self._type.element
+        return element.dtype if isinstance(element, Scalar) else element
+
+    @property
+    def ndim(self) -> int:
+        return self._type.rank
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return len(self._planes[0])
 
 
 @dataclass(frozen=True)

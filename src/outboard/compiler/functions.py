@@ -115,6 +115,18 @@ def func(function: Callable[P, R]) -> Func[P, R]:
     return Func(function, sys._getframe(1).f_locals)
 
 
+class Reducer(Func[P, R]):
+    pass
+
+
+def reducer(function: Callable[P, R]) -> Reducer[P, R]:
+    """Make a func of two values that a parallel loop may reduce with. It must be associative and commutative."""
+    made = Reducer(function, sys._getframe(1).f_locals)
+    if function.__code__.co_argcount != 2:
+        raise TypeError(f"the reducer `{function.__name__}` must take two values, and return their combination")
+    return made
+
+
 class Routine(Func[P, R]):
     """One of outboard's algorithms: a func for a team, and a function of the host's that launches kernels."""
 

@@ -85,6 +85,7 @@ class Op(Node):
     lt le eq ne select cast bitcast
     offset                           a pointer plus bytes
     threads                          how many threads the launch may use
+    low_product                      vectors of 64-bit integers: the product of their unsigned low halves
     splat lane slice concat any first      vectors: see passes/vectorise.py and passes/split.py
     """
 

@@ -16,11 +16,11 @@ def _indices(extents: tuple[int, ...]) -> Iterable[Any]:
 
 
 @overload
-def parallel(n: int, /) -> Iterable[int]: ...
+def parallel(n: int, /, *, tile: int | tuple[int] | None = None) -> Iterable[int]: ...
 @overload
-def parallel(n: int, m: int, /, *more: int) -> Iterable[tuple[int, ...]]: ...
-def parallel(*extents: int) -> Iterable[Any]:
-    """Independent items. Several extents yield index tuples, the last fastest."""
+def parallel(n: int, m: int, /, *more: int, tile: tuple[int, ...] | None = None) -> Iterable[tuple[int, ...]]: ...
+def parallel(*extents: int, tile: Any = None) -> Iterable[Any]:
+    """Independent items. Several extents yield index tuples, the last fastest. A `tile`'s items run together."""
     return _indices(extents)
 
 

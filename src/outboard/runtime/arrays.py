@@ -1,6 +1,5 @@
 """`ob.Array`: a strided view of a device's memory."""
 
-import math
 import operator
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -47,6 +46,7 @@ class Array(ArrayBase):
     """An array on a device, made by `device.array`, `device.zeros` or `device.empty`. Slices are views."""
 
     __slots__ = ("_device", "_key", "_origin", "_planes", "_slots", "_type", "__weakref__")
+    _planes: list[HostArray]
 
     def __init__(
         self, device: "Device", element: Scalar | type, planes: list[HostArray], origin: tuple[int, ...] = ()
@@ -67,29 +67,8 @@ class Array(ArrayBase):
         return self._device
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(self._planes[0].shape)
-
-    @property
-    def dtype(self) -> Any:
-        """A NumPy dtype, or a struct class."""
-        element = self._type.element
-        return element.dtype if isinstance(element, Scalar) else element
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
     def T(self) -> "Array":
         return self.transpose()
-
-    def __len__(self) -> int:
-        return len(self._planes[0])
 
     def __repr__(self) -> str:
         return f"<ob.Array {self.shape} of {getattr(self.dtype, '__name__', self.dtype)} on {self.device.name}>"

@@ -28,6 +28,7 @@ class Device(ABC):
     name: str
     interpreted = False  # whether kernels run as Python, thousands of times slower
     slow = False  # whether it exists to find faults, and is too slow for a workload of real size
+    _lanes_are_threads = False  # as on a GPU, where a team's serial code leaves all but one idle
     _tunes_by_default = True  # false where it only stands in for a real device, so that timings mean nothing
 
     @property

@@ -68,7 +68,7 @@ class Fingerprint:
             case Static():
                 return self._all("static", value.value)
             case Func():
-                return self.describe(value._definition)
+                return self._all(type(value).__name__, value._definition)
             case MethodType():
                 return self._all("method", value.__func__, value.__self__)
             case property():

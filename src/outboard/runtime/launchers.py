@@ -49,7 +49,8 @@ class Specialisation:
     def translate(self) -> "Translated":
         from outboard.compiler.frontend.translate import translate
 
-        return translate(self.definition, self.types, self.checked, self.device.interpreted)
+        device = self.device
+        return translate(self.definition, self.types, self.checked, device.interpreted, device._lanes_are_threads)
 
 
 def _classes(value: Any) -> object:

@@ -8,16 +8,10 @@ from numpy.linalg import LinAlgError
 from outboard.algorithms.linalg import factors, products
 from outboard.algorithms.linalg.factors import Work
 from outboard.algorithms.linalg.inverse import invert
+from outboard.algorithms.operands import agree
 from outboard.compiler.functions import func
 from outboard.compiler.language import checks_bounds, fail, lanes, scratch, team_number
 from outboard.runtime.arrays import Array
-
-
-@func
-def _agree(extents: tuple[int, ...], expected: tuple[int, ...]) -> None:
-    for found, needed in zip(extents, expected, strict=True):
-        if found != needed:
-            fail(ValueError, "these shapes do not fit together: an extent is {0} where {1} is needed", found, needed)
 
 
 @func
@@ -25,7 +19,7 @@ def _result(out: Array | None, shape: tuple[int, ...], dtype: Any, checked: bool
     if out is None:
         return scratch(shape, dtype)
     if checked:
-        _agree(out.shape, shape)
+        agree(out.shape, shape)
     return out
 
 
@@ -44,7 +38,7 @@ def _needs_regular(regular: bool) -> None:
 @func
 def matmul(a: Array, b: Array, out: Array | None = None, alpha: Any = 1, beta: Any = 0) -> Any:
     if checks_bounds():
-        _agree(b.shape[:1], a.shape[-1:])
+        agree(b.shape[:1], a.shape[-1:])
     if a.ndim == b.ndim == 1:
         total = np.result_type(a.dtype, b.dtype).type(0)
         for j in lanes(len(a)):
@@ -63,7 +57,7 @@ def matmul(a: Array, b: Array, out: Array | None = None, alpha: Any = 1, beta: A
 
 @func
 def cholesky(a: Array, out: Array | None = None) -> Any:
-    _agree(a.shape, a.T.shape)
+    agree(a.shape, a.T.shape)
     work = _work(len(a), len(a), a.dtype)
     lower = _result(out, a.shape, work.matrix.dtype)
     if not factors.cholesky(work, lower, a):
@@ -101,7 +95,7 @@ def qr(a: Array, out: tuple[Array, ...] | None = None) -> Any:
 
 @func
 def solve(a: Array, b: Array, out: Array | None = None) -> Any:
-    _agree(a.shape, (len(b), len(b)))
+    agree(a.shape, (len(b), len(b)))
     work = _work(len(a), len(a) + (1 if b.ndim == 1 else b.shape[1]), a.dtype, b.dtype)
     x = _result(out, b.shape, work.matrix.dtype)
     _needs_regular(factors.solve(work, x, a, b))
@@ -112,7 +106,7 @@ def solve(a: Array, b: Array, out: Array | None = None) -> Any:
 def solve_triangular(
     a: Array, b: Array, lower: bool = False, unit_diagonal: bool = False, out: Array | None = None
 ) -> Any:
-    _agree(a.shape, (len(b), len(b)))
+    agree(a.shape, (len(b), len(b)))
     work = _work(len(a), 1 if b.ndim == 1 else b.shape[1], a.dtype, b.dtype)
     x = _result(out, b.shape, work.matrix.dtype)
     _needs_regular(factors.solve_triangular(work, x, a, b, lower, unit_diagonal))
@@ -121,7 +115,7 @@ def solve_triangular(
 
 @func
 def inv_slogdet(a: Array, out: Array | None = None) -> Any:
-    _agree(a.shape, a.T.shape)
+    agree(a.shape, a.T.shape)
     inverse = _result(out, a.shape, np.result_type(np.float32, a.dtype))
     regular, sign, logarithm = invert(inverse, a)
     _needs_regular(regular)
@@ -135,5 +129,5 @@ def inv(a: Array, out: Array | None = None) -> Any:
 
 @func
 def slogdet(a: Array) -> Any:
-    _agree(a.shape, a.T.shape)
+    agree(a.shape, a.T.shape)
     return factors.slogdet(_work(len(a), len(a), a.dtype), a)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from outboard.compiler import ir, language, scalars
-from outboard.compiler.builder import ZERO
+from outboard.compiler.builder import ZERO, Builder
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.folding import constant
@@ -130,11 +130,35 @@ def items_in(value: Value) -> tuple[Value, ...]:
     raise Refusal(f"this needs a tuple, not {type_of(value)}", advice)
 
 
-def _extremum(name: str, unit: Translation, x: Value, /, *more: Value) -> Number:
-    numbers = [as_real(value, f"an argument of `{name}`") for value in ((x, *more) if more else items_in(x))]
+def _extremum(name: str, unit: Translation, x: Value, /, *more: Value) -> Value:
+    values = (x, *more) if more else items_in(x)
+    if values and isinstance(values[0], Record) and values[0].is_sequence:
+        return reduce(partial(_extreme_tuple, unit.builder, name), values)
+    numbers = [as_real(value, f"an argument of `{name}`") for value in values]
     if not numbers:
         raise Refusal(f"`{name}` of an empty tuple has no value")
     return reduce(partial(arithmetic.extremum, unit.builder, name), numbers)
+
+
+def _extreme_tuple(b: Builder, name: str, x: Value, y: Value) -> Value:
+    """By the first item that differs. NaN beats any number, and ties with NaN."""
+    if len(items_in(x)) != len(items_in(y)):
+        raise Refusal(f"`{name}` needs tuples of one length")
+    pairs = []
+    for pair in zip(items_in(x), items_in(y), strict=True):
+        old, new = (as_real(item, f"an item of an argument of `{name}`") for item in pair)
+        t = scalars.promote(old.type, new.type)
+        pairs.append((convert(b, old, t), convert(b, new, t)))
+    wins: ir.Operand = constant(BOOL, False)
+    for old, new in reversed(pairs):
+        beats = arithmetic.compare(b, "lt" if name == "min" else "gt", new, old)
+        ties = arithmetic.compare(b, "eq", new, old)
+        if old.type.kind == "f":
+            is_nan, was_nan = (arithmetic.compare(b, "ne", number, number) for number in (new, old))
+            beats = b.op("or", beats, b.op("and", is_nan, b.op("not", was_nan)))
+            ties = b.op("or", ties, b.op("and", is_nan, was_nan))
+        wins = b.op("or", beats, b.op("and", ties, wins))
+    return Record(tuple, tuple(real(old.type, b.op("select", wins, new.operand, old.operand)) for old, new in pairs))
 
 
 def _all_or_any(name: str, unit: Translation, values: Value, /) -> Number:

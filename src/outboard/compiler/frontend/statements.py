@@ -6,7 +6,7 @@ from functools import singledispatch
 from outboard.compiler import language
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arrays, expressions, flow, parallel_loops, serial_loops
+from outboard.compiler.frontend import arrays, expressions, flow, parallel_loops, reductions, serial_loops
 from outboard.compiler.frontend.annotations import conform
 from outboard.compiler.frontend.state import Frame, Translation
 from outboard.compiler.frontend.syntax import as_nested_ranges, targets_of, unsupported
@@ -126,7 +126,7 @@ def _is_reduction(node: ast.stmt, frame: Frame) -> bool:
 @_execute.register
 def _assign(node: ast.Assign, frame: Frame) -> None:
     if _is_reduction(node, frame):
-        parallel_loops.contribute(node, frame)
+        reductions.contribute(node, frame)
         return
     value = expressions.evaluate(node.value, frame)
     for target in node.targets:
@@ -147,7 +147,7 @@ def _annotated_assign(node: ast.AnnAssign, frame: Frame) -> None:
 @_execute.register
 def _augmented_assign(node: ast.AugAssign, frame: Frame) -> None:
     if _is_reduction(node, frame):
-        parallel_loops.contribute(node, frame)
+        reductions.contribute(node, frame)
     elif isinstance(node.target, ast.Name):
         old = expressions.evaluate(node.target, frame)
         bind(node.target, expressions.operate(frame, node.op, old, node.value, augmented=True), frame)

@@ -69,10 +69,10 @@ class Unset:
 
 @dataclass(frozen=True)
 class Reducing:
-    """An outer variable, seen from inside the loop that reduces into it."""
+    """An outer variable, seen from inside the loop that reduces into it. `like` has the variable's type."""
 
-    operation: str
-    type: Scalar
+    operation: object
+    like: Value
     reduction: ir.Reduction
 
 

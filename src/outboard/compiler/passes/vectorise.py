@@ -95,7 +95,9 @@ class _Loop:
                 low, high = (
                     [b.op("slice", p, Const(I64, k), type=p.type, width=half) for p in parts] for k in (0, half)
                 )
-                parts = combine(reduction, low, high, b.op)
+                halves = LaneArithmetic(b, half, self.math.mask_type.size)
+                parts = combine(reduction, low, high, halves.op if half > 1 else b.op)
+                parts = [halves.vector(part) if half > 1 else part for part in parts]
             accumulate(b, reduction, reduction.variables, parts)
         return self.report
 

@@ -52,6 +52,17 @@ template <class To, class From> OB_INLINE To convert(From v) {
     To high = (To)(((U)v >> 32) ^ (is_signed ? 0x4530000080000000ull : 0x4530000000000000ull));
     To low = (To)(((U)v & 0xffffffffull) | 0x4330000000000000ull);
     return (high - (0x1p84 + 0x1p52 + (is_signed ? 0x1p63 : 0.0))) + low;
+  } else if constexpr (is_float<To> && sizeof(Lane<To>) == 8 && sizeof(Lane<From>) == 4 && Lane<From>(-1) > 0) {
+    return convert<To>((Vector<i32, lanes<To>>)(v ^ 0x80000000u)) + 0x1p31;
+  }
+#endif
+#if defined(__AVX2__) && !defined(__clang__)
+  // GCC would widen these in two halves.
+  if constexpr (sizeof(From) == 16 && sizeof(To) == 32 && sizeof(Lane<From>) == 4 && !is_float<From>) {
+    using Words = Vector<int, 4>;
+    if constexpr (!is_float<To> && Lane<From>(-1) < 0) return (To)__builtin_ia32_pmovsxdq256((Words)v);
+    if constexpr (!is_float<To> && Lane<From>(-1) > 0) return (To)__builtin_ia32_pmovzxdq256((Words)v);
+    if constexpr (is_float<To> && Lane<From>(-1) < 0) return (To)__builtin_ia32_cvtdq2pd256((Words)v);
   }
 #endif
   return __builtin_convertvector(v, To);

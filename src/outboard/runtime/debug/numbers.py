@@ -116,6 +116,11 @@ def _to_whole(function: Callable[[Any], Any], x: Any = 0) -> Any:
 
 def _extremum(prefers: Callable[[Any, Any], Any], *values: Any) -> Any:
     def better(x: Any, y: Any) -> Any:
+        if isinstance(x, tuple):
+            types = [scalars.promote(type_of(a), type_of(b)) for a, b in zip(x, y, strict=True)]
+            x, y = (tuple(map(as_number, items, types)) for items in (x, y))
+            old, new = next(((a, b) for a, b in zip(x, y, strict=True) if a != b and (a == a or b == b)), (0, 0))
+            return y if prefers(new, old) or new != new else x
         t = scalars.promote(type_of(x), type_of(y))
         x, y = (as_number(min(max(int(v), t.limits[0]), t.limits[1]) if t.is_integer else v, t) for v in (x, y))
         return y if prefers(y, x) or y != y else x

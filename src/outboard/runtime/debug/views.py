@@ -24,30 +24,15 @@ class FromEnd(int):
 
 
 class View(ArrayBase):
-    __slots__ = ("_element", "_planes", "_type", "shape")
+    __slots__ = ("_element", "_planes", "_type")
 
     def __init__(self, element: Scalar | type, planes: list[HostArray]) -> None:
-        self._element, self._planes, self.shape = element, planes, planes[0].shape
-        self._type = ArrayType(element, len(self.shape))
-
-    @property
-    def dtype(self) -> Any:
-        return self._element.dtype if isinstance(self._element, Scalar) else self._element
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+        self._element, self._planes = element, planes
+        self._type = ArrayType(element, planes[0].ndim)
 
     @property
     def T(self) -> "View":
         return View(self._element, [plane.T for plane in self._planes])
-
-    def __len__(self) -> int:
-        return len(self._planes[0])
 
     def __repr__(self) -> str:
         return repr(self._planes[0] if isinstance(self._element, Scalar) else [self[k] for k in range(len(self))])

@@ -31,6 +31,7 @@ Start = Callable[[Geometry, bytes], None]  # starts one stage, with its paramete
 
 class GpuDevice(Device):
     _limits: Limits
+    _lanes_are_threads = True
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()  # of launches, and of copies in each direction

@@ -1,0 +1,148 @@
+"""Histograms and scatter-adds. Where the bins are few, each team fills a copy of its own, and adds that in once."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from outboard.algorithms.operands import agree, require_alike, require_apart, start_of, teams_for, vectors
+from outboard.compiler.functions import func, routine
+from outboard.compiler.language import (
+    atomic_add,
+    checks_bounds,
+    lanes,
+    lanes_are_threads,
+    parallel,
+    scratch,
+    teams,
+    unfused_product,
+)
+from outboard.compiler.structs import struct
+from outboard.runtime.arrays import Array
+from outboard.runtime.kernels import kernel
+
+_BLOCK = 512  # items whose bins a thread finds in vectors, before it adds to them one by one
+_MOST_BINS = 2**31 - 2
+
+
+@struct
+class _Listed:
+    indices: Array
+
+    def bin_of(self, i: int, bins: int) -> Any:
+        return self.indices[i]
+
+
+@struct
+class _Even:
+    x: Array
+    low: float
+    high: float
+
+    def bin_of(self, i: int, bins: int) -> Any:
+        """The edges are those of `np.linspace`, to the bit. `bins` stands for no bin."""
+        x, step, last = float(self.x[i]), (self.high - self.low) / bins, float(bins - 1)
+        guess = np.floor((x - self.low) * (bins / (self.high - self.low)))
+        is_below = x < unfused_product(guess, step) + self.low
+        is_above = x >= unfused_product(guess + 1, step) + self.low
+        found = guess - 1 if is_below else guess + 1 if is_above else guess
+        return np.int32((found if found < last else last) if (self.low <= x) & (x <= self.high) else last + 1)
+
+
+@func
+def _add_directly(out: Array, where: Any, weights: Array | None, first: int, stop: int) -> None:
+    for item in lanes(stop - first):
+        k = where.bin_of(first + item, len(out))
+        if k != len(out):
+            atomic_add(out, k, 1 if weights is None else weights[first + item])
+
+
+@func
+def _fill(own: Array, where: Any, weights: Array | None, first: int, stop: int) -> None:
+    """The last of `own` takes the items without a bin."""
+    if lanes_are_threads():
+        for item in lanes(stop - first):
+            atomic_add(own, where.bin_of(first + item, len(own) - 1), 1 if weights is None else weights[first + item])
+        return
+    found = scratch(_BLOCK, np.int32)
+    for start in range(first, stop, _BLOCK):
+        count = min(_BLOCK, stop - start)
+        for item in lanes(count):
+            found[item] = where.bin_of(start + item, len(own) - 1)
+        for item in range(count):
+            atomic_add(own, found[item], 1 if weights is None else weights[start + item])
+
+
+@kernel
+def _accumulate(out: Array, where: Any, weights: Array | None, n: int, parts: int) -> None:
+    bins = len(out)
+    if bins > min(4 * n // parts, _MOST_BINS):
+        for part in teams(parts):
+            _add_directly(out, where, weights, start_of(n, part, parts), start_of(n, part + 1, parts))
+        return
+    for part in teams(parts):
+        own = scratch(bins + 1, out.dtype)
+        for k in lanes(bins + 1):
+            own[k] = 0
+        _fill(own, where, weights, start_of(n, part, parts), start_of(n, part + 1, parts))
+        for k in lanes(bins):
+            if own[k] != 0:
+                atomic_add(out, k, own[k])
+
+
+@kernel
+def _first_stray(indices: Array, bins: int) -> int:
+    first = len(indices)
+    for i in parallel(len(indices)):
+        if (indices[i] < 0) | (indices[i] >= bins):
+            first = min(first, i)
+    return first
+
+
+@func
+def _scatter_add_in_team(out: Array, indices: Array, values: Array | None = None) -> None:
+    if checks_bounds() and values is not None:
+        agree(values.shape, (len(indices),))
+    for i in lanes(len(indices)):
+        atomic_add(out, indices[i], 1 if values is None else values[i])
+
+
+@routine(_scatter_add_in_team)
+def scatter_add(out: Any, indices: Any, values: Any = None) -> None:
+    """out[indices[i]] += values[i], or 1, for every i, however often an index recurs."""
+    out, indices, values = vectors("scatter_add", out=out, indices=indices, values=values)
+    require_alike("scatter_add", indices=indices, values=values)
+    require_apart("scatter_add", out, indices, values)
+    _require_addable("scatter_add", out, values)
+    if getattr(indices.dtype, "kind", "") not in ("i", "u"):
+        raise TypeError(f"ob.scatter_add needs integer indices, not {indices.dtype}")
+    if (stray := _first_stray(indices, len(out))) < len(indices):
+        raise IndexError(f"ob.scatter_add: indices[{stray}] is {indices[stray]}, but `out` has {len(out)} elements")
+    _accumulate(out, _Listed(indices), values, len(indices), teams_for(indices))
+
+
+@func
+def _histogram_in_team(counts: Array, x: Array, low: float, high: float, weights: Array | None = None) -> None:
+    if checks_bounds() and weights is not None:
+        agree(weights.shape, (len(x),))
+    _add_directly(counts, _Even(x, float(low), float(high)), weights, 0, len(x))
+
+
+@routine(_histogram_in_team)
+def histogram(counts: Any, x: Any, low: float, high: float, weights: Any = None) -> None:
+    """Adds to `counts` what `np.histogram(x, len(counts), (low, high), weights=weights)` gives."""
+    counts, x, weights = vectors("histogram", counts=counts, x=x, weights=weights)
+    require_alike("histogram", x=x, weights=weights)
+    require_apart("histogram", counts, x, weights)
+    _require_addable("histogram", counts, weights)
+    if not 0 < len(counts) <= _MOST_BINS:
+        raise ValueError(f"ob.histogram takes 1 to {_MOST_BINS} bins, not {len(counts)}")
+    low, high = float(low), float(high)
+    if not (math.isfinite(high - low) and (high - low) / len(counts) > 4 * math.ulp(max(abs(low), abs(high)))):
+        raise ValueError(f"ob.histogram cannot cut {low} to {high} into {len(counts)} bins; give a finite, wider range")
+    _accumulate(counts, _Even(x, low, high), weights, len(x), teams_for(x))
+
+
+def _require_addable(name: str, out: Any, values: Any) -> None:
+    if values is not None and not np.can_cast(values.dtype, out.dtype, "same_kind"):
+        raise TypeError(f"ob.{name} cannot add {values.dtype} to {out.dtype}; give the result a wider dtype")

@@ -1,0 +1,228 @@
+"""Reductions: the only way for a value to leave a parallel loop.
+
+A bool is carried as an int32. A user's operation has no known identity, so its reduction carries one more int32, which
+says whether anything has been contributed yet.
+"""
+
+import ast
+import math
+from collections.abc import Iterator
+
+from outboard.compiler import ir, scalars
+from outboard.compiler.builder import Builder
+from outboard.compiler.datatypes import Static
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.folding import constant
+from outboard.compiler.frontend import arithmetic, calls, expressions, library, serial_loops
+from outboard.compiler.frontend.branchless import without_branches
+from outboard.compiler.frontend.conversions import convert, convert_to
+from outboard.compiler.frontend.state import Frame
+from outboard.compiler.frontend.syntax import OPERATORS, statements_in, targets_of
+from outboard.compiler.frontend.values import (
+    Binding,
+    Number,
+    Record,
+    Reducing,
+    Unset,
+    Value,
+    as_number,
+    as_real,
+    literal,
+    operands,
+    rebuild,
+    type_of,
+)
+from outboard.compiler.functions import Func, Reducer
+from outboard.compiler.ir import Const, Operand
+from outboard.compiler.scalars import BOOL, I32, Scalar
+
+Operation = str | Reducer[..., object]
+_EXTREMA = ("min", "max")
+_PRESENT, _ABSENT = Const(I32, 1), Const(I32, 0)
+
+
+def open_all(node: ast.For, frame: Frame) -> dict[str, Reducing]:
+    """A reduction for each outer variable that the loop's body assigns. A mere `for` index is the item's own."""
+    inner = list(statements_in(node.body))
+    indices = {name.id for loop in (node, *inner) if isinstance(loop, ast.For) for name in targets_of(loop)}
+    opened: dict[str, Reducing] = {}
+    for statement in (node, *inner):
+        for target in targets_of(statement):
+            name, outer = target.id, frame.bindings.get(target.id)
+            if outer is None or isinstance(outer, Unset) or (name in indices and not isinstance(outer, Reducing)):
+                continue
+            with expressions.at(frame, target):
+                parsed = _parse(statement, frame)
+                if parsed is None:
+                    raise _race(name, statement, frame)
+                if name not in opened:
+                    opened[name] = _open(name, parsed[0], outer, frame)
+                if opened[name].operation != parsed[0]:
+                    raise Refusal(f"`{name}` is reduced in two different ways in this loop", "Use a variable for each.")
+    return opened
+
+
+def _callee(call: ast.expr, frame: Frame) -> object:
+    bound = frame.bindings.get(call.func.id) if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) else None
+    callee = bound or serial_loops.callee_of(call, frame)
+    return callee.value if isinstance(callee, Static) else None
+
+
+def _parse(statement: ast.stmt, frame: Frame) -> tuple[Operation, list[ast.expr]] | None:
+    """A reduction's operation and contributions."""
+    match statement:
+        case ast.AugAssign(ast.Name(), ast.Add() | ast.Mult() | ast.BitAnd() | ast.BitOr() | ast.BitXor() as op, value):
+            return OPERATORS[type(op)], [value]
+        case ast.Assign([ast.Name(name)], ast.Call(_, args, []) as call):
+            others = [arg for arg in args if not (isinstance(arg, ast.Name) and arg.id == name)]
+            if len(others) == len(args) - 1 > 0:
+                callee = _callee(call, frame)
+                if callee is min or callee is max:
+                    return "min" if callee is min else "max", others
+                return (callee, others) if isinstance(callee, Reducer) and len(args) == 2 else None
+    return None
+
+
+def _race(name: str, statement: ast.stmt, frame: Frame) -> Refusal:
+    match statement:
+        case ast.AugAssign(_, ast.Sub(), value):
+            advice = f"To subtract, write `{name} += -({ast.unparse(value)})`."
+        case ast.Assign([ast.Name()], ast.BinOp(ast.Name(left), ast.Add() | ast.Mult() as op, right)) if left == name:
+            advice = f"To reduce, write `{name} {'+' if isinstance(op, ast.Add) else '*'}= {ast.unparse(right)}`."
+        case ast.Assign([ast.Name()], ast.Call(function, [ast.Name(first), _], []) as call) if (
+            first == name and isinstance(_callee(call, frame), Func)
+        ):
+            advice = f"If `{ast.unparse(function)}` may combine values in any order, decorate it with `@ob.reducer`."
+        case _:
+            advice = (
+                f"To reduce, write `{name} += ...`, `{name} *= ...`, `{name} = min({name}, ...)` or "
+                f"`{name} = max({name}, ...)`. For an item's own variable, use a new name."
+            )
+    return Refusal(f"`{name}` comes from outside this parallel loop, so many items would write it at once", advice)
+
+
+def _carried(t: Scalar) -> Scalar:
+    return I32 if t == BOOL else t
+
+
+def _packed(b: Builder, value: Value) -> list[Operand]:
+    return [b.cast(part, _carried(part.type)) for part in operands(value)]
+
+
+def _unpacked(b: Builder, like: Value, parts: list[Operand]) -> Value:
+    pairs = zip(operands(like), parts, strict=False)  # without the flag
+    return rebuild(like, (b.op("ne", part, 0) if old.type == BOOL else part for old, part in pairs))
+
+
+def _numbers(value: Value, name: str) -> Iterator[Number]:
+    if isinstance(value, Record):
+        for item in value.items:
+            yield from _numbers(item, name)
+    elif isinstance(value, Number):
+        yield value
+    else:
+        raise Refusal(f"`{name}` holds {type_of(value)}, but a reduction needs numbers", "Reduce each part.")
+
+
+def _identity(operation: str, t: Scalar) -> list[Const]:
+    if operation in _EXTREMA:
+        low, high = (0, 1) if t == BOOL else t.limits if t.is_integer else (-math.inf, math.inf)
+        number = literal(_carried(t), high if operation == "min" else low)
+    else:
+        zero = -complex(0, 0) if t.kind == "c" else -0.0
+        number = literal(_carried(t), {"mul": 1, "and": -1}.get(operation, zero))
+    return [part for part in number.parts if isinstance(part, Const)]
+
+
+def _open(name: str, operation: Operation, outer: Value | Reducing, frame: Frame) -> Reducing:
+    like = outer.like if isinstance(outer, Reducing) else outer
+    types = [number.type for number in _numbers(like, name)]
+    has_identity = operation in _EXTREMA or (isinstance(operation, str) and isinstance(like, Number))
+    if has_identity:
+        identity = [part for t in types for part in _identity(str(operation), t)]
+    else:
+        identity = [*(constant(_carried(part.type), 0) for part in operands(like)), _ABSENT]
+    b = Builder()
+    left, right = ([ir.Parameter(type=part.type) for part in identity] for _ in range(2))
+    if not (isinstance(like, Number) and isinstance(operation, str)):
+        results = _join(b, name, operation, like, [*left], [*right], frame)
+    elif (t := like.type).kind == "c":
+        results = list(arithmetic.complex_binary(b, operation, Number(t, (*left,)), Number(t, (*right,)), t).parts)
+    else:
+        results = [b.op(operation, left[0], right[0])]
+    if not has_identity:
+        has_left, has_right = b.op("ne", left[-1], 0), b.op("ne", right[-1], 0)
+        triples = zip(results, left, right, strict=False)
+        results = [b.op("select", has_left, b.op("select", has_right, both, x), y) for both, x, y in triples]
+        results.append(b.op("or", left[-1], right[-1]))
+    start = identity if isinstance(outer, Reducing) else [*_packed(frame.builder, like), _PRESENT][: len(identity)]
+    reduction = ir.Reduction(frame.builder.variables(name, start), identity, left, right, b.body, results)
+    return Reducing(operation, like, reduction)
+
+
+def _join(
+    steps: Builder,
+    name: str,
+    operation: Operation,
+    like: Value,
+    left: list[Operand],
+    right: list[Operand],
+    frame: Frame,
+) -> list[Operand]:
+    """Emit the operation on two values of the variable's type."""
+    unit, b = frame.unit, Builder()
+    outer, checked, b.place = unit.builder, unit.checked, unit.builder.place
+    unit.builder, unit.checked = b, False
+    try:
+        x, y = _unpacked(b, like, left), _unpacked(b, like, right)
+        if isinstance(operation, Reducer):
+            joined = calls.inline(unit, operation._definition, [x, y], {})
+        elif operation in _EXTREMA:
+            joined = library.FUNCTIONS[min if operation == "min" else max](unit, x, y)
+        elif isinstance(like, Record) and like.is_sequence:
+            advice = "Use a variable for each item, or write an `@ob.reducer`."
+            raise Refusal(f"`{arithmetic.SYMBOLS[operation]}=` does not combine tuples item by item", advice)
+        else:
+            joined = calls.operate(unit, operation, x, y, augmented=True)
+        results = _packed(b, convert_to(b, frame.settle(name, joined), type_of(like)))
+    finally:
+        unit.builder, unit.checked = outer, checked
+    return without_branches(steps, b.body, results)
+
+
+def contribute(statement: ast.stmt, frame: Frame) -> None:
+    """If a contribution widens the variable, the kernel is translated again."""
+    b, name = frame.builder, targets_of(statement)[0].id
+    reducing, parsed = frame.bindings[name], _parse(statement, frame)
+    assert isinstance(reducing, Reducing) and parsed is not None
+    (operation, nodes), like, reduction = parsed, reducing.like, reducing.reduction
+    for value in expressions.sequence(nodes, frame):
+        if isinstance(like, Number) and isinstance(operation, str):
+            fitted = _as_contribution(name, operation, like, value, frame)
+        else:
+            fitted = convert_to(b, frame.settle(name, value), type_of(like))
+        parts = [*_packed(b, fitted), _PRESENT][: len(reduction.variables)]
+        b.emit(ir.Reduce(reduction=reduction, args=tuple(parts)))
+
+
+def _as_contribution(name: str, operation: str, like: Number, value: Value, frame: Frame) -> Value:
+    if operation in _EXTREMA:
+        number = as_real(value, f"an argument of `{operation}`")
+        t = scalars.promote(as_real(like, f"`{name}`").type, number.type)
+    else:
+        number = as_number(value, f"a contribution to `{name}`")
+        t = arithmetic.result_type(operation, like.type, number.type)
+    frame.settle(name, literal(t, 0))
+    if not scalars.holds(like.type, t):
+        return like
+    b, fit = frame.builder, arithmetic.saturate if operation in _EXTREMA else convert
+    return convert(b, fit(b, number, t), like.type)
+
+
+def close(b: Builder, reducing: Reducing, outer: Binding) -> Binding:
+    """What the name stands for after the loop. A lanes loop may feed the same reduction over its teams."""
+    parts: list[Operand] = [b.read(variable) for variable in reducing.reduction.variables]
+    if isinstance(outer, Reducing):
+        b.emit(ir.Reduce(reduction=outer.reduction, args=tuple(parts)))
+        return outer
+    return _unpacked(b, reducing.like, parts)
