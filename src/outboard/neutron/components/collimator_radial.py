@@ -25,30 +25,30 @@ class RadialCollimator:
     transmission: float
     inward: bool
 
+    def _covers(self, angle: float) -> bool:
+        return (angle >= self.angles.low) & (angle <= self.angles.high)
+
     def trace(self, ray: Ray) -> Ray:
         """A ray passes if it enters and leaves by one slit. One that misses either cylinder is absorbed."""
         meets, into_inner, out_of_inner = solids.cylinder(ray.position, ray.velocity, self.radii[0], self.heights[0])
         also, into_outer, out_of_outer = solids.cylinder(ray.position, ray.velocity, self.radii[1], self.heights[1])
-        ray = ray.absorb(not meets & also)
         enters, leaves = (into_outer, into_inner) if self.inward else (out_of_inner, out_of_outer)
-        if ray.absorbed | (not (enters > 0) & (leaves > enters)):
-            return ray
+        crosses = (enters > 0) & (leaves > enters)
         turn = self.swing * (ray.random()[0] - 0.5) if self.swing != 0 else 0.0
-        ray = ray.fly(enters)
-        first = math.atan2(ray.position.x, ray.position.z) + turn
-        admitted = (first >= self.angles.low) & (first <= self.angles.high)
-        channel = (first - self.angles.low) * self.channels
-        ray = ray.scatter(admitted).absorb(admitted & (abs(channel - np.floor(channel) - 0.5) > self.opening / 2))
-        ray = ray.fly(leaves - enters)
-        last = math.atan2(ray.position.x, ray.position.z) + turn
-        if (last < self.angles.low) | (last > self.angles.high):
-            return ray.absorb(self.inward)
-        blocked = np.floor(first * self.slits) != np.floor(last * self.slits)
+        entry = ray.moved(enters, ray.context.gravity).position
+        ray = ray.absorb(not meets & also).moved(leaves if crosses else 0.0, ray.context.gravity)
+        first, last = math.atan2(entry.x, entry.z) + turn, math.atan2(ray.position.x, ray.position.z) + turn
+        admitted, released = crosses & self._covers(first), crosses & self._covers(last)
+        ray = ray.scatter(admitted)
+        if self.channels != 0:
+            channel = (first - self.angles.low) * self.channels
+            ray = ray.absorb(admitted & (abs(channel - np.floor(channel) - 0.5) > self.opening / 2))
+        blocked, share = np.floor(first * self.slits) != np.floor(last * self.slits), self.transmission
         if self.divergence != 0:
             aslant = last - turn - math.atan2(ray.velocity.x, ray.velocity.z)
-            blocked = abs(aslant) > self.divergence
-            ray = ray.weighted(1 - aslant / self.divergence)  # signed, as in McStas
-        return ray.absorb(blocked | (not admitted)).scatter().weighted(self.transmission)
+            blocked, share = abs(aslant) > self.divergence, share * (1 - aslant / self.divergence)  # McStas's sign
+        ray = ray.absorb(blocked | (not admitted) if released else crosses & self.inward)
+        return ray.scatter(released).weighted(share if released else 1.0)
 
 
 def setup(

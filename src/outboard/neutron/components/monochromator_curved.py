@@ -69,34 +69,61 @@ class CurvedMonochromator:
     reflectivity: Share
     transmission: Share
 
-    def _on_slab(self, ray: Ray) -> Ray:
-        k = ray.velocity * V2K
-        sine = self.crystal.bragg_sine(k)
-        chance, first, second, _ = ray.random()
-        allowed = sine > 0 if self.order == 0 else abs(2 * sine * abs(k) / self.crystal.Q - self.order) < 1e-6
-        if allowed & (chance < self.reflectivity(k) * self.crystal.acceptance(k, sine)):
-            k, weight = self.crystal.reflect(k, sine, normal(first, second))
-            return ob.replace(ray, velocity=k * K2V).absorb(weight <= 0).weighted(min(weight, 1.0)).scatter()
-        share = self.transmission(k)
-        return ray.absorb(not share > 0).weighted(share)
-
-    def trace(self, ray: Ray) -> Ray:
-        """A ray that goes through a gap counts as scattered, as in McStas."""
-        dt = -ray.position.x / ray.velocity.x
-        if not (dt >= 0) & (ray.velocity.x != 0):
-            return ray
-        hit = ray.position + ray.velocity * dt
-        if not (abs(hit.z) < self.columns.reach) & (abs(hit.y) < self.rows.reach):
-            return ray.restore()
+    def slab(self, ray: Ray) -> tuple[bool, Vec, Tilt]:
+        """Whether the ray's line meets the array, and the centre and tilt of the slab there."""
+        hit = ray.position - ray.velocity * (ray.position.x / ray.velocity.x)
         centre = Vec(0.0, self.rows.centre(hit.y), self.columns.centre(hit.z))
         level, upright = centre.z * self.columns.curvature, -centre.y * self.rows.curvature
         tilt = Tilt((math.sqrt(1 - level * level), level), (math.sqrt(1 - upright * upright), upright))
+        return (abs(hit.z) < self.columns.reach) & (abs(hit.y) < self.rows.reach), centre, tilt
+
+    def approach(self, ray: Ray) -> tuple[Ray, Tilt, float, float]:
+        """The ray on its slab, the slab's tilt, the chance of reflection, and the share that is otherwise transmitted.
+
+        A ray that goes through a gap counts as scattered, as in McStas.
+        """
+        meets, centre, tilt = self.slab(ray)
+        comes = (ray.position.x * ray.velocity.x <= 0) & (ray.velocity.x != 0)
+        if not comes & meets:
+            return ray.restore(comes), tilt, 0.0, 1.0
         ray = ob.replace(ray, position=tilt.apply(ray.position - centre), velocity=tilt.apply(ray.velocity)).to_plane(0)
-        if (abs(ray.position.z) < self.columns.half) & (abs(ray.position.y) < self.rows.half):
-            ray = self._on_slab(ray)
-        else:
-            ray = ray.scatter()
-        return ob.replace(ray, position=tilt.undo(ray.position) + centre, velocity=tilt.undo(ray.velocity))
+        on_slab = (abs(ray.position.z) < self.columns.half) & (abs(ray.position.y) < self.rows.half)
+        k = ray.velocity * V2K
+        sine = self.crystal.bragg_sine(k)
+        allowed = sine > 0 if self.order == 0 else abs(2 * sine * abs(k) / self.crystal.Q - self.order) < 1e-6
+        chance = self.reflectivity(k) * self.crystal.acceptance(k, sine) if on_slab & allowed else 0.0
+        ray = ob.replace(ray, position=tilt.undo(ray.position) + centre, velocity=tilt.undo(ray.velocity))
+        return ray.scatter(not on_slab), tilt, chance, self.transmission(k) if on_slab else 1.0
+
+    def reflect(self, ray: Ray, tilt: Tilt) -> Ray:
+        k = tilt.apply(ray.velocity) * V2K
+        first, second, _, _ = ray.random(0)
+        k, weight = self.crystal.reflect(k, self.crystal.bragg_sine(k), normal(first, second))
+        return ob.replace(ray, velocity=tilt.undo(k) * K2V).absorb(weight <= 0).weighted(min(weight, 1.0)).scatter()
+
+    def trace(self, ray: Ray) -> Ray:
+        ray, tilt, chance, share = self.approach(ray)
+        if ray.random(1)[0] < chance:
+            return self.reflect(ray, tilt)
+        return ray.absorb(not share > 0).weighted(share)
+
+
+@ob.struct
+class InTwoSteps:
+    """Lets the tracer gather the rays that reflect. Flights must be straight, and some share always transmitted."""
+
+    whole: CurvedMonochromator
+
+    def weigh(self, ray: Ray) -> tuple[Ray, float]:
+        ray, _, chance, share = self.whole.approach(ray)
+        return ray.weighted(share), chance
+
+    def act(self, ray: Ray) -> Ray:
+        share = self.whole.transmission(ray.velocity * V2K)
+        return self.whole.reflect(ray.weighted(1 / share), self.whole.slab(ray)[2])
+
+    def trace(self, ray: Ray) -> Ray:
+        return self.whole.trace(ray)
 
 
 def _slabs(count: int, each: float, whole: float, gap: float, radius: float) -> Slabs:
@@ -131,7 +158,7 @@ def setup(
     height: float = 0,
     verbose: float = 0,
     order: float = 0,
-) -> CurvedMonochromator | None:
+) -> CurvedMonochromator | InTwoSteps | None:
     Q = 2 * math.pi / DM if DM else Q
     if min(Q, NH, NV) <= 0 or r0 < 0:
         raise site.error("Q or DM, NH and NV must be positive, and r0 cannot be negative.")
@@ -140,7 +167,7 @@ def setup(
     mosaics = (mosaic, mosaic) if mosaic else (mosaich, mosaicv)
     if min(mosaics) <= 0:
         raise Unsupported("a mosaic that is not positive")
-    return CurvedMonochromator(
+    made = CurvedMonochromator(
         _slabs(NH, zwidth, width, gap, RH),
         _slabs(NV, yheight, height, gap, RV),
         mosaic_crystal(Q, *mosaics),
@@ -148,3 +175,5 @@ def setup(
         _share(site, r0, reflect),
         _share(site, t0, transmit),
     )
+    always_transmits = t0 > 0 and made.transmission.table.pieces.numpy()[:, 1].min() > 0
+    return InTwoSteps(made) if always_transmits and not site.has_gravity else made

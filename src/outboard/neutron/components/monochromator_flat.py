@@ -18,13 +18,13 @@ class FlatMonochromator:
     crystal: Mosaic
     peak: float
 
-    def chance(self, ray: Ray) -> float:
+    def weigh(self, ray: Ray) -> tuple[Ray, float]:
         dt = -ray.position.x / ray.velocity.x
         hit, k = ray.position + ray.velocity * dt, ray.velocity * V2K
         sine = self.crystal.bragg_sine(k)
         if not (dt >= 0) & self.along.holds(hit.z) & self.upward.holds(hit.y) & (sine > 0):
-            return 0.0
-        return self.peak * self.crystal.acceptance(k, sine)
+            return ray, 0.0
+        return ray, self.peak * self.crystal.acceptance(k, sine)
 
     def act(self, ray: Ray) -> Ray:
         ray, k = ray.moved(-ray.position.x / ray.velocity.x), ray.velocity * V2K
@@ -34,7 +34,7 @@ class FlatMonochromator:
         return ray.absorb(weight <= 0).weighted(min(weight, 1.0)).scatter()
 
     def trace(self, ray: Ray) -> Ray:
-        chance = self.chance(ray)
+        _, chance = self.weigh(ray)
         if chance > 0 and ray.random(1)[0] < chance:
             return self.act(ray)
         return ray

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 
@@ -46,11 +47,20 @@ class Vessel:
 @ob.struct
 class Lines:
     speeds: Ladder  # the least speed that each line reflects
-    strengths: ob.Array  # μ v²
-    totals: ob.Array  # of the first so many strengths
+    table: ob.Array  # [line, (that speed, μ v²)]
+    totals: ob.Array  # of μ v² over the first so many lines
     widths: ob.Array
     are_broadened: bool
     any: bool
+
+    def draw(self, ray: Ray, count: Any, pick: float) -> tuple[float, float]:
+        """One of the first `count` lines: its v sin θ, and `count` times its μ v²."""
+        line = np.int32(pick * float(count))
+        least, strength = self.table[line, 0], self.table[line, 1]
+        if self.are_broadened:
+            first, second, _, _ = ray.random(1)
+            least *= 1 + self.widths[line] * normal(first, second)
+        return least, float(count) * strength
 
 
 @ob.struct
@@ -60,21 +70,25 @@ class Cones:
     reach: float  # sin(d_phi / 2), or 0 for whole cones
     side: float  # the sign of 2θ, or 0 for both
     turn: float
-    toward: Vec  # a direction that the arcs are centred on, or 0
+    toward: Vec  # a direction that the arcs are centred on
+    is_aimed: bool
 
-    def arc(self, sine: float) -> tuple[float, float, float]:
-        """For sin 2θ: the arc's middle and length, and the share of the cone that it stands for."""
-        if self.reach != 0:
-            if abs(self.reach) <= abs(sine):
-                length = 2 * abs(math.asin(self.reach / sine))
-                return self.turn, length, length * (1 / math.pi) * (1.0 if self.side == 0 else 0.5)
-        return 0.0, 2 * math.pi, 1.0
+    def arc(self, square: float) -> tuple[float, float, float]:
+        """For sin² 2θ: the arc's middle and length, and the share of the cone that it stands for."""
+        if self.reach == 0:
+            return 0.0, 2 * math.pi, 1.0
+        spare = square - self.reach**2
+        length = 2 * math.atan2(abs(self.reach), math.sqrt(spare))
+        share = length * ((1.0 if self.side == 0 else 0.5) / math.pi)
+        return (self.turn, length, share) if spare >= 0 else (0.0, 2 * math.pi, 1.0)
 
-    def axis(self, ahead: Vec) -> Vec:
+    def axis(self, v: Vec) -> Vec:
         """The normal to the plane of the arcs' middles."""
-        axis = Vec(0.0, ahead.z, -ahead.y) if abs(ahead.x) < abs(ahead.z) else Vec(ahead.y, -ahead.x, 0.0)
-        aimed = ahead.cross(self.toward)
-        return (aimed if aimed @ aimed >= 1e-4 else axis).unit()
+        axis = Vec(0.0, v.z, -v.y) if abs(v.x) < abs(v.z) else Vec(v.y, -v.x, 0.0)
+        if self.is_aimed:
+            aimed = v.cross(self.toward)
+            axis = aimed if aimed @ aimed >= 1e-4 * (v @ v) else axis
+        return axis.unit()
 
 
 @ob.struct
@@ -89,61 +103,47 @@ class Powder:
     p_transmit: float
     p_inc: float
 
-    def _line(self, ray: Ray, count: int, slowness: float, pick: float) -> tuple[float, float]:
-        """One of the first `count` lines: its sin θ, and `count` times its μ v²."""
-        line = int(pick * count)
-        sine = self.lines.speeds.rungs[line] * slowness
-        if self.lines.are_broadened:
-            first, second, _, _ = ray.random(1)
-            sine *= 1 + self.lines.widths[line] * normal(first, second)
-        return sine, count * self.lines.strengths[line]
+    def _turned(self, ray: Ray, count: Any, is_bragg: bool, pick: float, along: float) -> tuple[Vec, float]:
+        """The new direction, and the cross-section per metre over the chance of the event.
 
-    def _scatter(
-        self, ray: Ray, speed: float, count: int, is_bragg: bool, pick: float, along: float
-    ) -> tuple[Ray, float]:
-        """The turned ray, and its cross-section per metre over the chance of the event."""
-        slowness, mirrored = 1 / speed, pick < 0.5
-        sine, strength = self._line(ray, count, slowness, 2 * pick if mirrored else 2 * pick - 1)
-        forward, outward = 1 - 2 * sine * sine, 2 * sine * math.sqrt(1 - sine * sine)
-        middle, length, share = self.cones.arc(outward)
-        outward *= self.cones.side if self.cones.side != 0 else -1.0 if mirrored else 1.0
-        pole = ray.velocity * slowness
-        second = self.cones.axis(pole)
-        first = second.cross(pole)
-        weight = strength * slowness * slowness * share * (1 / (1 - self.p_inc - self.p_transmit))
-        if not is_bragg:  # a circle of latitude is a cone too, so one sine and cosine serve both
-            pole, first, second = self.patch.pole, self.patch.ahead, self.patch.level
-            middle, length, forward = 0.0, self.patch.width, (2 * pick - 1) * self.patch.rise
-            outward = math.sqrt(1 - forward * forward)
-            weight = self.incoherent * self.patch.solid_angle / (4 * math.pi * self.p_inc)
-        turn = middle + length * (along - 0.5)
-        direction = pole * forward + (first * math.cos(turn) + second * math.sin(turn)) * outward
-        return ob.replace(ray, velocity=direction * speed).absorb(is_bragg & (not abs(sine) <= 1)), weight
+        A circle of latitude is a cone too, so one sine and cosine serve both kinds of scattering.
+        """
+        slowness, mirrored, patch = 1 / ray.speed, pick < 0.5, self.patch
+        least, strength = self.lines.draw(ray, count, 2 * pick if mirrored else 2 * pick - 1)
+        forward = 1 - 2 * (least * slowness) ** 2 if is_bragg else (2 * pick - 1) * patch.rise
+        square = (1 - forward) * (1 + forward)
+        middle, length, share = self.cones.arc(square)
+        turn = middle + length * (along - 0.5) if is_bragg else patch.width * (along - 0.5)
+        side = self.cones.side if self.cones.side != 0 else -1.0 if mirrored else 1.0
+        pole, second = ray.velocity * slowness, self.cones.axis(ray.velocity)
+        first, weight = second.cross(pole), strength * slowness**2 * share * (1 / (1 - self.p_inc - self.p_transmit))
+        if not is_bragg:
+            pole, first, second, side = patch.pole, patch.ahead, patch.level, 1.0
+            weight = self.incoherent * patch.solid_angle / (4 * math.pi * self.p_inc)
+        return pole * forward + (first * math.cos(turn) + second * math.sin(turn)) * (side * math.sqrt(square)), weight
 
     def trace(self, ray: Ray) -> Ray:
         """As in McStas, the near and far walls are equally likely, and the hollow attenuates on the way in."""
+        speed = ray.speed
+        count = self.lines.speeds.count(speed)
         meets, enters, opens, closes, leaves = self.vessel.walls(ray.position, ray.velocity, True)
         if not meets & (leaves >= 0):
             return ray
         kind, depth, pick, along = ray.random(0)
-        speed, stay = ray.speed, leaves - closes + opens - enters
-        count = self.lines.speeds.count(speed)
-        rate = self.absorption + self.incoherent * speed
+        stay, rate = leaves - closes + opens - enters, self.absorption + self.incoherent * speed
         if self.bragg_attenuates:
-            rate += self.lines.totals[count] / speed
+            rate += self.lines.totals[count] * (1 / speed)
         depth = -depth if self.vessel.is_concentric else 2 * depth - 1
         path = depth * (enters - opens) if depth < 0 else depth * (leaves - closes) + closes - enters
         passes, is_bragg = kind < self.p_transmit, kind >= self.p_transmit + self.p_inc
+        turns = (not passes) & (self.lines.any | (not is_bragg))
+        direction, weight = self._turned(ray, count, is_bragg, pick, along)
         ray = ray.fly(leaves if passes else enters + path).scatter(not passes)
-        if passes:
-            path, weight = stay, 1 / self.p_transmit
-        elif is_bragg & (not self.lines.any):
-            path, weight = 0.0, 1.0
-        else:
-            ray, weight = self._scatter(ray, speed, count, is_bragg, pick, along)
-            meets, enters, opens, closes, leaves = self.vessel.walls(ray.position, ray.velocity, False)
-            ray, path, weight = ray.absorb(not meets), path + leaves - closes + opens - enters, weight * speed * stay
-        return ray.weighted(weight * math.exp(-rate * path))
+        meets, enters, opens, closes, leaves = self.vessel.walls(ray.position, direction * speed, False)
+        path = path + leaves - closes + opens - enters if turns else stay if passes else 0.0
+        weight = weight * speed * stay if turns else 1 / self.p_transmit if passes else 1.0
+        ray = ob.replace(ray, velocity=direction * speed if turns else ray.velocity)
+        return ray.absorb(turns & (not meets)).weighted(weight * math.exp(-rate * path))
 
 
 def _vessel(site: Site, size: Vec, radius: float, thickness: float, concentric: bool) -> Vessel:
@@ -162,10 +162,10 @@ def _vessel(site: Site, size: Vec, radius: float, thickness: float, concentric: 
 
 
 def _lines(site: Site, found: lists.Reflections, factor: float) -> Lines:
-    strengths = factor * found.strengths / found.q
+    speeds, strengths = found.q * (K2V / 2), factor * found.strengths / found.q
     return Lines(
-        ladder(site, found.q * (K2V / 2)),
-        site.device.array(np.r_[strengths, 0.0]),
+        ladder(site, speeds),
+        site.device.array(np.column_stack([np.r_[speeds, math.nan], np.r_[strengths, 0.0]])),
         site.device.array(np.r_[0.0, np.cumsum(strengths)]),
         site.device.array(np.r_[found.widths, 0.0]),
         bool(found.widths.any()),
@@ -233,7 +233,8 @@ def setup(
             math.sin(math.radians(d_phi) / 2),
             float(np.sign(tth_sign)),
             math.pi / 2 if focus_flip else 0.0,
-            toward * float(bool(target_index)),
+            toward,
+            bool(target_index),
         ),
         patch(toward, site.up, math.radians(d_omega or 360), math.radians(d_phi)),
         per_barn * max(material.incoherent, 0),

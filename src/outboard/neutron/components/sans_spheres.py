@@ -31,7 +31,7 @@ class Spheres:
         inverse = 1 / (V2K * speed)
         place = min(2 * math.pi * inverse, float(_LONGEST)) if 2 * math.pi * inverse > 1 else 1.0
         whole = np.floor(place)
-        below, above = self.totals[int(whole)], self.totals[int(whole) + 1]
+        below, above = self.totals[np.int32(whole)], self.totals[1:][np.int32(whole)]
         total: float = below + (above - below) * (place - whole)
         return total * inverse * inverse
 

@@ -89,7 +89,7 @@ def lay_out(
         if hooks.when and not when and not values[hooks.when.constants[0]]:
             component, when, extend = None, Bound(_never, ()), None
         stages.append(Stage(index, None, _split(instance, values)))
-        if hasattr(component, "chance") and not (when or extend or instance.group):
+        if hasattr(component, "weigh") and not (when or extend or instance.group):
             stages[-1].gate = Gate(seed, index)
             stages[-1].weighing = visit(index, Weighing(component), None, None, site.gravity)
             frame, forgets = index, False

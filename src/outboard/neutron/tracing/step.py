@@ -38,12 +38,17 @@ class Bound:
 
 @ob.struct
 class Weighing:
-    """The first half of a component that has `chance` and `act`: it notes each ray's chance in the batch's last row."""
+    """The first half of a component that has `weigh` and `act`.
+
+    `weigh` gives the ray as it is unless chosen, and its chance to be chosen, which goes into the batch's last row.
+    """
 
     component: Any
 
     def trace(self, ray: Ray) -> Ray:
-        ray.set_variable(len(ray.context.state) - 1, self.component.chance(ray))
+        weighed: tuple[Ray, float] = self.component.weigh(ray)
+        ray, chance = weighed
+        ray.set_variable(len(ray.context.state) - 1, chance)
         return ray
 
 

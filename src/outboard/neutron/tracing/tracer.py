@@ -110,7 +110,8 @@ class Tracer:
     def _enqueue(self, position: int, load: _Load) -> None:
         stage = self._stages[position]
         if stage.weighing:
-            self._weighings[position](load.batch, load.blocks)
+            lost = stage.split * self._weighings[position](load.batch, load.blocks)[1]
+            stage.arrived, stage.lost = stage.arrived + lost, stage.lost + lost
         count, queue = find(load.batch, load.blocks, False), self._load(self._queues, position)
         self._append(queue, load.batch, count, stage.split, self._copies[position], partial(self._release, position))
 

@@ -1,6 +1,7 @@
 """Look-ups in sorted numbers, and functions that are given as tables."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +23,11 @@ class Ladder:
     low: float
     per_unit: float
 
-    def count(self, value: float) -> int:
+    def count(self, value: float) -> Any:
         """How many of the numbers are at most `value`."""
         place = (value - self.low) * self.per_unit
-        passed: int = self.starts[int(min(place, len(self.starts) - 1.0) if place > 0 else 0.0)]
+        last = len(self.starts) - 1.0
+        passed = self.starts[np.int32(last if place > last else place if place > 0 else 0.0)]
         while self.rungs[passed] <= value:
             passed += 1
         return passed
@@ -34,8 +36,8 @@ class Ladder:
 def ladder(site: Site, rungs: Numbers) -> Ladder:
     low, extent = (float(rungs[0]), float(rungs[-1] - rungs[0]) or 1.0) if len(rungs) else (0.0, 1.0)
     buckets = _BUCKETS_PER_RUNG * len(rungs) + 1
-    edges = low + (np.arange(buckets) - 0.01) * (extent / buckets)  # a little early, for the sake of rounding
-    starts = np.searchsorted(rungs, edges).astype(np.int64)
+    edges = low + (np.arange(buckets + 2) - 0.01) * (extent / buckets)  # a little early, for the sake of rounding
+    starts = np.searchsorted(rungs, edges).astype(np.int32)
     return Ladder(site.device.array(np.append(rungs, math.nan)), site.device.array(starts), low, buckets / extent)
 
 

@@ -111,7 +111,7 @@ class Histogram:
                 place = min(max(place, 0.0), scale.count - 1)
             inside &= (place >= 0) & (place < scale.count)
             bin = bin * scale.count + np.floor(place)
-        self.tally.add(ray, int(bin if inside else -1.0), weight)
+        self.tally.add(ray, np.int32(bin if inside else -1.0), weight)
         return inside
 
 

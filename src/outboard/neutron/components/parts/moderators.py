@@ -24,8 +24,7 @@ class Maxwellians:
     def __call__(self, wavelength: float) -> float:
         inverse, total = 1 / wavelength, 0.0
         for a, height in self.terms:
-            if height != 0:
-                total += height * math.exp(-a * inverse**2)
+            total += height * math.exp(-a * inverse**2)
         return self.level + total * inverse**5
 
 

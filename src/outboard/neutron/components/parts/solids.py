@@ -7,15 +7,14 @@ from outboard.neutron.site import Site
 from outboard.neutron.vectors import Vec
 
 Crossing = tuple[bool, float, float]
+_CREEP = 1e-100  # m²/s², so that a ray along the axis of a cylinder needs no case of its own
 
 
 @ob.func
 def _slab(position: float, velocity: float, thickness: float) -> tuple[float, float]:
-    slowness = 1 / velocity
-    middle, half = -position * slowness, abs(thickness / 2 * slowness)
-    if velocity == 0:
-        return (-math.inf, math.inf) if abs(position) < thickness / 2 else (math.inf, -math.inf)
-    return middle - half, middle + half
+    """Infinite times, for a ray that keeps its height, come out with the right signs."""
+    slowness, half = 1 / velocity, math.copysign(thickness / 2, velocity)
+    return (-half - position) * slowness, (half - position) * slowness
 
 
 @ob.func
@@ -36,10 +35,8 @@ def box(r: Vec, v: Vec, size: Vec) -> Crossing:
 @ob.func
 def cylinder(r: Vec, v: Vec, radius: float, height: float) -> Crossing:
     """Its axis is y."""
-    sideways, outside = v.x * v.x + v.z * v.z, r.x * r.x + r.z * r.z - radius * radius
+    sideways, outside = _CREEP + v.x * v.x + v.z * v.z, r.x * r.x + r.z * r.z - radius * radius
     meets, enters, leaves = _quadric(sideways, r.x * v.x + r.z * v.z, outside)
-    if sideways == 0:
-        meets, enters, leaves = outside < 0, -math.inf, math.inf
     below, above = _slab(r.y, v.y, height)
     enters, leaves = max(enters, below), min(leaves, above)
     return meets & (enters <= leaves), enters, leaves
