@@ -125,8 +125,7 @@ class Simulation:
         tracer = Tracer(route, new_batch, capacity, on_host.trace)
         ob.ranks().gather(None)
         ready = time.perf_counter()
-        with ob.region("trace"):
-            traced = sum(ob.ranks().gather(_trace_share(tracer, rays, capacity, progress, stop)))
+        traced = sum(ob.ranks().gather(_trace_share(tracer, rays, capacity, progress, stop)))
         seconds = {"setup": ready - started, "trace": time.perf_counter() - ready}
         traffic = on_host.traffic()
         data = [*on_host.finish(traced), *_native_data(built, rays / traced if traced else 1.0)]

@@ -46,6 +46,10 @@ class Tracer:
         self._weighings = [step.bind(stage.weighing) for stage in stages]
         self._copies = [copy_found.bind(stage.gate, stage.split) for stage in stages]
         self._copy = copy_found.bind(None, 1)
+        for position, stage in enumerate(stages):  # with no rays: a first launch does the binding
+            for visit, launch in ((stage.visit, self._steps[position]), (stage.weighing, self._weighings[position])):
+                if visit:
+                    launch(self._spare, 0)
         active = [k for k, stage in enumerate(stages) if stage.visit]
         spacing = max(2 * _LOOK_AHEAD, len(active) // _POOLS)
         self._pools = set(active[spacing:-_LOOK_AHEAD:spacing])
