@@ -12,25 +12,27 @@ from outboard.neutron.vectors import Vec
 
 @ob.struct
 class Walls:
-    """The two planes |u| = half + z tan(flare)."""
+    """Two planes, |u| = `half` at the entry and `exit` at the exit, that flare by an angle."""
 
     half: float
+    exit: float
     cosine: float
     sine: float
 
-    def approach(self, u: float, z: float, du: float, dz: float, sign: float) -> tuple[float, float]:
-        """The distance to the wall on the side of `sign`, and the speed toward it."""
-        return (self.half - sign * u) * self.cosine + z * self.sine, sign * du * self.cosine - dz * self.sine
+    def ahead(self, u: float, z: float, du: float, dz: float, left: float) -> tuple[bool, float, float, float]:
+        """Whether a ray with `left` to go meets a wall; then the wall's side, its distance, and the speed toward it.
 
-    def first_hit(self, u: float, z: float, du: float, dz: float) -> tuple[float, float, float]:
-        """The distance, speed and side of the wall that comes first. The speed is positive only if one comes."""
-        sign = math.copysign(1.0, du)
-        gap, speed = self.approach(u, z, du, dz, sign)
-        if self.sine != 0:  # in a taper, a ray can drift away from a wall that still overtakes it
-            other_gap, other_speed = self.approach(u, z, du, dz, -sign)
-            if (other_speed > 0) & (other_gap * speed < gap * other_speed):
-                return other_gap, other_speed, -sign
-        return gap, speed, sign
+        The channel is convex, so the ray meets the wall beyond which its straight line would end.
+        """
+        end = u * dz + du * left
+        side = math.copysign(1.0, end)
+        speed = side * du * self.cosine - dz * self.sine
+        return (
+            (abs(end) > self.exit * dz) & (speed > 0),
+            side,
+            (self.half - side * u) * self.cosine + z * self.sine,
+            speed,
+        )
 
 
 @ob.struct
@@ -47,21 +49,20 @@ class Guide:
     def carry(self, ray: Ray) -> Ray:
         """From the entry. The ray is left at its last bounce."""
         ray = ray.absorb((abs(ray.position.x) >= self.sides.half) | (abs(ray.position.y) >= self.lids.half))
-        while not ray.absorbed:
+        while True:
             r, v = ray.position, ray.velocity
-            gap, speed, sign = self.sides.first_hit(r.x, r.z, v.x, v.z)
-            lid_gap, lid_speed, lid_sign = self.lids.first_hit(r.y, r.z, v.y, v.z)
-            is_lid = (lid_speed > 0) & ((speed <= 0) | (lid_gap * speed < gap * lid_speed))
-            gap, speed = (lid_gap, lid_speed) if is_lid else (gap, speed)
-            # Times are compared as cross products, which leaves one division for each bounce.
-            if not (speed > 0) & (gap * abs(v.z) < math.copysign(1.0, v.z) * (self.length - r.z) * speed):
+            meets, sign, gap, speed = self.sides.ahead(r.x, r.z, v.x, v.z, self.length - r.z)
+            meets_lid, lid_sign, lid_gap, lid_speed = self.lids.ahead(r.y, r.z, v.y, v.z, self.length - r.z)
+            if ray.absorbed | (v.z <= 0) | (not meets | meets_lid):
                 break
+            is_lid = meets_lid & ((not meets) | (lid_gap * speed < gap * lid_speed))
+            gap, speed = (lid_gap, lid_speed) if is_lid else (gap, speed)
             outward = (
                 Vec(0.0, lid_sign * self.lids.cosine, -self.lids.sine)
                 if is_lid
                 else Vec(sign * self.sides.cosine, 0.0, -self.sides.sine)
             )
-            ray = ray.fly(gap / speed)
+            ray = ray.moved(gap / speed) if ray.context.gravity is None else ray.fly(gap / speed)
             mirror = self.mirror if self.lid_mirror is None else self.lid_mirror if is_lid else self.mirror
             reflectivity = mirror(2 * V2K * speed)
             ray = ob.replace(ray, velocity=ray.velocity - outward * (2 * speed))
@@ -71,7 +72,7 @@ class Guide:
 
 def walls(entry: float, exit: float, length: float) -> Walls:
     flare = math.atan2(((exit or entry) - entry) / 2, length)
-    return Walls(entry / 2, math.cos(flare), math.sin(flare))
+    return Walls(entry / 2, (exit or entry) / 2, math.cos(flare), math.sin(flare))
 
 
 def setup(

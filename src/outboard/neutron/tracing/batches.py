@@ -17,6 +17,7 @@ _VARIABLES = len(ROWS)
 _OPTIONAL = (SX, SX + 1, SX + 2, SCATTERED)
 _ALWAYS = tuple(row for row in range(len(ROWS)) if row not in _OPTIONAL)
 _FIRST_CHOICE = 2**30  # the draw of `Ray.random` that chooses among a ray's first four copies
+_PART = 1024  # slots that one team searches
 _SKEW = 24  # numbers between rows, to spread them over the cache's sets
 
 
@@ -24,7 +25,7 @@ _SKEW = 24  # numbers between rows, to spread them over the cache's sets
 class Batch:
     state: ob.Array  # [row, slot]: `exchange.ROWS`, the USERVARS, and last a gate's chance
     labels: ob.Array  # [ORIGIN, STREAM or RESUME, slot]
-    found: ob.Array  # slots, after `find`
+    found: ob.Array  # slots, after `find`, which counts in the last
     is_full: bool  # whether spins and SCATTERED are carried
 
 
@@ -64,11 +65,19 @@ def give_birth(batch: Batch, first: int, count: int) -> None:
 @ob.kernel
 def find(batch: Batch, blocks: int, chosen: bool) -> int:
     """List the slots of the living rays, or of the chosen ones, and count them."""
-    count, low, high = 0, CHOSEN if chosen else 0, CHOSEN + 1 if chosen else LOST
-    for slot in range(blocks * BLOCK):
-        batch.found[count] = slot
-        count += int(np.uint64(batch.labels[RESUME, slot] - low) < np.uint64(high - low))
-    return count
+    total, tally = 0, batch.found[-1:]
+    tally[0] = 0
+    for part in ob.teams((blocks * BLOCK + _PART - 1) // _PART):
+        marks = batch.labels[RESUME, part * _PART : min((part + 1) * _PART, blocks * BLOCK)]
+        flags, slots = ob.scratch(_PART, np.int64), ob.scratch(_PART, np.int64)
+        for k in ob.lanes(len(marks)):
+            flags[k] = marks[k] == CHOSEN if chosen else marks[k] < LOST
+        count = ob.compact(slots, flags[: len(marks)])
+        at = ob.atomic_add(tally, 0, count)
+        for k in ob.lanes(count):
+            batch.found[at + k] = part * _PART + slots[k]
+        total += count
+    return total
 
 
 @ob.kernel
