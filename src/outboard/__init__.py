@@ -3,12 +3,10 @@
 The names here are the public API. Submodules are private.
 """
 
-from outboard.algorithms import linalg, random
-from outboard.algorithms.compaction import compact
-from outboard.algorithms.graphs import WorkGraph
-from outboard.algorithms.histograms import histogram, scatter_add
-from outboard.algorithms.scans import scan
-from outboard.algorithms.sorting import sort
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from outboard.algorithms import random
 from outboard.compiler.datatypes import Fixed
 from outboard.compiler.functions import func, reducer
 from outboard.compiler.language import (
@@ -36,6 +34,35 @@ from outboard.runtime.kernels import kernel
 from outboard.runtime.profiling import profile, region
 from outboard.runtime.ranks import ranks
 from outboard.runtime.threads import set_threads
+
+if TYPE_CHECKING:
+    from outboard.algorithms import linalg
+    from outboard.algorithms.compaction import compact
+    from outboard.algorithms.graphs import WorkGraph
+    from outboard.algorithms.histograms import histogram, scatter_add
+    from outboard.algorithms.scans import scan
+    from outboard.algorithms.sorting import sort
+else:
+    # These load at their first use, which keeps `import outboard` quick.
+    _ALGORITHMS = {
+        "WorkGraph": "graphs",
+        "compact": "compaction",
+        "histogram": "histograms",
+        "linalg": "linalg",
+        "scan": "scans",
+        "scatter_add": "histograms",
+        "sort": "sorting",
+    }
+
+    def __getattr__(name):
+        if name not in _ALGORITHMS:
+            raise AttributeError(f"module 'outboard' has no attribute {name!r}")
+        module = import_module(f"outboard.algorithms.{_ALGORITHMS[name]}")
+        return globals().setdefault(name, getattr(module, name, module))
+
+    def __dir__():
+        return sorted({*globals(), *_ALGORITHMS})
+
 
 __version__ = "0.1.0"
 

@@ -20,6 +20,7 @@ def test_the_public_names_are_these():
 
 def test_importing_loads_nothing_heavy():
     loaded = python("-c", "import sys, outboard; print(*sys.modules)").stdout.split()
+    assert "outboard.algorithms.operands" not in loaded
     assert not {"outboard.compiler.frontend", "outboard.cli", "typer", "rich", "filelock", "scipy"} & set(loaded)
 
 

@@ -16,13 +16,12 @@ _WORTH_HUGE_PAGES = 32 << 20  # for less, first touching them can cost more in a
 def allocate(size: int, zeroed: bool) -> np.ndarray[Any, Any]:
     """`size` bytes."""
     try:
-        if size < _HUGE_PAGE:
+        if size < _WORTH_HUGE_PAGES:  # malloc reuses such blocks, and so spares a fault for each page
             block, alignment = (np.zeros if zeroed else np.empty)(size + ALIGNMENT, np.uint8), ALIGNMENT
         else:
             pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
-            if size >= _WORTH_HUGE_PAGES:
-                with contextlib.suppress(OSError):  # a kernel without huge pages
-                    pages.madvise(mmap.MADV_HUGEPAGE)
+            with contextlib.suppress(OSError):  # a kernel without huge pages
+                pages.madvise(mmap.MADV_HUGEPAGE)
             block, alignment = np.frombuffer(pages, np.uint8), _HUGE_PAGE
     except (OSError, OverflowError):
         raise MemoryError(f"cannot allocate {size} bytes; {available()} are free") from None
