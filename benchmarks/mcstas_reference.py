@@ -21,6 +21,7 @@ SEEDS = [prime - 1 for prime in (1000000007, 1000000009, 1000000021, 1000000033,
                                  1000000103, 1000000123, 1000000181)]  # fmt: skip
 CPU_LIMIT = 20
 _COMMAND = re.compile(r'\bSHELL\s*"|\bCMD\(', re.IGNORECASE)
+_SLOW = re.compile(r"=\s*(Union_|Isotropic_Sqw|Magnon|Phonon|Single_\w*crystal_?\w+|SANS\w*PDB|SANSNano)|%include.*instr")
 _NUMBER = r"[-+]?(?:\d[\d.]*(?:e[-+]?\d+)?|nan|inf)"
 
 
@@ -71,9 +72,10 @@ class Example:
 
 
 def examples(prefix: Path) -> list[Example]:
+    """The quickest first, as far as their text tells."""
     resources = prefix / "share/mcstas/resources"
     found = [Example(path, resources) for path in (resources / "examples").rglob("*.instr")]
-    return sorted(found, key=lambda example: ("Union_" in example.text, len(example.text)))
+    return sorted(found, key=lambda example: (bool(_SLOW.search(example.text)), len(example.text)))
 
 
 def execute(command: list[str], folder: Path, environment: dict[str, str], limit: int) -> tuple[str, float]:
@@ -118,7 +120,7 @@ class McStas:
         path = f"{prefix / 'bin'}{os.pathsep}{os.environ['PATH']}"
         self.environment = {"MCSTAS": str(prefix / "share/mcstas/resources"), "PATH": path}
 
-    def build(self, example: Example, flags: tuple[str, ...] = ("-O1", "-fwhole-program"), compiler: str = "") -> Path:
+    def build(self, example: Example, flags: tuple[str, ...] = ("-Og", "-fwhole-program"), compiler: str = "") -> Path:
         if example.runs_commands:
             raise Failure("it has a SHELL or CMD line, so it is never run")
         folder = example.copy_to(self.cache / "mcstas" / example.name)

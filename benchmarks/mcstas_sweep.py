@@ -23,7 +23,7 @@ AGREE, REFUSED, NO_REFERENCE, NO_MONITOR, WRONG, BROKEN = (
     "agree",
     "refused by name",
     "McStas fails or is too slow",
-    "no monitor to compare",
+    "McStas counts nothing to compare",
     "DISAGREE",
     "FAILED",
 )
@@ -103,8 +103,10 @@ class Sweep:
         theirs = self.mcstas.answers(example, 1)
         if "failure" in theirs:
             return {"verdict": NO_REFERENCE, "detail": theirs["failure"]}
+        if not any(data["N"] for run in theirs["runs"] for data in keyed(run).values()):
+            return {"verdict": NO_MONITOR, "detail": ""}
         try:
-            ratio = len(theirs["runs"])
+            ratio = 2
             ours, instances = self.ours(example, theirs["rays"] * ratio, range(1, 2))
             gaps = compare(theirs["runs"], ours, ratio)
             if gaps and "failure" not in (longer := self.mcstas.answers(example, 8)):
@@ -113,9 +115,8 @@ class Sweep:
         except Failure as failure:
             refused = str(failure).startswith("exit status 2") and "crashed" not in str(failure)
             return {"verdict": REFUSED if refused else BROKEN, "detail": str(failure)}
-        counted = any(data["N"] for run in theirs["runs"] for data in keyed(run).values())
         return {
-            "verdict": WRONG if gaps else AGREE if counted else NO_MONITOR,
+            "verdict": WRONG if gaps else AGREE,
             "detail": "; ".join(gaps),
             "on_host": sorted({instance["type"] for instance in instances if not instance["native"]}),
         }

@@ -188,6 +188,13 @@ def test_exit_and_crashes_name_the_instance(bench):
         simulate(program)
 
 
+def test_a_crash_in_finally_keeps_the_monitors(bench, capsys):
+    trace = "COMPONENT lamp = Lamp() AT (0, 0, 0) ABSOLUTE\nCOMPONENT screen = Screen() AT (0, 0, 1) ABSOLUTE"
+    monitors, _ = simulate(bench.program(bench.read(trace, tail="FINALLY %{ abort(); %}")))
+    assert monitors["screen"].N == 1000
+    assert "the instrument's FINALLY crashed" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(
     ("rest", "culprit", "words"),
     [
@@ -317,7 +324,7 @@ def marks(bench, clauses, head="", on_host=(), types=None):
     return host.couplings(bench.read("\n".join(lines), head=head), bench.kind, set(on_host))
 
 
-SHARED = """DECLARE %{ double flag, other, cells[2]; struct { int n; } box;
+SHARED = """DECLARE %{ double flag, other, cells[2], *alias = &other; struct { int n; } box;
 void note(double a) { flag = a; }
 #define BUMP(counter) counter++ %}"""
 
@@ -334,6 +341,7 @@ void note(double a) { flag = a; }
         ("cells[x > 0] += p;", "cells[0]", [1, 2, 3, 4]),
         ("memset(cells, 0, 16);", "cells[0]", [1, 2, 3, 4]),
         ("{ double flag = 1; } flag = 2;", "flag", [1, 2, 3, 4]),
+        ("*alias = x;", "other", [1, 2, 3, 4]),
         ("flag = x;", "other", [1]),
         ("if (flag == 1) p *= cells[1] * flag;", "flag", []),
         ("double a = 1, flag = x; /* other = 1; */", "flag + other", []),

@@ -129,6 +129,7 @@ def program(source: str, flags: Sequence[str], optimise: bool) -> Entry:
     """Whole-program mode drops the unused parts of libraries early, but would hide names from the user's own files."""
     alone = not any(flag.endswith((".c", ".o", ".a")) for flag in flags)
     options = [*(_FAST if optimise else ["-O0"]), *(["-fwhole-program"] if alone else [])]
+    options += shlex.split(os.environ.get("OUTBOARD_CFLAGS", "")) if optimise else []
     return Entry(source, options, [*flags, "-lm"])
 
 

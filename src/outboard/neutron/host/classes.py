@@ -28,9 +28,17 @@ def _member_macros(kind: ComponentType) -> dict[str, str]:
     return {member: f"(_comp->_parameters.{member})" for member in members(kind)}
 
 
+def _has_nested_loops(block: Block) -> bool:
+    """Without them, a section that runs once takes longer to optimise than to run."""
+    words = ctext.tokens(block)
+    bodies = (ctext.closing(words, at + 1) + 1 for at, word in enumerate(words[:-1]) if word in ("for", "while"))
+    return any({"for", "while"}.intersection(words[at : ctext.closing(words, at) + 1]) for at in bodies)
+
+
 def write_section(out: Source, name: str, kind: ComponentType, section: str, block: Block) -> None:
     """The function returns a pointer, since sections may say `return(_comp);` or `return 0;`."""
-    out.add(f"static __attribute__((noinline)) void *_ob_{section}_{name}(_class_{name} *_comp) {{")
+    effort = "" if _has_nested_loops(block) else "_OB_UNOPTIMISED"
+    out.add(f"static {effort} __attribute__((noinline)) void *_ob_{section}_{name}(_class_{name} *_comp) {{")
     with out.macros(_member_macros(kind)):
         out.paste(block)
     out.add("return _comp;", "}")

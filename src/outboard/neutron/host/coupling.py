@@ -121,6 +121,22 @@ class _Ties:
                     users.setdefault(name, set()).add(instance.index)
                     if name in part.written or (shared[name].indirect and name in part.bare):
                         writers.setdefault(name, instance)
+        for index in self.on_host:
+            instance, kind = self.instances[index], self.hosted[self.instances[index].type]
+            vectors = [
+                name
+                for name in instance.arguments
+                if name in kind.parameters and kind.parameters[name].kind == "vector"
+            ]
+            for vector in ctext.uses(ctext.tokens(kind.trace)).written.intersection(vectors) if vectors else ():
+                for name in shared.keys() & ctext.tokens([instance.arguments[vector]]):
+                    users.setdefault(name, set()).add(index)
+                    writers.setdefault(name, instance)
+        for pointer, target in re.findall(r"(\w+) = (?:& )?(\w+)", _text((*declare, *self.instrument.initialize))):
+            if pointer in shared and shared[pointer].indirect and target in shared:
+                users[pointer] = users[target] = users.get(pointer, set()) | users.get(target, set())
+                if writer := writers.get(pointer) or writers.get(target):
+                    writers.setdefault(target, writer)
         for name, writer in sorted(writers.items()):
             if shared[name].indirect:  # an instance may hold its address
                 users[name] |= {each.index for each in self.instances if name in ctext.tokens(each.arguments.values())}

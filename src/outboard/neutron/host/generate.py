@@ -46,7 +46,7 @@ def generate(layout: Layout, constants: Sequence[Code], resources: str, shares: 
     _initialise(out, layout, constants)
     _trace(out, layout)
     _finish(out, layout)
-    steps = "_ob_seed_idle_ray, _ob_set_up, _ob_initialise, _ob_finish, _ob_trace"
+    steps = "_ob_seed_idle_ray, _ob_set_up, _ob_initialise, _ob_all_save, _ob_all_finally, _ob_trace"
     out.add(
         "int main(int _ob_count, char **_ob_arguments) {",
         "_ob_variables = _ob_table, _ob_variable_count = sizeof _ob_table / sizeof *_ob_table;",
@@ -212,4 +212,5 @@ def _finish(out: Source, layout: Layout) -> None:
     _own_section(out, layout.instrument, "save", layout.instrument.save)
     ends = _sections(out, layout, "finally_")
     _own_section(out, layout.instrument, "finally", layout.instrument.finally_)
-    out.add("static void _ob_finish(void) {", "_ob_own_save();", *saves, "_ob_own_finally();", *ends, "}")
+    out.add("static void _ob_all_save(void) {", "_ob_own_save();", *saves, "}")
+    out.add("static void _ob_all_finally(void) {", "_ob_own_finally();", *ends, "}")

@@ -22,7 +22,7 @@ import numpy as np
 from outboard.errors import DeviceUnavailable
 from outboard.neutron.host.layout import CAPACITY, Layout
 
-INITIALISE, TRACE, RESUME, FINISH = range(4)
+INITIALISE, TRACE, RESUME, SAVE, FINALLY = range(5)
 
 
 class Died(Exception):

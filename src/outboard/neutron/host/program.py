@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -215,7 +216,13 @@ class Run:
 
     def finish(self, traced: int) -> list[Monitor]:
         """Runs SAVE and FINALLY on all ranks together. `traced` is the whole job's count of source rays."""
-        self._reply("SAVE or FINALLY", process.FINISH)
+        self._reply("SAVE", process.SAVE)
+        try:
+            self._reply("FINALLY", process.FINALLY)
+        except InputError as error:
+            if self._ranks.size > 1:  # the others may be waiting for this one
+                raise
+            print(f"Warning: {error}\nThe monitors were saved before that, and are kept.", file=sys.stderr)
         histograms = [each for each in self._data if each.monitor.events is None]
         lists = [each for each in self._data if each.monitor.events is not None]
         data.check_axes(self._ranks.gather([(each.monitor.component, each.monitor.axes) for each in histograms]))

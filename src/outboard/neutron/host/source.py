@@ -1,5 +1,6 @@
 """C text under construction, in which the user's code keeps its file and line."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -9,6 +10,8 @@ from outboard.neutron.host import ctext
 from outboard.neutron.model import Code, Place
 
 OURS = "<outboard>"
+# The longest functions of McStas's libraries, which run once. Optimising them would double the time to compile.
+_SET_UP = re.compile(r"^[ \t]*\w+ +(Monitor_nD_(noacc_)?(Init|Save)|off_init|Table_Read_Handle|Table_Info) *\(", re.M)
 
 
 @cache
@@ -44,7 +47,7 @@ class Source:
         for code in pieces:
             single = code.library is not None or (once and code.place.file.suffix == ".comp")
             if not (single and code.place in self._pasted):
-                self.at(code.place, code.text)
+                self.at(code.place, _SET_UP.sub(r"_OB_UNOPTIMISED \g<0>", code.text) if code.library else code.text)
                 self._pasted.add(code.place)
 
     def statement(self, before: str, code: Code, after: str) -> None:

@@ -204,7 +204,7 @@ typedef struct { _OB_FRAME_FIELDS } _ob_frame;
 struct _ob_program {
   int parameter_count;
   struct mcinputtable_struct *parameters;
-  void (*seed)(void), (*set_up)(void), (*initialise)(void), (*finish)(void);
+  void (*seed)(void), (*set_up)(void), (*initialise)(void), (*save)(void), (*finally)(void);
   void (*trace)(long stretch, long long first, long long count);
 };
 extern volatile int64_t *_ob_shared; /* the instance at work, from 1, or 0 for the instrument's own code */

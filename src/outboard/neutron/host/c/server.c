@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #endif
 
-enum { INITIALISE, TRACE, RESUME, FINISH };
+enum { INITIALISE, TRACE, RESUME, SAVE, FINALLY };
 
 int mcgravitation, mcdotrace, mcdisable_output_files, _ob_rank, _ob_ranks;
 long mcseed, MONND_BUFSIZ = 10000000;
@@ -61,8 +61,9 @@ static void serve(void) {
       program->trace(command[1], command[2], command[3]);
       tracing--;
     }
-    if (command[0] == FINISH) {
-      program->finish();
+    if (command[0] == SAVE) program->save();
+    if (command[0] == FINALLY) {
+      program->finally();
       fflush(NULL);
     }
     reply("done");
