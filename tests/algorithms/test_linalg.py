@@ -151,7 +151,7 @@ def test_a_large_matrix_goes_to_lapack(monkeypatch, kind):
     cpu, n = ob.device("cpu"), calls._LARGE_ALONE
     check_square(cpu, kind, n, 1e3, count=1)
     check_rectangular(cpu, kind, (n + 5, 20), 1e5, count=1)
-    a = np.arange(n * n).reshape(n, n).astype(kind) % 7
+    a = (np.arange(n * n).reshape(n, n) % 7).astype(kind)
     np.testing.assert_array_equal(linalg.matmul(a, a.T, cpu.array(a), 2, 3), 2 * a @ a.T + 3 * a)
     np.testing.assert_array_equal(linalg.matmul(a, a[0], alpha=2), 2 * a @ a[0])
     for fails in (linalg.cholesky, linalg.inv, lambda a: linalg.solve_triangular(a, a)):

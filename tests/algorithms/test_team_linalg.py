@@ -50,7 +50,7 @@ def test_an_unfit_matrix_names_its_team_and_the_call(device):
     with pytest.raises(LinAlgError, match="the matrix of team 2 is singular"):
         factorise(out, determinants, device.array(bad), device.array(good))
     with pytest.raises(ValueError, match="an extent is 2 where 1 is needed"):
-        factorise(out[..., :1], determinants, device.array(good[:, :, :1]), device.array(good))
+        factorise(out, determinants, device.array(good[:, :, :1]), device.array(good))
 
 
 @ob.kernel
