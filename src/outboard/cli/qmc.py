@@ -8,11 +8,14 @@ from typing import Annotated
 import typer
 
 import outboard as ob
+from outboard.cli import qmc_runs
 from outboard.cli.output import JsonFlag, Output, warn
 from outboard.cli.running import DeviceOption, ProfileOption, ThreadsOption, open_device, profiled, run_long
 from outboard.errors import InputError
 
 app = typer.Typer(help="Quantum Monte Carlo.", no_args_is_help=True)
+for command in qmc_runs.COMMANDS:
+    app.command()(command)
 _MAX_COPIES = 1000
 
 

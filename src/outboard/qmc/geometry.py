@@ -12,6 +12,8 @@ import outboard as ob
 Real: TypeAlias = Any  # np.float32 or np.float64, as a dtype and as a conversion
 FAR = 1e6  # the distance of an electron from itself, beyond every cut-off
 _STRANDS = 32
+_CAP = np.array([[5**0.5, 0, 0], *([1, 2 * math.cos(a), 2 * math.sin(a)] for a in np.arange(5) * 0.4 * math.pi)])
+ICOSAHEDRON = np.vstack([_CAP, -_CAP]) / math.sqrt(5)  # [corner, axis]
 
 
 @ob.struct
@@ -42,6 +44,17 @@ def vec_at(a: ob.Array, j: int) -> Vec:
 @ob.func
 def put_vec(a: ob.Array, j: int, v: Vec) -> None:
     a[0, j], a[1, j], a[2, j] = v.x, v.y, v.z
+
+
+@ob.func
+def rotation(a: float, b: float, c: float, d: float) -> tuple[Vec, Vec, Vec]:
+    """The rows of a quaternion's rotation. With normal components, it is uniformly random."""
+    s = 2 / (a * a + b * b + c * c + d * d)
+    return (
+        Vec(1 - s * (c * c + d * d), s * (b * c - a * d), s * (b * d + a * c)),
+        Vec(s * (b * c + a * d), 1 - s * (b * b + d * d), s * (c * d - a * b)),
+        Vec(s * (b * d - a * c), s * (c * d + a * b), 1 - s * (b * b + c * c)),
+    )
 
 
 @ob.struct

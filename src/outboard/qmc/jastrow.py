@@ -10,7 +10,7 @@ import outboard as ob
 from outboard.qmc.geometry import Neighbours, Particles, Real, Site, Vec, locate, vec_at
 from outboard.qmc.stopwatch import ONE_BODY, TWO_BODY, Stopwatch
 
-_INTERVALS = 11
+PARAMETERS = 10
 # Row k holds the coefficients of 1, t, t², t³ in the k-th B-spline weight.
 _WEIGHTS = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
 
@@ -23,10 +23,11 @@ class Radial:
 
     cubics: ob.Array
     cutoff: float
+    INTERVALS = PARAMETERS + 1
 
     def _piece(self, kind: Any, r: float) -> tuple[float, tuple[float, ...]]:
-        u = min(r * (_INTERVALS / self.cutoff), _INTERVALS)  # the twelfth cubic is zero
-        row = np.int32(kind) * (_INTERVALS + 1) + np.int32(u)
+        u = min(r * (self.INTERVALS / self.cutoff), self.INTERVALS)  # one more cubic follows, which is zero
+        row = np.int32(kind) * (self.INTERVALS + 1) + np.int32(u)
         return u - np.floor(u), tuple(self.cubics[4 * int(row) + power] for power in range(4))
 
     def value(self, kind: Any, r: float) -> float:
@@ -35,21 +36,32 @@ class Radial:
 
     def terms(self, kind: Any, rows: ob.Array, j: int) -> Terms:
         """For column j of a site's displacements."""
-        r, per_bohr = rows[3, j], _INTERVALS / self.cutoff
+        return self.terms_at(kind, vec_at(rows, j), rows[3, j])
+
+    def terms_at(self, kind: Any, d: Vec, r: float) -> Terms:
+        """For a displacement d of length r."""
+        per_bohr = self.INTERVALS / self.cutoff
         t, c = self._piece(kind, r)
         slope_over_r = ((3 * c[3] * t + 2 * c[2]) * t + c[1]) * per_bohr / r
-        gradient = vec_at(rows, j) * slope_over_r
+        gradient = d * slope_over_r
         laplacian = (6 * c[3] * t + 2 * c[2]) * per_bohr**2 + 2 * slope_over_r
         return ((c[3] * t + c[2]) * t + c[1]) * t + c[0], gradient.x, gradient.y, gradient.z, laplacian
 
 
+def spline_coefficients(cutoff: float, cusp: float, p: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Of the B-splines in a function that has ten parameters, and slope `cusp` at zero."""
+    return np.array([p[1] - 2 * cusp * cutoff / Radial.INTERVALS, *p, 0, 0, 0, 0])
+
+
+def spline_cubics(coefficients: np.ndarray) -> np.ndarray:
+    """[..., B-spline] to [..., interval, power of t]."""
+    cubics: np.ndarray = np.lib.stride_tricks.sliding_window_view(coefficients, 4, axis=-1) @ _WEIGHTS
+    return cubics
+
+
 def make_radial(device: ob.Device, real: Real, cutoff: float, cusp: float, kinds: Sequence[Sequence[float]]) -> Radial:
-    """Each kind has ten parameters, and slope `cusp` at zero."""
-    cubics = []
-    for p in kinds:
-        coefficients = np.array([p[1] - 2 * cusp * cutoff / _INTERVALS, *p, 0, 0, 0, 0])
-        cubics.append(np.lib.stride_tricks.sliding_window_view(coefficients, 4) @ _WEIGHTS)
-    return Radial(device.array(np.ravel(cubics), real), real(cutoff))
+    cubics = spline_cubics(np.array([spline_coefficients(cutoff, cusp, p) for p in kinds]))
+    return Radial(device.array(cubics.ravel(), real), real(cutoff))
 
 
 @ob.struct

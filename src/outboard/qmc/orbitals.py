@@ -19,7 +19,7 @@ class Axis:
 
 
 @ob.func
-def _axis(fraction: float, intervals: int, inverse_side: float) -> Axis:
+def spline_axis(fraction: float, intervals: int, inverse_side: float) -> Axis:
     u, per_bohr = fraction * intervals, inverse_side * intervals
     first = max(0, min(int(u), intervals - 1))
     t = u - first
@@ -40,9 +40,9 @@ class Splines:
     def axes(self, position: Vec) -> tuple[Axis, Axis, Axis]:
         u, inverse, shape = self.cell.fractions(position), self.cell.inverse, self.table.shape
         return (
-            _axis(u.x, shape[1] - 3, inverse.x),
-            _axis(u.y, shape[2] - 3, inverse.y),
-            _axis(u.z, shape[3] - 3, inverse.z),
+            spline_axis(u.x, shape[1] - 3, inverse.x),
+            spline_axis(u.y, shape[2] - 3, inverse.y),
+            spline_axis(u.z, shape[3] - 3, inverse.z),
         )
 
     def evaluate(self, position: Vec, out: ob.Array) -> None:
@@ -61,7 +61,7 @@ class Splines:
                     for c in range(4):
                         ob.prefetch(block, (ahead // 4, ahead % 4, c, j))
                     rows = tuple(block[a, b, c, j] for c in range(4))
-                    value, slope, curve = _weighted(z.value, rows), _weighted(z.slope, rows), _weighted(z.curve, rows)
+                    value, slope, curve = weighted(z.value, rows), weighted(z.slope, rows), weighted(z.curve, rows)
                     plain = x.value[a] * y.value[b]
                     sums[0, j] += plain * value
                     sums[1, j] += x.slope[a] * y.value[b] * value
@@ -75,8 +75,8 @@ class Splines:
         size, total = self.table.shape[4], 0.0
         for tile, a, j in ob.lanes(self.table.shape[0], 4, size):
             block = self.table[tile, x.first + a, y.first :, z.first :]
-            plane = _weighted(
-                y.value, tuple(_weighted(z.value, tuple(block[b, c, j] for c in range(4))) for b in range(4))
+            plane = weighted(
+                y.value, tuple(weighted(z.value, tuple(block[b, c, j] for c in range(4))) for b in range(4))
             )
             total += x.value[a] * plane * row[tile * size + j]
         return total
@@ -92,7 +92,7 @@ class Splines:
 
 
 @ob.func
-def _weighted(weights: Weights, values: tuple[float, ...]) -> float:
+def weighted(weights: Weights, values: tuple[float, ...]) -> float:
     return weights[0] * values[0] + weights[1] * values[1] + weights[2] * values[2] + weights[3] * values[3]
 
 

@@ -11,14 +11,10 @@ import numpy as np
 import outboard as ob
 from outboard.qmc import diffusion, stopwatch
 from outboard.qmc.diffusion import Walkers
-from outboard.qmc.geometry import Real, Vec, neighbours, put_vec, vec_at
+from outboard.qmc.geometry import ICOSAHEDRON, Real, Vec, neighbours, put_vec, rotation, vec_at
 from outboard.qmc.stopwatch import Stopwatch
 
-_RING = tuple(
-    Vec(*np.array([1, 2 * math.cos(a), 2 * math.sin(a)]) / math.sqrt(5)) for a in np.arange(5) * 0.4 * math.pi
-)
-_ICOSAHEDRON = np.array([[sign * v.x, sign * v.y, sign * v.z] for sign in (1, -1) for v in (Vec(1, 0, 0), *_RING)])
-KNOTS = len(_ICOSAHEDRON)
+KNOTS = len(ICOSAHEDRON)
 _BUCKET_BITS = 5
 BUCKETS = 8**_BUCKET_BITS
 S_STRENGTH, P_STRENGTH = 4.0, -1.0  # hartree; a channel's potential is its strength times (1 − (r/radius)²)²
@@ -53,7 +49,7 @@ def make_quadrature(
     points = walkers * electrons * slots * KNOTS
     return Quadrature(
         radius=real(radius),
-        directions=device.array(_ICOSAHEDRON.T, real),
+        directions=device.array(ICOSAHEDRON.T, real),
         ions=device.empty((walkers, electrons, slots), np.int32),
         positions=device.empty((3, points), real),
         weights=device.empty(points, real),
@@ -68,14 +64,7 @@ def make_quadrature(
 
 @ob.func
 def _rotation(walkers: Walkers, w: int, step: int) -> tuple[Vec, Vec, Vec]:
-    """The rows of a uniformly random rotation, from a quaternion with normal components."""
-    a, b, c, d = tuple(ob.random.normal(*walkers.key(w, k, step, diffusion.ROTATION)) for k in range(4))
-    s = 2 / (a * a + b * b + c * c + d * d)
-    return (
-        Vec(1 - s * (c * c + d * d), s * (b * c - a * d), s * (b * d + a * c)),
-        Vec(s * (b * c + a * d), 1 - s * (b * b + d * d), s * (c * d - a * b)),
-        Vec(s * (b * d - a * c), s * (c * d + a * b), 1 - s * (b * b + c * c)),
-    )
+    return rotation(*tuple(ob.random.normal(*walkers.key(w, k, step, diffusion.ROTATION)) for k in range(4)))
 
 
 @ob.kernel

@@ -1,0 +1,173 @@
+"""`outboard qmc vmc`, `optimize`, `dmc` and their helpers: real energies from a PySCF checkpoint."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import outboard as ob
+from outboard.cli.output import JsonFlag, Output, warn
+from outboard.cli.running import DeviceOption, ProfileOption, ThreadsOption, open_device, profiled, run_long
+from outboard.errors import InputError
+
+_TICKS = 200  # of the progress bar
+
+
+def _option(*names: str, help: str, default: str | bool = False) -> Any:
+    return typer.Option(*names, help=help, show_default=default)
+
+
+Checkpoint = Annotated[Path, typer.Argument(metavar="FILE.chk", help="A PySCF checkpoint.", show_default=False)]
+Walkers = Annotated[int | None, _option("-w", "--walkers", help="On all ranks together.", default="to fit the device")]
+Steps = Annotated[int | None, _option(help="In a block; each moves every electron once.")]
+TargetError = Annotated[float | None, _option(help="Run until the error bar is this small, in hartree.")]
+Equilibration = Annotated[int | None, _option(help="Blocks to drop first.", default="detected")]
+Seed = Annotated[int | None, _option("-s", "--seed", help="Of the random numbers.", default="1")]
+
+
+def _run(
+    name: str,
+    checkpoint: Path,
+    device: str | None,
+    threads: int | None,
+    profile: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    from outboard import qmc
+    from outboard.qmc.runs.plan import Listener
+
+    output, chosen = Output(as_json, quiet=ob.ranks().rank > 0), open_device(device, threads)
+    if chosen.interpreted and options["blocks"] is None and ob.ranks().rank == 0:
+        warn(f"the {chosen.name} device runs plain Python; ask for few --blocks, --steps and --equilibration")
+
+    def work(tick: Callable[[], None]) -> qmc.Result:
+        shown = 0
+
+        def progress(fraction: float) -> None:
+            nonlocal shown
+            while shown < fraction * _TICKS:
+                shown += 1
+                tick()
+
+        method: Callable[..., qmc.Result] = getattr(qmc, name)
+        return method(checkpoint, device=chosen, listener=Listener(output.say, progress), **options)
+
+    with profiled(profile):
+        result = run_long("Compiling and sampling", _TICKS, work)
+    output.say(str(result))
+    output.result(result.figures())
+
+
+def _sampling_command(name: str, summary: str, usual_jastrow: str, usual_time_step: str) -> Callable[..., None]:
+    def command(
+        checkpoint: Checkpoint,
+        jastrow: Annotated[str, _option(help="none, default, optimize, or a file.", default=usual_jastrow)] = "auto",
+        target_error: TargetError = None,
+        blocks: Annotated[int | None, _option("-n", "--blocks", help="To average; the most, with a target.")] = None,
+        walkers: Walkers = None,
+        steps: Steps = None,
+        time_step: Annotated[float | None, _option(help="Per hartree.", default=usual_time_step)] = None,
+        equilibration: Equilibration = None,
+        seed: Seed = None,
+        output: Annotated[Path | None, _option("-o", "--output", help="Prefix of the files.", default="FILE")] = None,
+        restart: Annotated[Path | None, _option(help="Continue the run of this .h5 checkpoint.")] = None,
+        checkpoint_seconds: Annotated[float, typer.Option(help="Between checkpoints.")] = 30.0,
+        device: DeviceOption = None,
+        threads: ThreadsOption = None,
+        profile: ProfileOption = None,
+        as_json: JsonFlag = False,
+    ) -> None:
+        prefix = output / checkpoint.stem if output and output.is_dir() else output or checkpoint.stem
+        _run(
+            name, checkpoint, device, threads, profile, as_json, jastrow=jastrow, target_error=target_error,
+            blocks=blocks, walkers=walkers, steps=steps, time_step=time_step, equilibration=equilibration, seed=seed,
+            output=prefix, restart=restart, checkpoint_seconds=checkpoint_seconds,
+        )  # fmt: skip
+
+    command.__name__, command.__doc__ = name, summary
+    return command
+
+
+vmc = _sampling_command("vmc", "Compute an energy by variational Monte Carlo.", "default", "tuned")
+dmc = _sampling_command("dmc", "Compute an energy by fixed-node diffusion Monte Carlo.", "optimize", "0.01 or less")
+
+
+def optimize(
+    checkpoint: Checkpoint,
+    jastrow: Annotated[str, typer.Option(help="Where to start: default, or a file.")] = "default",
+    iterations: Annotated[int, typer.Option(help="Of the linear method.")] = 10,
+    target_error: Annotated[float | None, _option(help="For the VMC run at the end, in hartree.")] = None,
+    blocks: Annotated[int | None, _option("-n", "--blocks", help="In an iteration; a sample ends each.")] = None,
+    walkers: Walkers = None,
+    steps: Steps = None,
+    equilibration: Equilibration = None,
+    seed: Seed = None,
+    output: Annotated[Path | None, _option("-o", "--output", help="To write.", default="FILE.jastrow.json")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")] = False,
+    device: DeviceOption = None,
+    threads: ThreadsOption = None,
+    profile: ProfileOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Optimise a Jastrow factor, and save it for vmc and dmc."""
+    if output is None:
+        names = (Path(f"{checkpoint.stem}.jastrow{f'.{n}' * (n > 1)}.json") for n in itertools.count(1))
+        output = next(name for name in names if force or not name.exists())
+    elif output.is_dir() or output.resolve() == checkpoint.resolve():
+        raise InputError(f"--output {output} is a folder or the checkpoint itself. Name a file such as jastrow.json.")
+    elif output.exists() and not force:
+        raise InputError(f"--output {output} exists. Name another file, or add --force to replace it.")
+    _run(
+        "optimize", checkpoint, device, threads, profile, as_json, jastrow=jastrow, iterations=iterations,
+        target_error=target_error, blocks=blocks, walkers=walkers, steps=steps, equilibration=equilibration, seed=seed,
+        output=output,
+    )  # fmt: skip
+
+
+def plot(
+    run: Annotated[Path, typer.Argument(help="A run's .h5 checkpoint, or a scalar.dat.", show_default=False)],
+    output: Annotated[Path | None, _option("-o", "--output", help="A .png, .pdf or .svg.", default="RUN.png")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Draw a run's trace and its reblocking."""
+    from outboard import qmc
+
+    drawn, out = qmc.plot(run, output), Output(as_json)
+    out.say(f"{drawn.energy:.6f} +/- {drawn.error:.6f} hartree, from {drawn.blocks} blocks")
+    out.say(f"Dropped {drawn.equilibration_blocks} blocks of equilibration\nWrote {drawn.file}")
+    out.result(dataclasses.asdict(drawn))
+
+
+def extrapolate(
+    runs: Annotated[list[Path], typer.Argument(help="The .h5 checkpoints of DMC runs.", show_default=False)],
+    as_json: JsonFlag = False,
+) -> None:
+    """Extrapolate DMC energies to a time step of zero."""
+    from outboard import qmc
+
+    line, out = qmc.extrapolate(runs), Output(as_json)
+    out.say("Time step         Energy")
+    for time_step, energy, error in [*reversed(line.points), (0, line.energy, line.error)]:
+        out.say(f"{time_step:9.4g} {energy:14.6f} +/- {error:.6f}")
+    out.say(f"Slope {line.slope:.4g}; chi squared {line.chi_squared:.2f} for {len(runs) - 2} degrees of freedom")
+    out.result(dataclasses.asdict(line))
+
+
+def example(as_json: JsonFlag = False) -> None:
+    """Write water.chk, a checkpoint to try the other commands on."""
+    from outboard import qmc
+    from outboard.qmc.runs.records import write_atomically
+
+    path, content, out = Path(qmc.EXAMPLE.name), qmc.EXAMPLE.read_bytes(), Output(as_json)
+    if path.exists() and not (path.is_file() and path.read_bytes() == content):
+        raise InputError(f"{path} exists, and is not the example. Move it, or use another folder.")
+    write_atomically(path, content)
+    out.say(f"Wrote {path}: water, by RHF with ccECP and cc-pVTZ. Next: outboard qmc vmc {path}")
+    out.result({"file": str(path)})
+
+
+COMMANDS = vmc, optimize, dmc, extrapolate, plot, example

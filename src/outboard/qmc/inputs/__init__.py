@@ -1,0 +1,1 @@
+"""From a PySCF checkpoint to a trial wave function, on the host."""

@@ -1,0 +1,128 @@
+"""The Jastrow factor's parameters: a first guess, and the JSON file that holds them."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from outboard.errors import InputError
+from outboard.qmc.inputs import basis
+from outboard.qmc.inputs.system import System
+from outboard.qmc.jastrow import PARAMETERS, spline_coefficients, spline_cubics
+
+FORMAT, VERSION = "outboard-jastrow", 1
+PAIRS = "parallel", "antiparallel"
+_CUSPS = -0.25, -0.5
+_PAIR_CUTOFF, _ION_CUTOFF = 7.0, 5.0  # bohr
+_MAX_FILE_BYTES = 2**20
+_MAX_SIZE = 100.0  # of a parameter or a cut-off
+
+
+@dataclass(frozen=True, eq=False)
+class Jastrow:
+    """exp(−Σ u(r)) over electron pairs and electron-ion pairs. Each u is a cubic B-spline that ends at its cut-off.
+
+    `parameters` has a row for parallel spins, one for antiparallel spins, and then one for each of `elements`.
+    """
+
+    pair_cutoff: float
+    ion_cutoff: float
+    elements: tuple[str, ...]
+    parameters: np.ndarray
+
+    def coefficients(self) -> np.ndarray:
+        """[row, B-spline], with the cusps built in."""
+        shapes = [(self.pair_cutoff, cusp) for cusp in _CUSPS] + [(self.ion_cutoff, 0.0)] * len(self.elements)
+        return np.array([spline_coefficients(*shape, p) for shape, p in zip(shapes, self.parameters, strict=True)])
+
+    def moved(self, change: np.ndarray) -> "Jastrow":
+        return replace(self, parameters=self.parameters + change.reshape(self.parameters.shape))
+
+    def text(self) -> str:
+        rows = self.parameters.tolist()
+        fields = {
+            "format": FORMAT,
+            "version": VERSION,
+            "electron_electron": {"cutoff": self.pair_cutoff, **dict(zip(PAIRS, rows, strict=False))},
+            "electron_ion": {"cutoff": self.ion_cutoff, **dict(zip(self.elements, rows[2:], strict=True))},
+        }
+        return json.dumps(fields, indent=2) + "\n"
+
+
+def read_jastrow(path: Path, system: System) -> Jastrow:
+    try:
+        with path.open("rb") as file:
+            text = file.read(_MAX_FILE_BYTES + 1)
+    except OSError as error:
+        advice = "Give `none`, `default`, `optimize`, or a file from `outboard qmc optimize`."
+        raise InputError(f"cannot read the Jastrow file {path}: {error.strerror}. {advice}") from None
+    if len(text) > _MAX_FILE_BYTES:
+        raise InputError(f"{path} is not a Jastrow file: it has more than {_MAX_FILE_BYTES} bytes")
+    return parse_jastrow(text, str(path), system)
+
+
+def parse_jastrow(text: str | bytes, place: str, system: System) -> Jastrow:
+    try:
+        fields = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{place} is not a Jastrow file from `outboard qmc optimize`, which is JSON: {error}"
+        ) from None
+    if not isinstance(fields, dict) or fields.get("format") != FORMAT:
+        raise InputError(f'{place} is not a Jastrow file from `outboard qmc optimize`: it lacks "format": "{FORMAT}"')
+    if fields.get("version") != VERSION:
+        raise InputError(f"{place} has version {fields.get('version')!r}, and this outboard reads version {VERSION}")
+
+    def numbers(group: str, name: str, count: int) -> Any:
+        if not isinstance(fields.get(group), dict) or name not in fields[group]:
+            raise InputError(f"{place} has no {group}.{name}. Run `outboard qmc optimize` for this system.")
+        found = fields[group][name]
+        items = found if count > 1 and isinstance(found, list) else [found]
+        if len(items) != count or not all(type(x) in (int, float) and abs(x) <= _MAX_SIZE for x in items):
+            wanted = f"a list of {count} numbers" if count > 1 else "a number"
+            raise InputError(f"{place}: {group}.{name} must be {wanted} of size up to {_MAX_SIZE:g}")
+        return found
+
+    cutoffs = [float(numbers(group, "cutoff", 1)) for group in ("electron_electron", "electron_ion")]
+    if not 0 < min(cutoffs) <= max(cutoffs) <= (most := system.inscribed_radius) * (1 + 1e-12):
+        limit = f", and at most {most:.4f} bohr in this cell" * (system.lattice is not None)
+        raise InputError(f"{place}: each cutoff must be above 0{limit}. Run `outboard qmc optimize` for this system.")
+    rows = [numbers("electron_electron", name, PARAMETERS) for name in PAIRS]
+    rows += [numbers("electron_ion", element, PARAMETERS) for element in system.elements]
+    return Jastrow(cutoffs[0], cutoffs[1], tuple(system.elements), np.array(rows, float))
+
+
+def default_jastrow(system: System) -> Jastrow:
+    """A short hole around each electron. Its mean field would spread the density, so the ions' terms cancel that."""
+    pair_cutoff, ion_cutoff = (min(cutoff, system.inscribed_radius) for cutoff in (_PAIR_CUTOFF, _ION_CUTOFF))
+
+    def hole(r: np.ndarray) -> np.ndarray:
+        """Its slope at zero is −1."""
+        x: np.ndarray = np.maximum(0, 1 - r / pair_cutoff) ** 3 / ((1 + 0.4 * r) * (0.4 + 3 / pair_cutoff))
+        return x
+
+    r = np.linspace(0, pair_cutoff, 100)
+    rows = [_fitted(pair_cutoff, cusp, r, -cusp * hole(r)) for cusp in _CUSPS]
+    r, s, counts = np.linspace(0, ion_cutoff, 60), basis.SHELL_RADII[:, None], np.array([system.up, system.down])
+    cosines, shares = np.polynomial.legendre.leggauss(8)
+    between = hole(np.sqrt(r[:, None, None] ** 2 + s**2 + 2 * r[:, None, None] * s * cosines)) @ shares / 2
+    strength = -(_CUSPS[0] * counts @ (counts - 1) + _CUSPS[1] * 2 * counts.prod()) / system.electrons**2
+    charges = basis.atomic_charges(system).sum(1)
+    for element in system.elements:
+        field = strength * between @ charges[[ion.element == element for ion in system.ions]].mean(0)
+        rows.append(_fitted(ion_cutoff, 0.0, r, field[-1] - field))
+    return Jastrow(pair_cutoff, ion_cutoff, tuple(system.elements), np.array(rows))
+
+
+def _fitted(cutoff: float, cusp: float, r: np.ndarray, u: np.ndarray) -> np.ndarray:
+    """The parameters of the nearest spline."""
+
+    def values(slope: float, parameters: np.ndarray) -> np.ndarray:
+        cubics = spline_cubics(spline_coefficients(cutoff, slope, parameters))
+        t, interval = np.modf(r / cutoff * (len(cubics) - 1))
+        return np.asarray((cubics[interval.astype(int)] * t[:, None] ** np.arange(4)).sum(1))
+
+    design = np.column_stack([values(0, unit) for unit in np.eye(PARAMETERS)])
+    return np.linalg.lstsq(design, u - values(cusp, np.zeros(PARAMETERS)))[0]

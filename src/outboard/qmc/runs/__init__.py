@@ -1,0 +1,1 @@
+"""The host side of VMC, DMC and optimisation: blocks, statistics and files."""

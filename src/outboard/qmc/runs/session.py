@@ -1,0 +1,165 @@
+"""A whole run: reads its inputs, puts walkers on the device, samples, and keeps its files up to date."""
+
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+import outboard as ob
+from outboard.errors import InputError
+from outboard.qmc.inputs.jastrow_form import Jastrow, default_jastrow, parse_jastrow, read_jastrow
+from outboard.qmc.inputs.pyscf_file import read_checkpoint
+from outboard.qmc.runs import optimizer, records
+from outboard.qmc.runs.chain import Chain
+from outboard.qmc.runs.plan import Listener, Plan, Request, default_walkers, make_plan, own_walkers, require_room
+from outboard.qmc.runs.results import Result, summarise
+from outboard.qmc.walk.population import Population
+
+T = TypeVar("T")
+Choice = str | Path | Jastrow | None
+_FINAL_BLOCKS = 128  # of VMC, with the optimised Jastrow
+
+
+def on_first_rank(action: Callable[[], T]) -> T:
+    """Rank 0 acts, and all ranks get the result."""
+    ranks = ob.ranks()
+    return ranks.gather([action()] if ranks.rank == 0 else [])[0][0]
+
+
+class Session:
+    def __init__(self, checkpoint: Path, device: ob.Device | str | None, listener: Listener) -> None:
+        self.checkpoint, self.listener = checkpoint, listener
+        self.device = device if isinstance(device, ob.Device) else ob.device(device)
+        self.seconds = dict.fromkeys(("setup", "compilation"), 0.0)
+        with self._timed("setup"):
+            self.system = read_checkpoint(checkpoint)
+        listener.say(f"Device: {self.device.description}\nSystem: {self.system.description}")
+
+    @contextmanager
+    def _timed(self, name: str) -> Iterator[None]:
+        began = time.perf_counter()
+        with ob.region(name.title()):
+            yield
+        self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - began
+
+    def _jastrow(self, choice: Choice) -> Jastrow | None:
+        if isinstance(choice, Jastrow):
+            return parse_jastrow(choice.text(), "the given Jastrow", self.system)
+        if choice is None or choice == "none":
+            return None
+        with self._timed("setup"):
+            if choice in ("default", "optimize", "auto"):
+                return on_first_rank(lambda: default_jastrow(self.system))
+            return read_jastrow(Path(choice), self.system)
+
+    def _populate(self, plan: Plan, jastrow: Jastrow | None, is_optimizing: bool = False) -> Population:
+        """Each method, and each time step of DMC, has random numbers of its own."""
+        require_room(plan.walkers, self.system, self.device)
+        kind = -1 if is_optimizing else int(np.float64(plan.time_step).view(np.int64)) if plan.method == "dmc" else 0
+        own, seed = own_walkers(plan.walkers), int(ob.random.uniform(plan.seed, kind) * 2**53)
+        with self._timed("setup"):
+            population = Population(self.system, jastrow, self.device, len(own), seed, own.start)
+        with self._timed("compilation"):
+            population.compile(plan.method == "dmc", is_optimizing)
+        return population
+
+    def _optimized(
+        self, start: Jastrow, request: Request, iterations: int, keep: Callable[[Jastrow], None], listener: Listener
+    ) -> tuple[Jastrow, Chain]:
+        walkers = request.walkers or default_walkers(1024, self.system, self.device)
+        blocks, steps = request.blocks or optimizer.default_blocks(start, walkers), request.steps or optimizer.STEPS
+        plan = make_plan("vmc", replace(request, walkers=walkers, blocks=blocks, steps=steps), self.system, self.device)
+        population = self._populate(plan, start, is_optimizing=True)
+        listener.say(f"Optimising {start.parameters.size} parameters, on {walkers * blocks} samples each time")
+        with self._timed("optimization"):
+            return optimizer.optimize(population, start, plan, iterations, listener, keep)
+
+    def optimize(self, choice: Choice, request: Request, iterations: int, output: Path | None) -> Result:
+        if (start := self._jastrow(choice)) is None:
+            raise InputError("--jastrow none has nothing to optimise. Start from `default`, or from a file.")
+
+        def keep(jastrow: Jastrow) -> None:
+            if output and ob.ranks().rank == 0:
+                records.write_atomically(output, jastrow.text().encode())
+
+        if output and ob.ranks().rank == 0:
+            records.require_writable(output)
+        jastrow, chain = self._optimized(start, request, iterations, keep, self.listener)
+        blocks = None if request.target_error else min(_FINAL_BLOCKS, 8 * (request.blocks or _FINAL_BLOCKS))
+        chain.plan = replace(chain.plan, blocks=blocks)
+        while not chain.is_done():
+            chain.advance()
+        return replace(self._finish(chain, jastrow, {"jastrow": output} if output else {}), method="optimize")
+
+    def start(self, method: str, choice: Choice, request: Request, prefix: Path | None, interval: float) -> Result:
+        plan = make_plan(method, request, self.system, self.device)
+        choice = ("optimize" if method == "dmc" else "default") if choice == "auto" else choice
+        jastrow, name = self._jastrow(choice), _name(choice)
+        require_room(plan.walkers, self.system, self.device)
+        if prefix and ob.ranks().rank == 0:
+            records.require_writable(prefix)
+        if jastrow and choice == "optimize":
+            quiet = Listener(self.listener.say)
+            jastrow, _ = self._optimized(jastrow, Request(seed=plan.seed), optimizer.ITERATIONS, lambda _: None, quiet)
+        chain = Chain(self._populate(plan, jastrow), plan)
+        path = on_first_rank(lambda: records.next_series(prefix)) if prefix else None
+        return self._sample(chain, jastrow, name, path, interval)
+
+    def restart(self, method: str, choice: Choice, request: Request, path: Path, interval: float) -> Result:
+        saved = records.read_run(path)
+        if saved.plan.method != method:
+            raise InputError(f"{path} is from `outboard qmc {saved.plan.method}`, so restart it with that command")
+        if saved.system != self.system.fingerprint:
+            raise InputError(f"{path} is for other orbitals or another system than {self.checkpoint}")
+        if choice != "auto" and _name(choice) != saved.jastrow_name:
+            raise InputError(f"{path} was run with --jastrow {saved.jastrow_name}, and holds it. Leave --jastrow out.")
+        jastrow = parse_jastrow(saved.jastrow, str(path), self.system) if saved.jastrow else None
+        plan = saved.plan.continued(request, path)
+        population, own = self._populate(plan, jastrow), own_walkers(plan.walkers)
+        population.state[...] = saved.walkers[:, own.start : own.stop]
+        self.listener.say(f"Restarting after block {len(saved.progress.history)} of {path}")
+        return self._sample(Chain(population, plan, saved.progress), jastrow, saved.jastrow_name, path, interval)
+
+    def _sample(self, chain: Chain, jastrow: Jastrow | None, name: str, path: Path | None, interval: float) -> Result:
+        plan, progress, ranks = chain.plan, chain.progress, ob.ranks()
+        self.listener.say(f"{plan.method.upper()} with {plan.walkers} walkers; Jastrow: {name}")
+        files = {"scalars": records.scalar_path(path), "checkpoint": path} if path else {}
+        scalars, text, fingerprint = None, jastrow.text() if jastrow else "", self.system.fingerprint
+        if path and ranks.rank == 0:
+            scalars = records.ScalarFile(files["scalars"], chain.population.ion_energy, progress.counted)
+
+        def save() -> float:
+            if path:
+                own = chain.population.state.numpy()
+                if everyone := ranks.comm.gather(own) if ranks.comm else [own]:
+                    records.Saved(fingerprint, name, text, plan, progress, np.hstack(everyone)).write(path)
+            return time.monotonic() + interval
+
+        due = save()
+        while not chain.is_done():
+            counts = progress.start is not None
+            chain.advance()
+            if scalars and counts:
+                scalars.append(progress.history[-1])
+            if ranks.gather(time.monotonic() >= due)[0]:
+                due = save()
+            self.listener.progress(chain.fraction_done)
+        save()
+        return self._finish(chain, jastrow, files)
+
+    def _finish(self, chain: Chain, jastrow: Jastrow | None, files: dict[str, Path]) -> Result:
+        result, target = summarise(chain, jastrow, self.seconds, files), chain.plan.target_error
+        if ob.ranks().rank == 0 and not result.reliable:
+            warnings.warn("the run is short for its correlation time, so its error bar is rough", stacklevel=4)
+        if ob.ranks().rank == 0 and target and result.error > target:
+            warnings.warn("--blocks ended the run before it met --target-error", stacklevel=4)
+        return result
+
+
+def _name(choice: Choice) -> str:
+    return "given" if isinstance(choice, Jastrow) else str(choice or "none")
