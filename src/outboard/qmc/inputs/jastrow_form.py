@@ -125,4 +125,4 @@ def _fitted(cutoff: float, cusp: float, r: np.ndarray, u: np.ndarray) -> np.ndar
         return np.asarray((cubics[interval.astype(int)] * t[:, None] ** np.arange(4)).sum(1))
 
     design = np.column_stack([values(0, unit) for unit in np.eye(PARAMETERS)])
-    return np.linalg.lstsq(design, u - values(cusp, np.zeros(PARAMETERS)))[0]
+    return np.asarray(np.linalg.lstsq(design, u - values(cusp, np.zeros(PARAMETERS)))[0])

@@ -99,7 +99,8 @@ def _draw(
 
 def extrapolate(runs: Sequence[Result | str | Path]) -> Extrapolation:
     """The energy at a time step of zero, from DMC results or their checkpoints."""
-    points, kinds = [], set()
+    points: list[tuple[float, float, float]] = []
+    kinds = set()
     for run in runs:
         if isinstance(run, Result):
             method, point = run.method, (run.time_step, run.energy, run.error)

@@ -11,7 +11,7 @@ def comb(weights: np.ndarray, shift: float) -> np.ndarray:
     """Each new walker's parent, in order. With `shift` uniform in [0, 1), children are in proportion to weight."""
     ends = np.cumsum(weights)
     teeth = (np.arange(len(weights)) + shift) * (ends[-1] / len(weights))
-    return np.searchsorted(ends[:-1], teeth, side="right")
+    return np.asarray(np.searchsorted(ends[:-1], teeth, side="right"))
 
 
 def branch(population: Population, parents: np.ndarray) -> int:

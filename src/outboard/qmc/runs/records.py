@@ -95,7 +95,7 @@ def read_run(path: Path) -> Saved:
 
 
 def next_series(prefix: Path) -> Path:
-    """Reserves `prefix.sNNN.scalar.dat`, after the last series there is. Returns the name of that series' checkpoint."""
+    """Reserves `prefix.sNNN.scalar.dat`, after the last series there is. Returns the name of its checkpoint."""
     pattern = re.compile(re.escape(prefix.name) + r"\.s(\d{3,9})\.")
     with writing(prefix):
         while True:
@@ -129,7 +129,7 @@ def _scalars(row: np.ndarray, ion_energy: float) -> dict[str, float]:
 
 
 class ScalarFile:
-    """Has a line for each block that counts. Opening it drops the lines that a killed run wrote after its checkpoint."""
+    """Has a line for each block that counts. Opening it drops what a killed run wrote after its checkpoint."""
 
     def __init__(self, path: Path, ion_energy: float, rows: np.ndarray) -> None:
         self.path, self._ion_energy, self._count = path, ion_energy, 0

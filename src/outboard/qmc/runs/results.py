@@ -56,16 +56,17 @@ class Result:
         return {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.repr}
 
     def __str__(self) -> str:
+        name = "DMC energy" if self.method == "dmc" else "VMC energy"
         lines = [
             f"{self.blocks} blocks of {self.steps} steps, after {self.equilibration_blocks} of equilibration; "
             f"time step {self.time_step:.4g}; acceptance {self.acceptance:.3f}",
             f"{self.walker_steps_per_second:.4g} walker-steps per second, for {self.seconds['sampling']:.1f} s",
             "",
-            *(f"  {name:18}{mean:15.6f} +/- {self.part_errors[name]:.6f}" for name, mean in self.parts.items()),
+            *(f"  {part:18}{mean:15.6f} +/- {self.part_errors[part]:.6f}" for part, mean in self.parts.items()),
             "",
             *([] if self.scf_energy is None else [f"{'SCF energy':20}{self.scf_energy:15.6f}"]),
             f"{'Variance':20}{self.variance:15.6f}",
-            f"{('DMC' if self.method == 'dmc' else 'VMC') + ' energy':20}{self.energy:15.6f} +/- {self.error:.6f} hartree",
+            f"{name:20}{self.energy:15.6f} +/- {self.error:.6f} hartree",
         ]
         return "\n".join(lines + [f"Wrote {' and '.join(self.files.values())}"] * bool(self.files))
 

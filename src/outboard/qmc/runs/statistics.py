@@ -59,7 +59,7 @@ def estimate(values: np.ndarray, weights: np.ndarray) -> Estimate:
 
 
 def transient(values: np.ndarray) -> int:
-    """How many first values to drop so that the rest have the least squared error (White's MSER), up to three quarters."""
+    """How many values to drop, up to three quarters, to give the rest the least squared error (White's MSER)."""
     backwards, counts = values[::-1] - values[-1], np.arange(1, len(values) + 1)
     scores = (np.cumsum(backwards**2) - np.cumsum(backwards) ** 2 / counts) / counts**2
     return int(scores[::-1][: max(1, 3 * len(values) // 4)].argmin())

@@ -1,4 +1,4 @@
-"""A cell's orbitals: the benchmark's B-splines, along the edges of a cell of any shape. The methods are `Gaussians`'."""
+"""A cell's orbitals: the benchmark's B-splines, along the edges of any cell. The methods are those of `Gaussians`."""
 
 import numpy as np
 

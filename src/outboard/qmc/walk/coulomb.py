@@ -41,7 +41,7 @@ class Coulomb:
 
 @ob.struct
 class Ewald(Coulomb):
-    """Of k and −k, one is listed. Line n has the waves from `starts[n]` on: `origins[:, n]` plus multiples of `stride`."""
+    """Of k and −k, one is listed. From `starts[n]` on, the waves are `origins[:, n]` plus multiples of `stride`."""
 
     alpha: float
     radius: float

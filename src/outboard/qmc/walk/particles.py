@@ -38,7 +38,8 @@ class Lattice:
     def shortest(self, d: Vec) -> Vec:
         """The image inside the cell that is centred on zero: the nearest, if any is within the inscribed sphere."""
         u = self.fractions(d)
-        return d - self.edges[0] * np.rint(u.x) - self.edges[1] * np.rint(u.y) - self.edges[2] * np.rint(u.z)
+        cells = Vec(np.rint(u.x), np.rint(u.y), np.rint(u.z))
+        return d - self.edges[0] * cells.x - self.edges[1] * cells.y - self.edges[2] * cells.z
 
 
 def lattice_of(rows: np.ndarray) -> Lattice:

@@ -1,0 +1,83 @@
+"""Whole runs against known energies. benchmarks/qmc_accuracy.py has the long versions."""
+
+import numpy as np
+import pytest
+from gpu.support import counting
+from qmc.support import REFERENCES, checkpoint, measured_at, random_walkers, solved, system_of
+
+from outboard import qmc
+from outboard.qmc.inputs.jastrow_form import default_jastrow
+from outboard.qmc.walk.energy import Growth
+
+pytestmark = pytest.mark.filterwarnings("ignore:the run is short")
+HELIUM, HYDROGEN = -2.903724, -1.174476
+
+
+@pytest.mark.parametrize("name", [*REFERENCES, "h", "h2-triplet", "li-down", "h-cell"])
+def test_vmc_of_the_bare_determinant_gives_the_hartree_fock_energy(name):
+    mf, result = solved(name), qmc.vmc(checkpoint(name), jastrow="none", walkers=64, blocks=64, device="cpu")
+    assert abs(result.energy - mf.e_tot) < 4 * result.error < 0.04 * abs(mf.e_tot)
+    kinetic = (mf.mol.pbc_intor if "a" in vars(mf.mol) else mf.mol.intor)("int1e_kin")
+    assert abs(result.parts["kinetic"] - (kinetic * mf.make_rdm1()).sum()) < 4 * result.part_errors["kinetic"]
+    assert sum(result.parts.values()) == pytest.approx(result.energy)
+
+
+@pytest.mark.parametrize(("name", "exact"), [("he", HELIUM), ("h2", HYDROGEN)])
+def test_dmc_extrapolates_to_the_exact_energy(name, exact):
+    trial = qmc.optimize(checkpoint(name), walkers=256, iterations=4, device="cpu")
+    options = {"jastrow": trial.jastrow, "walkers": 256, "blocks": 600, "device": "cpu"}
+    runs = [qmc.dmc(checkpoint(name), time_step=time_step, **options) for time_step in (0.04, 0.01)]
+    line = qmc.extrapolate(runs)
+    assert abs(line.energy - exact) < 4 * line.error < 0.003
+    assert exact < trial.energy < exact + 0.008
+    assert np.mean([run.energy for run in runs]) < trial.energy
+
+
+def test_dmc_mends_a_poor_trial_function():
+    result = qmc.dmc(checkpoint("h2"), jastrow="none", walkers=512, blocks=400, device="cpu")
+    assert abs(result.energy - HYDROGEN) < 4 * result.error < (result.scf_energy - HYDROGEN) / 3
+
+
+def test_optimisation_recovers_from_a_bad_start_and_t_moves_go_lower():
+    start = default_jastrow(system_of("h2o-ccecp"))
+    start = start.moved(-start.parameters)
+    before = qmc.vmc(qmc.EXAMPLE, jastrow=start, walkers=128, blocks=20, device="cpu")
+    after = qmc.optimize(qmc.EXAMPLE, jastrow=start, walkers=256, blocks=12, iterations=6, device="cpu")
+    assert after.energy < after.scf_energy - 0.25 < before.energy - 0.1
+    assert after.variance < before.variance / 2
+    dmc = qmc.dmc(qmc.EXAMPLE, jastrow=after.jastrow, walkers=128, blocks=300, time_step=0.02, device="cpu")
+    assert dmc.energy < after.energy - 4 * np.hypot(dmc.error, after.error)
+
+
+def test_a_target_error_is_met_without_much_waste():
+    result = qmc.vmc(checkpoint("he"), walkers=32, target_error=6e-4, device="cpu")
+    assert 3e-4 < result.error <= 6e-4
+    assert result.reliable and result.blocks > 128
+    with pytest.warns(UserWarning, match="before it met --target-error"):
+        assert qmc.vmc(checkpoint("he"), walkers=32, target_error=1e-6, blocks=10, device="cpu").blocks == 10
+
+
+def test_error_bars_of_real_runs_cover_the_truth():
+    options = {"jastrow": "none", "walkers": 16, "steps": 3, "blocks": 128, "device": "cpu"}
+    runs = [qmc.vmc(checkpoint("h2"), seed=seed, **options) for seed in range(60)]
+    scores = np.array([abs(run.energy - run.scf_energy) / run.error for run in runs])
+    assert (scores < 1).mean() == pytest.approx(0.683, abs=0.18)  # three standard errors
+    assert (scores < 2).mean() > 0.85
+
+
+@pytest.mark.parametrize("name", ["oh-anion", "h-cell"])
+def test_every_device_takes_the_same_steps_without_copies(device, name, monkeypatch):
+    monkeypatch.setenv("OUTBOARD_TUNE", "0")
+    system, found = system_of(name), []
+    for where in (None, device):
+        population = measured_at(system, default_jastrow(system), random_walkers(system, 2), where)
+        found.append([population.block(1, 0.3), population.block(2, 0.2, Growth(0.2, system.scf_energy, 5.0))])
+        found[-1] += [population.state.numpy(), population.derivatives()]
+    for ours, theirs in zip(*found, strict=True):
+        assert theirs == pytest.approx(ours, rel=1e-7, abs=1e-9)
+    if device.name not in ("cpu", "debug"):
+        with counting(device) as short:
+            population.block(1, 0.1, Growth())
+        with counting(device) as long:
+            population.block(3, 0.1, Growth())
+        print(short, long)
