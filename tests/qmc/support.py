@@ -23,11 +23,39 @@ SYSTEMS = REFERENCES | {
     "h": {"method": "ROHF", "atom": "H 0 0 0", "basis": "cc-pvdz", "spin": 1},
     "h2-triplet": {"method": "UHF", "atom": "H 0 0 0; H 0.3 0.5 1", "basis": "cc-pvdz", "spin": 2},
     "li-down": {"method": "UHF", "atom": "Li 0 0 0", "basis": "6-31g", "spin": -1},
-    "oh-anion": {"method": "RKS", "atom": "O 0 0 0; H 0.3 0.5 0.8", "basis": "ccecp-cc-pvdz", "ecp": "ccecp", "charge": -1},
+    "oh-anion": {
+        "method": "RKS",
+        "atom": "O 0 0 0; H 0.3 0.5 0.8",
+        "basis": "ccecp-cc-pvdz",
+        "ecp": "ccecp",
+        "charge": -1,
+    },
     "li-roks": {"method": "ROKS", "atom": "Li 0 0 0", "basis": "6-31g", "spin": 1},
-    "h2-cation": {"method": "UKS", "atom": "H1 0 0 0; H2 0 0 1; ghost-He 1 0 0", "basis": "6-31g", "spin": 1, "charge": 1},
-    "h-cell": {"method": "UHF", "atom": "H 0 0 0; H 0.7 0.3 0.2; H 0 1.2 1", "a": "2 0 0; 4.3 2.2 0; 0.2 0.1 2.4", "basis": "sto-3g", "spin": 1, "ke_cutoff": 60},
-}  # fmt: skip
+    "h2-cation": {
+        "method": "UKS",
+        "atom": "H1 0 0 0; H2 0 0 1; ghost-He 1 0 0",
+        "basis": "6-31g",
+        "spin": 1,
+        "charge": 1,
+    },
+    "bh-ccecp": {"method": "RHF", "atom": "B 0 0 0; H 0.4 0.5 1", "basis": "ccecp-cc-pvdz", "ecp": {"B": "ccecp"}},
+    "be-cell": {
+        "method": "RHF",
+        "atom": "Be",
+        "a": "1.9 0 0; 0.8 1.9 0; 0 0.4 2",
+        "basis": [[0, [0.5, 1.0]]],
+        "ecp": "ccecp",
+        "ke_cutoff": 40,
+    },
+    "h-cell": {
+        "method": "UHF",
+        "atom": "H 0 0 0; H 0.7 0.3 0.2; H 0 1.2 1",
+        "a": "2 0 0; 4.3 2.2 0; 0.2 0.1 2.4",
+        "basis": "sto-3g",
+        "spin": 1,
+        "ke_cutoff": 60,
+    },
+}
 _FOLDER = tempfile.TemporaryDirectory(prefix="outboard-qmc-")
 
 

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:the run is short")
 HELIUM, HYDROGEN = -2.903724, -1.174476
 
 
-@pytest.mark.parametrize("name", [*REFERENCES, "h", "h2-triplet", "li-down", "h-cell"])
+@pytest.mark.parametrize("name", [*REFERENCES, "h", "h2-triplet", "li-down", "h-cell", "be-cell"])
 def test_vmc_of_the_bare_determinant_gives_the_hartree_fock_energy(name):
     mf, result = solved(name), qmc.vmc(checkpoint(name), jastrow="none", walkers=64, blocks=64, device="cpu")
     assert abs(result.energy - mf.e_tot) < 4 * result.error < 0.04 * abs(mf.e_tot)
@@ -25,7 +25,7 @@ def test_vmc_of_the_bare_determinant_gives_the_hartree_fock_energy(name):
 @pytest.mark.parametrize(("name", "exact"), [("he", HELIUM), ("h2", HYDROGEN)])
 def test_dmc_extrapolates_to_the_exact_energy(name, exact):
     trial = qmc.optimize(checkpoint(name), walkers=256, iterations=4, device="cpu")
-    options = {"jastrow": trial.jastrow, "walkers": 256, "blocks": 600, "device": "cpu"}
+    options = {"jastrow": trial.jastrow, "walkers": 512, "blocks": 600, "device": "cpu"}
     runs = [qmc.dmc(checkpoint(name), time_step=time_step, **options) for time_step in (0.04, 0.01)]
     line = qmc.extrapolate(runs)
     assert abs(line.energy - exact) < 4 * line.error < 0.003
@@ -65,7 +65,7 @@ def test_error_bars_of_real_runs_cover_the_truth():
     assert (scores < 2).mean() > 0.85
 
 
-@pytest.mark.parametrize("name", ["oh-anion", "h-cell"])
+@pytest.mark.parametrize("name", ["bh-ccecp", "be-cell"])
 def test_every_device_takes_the_same_steps_without_copies(device, name, monkeypatch):
     monkeypatch.setenv("OUTBOARD_TUNE", "0")
     system, found = system_of(name), []

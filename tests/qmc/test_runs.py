@@ -125,7 +125,7 @@ def test_a_finished_run_can_be_made_longer():
 
 
 def test_three_ranks_trade_walkers_and_get_the_result_of_one(tmp_path):
-    arguments = "dmc", "he.chk", "--jastrow", "none", "-w", 50, "--time-step", 0.05, "--equilibration", 5
+    arguments = "dmc", "he.chk", "--jastrow", "none", "-w", 50, "--steps", 30, "--equilibration", 5
     alone, longer = (call(*arguments, "-n", blocks, "-o", "alone") for blocks in (30, 40))
     done = run(tmp_path, *arguments, "-n", 30, "--json", launcher=("mpirun", "-n", "3"), **MPI)
     assert done.returncode == 0, done.stderr

@@ -13,6 +13,7 @@ from outboard.qmc.runs.results import Result
 from outboard.qmc.walk.energy import ENERGY, WEIGHT
 
 _PICTURES = ".png", ".pdf", ".svg"
+_LEAST_TO_JUDGE = 32  # blocks, for a transient to be told from noise
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def _trace(path: Path) -> tuple[np.ndarray, np.ndarray, int]:
     if len(energies) < 2:
         raise InputError(f"{path} has fewer than two blocks, so there is nothing to draw yet")
     if start is None or start > len(energies) - 2:
-        start = min(statistics.transient(energies), len(energies) - 2)
+        start = statistics.transient(energies) if len(energies) >= _LEAST_TO_JUDGE else 0
         rest = statistics.estimate(energies[start:], weights[start:])
         noise = rest.error * ((len(energies) - start) / max(1, start)) ** 0.5
         if start and abs(energies[:start].mean() - rest.mean) < 4 * noise:  # it is no more than a fluctuation

@@ -19,6 +19,7 @@ PARTS = "kinetic", "electron_electron", "electron_ion", "local_ecp", "nonlocal_e
 COLUMNS = *PARTS, "energy", "energy_squared", "weight", "acceptance", "seconds"  # of the history
 ACCEPTANCE, SECONDS = COUNTS, COUNTS + 1
 _WANTED_ACCEPTANCE = 0.6
+_LONGEST_VMC_STEP = 0.27  # with more, drift overshoots nuclei, and electrons stick there however many others move
 _LEAST_VMC_BLOCKS, _LEAST_DMC_TIME = 20, 5.0  # of equilibration; the time is per hartree
 _PATIENCE = 20  # times the least equilibration
 _FEEDBACK_TIME = 5.0  # per hartree
@@ -60,7 +61,7 @@ class Chain:
     def _begin(self) -> Progress:
         """DMC starts from the walkers of an equilibrated VMC run."""
         plan = self.plan
-        progress = Progress(plan.time_step or 0.25, start=0 if plan.equilibration == 0 else None)
+        progress = Progress(plan.time_step or _LONGEST_VMC_STEP, start=0 if plan.equilibration == 0 else None)
         if self.is_dmc:
             blocks = None if plan.equilibration is None else max(1, min(plan.equilibration, _LEAST_VMC_BLOCKS))
             steps = min(plan.steps, VMC_STEPS) if blocks else VMC_STEPS
@@ -93,7 +94,7 @@ class Chain:
         if self.is_dmc:
             self._control(np.hstack([weights for _, weights in everyone if weights is not None]), counts)
         elif now.start is None and plan.time_step is None:
-            now.time_step *= math.exp(2 * (row[ACCEPTANCE] - _WANTED_ACCEPTANCE))
+            now.time_step = min(_LONGEST_VMC_STEP, tau * math.exp(2 * (row[ACCEPTANCE] - _WANTED_ACCEPTANCE)))
         if now.start is None and self._is_equilibrated():
             now.start = len(now.history)
         row[SECONDS] = time.perf_counter() - began

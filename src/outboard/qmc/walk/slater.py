@@ -3,7 +3,6 @@
 from typing import Any
 
 import outboard as ob
-from outboard.qmc import dense
 from outboard.qmc.geometry import Vec
 from outboard.qmc.walk.particles import Particles
 
@@ -70,4 +69,4 @@ def evaluate_orbitals(slater: Slater, particles: Particles) -> None:
 def invert(inverses: ob.Array, matrices: ob.Array, logs: ob.Array) -> None:
     """Of `matrices[i, j, walker]`, for one spin."""
     for w in ob.teams(len(logs)):
-        logs[w] = dense.invert(inverses[:, :, w], matrices[:, :, w].T)
+        logs[w] = ob.linalg.inv_slogdet(matrices[:, :, w].T, inverses[:, :, w])[2]
