@@ -33,13 +33,12 @@ def wave_function(mol, mf, backend):
 def optimise(mol, mf):
     """Then, at each time step: the energy, the variance, and the squared error times the number of walker-steps."""
     (wf, free), walkers, found = wave_function(mol, mf, "pyscf"), pyq.initial_guess(mol, 1000), []
-    sampling = {"nblocks": 1, "nsteps_per_block": 8}
-    pyq.line_minimization(
-        wf, walkers, pyq.gradient_generator(mol, wf, free), max_iterations=12, npts=10, vmcoptions=sampling
-    )
+    gradients, sampling = pyq.gradient_generator(mol, wf, free), {"nblocks": 1, "nsteps_per_block": 3}
+    options = {"correlated_sampling": False, "vmcoptions": sampling, "warmup_options": {"nblocks": 2}}
+    pyq.line_minimization(wf, walkers, gradients, steprange=0.05, max_iterations=50, **options)
     for time_step in (0.25, 0.5):
         pyq.vmc(wf, walkers, tstep=time_step, nblocks=1)
-        pyq.vmc(wf, walkers, tstep=time_step, nblocks=8, accumulators={"energy": (recorder := Recorder(mol))})
+        pyq.vmc(wf, walkers, tstep=time_step, nblocks=6, accumulators={"energy": (recorder := Recorder(mol))})
         energies = np.array(recorder.energies)
         noise = energies.mean(0).var() * len(energies)
         found.append({"time_step": time_step, "energy": energies.mean(), "variance": energies.var(), "noise": noise})

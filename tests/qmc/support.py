@@ -38,15 +38,6 @@ SYSTEMS = REFERENCES | {
         "spin": 1,
         "charge": 1,
     },
-    "bh-ccecp": {"method": "RHF", "atom": "B 0 0 0; H 0.4 0.5 1", "basis": "ccecp-cc-pvdz", "ecp": {"B": "ccecp"}},
-    "be-cell": {
-        "method": "RHF",
-        "atom": "Be",
-        "a": "1.9 0 0; 0.8 1.9 0; 0 0.4 2",
-        "basis": [[0, [0.5, 1.0]]],
-        "ecp": "ccecp",
-        "ke_cutoff": 40,
-    },
     "h-cell": {
         "method": "UHF",
         "atom": "H 0 0 0; H 0.7 0.3 0.2; H 0 1.2 1",

@@ -2,18 +2,16 @@
 
 import numpy as np
 import pytest
-from gpu.support import counting
-from qmc.support import REFERENCES, checkpoint, measured_at, random_walkers, solved, system_of
+from qmc.support import REFERENCES, checkpoint, solved, system_of
 
 from outboard import qmc
 from outboard.qmc.inputs.jastrow_form import default_jastrow
-from outboard.qmc.walk.energy import Growth
 
 pytestmark = pytest.mark.filterwarnings("ignore:the run is short")
 HELIUM, HYDROGEN = -2.903724, -1.174476
 
 
-@pytest.mark.parametrize("name", [*REFERENCES, "h", "h2-triplet", "li-down", "h-cell", "be-cell"])
+@pytest.mark.parametrize("name", [*REFERENCES, "h", "h2-triplet", "li-down", "h-cell"])
 def test_vmc_of_the_bare_determinant_gives_the_hartree_fock_energy(name):
     mf, result = solved(name), qmc.vmc(checkpoint(name), jastrow="none", walkers=64, blocks=64, device="cpu")
     assert abs(result.energy - mf.e_tot) < 4 * result.error < 0.04 * abs(mf.e_tot)
@@ -63,21 +61,3 @@ def test_error_bars_of_real_runs_cover_the_truth():
     scores = np.array([abs(run.energy - run.scf_energy) / run.error for run in runs])
     assert (scores < 1).mean() == pytest.approx(0.683, abs=0.18)  # three standard errors
     assert (scores < 2).mean() > 0.85
-
-
-@pytest.mark.parametrize("name", ["bh-ccecp", "be-cell"])
-def test_every_device_takes_the_same_steps_without_copies(device, name, monkeypatch):
-    monkeypatch.setenv("OUTBOARD_TUNE", "0")
-    system, found = system_of(name), []
-    for where in (None, device):
-        population = measured_at(system, default_jastrow(system), random_walkers(system, 2), where)
-        found.append([population.block(1, 0.3), population.block(2, 0.2, Growth(0.2, system.scf_energy, 5.0))])
-        found[-1] += [population.state.numpy(), population.derivatives()]
-    for ours, theirs in zip(*found, strict=True):
-        assert theirs == pytest.approx(ours, rel=1e-7, abs=1e-9)
-    if device.name not in ("cpu", "debug"):
-        with counting(device) as short:
-            population.block(1, 0.1, Growth())
-        with counting(device) as long:
-            population.block(3, 0.1, Growth())
-        print(short, long)

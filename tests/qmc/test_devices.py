@@ -1,0 +1,50 @@
+"""VMC and DMC on every device. The systems are made up, so that this needs no PySCF."""
+
+import numpy as np
+import pytest
+from gpu.support import counting
+
+import outboard as ob
+from outboard.qmc.inputs import basis
+from outboard.qmc.inputs.jastrow_form import default_jastrow
+from outboard.qmc.inputs.system import LOCAL, Ion, Shell, System, Term
+from outboard.qmc.runs.branching import branch
+from outboard.qmc.walk.energy import Growth
+from outboard.qmc.walk.population import Population
+
+TERMS = Term(LOCAL, 1, 3.0, 2.0), Term(0, 2, 0.9, -3.0), Term(1, 2, 1.0, 2.0)
+IONS = Ion("He", np.zeros(3), 2, TERMS), Ion("H", np.array([0.5, 0.9, -0.7]), 1, ())
+LATTICE = np.array([[4.0, 0, 0], [1.0, 4.0, 0], [0.3, -0.5, 4.2]])
+
+
+def made_up(lattice, up):
+    random, shells = np.random.default_rng(0), []
+    for ion, degree in [(0, 0), *((1, degree) for degree in range(5))]:
+        coefficients = random.normal(size=(len(basis.powers(degree)), up + 1)) / 4**degree
+        shells.append(Shell(ion, IONS[ion].position, degree, np.array([0.5, 0.9]), np.ones(2), coefficients))
+    return System(IONS, tuple(shells), up, 1, up, lattice, None)
+
+
+def walked(system, device):
+    population = Population(system, default_jastrow(system), device, 2, seed=7)
+    population.scatter()
+    totals = population.block(2, 0.5, Growth(0.5, -2.0, 5.0))
+    found = totals, population.state.numpy(), population.weights.numpy(), population.derivatives()
+    return population, found
+
+
+@pytest.mark.parametrize(("lattice", "up"), [(None, 2), (LATTICE, 1)], ids=["molecule", "cell"])
+def test_every_device_takes_the_same_steps(device, lattice, up, monkeypatch):
+    monkeypatch.setenv("OUTBOARD_TUNE", "0")
+    system = made_up(lattice, up)
+    (population, found), (_, wanted) = walked(system, device), walked(system, ob.device("cpu"))
+    for ours, theirs in zip(found, wanted, strict=True):
+        assert ours == pytest.approx(theirs, rel=1e-8, abs=1e-10)
+    branch(population, np.array([1, 1]))
+    assert np.array_equal(population.state.numpy(), found[1][:, [1, 1]])
+    if device.name not in ("cpu", "debug"):
+        with counting(device) as short:
+            population.block(1, 0.1, Growth())
+        with counting(device) as long:
+            population.block(3, 0.1, Growth())
+        assert short == long, (short, long)
