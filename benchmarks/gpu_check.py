@@ -19,13 +19,14 @@ ROOT = Path(__file__).resolve().parent.parent
 MODULES = {
     "numpy": "numpy", "typer": "typer", "rich": "rich", "elftools": "pyelftools", "zstandard": "zstandard",
     "lz4": "lz4", "platformdirs": "platformdirs", "filelock": "filelock", "pytest": "pytest", "xdist": "pytest-xdist",
-    "mpmath": "mpmath",
+    "mpmath": "mpmath", "h5py": "h5py", "scipy": "scipy",
 }  # fmt: skip
 BUDGET_SECONDS = 570
 TRIAD_TARGET = 0.9  # of CuPy's rate
 QMC_TARGET = 100 * 1.2e8  # miniQMC's offload version is published at 1.2e8, for 384 electrons on a P100
 WALKER_BYTES = 5_000_000  # at 384 electrons in double precision, with its scratch
 MOST_WALKERS = 4096  # several for each block that a large GPU runs at once
+QMC_TESTS = "tests/qmc/test_workload.py", "tests/qmc/test_devices.py"  # the others need PySCF, and no GPU
 
 
 class Failed(Exception):
@@ -128,6 +129,17 @@ class Check:
             f"table reads, cached or not, at {self.share_of_peak(table_bytes / seconds['total'])}"
         )
 
+    def vmc(self):
+        self.python("-m", "outboard", "qmc", "example", limit=30)
+        size = ("--blocks", 32, "--steps", 2, "--equilibration", 8) if self.facts.get("slow") else ("--blocks", 128)
+        flags = "--device", self.options.device, "--jastrow", "none", *size, "--json"
+        result = json.loads(self.python("-m", "outboard", "qmc", "vmc", "water.chk", *flags, limit=120))
+        score = abs(result["energy"] - result["scf_energy"]) / result["error"]
+        return "ok" if score < 4 else "FAILED", (
+            f"{result['energy']:.4f} ± {result['error']:.4f} hartree, {score:.1f} error bars from Hartree-Fock; "
+            f"{result['walkers']} walkers at {result['walker_steps_per_second']:.3g} walker-steps per second"
+        )
+
     def run(self):
         self.step("Packages", self.packages)
         self.step("Triad", self.triad)
@@ -136,6 +148,7 @@ class Check:
                 f"QMC check, {precision}", self.qmc_check, "--precision", precision, *["-j"] * (precision == "mixed")
             )
             self.step(f"QMC speed, {precision}", self.qmc_speed, precision)
+        self.step("VMC of water", self.vmc)
         self.step("Conformance", self.tests)
         return not any(verdict in row for row in self.rows for verdict in ("| FAILED |", "| MISSED |"))
 
@@ -145,7 +158,7 @@ def main():
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--wheels", type=Path, default=ROOT / ".whl")
     parser.add_argument("--report", type=Path, default=Path("gpu-report.md"))
-    parser.add_argument("--tests", nargs="+", default=["tests/conformance", "tests/gpu", "tests/qmc"])
+    parser.add_argument("--tests", nargs="+", default=["tests/conformance", "tests/gpu", *QMC_TESTS])
     parser.add_argument("--precisions", nargs="*", choices=["double", "mixed"], default=["double", "mixed"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="outboard-") as folder:

@@ -21,7 +21,9 @@ SEEDS = [prime - 1 for prime in (1000000007, 1000000009, 1000000021, 1000000033,
                                  1000000103, 1000000123, 1000000181)]  # fmt: skip
 CPU_LIMIT = 20
 _COMMAND = re.compile(r'\bSHELL\s*"|\bCMD\(', re.IGNORECASE)
-_SLOW = re.compile(r"=\s*(Union_|Isotropic_Sqw|Magnon|Phonon|Single_\w*crystal_?\w+|SANS\w*PDB|SANSNano)|%include.*instr")
+_SLOW = re.compile(
+    r"=\s*(Union_|Isotropic_Sqw|Magnon|Phonon|Single_\w*crystal_?\w+|SANS\w*PDB|SANSNano)|%include.*instr"
+)
 _NUMBER = r"[-+]?(?:\d[\d.]*(?:e[-+]?\d+)?|nan|inf)"
 
 

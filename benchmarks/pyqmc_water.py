@@ -3,10 +3,12 @@
 import argparse
 import json
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyqmc.api as pyq
+from pyqmc.method import sample_many
 
 
 class Recorder(pyq.EnergyAccumulator):
@@ -33,9 +35,9 @@ def wave_function(mol, mf, backend):
 def optimise(mol, mf):
     """Then, at each time step: the energy, the variance, and the squared error times the number of walker-steps."""
     (wf, free), walkers, found = wave_function(mol, mf, "pyscf"), pyq.initial_guess(mol, 1000), []
-    gradients, sampling = pyq.gradient_generator(mol, wf, free), {"nblocks": 1, "nsteps_per_block": 3}
-    options = {"correlated_sampling": False, "vmcoptions": sampling, "warmup_options": {"nblocks": 2}}
-    pyq.line_minimization(wf, walkers, gradients, steprange=0.05, max_iterations=50, **options)
+    sample_many.sample_overlap = partial(sample_many.sample_overlap, nblocks=1)  # it has no option, and ten are slow
+    options = {"vmcoptions": {"nblocks": 1, "nsteps_per_block": 6}, "warmup_options": {"nblocks": 2}, "npts": 8}
+    pyq.line_minimization(wf, walkers, pyq.gradient_generator(mol, wf, free), max_iterations=12, **options)
     for time_step in (0.25, 0.5):
         pyq.vmc(wf, walkers, tstep=time_step, nblocks=1)
         pyq.vmc(wf, walkers, tstep=time_step, nblocks=6, accumulators={"energy": (recorder := Recorder(mol))})

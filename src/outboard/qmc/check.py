@@ -16,7 +16,7 @@ Quantities = Iterator[tuple[str, np.ndarray, np.ndarray]]  # a name, what the de
 _SAMPLES = 8  # moves and spheres compared for each walker, since each costs NumPy a factorisation
 # An orbital inherits the rounding of its position, magnified by the number of intervals across the supercell.
 _EPSILONS_PER_INTERVAL = 50
-# A coin toss leads through nearly singular matrices, so the inverse's error has a long tail; see docs/qmc.md.
+# A coin toss leads through nearly singular matrices, so the inverse's error has a long tail; see docs/qmc-bench.md.
 _INVERSE_TOLERANCE = 1e-5
 _WITHOUT_INVERSE = ("orbitals", "Jastrow sums", "quadrature points", "kinetic energy", "non-local energy")
 

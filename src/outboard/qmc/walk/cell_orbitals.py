@@ -19,31 +19,30 @@ class CellOrbitals:
         (x, y, z), (a, b, c) = self.splines.axes(self.lattice.fractions(position)), self.lattice.duals
         block = self.splines.table[0, x.first :, y.first :, z.first :, first:]
         for j in range(count):
-            value = along_a = along_b = along_c = laplacian = 0.0
-            for plane in range(4):
-                rows = tuple(tuple(block[plane, m, n, j] for n in range(4)) for m in range(4))
-                level, slope, curve = tuple(tuple(weighted(w, r) for r in rows) for w in (z.value, z.slope, z.curve))
-                plain, by_b, by_c = weighted(y.value, level), weighted(y.slope, level), weighted(y.value, slope)
-                value += x.value[plane] * plain
-                along_a += x.slope[plane] * plain
-                along_b += x.value[plane] * by_b
-                along_c += x.value[plane] * by_c
-                within = (b @ b) * weighted(y.curve, level) + (c @ c) * weighted(y.value, curve)
-                laplacian += x.value[plane] * (within + 2 * (b @ c) * weighted(y.slope, slope))
-                laplacian += 2 * x.slope[plane] * ((a @ b) * by_b + (a @ c) * by_c) + x.curve[plane] * (a @ a) * plain
-            gradient = a * along_a + b * along_b + c * along_c
-            for k, part in enumerate((value, gradient.x, gradient.y, gradient.z, laplacian)):
-                out[k, j] = part
+            for k in range(5):
+                out[k, j] = 0
+        for run in range(16):  # as in `Splines.evaluate`, but the axes are not orthogonal
+            m, n = run // 4, run % 4
+            plain, across = x.value[m] * y.value[n], a * (x.slope[m] * y.value[n]) + b * (x.value[m] * y.slope[n])
+            bent = (a @ a) * x.curve[m] * y.value[n] + (b @ b) * x.value[m] * y.curve[n]
+            bent += 2 * (a @ b) * x.slope[m] * y.slope[n]
+            for j in range(count):
+                rows = tuple(block[m, n, k, j] for k in range(4))
+                value, slope, curve = weighted(z.value, rows), weighted(z.slope, rows), weighted(z.curve, rows)
+                gradient = across * value + c * plain * slope
+                laplacian = bent * value + 2 * (across @ c) * slope + (c @ c) * plain * curve
+                for k, part in enumerate((plain * value, gradient.x, gradient.y, gradient.z, laplacian)):
+                    out[k, j] += part
 
     def project(self, first: int, row: ob.Array, points: ob.Array, knots: int, out: ob.Array) -> None:
         for knot in range(knots):
             x, y, z = self.splines.axes(self.lattice.fractions(vec_at(points, knot)))
-            block, total = self.splines.table[0, x.first :, y.first :, z.first :, first:], 0.0
-            for plane in range(4):
+            block = self.splines.table[0, x.first :, y.first :, z.first :, first:]
+            for run in range(16):
+                m, n, total = run // 4, run % 4, 0.0
                 for j in range(len(row)):
-                    level = tuple(weighted(z.value, tuple(block[plane, m, n, j] for n in range(4))) for m in range(4))
-                    total += x.value[plane] * weighted(y.value, level) * row[j]
-            out[knot] += total
+                    total += row[j] * weighted(z.value, tuple(block[m, n, k, j] for k in range(4)))
+                out[knot] += x.value[m] * y.value[n] * total
 
 
 def make_cell_orbitals(device: ob.Device, table: np.ndarray, lattice: Lattice) -> CellOrbitals:
