@@ -12,7 +12,7 @@ import outboard as ob
 from outboard import neutron
 from outboard.errors import InputError
 from outboard.neutron import simulation
-from outboard.neutron.tracing import batches, step, tracer
+from outboard.neutron.tracing import batches, kernels, tracer
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "neutron"
 BRAGG = math.degrees(math.asin(4 / 6.71))
@@ -143,10 +143,22 @@ def test_rays_beyond_32_bits_are_new_ones_and_memory_stays_flat(load, monkeypatc
     assert made == needed
 
 
-def test_a_gate_gives_what_a_plain_trace_gives(load):
-    gated = load(f"COMPONENT crystal = {CRYSTAL}", *SPECTROMETER[2:]).run(rays=1e5, seed=1)
-    grouped = load(f"COMPONENT crystal = {CRYSTAL} GROUP g", *SPECTROMETER[2:]).run(rays=1e5, seed=2)
-    assert_agree(gated, grouped)
+def test_a_gate_and_its_bundles_give_what_a_plain_trace_gives(load):
+    """The transmitted copies pass a monitor and a slit in bundles, and are parted by a second crystal."""
+
+    def run(hook, seed):
+        through = screen("through", 2.2), "COMPONENT slit = Slit(radius=0.01) AT (0, 0, 2.3) ABSOLUTE"
+        second = CRYSTAL.replace("0, 2)", "0, 2.4)")
+        lines = f"SPLIT 5 COMPONENT first = {CRYSTAL} {hook}", *through, f"COMPONENT second = {second} {hook}"
+        return load(*lines, screen("last", 3)).run(rays=40_000, seed=seed)
+
+    gated, plain = run("", 1), run("EXTEND %{\n p *= 1;\n%}", 2)
+    for ours, theirs in zip(gated.data, plain.data, strict=True):
+        assert abs(ours.I - theirs.I) < 4.5 * math.hypot(ours.honest_error, theirs.honest_error) < 0.04 * ours.I
+        assert (ours.N, ours.ERR) == pytest.approx((theirs.N, theirs.ERR), rel=0.02)
+        assert ours.honest_error == pytest.approx(theirs.honest_error, rel=0.15)
+    counts = [[(s.arrived, s.lost) for s in result.stations] for result in (gated, plain)]
+    np.testing.assert_allclose(*counts, rtol=0.03, atol=30)
 
 
 GROUP = (
@@ -173,9 +185,9 @@ def test_five_hundred_crystals_share_one_kernel(load):
                 AT (0, {0.02 * (k + 0.5) / count - 0.01}, 2) ABSOLUTE ROTATED (0, {BRAGG}, 0) ABSOLUTE GROUP g"""
 
     one = load(*crystals(1), *SPECTROMETER[2:]).run(rays=20_000, seed=1)
-    kernels = len(step.step._launchers)
+    compiled = len(kernels.step._launchers)
     assert_agree(one, load(*crystals(500), *SPECTROMETER[2:]).run(rays=20_000, seed=2))
-    assert len(step.step._launchers) == kernels
+    assert len(kernels.step._launchers) == compiled
 
 
 HALVER = "DEFINE COMPONENT {} SETTING PARAMETERS (radius=0)\nTRACE\n%{{\n PROP_Z0; p *= 0.5; sy = 1;\n%}}\nEND\n"

@@ -20,7 +20,7 @@ from outboard.neutron.planning import Plan, Planner
 from outboard.neutron.results import Monitor, Result, Station
 from outboard.neutron.site import Site, Unsupported
 from outboard.neutron.tallies import read_out
-from outboard.neutron.tracing import batches, stages
+from outboard.neutron.tracing import batches, compiling, stages
 from outboard.neutron.tracing.tracer import Tracer
 
 _RAYS_FOR_EACH_TEAM = 16384  # in a batch: launches then cost little, and a thread's share stays in cache
@@ -117,17 +117,23 @@ class Simulation:
         is_full = self._needs_full_rays(plan, built)
         values = dict(zip(plan.constants, map(float, constants), strict=True))
         seed = (settings.seed + 2**63) % 2**64 - 2**63
-        route = stages.lay_out(self.instrument.instances, plan, on_host.setup, built, values, seed, is_full)
-        capacity = self._capacity(rays * math.prod(stage.split for stage in route))
+        route = stages.lay_out(self.instrument.instances, plan, on_host.setup, built, values, seed)
+        splits = {stage.index: stage.count for stage in route if isinstance(stage, stages.Split)}
+        capacity = self._capacity(rays * math.prod(splits.values()))
         new_batch = partial(batches.new_batch, self.device, capacity, len(self._planner.variables), is_full)
         if built:
-            stages.compile_kernels(route, new_batch())
+            compiling.compile_kernels(route, new_batch())
         tracer = Tracer(route, new_batch, capacity, on_host.trace)
         ob.ranks().gather(None)
         ready = time.perf_counter()
-        traced = sum(ob.ranks().gather(_trace_share(tracer, rays, capacity, progress, stop)))
+        share = _trace_share(tracer, rays, capacity, progress, stop)
+        traced = sum(ob.ranks().gather(share))
         seconds = {"setup": ready - started, "trace": time.perf_counter() - ready}
-        traffic = on_host.traffic()
+        traffic, flow = dict(on_host.traffic()), share
+        for index in range(len(self.instrument.instances)):
+            if index in built:
+                traffic[index] = flow * splits.get(index, 1), tracer.lost[index]
+            flow = traffic[index][0] - traffic[index][1] if index in built else tracer.returned[index]
         data = [*on_host.finish(traced), *_native_data(built, rays / traced if traced else 1.0)]
         order = {instance.name: instance.index for instance in self.instrument.instances}
         data.sort(key=lambda monitor: order.get(monitor.component, len(order)))
@@ -139,7 +145,7 @@ class Simulation:
             settings.gravity,
             on_host.setup.parameters,
             tuple(data),
-            self._stations(plan, {**{s.index: (s.arrived, s.lost) for s in route if not s.stretch}, **traffic}),
+            self._stations(plan, traffic),
             seconds,
             interrupted=traced < rays,
         )

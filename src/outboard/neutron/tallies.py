@@ -31,13 +31,13 @@ class Tally:
         if (bin >= 0) & (bin < self.bins) & (not ray.absorbed):
             start = np.int32(ray.context.share * self.copies) * np.int32(self.pitch)
             at = start + np.int32(_SUMS) * np.int32(bin)
-            ob.atomic_add(self.sums, at, 1.0)
-            ob.atomic_add(self.sums[1:], at, weight)
-            ob.atomic_add(self.sums[2:], at, weight * weight)
+            rays = float(np.int32(ray.context.mark)) + 1
+            ob.atomic_add(self.sums, at, rays)
+            ob.atomic_add(self.sums[1:], at, rays * weight)
+            ob.atomic_add(self.sums[2:], at, rays * weight * weight)
             if self.is_split:
-                ob.atomic_add(
-                    self.sums[_SUMS * self.bins :], start + np.int32(ray.context.origin & _FAMILIES - 1), weight
-                )
+                family = start + np.int32(ray.context.origin & _FAMILIES - 1)
+                ob.atomic_add(self.sums[_SUMS * self.bins :], family, rays * weight)
 
 
 @dataclass(frozen=True, eq=False)

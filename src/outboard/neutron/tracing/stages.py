@@ -1,7 +1,6 @@
 """Turns a plan and the values of one run into the stages that a batch passes through."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,30 +11,27 @@ from outboard.neutron.model import Code, Instance
 from outboard.neutron.planning import Plan
 from outboard.neutron.rays import Ray
 from outboard.neutron.site import Site
-from outboard.neutron.tracing.batches import Batch, Gate, copy_found, find, give_birth
 from outboard.neutron.tracing.hooks import Hook
-from outboard.neutron.tracing.step import Acting, Bound, Visit, Weighing, step
+from outboard.neutron.tracing.visits import Acting, Bound, Visit, Weighing
 from outboard.neutron.vectors import change_between
 
 MAX_SPLIT = 2**31 - 1
-_COMPILERS = 3  # threads: while one waits for the C++ compiler, another runs ours
+_LIGHT = (
+    *("Slit", "Beamstop", "Guide", "Collimator_linear"),
+    *("Monitor", "Monitor_nD", "PSD_monitor", "PSD_monitor_rad", "L_monitor", "E_monitor", "TOF_monitor"),
+)
 
 
-@dataclass(eq=False)
-class Stage:
-    """A native instance, with no `visit` if it does nothing; or a stretch of C, whose `visit` only changes frame.
-
-    With a `gate`, all rays pass `weighing` before the SPLIT, and only the chosen copies pass `visit`.
-    """
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A SPLIT, or a gate: then the copies that it chooses pass `acting`, and the others go on in bundles."""
 
     index: int
-    visit: Visit | None
-    split: int = 1
-    stretch: range | None = None
-    gate: Gate | None = None
-    weighing: Visit | None = None
-    arrived: int = 0
-    lost: int = 0
+    count: int
+    acting: Visit | None = None
+
+
+Stage = Visit | Split | range  # a range is a stretch of C
 
 
 @ob.func
@@ -64,53 +60,44 @@ def lay_out(
     built: Mapping[int, tuple[Site, Any]],
     values: Mapping[Code, float],
     seed: int,
-    is_full: bool,
 ) -> list[Stage]:
     """`built` has each native instance's site and component. Rays stay in the frame of the last instance that acted."""
     group_ends = {each.group: each.index + 1 for each in instances if each.group}
     starts = {stretch.start: stretch for stretch in plan.stretches}
-    stages, frame, forgets = [], 0, False
+    stages, frame, forgets = list[Stage](), 0, False
 
-    def visit(index: int, *parts: Any, group_end: int = 0) -> Visit:
+    def visit(index: int, *parts: Any, group_end: int | None = None) -> Visit:
+        nonlocal frame, forgets
         change = change_between(setup.positions, setup.rotations, frame, index)
+        is_light = instances[index].type in _LIGHT or None
         component, when, extend, gravity = parts or (None,) * 4
-        return Visit(component, when, extend, gravity, is_full or None, change, index, seed, group_end, forgets)
+        made, frame, forgets = (
+            Visit(component, when, extend, gravity, change, index, seed, group_end, is_light, forgets),
+            index,
+            False,
+        )
+        return made
 
     for instance in instances:
         index = instance.index
         if stretch := starts.get(index):
-            is_there = index == 0 or (frame == index - 1 and not forgets)
-            stages.append(Stage(index, None if is_there else visit(index - 1), stretch=stretch))
+            stages += [visit(index - 1)] if index and (frame != index - 1 or forgets) else []
+            stages.append(stretch)
             frame, forgets = stretch[-1], False
         if index not in built:
             continue
-        (site, component), hooks = built[index], plan.natives[index]
+        (site, component), hooks, split = built[index], plan.natives[index], _split(instance, values)
         when, extend = _bound(hooks.when, values), _bound(hooks.extend, values)
         if hooks.when and not when and not values[hooks.when.constants[0]]:
             component, when, extend = None, Bound(_never, ()), None
-        stages.append(Stage(index, None, _split(instance, values)))
         if hasattr(component, "weigh") and not (when or extend or instance.group):
-            stages[-1].gate = Gate(seed, index)
-            stages[-1].weighing = visit(index, Weighing(component), None, None, site.gravity)
-            frame, forgets = index, False
-            stages[-1].visit = visit(index, Acting(component), None, None, site.gravity)
-        elif component is not None or extend or instance.group:
-            end = group_ends.get(instance.group or "", 0)
-            stages[-1].visit = visit(index, component, when, extend, site.gravity, group_end=end)
-            frame, forgets = index, False
+            stages.append(visit(index, Weighing(component), None, None, site.gravity))
+            stages.append(Split(index, split, visit(index, Acting(component), None, None, site.gravity)))
+            continue
+        stages += [Split(index, split)] if split > 1 else []
+        if component is not None or extend or instance.group:
+            end = group_ends.get(instance.group or "")
+            stages.append(visit(index, component, when, extend, site.gravity, group_end=end))
         elif instance.type == "Progress_bar" and not when:
             forgets = True
     return stages
-
-
-def compile_kernels(stages: list[Stage], batch: Batch) -> None:
-    visits = [visit for stage in stages for visit in (stage.visit, stage.weighing) if visit]
-    kinds = {(type(v.component), *(hook and hook.function for hook in (v.when, v.extend))): v for v in visits}
-    gates = {type(gate): gate for gate in (None, *(stage.gate for stage in stages))}
-    jobs: list[tuple[Any, ...]] = [(step, visit, batch, 1) for visit in kinds.values()]
-    jobs += [(copy_found, gate, 1, batch, 0, batch, 0, 1, 0, 1) for gate in gates.values()]
-    jobs += [(give_birth, batch, 0, 1), (find, batch, 1, False)]
-    with ThreadPoolExecutor(_COMPILERS) as pool:
-        list(pool.map(lambda job: job[0].compile(*job[1:]), jobs))
-    for visit in visits:  # one struct may hold fields of several types
-        step.compile(visit, batch, 1)

@@ -1,34 +1,42 @@
 """Moves batches through the stages, and keeps them full.
 
-Rays wait in a queue before each SPLIT and gate, and before a few other stages when most of their batch is lost. A queue
+Rays wait in a queue after each SPLIT and gate, and before a few other stages when most of their batch is lost. A queue
 moves on when it is full, depth first, so memory does not depend on the number of rays.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 
 from outboard.neutron.exchange import Columns
-from outboard.neutron.tracing import batches
-from outboard.neutron.tracing.batches import BLOCK, Batch, blocks_for, copy_found, find
-from outboard.neutron.tracing.stages import Stage
-from outboard.neutron.tracing.step import step
+from outboard.neutron.tracing import batches, kernels
+from outboard.neutron.tracing.batches import BLOCK, Batch, blocks_for
+from outboard.neutron.tracing.stages import Split, Stage
+from outboard.neutron.tracing.visits import Visit
 
-_POOLS = 4  # the most queues besides those of SPLITs
-_SPARSE = 8  # a batch with less than this share of its capacity alive joins a pool
-_LOOK_AHEAD = 3  # steps over which a compaction must pay for itself
+_POOLS = 4  # the most stages, besides SPLITs and gates, that gather sparse batches
+_SPARSE = 8  # a batch is sparse when its capacity is this many times its living rays
+_LOOK_AHEAD = 3  # visits over which a compaction must pay for itself
+_COMPACTION_COST = 2  # in visits
+_AS_IT_IS = 0  # the `split` of `kernels.copy_listed` that only moves rays
 
 
 @dataclass
 class _Load:
-    """A batch with `alive` rays somewhere in its first `blocks`."""
+    """A batch with `alive` slots in use, somewhere in its first `blocks`."""
 
     batch: Batch
     blocks: int = 0
     alive: int = 0
 
 
+def _treats_copies_alike(stage: Stage) -> bool:
+    return isinstance(stage, Visit) and bool(stage.is_light) and not (stage.when or stage.extend or stage.group_end)
+
+
 class Tracer:
+    """`lost` counts rays by instance. `returned` counts those that each stretch of C gave back, by its last index."""
+
     def __init__(
         self,
         stages: list[Stage],
@@ -37,129 +45,128 @@ class Tracer:
         on_host: Callable[[range, Columns | range], Iterable[Columns]],
     ) -> None:
         self._stages, self._new_batch, self._on_host = stages, new_batch, on_host
-        self._room = capacity // BLOCK
-        self._queues: dict[int, _Load] = {}
-        self._chosen: dict[int, _Load] = {}  # the rays that a gate picked from its queue
+        self.lost, self.returned = Counter[int](), Counter[int]()
+        self._room, self._spare = capacity // BLOCK, new_batch()
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
-        self._spare = new_batch()
-        self._steps = [step.bind(stage.visit) for stage in stages]
-        self._weighings = [step.bind(stage.weighing) for stage in stages]
-        self._copies = [copy_found.bind(stage.gate, stage.split) for stage in stages]
-        self._copy = copy_found.bind(None, 1)
-        for position, stage in enumerate(stages):  # with no rays: a first launch does the binding
-            for visit, launch in ((stage.visit, self._steps[position]), (stage.weighing, self._weighings[position])):
-                if visit:
-                    launch(self._spare, 0)
-        active = [k for k, stage in enumerate(stages) if stage.visit]
-        spacing = max(2 * _LOOK_AHEAD, len(active) // _POOLS)
-        self._pools = set(active[spacing:-_LOOK_AHEAD:spacing])
-        self._steps_left = [0] * (len(stages) + 1)  # from each stage, until the rays are copied anyway
-        for k, stage in reversed(list(enumerate(stages))):
-            if stage.split == 1 and not (stage.stretch or stage.gate):
-                self._steps_left[k] = self._steps_left[k + 1] + bool(stage.visit)
+        self._queues: dict[tuple[int, bool], _Load] = {}  # before a stage; or, with True, past the SPLIT that it is
+        self._steps: dict[int, Callable[..., tuple[int, int]]] = {}
+        self._visits_left = [0] * (len(stages) + 1)  # from each stage, until the rays are copied anyway
+        for position, stage in reversed(list(enumerate(stages))):
+            if isinstance(visit := stage.acting if isinstance(stage, Split) else stage, Visit):
+                self._steps[position] = kernels.step.bind(visit)
+                self._steps[position](self._spare, 0)  # a first launch does the binding
+            self._visits_left[position] = self._visits_left[position + 1] + 1 if isinstance(stage, Visit) else 0
+        spacing = max(2 * _LOOK_AHEAD, len(stages) // _POOLS)
+        self._pools = range(spacing, len(stages) - _LOOK_AHEAD, spacing)
 
     def trace(self, rays: range) -> None:
         """Start these source rays, which fit in a batch. Some may wait until `drain`."""
-        if stretch := self._stages[0].stretch:
-            self._receive(1, self._on_host(stretch, rays))
-            return
-        load = self._load(self._inlets, 0)
-        batches.give_birth(load.batch, rays.start, len(rays))
-        load.blocks, load.alive = blocks_for(len(rays)), len(rays)
-        self._advance(0, load)
+        if self._stages and isinstance(stretch := self._stages[0], range) and stretch.start == 0:
+            self._receive(0, stretch, rays)
+        elif self._stages:
+            load = self._inlet(-1)
+            kernels.give_birth(load.batch, rays.start, len(rays))
+            load.blocks, load.alive = blocks_for(len(rays)), len(rays)
+            self._advance(0, load)
 
     def drain(self) -> None:
         for position in range(len(self._stages)):
-            if position in self._queues:
-                self._release(position)
-            if position in self._chosen:
-                self._release_chosen(position)
+            for place in (position, False), (position, True):
+                if place in self._queues:
+                    self._release(place)
 
-    def _load(self, loads: dict[int, _Load], position: int) -> _Load:
-        if position not in loads:
-            loads[position] = _Load(self._new_batch())
-        return loads[position]
+    def _inlet(self, position: int) -> _Load:
+        if position not in self._inlets:
+            self._inlets[position] = _Load(self._new_batch())
+        return self._inlets[position]
 
-    def _advance(self, start: int, load: _Load, has_queued: bool = False) -> None:
+    def _advance(self, start: int, load: _Load, has_queued: bool = False, bundles_of: int = 1) -> None:
+        """A bundle stays one as far as the light components reach."""
         wasted = 0
         for position in range(start, len(self._stages)):
             stage = self._stages[position]
             if not load.alive:
                 return
-            is_sparse = position in self._pools and load.alive * _SPARSE < self._room * BLOCK
-            if (stage.split != 1 or stage.gate or is_sparse) and not (has_queued and position == start):
-                self._enqueue(position, load)
+            if bundles_of > 1 and not _treats_copies_alike(stage):
+                count, _ = kernels.deal(load.batch, load.blocks, bundles_of, 0, -1)
+                self._queue_dealt((position, False), load, count, bundles_of, bundles_of - 1)
                 return
-            arrived, lost = load.alive, 0
-            if stage.visit:
-                idle = load.blocks * BLOCK - load.alive
-                if idle >= BLOCK and wasted + idle * min(self._steps_left[position], _LOOK_AHEAD) > 2 * load.alive:
-                    self._compact(load)
-                    wasted = idle = 0
-                wasted += idle
-                arrived, lost = self._steps[position](load.batch, load.blocks)
-            if stage.stretch:
+            if not isinstance(stage, Visit):
+                self._hand_over(position, stage, load)
+                return
+            may_pool = position in self._pools and bundles_of == 1 and not (has_queued and position == start)
+            if may_pool and load.alive * _SPARSE < self._room * BLOCK:
+                kernels.list_living(load.batch, load.blocks)
+                self._queue((position, False), load.batch, load.alive, _AS_IT_IS)
+                return
+            idle = load.blocks * BLOCK - load.alive
+            coming = idle * min(self._visits_left[position], _LOOK_AHEAD)
+            if idle >= BLOCK and wasted + coming > _COMPACTION_COST * load.alive:
                 self._compact(load)
-                self._receive(position + 1, self._on_host(stage.stretch, batches.download(load.batch, load.alive)))
-                return
-            stage.arrived += 0 if stage.gate else arrived
-            stage.lost += lost
-            load.alive -= lost
+                wasted = idle = 0
+            wasted += idle
+            self._step(position, stage.index, load)
+
+    def _step(self, position: int, index: int, load: _Load) -> None:
+        emptied, lost = self._steps[position](load.batch, load.blocks)
+        load.alive -= emptied
+        after = self._stages[position + 1] if position + 1 < len(self._stages) else None
+        self.lost[index] += lost * (after.count if isinstance(after, Split) and after.index == index else 1)
+
+    def _hand_over(self, position: int, stage: Split | range, load: _Load) -> None:
+        if isinstance(stage, range):
+            self._compact(load)
+            self._receive(position, stage, batches.download(load.batch, load.alive))
+        elif stage.acting is None:
+            kernels.list_living(load.batch, load.blocks)
+            self._queue((position, True), load.batch, load.alive, stage.count, copies=stage.count)
+        else:
+            count, emptied = kernels.deal(load.batch, load.blocks, stage.count, stage.acting.seed, stage.index)
+            self._queue_dealt((position, True), load, count, stage.count, 0)
+            load.alive -= emptied
+            self._advance(position + 1, load, bundles_of=stage.count)
 
     def _compact(self, load: _Load) -> None:
-        find(load.batch, load.blocks, False)
-        self._copy(self._spare, 0, load.batch, 0, load.alive, 0, 1)
+        kernels.list_living(load.batch, load.blocks)
+        kernels.copy_listed(_AS_IT_IS, 1.0, self._spare, 0, load.batch, 0, load.alive, 0, 1)
         load.batch, self._spare, load.blocks = self._spare, load.batch, blocks_for(load.alive)
 
-    def _enqueue(self, position: int, load: _Load) -> None:
-        stage = self._stages[position]
-        if stage.weighing:
-            lost = stage.split * self._weighings[position](load.batch, load.blocks)[1]
-            stage.arrived, stage.lost = stage.arrived + lost, stage.lost + lost
-        count, queue = find(load.batch, load.blocks, False), self._load(self._queues, position)
-        self._append(queue, load.batch, count, stage.split, self._copies[position], partial(self._release, position))
+    def _queue_dealt(self, place: tuple[int, bool], load: _Load, count: int, split: int, last_copy: int) -> None:
+        for first in range(0, count, self._room * BLOCK):
+            listed = min(count - first, self._room * BLOCK)
+            kernels.list_dealt(load.batch, load.blocks, first, listed, last_copy)
+            self._queue(place, load.batch, listed, split)
 
-    def _append(
-        self,
-        queue: _Load,
-        source: Batch,
-        found: int,
-        split: int,
-        copy: Callable[..., None],
-        release: Callable[[], None],
-    ) -> None:
-        for first_copy in range(0, split, self._room):
-            copies, first = min(self._room, split - first_copy), 0
-            while first < found:
-                if count := min(found - first, (self._room - queue.blocks) // copies * BLOCK):
-                    copy(queue.batch, queue.blocks, source, first, count, first_copy, copies)
-                    queue.blocks += blocks_for(count) * copies
-                    queue.alive += count * copies
+    def _queue(self, place: tuple[int, bool], source: Batch, listed: int, split: int, copies: int = 1) -> None:
+        if place not in self._queues:
+            self._queues[place] = _Load(self._new_batch())
+        load = self._queues[place]
+        for first_copy in range(0, copies, self._room):
+            some, first = min(self._room, copies - first_copy), 0
+            while first < listed:
+                if count := min(listed - first, (self._room - load.blocks) // some * BLOCK):
+                    kernels.copy_listed(
+                        split, 1 / copies, load.batch, load.blocks, source, first, count, first_copy, some
+                    )
+                    load.blocks += blocks_for(count) * some
+                    load.alive += count * some
                     first += count
-                if self._room - queue.blocks < copies:
-                    release()
+                if self._room - load.blocks < some:
+                    self._release(place)
 
-    def _release(self, position: int) -> None:
-        queue, stage = self._queues[position], self._stages[position]
-        if stage.gate:
-            stage.arrived += queue.alive
-            count, chosen = find(queue.batch, queue.blocks, True), self._load(self._chosen, position)
-            self._append(chosen, queue.batch, count, 1, self._copy, partial(self._release_chosen, position))
-            queue.alive -= count
-            self._advance(position + 1, queue)
-        else:
-            self._advance(position, queue, has_queued=True)
-        queue.blocks = queue.alive = 0
+    def _release(self, place: tuple[int, bool]) -> None:
+        (position, is_past), load = place, self._queues[place]
+        if is_past and isinstance(stage := self._stages[position], Split) and stage.acting and load.alive:
+            self._step(position, stage.index, load)
+        self._advance(position + is_past, load, has_queued=True)
+        load.blocks = load.alive = 0
 
-    def _release_chosen(self, position: int) -> None:
-        chosen = self._chosen[position]
-        self._advance(position, chosen, has_queued=True)
-        chosen.blocks = chosen.alive = 0
-
-    def _receive(self, position: int, pieces: Iterable[Columns]) -> None:
-        for piece in pieces:
-            load, capacity = self._load(self._inlets, position), self._room * BLOCK
-            for first in range(0, len(piece.origin), capacity):
+    def _receive(self, position: int, stretch: range, rays: Columns | range) -> None:
+        capacity = self._room * BLOCK
+        for piece in self._on_host(stretch, rays):
+            self.returned[stretch[-1]] += len(piece.origin)
+            for first in range(0, len(piece.origin), capacity) if position + 1 < len(self._stages) else ():
+                load = self._inlet(position)
                 load.alive = batches.upload(load.batch, piece, slice(first, first + capacity))
                 load.blocks = blocks_for(load.alive)
-                self._advance(position, load)
+                self._advance(position + 1, load)

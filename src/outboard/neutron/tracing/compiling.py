@@ -1,0 +1,31 @@
+"""Compiles a route's kernels before it runs, several at a time."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from outboard.neutron.tracing import kernels
+from outboard.neutron.tracing.batches import Batch
+from outboard.neutron.tracing.stages import Split, Stage
+from outboard.neutron.tracing.visits import Visit
+
+_COMPILERS = 3  # threads: while one waits for the C++ compiler, another runs ours
+
+
+def _shape(value: Any) -> Any:
+    """Equal for values that share a kernel."""
+    if is_dataclass(value):
+        return type(value), *(_shape(getattr(value, field.name)) for field in fields(value))
+    if isinstance(value, tuple):
+        return tuple(map(_shape, value))
+    return value if callable(value) else type(value)
+
+
+def compile_kernels(stages: list[Stage], batch: Batch) -> None:
+    acts = [stage.acting for stage in stages if isinstance(stage, Split) and stage.acting]
+    visits = {_shape(visit): visit for visit in [*stages, *acts] if isinstance(visit, Visit)}
+    jobs: list[tuple[Any, ...]] = [(kernels.step, visit, batch, 1) for visit in visits.values()]
+    jobs += [(kernels.copy_listed, 1, 1.0, batch, 0, batch, 0, 1, 0, 1), (kernels.list_living, batch, 1)]
+    jobs += [(kernels.deal, batch, 1, 1, 1, 1), (kernels.list_dealt, batch, 1, 0, 1, 0)] if acts else []
+    with ThreadPoolExecutor(_COMPILERS) as pool:
+        list(pool.map(lambda job: job[0].compile(*job[1:]), [*jobs, (kernels.give_birth, batch, 0, 1)]))

@@ -1,0 +1,112 @@
+"""One ray's way through an instance: the change of frame, WHEN, the component, EXTEND, restoring, and GROUP."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import outboard as ob
+from outboard.neutron.rays import Ray
+from outboard.neutron.tracing.batches import LOST, resuming
+from outboard.neutron.vectors import Change, Vec
+
+_IN_PLANE = 1e-14  # metres: as in McStas, rounding does not put a ray behind the plane z = 0
+
+
+@ob.struct
+class Bound:
+    """A WHEN or an EXTEND, with the values of its constants."""
+
+    function: Any
+    values: tuple[float, ...]
+
+    def __call__(self, ray: Ray) -> Any:
+        return self.function(ray, self.values)
+
+
+@ob.struct
+class Weighing:
+    """The first half of a component that has `weigh` and `act`.
+
+    `weigh` gives the ray as it is unless chosen, and its chance to be chosen, which goes into the batch's last row.
+    """
+
+    component: Any
+
+    def trace(self, ray: Ray) -> Ray:
+        weighed: tuple[Ray, float] = self.component.weigh(ray)
+        ray, chance = weighed
+        ray.set_variable(len(ray.context.state) - 1, chance)
+        return ray
+
+
+@ob.struct
+class Acting:
+    """The second half, for the rays that were chosen."""
+
+    component: Any
+
+    def trace(self, ray: Ray) -> Ray:
+        acted: Ray = self.component.act(ray)
+        return acted
+
+
+@ob.struct
+class Visit:
+    """An instance. What it lacks is None, and so is not compiled."""
+
+    component: Any
+    when: Any
+    extend: Any
+    gravity: Any
+    change: Change
+    index: int
+    seed: int
+    group_end: Any  # the index after its GROUP's last member
+    is_light: Any  # a cheap component, which draws no random numbers and leaves finite rays finite
+    forgets: bool  # whether an instance that was left out before it has cleared SCATTERED
+
+
+@ob.func
+def _arriving(visit: Visit, ray: Ray) -> Ray:
+    position, velocity, spin, change = ray.position, ray.velocity, ray.spin, visit.change
+    if change.turns:
+        position, velocity, spin = change.turn(position), change.turn(velocity), change.turn(spin)
+    position += change.shift
+    position = Vec(position.x, position.y, 0.0 if abs(position.z) < _IN_PLANE else position.z)
+    context = ob.replace(ray.context, gravity=visit.gravity, seed=visit.seed, instance=visit.index)
+    scattered = 0.0 if visit.forgets else ray.scattered
+    return Ray(position, velocity, ray.time, spin, ray.p, scattered, False, False, context)
+
+
+@ob.func
+def _traced(visit: Visit, ray: Ray) -> Ray:
+    if visit.component is not None or visit.extend is not None:
+        ray = ob.replace(ray, scattered=0.0)
+    if visit.component is not None:
+        ray = visit.component.trace(ray)
+    if visit.is_light is None:
+        r, v = ray.position, ray.velocity
+        ray = ray.absorb((r.x + r.y + r.z + v.x + v.y + v.z + ray.time + ray.p) * 0.0 != 0)
+    if visit.extend is not None:
+        if not ray.absorbed:
+            ray = visit.extend(ray)
+    return ray
+
+
+@ob.func
+def through(visit: Visit, ray: Ray) -> tuple[Ray, int, bool]:
+    """The ray and its mark afterwards, and whether it was lost here."""
+    before = after = _arriving(visit, ray)
+    mark = ray.context.mark
+    enters = traced = mark < resuming(visit.index + 1)
+    if visit.when is not None:
+        traced = enters and bool(visit.when(before))
+    if traced:
+        after = _traced(visit, before)
+    undone = after.restored
+    dies = after.absorbed & (not undone)
+    if visit.group_end is not None:
+        wins = after.scattered > 0
+        undone, dies = undone | (not wins), dies if wins else enters & (visit.index + 1 == visit.group_end)
+        mark = resuming(visit.group_end) if enters & wins else mark
+    return ob.replace(before, scattered=after.scattered) if undone else after, LOST if dies else mark, dies
