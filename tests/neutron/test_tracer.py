@@ -150,7 +150,7 @@ def test_a_gate_and_its_bundles_give_what_a_plain_trace_gives(load):
         through = screen("through", 2.2), "COMPONENT slit = Slit(radius=0.01) AT (0, 0, 2.3) ABSOLUTE"
         second = CRYSTAL.replace("0, 2)", "0, 2.4)")
         lines = f"SPLIT 5 COMPONENT first = {CRYSTAL} {hook}", *through, f"COMPONENT second = {second} {hook}"
-        return load(*lines, screen("last", 3)).run(rays=40_000, seed=seed)
+        return load(*lines, screen("last", 3)).run(rays=200_000, seed=seed)
 
     gated, plain = run("", 1), run("EXTEND %{\n p *= 1;\n%}", 2)
     for ours, theirs in zip(gated.data, plain.data, strict=True):
