@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 MODULES = {
     "numpy": "numpy", "typer": "typer", "rich": "rich", "elftools": "pyelftools", "zstandard": "zstandard",
     "lz4": "lz4", "platformdirs": "platformdirs", "filelock": "filelock", "pytest": "pytest", "xdist": "pytest-xdist",
-    "mpmath": "mpmath", "h5py": "h5py", "scipy": "scipy",
+    "mpmath": "mpmath", "h5py": "h5py", "scipy": "scipy", "lark": "lark",
 }  # fmt: skip
 BUDGET_SECONDS = 570
 TRIAD_TARGET = 0.9  # of CuPy's rate
@@ -140,6 +140,23 @@ class Check:
             f"{result['walkers']} walkers at {result['walker_steps_per_second']:.3g} walker-steps per second"
         )
 
+    def neutron(self):
+        """The same seed must give the same rays as on `cpu`."""
+
+        def run(device, rays):
+            flags = "--device", device, "-n", rays, "-s", 1, "--strict-device", "--no-output-files", "--json"
+            instrument = ROOT / "examples/monochromator.instr"
+            return json.loads(self.python("-m", "outboard", "neutron", "run", instrument, *flags, limit=120))
+
+        rays = 2000 if self.facts.get("slow") else 100_000
+        ours, host = (run(device, rays)["monitors"] for device in (self.options.device, "cpu"))
+        worst = max(abs(ours[name]["I"] - host[name]["I"]) / host[name]["I"] for name in host if host[name]["I"])
+        details = f"monitors within {worst:.1e} of cpu's"
+        if not self.facts.get("slow"):
+            result = run(self.options.device, 1e8)
+            details += f"; {result['rays'] / result['seconds']['trace']:.3g} source rays per second"
+        return "ok" if worst < 1e-8 else "FAILED", details
+
     def run(self):
         self.step("Packages", self.packages)
         self.step("Triad", self.triad)
@@ -149,6 +166,7 @@ class Check:
             )
             self.step(f"QMC speed, {precision}", self.qmc_speed, precision)
         self.step("VMC of water", self.vmc)
+        self.step("Neutrons", self.neutron)
         self.step("Conformance", self.tests)
         return not any(verdict in row for row in self.rows for verdict in ("| FAILED |", "| MISSED |"))
 

@@ -227,6 +227,11 @@ def test_the_example_and_its_python_component_need_no_mcstas(monkeypatch, tmp_pa
     assert foiled.I / bare.I == pytest.approx(math.exp(-0.004 * 50 * 4), rel=2e-3)
 
 
+def test_the_manual_quotes_the_python_component():
+    manual = (EXAMPLES.parents[1] / "docs" / "neutron-components.md").read_text(encoding="utf-8")
+    assert (EXAMPLES / "Foil.py").read_text(encoding="utf-8").split("\n", 2)[2] in manual
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
