@@ -35,6 +35,13 @@ class Channels:
         return self.widening * (side * centre + self.pitch / 2) / (self.half + self.pitch / 2 - self.each)
 
 
+@ob.func
+def _leaning(spread: float, first: float, second: float) -> tuple[float, float]:
+    """The cosine of one normal angle, and the sine of another."""
+    size, turn = spread * math.sqrt(-2 * math.log(first)), 2 * math.pi * second
+    return math.cos(size * math.cos(turn)), math.sin(size * math.sin(turn))
+
+
 @ob.struct
 class Waviness:
     """RMS tilts of the walls, in radians: along the guide, and about z for the sides and for the lids."""
@@ -43,11 +50,12 @@ class Waviness:
     sides: float
     lids: float
 
-    def __call__(self, n: Vec, is_lid: bool, first: float, second: float) -> Vec:
-        size, turn = math.sqrt(-2 * math.log(first)), 2 * math.pi * second
-        pitch, roll = self.along * size * math.cos(turn), (self.lids if is_lid else self.sides) * size * math.sin(turn)
-        n = n * math.cos(pitch) + Vec(n.y, -n.x, 0.0).unit().cross(n) * math.sin(pitch)
-        return Vec(n.x * math.cos(roll) - n.y * math.sin(roll), n.x * math.sin(roll) + n.y * math.cos(roll), n.z)
+    def __call__(self, n: Vec, is_lid: bool, numbers: tuple[float, float, float, float]) -> Vec:
+        """McStas draws an angle anew for its sine, so a steep tilt changes the normal's length too."""
+        c, s = _leaning(self.along, numbers[0], numbers[1])
+        n = n * c + Vec(n.y, -n.x, 0.0).unit().cross(n) * s
+        c, s = _leaning(self.lids if is_lid else self.sides, numbers[2], numbers[3])
+        return Vec(n.x * c - n.y * s, n.x * s + n.y * c, n.z)
 
 
 @ob.struct
@@ -75,8 +83,7 @@ class GravityGuide:
     falls: bool
     mirrors: tuple[Supermirror, ...]  # by wall
     table: MeasuredMirror | None
-    waviness: Waviness
-    is_wavy: bool
+    waviness: Waviness | None
     chamfers: Chamfers
     is_chamfered: bool
 
@@ -125,9 +132,8 @@ class GravityGuide:
                 edge = self.across if is_lid else self.upward
                 from_edge = edge.half + edge.widening * r.z - abs(r.x if is_lid else r.y)
                 ray = ray.absorb(self.chamfers.absorbs(r.z, from_edge, is_lid))
-            if self.is_wavy:
-                first, second, _, _ = ray.random(bounces)
-                normal = self.waviness(normal, is_lid, first, second)
+            if self.waviness is not None:
+                normal = self.waviness(normal, is_lid, ray.random(bounces))
             speed = ray.velocity @ normal
             reflectivity, bounces = self._reflectivity(wall, 2 * V2K * abs(speed)), bounces + 1
             ray = ob.replace(ray, velocity=ray.velocity - normal * (2 * speed)).weighted(reflectivity)
@@ -208,8 +214,7 @@ def setup(
         bool(acceleration),
         tuple(mirrors),
         measured_mirror(site, reflect) if reflect else None,
-        Waviness(*tilts),
-        any(tilts),
+        Waviness(*tilts) if any(tilts) else None,
         Chamfers(l / nelements, *strips),
         any(strips),
     )

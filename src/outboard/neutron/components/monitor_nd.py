@@ -1,7 +1,9 @@
 """Monitor_nD: a detector of any shape, for the variables that its `options` name."""
 
+import itertools
 import math
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -18,8 +20,9 @@ from outboard.neutron.components.parts.monitor_options import (
 )
 from outboard.neutron.components.parts.windows import Span
 from outboard.neutron.rays import Ray
-from outboard.neutron.results import Axis
+from outboard.neutron.results import Axis, Monitor
 from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.tallies import Sums
 from outboard.neutron.vectors import Vec
 
 SQUARE, DISK, PREVIOUS, SPHERE, CYLINDER, BANANA, BOX = range(len(SHAPES))
@@ -71,19 +74,18 @@ class Surface:
 @ob.struct
 class GeneralMonitor:
     surface: Surface
-    histograms: tuple[Histogram, ...]
+    histogram: Histogram
     per_area: float
     captures: bool
     absorbs: bool
     restores: bool
 
     def trace(self, ray: Ray) -> Ray:
-        """A ray that one histogram has no bin for is kept from those after it. Only such a ray is lost to `slit`."""
+        """`slit` loses only a ray that hits and has no bin: McStas restores one that misses."""
         ray, hits = self.surface.reach(ray)
         counted, seen = hits, ray.weighted(ray.wavelength * (1 / _THERMAL_WAVELENGTH) if self.captures else 1.0)
-        for bins in self.histograms:
-            if counted:
-                counted = bins.add(seen, seen.p * self.per_area)
+        if hits:
+            counted = self.histogram.add(seen, seen.p * self.per_area)
         ray = ray.scatter(counted).absorb(self.absorbs & hits & (not counted)).restore(self.restores | (not hits))
         return ray.absorb(self.absorbs & (not self.restores) & (not hits))
 
@@ -110,24 +112,32 @@ def _axis(measure: Measure, name: str, blank: str) -> Axis:
     return Axis(name or blank.lower(), measure.label or blank, measure.low, high, measure.bins)
 
 
-def _histograms(site: Site, options: Options, title: str, label: str, stem: str, save: bool) -> tuple[Histogram, ...]:
+def _histogram(site: Site, options: Options, title: str, label: str, stem: str, save: bool) -> Histogram:
     measures, clamps = options.measures, "borders" in options.flags
     if not measures:
-        return (histogram(site, site.monitor(title, "", save=save), []),)
+        return histogram(site, site.monitor(title, "", save=save), [])
     if len(measures) == 2 and "multiple" not in options.flags:
         x, y = measures
         name = stem if "." in stem else f"{stem}.{x.variable.name}_{y.variable.name}"
         axes = _axis(x, x.label[:2].strip(), "X"), _axis(y, y.label[:2].strip(), "Y")
         tally = site.monitor(title + " per bin" * (x.bins * y.bins > 1), name, *axes, label="Signal per bin", save=save)
-        return (histogram(site, tally, [_scale(x, clamps), _scale(y, clamps)]),)
+        return histogram(site, tally, [_scale(x, clamps), _scale(y, clamps)])
     stem = "_".join(stem.rsplit(".", 1)) if len(measures) > 1 else stem
-    made = []
-    for measure in measures:
-        name = stem if "." in stem else f"{stem}.{measure.variable.name}"
-        axis = _axis(measure, measure.variable.name, "X")
-        tally = site.monitor(f"{measure.label} monitor", name, axis, label=label, save=save)
-        made.append(histogram(site, tally, [_scale(measure, clamps)]))
-    return tuple(made)
+    edges = [0, *itertools.accumulate(measure.bins for measure in measures)]
+
+    def report(sums: Sums) -> Iterator[Monitor]:
+        """The honest error is that of all the sets together. It is known for each only if they hold the same rays."""
+        parts = [slice(*pair) for pair in itertools.pairwise(edges)]
+        are_alike = len({sums.rays[part].sum() for part in parts}) == 1
+        error = sums.honest_error / len(parts) if sums.honest_error is not None and are_alike else None
+        for measure, part in zip(measures, parts, strict=True) if save else ():
+            name = stem if "." in stem else f"{stem}.{measure.variable.name}"
+            own = Sums(sums.rays[part], sums.intensity[part], sums.squares[part], error)
+            yield site.data_set(
+                f"{measure.label} monitor", name, (_axis(measure, measure.variable.name, "X"),), own, label
+            )
+
+    return histogram(site, site.tally(edges[-1], report), [_scale(measure, clamps) for measure in measures], True)
 
 
 def _surface(name: str, sides: tuple[Span, Span, Span], outgoing: bool) -> Surface:
@@ -224,7 +234,7 @@ def setup(
     stem = filename or chosen.filename or f"{site.name}_{int(time.time())}"
     return GeneralMonitor(
         surface,
-        _histograms(site, chosen, title, label, stem, not nowritefile),
+        _histogram(site, chosen, title, label, stem, not nowritefile),
         1 / area if per_cm2 and area else 1.0,
         "capture" in chosen.flags,
         "slit" in chosen.flags,

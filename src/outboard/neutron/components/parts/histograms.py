@@ -97,28 +97,36 @@ def scale(quantity: Quantity, axis: Axis, clamps: bool = False) -> Scale:
 
 @ob.struct
 class Histogram:
-    scales: ob.Array  # the slowest axis first
+    """`sets` data sets of `rank` axes each, one after another in the tally."""
+
+    scales: ob.Array  # each set's slowest axis first
+    sets: int
     rank: int
     tally: Tally
 
     def add(self, ray: Ray, weight: float) -> bool:
-        """Returns whether the ray falls in a bin."""
-        bin, inside = 0.0, True
-        for axis in range(self.rank):
-            scale = self.scales[axis]
-            place = (scale.quantity(ray) - scale.low) * scale.per_unit
-            if scale.clamps:
-                place = min(max(place, 0.0), scale.count - 1)
-            inside &= (place >= 0) & (place < scale.count)
-            bin = bin * scale.count + np.floor(place)
-        self.tally.add(ray, np.int32(bin if inside else -1.0), weight)
+        """Returns whether every set has a bin for the ray. One that has none keeps it from those after it."""
+        start, inside = 0.0, True
+        for number in range(self.sets):
+            bin, size = 0.0, 1.0
+            for axis in range(number * self.rank, (number + 1) * self.rank):
+                scale = self.scales[axis]
+                place = (scale.quantity(ray) - scale.low) * scale.per_unit
+                if scale.clamps:
+                    place = min(max(place, 0.0), scale.count - 1)
+                inside &= (place >= 0) & (place < scale.count)
+                bin, size = bin * scale.count + np.floor(place), size * scale.count
+            self.tally.add(ray, np.int32(start + bin if inside else -1.0), weight)
+            start += size
         return inside
 
 
-def histogram(site: Site, tally: Tally, scales: Sequence[Scale]) -> Histogram:
-    """`scales` are in the order of a data set's axes."""
+def histogram(site: Site, tally: Tally, scales: Sequence[Scale], separate: bool = False) -> Histogram:
+    """`scales` are a data set's axes in order, or if `separate` each is a data set."""
     unused = Scale(TIME, 0.0, 0.0, 1.0, False)
-    return Histogram(site.device.array([*reversed(scales), unused]), len(scales), tally)
+    if separate:
+        return Histogram(site.device.array(list(scales)), len(scales), 1, tally)
+    return Histogram(site.device.array([*reversed(scales), unused]), 1, len(scales), tally)
 
 
 @ob.struct
