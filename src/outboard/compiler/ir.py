@@ -134,8 +134,9 @@ class Store(Access):
     """Writes `args[2]`."""
 
 
+@dataclass(eq=False, kw_only=True, repr=False)
 class Prefetch(Access):
-    pass
+    pinned: bool = False  # whether the C++ compiler must leave it where it stands
 
 
 @dataclass(eq=False, kw_only=True, repr=False)

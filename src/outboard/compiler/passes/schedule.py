@@ -2,6 +2,7 @@
 
 Assumes split IR. Guarantees that nothing moves across a store, a branch or any other effect. A contiguous load waits
 for its first use, with whatever converts or scales it; an operation that ends a value's life runs as soon as it can.
+Independent strands run one after the other. Prefetches are spread over the run, since a burst of them stalls.
 
     a = load p; b = load q; c = x * y; d = z * w; e = a + c; f = b + d
 becomes
@@ -39,18 +40,37 @@ def schedule(kernel: ir.Kernel) -> ir.Kernel:
 def _may_move(node: ir.Node) -> bool:
     if isinstance(node, ir.Op):
         return node.width > 1 or all(arg.width == 1 for arg in node.args)
-    return isinstance(node, ir.Load | ir.Read | ir.Declare) or _is_load(node)
+    return isinstance(node, ir.Load | ir.Prefetch | ir.Read | ir.Declare) or _is_load(node)
 
 
 def _is_load(node: ir.Node) -> bool:
     return isinstance(node, ir.VectorAccess) and isinstance(node.access, ir.Load) and node.contiguous
 
 
+def _strands(work: ir.Body, inputs: dict[ir.Node, ir.Body]) -> dict[ir.Node, int]:
+    """Numbers the parts that share no vector, such as the two registers of a value, by their first node."""
+    leader: dict[ir.Operand, ir.Operand] = {}
+
+    def find(value: ir.Operand) -> ir.Operand:
+        while (above := leader.setdefault(value, value)) is not value:
+            leader[value] = value = leader[above]
+        return value
+
+    for node in work:
+        for arg in node.args:
+            if arg.width > 1 and getattr(arg, "name", "") != "splat":
+                leader[find(arg)] = find(node)
+    numbers: dict[ir.Operand, int] = {}
+    return {node: numbers.setdefault(find(node), len(numbers)) for node in work}
+
+
 def _ordered(run: ir.Body, uses: Counter[ir.Operand]) -> ir.Body:
     work = [node for node in run if node.width > 1 and not isinstance(node, ir.Read)]
     if len(work) < _LONG_RUN:
         return run
-    pending, order = set(work), [node for node in run if node.width == 1 or isinstance(node, ir.Read)]
+    pending, order = set(work), list[ir.Node]()
+    hints = [node for node in run if isinstance(node, ir.Prefetch)]
+    scalars = [node for node in run if node not in pending and not isinstance(node, ir.Prefetch)]
     inputs = {node: [arg for arg in node.args if isinstance(arg, ir.Node) and arg in pending] for node in work}
     users: dict[ir.Node, ir.Body] = defaultdict(list)
     lazy: dict[ir.Operand, int] = {}  # each with the length of its chain
@@ -77,10 +97,13 @@ def _ordered(run: ir.Body, uses: Counter[ir.Operand]) -> ir.Body:
         is_ready = all(arg not in pending or (arg in lazy and left[arg] == 1) for arg in inputs[node])
         return is_ready and any(arg not in pending and left[arg] == 1 for arg in inputs[node])
 
-    for first in sorted(work, key=lazy.__contains__):
+    strand = _strands(work, inputs)
+    for first in sorted(work, key=lambda node: (node in lazy, strand[node])):
         stack = [first] * (first in pending)
         while stack:
             if (node := stack.pop()) in pending and (node is first or ends_a_life(node)):
                 place(node)
                 stack += [user for value in (*inputs[node], node) for user in reversed(users[value])]
-    return order
+    for k, hint in reversed(list(enumerate(hints))):
+        order.insert(k * len(work) // len(hints), clone(hint, pinned=True))
+    return scalars + order

@@ -102,7 +102,12 @@ class _Splitter(Rewriter):
                 continue  # one hint serves a cache line
             if node.swapped and lanes < node.width:  # the key's high bits choose the register
                 register = self.b.op("xor", self.b.op("and", rest[0], -lanes), k * lanes)
-                pointer, skipped = self.b.op("offset", pointer, self.b.op("mul", register, node.type.size)), 0
+                match pointer:  # a constant goes last, so that neighbouring loads share the rest of their address
+                    case ir.Op(name="offset", args=(base, Const(value=constant))):
+                        pointer, skipped = base, int(constant)
+                    case _:
+                        skipped = 0
+                pointer = self.b.op("offset", pointer, self.b.op("mul", register, node.type.size))
                 rest = [self.b.op("and", rest[0], lanes - 1)]
             start = self.b.op("offset", pointer, Const(I64, skipped))
             parts.append(self.b.emit(clone(node, args=(start, *rest), width=lanes)))

@@ -7,7 +7,6 @@ from outboard.compiler.ir import Const
 from outboard.compiler.passes.uniformity import Uniformity
 
 _SHORT_BODY = 8  # vector operations; a sum with fewer waits on its own last step, unless it has four registers
-_LONG_BODY = 600  # vector operations; with more, a second register only adds spills
 _NARROWEST_BYTES = 16
 _LONGEST_WHOLE_ROW = 64
 
@@ -29,9 +28,6 @@ def choose_width(loop: ir.Parallel, facts: Uniformity, register_bytes: int) -> W
     while isinstance(extent, Const) and lanes > per_register and extent.value <= lanes // 2:
         lanes //= 2
     if row := short_row(loop):
-        if len(varying) > _LONG_BODY and (sizes := [node.type.size for node in varying if node.type.kind == "f"]):
-            lane_bytes = max(set(sizes), key=sizes.count)
-            lanes = register_bytes // lane_bytes
         lanes = row if _NARROWEST_BYTES <= row * lane_bytes < lanes * lane_bytes and row.bit_count() == 1 else lanes
     return Width(lanes, lane_bytes)
 
