@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from outboard.cli import devices, doctor, inspect, neutron, qmc, show, trace
+from outboard.cli import devices, doctor, inspect, lattice, neutron, qmc, show, trace
 from outboard.cli.output import warn
 from outboard.errors import OutboardError
 from outboard.runtime import ranks
@@ -32,6 +32,7 @@ def root() -> None:
 app.command()(devices.devices)
 app.add_typer(qmc.app, name="qmc")
 app.add_typer(neutron.app, name="neutron")
+app.add_typer(lattice.app, name="lattice")
 app.command()(show.show)
 app.command()(doctor.doctor)
 app.command()(inspect.inspect)

@@ -1,0 +1,10 @@
+"""`outboard lattice`: lattice QCD."""
+
+import typer
+
+from outboard.cli.lattice import fields, quarks, testing
+
+app = typer.Typer(help="Lattice QCD with Wilson-clover quarks.", no_args_is_help=True)
+for command in (fields.plaquette, quarks.pion, quarks.solve, fields.generate, testing.bench, testing.check):
+    app.command()(command)
+app.command("c-flags")(testing.c_flags)

@@ -1,0 +1,149 @@
+"""The flags that the lattice commands share, and how they become arguments. A flag overrides the input file."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import outboard as ob
+from outboard.cli.output import Output
+from outboard.cli.running import open_device
+from outboard.errors import InputError
+
+if TYPE_CHECKING:
+    from outboard.lattice import Dirac, Gauge, Solver
+
+
+def _option(panel: str, text: str, default: str = "", metavar: str | None = None) -> Any:
+    return typer.Option(help=text, show_default=default or False, metavar=metavar, rich_help_panel=panel)
+
+
+GaugeFile = Annotated[Path, typer.Argument(metavar="FILE", help="A gauge field: openQCD's export format, or ILDG.")]
+InputFile = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="An input file of openQCD or openQxD.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an existing file.")]
+Grid = Annotated[str | None, _option("Field", "Ranks along each axis.", "least surface", "TxXxYxZ")]
+Size = Annotated[str, typer.Option(metavar="TxXxYxZ", help="The lattice.")]
+FileSize = Annotated[str | None, _option("Field", "For an ILDG file that does not state it.", metavar="TxXxYxZ")]
+Boundary = Annotated[str | None, _option("Field", "In time: periodic, open, sf or open-sf.", "open or periodic")]
+PhiPrime = Annotated[str | None, _option("Field", "The last slice's angles, for sf and open-sf.", "0,0", "A,B")]
+Cstar = Annotated[int | None, _option("Field", "C* boundaries in x (1), x and y (2), or all three (3).", "0")]
+Kappa = Annotated[float | None, _option("Operator", "The hopping parameter.")]
+Csw = Annotated[float | None, _option("Operator", "The clover coefficient.", "0")]
+Cf = Annotated[float | None, _option("Operator", "The boundary coefficient cF.", "1")]
+CfPrime = Annotated[float | None, _option("Operator", "cF', for open-sf.", "cF")]
+Mu = Annotated[float | None, _option("Operator", "The twisted mass.", "0")]
+Eoflg = Annotated[int | None, _option("Operator", "1 puts the twisted mass on even sites only.", "0")]
+Theta = Annotated[str | None, _option("Operator", "The quarks' phases in space.", "0,0,0", "X,Y,Z")]
+Clover = Annotated[str | None, _option("Operator", "standard or exponential.", "standard")]
+Charge = Annotated[int | None, _option("Operator", "In units of the U(1) field's elementary charge.", "0")]
+U1Csw = Annotated[float | None, _option("Operator", "The U(1) clover coefficient.", "0")]
+Flavour = Annotated[int | None, _option("Operator", "Which flavour, or kappa, of the input file.", "the first")]
+Method = Annotated[str | None, _option("Solver", "cg, bicgstab or gcr.", "bicgstab, or cg with a twisted mass")]
+Section = Annotated[int | None, _option("Solver", "Which solver of the input file.", "the first")]
+Tolerance = Annotated[float | None, _option("Solver", "Of the relative residual.", "1e-10")]
+MaxIterations = Annotated[int | None, _option("Solver", "For each source.", "10000")]
+Domain = Annotated[str | None, _option("Solver", "A block of gcr's preconditioner.", "about 4 each", "TxXxYxZ")]
+Precision = Annotated[str | None, _option("Solver", "Storage: double, single or half.", "double")]
+Compression = Annotated[int | None, _option("Solver", "Numbers in a link: 18, 12 or 8, or 13 or 9.", "the fastest")]
+Columns = Annotated[int | None, _option("Solver", "Sources at a time.", "up to 12, as memory allows")]
+
+_GAUGE = "boundary", "phi_prime", "cstar", "size", "grid"
+_DIRAC = "kappa csw cf cf_prime mu eoflg theta clover charge u1csw precision compression columns".split()
+_SOLVER = "solver", "tolerance", "max_iterations", "domain"
+_LISTS: dict[str, tuple[Callable[[str], Any], str]] = {
+    "size": (int, "16x8x8x8"), "grid": (int, "2x1x1x1"), "domain": (int, "4x4x4x4"), "source": (int, "2,0,0,0"),
+    "theta": (float, "0.5,0,0"), "phi_prime": (float, "0.9,0.1"),
+}  # fmt: skip
+
+
+def _parsed(name: str, value: Any) -> Any:
+    if name not in _LISTS:
+        return value.strip().lower() if isinstance(value, str) else value
+    convert, example = _LISTS[name]
+    words, count = re.split(r"\s*[,xX×]\s*|\s+", value.strip()), len(re.split("[,x]", example))
+    try:
+        if len(words) == count:
+            return tuple(map(convert, words))
+    except ValueError:
+        pass
+    raise InputError(f"--{name.replace('_', '-')} {value!r} must be {count} numbers, as in {example}")
+
+
+class Run:
+    """One command's flags, given as its `locals()`."""
+
+    def __init__(self, flags: dict[str, Any]) -> None:
+        from outboard.lattice import Input, read_input
+
+        self.flags = {name: _parsed(name, value) for name, value in flags.items() if value is not None}
+        self.ranks = ob.ranks()
+        self.output = Output(flags["as_json"], quiet=self.ranks.rank > 0)
+        self.device = open_device(flags["device"], flags["threads"])
+        self.facts: dict[str, Any] = {
+            "device": self.device.name,
+            "threads": self.device.threads,
+            "ranks": self.ranks.size,
+        }
+        self.stored = Input({}, {}, {})
+        if path := flags.get("input_file"):
+            self.stored = read_input(path, solver=flags.get("solver_section"), flavour=flags.get("flavour"))
+
+    def given(self, *names: str) -> dict[str, Any]:
+        return {name: self.flags[name] for name in names if name in self.flags}
+
+    def place(self) -> dict[str, Any]:
+        return self.given("grid") | {"device": self.device}
+
+    def couplings(self) -> dict[str, Any]:
+        """Checked now, since the field may take long to read."""
+        from outboard.lattice.settings import Quark
+
+        couplings = self.stored.dirac | self.given(*_DIRAC)
+        if "kappa" not in couplings:
+            raise InputError("the operator needs --kappa, or an --input file that sets it")
+        Quark(**{name: value for name, value in couplings.items() if name not in _DIRAC[-3:]})
+        return couplings
+
+    def solver(self) -> "Solver":
+        from outboard.lattice import Solver
+
+        given = {"method" if name == "solver" else name: value for name, value in self.given(*_SOLVER).items()}
+        return Solver(**(self.stored.solver | given))
+
+    def read_gauge(self) -> "Gauge":
+        from outboard.lattice import read_gauge
+
+        options = self.stored.gauge | self.given(*_GAUGE)
+        return self.describe(read_gauge(self.flags["file"], device=self.device, **options))
+
+    def describe(self, gauge: "Gauge") -> "Gauge":
+        from outboard.lattice.geometry import spelled
+
+        lattice = gauge.lattice
+        self.output.say(
+            f"Device: {self.device.description}" + f", ranks {spelled(lattice.grid)}" * (self.ranks.size > 1)
+        )
+        extras = [f"C* in {', '.join('xyz'[: lattice.cstar])}"] * bool(lattice.cstar)
+        extras += ["with a U(1) field"] * (gauge.angles is not None)
+        self.output.say(", ".join([f"Lattice: {spelled(gauge.size)}", gauge.boundary, *extras]))
+        self.facts |= {"size": gauge.size, "grid": lattice.grid, "boundary": gauge.boundary, "cstar": lattice.cstar}
+        return gauge
+
+    def report_solve(self, dirac: "Dirac", solver: "Solver", outcome: Any) -> None:
+        """`outcome` is a Solution or a Pion."""
+        from outboard.lattice.even_odd import method_for
+
+        method = method_for(solver, dirac.quark.mu)
+        self.output.say(
+            f"Solver: {method} in {dirac.precision} precision, links of {dirac.compression} numbers; "
+            f"{outcome.iterations} iterations, {outcome.seconds:.3g} s, residual {outcome.residual:.2e}"
+        )
+        self.facts |= {
+            "solver": method, "precision": dirac.precision, "compression": dirac.compression,
+            "iterations": outcome.iterations, "residual": outcome.residual, "seconds": outcome.seconds,
+        }  # fmt: skip
+
+    def finish(self, **more: Any) -> None:
+        self.output.result(self.facts | more)

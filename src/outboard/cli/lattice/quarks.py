@@ -1,0 +1,142 @@
+"""The commands that solve the Dirac equation."""
+
+import inspect
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from outboard.cli.lattice import flags
+from outboard.cli.output import JsonFlag
+from outboard.cli.running import DeviceOption, ProfileOption, ThreadsOption, profiled, run_long
+from outboard.errors import InputError
+
+
+def _shared_flags(
+    file: flags.GaugeFile,
+    source: Annotated[
+        str | None,
+        typer.Option(metavar="T,X,Y,Z", help="The site of a point source.", show_default="the first with quarks"),
+    ] = None,
+    kappa: flags.Kappa = None,
+    csw: flags.Csw = None,
+    cf: flags.Cf = None,
+    cf_prime: flags.CfPrime = None,
+    mu: flags.Mu = None,
+    eoflg: flags.Eoflg = None,
+    theta: flags.Theta = None,
+    clover: flags.Clover = None,
+    charge: flags.Charge = None,
+    u1csw: flags.U1Csw = None,
+    flavour: flags.Flavour = None,
+    boundary: flags.Boundary = None,
+    phi_prime: flags.PhiPrime = None,
+    cstar: flags.Cstar = None,
+    size: flags.FileSize = None,
+    grid: flags.Grid = None,
+    solver: flags.Method = None,
+    solver_section: flags.Section = None,
+    tolerance: flags.Tolerance = None,
+    max_iterations: flags.MaxIterations = None,
+    domain: flags.Domain = None,
+    precision: flags.Precision = None,
+    compression: flags.Compression = None,
+    columns: flags.Columns = None,
+    input_file: flags.InputFile = None,
+    force: flags.Force = False,
+    device: DeviceOption = None,
+    threads: ThreadsOption = None,
+    profile: ProfileOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    pass
+
+
+def _solving(command: Callable[..., None]) -> Callable[..., None]:
+    """A command with the shared flags and its own, which gets them all as a `Run` before its own."""
+    _, *own = inspect.signature(command).parameters.values()
+
+    def with_flags(**given: Any) -> None:
+        with profiled(given["profile"]):
+            command(flags.Run(given), *(given[parameter.name] for parameter in own))
+
+    parameters = [*inspect.signature(_shared_flags).parameters.values(), *own]
+    vars(with_flags)["__signature__"] = inspect.Signature(parameters)
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    with_flags.__name__, with_flags.__doc__ = command.__name__, command.__doc__
+    return with_flags
+
+
+def _site(run: flags.Run, gauge: Any) -> tuple[int, ...]:
+    from outboard.lattice.correlator import checked_site
+
+    return checked_site(gauge, run.flags.get("source", (int(gauge.boundary != "periodic"), 0, 0, 0)))
+
+
+@_solving
+def pion(
+    run: flags.Run,
+    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .pdf or .svg.")] = None,
+) -> None:
+    """Compute the pion correlator from a point source, and its effective mass."""
+    from outboard.lattice import Dirac, correlator
+
+    couplings, solver = run.couplings(), run.solver()
+    if plot:
+        correlator.check_plot(plot, run.flags["force"])
+
+    def work(advance: Callable[[], None]) -> correlator.Pion:
+        gauge = run.read_gauge()
+        site = run.facts["source"] = _site(run, gauge)
+        dirac = Dirac(gauge, **couplings)
+        result = correlator.pion(dirac, site, solver, advance=advance)
+        run.report_solve(dirac, solver, result)
+        return result
+
+    result = run_long("Solving", correlator.COMPONENTS, work)
+    masses = [mass if math.isfinite(mass) else None for mass in result.effective_mass.tolist()]
+    run.output.say(f"\n{'t':>4}  {'C(t)':<18}  effective mass")
+    for t, (value, mass) in enumerate(zip(result.correlator, masses, strict=True)):
+        run.output.say(f"{t:4}  {value:.12e}" + ("" if mass is None else f"  {mass:.6f}"))
+    if plot:
+        result.plot(plot)
+    run.finish(correlator=result.correlator.tolist(), effective_mass=masses)
+
+
+@_solving
+def solve(
+    run: flags.Run,
+    spin: Annotated[int, typer.Option(min=0, max=3, help="Of the point source.")] = 0,
+    colour: Annotated[int, typer.Option(min=0, max=2, help="Of the point source.")] = 0,
+    source_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A source as .npy, with the axes t, x, y, z, spin, colour.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write ψ as .npy.")] = None,
+) -> None:
+    """Solve Dw ψ = η, for a point source or one from a file."""
+    from outboard.lattice import Dirac, disk
+    from outboard.lattice.correlator import point_sources
+
+    couplings, solver = run.couplings(), run.solver()
+    if source_file and "source" in run.flags:
+        raise InputError("--source and --source-file exclude each other; give one")
+    if output:
+        disk.check_target(output, run.flags["force"])
+
+    def work(advance: Callable[[], None]) -> None:
+        gauge = run.read_gauge()
+        if source_file:
+            eta = disk.read_spinor(source_file, gauge.lattice)
+        else:
+            eta = point_sources(gauge, _site(run, gauge), [3 * spin + colour])[0]
+        dirac = Dirac(gauge, **couplings)
+        solution = dirac.solve(eta, solver)
+        run.report_solve(dirac, solver, solution)
+        if output:
+            disk.write_spinor(output, gauge.lattice, solution.psi)
+            run.output.say(f"Wrote {output}")
+
+    run_long("Solving", 1, work)
+    run.finish()

@@ -1,0 +1,116 @@
+"""Spinor fields on a device, several columns at a time, and their linear algebra."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+import outboard as ob
+from outboard.lattice.geometry import Host, summed
+from outboard.lattice.layout import LANES, Layout
+from outboard.lattice.storage import STORED, Spinors
+
+
+@ob.kernel
+def combine(
+    out: Spinors, a: complex, x: Spinors, b: complex, y: Spinors, c: complex, z: Spinors, column: int, rows: int
+) -> float:
+    """out = a x + b y + c z, and its squared norm. A term with the factor 0 is not read, unless it is the first."""
+    total = np.float64(0)
+    for index, lane in ob.parallel(rows, LANES):
+        value = x.load(x.row(column, 0, index), lane) * a
+        if b != 0:
+            value = value.plus_scaled(b, y.load(y.row(column, 0, index), lane))
+        if c != 0:
+            value = value.plus_scaled(c, z.load(z.row(column, 0, index), lane))
+        out.store(out.row(column, 0, index), lane, value)
+        total += value.norm2()
+    return total
+
+
+@ob.kernel
+def products(x: Spinors, y: Spinors, column: int, rows: int) -> tuple[Any, Any]:
+    """x†y and x†x"""
+    mixed, own = np.complex128(0), np.float64(0)
+    for index, lane in ob.parallel(rows, LANES):
+        left = x.load(x.row(column, 0, index), lane)
+        mixed += left.dot(y.load(y.row(column, 0, index), lane))
+        own += left.norm2()
+    return mixed, own
+
+
+@dataclass(frozen=True)
+class Field:
+    """Each column has `rows` blocks: those of one parity, or of both."""
+
+    spinors: Spinors
+    layout: Layout
+    precision: str
+    columns: int
+    rows: int
+
+    @staticmethod
+    def zeros(device: ob.Device, layout: Layout, precision: str, columns: int, parities: int = 1) -> "Field":
+        rows = parities * layout.half
+        data = device.zeros(columns * rows * 24 * LANES, STORED[precision])
+        scales = device.zeros(columns * rows * LANES, np.float32) if precision == "half" else None
+        return Field(Spinors(data, scales, 0, rows, rows - layout.half), layout, precision, columns, rows)
+
+    def like(self, precision: str | None = None) -> "Field":
+        """A new field of zeros."""
+        parities = self.rows // self.layout.half
+        return Field.zeros(self.spinors.data.device, self.layout, precision or self.precision, self.columns, parities)
+
+    def noise(self) -> "Field":
+        """A fixed field with no structure, the same in every column."""
+        device, pool = self.spinors.data.device, np.random.default_rng(ob.ranks().rank).integers(-999, 1000, 65_537)
+        data = device.array(np.resize(pool.astype(STORED[self.precision]), self.rows * 24 * LANES))
+        scales = device.array(np.ones(self.rows * LANES, np.float32)) if self.precision == "half" else None
+        return replace(self, spinors=Spinors(data, scales, 0, 0, self.spinors.odd))
+
+    def parity(self, which: int) -> "Field":
+        """A view."""
+        spinors = ob.replace(self.spinors, first=self.spinors.row(0, which, 0), odd=0)
+        return replace(self, spinors=spinors, rows=self.layout.half)
+
+    def part(self, first: int, count: int = 1) -> "Field":
+        """A view of some columns."""
+        return replace(self, spinors=ob.replace(self.spinors, first=self.spinors.row(first, 0, 0)), columns=count)
+
+    def assign(self, *terms: tuple[Any, "Field"], only: Iterable[int] | None = None) -> Host:
+        """Become the sum of up to three terms, each with a factor, or one for each column.
+
+        Returns this rank's share of the squared norms. Only the first term may differ in precision from the others.
+        """
+        (a, x), (b, y), (c, z) = (*terms, (0, terms[-1][1]), (0, terms[-1][1]))[:3]
+        factors = [
+            f.astype(complex).tolist() if isinstance(f, np.ndarray) else [complex(f)] * self.columns for f in (a, b, c)
+        ]
+        norms = np.zeros(self.columns)
+        for k in range(self.columns) if only is None else map(int, only):
+            a, b, c = (each[k] for each in factors)
+            norms[k] = combine(self.spinors, a, x.spinors, b, y.spinors, c, z.spinors, k, self.rows)
+        return norms
+
+    def dot(self, other: "Field", only: Iterable[int] | None = None) -> tuple[Host, Host]:
+        """self† other and self† self over all ranks, for each column."""
+        sums = np.zeros((2, self.columns), complex)
+        for k in range(self.columns) if only is None else map(int, only):
+            sums[:, k] = products(self.spinors, other.spinors, k, self.rows)
+        mixed, own = summed(sums)
+        return mixed, own.real
+
+    def _stored(self, column: int) -> Any:
+        assert self.precision == "double" and self.rows == 2 * self.layout.half
+        first = self.spinors.row(column, 0, 0) * 24 * LANES
+        return self.spinors.data[first : first + self.rows * 24 * LANES].reshape(-1, 24, LANES)
+
+    def upload(self, column: int, values: Host) -> None:
+        """From this rank's complex128 [t, x, y, z, spin, colour]."""
+        placed = values.reshape(-1, 12)[self.layout.numbers]
+        self._stored(column)[...] = placed.view(np.float64).reshape(-1, LANES, 24).transpose(0, 2, 1)
+
+    def download(self, column: int) -> Host:
+        placed = self._stored(column).numpy().transpose(0, 2, 1).reshape(-1, 24).view(np.complex128)
+        return np.asarray(placed[self.layout.places].reshape(*self.layout.lattice.local, 4, 3))

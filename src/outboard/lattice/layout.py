@@ -1,0 +1,126 @@
+"""Where a rank's sites lie in memory, and the tables that lead a kernel from a site to its neighbours.
+
+A block is `LANES` sites of one parity, half a local lattice apart in three directions. Fields are stored as
+[block, number, lane], so a CPU loads a vector and a GPU a whole sector. The neighbours of a block's sites are again a
+block: in the same order, or, where the step wraps, with lane `k` at `k ^ key`. Any other neighbours, which lie on
+another rank or across a C* boundary, are ghosts, and `halo` delivers them.
+"""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from outboard.lattice.geometry import Extents, Host, Lattice, box, column, step
+
+LANES = 8
+EVEN, ODD, BOTH = (0,), (1,), (0, 1)
+# Hop 2μ comes from x + μ, and hop 2μ + 1 from x − μ.
+HOPS = tuple((mu, length) for mu in range(4) for length in (1, -1))
+# The columns of a route, which has a row for each block that a launch visits.
+PARITY, INDEX, MASK = 0, 1, 2  # the block, and the row of weights that is 0 where quarks vanish
+NEIGHBOUR = 3  # for each hop: the index in the other parity, or −1 − the ghost's number
+TWIST = 11  # for each hop: LANES × the row of weights + the key; 0 if there is nothing to do
+BACK_LINK = 19  # for each direction: the slot of U(x − μ, μ). That of U(x, μ) is 4 × the block's number + μ.
+WIDTH = 23
+_TILE = 4096, 8, 8, 8  # blocks are stored tile by tile, so that a few slices of one fit in a cache
+
+
+def _lane_shifts(lattice: Lattice) -> list[tuple[int, Host]]:
+    """Three even translations of order two, each with an axis that it alone moves along."""
+    half = [n // 2 for n in lattice.local]
+    odd = [mu for mu in range(4) if half[mu] % 2]
+    axes = [(mu,) for mu in range(4) if mu not in odd] + [(mu, odd[0]) for mu in odd[1:]]
+    # A shift along an axis with ghosts would mix them with other sites, and so double their number.
+    axes.sort(key=lambda moved: (any(lattice.has_ghosts[mu] for mu in moved), -half[moved[0]], -moved[0]))
+    return [(moved[0], column([half[mu] * (mu in moved) for mu in range(4)])) for moved in axes[:3]]
+
+
+class Layout:
+    """Blocks are numbered with the even ones first; `half` is the count of one parity."""
+
+    def __init__(self, lattice: Lattice) -> None:
+        self.lattice = lattice
+        self.half = lattice.local_volume // (2 * LANES)
+        shifts = _lane_shifts(lattice)
+        halved = [axis for axis, _ in shifts]
+        corner = box([n // 2 if mu in halved else n for mu, n in enumerate(lattice.local)])
+        tiles = corner // column(_TILE)
+        sites = corner[:, np.lexsort((*tiles[::-1], corner.sum(0) % 2)), None]
+        for _, shift in shifts:
+            sites = np.concatenate([sites, sites + shift[:, None]], axis=2)
+        sites = sites.reshape(4, -1) % column(lattice.local)
+        self.sites: Host = sites + column(lattice.origin)  # [axis, place], where a place is LANES × block + lane
+        self.numbers = np.asarray(np.ravel_multi_index(sites, lattice.local), np.int32)  # of the site at each place
+        self.places = np.argsort(self.numbers).astype(np.int32)  # of each site
+
+    def neighbours(self, hop: int, blocks: Host) -> Host:
+        """Coordinates [axis, place], not wrapped."""
+        return np.add(self.sites.reshape(4, -1, LANES)[:, blocks].reshape(4, -1), step(*HOPS[hop]))
+
+    def leaves(self, hop: int) -> Host:
+        """[block, lane]: whether the neighbour is not the one that wrapping around on this rank would give."""
+        (mu, length), lattice = HOPS[hop], self.lattice
+        there = self.sites[mu].reshape(-1, LANES) + (length - lattice.origin[mu])
+        return np.asarray((there // lattice.local[mu] != 0) & lattice.has_ghosts[mu])
+
+    @cached_property
+    def is_ghost(self) -> Host:
+        """[block, hop]"""
+        return np.stack([self.leaves(hop).any(1) for hop in range(len(HOPS))], axis=1)
+
+    @cached_property
+    def steps(self) -> tuple[Host, Host]:
+        """[block, hop]: the neighbouring block, wrapping around on this rank; and the key."""
+        first = self.sites[:, ::LANES] - column(self.lattice.origin)
+        numbers = [np.ravel_multi_index(first + step(*hop), self.lattice.local, "wrap") for hop in HOPS]
+        blocks, keys = np.divmod(self.places[np.stack(numbers, axis=1)], LANES)
+        return blocks, keys
+
+    @cached_property
+    def back_links(self) -> Host:
+        """[block, μ]: the slot of U(x − μ, μ). One that is not a neighbour's, lane for lane, is an extra copy."""
+        blocks, keys = (table[:, 1::2] for table in self.steps)
+        slots: Host = 4 * blocks + np.arange(4, dtype=np.int32)
+        copied = self.is_ghost[:, 1::2] | (keys > 0)
+        slots[copied] = 8 * self.half + np.arange(copied.sum())
+        return slots
+
+    def link_slots(self) -> tuple[Host, Host]:
+        """Where the link of each slot and lane starts, as coordinates [axis, slot, lane]; and each slot's direction."""
+        sites = self.sites.reshape(4, -1, LANES)
+        blocks, mus = np.nonzero(self.back_links >= 8 * self.half)
+        behind = sites[:, blocks] - np.eye(4, dtype=np.int32)[:, mus, None]
+        directions = np.concatenate([np.tile(np.arange(4), 2 * self.half), mus])
+        return np.concatenate([np.repeat(sites, 4, axis=1), behind], axis=1), directions
+
+    def routes(self, ghosts: Host, alive: Host, domains: Extents | None) -> tuple[Host, Host]:
+        """The route through all blocks, in order, and the weights that it refers to.
+
+        `ghosts` numbers them, as [block, hop]. `alive[t]` says whether quarks live on a slice. Hops that leave a box of
+        extents `domains` get the weight 0.
+        """
+        blocks, keys = self.steps
+        weights = np.ones((2 * self.half, len(HOPS) + 1, LANES), np.int8)
+        weights[:, -1] = alive[self.sites[0]].reshape(-1, LANES)
+        for hop, (mu, length) in enumerate(HOPS):
+            here = self.sites[mu].reshape(-1, LANES)
+            if mu == 0:  # antiperiodic; with other boundaries these hops meet a slice of zeros
+                weights[:, hop][(here + length) // self.lattice.extents[0] != 0] = -1
+            if domains:
+                there = (here + length) % self.lattice.extents[mu]
+                weights[:, hop][self.leaves(hop) | (there // domains[mu] != here // domains[mu])] = 0
+        codes = (1 - weights).view(np.uint8).reshape(-1, LANES).view(np.uint64)  # of the row of ones: 0, the first
+        distinct, rows = np.unique(np.append(codes, np.uint64(0)), return_inverse=True)
+        rows = rows[:-1].reshape(-1, len(HOPS) + 1)
+        route = np.empty((2 * self.half, WIDTH), np.int32)
+        route[:, PARITY], route[:, INDEX] = np.divmod(np.arange(2 * self.half), self.half)
+        route[:, MASK] = rows[:, -1]
+        route[:, NEIGHBOUR:TWIST] = np.where(self.is_ghost & (not domains), -1 - ghosts, blocks % self.half)
+        route[:, TWIST:BACK_LINK] = LANES * rows[:, :-1] + keys
+        route[:, BACK_LINK:] = self.back_links
+        return route, 1 - distinct.view(np.int8).reshape(-1, LANES)
+
+
+@lru_cache(maxsize=2)
+def layout_of(lattice: Lattice) -> Layout:
+    return Layout(lattice)

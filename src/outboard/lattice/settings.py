@@ -1,0 +1,94 @@
+"""The parameters of the operator and of a solve, checked once."""
+
+import numbers
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from outboard.errors import InputError
+
+T = TypeVar("T")
+BOUNDARIES = "open", "sf", "open-sf", "periodic"  # openQCD's types 0 to 3
+PRECISIONS = "double", "single", "half"
+COMPRESSIONS = 18, 12, 8, 13, 9
+METHODS = "cg", "bicgstab", "gcr"
+CLOVERS = "standard", "exponential"
+_LARGEST = 1e6  # of any coupling; its products stay in the range of single precision
+MAX_RESTART = 256
+
+
+def one_of(value: T, options: Sequence[T], name: str) -> T:
+    if value not in options:
+        raise InputError(f"{name} is {value!r}; choose among {', '.join(map(str, options))}")
+    return value
+
+
+def real_number(value: Any, name: str) -> float:
+    if not isinstance(value, numbers.Real) or not abs(float(value)) <= _LARGEST:
+        raise InputError(f"{name} is {value!r}; it must be a real number, at most {_LARGEST:g} in size")
+    return float(value)
+
+
+def real_numbers(values: Any, count: int, name: str) -> tuple[float, ...]:
+    if not hasattr(values, "__len__") or len(values) != count:
+        raise InputError(f"{name} must be {count} numbers, not {values!r}")
+    return tuple(real_number(value, name) for value in values)
+
+
+def whole_number(value: Any, name: str, least: int = 1, most: int = 10**9) -> int:
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} is {value!r}; it must be a whole number from {least} to {most}")
+    return int(value)
+
+
+@dataclass(frozen=True)
+class Quark:
+    """A flavour's couplings, in openQCD's and openQxD's conventions."""
+
+    kappa: float
+    csw: float = 0.0
+    cf: float = 1.0
+    cf_prime: float | None = None  # with open-sf boundaries; by default cf
+    mu: float = 0.0
+    eoflg: bool = False  # whether the twisted mass spares the odd sites
+    theta: Sequence[float] = (0.0, 0.0, 0.0)
+    clover: str = "standard"
+    charge: int = 0  # in units of the U(1) field's elementary charge
+    u1csw: float = 0.0
+
+    def __post_init__(self) -> None:
+        reals = ("kappa", "csw", "cf", "mu", "u1csw", *["cf_prime"] * (self.cf_prime is not None))
+        vars(self).update({name: real_number(getattr(self, name), name) for name in reals})
+        vars(self)["theta"] = real_numbers(self.theta, 3, "theta")
+        vars(self)["charge"] = whole_number(self.charge, "charge", -1000, 1000)
+        one_of(self.clover, CLOVERS, "clover")
+        one_of(self.eoflg, (0, 1), "eoflg")
+        if self.kappa < 1 / _LARGEST:
+            raise InputError(f"kappa is {self.kappa}; it must be positive, and is usually near 0.13")
+
+    @property
+    def mass(self) -> float:
+        """4 + m0, the diagonal of the operator."""
+        return 1 / (2 * self.kappa)
+
+
+@dataclass(frozen=True)
+class Solver:
+    """`tolerance` bounds |η − Dψ| / |η|. The last four fields are GCR's."""
+
+    method: str | None = None  # by default bicgstab, or cg with a twisted mass
+    tolerance: float = 1e-10
+    max_iterations: int = 10_000
+    restart: int = 10
+    domain: Sequence[int] | None = None  # the extents of a Schwarz block; by default about 4 each
+    cycles: int = 1
+    steps: int = 6  # of minimal residual, in a block
+
+    def __post_init__(self) -> None:
+        if self.method is not None:
+            one_of(self.method, METHODS, "the solver")
+        if not 0 < real_number(self.tolerance, "tolerance") < 1:
+            raise InputError(f"tolerance is {self.tolerance}; it must lie between 0 and 1")
+        for name in ("max_iterations", "cycles", "steps"):
+            whole_number(getattr(self, name), name)
+        whole_number(self.restart, "restart", most=MAX_RESTART)

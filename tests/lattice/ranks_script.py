@@ -1,0 +1,27 @@
+"""Run by test_ranks.py on every rank: each case of `folder/cases.json` on each grid, from and to files."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import outboard as ob
+from outboard import lattice
+
+folder, grids = Path(sys.argv[1]), json.loads(sys.argv[2])
+results = {}
+for name, (boundaries, quark, method) in json.loads((folder / "cases.json").read_text()).items():
+    for k, grid in enumerate(grids):
+        gauge = lattice.read_gauge(folder / name, grid=grid, device="cpu", **boundaries)
+        assert gauge.links.size * ob.ranks().size == 36 * gauge.lattice.volume
+        lattice.write_gauge(folder / f"{name}.{k}", gauge)
+        dirac = lattice.Dirac(gauge, **quark)
+        eta = np.load(folder / f"{name}.npy")
+        results[f"{name}.{k}.image"] = dirac.apply(eta)
+        results[f"{name}.{k}.psi"] = dirac.solve(eta, method=method, tolerance=1e-4).psi
+results["links"] = (chain := lattice.generate((4, 4, 4, 4), 5.5, sweeps=1, device="cpu")).gauge.lattice.assemble(
+    chain.gauge.links
+)
+if ob.ranks().rank == 0:
+    np.savez(folder / "results.npz", **results)

@@ -1,0 +1,222 @@
+"""Gauge files and input files."""
+
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from lattice.oracle import Field, moved, random_angles, random_links
+
+from outboard import lattice
+from outboard.errors import InputError
+from outboard.lattice import disk
+
+SIZE = 4, 4, 6, 4
+
+
+def export(links, angles=None, **boundaries):
+    """The bytes of openQCD's and openQxD's format, site by site."""
+    field, plain = Field(links, angles, **boundaries), Field(links, angles, **(boundaries | {"cstar": 0}))
+    odd = [x for x in np.ndindex(SIZE) if sum(x) % 2]
+    stored = [field.link(moved(x, mu, -back), mu) for x in odd for mu in range(4) for back in (0, 1)]
+    su3, u1 = (np.array(each) for each in zip(*stored, strict=True))
+    if boundaries.get("cstar"):  # the headers describe the records, handed out as on a periodic lattice
+        plain.links, plain.angles = links.copy(), angles.copy()
+        for k, (x, mu) in enumerate((x, mu) for x in odd for mu in range(4)):
+            at = *plain.inside(moved(x, mu, -1)), mu
+            plain.links[at], plain.angles[at] = su3[2 * k + 1], u1[2 * k + 1]
+    content = struct.pack("<4id", *SIZE, 3 * plain.plaquette()) + su3.tobytes()
+    if angles is None:
+        return content
+    loops = [(x, [(m, 1), (n, 1), (m, -1), (n, -1)]) for x in np.ndindex(SIZE) for n in range(4) for m in range(n)]
+    cosines = [np.cos(flux) * u.any() for u, flux in (plain.loop(*loop) for loop in loops)]
+    return content + struct.pack("<d", np.mean(cosines)) + u1.tobytes()
+
+
+def lime(links, bits=64, described=True):
+    data = links.transpose(0, 3, 2, 1, 4, 5, 6)[:, :, :, :, [1, 2, 3, 0]].astype(f">c{bits // 4}", order="C")
+    sums = [0, 0]
+    for rank, site in enumerate(data.reshape(-1, 36)):
+        crc = f"{zlib.crc32(site.tobytes()):032b}"
+        sums = [s ^ int(crc[rank % n :] + crc[: rank % n], 2) for s, n in zip(sums, (29, 31), strict=True)]
+    extents = "".join(f"<l{axis}> {n} </l{axis}>" for axis, n in zip("txyz", SIZE, strict=True))
+    form = f'<ildgFormat xmlns="urn:ildg"><field>su3gauge</field><precision>{bits}</precision>{extents}</ildgFormat>\0'
+    records = {"other": b"odd", "ildg-format": form.encode(), "ildg-binary-data": data.tobytes()}
+    records["scidac-checksum"] = "<c><suma>{:x}</suma><sumb>{:x}</sumb></c>".format(*sums).encode()
+    return b"".join(
+        struct.pack(">IHHQ128s", 0x456789AB, 1, 0, len(payload), name.encode()) + payload + bytes(-len(payload) % 8)
+        for name, payload in records.items()
+        if described or name == "ildg-binary-data"
+    )
+
+
+@pytest.fixture
+def read(tmp_path):
+    def from_bytes(content, **options):
+        (tmp_path / "field").write_bytes(content)
+        return lattice.read_gauge(tmp_path / "field", device="cpu", **options)
+
+    return from_bytes
+
+
+@pytest.mark.parametrize(
+    ("boundaries", "has_u1"),
+    [
+        ({}, False),
+        ({"boundary": "sf", "phi_prime": (0.9, 0.1)}, False),
+        ({"boundary": "open"}, True),
+        ({"cstar": 3}, True),
+    ],
+)
+def test_the_export_format_is_read_and_written(read, tmp_path, boundaries, has_u1):
+    fields = random_links(SIZE, boundaries.get("boundary")), random_angles(SIZE) if has_u1 else None
+    content, field = export(*fields, **boundaries), Field(*fields, **boundaries)
+    gauge = read(content, **boundaries)
+    assert (gauge.links == field.links).all() and (not has_u1 or (gauge.angles == field.angles).all())
+    lattice.write_gauge(tmp_path / "copy", gauge)
+    written = (tmp_path / "copy").read_bytes()
+    assert written[:16] == content[:16]
+    assert np.frombuffer(written[16:]) == pytest.approx(np.frombuffer(content[16:]), rel=1e-13, abs=0)
+
+
+def test_a_file_of_u1_alone_has_unit_links(read):
+    unit, angles = lattice.Gauge.unit(SIZE, device="cpu").links, random_angles(SIZE)
+    content = export(unit, angles)
+    gauge = read(content[:16] + content[24 + unit.nbytes :])
+    assert (gauge.links == unit).all() and (gauge.angles == angles).all()
+
+
+def test_ildg_is_read_in_both_precisions(read):
+    links = random_links(SIZE)
+    assert (read(lime(links)).links == links).all()
+    assert (read(lime(links, 32, described=False), size=SIZE).links == links.astype(np.complex64)).all()
+    assert (read(lime(links), cstar=1).links == Field(links, cstar=1).links).all()
+
+
+def flipped(content, at, bits):
+    return content[:at] + bytes([content[at] ^ bits]) + content[at + 1 :]
+
+
+def test_damage_is_refused_with_its_cause(read):
+    good, ildg = export(random_links(SIZE)), lime(random_links(SIZE))
+    swapped = good[:24] + good[168:312] + good[24:168] + good[312:]
+    for content, cause in (
+        (b"", "truncated"),
+        (good[:-1], "truncated: it has 221207 bytes, and a 4x4x6x4 lattice needs 221208"),
+        (good + b"\n", "wrong size"),
+        (flipped(good, 8, 1), "extent 7 in y .* is odd"),
+        (flipped(good, 3, 64), "out of range"),
+        (flipped(good, 21, 1), "header has the SU.3. plaquette"),
+        (flipped(good, 24 + 6, 8), "not in SU"),
+        (swapped, "header has the SU.3. plaquette"),
+        (good[:16] + struct.pack("<d", np.nan) + good[24:], "plaquette nan"),
+        (ildg[:5000], "truncated: the record 'ildg-binary-data'"),
+        (ildg[:200], "truncated inside the LIME header"),
+        (ildg[:152], "0 records ildg-binary-data"),
+        (flipped(ildg, 5007, 1), "checksum"),
+        (flipped(ildg, 152, 1), "no LIME record begins at byte 152"),
+        (ildg.replace(b"<lx> 4", b"<lx> 6"), "its links have 221184 bytes"),
+        (ildg.replace(b"</lx>", b"</lw>"), "ildg-format is damaged"),
+        (lime(random_links(SIZE), described=False), "--size"),
+    ):
+        with pytest.raises(InputError, match=f"field: .*{cause}"):
+            read(content)
+    with pytest.raises(InputError, match="grid 1x1x2x1 does not divide"):
+        read(good, grid=(1, 1, 2, 1))
+    with pytest.raises(InputError, match="is open, not periodic"):
+        read(export(random_links(SIZE, "open")), boundary="periodic")
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    (target := tmp_path / "field").write_bytes(b"old")
+    monkeypatch.setattr(disk.os, "fsync", full_disk)
+    with pytest.raises(InputError, match="No space"):
+        lattice.write_gauge(target, lattice.Gauge.unit(SIZE, device="cpu"))
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+INPUT = """
+[Run name]
+name         first
+
+[Lattice parameters]
+beta         5.3
+kappa        0.125 0.13   # light and strange
+isw          1
+csw          1.9
+
+[Boundary conditions]
+type         2
+phi'         0.9 -7.6e-1
+cF           0.95
+cF'          1.1
+theta        0.5 1 -.5
+
+[Solver 3]
+solver       SAP_GCR
+nkv          16
+nmr          4
+ncy          5
+nmx          128
+istop        0
+res          1.0e-12
+
+[Solver 7]
+solver       CGNE
+nmx          256
+res          1e-8
+
+[SAP]
+bs           4 4 2 4
+"""
+
+
+@pytest.fixture
+def read_text(tmp_path):
+    def from_text(text, **options):
+        (tmp_path / "run.in").write_bytes(text.encode())
+        return lattice.read_input(tmp_path / "run.in", **({"flavour": 1} | options))
+
+    return from_text
+
+
+@pytest.mark.parametrize("text", [INPUT, "\ufeff" + INPUT.upper().lstrip().replace("\n", " \r\n").replace("  ", "\t")])
+def test_an_input_file_gives_arguments(read_text, text):
+    found = read_text(text)
+    assert found.gauge == {"boundary": "open-sf", "phi_prime": (0.9, -0.76)}
+    couplings = {"kappa": 0.13, "csw": 1.9, "clover": "exponential", "cf": 0.95, "cf_prime": 1.1}
+    assert found.dirac == couplings | {"theta": (0.5, 1, -0.5)}
+    assert lattice.Solver(**found.solver) == lattice.Solver("gcr", 1e-12, 128, 16, (4, 4, 2, 4), 5, 4)
+    assert read_text(text, solver=7).solver["method"] == "cg"
+
+
+def test_openqxds_flavours(read_text):
+    text = (
+        "[Boundary conditions]\ntype open\ncstar 3\n[Flavour 0]\nkappa 0.1\n[Flavour 1]\nqhat -2\nsu3csw 2\nu1csw 1\n"
+    )
+    found = read_text(text)
+    assert (found.gauge, found.dirac) == ({"boundary": "open", "cstar": 3}, {"charge": -2, "csw": 2, "u1csw": 1})
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("1.9", "1,9", r"run.in:9: csw is '1,9'"),
+        ("0.5 1 ", "0.5 ", "run.in:16: theta needs 3 values"),
+        ("SAP_GCR", "GMRES", "one of cgne"),
+        ("cF  ", "cF 1\ncF  ", "run.in:15: cF has another value"),
+        ("[SAP]", "[SAP", "lacks its ]"),
+        (" 0.13 ", " ", "no flavour 1"),
+    ],
+)
+def test_a_bad_input_file_is_refused_with_its_line(read_text, old, new, cause):
+    with pytest.raises(InputError, match=cause):
+        read_text(INPUT.replace(old, new))
+
+
+def test_what_an_input_file_asks_in_vain_is_said(read_text):
+    with pytest.warns(UserWarning, match="without deflation"):
+        read_text(INPUT.replace("SAP_GCR", "DFL_SAP_GCR"))

@@ -1,0 +1,70 @@
+"""Domain decomposition, under a real `mpirun`."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from lattice.oracle import distance, noise, random_angles, random_links
+from runtime.support import environment
+
+from outboard import lattice
+
+SIZE = 4, 4, 4, 4
+QUARK = {"kappa": 0.11, "csw": 1.3}
+CASES = {
+    "periodic": ({}, QUARK | {"theta": (0.4, -1.1, 2.3), "mu": 0.1}, "cg"),
+    "sf": ({"boundary": "sf", "phi_prime": (0.9, 0.1)}, QUARK | {"cf": 0.9}, "gcr"),
+    "cstar": ({"boundary": "open", "cstar": 3}, QUARK | {"charge": -2, "u1csw": 1}, "bicgstab"),
+}
+
+
+def mpirun(count, *command, status=0):
+    if not shutil.which("mpirun"):
+        pytest.skip("needs mpirun")
+    settings = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1, "OMPI_MCA_btl": "self,vader"}
+    settings |= {"OMPI_MCA_rmaps_base_oversubscribe": 1, "OMPI_MCA_hwloc_base_binding_policy": "none"}
+    settings |= {"OMPI_MCA_mpi_yield_when_idle": 1, "OMPI_MCA_pml": "ob1", "OMP_NUM_THREADS": 1}
+    words = ["mpirun", "-n", *map(str, (count, *command))]
+    done = subprocess.run(words, env=environment(**settings), capture_output=True, text=True, timeout=900)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def test_every_axis_can_be_divided(tmp_path):
+    expected = {}
+    for name, (boundaries, quark, method) in CASES.items():
+        fields = random_links(SIZE, boundaries.get("boundary")), random_angles(SIZE) if "charge" in quark else None
+        gauge = lattice.Gauge(*fields, **boundaries, device="cpu")
+        lattice.write_gauge(tmp_path / name, gauge)
+        eta = noise(3, 2, *gauge.lattice.extents, 4, 3) * gauge.alive().reshape(-1, 1, 1, 1, 1, 1)
+        np.save(tmp_path / name, eta)
+        expected[name] = lattice.Dirac(gauge, **quark), eta
+        expected[name][0].solve(eta, method=method, tolerance=0.1)  # so that the ranks find its kernels compiled
+    links = lattice.generate(SIZE, 5.5, sweeps=1, device="cpu").gauge.links
+    (tmp_path / "cases.json").write_text(json.dumps(CASES))
+    grids = [[2, 2, 1, 1], [1, 1, 2, 2], [1, 2, 2, 1]]
+    mpirun(4, sys.executable, Path(__file__).with_name("ranks_script.py"), tmp_path, json.dumps(grids))
+    results = np.load(tmp_path / "results.npz")
+    for name, (dirac, eta) in expected.items():
+        for k in range(len(grids)):
+            assert distance(results[f"{name}.{k}.image"], dirac.apply(eta)) < 1e-14
+            assert np.linalg.norm(dirac.apply(results[f"{name}.{k}.psi"]) - eta) < 1e-4 * np.linalg.norm(eta)
+            written, original = (np.fromfile(tmp_path / file, offset=16) for file in (f"{name}.{k}", name))
+            assert np.allclose(written, original, rtol=1e-13, atol=0)
+    assert distance(results["links"], links) < 1e-12
+
+
+def test_one_two_and_four_ranks_give_one_correlator(tmp_path):
+    gauge = lattice.Gauge(random_links((8, 4, 4, 6), "open"), device="cpu")
+    lattice.write_gauge(tmp_path / "field", gauge)
+    alone = lattice.pion(lattice.Dirac(gauge, **QUARK, precision="half"), (5, 3, 0, 5)).correlator
+    pion = sys.executable, "-m", "outboard", "lattice", "pion", tmp_path / "field"
+    pion += "--kappa=0.11", "--csw=1.3", "--device=cpu"
+    for count, flags in ((2, []), (4, ["--grid=4x1x1x1"])):
+        result = json.loads(mpirun(count, *pion, "--source=5,3,0,5", "--precision=half", "--json", *flags).stdout)
+        assert result["ranks"] == count and result["correlator"] == pytest.approx(alone, rel=1e-9, abs=0)
+    assert "1x1x1x2 does not divide" in mpirun(2, *pion, "--grid=1x1x1x2", status=2).stderr
