@@ -116,7 +116,7 @@ class Diagonal:
     odd: int  # as in Spinors
 
     def added(
-        self, total: Weyl, rows: tuple[int, int], lane: int, chirality: int, v: Weyl, factor: float, twist: float
+        self, total: Weyl, rows: tuple[int, ...], lane: int, chirality: int, v: Weyl, factor: float, twist: float
     ) -> Weyl:
         """total + factor (this + i twist) v, at the first of `rows`. The second is prefetched."""
         prefetch(self.data, 2 * rows[1] + chirality, 36)
