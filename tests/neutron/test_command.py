@@ -236,5 +236,7 @@ def test_ranks_share_the_rays_and_only_one_speaks(command):
 
 
 def test_the_command_line_starts_without_heavy_imports():
-    check = "import sys, outboard.cli.main, outboard.neutron; sys.exit(bool({'lark', 'matplotlib'} & set(sys.modules)))"
+    check = (
+        "import sys, outboard.cli.main as m; m.application(); sys.exit(bool({'lark', 'matplotlib'} & set(sys.modules)))"
+    )
     subprocess.run([sys.executable, "-c", check], check=True)

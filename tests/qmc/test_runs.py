@@ -15,7 +15,7 @@ from qmc.support import checkpoint, command, run, system_of
 from typer.testing import CliRunner
 
 from outboard import qmc
-from outboard.cli.main import app
+from outboard.cli.main import application
 from outboard.errors import InputError
 from outboard.qmc.inputs.jastrow_form import default_jastrow, read_jastrow
 from outboard.qmc.runs import records
@@ -34,7 +34,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def call(*args):
-    done = CliRunner().invoke(app, ["qmc", *map(str, args), "--json"], catch_exceptions=False)
+    done = CliRunner().invoke(application("qmc"), ["qmc", *map(str, args), "--json"], catch_exceptions=False)
     assert done.exit_code == 0, done.output
     return json.loads(done.stdout)
 

@@ -1,5 +1,6 @@
 """The entry point: gathers the subcommands and turns errors into messages and exit statuses."""
 
+import importlib
 import json
 import sys
 import time
@@ -7,42 +8,42 @@ import warnings
 
 import typer
 
-from outboard.cli import devices, doctor, inspect, lattice, neutron, qmc, show, trace
 from outboard.cli.output import warn
 from outboard.errors import OutboardError
 from outboard.runtime import ranks
 from outboard.toolchain import job
 
 _TURN_SECONDS = 3
-
-app = typer.Typer(
-    help="Write a kernel once in Python; run it on any device.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+_COMMANDS = ("devices", "qmc", "neutron", "lattice", "show", "doctor", "inspect", "trace")
 
 
-@app.callback()
-def root() -> None:
+def _root() -> None:
     pass
 
 
-app.command()(devices.devices)
-app.add_typer(qmc.app, name="qmc")
-app.add_typer(neutron.app, name="neutron")
-app.add_typer(lattice.app, name="lattice")
-app.command()(show.show)
-app.command()(doctor.doctor)
-app.command()(inspect.inspect)
-app.command(context_settings={"allow_interspersed_args": False})(trace.trace)
+def application(first_argument: str = "") -> typer.Typer:
+    """With only the command that is named, if any is: importing and building them all slows every start."""
+    app = typer.Typer(
+        help="Write a kernel once in Python; run it on any device.",
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in [first_argument] if first_argument in _COMMANDS else _COMMANDS:
+        module = importlib.import_module(f"outboard.cli.{name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(context_settings={"allow_interspersed_args": name != "trace"})(getattr(module, name))
+    return app
 
 
 def main() -> None:
     warnings.showwarning = lambda message, *place, **more: warn(str(message))
     try:
-        app(prog_name="outboard")
+        application(*sys.argv[1:2])(prog_name="outboard")
     except OutboardError as error:
         _fail(error)
     except SystemExit as ending:
