@@ -100,6 +100,9 @@ class CpuPrinter(CLikePrinter):
         else:
             self.line(f"ob::prefetch({args});")
 
+    def print_prefetch(self, node: ir.Prefetch) -> None:
+        self.line(f"ob::prefetch{'_here' * node.pinned}(&{self.element(node)});")
+
     def print_tasks(self, node: ir.Tasks) -> None:
         head = f"[=](i64 {self.name(node.index, 'task')}, char* {self.name(node.scratch, 'scratch')})"
         with self.braces(f"ob::run(launch, {', '.join(self.values(node))}, {head}", ");"):

@@ -55,6 +55,15 @@ OB_INLINE char* address(i64 number) {
 
 OB_INLINE void prefetch(const void* p) { __builtin_prefetch(p); }
 
+// GCC moves the builtin up to the start of its block.
+OB_INLINE void prefetch_here(const void* p) {
+#if defined(__x86_64__)
+  asm volatile("prefetcht0 %a0" : : "p"(p));
+#else
+  prefetch(p);
+#endif
+}
+
 template <class To, class From> OB_INLINE To bitcast(From x) {
   To y;
   __builtin_memcpy(&y, &x, sizeof y);
