@@ -24,6 +24,7 @@ MODULES = {
 BUDGET_SECONDS = 570
 TRIAD_TARGET = 0.9  # of CuPy's rate
 QMC_TARGET = 100 * 1.2e8  # miniQMC's offload version is published at 1.2e8, for 384 electrons on a P100
+LATTICE_TARGET = 0.7  # of peak bandwidth, at 32^4
 WALKER_BYTES = 5_000_000  # at 384 electrons in double precision, with its scratch
 MOST_WALKERS = 4096  # several for each block that a large GPU runs at once
 QMC_TESTS = "tests/qmc/test_workload.py", "tests/qmc/test_devices.py"  # the others need PySCF, and no GPU
@@ -157,6 +158,25 @@ class Check:
             details += f"; {result['rays'] / result['seconds']['trace']:.3g} source rays per second"
         return "ok" if worst < 1e-8 else "FAILED", details
 
+    def lattice(self, command, *flags):
+        words = "-m", "outboard", "lattice", command, "--device", self.options.device, "--json"
+        return json.loads(self.python(*words, *flags, limit=120))
+
+    def lattice_check(self, precision):
+        storage = ("--precision", "half", "--compression", 8) if precision == "mixed" else ()
+        size = "4x4x4x4" if self.facts.get("slow") else "8x4x4x6"
+        rows = self.lattice("check", "--size", size, *storage)["comparisons"]
+        return "ok", "; ".join(f"{row['name']} {row['error']:.1e}" for row in rows)
+
+    def lattice_speed(self, precision):
+        size = ("--size", "4x4x4x4", "--seconds", 0) if self.facts.get("slow") else ("--size", "32x32x32x32")
+        result = self.lattice("bench", *size, "--precision", "single" if precision == "mixed" else precision)
+        share = result["bandwidth"] / (self.facts.get("peak") or result["measured_bandwidth"])
+        return self.against(share, LATTICE_TARGET), (
+            f"{result['ns_per_site']:.3g} ns per site, with links of {result['compression']} numbers; "
+            f"{self.share_of_peak(result['bandwidth'])}, target {LATTICE_TARGET:.0%}"
+        )
+
     def run(self):
         self.step("Packages", self.packages)
         self.step("Triad", self.triad)
@@ -167,6 +187,9 @@ class Check:
             self.step(f"QMC speed, {precision}", self.qmc_speed, precision)
         self.step("VMC of water", self.vmc)
         self.step("Neutrons", self.neutron)
+        for precision in self.options.precisions:
+            self.step(f"Lattice check, {precision}", self.lattice_check, precision)
+            self.step(f"Lattice speed, {precision}", self.lattice_speed, precision)
         self.step("Conformance", self.tests)
         return not any(verdict in row for row in self.rows for verdict in ("| FAILED |", "| MISSED |"))
 
@@ -176,7 +199,9 @@ def main():
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--wheels", type=Path, default=ROOT / ".whl")
     parser.add_argument("--report", type=Path, default=Path("gpu-report.md"))
-    parser.add_argument("--tests", nargs="+", default=["tests/conformance", "tests/gpu", *QMC_TESTS])
+    parser.add_argument(
+        "--tests", nargs="+", default=["tests/conformance", "tests/gpu", *QMC_TESTS, "tests/lattice/test_devices.py"]
+    )
     parser.add_argument("--precisions", nargs="*", choices=["double", "mixed"], default=["double", "mixed"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="outboard-") as folder:

@@ -12,6 +12,7 @@ from lattice.oracle import distance, noise, random_angles, random_links
 from runtime.support import environment
 
 from outboard import lattice
+from outboard.lattice.embedding import compiler_flags
 
 SIZE = 4, 4, 4, 4
 QUARK = {"kappa": 0.11, "csw": 1.3}
@@ -68,3 +69,12 @@ def test_one_two_and_four_ranks_give_one_correlator(tmp_path):
         result = json.loads(mpirun(count, *pion, "--source=5,3,0,5", "--precision=half", "--json", *flags).stdout)
         assert result["ranks"] == count and result["correlator"] == pytest.approx(alone, rel=1e-9, abs=0)
     assert "1x1x1x2 does not divide" in mpirun(2, *pion, "--grid=1x1x1x2", status=2).stderr
+
+
+def test_a_c_program_with_its_own_mpi_gets_a_solve(tmp_path):
+    compiling, linking = compiler_flags()
+    source = Path(__file__).with_name("ranks_program.c")
+    subprocess.run(["mpicc", *compiling, source, "-o", tmp_path / "program", *linking], check=True)
+    mass, momentum = 2 - np.cos(np.pi / 8), np.sin(np.pi / 8)
+    printed = np.array(mpirun(2, tmp_path / "program").stdout.split(), float)
+    assert printed == pytest.approx([2, 0, mass / (mass**2 + momentum**2)] * 2, abs=1e-9)
