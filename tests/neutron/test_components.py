@@ -135,9 +135,21 @@ def few(bench, rays_each, *names):
     return replace(bench, cases=cases, rays_each=rays_each)
 
 
+def one_for_each_kernel(bench):
+    variants = ("guide_table", "heavy_table", "gen_table", "gen_angles", "curved_thick", "banana")
+    return few(bench, 3, *(case.name for case in bench.cases if "skew" in case.component or case.name in variants))
+
+
+def test_a_curved_crystal_agrees_when_its_reflections_are_gathered(runs):  # noqa: F811
+    """The tracer does that only for an instance with no WHEN."""
+    alone = replace(few(SCATTERERS, SCATTERERS.rays_each, "curved_focus"), is_unconditional=True)
+    theirs = probed(runs.theirs(SCATTERERS, False), SCATTERERS.row("curved_focus"))
+    assert not statistical_differences(probed(runs.ours(alone, False), 0), theirs)
+
+
 @pytest.mark.parametrize(
     "bench",
-    [few(bench, 8) for bench in BENCHES] if EVERYTHING else [few(SCATTERERS, 24, "gen", "powder_can")],
+    list(map(one_for_each_kernel, BENCHES)) if EVERYTHING else [few(SCATTERERS, 48, "powder_can")],
     ids=lambda bench: bench.name,
 )
 def test_every_device_traces_the_same_rays(runs, device, bench):  # noqa: F811

@@ -65,6 +65,7 @@ class Bench:
     rays_each: int
     files: tuple = ()
     is_exact: bool = True
+    is_unconditional: bool = False  # for a bench of one case
 
     @property
     def rays(self):
@@ -108,14 +109,15 @@ END
         ]
         for row, case in enumerate(self.cases):
             component = case.component.replace("AIM", str(count - row))
-            lines.append(f"COMPONENT {case.name} = {component} WHEN (lot >= {row} && lot <= {row})")
+            when = "" if self.is_unconditional else f"WHEN (lot >= {row} && lot <= {row})"
+            lines.append(f"COMPONENT {case.name} = {component} {when}")
             lines.append(f"  AT {case.at} ABSOLUTE ROTATED {case.rotated} ABSOLUTE")
         lines.append("COMPONENT aim = Arm() AT (0.3, 0.1, 1) ABSOLUTE")
         for events in range(1, MOST_COUNTED + 1):
             lines.append(f"COMPONENT count{events} = Arm() WHEN (SCATTERED == {events}) AT (0, 0, 0) ABSOLUTE")
             lines.append(f"EXTEND %{{\n events = {events};\n%}}")
         for name, options in PROBES.items():
-            options = f"previous borders {options} bins=60, user1 limits=[-0.5 {count - 0.5}] bins={count}"
+            options = f"previous borders {options} bins=60, user1 limits=[-0.5 {count + 0.5}] bins={count + 1}"
             lines.append(f'COMPONENT probe_{name} = Monitor_nD(options="{options}", user1="lot", user2="events")')
             lines.append(f"  WHEN (lot >= 0 && lot <= {count}) AT (0, 0, 0) ABSOLUTE")
         return "\n".join([*lines, "END\n"])

@@ -12,7 +12,7 @@ OPENING = "w1=0.03, h1=0.035"
 CASES = (
     Case("arm", "Arm()", rotated=(10, 20, 30)),
     Case("shape", "Shape(radius=0.01, yheight=0.1)"),
-    Case("bar", "Progress_bar(percent=50)"),
+    Case("bar", "Progress_bar(percent=50, minutes=60)"),  # McStas scatters a ray each time that it reports
     Case("slit_box", "Slit(xwidth=0.02*skew, yheight=0.01)", STRAIGHT),
     Case("slit_limits", "Slit(xmin=-0.01, xmax=0.002, ymin=0, ymax=0.3)", rotated=(20, 30, 40)),
     Case("slit_round", "Slit(radius=0.015)", at=(0.005, 0, 0.001), rotated=(0, 10, 0)),

@@ -62,7 +62,8 @@ OPTICS = (
     Case("curved", f"Monochromator_curved(DM={GRAPHITE}, r0=0.6*skew, t0=0.5)", ON_PEAK, NEAR, AT_BRAGG),
     Case(
         "curved_focus",
-        "Monochromator_curved(width=0.05, height=0.035, NH=3, NV=4, gap=0.003, RH=2, RV=-0.3, mosaich=60, mosaicv=25)",
+        "Monochromator_curved(width=0.05, height=0.035, NH=3, NV=4, gap=0.003, RH=2, RV=-0.3, "
+        't0=0.8, transmit="HOPG.trm", mosaich=60, mosaicv=25)',
         BRAGG,
         NEAR,
         AT_BRAGG,
