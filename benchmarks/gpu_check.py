@@ -101,6 +101,19 @@ class Check:
         )
         return self.against(ratio, TRIAD_TARGET), details
 
+    def benchmark(self, name, *flags):
+        rounds = "--rounds", 1 if self.facts.get("slow") else 5
+        script = ROOT / f"benchmarks/{name}.py"
+        return json.loads(self.python(script, "--device", self.options.device, *rounds, *flags, "--json", limit=60))
+
+    def patterns(self):
+        return "ok", ", ".join(f"{case} {1e3 * seconds:.3g} ms" for case, seconds in self.benchmark("patterns").items())
+
+    def linalg(self):
+        result = self.benchmark("linalg", *("--sizes", 4) * bool(self.facts.get("slow")))
+        times = ", ".join(f"{case}: {1e9 * ours:.3g} ns" for case, (ours, _) in result["seconds"].items())
+        return "ok", f"{result['geometric_mean']:.3g} times the host's NumPy; a matrix takes {times}"
+
     def tests(self):
         paths, workers = [ROOT / path for path in self.options.tests], min(8, len(os.sched_getaffinity(0)))
         flags = "-q", "-p", "no:cacheprovider", "--tb=short", "-n", workers, "--only-device", self.options.device
@@ -180,6 +193,8 @@ class Check:
     def run(self):
         self.step("Packages", self.packages)
         self.step("Triad", self.triad)
+        self.step("Patterns", self.patterns)
+        self.step("Linear algebra", self.linalg)
         for precision in self.options.precisions:
             self.step(
                 f"QMC check, {precision}", self.qmc_check, "--precision", precision, *["-j"] * (precision == "mixed")
@@ -200,7 +215,9 @@ def main():
     parser.add_argument("--wheels", type=Path, default=ROOT / ".whl")
     parser.add_argument("--report", type=Path, default=Path("gpu-report.md"))
     parser.add_argument(
-        "--tests", nargs="+", default=["tests/conformance", "tests/gpu", *QMC_TESTS, "tests/lattice/test_devices.py"]
+        "--tests",
+        nargs="+",
+        default=["tests/conformance", "tests/algorithms", "tests/gpu", *QMC_TESTS, "tests/lattice/test_devices.py"],
     )
     parser.add_argument("--precisions", nargs="*", choices=["double", "mixed"], default=["double", "mixed"])
     options = parser.parse_args()

@@ -18,7 +18,9 @@ def default_device(device, monkeypatch):
     return device
 
 
-@pytest.mark.parametrize("name", ["distances", "mandelbrot", "softmax", "random_walk"])
+@pytest.mark.parametrize(
+    "name", ["distances", "mandelbrot", "softmax", "random_walk", "heat", "nbody", "conjugate_gradients"]
+)
 def test_an_example_checks_its_answer_and_names_its_device(default_device, name, capsys):
     runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     first, *timings = capsys.readouterr().out.splitlines()

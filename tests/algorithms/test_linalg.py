@@ -76,6 +76,23 @@ def test_every_type_and_mapping():
     check_rectangular(cpu, np.float32, (35, 50), 1e5)
 
 
+def test_a_long_dense_batch_gets_a_kernel_for_its_shape(device, monkeypatch):
+    monkeypatch.setattr(batches, "_a_lane_each", None)
+    monkeypatch.setattr(batches, "_product_in_tiles", None)
+    count = batches._LONG_BATCH + 3
+    a, hermitian = conditioned(3, 2, complex, count=count), definite(2, float, count=count)
+    residuals.check_lu(a, *on(device, linalg.lu, a))
+    check_solution(a, hermitian, on(device, linalg.matmul, a, hermitian))
+    hermitian[[-2, -1]] *= -1
+    with pytest.raises(LinAlgError, match=f"matrix {count - 2} of the batch"):
+        on(device, linalg.cholesky, hermitian)
+
+
+def test_an_unrolled_kernel_with_its_workspace_in_memory():
+    a = definite(7, np.float32, 1e3, count=batches._LONG_BATCH + 3)
+    residuals.check_cholesky(a, linalg.cholesky(a).numpy())
+
+
 def test_lu_pivots_as_scipy_does(device):
     a = np.random.default_rng(2).normal(size=(37, 5, 5))
     a[3, :, 2] = 0  # singular, which SciPy's `lu` accepts too

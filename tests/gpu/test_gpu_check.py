@@ -20,6 +20,7 @@ def test_a_rehearsal_goes_through_every_step(tmp_path):
     status, verdicts, report = gpu_check(tmp_path, "cuda-emulator", flags)
     expected = {"Packages": "ok", "Triad": "rehearsed", "QMC check, double": "ok", "QMC speed, double": "rehearsed"}
     expected |= {"Lattice check, double": "ok", "Lattice speed, double": "rehearsed"}
+    expected |= {"Patterns": "ok", "Linear algebra": "ok"}
     assert (status, verdicts) == (0, expected | {"VMC of water": "ok", "Neutrons": "ok", "Conformance": "ok"}), report
     assert " passed" in report
 
@@ -27,5 +28,5 @@ def test_a_rehearsal_goes_through_every_step(tmp_path):
 def test_it_goes_on_past_failures_and_reports_their_cause(tmp_path):
     status, verdicts, report = gpu_check(tmp_path, "cuda:99", "--precisions double --tests tests/gpu/test_memory.py")
     assert status != 0
-    assert list(verdicts.values()) == ["ok", *["FAILED"] * 8]
+    assert list(verdicts.values()) == ["ok", *["FAILED"] * 10]
     assert "DeviceUnavailable" in report

@@ -13,6 +13,7 @@ from outboard.compiler.language import (
     lanes,
     lanes_are_threads,
     parallel,
+    prefetch,
     scratch,
     teams,
     unfused_product,
@@ -21,27 +22,27 @@ from outboard.compiler.structs import struct
 from outboard.runtime.arrays import Array
 from outboard.runtime.kernels import kernel
 
-_BLOCK = 512  # items whose bins a thread finds in vectors, before it adds to them one by one
+_BLOCK = 128  # items whose bins a thread finds in vectors, before it adds to them one by one
 _MOST_BINS = 2**31 - 2
 
 
 @struct
 class _Listed:
-    indices: Array
+    items: Array
 
     def bin_of(self, i: int, bins: int) -> Any:
-        return self.indices[i]
+        return self.items[i]
 
 
 @struct
 class _Even:
-    x: Array
+    items: Array
     low: float
     high: float
 
     def bin_of(self, i: int, bins: int) -> Any:
         """The edges are those of `np.linspace`, to the bit. `bins` stands for no bin."""
-        x, step, last = float(self.x[i]), (self.high - self.low) / bins, float(bins - 1)
+        x, step, last = float(self.items[i]), (self.high - self.low) / bins, float(bins - 1)
         guess = np.floor((x - self.low) * (bins / (self.high - self.low)))
         is_below = x < unfused_product(guess, step) + self.low
         is_above = x >= unfused_product(guess + 1, step) + self.low
@@ -68,6 +69,7 @@ def _fill(own: Array, where: Any, weights: Array | None, first: int, stop: int) 
     for start in range(first, stop, _BLOCK):
         count = min(_BLOCK, stop - start)
         for item in lanes(count):
+            prefetch(where.items, start + item + _BLOCK)
             found[item] = where.bin_of(start + item, len(own) - 1)
         for item in range(count):
             atomic_add(own, found[item], 1 if weights is None else weights[start + item])

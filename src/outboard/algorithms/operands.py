@@ -49,6 +49,12 @@ def overlap(first: Any, second: Any) -> bool:
     return bool(np.may_share_memory(*pair) and (first.ndim > 1 or np.shares_memory(*pair)))
 
 
+def is_dense(array: Array) -> bool:
+    """Whether it has elements, in row-major order and without gaps."""
+    plane = array._planes[0]
+    return bool(plane.size and plane.flags.c_contiguous and plane.strides[-1] == plane.itemsize)
+
+
 def is_same_view(first: Any, second: Any) -> bool:
     return first is second or bool(_plane(first).__array_interface__ == _plane(second).__array_interface__)
 

@@ -129,6 +129,17 @@ def spread(*extents: int) -> Iterable[Any]:
     return _indices(extents)
 
 
+def has_lanes() -> bool:
+    """Whether `spread` is parallel where this stands. It may decide only speed and rounding."""
+    return True
+
+
+def as_dense(array: Any, shape: tuple[int, ...], /) -> Any:
+    """The same array, promised to have this shape and no gaps, so that a constant shape makes its strides constant."""
+    assert array.shape == shape
+    return array
+
+
 def team_number() -> int:
     """The place of the running team among all of its loop, in row-major order."""
     return current_team.get()

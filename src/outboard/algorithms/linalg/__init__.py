@@ -17,10 +17,11 @@ def matmul(a: Any, b: Any, out: Any = None, alpha: complex = 1, beta: complex = 
     a, b = inputs(a, b)
     is_row, is_column = a.ndim == 1, b.ndim == 1
     call = Call("matmul", a[None] if is_row else a, b[:, None] if is_column else b, keeps_integers=True)
-    if not all(np.can_cast(np.result_type(call.dtype, scale), call.dtype, "same_kind") for scale in (alpha, beta)):
+    if np.result_type(call.dtype, alpha, beta).kind != call.dtype.kind:
         raise TypeError(f"ob.linalg.matmul: a product of {call.dtype} cannot be scaled by {alpha} and {beta}")
     c = call.result(out, *[call.rows] * (not is_row), *b.shape[-1:] * (not is_column))
-    matrices = c._select((..., None if is_row else slice(None), None if is_column else slice(None)))
+    axes = (None if is_vector else slice(None) for is_vector in (is_row, is_column))
+    matrices = c[(..., *axes)] if is_row or is_column else c
     scales = (np.array(scale, call.dtype)[()] for scale in (alpha, 0 if out is None else beta))
     call.run(batches.matmul, vendor.matmul, [matrices], *scales)
     return c[...] if not c.ndim else c

@@ -1,24 +1,68 @@
 """Runs a routine of `factors` or `products` on every matrix of a batch."""
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from outboard.algorithms.linalg import factors, products
 from outboard.algorithms.linalg.factors import Work
+from outboard.algorithms.operands import is_dense
 from outboard.compiler.functions import Func, func
-from outboard.compiler.language import lanes, lanes_are_threads, scratch, teams
+from outboard.compiler.language import as_dense, lanes, lanes_are_threads, local, prefetch, scratch, teams
 from outboard.runtime.arrays import Array
 from outboard.runtime.kernels import kernel
 
 _MOST_FOR_A_LANE = 32 * 32  # elements of workspace; a larger matrix gets a team
+_MOST_UNROLLED, _MOST_IN_REGISTERS = 8 * 8, 6 * 6
+_LONG_BATCH = 128  # matrices, from which each shape gets a kernel of its own
 _TILE = 96  # rows and columns of a product that one team takes
 
 
 @func
 def _one_of_each(matrices: tuple[Any, ...], k: int) -> tuple[Any, ...]:
     return tuple(None if stack is None else stack[k] for stack in matrices)
+
+
+@func
+def _dense(matrices: tuple[Any, ...], shapes: tuple[Any, ...]) -> tuple[Any, ...]:
+    pairs = zip(matrices, shapes, strict=True)
+    return tuple(None if stack is None else as_dense(stack, (len(stack), *shape)) for stack, shape in pairs)
+
+
+@func
+def _fetch(matrices: tuple[Any, ...], first: int, count: int) -> None:
+    """A processor does not foresee accesses that hop between matrices. This assumes that each is dense."""
+    for stack in matrices:
+        if stack is not None:
+            for k in range(first, first + count):
+                for line in range((stack[0].size + 7) >> 3):
+                    prefetch(stack, (k, 0, 8 * line))
+
+
+@func
+def _width(dtype: Any) -> int:
+    """Matrices to a team: a warp, or two AVX2 registers."""
+    return 32 if lanes_are_threads() else 16 if np.finfo(dtype).bits == 32 else 8
+
+
+@func
+def _interleaved(shape: tuple[int, int], dtype: Any) -> Work:
+    """An odd length keeps the rows out of each other's cache sets."""
+    (rows, columns), width = shape, _width(dtype)
+    matrix = scratch((rows, columns | 1, width), dtype)[:, :columns]
+    return Work(matrix, scratch((rows, width), dtype), scratch((rows, width), np.int32))
+
+
+@func
+def _lanes_own(work: Work, lane: int) -> Work:
+    return Work(work.matrix[..., lane], work.numbers[:, lane], work.integers[:, lane])
+
+
+@func
+def _in_registers(shape: tuple[int, int], dtype: Any) -> Work:
+    return Work(local(shape, dtype), local(shape[0], dtype), local(shape[0], np.int32))
 
 
 @kernel
@@ -38,16 +82,41 @@ def _a_lane_each(
     job: Any, matrices: tuple[Any, ...], options: tuple[Any, ...], count: int, shape: tuple[int, int], dtype: Any
 ) -> int:
     """The lanes' workspaces are interleaved, so every step of the job is a contiguous vector."""
-    unfit, width = count, 32 if lanes_are_threads() else 16 if np.finfo(dtype).bits == 32 else 8
+    unfit, width = count, _width(dtype)
     for group in teams((count + width - 1) // width):
-        matrix, numbers = scratch((*shape, width), dtype), scratch((shape[0], width), dtype)
-        integers = scratch((shape[0], width), np.int32)
+        interleaved = _interleaved(shape, dtype)
+        _fetch(matrices, (group + 1) * width, width)
         for lane in lanes(width):
             k = min(group * width + lane, count - 1)  # spare lanes repeat the last matrix, which needs no mask
-            work = Work(matrix[..., lane], numbers[:, lane], integers[:, lane])
+            work = _lanes_own(interleaved, lane)
             if not job(work, *_one_of_each(matrices, k), *options):
                 unfit = min(unfit, k)
     return unfit
+
+
+@cache
+def _for_shapes(shapes: tuple[Any, ...], workspace: tuple[int, int]) -> Any:
+    """`_a_lane_each` with every extent and stride compiled in, so that a small job unrolls into registers."""
+    in_registers = math.prod(workspace) <= _MOST_IN_REGISTERS
+
+    @kernel
+    def a_lane_each(job: Any, matrices: tuple[Any, ...], options: tuple[Any, ...], count: int, dtype: Any) -> int:
+        unfit, width = count, _width(dtype)
+        for group in teams((count + width - 1) // width):
+            _fetch(_dense(matrices, shapes), (group + 1) * width, width)
+            interleaved = None if in_registers else _interleaved(workspace, dtype)
+            for lane in lanes(width):
+                k = min(group * width, count - width) + lane  # the last group overlaps the one before
+                work = _in_registers(workspace, dtype) if interleaved is None else _lanes_own(interleaved, lane)
+                if not job(work, *_one_of_each(_dense(matrices, shapes), k), *options):
+                    unfit = min(unfit, k)
+        return unfit
+
+    return a_lane_each
+
+
+def _is_worth_its_own_kernel(matrices: tuple[Any, ...]) -> bool:
+    return len(matrices[-1]) >= _LONG_BATCH and all(stack is None or is_dense(stack) for stack in matrices)
 
 
 def first_unfit(
@@ -55,8 +124,13 @@ def first_unfit(
 ) -> int | None:
     """Runs `job(work, *matrices[k], *options)` for each k. Returns the first k at which it reported a failure."""
     count = len(matrices[-1])
-    run = _a_lane_each if math.prod(workspace) <= _MOST_FOR_A_LANE else _a_team_each
-    unfit = run(job, matrices, options, count, workspace, dtype)
+    if math.prod(workspace) > _MOST_FOR_A_LANE:
+        unfit = _a_team_each(job, matrices, options, count, workspace, dtype)
+    elif math.prod(workspace) <= _MOST_UNROLLED and _is_worth_its_own_kernel(matrices):
+        shapes = tuple(None if stack is None else stack.shape[1:] for stack in matrices)
+        unfit = _for_shapes(shapes, workspace)(job, matrices, options, count, dtype)
+    else:
+        unfit = _a_lane_each(job, matrices, options, count, workspace, dtype)
     return unfit if unfit < count else None
 
 
@@ -67,9 +141,30 @@ def slogdet(work: Work, sign: Array, logarithm: Array, a: Array) -> bool:
 
 
 @kernel
-def matmul(c: Array, a: Array, b: Array, alpha: Any, beta: Any) -> None:
+def _product_in_tiles(c: Array, a: Array, b: Array, alpha: Any, beta: Any) -> None:
     count, rows, columns = c.shape
     for k, i, j in teams(count, (rows + _TILE - 1) // _TILE, (columns + _TILE - 1) // _TILE):
         top, left = i * _TILE, j * _TILE
         tile = c[k, top : top + _TILE, left : left + _TILE]
         products.multiply(tile, a[k, top : top + _TILE], b[k, :, left : left + _TILE], alpha, beta, 4)
+
+
+@cache
+def _product_for(rows: int, inner: int, columns: int) -> Any:
+    shapes, height = ((rows, columns), (rows, inner), (inner, columns)), min(rows, 4)
+
+    @kernel
+    def product(matrices: tuple[Array, Array, Array]) -> None:
+        for k in teams(len(matrices[0])):
+            _fetch(_dense(matrices, shapes), k + 1, 1)
+            c, a, b = _one_of_each(_dense(matrices, shapes), k)
+            products.multiply(c, a, b, 1, 0, height)
+
+    return product
+
+
+def matmul(c: Array, a: Array, b: Array, alpha: Any, beta: Any) -> None:
+    if max(*a.shape[1:], *b.shape[1:]) <= _TILE and (alpha, beta) == (1, 0) and _is_worth_its_own_kernel((c, a, b)):
+        _product_for(*a.shape[1:], b.shape[2])((c, a, b))
+    else:
+        _product_in_tiles(c, a, b, alpha, beta)

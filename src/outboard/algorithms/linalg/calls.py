@@ -40,7 +40,8 @@ class Call:
         common = np.result_type(*(matrix.dtype for matrix in matrices))
         is_kept = common.kind in ("fciu" if keeps_integers else "fc")
         self.dtype = np.dtype(np.float32 if common == np.float16 else common if is_kept else np.float64)
-        self.batch = np.broadcast_shapes(*(matrix.shape[:-2] for matrix in matrices))
+        leading = {matrix.shape[:-2] for matrix in matrices}
+        self.batch = np.broadcast_shapes(*leading) if len(leading) > 1 else leading.pop()
         self.count = math.prod(self.batch)
 
     def result(self, out: Any, *shape: int, dtype: Any = None) -> Array:
@@ -107,7 +108,7 @@ class Call:
         return None
 
     def _flat(self, array: Array) -> Array:
-        return array.reshape(self.count, *array.shape[-2:])
+        return array if array.ndim == 3 else array.reshape(self.count, *array.shape[-2:])
 
     def _can_flatten(self, array: Array) -> bool:
         try:

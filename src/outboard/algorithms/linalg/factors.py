@@ -7,8 +7,9 @@ whether the matrix was fit for it.
 import math
 from typing import Any
 
+from outboard.algorithms.linalg.products import matrix_times_vector, vector_times_matrix
 from outboard.compiler.functions import func
-from outboard.compiler.language import spread
+from outboard.compiler.language import has_lanes, spread
 from outboard.compiler.structs import struct
 from outboard.runtime.arrays import Array
 
@@ -43,48 +44,70 @@ def _copy(target: Array, source: Array) -> None:
 def cholesky(work: Work, lower: Array, a: Array) -> bool:
     """The workspace is n by n, and holds Lᵀ."""
     w, n, definite = work.matrix, len(a), True
+    for i in range(n):
+        for j in spread(i + 1):
+            w[j, i] = a[i, j]
     for k in range(n):
-        for below in spread(n - k):
-            i = k + below
-            rest = w.dtype.type(a[i, k])
-            for m in range(k):
-                rest -= w[m, i] * w[m, k].conjugate()
-            w[k, i] = rest
+        for m in spread(k):
+            work.numbers[m] = w[m, k].conjugate()
+        vector_times_matrix(w[k, k:], work.numbers[:k], w[:k, k:], -1, 1)
         definite &= w[k, k].real > 0
         root = math.sqrt(w[k, k].real)
         w[k, k], scale = root, 1 / root
         for below in spread(n - k - 1):
             w[k, k + 1 + below] *= scale
-    for i, j in spread(n, n):
-        lower[i, j] = w[j, i] if j <= i else 0
+    for i in range(n):
+        for j in spread(i + 1):
+            lower[i, j] = w[j, i]
+        for right in spread(n - i - 1):
+            lower[i, i + 1 + right] = 0
     return definite
 
 
 @func
-def _eliminate(w: Array, order: Array, steps: int, pivot: bool) -> tuple[bool, int]:
-    """Gaussian elimination in place. Returns whether no pivot was 0, and the sign of the permutation in `order`."""
+def _gathered(column: Array, room: Array) -> Any:
+    """The same elements, next to each other if lanes will read them."""
+    if not has_lanes():
+        return column
+    for i in spread(len(column)):
+        room[i] = column[i]
+    return room[: len(column)]
+
+
+@func
+def _place_of_largest(column: Array) -> int:
+    """The first, as in LAPACK."""
+    if has_lanes():
+        best = -size(column[0]), 0
+        for i in spread(len(column)):
+            best = min(best, (-size(column[i]), i))
+        return best[1]
+    largest, place = size(column[0]), 0
+    for i in range(1, len(column)):
+        found = size(column[i])
+        largest, place = (found, i) if found > largest else (largest, place)
+    return place
+
+
+@func
+def _eliminate(work: Work, steps: int, pivot: bool) -> tuple[bool, int]:
+    """Crout's LU, in place. Returns whether no pivot was 0, and the sign of the permutation in `order`."""
+    w, order = work.matrix, work.integers
     (rows, columns), regular, sign = w.shape, True, 1
     for i in spread(rows):
         order[i] = i
     for k in range(steps):
+        matrix_times_vector(w[k:, k], w[k:, :k], _gathered(w[:k, k], work.numbers), -1, 1)
         if pivot:
-            largest, p = size(w[k, k]), rows - 1
-            for below in spread(rows - k - 1):
-                largest = max(largest, size(w[k + 1 + below, k]))
-            for below in spread(rows - k):
-                if size(w[k + below, k]) == largest:
-                    p = min(p, k + below)
-            if p != k:
-                for j in spread(columns):
-                    w[k, j], w[p, j] = w[p, j], w[k, j]
-                order[k], order[p], sign = order[p], order[k], -sign
-        regular &= w[k, k] != 0
-        divisor = w[k, k] if w[k, k] != 0 else 1
+            p = k + _place_of_largest(w[k:, k])
+            for j in spread(columns):
+                w[k, j], w[p, j] = w[p, j], w[k, j]
+            order[k], order[p], sign = order[p], order[k], sign if p == k else -sign
+        vector_times_matrix(w[k, k + 1 :], w[k, :k], w[:k, k + 1 :], -1, 1)
+        divisor = w[k, k]
+        regular &= divisor != 0
         for below in spread(rows - k - 1):
-            w[k + 1 + below, k] /= divisor
-        for below, right in spread(rows - k - 1, columns - k - 1):
-            i, j = k + 1 + below, k + 1 + right
-            w[i, j] -= w[i, k] * w[k, j]
+            w[k + 1 + below, k] /= 1 if divisor == 0 else divisor
     return regular, sign
 
 
@@ -93,15 +116,23 @@ def lu(work: Work, permutation: Array | None, lower: Array, upper: Array, a: Arr
     """The workspace has the shape of `a`. Without a `permutation` there is no pivoting."""
     w, (rows, columns), steps = work.matrix, a.shape, min(a.shape)
     _copy(w, a)
-    regular, _ = _eliminate(w, work.integers, steps, permutation is not None)
-    for i, j in spread(rows, steps):
-        lower[i, j] = w[i, j] if j < i else j == i
-    for i, j in spread(steps, columns):
-        upper[i, j] = w[i, j] if j >= i else 0
+    regular, _ = _eliminate(work, steps, permutation is not None)
+    for i in range(rows):
+        for j in spread(min(i, steps)):
+            lower[i, j] = w[i, j]
+        for right in spread(steps - i):
+            lower[i, i + right] = 0 if right else 1
+    for i in range(steps):
+        for j in spread(i):
+            upper[i, j] = 0
+        for right in spread(columns - i):
+            upper[i, i + right] = w[i, i + right]
     if permutation is None:
         return regular
     for i, j in spread(rows, rows):
-        permutation[i, j] = work.integers[j] == i
+        permutation[i, j] = 0
+    for j in spread(rows):
+        permutation[work.integers[j], j] = 1
     return True
 
 
@@ -110,7 +141,7 @@ def slogdet(work: Work, a: Array) -> tuple[Any, Any]:
     """The workspace has the shape of `a`."""
     w = work.matrix
     _copy(w, a)
-    regular, parity = _eliminate(w, work.integers, len(a), True)
+    regular, parity = _eliminate(work, len(a), True)
     sign, logarithm = w.dtype.type(parity), w.dtype.type(0).real
     for k in spread(len(a)):
         sign *= w[k, k] / abs(w[k, k])
@@ -150,7 +181,7 @@ def solve(work: Work, x: Array, a: Array, b: Array) -> bool:
     w, n = work.matrix, len(a)
     _copy(w[:, :n], a)
     _copy(w[:, n:], b)
-    regular, _ = _eliminate(w, work.integers, n, True)
+    regular, _ = _eliminate(work, n, True)
     _substitute(w[:, n:], w, False, False)
     _copy(x, w[:, n:])
     return regular

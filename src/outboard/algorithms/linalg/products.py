@@ -3,7 +3,7 @@
 from typing import Any
 
 from outboard.compiler.functions import func
-from outboard.compiler.language import local, spread
+from outboard.compiler.language import has_lanes, local, prefetch, spread
 from outboard.runtime.arrays import Array
 
 
@@ -19,6 +19,9 @@ def multiply(c: Array, a: Array, b: Array, alpha: Any, beta: Any, height: int = 
     rows = c.shape[0]
     for block, j in spread((rows + height - 1) // height, c.shape[1]):
         first, sums = block * height, local(height, c.dtype)
+        for r in range(height):
+            if beta != 0:
+                prefetch(c, (first + r, j))
         for k in range(b.shape[0]):
             factor = c.dtype.type(b[k, j])
             for r in range(height):
@@ -47,6 +50,9 @@ def matrix_times_vector(out: Array, a: Array, v: Array, alpha: Any, beta: Any) -
 
 @func
 def vector_times_matrix(out: Array, v: Array, b: Array, alpha: Any, beta: Any) -> None:
+    if not has_lanes():
+        matrix_times_vector(out, b.T, v, alpha, beta)
+        return
     for j in spread(b.shape[1]):
         total = out.dtype.type(0)
         for k in range(b.shape[0]):

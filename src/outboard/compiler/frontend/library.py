@@ -270,6 +270,8 @@ FUNCTIONS: dict[Any, Implementation] = {
     language.atomic_cas: lambda unit, array, index, old, new, /: memory.atomic("cas", unit, array, index, old, new),
     language.scratch: memory.scratch,
     language.local: memory.local,
+    language.has_lanes: lambda unit: literal(BOOL, unit.level in ("kernel", "teams")),
+    language.as_dense: memory.as_dense,
     language.prefetch: memory.prefetch,
     language.clock: lambda unit: integer(unit.builder.emit(ir.Clock(type=I64))),
     language.team_number: _team_number,

@@ -1,5 +1,7 @@
 """The language's memory functions: `ob.scratch`, `ob.local`, atomics and prefetches."""
 
+from dataclasses import replace
+
 from outboard.compiler import ir, scalars, structs
 from outboard.compiler.builder import ONE, ZERO
 from outboard.compiler.datatypes import Static
@@ -110,3 +112,9 @@ def prefetch(unit: Translation, array: Value, index: Value) -> Value:
         if not view.private:
             unit.builder.emit(ir.Prefetch(args=(pointer, view.offset), type=t))
     return NONE
+
+
+def as_dense(unit: Translation, array: View, shape: Value, /) -> Value:
+    b, extents = unit.builder, _indices(unit, shape, "an extent")
+    strides = (b.op("mul", stride, array.strides[-1]) for stride in arrays.dense_strides(b, extents)[0])
+    return replace(array, shape=tuple(extents), strides=tuple(strides))

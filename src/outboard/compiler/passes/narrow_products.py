@@ -9,7 +9,7 @@ Before AVX-512, and on NEON, no instruction multiplies 64-bit lanes, and x86 has
 from outboard.compiler import ir
 from outboard.compiler.builder import Builder
 from outboard.compiler.ir import Const, Operand
-from outboard.compiler.scalars import U64, Scalar
+from outboard.compiler.scalars import F64, U32, U64, Scalar
 
 _LOW = 0xFFFFFFFF
 _DEPTH = 4  # operations to look back through
@@ -42,8 +42,13 @@ def _unmasked(value: Operand) -> Operand:
 
 def narrowed(b: Builder, name: str, args: list[Operand], t: Scalar) -> Operand:
     """Like `Builder.op`, on vectors."""
+    first = args[0]
+    if name == "cast" and t == F64 and first.type == U32 and isinstance(first, ir.Op) and first.name == "cast":
+        if _fits(wide := first.args[0]) and wide.type.bits == 64:  # it goes into the fraction of 2^52
+            exponent = b.op("splat", Const(wide.type, 0x433 << 52), width=wide.width)
+            shifted = b.op("bitcast", b.op("or", wide, exponent), type=F64)
+            return b.op("sub", shifted, b.op("splat", Const(F64, 2.0**52), width=wide.width))
     if t.is_integer and t.bits == 64:
-        first = args[0]
         if name == "mul" and all(map(_fits, args)):
             return b.op("low_product", *map(_unmasked, args), type=t)
         if name == "and" and _known(args[1]) == _LOW and isinstance(first, ir.Op) and first.name == "shr":

@@ -4,6 +4,7 @@ The entry point takes one buffer of 8-byte slots: the fields of `ob::Launch` in 
 then room for its results. It returns 0, or the `status` that it left there.
 """
 
+from collections import Counter
 from functools import cache
 from importlib import resources
 
@@ -26,6 +27,7 @@ class CpuPrinter(CLikePrinter):
         super().__init__(kernel)
         self.vector_types: dict[str, str] = {}
         self.needs_vector_math = False
+        self.uses = Counter(arg for node in ir.walk(kernel.body) for arg in node.args)
 
     def text(self) -> str:
         function = f"kernel_{identifier(self.kernel.name)}"
@@ -94,7 +96,8 @@ class CpuPrinter(CLikePrinter):
         elif node.swapped:
             self.define(node, f"ob::load_swapped<{t}>({args})")
         elif isinstance(access, ir.Load):
-            self.define(node, f"ob::{'load' if node.contiguous else 'gather'}<{t}>({args})")
+            load = f"ob::{'load' if node.contiguous else 'gather'}<{t}>({args})"
+            self.define(node, f"ob::in_register({load})" if self.uses[node] > 2 and node.contiguous else load)
         elif isinstance(access, ir.Store):
             self.line(f"ob::{'store' if node.contiguous else 'scatter'}({args});")
         else:

@@ -87,6 +87,14 @@ template <class T> OB_INLINE T unfused_mul(T a, T b) {
   return product;
 }
 
+// GCC would load a vector again for each of its uses, which starves a matrix product's multipliers.
+template <class V> OB_INLINE V in_register(V v) {
+#if defined(__x86_64__) && !defined(__clang__)
+  if constexpr (16 <= sizeof(V) && sizeof(V) <= __BIGGEST_ALIGNMENT__) asm("" : "+v"(v));
+#endif
+  return v;
+}
+
 // For vectors of 64-bit integers: the product of their unsigned low halves. Clang finds the instruction by itself.
 template <class V> OB_INLINE V low_product(V a, V b) {
 #if !defined(__clang__)
