@@ -1,6 +1,7 @@
 """Batched Cholesky, LU and matmul beside NumPy's stacked calls, and a team's matmul beside OpenBLAS, in float64.
 
-NumPy has no LU, so that peer is SciPy's stacked `lu`. Every call allocates its results, on both sides.
+NumPy has no `lu`, so that peer is SciPy's; `slogdet`, NumPy's only bare LU, is timed too and left out of the mean.
+Every call allocates its results, on both sides.
 """
 
 import argparse
@@ -18,6 +19,7 @@ ELEMENTS = 2**18  # in a batch
 CASES = {
     "cholesky": (lambda a, b: [ob.linalg.cholesky(a)], lambda a, b: [np.linalg.cholesky(a)]),
     "lu": (lambda a, b: ob.linalg.lu(b), lambda a, b: scipy.linalg.lu(b, check_finite=False)),
+    "slogdet": (lambda a, b: ob.linalg.slogdet(b), lambda a, b: np.linalg.slogdet(b)),
     "matmul": (lambda a, b: [ob.linalg.matmul(a, b)], lambda a, b: [a @ b]),
 }
 
@@ -83,7 +85,7 @@ def main():
     options = parser.parse_args()
     device = ob.device(options.device)
     found = {f"{name} {n}": batched(device, name, n, options.rounds) for name in CASES for n in options.sizes}
-    mean = statistics.geometric_mean(theirs / ours for ours, theirs in found.values())
+    mean = statistics.geometric_mean(theirs / ours for case, (ours, theirs) in found.items() if "slogdet" not in case)
     if options.json:
         print(json.dumps({"seconds": found, "geometric_mean": mean}))
         return

@@ -1,4 +1,4 @@
-"""Triad, dot, scan, histogram, a 3D stencil and photon transport, beside Kokkos's OpenMP back end and parallel Numba.
+"""Triad, dot, scan, histogram, a 3D stencil and Monte Carlo, beside Kokkos's OpenMP back end and parallel Numba.
 
 Each peer is a process that answers a case's name with seconds and a checksum, so that all take turns on the same
 cores. Where a peer has several versions of a case, its fastest counts.
@@ -6,6 +6,8 @@ cores. Where a peer has several versions of a case, its fastest counts.
 
 import argparse
 import contextlib
+import functools
+import itertools
 import json
 import math
 import os
@@ -46,13 +48,13 @@ def stencil(out, u):
 
 
 @ob.kernel
-def photons(items, histories):
+def photons(seed, items, histories):
     """How many cross the slab, scattering as Henyey and Greenstein have it. Each item follows `histories` in turn."""
     through = 0
     for item in ob.parallel(items):
         z, mu, draw, left = 0.0, 1.0, 0, histories
         while left:
-            path, fate, polar, azimuth = ob.random.bits(1, item, draw)
+            path, fate, polar, azimuth = tuple(float(word) for word in ob.random.bits(seed, item, draw))
             draw += 1
             z -= mu * math.log((path + 0.5) * 2.0**-32)
             if z < 0 or z > DEPTH or fate * 2.0**-32 > ALBEDO:
@@ -64,6 +66,33 @@ def photons(items, histories):
                 cosine = (1 + ANISOTROPY**2 - ratio * ratio) * (0.5 / ANISOTROPY)
                 sines = math.sqrt(abs((1 - mu * mu) * (1 - cosine * cosine)))
                 mu = mu * cosine + sines * math.cos(math.pi * 2.0**-32 * azimuth)
+    return through
+
+
+@ob.kernel
+def neutrons(seed, items, histories):
+    """How many cross layers of fuel and moderator, in two energy groups, by Woodcock's delta tracking."""
+    through = 0
+    for item in ob.parallel(items):
+        z, mu, fast, draw, left = 0.0, 1.0, True, 0, histories
+        while left:
+            path, hit, fate, polar = tuple(float(word) * 2.0**-32 for word in ob.random.bits(seed, item, draw))
+            draw += 1
+            z -= mu * math.log(path + 2.0**-33)
+            ended, in_fuel = z < 0 or z > DEPTH, z % 1 < 0.4
+            if not ended and hit < (0.5 if fast else 1.0 if in_fuel else 0.7):
+                if in_fuel:
+                    if fate < (0.05 if fast else 0.4):
+                        ended = True
+                    else:
+                        mu = 2 * polar - 1
+                elif fast and fate < 0.5:
+                    fast, mu = False, 2 * polar - 1
+                else:
+                    mu = math.copysign(polar, mu)
+            if ended:
+                through += z > DEPTH
+                z, mu, fast, left = 0.0, 1.0, True, left - 1
     return through
 
 
@@ -85,9 +114,10 @@ class Ours:
             "scan": (lambda: ob.scan(a, b), lambda _: a[n - 2]),
             "histogram": (histogram, lambda _: counts.numpy() @ np.arange(BINS)),
             "stencil": (lambda: stencil(inner, cube), lambda _: inner[1, 2, 3]),
-            "photons": (lambda: photons(histories // HISTORIES, HISTORIES), lambda count: count / histories),
-            "photons, one an item": (lambda: photons(histories, 1), lambda count: count / histories),
         }
+        for kernel, each in itertools.product((photons, neutrons), (HISTORIES, 1)):
+            run = functools.partial(kernel, 1, histories // each, each)
+            self.cases[f"{kernel.__name__}, {each} an item"] = run, lambda count: count / histories
 
     def __call__(self, case):
         run, checksum = self.cases[case]
@@ -132,8 +162,8 @@ def measure(runners, case, rounds):
     expected, found = answers["outboard"][0][0][1], {}
     for name, history in answers.items():
         versions = list(zip(*history[1:], strict=True))
-        for version in versions:  # another generator draws other photons: 5 standard deviations
-            np.testing.assert_allclose(version[0][1], expected, rtol=0.02 if "photons" in case else 1e-9, err_msg=name)
+        for version in versions:  # another generator draws other histories: 5 standard deviations
+            np.testing.assert_allclose(version[0][1], expected, rtol=0.02 if "an item" in case else 1e-9, err_msg=name)
         if versions:
             found[name] = min(([seconds for seconds, _ in version] for version in versions), key=statistics.median)
     return found
@@ -177,7 +207,7 @@ def main():
             + f" x{medians[name] / medians['outboard']:.2f}" * (name != "outboard")
             for name, seconds in found.items()
         )
-        print(f"{case:22}{'   '.join(cells)}")
+        print(f"{case:24}{'   '.join(cells)}")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import math
 import sys
 import time
+from functools import partial
 
 import numba
 import numpy as np
@@ -115,6 +116,53 @@ def photons_by_numbas_generator(histories):
     return through
 
 
+@inline
+def collides(z, fast, hit):
+    return hit < (0.5 if fast else 1.0 if z - math.floor(z) < 0.4 else 0.7)
+
+
+@inline
+def collided(z, mu, fast, fate, polar):
+    """Whether the neutron is absorbed, then its direction and group."""
+    if z - math.floor(z) < 0.4:
+        return fate < (0.05 if fast else 0.4), 2 * polar - 1, fast
+    if fast and fate < 0.5:
+        return False, 2 * polar - 1, False
+    return False, math.copysign(polar, mu), fast
+
+
+@jit
+def neutrons_by_philox(items):
+    through = 0
+    for item in prange(items):
+        z, mu, fast, draw, left = 0.0, 1.0, True, 0, HISTORIES
+        while left:
+            path, hit, fate, polar = philox(item, draw)
+            draw += 1
+            z -= mu * math.log(path + 2.0**-33)
+            ended = z < 0 or z > DEPTH
+            if not ended and collides(z, fast, hit):
+                ended, mu, fast = collided(z, mu, fast, fate, polar)
+            if ended:
+                through += z > DEPTH
+                z, mu, fast, left = 0.0, 1.0, True, left - 1
+    return through
+
+
+@jit
+def neutrons_by_numbas_generator(histories):
+    through = 0
+    for _ in prange(histories):
+        z, mu, fast, ended = 0.0, 1.0, True, False
+        while not ended:
+            z -= mu * math.log(1 - np.random.random())
+            ended = z < 0 or z > DEPTH
+            if not ended and collides(z, fast, np.random.random()):
+                ended, mu, fast = collided(z, mu, fast, np.random.random(), np.random.random())
+        through += z > DEPTH
+    return through
+
+
 def main():
     side, threads = int(sys.argv[1]), numba.get_num_threads()
     n, histories = side**3, max(side**3 // 64, HISTORIES)
@@ -127,11 +175,14 @@ def main():
         "scan": [(lambda: scan(a, b, threads), lambda _: a[n - 2])],
         "histogram": [(lambda: histogram(b, threads), lambda counts: counts @ np.arange(BINS))],
         "stencil": [(lambda: stencil(out, cube), lambda _: out[2, 3, 4])],
-        "photons": [
-            (lambda: photons_by_philox(histories // HISTORIES), lambda count: count / histories),
-            (lambda: photons_by_numbas_generator(histories), lambda count: count / histories),
-        ],
     }
+    transport = {
+        "photons": (photons_by_philox, photons_by_numbas_generator),
+        "neutrons": (neutrons_by_philox, neutrons_by_numbas_generator),
+    }
+    for name, (by_philox, by_numbas) in transport.items():
+        runs = partial(by_philox, histories // HISTORIES), partial(by_numbas, histories)
+        cases[name] = [(run, lambda count: count / histories) for run in runs]
     for line in sys.stdin:
         for run, checksum in cases[line.strip()]:
             seconds = []

@@ -11,7 +11,6 @@ from outboard.compiler.language import (
     atomic_add,
     checks_bounds,
     lanes,
-    lanes_are_threads,
     parallel,
     prefetch,
     scratch,
@@ -22,7 +21,7 @@ from outboard.compiler.structs import struct
 from outboard.runtime.arrays import Array
 from outboard.runtime.kernels import kernel
 
-_BLOCK = 128  # items whose bins a thread finds in vectors, before it adds to them one by one
+_AHEAD = 256  # items
 _MOST_BINS = 2**31 - 2
 
 
@@ -43,10 +42,8 @@ class _Even:
     def bin_of(self, i: int, bins: int) -> Any:
         """The edges are those of `np.linspace`, to the bit. `bins` stands for no bin."""
         x, step, last = float(self.items[i]), (self.high - self.low) / bins, float(bins - 1)
-        guess = np.floor((x - self.low) * (bins / (self.high - self.low)))
-        is_below = x < unfused_product(guess, step) + self.low
-        is_above = x >= unfused_product(guess + 1, step) + self.low
-        found = guess - 1 if is_below else guess + 1 if is_above else guess
+        edge = np.rint((x - self.low) * (bins / (self.high - self.low)))  # the nearest
+        found = edge - (1.0 if x < unfused_product(edge, step) + self.low else 0.0)
         return np.int32((found if found < last else last) if (self.low <= x) & (x <= self.high) else last + 1)
 
 
@@ -61,18 +58,9 @@ def _add_directly(out: Array, where: Any, weights: Array | None, first: int, sto
 @func
 def _fill(own: Array, where: Any, weights: Array | None, first: int, stop: int) -> None:
     """The last of `own` takes the items without a bin."""
-    if lanes_are_threads():
-        for item in lanes(stop - first):
-            atomic_add(own, where.bin_of(first + item, len(own) - 1), 1 if weights is None else weights[first + item])
-        return
-    found = scratch(_BLOCK, np.int32)
-    for start in range(first, stop, _BLOCK):
-        count = min(_BLOCK, stop - start)
-        for item in lanes(count):
-            prefetch(where.items, start + item + _BLOCK)
-            found[item] = where.bin_of(start + item, len(own) - 1)
-        for item in range(count):
-            atomic_add(own, found[item], 1 if weights is None else weights[start + item])
+    for item in lanes(stop - first):
+        prefetch(where.items, first + item + _AHEAD)
+        atomic_add(own, where.bin_of(first + item, len(own) - 1), 1 if weights is None else weights[first + item])
 
 
 @kernel

@@ -14,6 +14,7 @@ from outboard.compiler.printers.clike import INFIX, CLikePrinter, identifier
 from outboard.compiler.scalars import Scalar
 
 ENTRY_POINT = "outboard_launch"
+_SHORT_LOOP = 128  # nodes
 START_OF_KERNEL = "// ---- kernel ----\n"
 
 
@@ -22,12 +23,19 @@ def header(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
+def _reused_in_short_loops(kernel: ir.Kernel) -> set[ir.Operand]:
+    """In a longer loop registers are scarce, and loading a value again may be the better choice."""
+    loops = (node.bodies[0] for node in ir.walk(kernel.body) if isinstance(node, ir.For))
+    uses = Counter(arg for body in loops if len(body) <= _SHORT_LOOP for node in body for arg in node.args)
+    return {value for value, count in uses.items() if count > 2}
+
+
 class CpuPrinter(CLikePrinter):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
         self.vector_types: dict[str, str] = {}
         self.needs_vector_math = False
-        self.uses = Counter(arg for node in ir.walk(kernel.body) for arg in node.args)
+        self.reused = _reused_in_short_loops(kernel)
 
     def text(self) -> str:
         function = f"kernel_{identifier(self.kernel.name)}"
@@ -89,7 +97,7 @@ class CpuPrinter(CLikePrinter):
     def print_vectoraccess(self, node: ir.VectorAccess) -> None:
         args, t, access = ", ".join(self.values(node)), self.type_name(node.type, node.width), node.access
         if isinstance(access, ir.Atomic):
-            mask = "" if node.masked else f", ~ob::Mask<{t}>{{}}"
+            mask = "" if node.masked or access.name != "cas" else f", ~ob::Mask<{t}>{{}}"
             self.define(node, f"ob::each_atomic({self.atomic_function(access)}, {args}{mask})")
         elif node.place_in_group is not None:
             self.define(node, f"ob::gather_from_group<{t}, {node.place_in_group}>({args})")
@@ -97,7 +105,7 @@ class CpuPrinter(CLikePrinter):
             self.define(node, f"ob::load_swapped<{t}>({args})")
         elif isinstance(access, ir.Load):
             load = f"ob::{'load' if node.contiguous else 'gather'}<{t}>({args})"
-            self.define(node, f"ob::in_register({load})" if self.uses[node] > 2 and node.contiguous else load)
+            self.define(node, f"ob::in_register({load})" if node in self.reused else load)
         elif isinstance(access, ir.Store):
             self.line(f"ob::{'store' if node.contiguous else 'scatter'}({args});")
         else:

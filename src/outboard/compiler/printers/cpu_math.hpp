@@ -119,7 +119,7 @@ template <int quarter_turns, class V> OB_INLINE V sine(V x) {
   V z = r * r, s = r * z * series<sin_term, 4, 8>(z) + r, c = z * series<cos_term, 5, 8>(z) + 1;
   M quadrant = (M)shifted + quarter_turns;
   constexpr int top = 8 * sizeof(Lane<V>) - 1;
-  V y = (V)((M)select(quadrant << top, c, x == 0 ? x : s) ^ ((quadrant & 2) << (top - 1)));
+  V y = (V)((M)select(quadrant << top, c, quarter_turns ? s : x == 0 ? x : s) ^ ((quadrant & 2) << (top - 1)));
   M far = (M)(abs(x) > pick<V>(1500, 1e6));
   return __builtin_expect(any(far), 0) ? select(far, far_sine(x, quarter_turns), y) : y;
 }

@@ -215,6 +215,13 @@ template <class I> OB_INLINE void prefetch(const char* p, i64 scale, I steps) {
   prefetch(p, scale, steps, Upto<lanes<I>>{});
 }
 
+template <class F, class I, class V, int... k>
+OB_INLINE V every_atomic(F atomic, char* p, i64 scale, I steps, V v, Numbers<k...>) {
+  return V{atomic((Lane<V>*)(p + scale * (i64)steps[k]), v[k])...};
+}
+template <class F, class I, class V> OB_INLINE V each_atomic(F atomic, char* p, i64 scale, I steps, V v) {
+  return every_atomic(atomic, p, scale, steps, v, Upto<lanes<V>>{});
+}
 template <class F, class I, class V, class M> OB_INLINE V each_atomic(F atomic, char* p, i64 scale, I steps, V v, M mask) {
   OB_EACH_LANE(k, mask) v[k] = atomic((Lane<V>*)(p + scale * (i64)steps[k]), v[k]);
   return v;
