@@ -11,6 +11,8 @@ from outboard.lattice.geometry import Host, summed
 from outboard.lattice.layout import LANES, Layout
 from outboard.lattice.storage import STORED, Spinors
 
+_PADDING = 5  # rows after each column, so that columns do not compete for the same sets of a cache
+
 
 @ob.kernel
 def combine(
@@ -53,9 +55,10 @@ class Field:
     @staticmethod
     def zeros(device: ob.Device, layout: Layout, precision: str, columns: int, parities: int = 1) -> "Field":
         rows = parities * layout.half
-        data = device.zeros(columns * rows * 24 * LANES, STORED[precision])
-        scales = device.zeros(columns * rows * LANES, np.float32) if precision == "half" else None
-        return Field(Spinors(data, scales, 0, rows, rows - layout.half), layout, precision, columns, rows)
+        stride = rows + _PADDING
+        data = device.zeros(columns * stride * 24 * LANES, STORED[precision])
+        scales = device.zeros(columns * stride * LANES, np.float32) if precision == "half" else None
+        return Field(Spinors(data, scales, 0, stride, rows - layout.half), layout, precision, columns, rows)
 
     def like(self, precision: str | None = None) -> "Field":
         """A new field of zeros."""

@@ -65,6 +65,12 @@ template <class To, class From> OB_INLINE To convert(From v) {
     if constexpr (is_float<To> && Lane<From>(-1) < 0) return (To)__builtin_ia32_cvtdq2pd256((Words)v);
   }
 #endif
+#if defined(__AVX2__) && !defined(__clang__)
+  // GCC 12 would widen each half by itself.
+  if constexpr (!is_float<To> && !is_float<From> && Lane<From>(-1) < 0 && sizeof(From) == 16 && lanes<From> == 8 &&
+                sizeof(To) == 32)
+    return (To)__builtin_ia32_pmovsxwd256((Vector<i16, 8>)v);
+#endif
   return __builtin_convertvector(v, To);
 }
 
