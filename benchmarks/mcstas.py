@@ -52,8 +52,11 @@ def programs(instrument, compilers, cores, work):
         if not built[name].exists():
             folder.mkdir(parents=True, exist_ok=True)
             shutil.copy(instrument, folder)
-            chosen = {"MCSTAS_CC_OVERRIDE": compiler, "OMPI_CC": compiler, "MCSTAS_CFLAGS_OVERRIDE": FAST_MATH}
-            timed(mcrun(instrument, *[f"--mpi={cores}"] * (cores > 1)), folder, **(chosen if compiler else {}))
+            chosen = {"MCSTAS_CC_OVERRIDE": compiler, "MCSTAS_CFLAGS_OVERRIDE": FAST_MATH} if compiler else {}
+            if cores > 1:  # the system's MPI does not link with conda's compiler or linker
+                system = Path(shutil.which(compiler or "gcc"))
+                chosen |= {"OMPI_CC": f"{system} -B{system.parent}"}
+            timed(mcrun(instrument, *[f"--mpi={cores}"] * (cores > 1)), folder, **chosen)
     return built
 
 
