@@ -150,7 +150,7 @@ class McStas:
         return data, seconds
 
     def answers(self, example: Example, seconds: float) -> dict:
-        """Runs that trace for about `seconds` in all: `{"rays": per run, "runs": [...]}`, or `{"failure": why}`."""
+        """Runs that take about `seconds` in all: `{"rays": per run, "runs": [...]}`, or `{"failure": why}`."""
         stored = self.cache / "answers" / f"{example.name}-{seconds:g}.json"
         stored.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(stored.with_name(f"{example.name}.lock")):
@@ -172,8 +172,8 @@ class McStas:
             rays = int(30_000 * seconds)
             return {"rays": rays, "runs": [self.run(example, folder, rays, seed)[0] for seed in SEEDS[:2]]}
         count = (5 if seconds <= 1 else len(SEEDS)) if overhead < 0.2 * seconds else 3
-        share = seconds / count
-        while spent - overhead < share / 5 and rays < 50_000:
+        share = 0.6 * seconds / count
+        while spent - overhead < share / 8 and rays < 50_000:
             rays *= 30
             spent = self.run(example, folder, rays, SEEDS[0])[1]
         rays = int(min(max(rays * share / max(spent - overhead, 1e-3), 100), 300_000 * seconds))

@@ -43,6 +43,7 @@ SAVE
     rot_set_rotation(turn, a[0], a[1], a[2]);
     PUT3(coords_get(rot_apply(turn, coords_set(given[0], given[1], given[2])), &u, &v, &w))
     PUT3(coords_get(coords_mirror(coords_set(a[0], a[1], a[2]), coords_set(a[3], a[4], 0.5)), &u, &v, &w))
+    out[row++][k] = sizeof(given) / sizeof(given[0]);
     out[row++][k] = any_set(2, a[0] > 0 ? UNSET : NAN, UNSET) + 2 * all_set(2, a[1] > 0 ? UNSET : 1.0, 2.0);
   }
   for (int k = 0; k < 40 * 400; k++) ones[k] = 1;

@@ -26,7 +26,13 @@ from outboard.errors import DeviceUnavailable
 FORMAT = "instruments-v1"
 RUNTIME = Path(__file__).with_name("c")
 _ALWAYS = ["-std=c11", "-pipe", "-fno-strict-aliasing", "-Werror=implicit-function-declaration", f"-I{RUNTIME}"]
-_FAST = ["-O2", "-fno-math-errno", "-DNDEBUG", *(["-march=native"] if platform.machine() == "x86_64" else [])]
+_FAST = [
+    "-O2",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-DNDEBUG",
+    *(["-march=native"] if platform.machine() == "x86_64" else []),
+]
 
 
 class Rejected(Exception):

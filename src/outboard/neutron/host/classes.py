@@ -4,20 +4,24 @@ from collections.abc import Sequence
 
 from outboard.errors import InputError
 from outboard.neutron.host import ctext
-from outboard.neutron.host.layout import members
+from outboard.neutron.host.layout import Layout, members
 from outboard.neutron.host.source import Source
 from outboard.neutron.model import Block, ComponentType, Instance
 
 _MEMBER = {"double": "MCNUM {};", "int": "int {};", "string": "char {}[_OB_TEXT_LENGTH];", "vector": "MCNUM *{};"}
 
 
-def write_struct(out: Source, name: str, kind: ComponentType) -> None:
+def write_struct(out: Source, layout: Layout, name: str) -> None:
+    kind = layout.types[name]
     out.add(f"typedef struct _struct_{name}_parameters {{", "char _ob_not_empty;")
     for parameter in kind.parameters.values():
         if parameter.kind not in _MEMBER:
             cause = f"{name}'s parameter `{parameter.name}` is a {parameter.kind}, which is not supported"
             raise InputError(f"{parameter.place}: {cause}. Make it a string.")
-        out.at(parameter.place, _MEMBER[parameter.kind].format(parameter.name))
+        if length := layout.arrays.get((name, parameter.name)):  # zeros follow, in case it reads more than it was given
+            out.at(parameter.place, f"MCNUM {parameter.name}[{length}], _ob_after_{parameter.name}[16];")
+        else:
+            out.at(parameter.place, _MEMBER[parameter.kind].format(parameter.name))
     out.paste(kind.declare)
     frame = "union { _ob_frame _ob; struct { _OB_FRAME_FIELDS }; };"
     out.add(f"}} _class_{name}_parameters;")

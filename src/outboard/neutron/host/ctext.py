@@ -193,6 +193,12 @@ def calls(words: Tokens, *names: str) -> Iterator[list[str]]:
             yield ["".join(part) for part in _parts(words[at + 2 : closing(words, at + 1)], ",")]
 
 
+def list_length(code: Code) -> int:
+    """Of a `{1, 2}`; 0 for any other expression."""
+    words = tokens([code])
+    return sum(map(bool, _parts(words[1:-1], ","))) if words[:1] == ["{"] else 0
+
+
 def literal(text: str) -> str:
     """A C string that holds exactly this text."""
     plain = re.compile(r"[\w ./:,+=-]", re.ASCII)

@@ -32,7 +32,7 @@ def generate(layout: Layout, constants: Sequence[Code], resources: str, shares: 
     for share in shares:
         out.paste(share, once=True)
     for name in layout.by_type:
-        classes.write_struct(out, name, layout.types[name])
+        classes.write_struct(out, layout, name)
     kept = _kept_arguments(layout)
     for instance in instrument.instances:
         if instance.index in layout.hosted:
@@ -140,7 +140,7 @@ def _set_up(out: Source, layout: Layout, kept: dict[str, set[str]]) -> None:
         out.add(f"*_ob_shared = {instance.index + 1};")
         if instance.index in layout.hosted:
             for parameter in layout.types[instance.type].parameters.values():
-                _assign(out, instance, parameter)
+                _assign(out, layout, instance, parameter)
             if instance.index in layout.with_options:
                 out.add(f"_ob_put_text(0, {variable}._parameters.options);")
         else:
@@ -159,7 +159,7 @@ def _set_up(out: Source, layout: Layout, kept: dict[str, set[str]]) -> None:
     out.add("}")
 
 
-def _assign(out: Source, instance: Instance, parameter: Parameter) -> None:
+def _assign(out: Source, layout: Layout, instance: Instance, parameter: Parameter) -> None:
     member = f"_{instance.name}_var._parameters.{parameter.name}"
     code = instance.arguments.get(parameter.name, parameter.default)
     if code is None:
@@ -167,6 +167,8 @@ def _assign(out: Source, instance: Instance, parameter: Parameter) -> None:
         raise InputError(f"{instance.place}: {cause}. Add `{parameter.name}=...`.")
     if parameter.kind == "string":
         out.statement(f"_ob_set_text({member}, (", code, "));")
+    elif (instance.type, parameter.name) in layout.arrays:
+        out.statement(f"_ob_copy_numbers({member}, _OB_NUMBERS(", code, "));")
     elif code.text.lstrip().startswith("{"):
         out.statement(f"{member} = _ob_keep_numbers(_OB_NUMBERS(", code, "));")
     else:

@@ -74,6 +74,18 @@ class Layout:
         return found
 
     @cached_property
+    def arrays(self) -> dict[tuple[str, str], int]:
+        """By type and name, the length of each vector that is always a `{1, 2}`. Components take its `sizeof`."""
+        found = {}
+        for name, instances in self.by_type.items():
+            for parameter in self.types[name].parameters.values():
+                if parameter.kind == "vector":
+                    given = (each.arguments.get(parameter.name, parameter.default) for each in instances)
+                    lengths = [ctext.list_length(code) if code else 0 for code in given]
+                    found |= {(name, parameter.name): max(lengths)} if all(lengths) else {}
+        return found
+
+    @cached_property
     def with_options(self) -> set[int]:
         """The C instances that are configured by a string `options`, as Monitor_nD is."""
         found = {index: self.types[each.type].parameters.get("options") for index, each in self.hosted.items()}

@@ -215,3 +215,4 @@ void _ob_put_number(int, double), _ob_put_text(int, const char *), _ob_put_numbe
 void _ob_put_pointer(int, const void *), _ob_put_other(int, ...);
 void _ob_set_text(char *to, const char *from);
 double *_ob_keep_numbers(long count, const double *values);
+double *_ob_copy_numbers(double *to, long count, const double *values);

@@ -61,14 +61,16 @@ static __attribute__((noinline)) void _ob_place(_ob_frame *frame, void *paramete
 
 static void _ob_seed_idle_ray(void) {
   _ob_idle_ray = mcgenstate();
-  _ob_seed(_ob_idle_ray.randstate, mcseed, 0, 0);
+  _ob_seed(_ob_idle_ray.randstate, _ob_key(mcseed, 0), 0);
 }
 
 /* Inlining this for hundreds of instances would cost more compiling than it saves. */
-#if _OB_HOST_INSTANCES > 24
-__attribute__((noinline))
+#if _OB_HOST_INSTANCES > 48
+static __attribute__((noinline))
+#else
+static inline
 #endif
-static void _ob_enter(_ob_frame *frame, _class_particle *ray) {
+void _ob_enter(_ob_frame *frame, _class_particle *ray) {
   if (frame->_rotation_is_identity) _ob_shift(ray, frame->_position_relative);
   else mccoordschange(frame->_position_relative, frame->_rotation_relative, ray);
 }
@@ -117,19 +119,21 @@ static inline void _ob_split(_ob_leg *leg, int index, int copies, _class_particl
   *_ob_shared = index;
   if (copies < 1) _ob_fail("Its SPLIT count is %d, and must be at least 1.\n", copies);
   ray->p /= copies;
+  uint64_t key = _ob_key(mcseed, 2 * index + 1);
   for (int k = 0; k < copies; k++) {
     _class_particle copy = *ray;
-    _ob_seed(copy.randstate, mcseed, stream * copies + k, 2 * index + 1);
+    _ob_seed(copy.randstate, key, stream * copies + k);
     leg(&copy, stream * copies + k, entry);
   }
 }
 
 /* `start` is the index of the stretch's first instance; the first of all makes its rays from nothing. */
 static inline void _ob_run(_ob_leg *leg, long stretch, int start, long long first, long long count) {
+  uint64_t key = _ob_key(mcseed, 2 * start);
   for (long long k = first; k < first + count; k++) {
     _class_particle ray = mcgenstate();
     uint64_t stream = start == 1 ? ray._uid = k : _ob_load(stretch, k, &ray);
-    _ob_seed(ray.randstate, mcseed, stream, 2 * start);
+    _ob_seed(ray.randstate, key, stream);
     leg(&ray, stream, 0);
   }
   _ob_flush(stretch);

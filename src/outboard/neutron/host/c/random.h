@@ -6,10 +6,12 @@ static inline uint64_t _ob_scramble(uint64_t bits) {
   bits = (bits ^ bits >> 27) * 0x94d049bb133111ebu;
   return bits ^ bits >> 31;
 }
-/* Different (seed, stream) never share a state, and `place` separates the uses of one stream. */
-static inline void _ob_seed(randstate_t *state, uint64_t seed, uint64_t stream, uint64_t place) {
-  uint64_t key = _ob_scramble(seed + 0x9e3779b97f4a7c15u) + place * 0xd1342543de82ef95u;
-  state[0] = _ob_scramble(stream + _ob_scramble(key));
+/* `place` separates the uses of one stream. Different (key, stream) never share a state. */
+static inline uint64_t _ob_key(uint64_t seed, uint64_t place) {
+  return _ob_scramble(_ob_scramble(seed + 0x9e3779b97f4a7c15u) + place * 0xd1342543de82ef95u);
+}
+static inline void _ob_seed(randstate_t *state, uint64_t key, uint64_t stream) {
+  state[0] = _ob_scramble(stream + key);
   state[1] = _ob_scramble(state[0] ^ key);
 }
 static inline uint64_t _ob_roll(uint64_t bits, int by) { return bits << by | bits >> (64 - by); }
@@ -45,7 +47,7 @@ static inline double _randnorm2(randstate_t *state) {
 
 #define MC_RAND_MAX UINT64_MAX
 #define random() _ob_bits(_particle->randstate)
-#define srandom(seed) _ob_seed(_particle->randstate, seed, 0, 0)
+#define srandom(seed) _ob_seed(_particle->randstate, _ob_key(seed, 0), 0)
 #define rand01() _rand01(_particle->randstate)
 #define randpm1() _randpm1(_particle->randstate)
 #define rand0max(high) _rand0max(high, _particle->randstate)

@@ -37,9 +37,11 @@ static void *zeros(long count, size_t size) {
   return block;
 }
 
+double *_ob_copy_numbers(double *to, long count, const double *values) { return memcpy(to, values, 8 * count); }
+
 /* Zeros follow the values, for a component that reads more of them than it was given. */
 double *_ob_keep_numbers(long count, const double *values) {
-  return memcpy(zeros(count + 64, sizeof(double)), values, count * sizeof(double));
+  return _ob_copy_numbers(zeros(count + 16, sizeof(double)), count, values);
 }
 
 static void *rows_of(char *block, long count, size_t row_size) {
