@@ -10,6 +10,7 @@ errors of McStas's. One that does not is tried once more, with eight times the r
 import argparse
 import json
 import math
+import re
 import shutil
 import statistics
 import sys
@@ -74,7 +75,10 @@ def differences(theirs: list[dict], ours: list[dict], ratio: float) -> list[str]
 
 def compare(theirs: list[list[dict]], ours: list[list[dict]], ratio: float) -> list[str]:
     a, b = [keyed(run) for run in theirs], [keyed(run) for run in ours]
-    found = [f"{key[0]} {key[1]}: only ours has it" for key in b[0] if all(key not in run for run in a)]
+    # Of two monitors that name one file, McStas lists the first. We give the second a number.
+    files = {Path(data["filename"]).stem for data in theirs[0]}
+    extra = [key for key, data in b[0].items() if re.sub(r"_?\d+$", "", Path(data["filename"]).stem) not in files]
+    found = [f"{key[0]} {key[1]}: only ours has it" for key in extra if all(key not in run for run in a)]
     for key in a[0]:
         pairs = [[run[key] for run in runs if key in run] for runs in (a, b)]
         gaps = differences(*pairs, ratio) if pairs[1] else ["missing"]
