@@ -76,7 +76,7 @@ class Layout:
     @cached_property
     def arrays(self) -> dict[tuple[str, str], int]:
         """By type and name, the length of each vector that is always a `{1, 2}`. Components take its `sizeof`."""
-        found = {}
+        found: dict[tuple[str, str], int] = {}
         for name, instances in self.by_type.items():
             for parameter in self.types[name].parameters.values():
                 if parameter.kind == "vector":
