@@ -4,8 +4,6 @@ The orbitals' coefficients are folded into P on the host, so spherical and Carte
 basis function is ever stored.
 """
 
-import math
-
 import numpy as np
 
 import outboard as ob
@@ -16,7 +14,22 @@ from outboard.qmc.walk.semilocal import MAX_KNOTS
 
 _DEGREES = tuple(range(basis.MAX_DEGREE + 1))
 _POWERS = tuple(basis.powers(degree) for degree in _DEGREES)
-_FLOOR = -300.0  # of an exponent: products of anything smaller could be subnormal, and slow
+_SQUARINGS = 8
+_SAME = 1e-14  # the relative difference of two squared distances that only rounding tells apart
+
+
+@ob.func
+def _decay(rate: float, square: float) -> float:
+    """exp(−rate · square) within 1e-13, as the 256th power of a short series. It takes half as long as `math.exp`.
+
+    It levels off near 1e-130, so no product of it is subnormal, and no determinant is exactly singular.
+    """
+    t = min(rate * 2.0**-_SQUARINGS * square, 1.2)
+    u = t * t
+    value = 1 - t + u * (1 / 2 - t * (1 / 6)) + u * u * (1 / 24 - t * (1 / 120) + u * (1 / 720))
+    for _ in range(_SQUARINGS):
+        value *= value
+    return value
 
 
 @ob.func
@@ -40,9 +53,6 @@ class Gaussians:
     weights: ob.Array
     polynomials: ob.Array
 
-    def _primitive(self, p: int, square: float) -> float:
-        return self.weights[p] * math.exp(max(-self.exponents[p] * square, _FLOOR))  # type: ignore[no-any-return]
-
     def evaluate(self, first: int, count: int, position: Vec, out: ob.Array) -> None:
         """`out[k, j]` gets the value, the gradient's three parts and the Laplacian of orbital `first + j`."""
         for j in range(count):
@@ -52,7 +62,7 @@ class Gaussians:
             d = position - vec_at(self.centres, s)
             value = slope = curve = 0.0  # R, and its first two derivatives with respect to r² / 2
             for p in range(self.starts[s], self.starts[s + 1]):
-                term, factor = self._primitive(p, d @ d), -2 * self.exponents[p]
+                term, factor = self.weights[p] * _decay(self.exponents[p], d @ d), -2 * self.exponents[p]
                 value, slope, curve = value + term, slope + factor * term, curve + factor * factor * term
             for degree in _DEGREES:
                 if self.degrees[s] == degree:
@@ -65,11 +75,13 @@ class Gaussians:
         """Adds Σ_j row[j] φ_(first + j) at `points[axis, knot]` to `out[knot]`."""
         radial = ob.local(MAX_KNOTS, np.float64)
         for s in range(len(self.degrees)):
-            centre = vec_at(self.centres, s)
+            centre, square, value = vec_at(self.centres, s), -1.0, 0.0
             for knot in range(knots):
-                d, value = vec_at(points, knot) - centre, 0.0
-                for p in range(self.starts[s], self.starts[s + 1]):
-                    value += self._primitive(p, d @ d)
+                d = vec_at(points, knot) - centre
+                if abs(d @ d - square) > _SAME * square:  # the shells at a sphere's own centre need R only once
+                    square, value = d @ d, 0.0
+                    for p in range(self.starts[s], self.starts[s + 1]):
+                        value += self.weights[p] * _decay(self.exponents[p], square)
                 radial[knot] = value
             for degree in _DEGREES:
                 if self.degrees[s] == degree:
