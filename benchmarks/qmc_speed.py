@@ -23,7 +23,7 @@ STEPS = 10  # between rebuilds of the determinants, in both programs
 
 def peer(python, *flags):
     command = [python, Path(__file__).with_name("pyqmc_water.py"), qmc.EXAMPLE, *map(str, flags)]
-    return subprocess.check_output(command, env=os.environ | ONE_THREAD, text=True).splitlines()[-1]
+    return subprocess.check_output(command, env=os.environ | ONE_THREAD, text=True).splitlines()[-1].lstrip("-")
 
 
 def our_trial(jastrow):

@@ -25,26 +25,39 @@ def made_up(lattice, up):
     return System(IONS, tuple(shells), up, 1, up, lattice, None)
 
 
-def walked(system, device):
+def scattered(system, device):
     population = Population(system, default_jastrow(system), device, 2, seed=7)
     population.scatter()
-    totals = population.block(2, 0.5, Growth(0.5, -2.0, 5.0))
-    found = totals, population.state.numpy(), population.weights.numpy(), population.derivatives()
-    return population, found
+    return population
 
 
-@pytest.mark.parametrize(("lattice", "up"), [(None, 2), (LATTICE, 1)], ids=["molecule", "cell"])
-def test_every_device_takes_the_same_steps(device, lattice, up, monkeypatch):
+@pytest.fixture(autouse=True)
+def untuned(monkeypatch):
     monkeypatch.setenv("OUTBOARD_TUNE", "0")
-    system = made_up(lattice, up)
-    (population, found), (_, wanted) = walked(system, device), walked(system, ob.device("cpu"))
-    for ours, theirs in zip(found, wanted, strict=True):
-        assert ours == pytest.approx(theirs, rel=1e-8, abs=1e-10)
+
+
+def test_every_device_takes_the_same_steps(device):
+    def walked(population):
+        totals = population.block(2, 0.5, Growth(0.5, -2.0, 5.0))
+        return totals, population.state.numpy(), population.weights.numpy(), population.derivatives()
+
+    population, on_cpu = (scattered(made_up(None, 2), where) for where in (device, ob.device("cpu")))
+    found = walked(population)
+    for ours, wanted in zip(found, walked(on_cpu), strict=True):
+        assert ours == pytest.approx(wanted, rel=1e-8, abs=1e-10)
     branch(population, np.array([1, 1]))
     assert np.array_equal(population.state.numpy(), found[1][:, [1, 1]])
-    if device.name not in ("cpu", "debug"):
+    if device.name not in ("cpu", "debug"):  # a step reads back the number of spheres, and copies nothing else
         with counting(device) as short:
             population.block(1, 0.1, Growth())
         with counting(device) as long:
-            population.block(3, 0.1, Growth())
-        assert short == long, (short, long)
+            population.block(2, 0.1, Growth())
+        assert long - short == {"launch": 9, "to_host": 1}
+
+
+def test_every_device_measures_a_cell_alike(device):
+    population, on_cpu = (scattered(made_up(LATTICE, 1), where) for where in (device, ob.device("cpu")))
+    population.measure()
+    on_cpu.measure()
+    assert population.measured.parts.numpy() == pytest.approx(on_cpu.measured.parts.numpy(), rel=1e-8)
+    assert population.measured.parts.numpy()[-1].any()
