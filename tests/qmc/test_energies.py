@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 from qmc.support import REFERENCES, checkpoint, solved, system_of
 
+import outboard as ob
 from outboard import qmc
 from outboard.qmc.inputs.jastrow_form import default_jastrow
+from outboard.qmc.walk.energy import Growth
+from outboard.qmc.walk.population import Population
 
 pytestmark = pytest.mark.filterwarnings("ignore:the run is short")
 HELIUM, HYDROGEN = -2.903724, -1.174476
@@ -61,3 +64,14 @@ def test_error_bars_of_real_runs_cover_the_truth():
     scores = np.array([abs(run.energy - run.scf_energy) / run.error for run in runs])
     assert (scores < 1).mean() == pytest.approx(0.683, abs=0.18)  # three standard errors
     assert (scores < 2).mean() > 0.85
+
+
+def test_a_walkers_bits_depend_on_neither_its_lane_nor_its_neighbours():
+    """Threads list the pseudopotential's spheres in any order, so an exact restart relies on this."""
+    system, states = system_of("hbr-ccecp"), []
+    for first in (0, 5):
+        population = Population(system, default_jastrow(system), ob.device("cpu"), 37 - first, seed=1, first=first)
+        population.scatter()
+        population.block(6, 0.05, Growth(0.05, system.scf_energy, 3.0))
+        states.append(population.state.numpy())
+    assert np.array_equal(states[0][:, 5:], states[1])

@@ -45,7 +45,7 @@ class Ion:
 
     @property
     def has_cusp(self) -> bool:
-        """Whether the potential still diverges as −charge / r."""
+        """Whether it is a bare nucleus."""
         return not self.terms
 
 
