@@ -16,7 +16,9 @@ HELIUM, HYDROGEN = -2.903724, -1.174476
 
 @pytest.mark.parametrize("name", [*REFERENCES, "h", "h2-triplet", "li-down", "h-cell"])
 def test_vmc_of_the_bare_determinant_gives_the_hartree_fock_energy(name):
-    mf, result = solved(name), qmc.vmc(checkpoint(name), jastrow="none", walkers=64, blocks=64, device="cpu")
+    mf = solved(name)
+    walkers = max(64, 512 // mf.mol.nelectron)  # the smallest energies need the smallest error bars
+    result = qmc.vmc(checkpoint(name), jastrow="none", walkers=walkers, blocks=64, device="cpu")
     assert abs(result.energy - mf.e_tot) < 4 * result.error < 0.04 * abs(mf.e_tot)
     kinetic = (mf.mol.pbc_intor if "a" in vars(mf.mol) else mf.mol.intor)("int1e_kin")
     assert abs(result.parts["kinetic"] - (kinetic * mf.make_rdm1()).sum()) < 4 * result.part_errors["kinetic"]
