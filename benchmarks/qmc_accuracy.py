@@ -60,7 +60,7 @@ def coverage(folder, options):
     cases = {
         "VMC, fixed length": (qmc.vmc, {"jastrow": "none", "walkers": 16, "steps": 3, "blocks": 200}),
         "VMC, target error": (qmc.vmc, {"jastrow": "none", "walkers": 16, "steps": 3, "target_error": 0.007}),
-        "DMC, fixed length": (qmc.dmc, {"jastrow": "default", "walkers": 32, "time_step": 0.1, "blocks": 500}),
+        "DMC, default length": (qmc.dmc, {"jastrow": "default", "walkers": 32, "time_step": 0.1}),
     }
     print(f"| H2, {options.seeds} seeds | Within 1 error bar (68.3%) | Within 2 (95.4%) |")
     for name, (method, settings) in cases.items():

@@ -17,7 +17,7 @@ _RANGES = {
     "checkpoint_seconds": (0.0, math.inf),
 }  # fmt: skip
 _BLOCK_TIME = 0.1  # per hartree, between branchings
-_DMC_TIME = 50.0  # per hartree, in a run of the default length
+_DMC_TIME = 200.0  # per hartree, in a run of the default length; a quarter of that is too short to reblock
 _GPU_WALKERS = 16384
 
 
