@@ -11,6 +11,10 @@ from outboard.runtime.gpu import nvrtc
 # Every device that the conformance suite runs on. Wrap a name in `pytest.param(..., marks=pytest.mark.gpu)` if CI
 # cannot run it.
 DEVICES = ["cpu", "debug", "cuda-emulator", "omp", pytest.param("cuda", marks=pytest.mark.gpu)]
+EVERYTHING = bool(os.environ.get("OUTBOARD_TEST_EVERYTHING"))
+STRICT_FOLDERS = "compiler", "conformance", "gpu"
+APPLICATION_FILES = "test_qmc.py", "test_gpu_check.py"
+_ARCHS = pytest.StashKey[str]()
 
 
 def pytest_addoption(parser):
@@ -21,6 +25,23 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if name := config.getoption("--only-device"):
         items[:] = [item for item in items if name in (_parameter(item, "device"), _parameter(item, "gpu"))]
+    elif not EVERYTHING:
+        config.hook.pytest_deselected(items=[item for item in items if _is_thorough(item)])
+        items[:] = [item for item in items if not _is_thorough(item)]
+
+
+def _is_thorough(item):
+    mark = item.get_closest_marker("thorough")
+    return mark is not None and (not mark.args or (_parameter(item, "device") or _parameter(item, "gpu")) in mark.args)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Verifying the IR, and a second architecture, add a third to a compilation. The compiler's own tests pay that."""
+    is_strict = EVERYTHING or (item.path.parent.name in STRICT_FOLDERS and item.path.name not in APPLICATION_FILES)
+    os.environ["OUTBOARD_VERIFY_IR"] = "1" if is_strict else "0"
+    if archs := item.config.stash[_ARCHS]:  # for every kernel that cuda-emulator runs
+        os.environ["OUTBOARD_NVRTC_ARCHS"] = archs if is_strict else archs.split(",")[-1]
 
 
 def _parameter(item, fixture):
@@ -28,12 +49,12 @@ def _parameter(item, fixture):
 
 
 def pytest_configure(config):
-    os.environ["OUTBOARD_VERIFY_IR"] = "1"
+    config.stash[_ARCHS] = ""
     for name in ("OUTBOARD_CHECK", "OUTBOARD_DEVICE", "OUTBOARD_TEAM_SIZE", "OUTBOARD_TUNE"):
         os.environ.pop(name, None)
     with contextlib.suppress(ob.DeviceUnavailable):  # tests/gpu/test_nvrtc.py then skips, which fails CI
         nvrtc.version()
-        os.environ.setdefault("OUTBOARD_NVRTC_ARCHS", "sm_80,sm_90")  # for every kernel that cuda-emulator runs
+        config.stash[_ARCHS] = os.environ.get("OUTBOARD_NVRTC_ARCHS", "sm_80,sm_90")
     if not hasattr(config, "workerinput"):  # xdist's workers start later, and inherit the variable
         cache = os.environ["OUTBOARD_CACHE_DIR"] = tempfile.mkdtemp(prefix="outboard-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))

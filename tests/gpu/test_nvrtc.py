@@ -61,6 +61,7 @@ def test_qmcs_plain_orbitals_compile_too():
         assert all(nvrtc.cubin(program.text, arch).startswith(b"\x7fELF") for arch in ("sm_80", "sm_90"))
 
 
+@pytest.mark.thorough
 def test_the_benchmark_lists_each_kernels_resources():
     done = python(Path(__file__).parents[2] / "benchmarks/cuda_resources.py", "--arch", "sm_90")
     assert done.returncode == 0, done.stderr

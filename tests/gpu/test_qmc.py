@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from gpu.support import counting, python
 
 from outboard.qmc.nio import Crystal
@@ -11,6 +12,7 @@ from outboard.qmc.workload import Workload
 MINIQMC_LAUNCHES = 16_143  # for 2 walkers of 384 electrons in 5 steps
 
 
+@pytest.mark.thorough("omp")
 def test_a_run_makes_few_launches_and_no_copy_in_a_step(gpu, monkeypatch):
     monkeypatch.setenv("OUTBOARD_TUNE", "0")
     settings = Settings(Crystal((1, 1, 1)), walkers=2, steps=5, mesh_factor=0.3)

@@ -1,6 +1,7 @@
 """The kernels on every device. cuda-emulator also compiles each with NVRTC."""
 
 import numpy as np
+import pytest
 from lattice.oracle import Field, distance, noise, random_angles, random_links, residual, times
 
 from outboard import lattice
@@ -9,6 +10,7 @@ from outboard.lattice import heatbath
 SIZE = 4, 4, 4, 4
 
 
+@pytest.mark.thorough("debug", "omp")
 def test_the_operator_and_a_solve(device):
     """debug, which is plain Python, only applies the Wilson operator on the smallest lattice."""
     boundaries = {"boundary": "open", "cstar": 0 if device.interpreted else 2}

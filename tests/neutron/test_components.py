@@ -73,6 +73,7 @@ def test_agrees_with_mcstas(runs, bench, case):  # noqa: F811
 
 
 @each([(bench, case) for bench, case in CASES if EVERYTHING or bench is OPTICS])
+@pytest.mark.thorough
 def test_agrees_with_mcstas_under_gravity(runs, bench, case):  # noqa: F811
     check(runs, bench, case, gravity=True)
 
@@ -152,6 +153,7 @@ def test_a_curved_crystal_agrees_when_its_reflections_are_gathered(runs):  # noq
     list(map(one_for_each_kernel, BENCHES)) if EVERYTHING else [few(SCATTERERS, 48, "powder_can")],
     ids=lambda bench: bench.name,
 )
+@pytest.mark.thorough("debug", "omp")
 def test_every_device_traces_the_same_rays(runs, device, bench):  # noqa: F811
     """On cuda-emulator, NVRTC compiles each kernel too."""
     here, there = runs.ours(bench, False), runs.ours(bench, False, device=device.name)

@@ -36,6 +36,7 @@ def untuned(monkeypatch):
     monkeypatch.setenv("OUTBOARD_TUNE", "0")
 
 
+@pytest.mark.thorough("omp")
 def test_every_device_takes_the_same_steps(device):
     def walked(population):
         totals = population.block(2, 0.5, Growth(0.5, -2.0, 5.0))
@@ -55,6 +56,7 @@ def test_every_device_takes_the_same_steps(device):
         assert long - short == {"launch": 9, "to_host": 1}
 
 
+@pytest.mark.thorough("debug", "cuda-emulator")
 def test_every_device_measures_a_cell_alike(device):
     population, on_cpu = (scattered(made_up(LATTICE, 1), where) for where in (device, ob.device("cpu")))
     population.measure()
