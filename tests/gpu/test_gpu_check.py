@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -15,6 +17,7 @@ def gpu_check(folder, device, flags):
     return done.returncode, {row[0][2:]: row[1] for row in rows}, report.read_text()
 
 
+@pytest.mark.thorough
 def test_a_rehearsal_goes_through_every_step(tmp_path):
     flags = "--precisions double --tests tests/gpu/test_memory.py"
     status, verdicts, report = gpu_check(tmp_path, "cuda-emulator", flags)
