@@ -1,12 +1,12 @@
 """Checks what a user gives a run: parameters' values, the count of rays, and the points of a scan."""
 
-import difflib
 import itertools
 import math
 from collections.abc import Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 
 from outboard.errors import InputError
+from outboard.neutron.language import suggestion
 from outboard.neutron.model import Instrument, Parameter
 
 Value = float | int | str
@@ -21,8 +21,7 @@ def parameter(instrument: Instrument, name: str) -> Parameter:
     declared = {declared.name: declared for declared in instrument.parameters}
     if name in declared:
         return declared[name]
-    by_lower = {known.lower(): known for known in declared}
-    near = "".join(f" Did you mean `{by_lower[k]}`?" for k in difflib.get_close_matches(name.lower(), by_lower, 1))
+    near = suggestion(name, declared)
     place = instrument.parameters[0].place if declared else instrument.path
     raise InputError(
         f"{place}: {instrument.name} has no parameter `{name}`.{near} It takes {', '.join(declared) or 'none'}."

@@ -71,11 +71,8 @@ def lay_out(
         change = change_between(setup.positions, setup.rotations, frame, index)
         is_light = instances[index].type in _LIGHT or None
         component, when, extend, gravity = parts or (None,) * 4
-        made, frame, forgets = (
-            Visit(component, when, extend, gravity, change, index, seed, group_end, is_light, forgets),
-            index,
-            False,
-        )
+        made = Visit(component, when, extend, gravity, change, index, seed, group_end, is_light, forgets)
+        frame, forgets = index, False
         return made
 
     for instance in instances:
