@@ -164,7 +164,7 @@ def test_an_existing_folder_is_left_alone(command):
         ("beam.instr --trace=2", r"--trace is not supported"),
         ("beam.instr -a", r"-a is not supported"),
         ("beam.instr --format=NeXus", r"NeXus is not supported"),
-        ("beam.instr --gravty", r"Did you mean --gravity"),
+        ("beam.instr --gravty", r"Did you mean `--gravity`"),
         ("beam.instr -I nowhere", r"nowhere: there is no such folder"),
         ("baem.instr", r"does not exist. Did you mean `beam.instr`"),
         (".", r"is not a file"),

@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import os
 import sys
 import time
 import warnings
@@ -10,6 +11,7 @@ import typer
 
 from outboard.cli.output import warn
 from outboard.errors import OutboardError
+from outboard.plumbing import files
 from outboard.runtime import ranks
 from outboard.toolchain import job
 
@@ -46,6 +48,11 @@ def main() -> None:
         application(*sys.argv[1:2])(prog_name="outboard")
     except OutboardError as error:
         _fail(error)
+    except OSError as error:
+        if error.errno not in files.NO_ROOM:
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or what is buffered fails again at exit
+        _fail(files.failure("write", error.filename or "the output", error))
     except SystemExit as ending:
         if isinstance(cause := ending.__context__, Exception) and hasattr(cause, "format_message"):
             _as_json(cause.format_message())  # a usage error, which Typer has already shown

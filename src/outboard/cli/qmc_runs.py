@@ -160,12 +160,12 @@ def extrapolate(
 def example(as_json: JsonFlag = False) -> None:
     """Write water.chk, a checkpoint to try the other commands on."""
     from outboard import qmc
-    from outboard.qmc.runs.records import write_atomically
+    from outboard.plumbing import files
 
     path, content, out = Path(qmc.EXAMPLE.name), qmc.EXAMPLE.read_bytes(), Output(as_json)
     if path.exists() and not (path.is_file() and path.read_bytes() == content):
         raise InputError(f"{path} exists, and is not the example. Move it, or use another folder.")
-    write_atomically(path, content)
+    files.write(path, content, "Run from a folder that you can write.")
     out.say(f"Wrote {path}: water, by RHF with ccECP and cc-pVTZ. Next: outboard qmc vmc {path}")
     out.result({"file": str(path)})
 

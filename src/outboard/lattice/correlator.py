@@ -42,7 +42,7 @@ class Pion:
         lower.set(xlabel="t / a", ylabel="effective mass, a m")
         with disk.replacing(Path(path)) as draft:
             if ob.ranks().rank == 0:
-                figure.savefig(draft)
+                figure.savefig(draft, format=Path(path).suffix[1:].lower())
 
 
 def check_plot(path: Path, overwrite: bool) -> None:

@@ -1,17 +1,18 @@
 """Files that all ranks share: each reads and writes only its own rows, and a new file appears whole or not at all."""
 
 import os
-import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import outboard as ob
+from outboard.collective import failing_together, on_first_rank
 from outboard.errors import InputError
 from outboard.lattice.geometry import Host, Lattice
+from outboard.plumbing import files
 
 _ROWS_AT_ONCE = 1 << 14
 
@@ -19,13 +20,8 @@ _ROWS_AT_ONCE = 1 << 14
 @contextmanager
 def _together(action: str, path: Path) -> Iterator[None]:
     """A failure of the system on any rank is an InputError on all."""
-    cause = None
-    try:
+    with failing_together(), files.explained(action, path):
         yield
-    except OSError as error:
-        cause = error.strerror or str(error)
-    if causes := [each for each in ob.ranks().gather(cause) if each]:
-        raise InputError(f"cannot {action} {path}: {causes[0]}")
 
 
 def beginning(path: Path, count: int) -> tuple[bytes, int]:
@@ -55,20 +51,20 @@ def check_target(path: Path, overwrite: bool) -> None:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """An empty file beside `path`, which takes its place once every rank has finished."""
-    is_first = ob.ranks().rank == 0
-    draft = path.with_name(f".outboard-{ob.ranks().gather(secrets.token_hex(6))[0]}{path.suffix}")
-    try:
+    with ExitStack() as first_rank:
+
+        def begin() -> Path:
+            with files.explained("write", path):
+                return first_rank.enter_context(files.replacing(path))
+
+        draft = on_first_rank(begin)
+        try:
+            with _together("write", path):
+                yield draft
+        except InputError as error:
+            raise InputError(str(error).replace(str(draft), str(path))) from None
         with _together("write", path):
-            if is_first:
-                draft.touch(exist_ok=False)
-        with _together("write", path):
-            yield draft
-        with _together("write", path):
-            if is_first:
-                draft.replace(path)
-    finally:
-        if is_first and draft.exists():
-            draft.unlink()
+            first_rank.close()
 
 
 def write_rows(path: Path, offset: int, numbers: Host, rows: Host) -> None:

@@ -11,12 +11,14 @@ from pathlib import Path
 import numpy as np
 
 import outboard as ob
+from outboard.collective import on_first_rank
 from outboard.neutron import output, values
 from outboard.neutron.exchange import Settings
-from outboard.neutron.output.folders import new_folder, on_first_rank
+from outboard.neutron.output.folders import new_folder
 from outboard.neutron.results import Result
 from outboard.neutron.simulation import Simulation
 from outboard.neutron.values import Point
+from outboard.plumbing import files
 
 DEFAULT_RAYS = 1_000_000
 
@@ -73,9 +75,14 @@ class Instrument:
             result = replace(self._simulation.run(settings, progress, stop), device=self._simulation.device.name)
             if folder is None:
                 return output.with_file_names(result)
-            result = output.with_file_names(result, on_first_rank(lambda: os.listdir(folder)))
-            on_first_rank(lambda: output.write_folder(result, folder, self.path))
-            return result
+
+            def save() -> list[str]:
+                with files.explained("write", folder):
+                    taken = os.listdir(folder)
+                    output.write_folder(result, folder, self.path)
+                return taken
+
+            return output.with_file_names(result, on_first_rank(save))
 
     def scan(
         self,

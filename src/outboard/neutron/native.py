@@ -13,9 +13,9 @@ from typing import Any
 
 from outboard.errors import InputError, OutboardError
 from outboard.neutron.exchange import Argument
-from outboard.neutron.language import suggestion
 from outboard.neutron.model import Instance
 from outboard.neutron.site import Site, Unsupported
+from outboard.plumbing.spelling import suggestion
 
 _NO_FILE = ("0", "NULL")
 

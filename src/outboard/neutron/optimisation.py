@@ -7,10 +7,10 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.neutron import values
-from outboard.neutron.language import suggestion
 from outboard.neutron.model import Instrument
 from outboard.neutron.results import Numbers, Result
 from outboard.neutron.values import Point
+from outboard.plumbing.spelling import suggestion
 
 METHODS = ("powell", "nelder-mead", "l-bfgs-b", "tnc", "cobyla", "slsqp", "trust-constr")  # those that keep to bounds
 

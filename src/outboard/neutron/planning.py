@@ -11,6 +11,7 @@ from outboard.neutron.installation import Installation, find
 from outboard.neutron.model import Code, ComponentType, Instance, Instrument
 from outboard.neutron.site import Unsupported
 from outboard.neutron.tracing.hooks import Hook, Scope
+from outboard.plumbing.spelling import suggestion
 
 _NAME = re.compile(r"[A-Za-z_]\w*")
 _PASSIVE = ("Arm", "Progress_bar")
@@ -87,7 +88,7 @@ class Planner:
         if isinstance(self._component(instance.type), native.Native):
             cause = f"{instance.name} must run as C ({reason}), but there is no {instance.type}.comp."
             raise InputError(f"{instance.place}: {cause}{missing or ' Put one beside the instrument.'}")
-        near = language.suggestion(instance.type, [*components.NAMES, *self.installation.component_names()])
+        near = suggestion(instance.type, [*components.NAMES, *self.installation.component_names()])
         advice = near + missing or f" Put {instance.type}.comp beside the instrument, or name its folder with -I."
         raise InputError(f"{instance.place}: there is no component `{instance.type}`.{advice}")
 

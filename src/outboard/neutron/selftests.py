@@ -13,12 +13,13 @@ from pathlib import Path
 from typing import Literal
 
 from outboard.errors import InputError, OutboardError
-from outboard.neutron import language, values
+from outboard.neutron import values
 from outboard.neutron.api import Instrument
 from outboard.neutron.language.shell import ShellRefused
 from outboard.neutron.language.sources import read_text
 from outboard.neutron.model import Place
 from outboard.neutron.results import Result
+from outboard.plumbing.spelling import suggestion
 
 TOLERANCE = 0.2
 _MAX_COPIED_BYTES = 100_000_000
@@ -123,7 +124,7 @@ def _run(instrument: Instrument, example: Example, rays: int | None, seed: int, 
 def _judge(example: Example, result: Result) -> Outcome:
     monitors = {monitor.filename.partition(".")[0]: monitor for monitor in result.data} | result.monitors
     if example.monitor not in monitors:
-        near = language.suggestion(example.monitor, monitors)
+        near = suggestion(example.monitor, monitors)
         raise InputError(f"{example.place}: the instrument has no monitor `{example.monitor}`.{near}")
     monitor = monitors[example.monitor]
     verdict: Verdict = "unjudged"

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 
 from outboard.errors import InputError
-from outboard.neutron.language import suggestion
 from outboard.neutron.model import Instrument, Parameter
+from outboard.plumbing.spelling import suggestion
 
 Value = float | int | str
 Point = dict[str, Value]

@@ -1,12 +1,11 @@
 """What the benchmark prints and writes, in miniQMC's formats."""
 
-import os
 import xml.etree.ElementTree as xml
 from pathlib import Path
 from typing import Any
 
 import outboard as ob
-from outboard.errors import InputError
+from outboard.plumbing import files
 from outboard.qmc import diffusion
 from outboard.qmc.settings import Settings
 from outboard.qmc.timers import Timer, counts
@@ -112,14 +111,5 @@ def write_info(settings: Settings, timers: list[Timer]) -> Path:
     root.insert(0, xml.Comment(f" written by outboard {ob.__version__}, format {FORMAT_VERSION} "))
     xml.indent(root, "    ")
     path = Path(f"info_{'_'.join(map(str, settings.crystal.tiling))}.xml")
-    partial = path.with_suffix(f".{os.getpid()}.partial")
-    try:
-        partial.write_bytes(xml.tostring(root) + b"\n")
-        partial.replace(path)
-    except OSError as error:
-        if partial.is_file():
-            partial.unlink()
-        raise InputError(
-            f"cannot write {path.absolute()}: {error.strerror}. Run from a folder that you can write."
-        ) from None
+    files.write(path.absolute(), xml.tostring(root) + b"\n", "Run from a folder that you can write.")
     return path

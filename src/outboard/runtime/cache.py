@@ -7,17 +7,15 @@ alike. It appears by an atomic rename, and one whose digest does not match is bu
 import contextlib
 import ctypes
 import hashlib
-import os
 import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Protocol
 
-import platformdirs
-
 from outboard.compiler.diagnostics import InternalError
 from outboard.errors import DeviceUnavailable
+from outboard.plumbing import files
 from outboard.toolchain.host import BuildFailure
 
 FORMAT = "kernels-v1"
@@ -34,7 +32,7 @@ class Compiler(Protocol):
 
 
 def directory() -> Path:
-    return Path(os.environ.get("OUTBOARD_CACHE_DIR") or platformdirs.user_cache_dir("outboard")).absolute() / FORMAT
+    return files.cache_folder(FORMAT)
 
 
 def _entry(identity: str, suffix: str) -> Path:
@@ -105,21 +103,9 @@ def _build(source: str, compiler: Compiler, entry: Path) -> ctypes.CDLL:
         raise DeviceUnavailable(f"cannot build and load a kernel: {error}. {advice}") from None
 
 
-def write(content: bytes, entry: Path) -> None:
-    """Atomically."""
-    partial = entry.with_suffix(f".{os.urandom(6).hex()}.partial")
-    try:
-        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-        partial.write_bytes(content)
-        partial.replace(entry)
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-
-
 def publish(content: bytes, entry: Path) -> None:
     try:
-        write(content, entry)
+        files.keep(entry, content)
     except OSError as error:
         advice = "Set OUTBOARD_CACHE_DIR to a folder that you can write, or each run will compile again."
         warnings.warn(f"cannot keep kernels in {entry.parent}: {error.strerror}. {advice}", stacklevel=1)

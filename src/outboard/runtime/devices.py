@@ -1,6 +1,5 @@
 """Devices, and choosing one by name. A named device runs there or fails."""
 
-import difflib
 import math
 import os
 from abc import ABC, abstractmethod
@@ -12,6 +11,7 @@ import numpy as np
 from outboard.compiler import structs
 from outboard.compiler.scalars import Scalar
 from outboard.errors import DeviceUnavailable
+from outboard.plumbing.spelling import suggestion
 from outboard.runtime import layouts, memory, threads
 from outboard.runtime.arrays import Array, as_shape, element_of, host_view
 
@@ -177,9 +177,8 @@ def device(name: str | None = None) -> Device:
         from outboard.runtime.gpu import opening
 
         if not (opened := opening.open_device(key)):
-            near = "".join(f"Did you mean `{match}`? " for match in difflib.get_close_matches(key, NAMES, 1))
             usable = f"Use one of {', '.join(NAMES)}, cuda:N, omp:N or omp:host."
-            raise DeviceUnavailable(f"there is no device named `{name}`{origin}. {near}{usable}")
+            raise DeviceUnavailable(f"there is no device named `{name}`{origin}.{suggestion(key, NAMES)} {usable}")
         _DEVICES[key] = opened
     _DEVICES[key].description  # noqa: B018 - raises if the device cannot run here
     return _DEVICES[key]

@@ -18,7 +18,7 @@ from outboard import compiler
 from outboard.compiler.datatypes import Fixed, RecordType, Static, Type
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.scalars import Scalar
-from outboard.runtime import cache as kernel_cache
+from outboard.plumbing import files
 from outboard.runtime.fingerprints import Capture, Fingerprint, Unrepeatable, digest
 from outboard.runtime.launchers import Specialisation
 
@@ -49,7 +49,7 @@ def _our_version() -> str:
 def _start(specialisation: Specialisation, toolchain: str) -> tuple[Fingerprint, Path]:
     fingerprint = Fingerprint()
     call = fingerprint.describe((specialisation.definition, specialisation.checked, *specialisation.types.values()))
-    return fingerprint, kernel_cache.directory().with_name(FORMAT) / f"{digest(_our_version() + toolchain + call)}.json"
+    return fingerprint, files.cache_folder(FORMAT) / f"{digest(_our_version() + toolchain + call)}.json"
 
 
 def _versions(entry: Path) -> list[Any]:
@@ -76,7 +76,7 @@ def keep(specialisation: Specialisation, toolchain: str, built: Built) -> None:
         result = _encoded(built.result, fingerprint)
         version = [look_ups, built.library, built.parameters, built.results, built.writes, result]
         versions = [version, *_versions(entry)][:_VERSIONS_KEPT]
-        kernel_cache.write(json.dumps([digest(json.dumps(versions)), versions]).encode(), entry)
+        files.keep(entry, json.dumps([digest(json.dumps(versions)), versions]).encode())
 
 
 def _encoded(t: Type, fingerprint: Fingerprint) -> Any:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from outboard.errors import InputError
+from outboard.plumbing import files
 from outboard.runtime import cache
 from outboard.runtime.arrays import Array
 from outboard.runtime.devices import Device
@@ -34,7 +35,7 @@ def is_on(by_default: bool) -> bool:
 
 
 def directory() -> Path:
-    return cache.directory().with_name(f"tuning-v{VERSION}")
+    return files.cache_folder(f"tuning-v{VERSION}")
 
 
 class Tuner:

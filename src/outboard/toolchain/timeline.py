@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from outboard.errors import InputError
+from outboard.plumbing import files
 from outboard.toolchain import job
 
 EVENT_LIMIT = 1_000_000  # per process
@@ -29,10 +30,7 @@ def destination(path: Path) -> Path:
 
 
 def write(path: Path, events: Iterable[dict[str, Any]]) -> None:
-    try:
-        with path.open("w") as file:
-            file.write(_START)
-            file.writelines(("," if i else "") + json.dumps(event) + "\n" for i, event in enumerate(events))
-            file.write("]}\n")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}. Name another file.") from None
+    with files.text_file(path, "Name another file.") as file:
+        file.write(_START)
+        file.writelines(("," if i else "") + json.dumps(event) + "\n" for i, event in enumerate(events))
+        file.write("]}\n")

@@ -1,6 +1,5 @@
 """The words of an `mcrun` command line: the instrument, its `name=value` pairs, and the flags that we refuse."""
 
-import difflib
 import os
 import re
 import shutil
@@ -12,6 +11,7 @@ from typing import Annotated
 import typer
 
 from outboard.errors import DeviceUnavailable, InputError
+from outboard.plumbing.spelling import suggestion
 
 Folders = Annotated[
     list[Path] | None, typer.Option("-I", "--search-dir", metavar="DIR", help="Also seek components and data here.")
@@ -60,8 +60,7 @@ def _refusal(flag: str, known_flags: Iterable[str]) -> InputError:
     for flags, reason in _REFUSED.items():
         if flag in flags.split() or flag[:2] in flags.split():
             return InputError(f"McStas's flag {flag} is not supported: {reason}.")
-    near = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(flag, list(known_flags), 1))
-    return InputError(f"There is no flag {flag}.{near} See `outboard neutron run --help`.")
+    return InputError(f"There is no flag {flag}.{suggestion(flag, known_flags)} See `outboard neutron run --help`.")
 
 
 def _unquoted(value: str) -> str:

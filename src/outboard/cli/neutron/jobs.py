@@ -1,7 +1,6 @@
 """What `outboard neutron run` does with its flags: one run, a scan, a search, or an answer."""
 
 import contextlib
-import shutil
 import signal
 import sys
 import threading
@@ -23,6 +22,7 @@ from outboard.neutron.output import info, report
 from outboard.neutron.output.folders import remove_if_empty
 from outboard.neutron.results import Result
 from outboard.neutron.values import Point
+from outboard.plumbing import files
 
 T = TypeVar("T")
 _TICKS = 1000
@@ -106,9 +106,9 @@ class Job:
         else:
             figures = self._single(instrument, fixed)
         if self.folder is not None and ob.ranks().rank == 0:
-            with contextlib.suppress(OSError), open(self.folder / instrument.path.name, "xb") as copy:
-                with open(instrument.path, "rb") as original:
-                    shutil.copyfileobj(original, copy)
+            if not (copy := self.folder / instrument.path.name).exists():
+                with contextlib.suppress(OSError, InputError):  # the results are whole without it
+                    files.write(copy, instrument.path.read_bytes())
             self.output.say(f"Wrote {self.folder}.")
         return figures | {"threads": device.threads, "ranks": ranks, "directory": self.folder and str(self.folder)}
 

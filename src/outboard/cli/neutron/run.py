@@ -13,6 +13,7 @@ from outboard.cli.neutron import flags
 from outboard.cli.neutron.flags import AllowShell, Folders, HostOnly, StrictDevice
 from outboard.cli.output import JsonFlag, Output
 from outboard.cli.running import DeviceOption, ProfileOption, ThreadsOption, open_device, profiled
+from outboard.collective import on_first_rank
 from outboard.errors import InputError
 from outboard.toolchain import job as launcher
 
@@ -98,7 +99,7 @@ def run(
     from outboard.neutron import values
     from outboard.neutron.api import Instrument, shared_seed
     from outboard.neutron.optimisation import Goal
-    from outboard.neutron.output.folders import dated_folder, on_first_rank, require_new
+    from outboard.neutron.output.folders import dated_folder, require_new
 
     folder = None if no_files else on_first_rank(lambda: directory or dated_folder(prefix or path.stem, suffix))
     if folder is not None:

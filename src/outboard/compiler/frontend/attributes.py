@@ -1,6 +1,5 @@
 """`value.name` and `value[index]`, for everything but the elements of arrays."""
 
-import difflib
 from types import MethodType
 from typing import Any
 
@@ -27,6 +26,7 @@ from outboard.compiler.frontend.variable_types import Slot
 from outboard.compiler.functions import Func
 from outboard.compiler.ir import Const
 from outboard.compiler.scalars import I64, Scalar
+from outboard.plumbing.spelling import suggestion
 
 _UNCHANGING_MODULES = ("math", "cmath", "numpy", "outboard")
 
@@ -44,8 +44,7 @@ def attribute(unit: Translation, value: Value, name: str, spelling: str) -> Valu
 
 
 def _missing(owner: str, name: str, known: list[str]) -> Refusal:
-    near = difflib.get_close_matches(name, known, 1)
-    return Refusal(f"{owner} has no attribute `{name}` in a kernel", f"Did you mean `{near[0]}`?" if near else "")
+    return Refusal(f"{owner} has no attribute `{name}` in a kernel", suggestion(name, known).lstrip())
 
 
 def _of_static(unit: Translation, owner: Any, name: str, spelling: str) -> Value:

@@ -19,9 +19,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-import platformdirs
-
 from outboard.errors import DeviceUnavailable
+from outboard.plumbing.files import cache_folder
 
 FORMAT = "instruments-v1"
 RUNTIME = Path(__file__).with_name("c")
@@ -64,7 +63,7 @@ def _surroundings() -> str:
 
 
 def _folder() -> Path:
-    folder = Path(os.environ.get("OUTBOARD_CACHE_DIR") or platformdirs.user_cache_dir("outboard")).absolute() / FORMAT
+    folder = cache_folder(FORMAT)
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     except OSError:

@@ -3,6 +3,5 @@
 from outboard.neutron.language.components import read_component
 from outboard.neutron.language.instruments import read_instrument
 from outboard.neutron.language.shell import refuse_shell
-from outboard.neutron.language.sources import suggestion
 
-__all__ = ["read_component", "read_instrument", "refuse_shell", "suggestion"]
+__all__ = ["read_component", "read_instrument", "refuse_shell"]

@@ -6,10 +6,11 @@ from typing import Any
 
 from outboard.errors import InputError
 from outboard.neutron.installation import Installation
-from outboard.neutron.language.sources import MAX_DEPTH, Source, suggestion
+from outboard.neutron.language.sources import MAX_DEPTH, Source
 from outboard.neutron.language.syntax import Reader
 from outboard.neutron.language.trees import Node, parse
 from outboard.neutron.model import Block, ComponentType
+from outboard.plumbing.spelling import suggestion
 
 
 def read_component(path: str | Path, installation: Installation, allow_shell: bool = False) -> ComponentType:

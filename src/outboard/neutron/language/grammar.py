@@ -8,7 +8,8 @@ from typing import Any
 import lark
 
 from outboard.errors import InputError
-from outboard.neutron.language.sources import Source, suggestion
+from outboard.neutron.language.sources import Source
+from outboard.plumbing.spelling import suggestion
 
 MAX_NESTING = 64
 

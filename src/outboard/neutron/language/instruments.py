@@ -6,10 +6,11 @@ from pathlib import Path
 
 from outboard.errors import InputError
 from outboard.neutron.installation import Installation
-from outboard.neutron.language.sources import Source, suggestion
+from outboard.neutron.language.sources import Source
 from outboard.neutron.language.syntax import Reader
 from outboard.neutron.language.trees import Node, parse
 from outboard.neutron.model import Block, Code, Instance, Instrument, Jump, Metadata, Parameter, Placement
+from outboard.plumbing.spelling import suggestion
 
 DEFAULT_SPLIT = "10"
 

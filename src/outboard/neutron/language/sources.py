@@ -1,15 +1,15 @@
 """Reads a file's text, and pastes what it includes. Every line keeps the place that it came from."""
 
-import difflib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from outboard.errors import InputError
 from outboard.neutron.installation import Installation, find
 from outboard.neutron.language.shell import refusal, run_shell
 from outboard.neutron.model import Block, Code, Place
+from outboard.plumbing.spelling import suggestion
 
 MAX_CHARACTERS = 16_000_000  # of a file with all that it includes
 MAX_INCLUDES = 2000
@@ -26,13 +26,6 @@ _DIRECTIVE = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _C_INCLUDE = re.compile(r'^[ \t]*%include[ \t]*"([^"\n]*)".*\n?', re.MULTILINE | re.IGNORECASE)
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence, led by a blank, that offers the known name nearest to `name`; empty if none is near."""
-    by_lower = {candidate.lower(): candidate for candidate in known}
-    near = difflib.get_close_matches(name.lower(), by_lower, 1)
-    return f" Did you mean `{by_lower[near[0]]}`?" if near else ""
 
 
 def unquote(string: str) -> str:

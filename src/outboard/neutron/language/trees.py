@@ -3,16 +3,13 @@
 import contextlib
 import hashlib
 import json
-import os
-import uuid
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from outboard.neutron.language.sources import Source
+from outboard.plumbing import files
 
 FORMAT = "parsed-v1"
 
@@ -37,7 +34,7 @@ def _grammar() -> str:
 
 
 def parse(source: Source) -> Node:
-    folder = Path(os.environ.get("OUTBOARD_CACHE_DIR") or platformdirs.user_cache_dir("outboard")).absolute() / FORMAT
+    folder = files.cache_folder(FORMAT)
     entry = folder / f"{hashlib.sha256((_grammar() + source.text).encode()).hexdigest()[:32]}.json"
     with contextlib.suppress(OSError, ValueError):
         return _node(json.loads(entry.read_bytes()))
@@ -45,9 +42,7 @@ def parse(source: Source) -> Node:
 
     lists = grammar.parse(source, _grammar(), folder / "tables")
     with contextlib.suppress(OSError):
-        draft = entry.with_suffix(f".{uuid.uuid4().hex}")
-        draft.write_text(json.dumps(lists))
-        draft.replace(entry)
+        files.keep(entry, json.dumps(lists).encode())
     return _node(lists)
 
 

@@ -3,30 +3,12 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
 
-import outboard as ob
+from outboard.collective import on_first_rank
 from outboard.errors import InputError
-
-T = TypeVar("T")
-
-
-def on_first_rank(work: Callable[[], T]) -> T:
-    """Runs `work` on rank 0 alone, and gives every rank its value or its error."""
-    outcome: T | InputError | None = None
-    if ob.ranks().rank == 0:
-        try:
-            outcome = work()
-        except InputError as error:
-            outcome = error
-        except OSError as error:
-            outcome = InputError(f"Cannot write {error.filename or 'the output'}: {error.strerror}.")
-    outcome = ob.ranks().gather(outcome)[0]
-    if isinstance(outcome, InputError):
-        raise outcome
-    return outcome  # type: ignore[return-value]
+from outboard.plumbing import files
 
 
 def require_new(folder: Path) -> None:
@@ -60,7 +42,8 @@ def new_folder(folder: Path | None) -> Iterator[None]:
 
     def make() -> None:
         require_new(folder)
-        folder.mkdir(parents=True)
+        with files.explained("write", folder, "Name another folder with -d."):
+            folder.mkdir(parents=True)
 
     on_first_rank(make)
     try:

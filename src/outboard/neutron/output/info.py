@@ -8,6 +8,7 @@ from outboard.neutron import language
 from outboard.neutron.installation import Installation
 from outboard.neutron.model import Instrument, Metadata
 from outboard.neutron.output.report import table
+from outboard.plumbing.spelling import suggestion
 
 
 def parameters(instrument: Instrument) -> str:
@@ -58,6 +59,6 @@ def metadata(instrument: Instrument, installation: Installation, question: str, 
     if question == "defined":
         return str(int(name in own)) if name else " ".join(own)
     if name not in own:
-        near = language.suggestion(subject, (f"{owner}:{name}" for owner in notes for name in notes[owner]))
+        near = suggestion(subject, (f"{owner}:{name}" for owner in notes for name in notes[owner]))
         raise InputError(f"{instrument.path} has no METADATA `{subject}`. Write INSTANCE:NAME.{near}")
     return own[name].kind if question == "type" else own[name].text

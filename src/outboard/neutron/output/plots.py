@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from outboard.errors import InputError
 from outboard.neutron.output.reading import SCAN_TABLE, read_folder, read_scan
 from outboard.neutron.results import Monitor, Numbers
+from outboard.plumbing import files
 
 _MAX_EVENT_PANELS = 16
 _EVENT_BINS = 50
@@ -31,11 +31,10 @@ def plot_folder(folder: str | Path, into: str | Path | None = None, *, log: bool
         path = target / f"{stem}.png"
         if path in written:
             path = target / f"{stem}_{len(written)}.png"
-        try:
+        with files.explained("write", path, "Name another folder with --output."):
             target.mkdir(parents=True, exist_ok=True)
-            figure.savefig(path)
-        except OSError as error:
-            raise InputError(f"Cannot write {path}: {error.strerror}. Name another folder with --output.") from None
+            with files.replacing(path) as draft:
+                figure.savefig(draft, format="png")
         written.append(path)
     points = (child for child in source.iterdir() if is_scan and child.name.isdecimal())
     for point in sorted(points, key=lambda child: int(child.name)):

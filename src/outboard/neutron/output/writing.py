@@ -13,6 +13,7 @@ import numpy as np
 import outboard as ob
 from outboard.neutron.output.reading import INDEX, SCAN_TABLE
 from outboard.neutron.results import Monitor, Numbers, Result
+from outboard.plumbing import files
 
 Keys = list[tuple[str, object]]
 Value = float | int | str
@@ -55,14 +56,14 @@ def write_folder(result: Result, folder: Path, source: Path) -> None:
         keys = _data_keys(result, monitor, source)
         blocks.append(_block("data", "", keys))
         form = "McCode with text headers" if monitor.events is None else "McCode list with text headers"
-        with open(folder / monitor.filename, "x", encoding="utf-8") as file:
+        with files.text_file(folder / monitor.filename, overwrite=False) as file:
             file.write(_lines("# ", [("Format", form), *run, *keys]))
             _write_tables(file, monitor)
     _write_index(folder, result.instrument, blocks)
 
 
 def _write_index(folder: Path, instrument: str, blocks: list[str]) -> None:
-    with open(folder / INDEX, "x", encoding="utf-8") as file:
+    with files.text_file(folder / INDEX, overwrite=False) as file:
         file.write(f"mcstas simulation description file for {instrument}.\n")
         file.write(f"Date:    {time.ctime()}\nProgram: outboard {ob.__version__}\n\n" + "\n".join(blocks))
 
@@ -233,7 +234,7 @@ def write_scan(
         ("filename", table),
         ("variables", " ".join([*variables, *(f"{name}_I {name}_ERR" for name, _ in sets)])),
     ]
-    with open(folder / table, "x", encoding="utf-8") as file:
+    with files.text_file(folder / table, overwrite=False) as file:
         file.write(_lines("# ", [("Instrument-source", f"'{source}'"), *run, *keys]))
         for *values, found in zip(*numeric, totals, strict=True):
             file.write(" ".join([*map(_value, values), *(found.get(key, "0 0") for key in sets)]) + "\n")

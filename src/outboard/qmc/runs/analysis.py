@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from outboard.errors import InputError
+from outboard.plumbing import files
 from outboard.qmc.runs import records, statistics
 from outboard.qmc.runs.results import Result
 from outboard.qmc.walk.energy import ENERGY, WEIGHT
@@ -68,7 +69,8 @@ def plot(run: str | Path, output: str | Path | None = None) -> Plot:
     counted = energies[start:], weights[start:]
     found, levels = statistics.estimate(*counted), statistics.reblock(*counted)
     records.require_writable(picture)
-    records.write_atomically(picture, _draw(path.name, energies, start, found, levels, picture.suffix[1:].lower()))
+    image = _draw(path.name, energies, start, found, levels, picture.suffix[1:].lower())
+    files.write(picture, image, records.ELSEWHERE)
     return Plot(found.mean, found.error, len(energies) - start, start, levels, str(picture))
 
 

@@ -5,46 +5,27 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
 
 from outboard.errors import InputError
+from outboard.plumbing import files
 from outboard.qmc.runs.chain import ACCEPTANCE, COLUMNS, SECONDS, Progress
 from outboard.qmc.runs.plan import Plan
 from outboard.qmc.walk import energy
 
 FORMAT, VERSION = "outboard-qmc-run", 1
 _MAX_SCALAR_BYTES = 2**30
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}. Choose another place with --output.") from None
+ELSEWHERE = "Choose another place with --output."
 
 
 def require_writable(path: Path) -> None:
     """Makes the folder, and fails now rather than after the work."""
-    with writing(path):
+    with files.explained("write", path, ELSEWHERE):
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Whenever the process dies, `path` is either as it was, or whole."""
-    partial = path.with_name(path.name + ".partial")
-    with writing(path):
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
 
 
 @dataclass
@@ -70,7 +51,7 @@ class Saved:
             file.attrs.update(jastrow_name=json.dumps(self.jastrow_name), jastrow=self.jastrow)
             file.attrs.update(plan=json.dumps(asdict(self.plan), default=np.generic.item))
             file.attrs.update(progress=json.dumps(progress, default=np.generic.item))
-        write_atomically(path, image.getvalue())
+        files.write(path, image.getvalue(), ELSEWHERE)
 
 
 def read_run(path: Path) -> Saved:
@@ -97,7 +78,7 @@ def read_run(path: Path) -> Saved:
 def next_series(prefix: Path) -> Path:
     """Reserves `prefix.sNNN.scalar.dat`, after the last series there is. Returns the name of its checkpoint."""
     pattern = re.compile(re.escape(prefix.name) + r"\.s(\d{3,9})\.")
-    with writing(prefix):
+    with files.explained("write", prefix, ELSEWHERE):
         while True:
             taken = [int(found[1]) for name in os.listdir(prefix.parent) if (found := pattern.match(name))]
             path = prefix.parent / f"{prefix.name}.s{max(taken, default=-1) + 1:03}.h5"
@@ -134,15 +115,21 @@ class ScalarFile:
     def __init__(self, path: Path, ion_energy: float, rows: np.ndarray) -> None:
         self.path, self._ion_energy, self._count = path, ion_energy, 0
         header = "#   index" + "".join(f"{name:>20}" for name in _scalars(np.zeros(len(COLUMNS)), 0))
-        write_atomically(path, (header + "\n" + "".join(map(self._line, rows))).encode())
+        files.write(path, (header + "\n" + "".join(map(self._line, rows))).encode(), ELSEWHERE)
 
     def _line(self, row: np.ndarray) -> str:
         self._count += 1
         return f"{self._count - 1:9}" + "".join(f"{x:20.10e}" for x in _scalars(row, self._ion_energy).values()) + "\n"
 
     def append(self, row: np.ndarray) -> None:
-        with writing(self.path), self.path.open("a") as file:
-            file.write(self._line(row))
+        with files.explained("write", self.path, ELSEWHERE):
+            size = self.path.stat().st_size
+            try:
+                with self.path.open("a") as file:
+                    file.write(self._line(row))
+            except OSError:
+                os.truncate(self.path, size)  # half a line would spoil the file for its readers
+                raise
 
 
 def read_scalars(path: Path) -> tuple[np.ndarray, np.ndarray]:

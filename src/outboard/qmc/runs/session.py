@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
 import outboard as ob
+from outboard.collective import on_first_rank
 from outboard.errors import InputError
+from outboard.plumbing.files import write
 from outboard.qmc.inputs.jastrow_form import Jastrow, default_jastrow, parse_jastrow, read_jastrow
 from outboard.qmc.inputs.pyscf_file import read_checkpoint
 from outboard.qmc.runs import optimizer, records
@@ -20,15 +21,8 @@ from outboard.qmc.runs.plan import Listener, Plan, Request, default_walkers, mak
 from outboard.qmc.runs.results import Result, summarise
 from outboard.qmc.walk.population import Population
 
-T = TypeVar("T")
 Choice = str | Path | Jastrow | None
 _FINAL_BLOCKS = 128  # of VMC, with the optimised Jastrow
-
-
-def on_first_rank(action: Callable[[], T]) -> T:
-    """Rank 0 acts, and all ranks get the result."""
-    ranks = ob.ranks()
-    return ranks.gather([action()] if ranks.rank == 0 else [])[0][0]
 
 
 class Session:
@@ -85,7 +79,7 @@ class Session:
 
         def keep(jastrow: Jastrow) -> None:
             if output and ob.ranks().rank == 0:
-                records.write_atomically(output, jastrow.text().encode())
+                write(output, jastrow.text().encode(), records.ELSEWHERE)
 
         if output and ob.ranks().rank == 0:
             records.require_writable(output)

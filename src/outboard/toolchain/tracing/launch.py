@@ -14,9 +14,8 @@ from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
-import platformdirs
-
 from outboard.errors import DeviceUnavailable, InputError
+from outboard.plumbing.files import cache_folder
 from outboard.toolchain.process import run
 
 LIBRARY = "liboutboard-trace.so"
@@ -30,7 +29,7 @@ def build_shim() -> Path:
         raise DeviceUnavailable("trace needs Linux with glibc, on x86-64 or AArch64. `outboard inspect` works here.")
     sources = {item.name: item.read_bytes() for item in files(__package__).joinpath("shim").iterdir()}
     key = hashlib.sha256(repr((sorted(sources.items()), _FLAGS, platform.machine(), platform.libc_ver())).encode())
-    cache = Path(os.environ.get("OUTBOARD_CACHE_DIR") or platformdirs.user_cache_dir("outboard"), "trace").absolute()
+    cache = cache_folder("trace")
     library = cache / f"{key.hexdigest()[:24]}.so"
     if library.exists():
         return library
