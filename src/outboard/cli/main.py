@@ -1,5 +1,7 @@
 """The entry point: gathers the subcommands and turns errors into messages and exit statuses."""
 
+import atexit
+import gc
 import importlib
 import json
 import os
@@ -43,6 +45,9 @@ def application(first_argument: str = "") -> typer.Typer:
 
 
 def main() -> None:
+    # Python's cycle collector would search every module's objects, now and at exit, for a sixth of a short run.
+    gc.freeze()
+    atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *place, **more: warn(str(message))
     try:
         application(*sys.argv[1:2])(prog_name="outboard")

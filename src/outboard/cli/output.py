@@ -5,7 +5,6 @@ import sys
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object; all else goes to standard error.")]
 
@@ -15,11 +14,18 @@ class Output:
 
     def __init__(self, as_json: bool, quiet: bool = False) -> None:
         self.as_json = as_json and not quiet
-        self.console = Console(stderr=as_json, quiet=quiet, highlight=False, markup=False, emoji=False, soft_wrap=True)
+        self._on_stderr, self._is_quiet = as_json, quiet
 
     def say(self, text: Any = "") -> None:
         """Print a string, never read as markup, or a Rich renderable."""
-        self.console.print(text)
+        if self._is_quiet:
+            return
+        if isinstance(text, str):
+            print(text, file=sys.stderr if self._on_stderr else sys.stdout, flush=True)
+            return
+        from rich.console import Console
+
+        Console(stderr=self._on_stderr, highlight=False, markup=False, emoji=False, soft_wrap=True).print(text)
 
     def result(self, fields: dict[str, Any]) -> None:
         """Print the command's JSON object, if one was asked for."""

@@ -3,9 +3,10 @@
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -35,32 +36,34 @@ def profiled(path: Path | None) -> AbstractContextManager[object]:
     return ob.profile(path) if path else nullcontext()
 
 
+@contextmanager
+def _progress_bar(description: str, steps: int) -> Iterator[Callable[[], None]]:
+    if not sys.stderr.isatty() or ob.ranks().rank > 0:
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, refresh_per_second=2) as progress:
+        yield partial(progress.advance, progress.add_task(description, total=steps))
+
+
 def run_long(description: str, steps: int, work: Callable[[Callable[[], None]], T]) -> T:
     """Run `work`, which calls its argument after each step.
 
     It runs in a thread of its own, since Python handles Ctrl-C only in the main thread, and not during a launch.
     """
-    from rich.console import Console
-    from rich.progress import Progress
-
     outcome: Future[T] = Future()
-    progress = Progress(
-        console=Console(stderr=True),
-        transient=True,
-        refresh_per_second=2,
-        disable=not sys.stderr.isatty() or ob.ranks().rank > 0,
-    )
-    task = progress.add_task(description, total=steps)
 
-    def run() -> None:
+    def run(advance: Callable[[], None]) -> None:
         try:
-            outcome.set_result(work(lambda: progress.advance(task)))
+            outcome.set_result(work(advance))
         except BaseException as error:
             outcome.set_exception(error)
 
     try:
-        with progress:
-            threading.Thread(target=run, daemon=True).start()
+        with _progress_bar(description, steps) as advance:
+            threading.Thread(target=run, args=(advance,), daemon=True).start()
             return outcome.result()
     except KeyboardInterrupt:
         sys.stdout.flush()

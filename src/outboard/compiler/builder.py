@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from outboard.compiler import ir
 from outboard.compiler.diagnostics import Place
@@ -12,6 +12,7 @@ from outboard.compiler.scalars import BOOL, I64, Scalar
 
 N = TypeVar("N", bound=ir.Node)
 ZERO, ONE = Const(I64, 0), Const(I64, 1)
+_NUMBERS = (int, float)
 
 
 class Builder:
@@ -29,17 +30,24 @@ class Builder:
 
     def op(self, name: str, *given: Operand | int | float, type: Scalar | None = None, width: int = 0) -> Operand:
         """Python numbers among the arguments take the type of the last operand, and so does the result by default."""
-        like = next((arg for arg in reversed(given) if not isinstance(arg, int | float)), ZERO)
-        args = tuple(constant(like.type, arg) if isinstance(arg, int | float) else arg for arg in given)
+        like: Operand = ZERO
+        args: tuple[Any, ...] = given
+        widest, has_numbers = 1, False
+        for arg in given:
+            if isinstance(arg, _NUMBERS):
+                has_numbers = True
+            else:
+                like, widest = arg, arg.width if arg.width > widest else widest
+        if has_numbers:
+            args = tuple([constant(like.type, arg) if isinstance(arg, _NUMBERS) else arg for arg in given])
         if type is None:
             type = BOOL if name in ir.COMPARISONS else args[0].type if name == "offset" else like.type
         if (folded := fold(name, args, type)) is not None:
             return folded
-        width = width or max((arg.width for arg in args), default=1)
-        key = (name, args, type, width)
-        if key not in self._shared:
-            self._shared[key] = self.emit(ir.Op(name=name, args=args, type=type, width=width))
-        return self._shared[key]
+        key = (name, args, type, width or widest)
+        if (made := self._shared.get(key)) is None:
+            made = self._shared[key] = self.emit(ir.Op(name=name, args=args, type=type, width=width or widest))
+        return made
 
     def cast(self, value: Operand, t: Scalar) -> Operand:
         return self.op("cast", value, type=t)

@@ -1,8 +1,8 @@
 """The types of whole values: what a kernel is specialised on, and what a variable holds."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from types import GenericAlias
 from typing import Any, TypeAlias
 
@@ -75,6 +75,17 @@ class RecordType:
     cls: type
     items: tuple["Type", ...]
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.cls, self.items))
+
+    @cached_property
+    def _outline(self) -> "RecordType":
+        return record_type(self.cls, tuple(map(outline, self.items)))
+
     def __str__(self) -> str:
         if self.cls is tuple:
             return f"a tuple ({', '.join(map(str, self.items))})"
@@ -99,23 +110,20 @@ class Static:
 
 Type: TypeAlias = Scalar | ArrayType | RecordType | Static
 _ANY_NUMBER = Scalar("b", 8)
-
-
-def _map_types(t: Type, scalar: Callable[[Scalar], Scalar]) -> Type:
-    if isinstance(t, RecordType):
-        return RecordType(t.cls, tuple(_map_types(item, scalar) for item in t.items))
-    if isinstance(t, ArrayType):
-        return replace(t, unit_axis=None)
-    return scalar(t) if isinstance(t, Scalar) else t
+record_type = lru_cache(maxsize=4096)(RecordType)  # equal types are then mostly one object, and quick to compare
 
 
 def without_layout(t: Type) -> Type:
-    return _map_types(t, lambda scalar: scalar)
+    if isinstance(t, RecordType):
+        return record_type(t.cls, tuple(map(without_layout, t.items)))
+    return ArrayType(t.element, t.rank) if isinstance(t, ArrayType) else t
 
 
 def outline(t: Type) -> Type:
     """A type without its layouts and number types. Values can share a variable if their outlines are equal."""
-    return _map_types(t, lambda scalar: _ANY_NUMBER)
+    if isinstance(t, Scalar):
+        return _ANY_NUMBER
+    return t._outline if isinstance(t, RecordType) else without_layout(t)
 
 
 def unit_axis(strides: tuple[int, ...], unit: int) -> int | None:

@@ -75,6 +75,7 @@ INT, FLOAT, COMPLEX = Scalar("i", 64, True), Scalar("f", 64, True), Scalar("c", 
 BIG_INT = Scalar("u", 64, True)  # a Python int from 2**63 up, such as a hash multiplier
 
 PYTHON_TYPES: dict[type, Scalar] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
+_NUMPY_TYPES = frozenset(np.sctypeDict.values())
 _RANK = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
@@ -91,7 +92,7 @@ def named_by(name: object) -> Scalar | None:
         return from_dtype(name)
     if not isinstance(name, type):
         return None
-    if name in np.sctypeDict.values():
+    if name in _NUMPY_TYPES:
         return from_dtype(np.dtype(name))
     return PYTHON_TYPES.get(name)
 

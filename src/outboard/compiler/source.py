@@ -14,6 +14,7 @@ class Source:
     def __init__(self, function: FunctionType) -> None:
         self.code = function.__code__
         self.filename = self.code.co_filename
+        self._places: dict[tuple[int, int, int | None], Place] = {}
         # Read now: an editor may change the file before the first call.
         linecache.checkcache(self.filename)
         self.lines = linecache.getlines(self.filename, function.__globals__)
@@ -53,10 +54,13 @@ class Source:
         return self.place(declared[0]) if declared else self.start
 
     def place(self, node: ast.stmt | ast.expr | ast.arg) -> Place:
-        text = self.lines[node.lineno - 1].rstrip()
-        start, end = node.col_offset, node.end_col_offset if node.end_lineno == node.lineno else None
+        span = node.lineno, node.col_offset, node.end_col_offset if node.end_lineno == node.lineno else None
+        return self._places.get(span) or self._places.setdefault(span, self._place(*span))
+
+    def _place(self, line: int, start: int, end: int | None) -> Place:
+        text = self.lines[line - 1].rstrip()
         encoded = text.encode()  # the parser counts bytes
-        return Place(self.filename, node.lineno, text, len(encoded[:start].decode()), len(encoded[:end].decode()))
+        return Place(self.filename, line, text, len(encoded[:start].decode()), len(encoded[:end].decode()))
 
 
 @lru_cache(maxsize=32)

@@ -11,7 +11,7 @@ import hashlib
 import sys
 import typing
 from functools import lru_cache
-from types import MethodType, ModuleType
+from types import EllipsisType, MethodType, ModuleType, NoneType
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ Capture = tuple[Any, str, Any]
 LookUp = tuple[int, str, str]
 _ANNOTATION = ":"  # leads the text of a local variable's annotation, in place of a name
 _OURS = "."  # leads a name in `outboard` itself, which the front end does not count as a capture
+_SPELLED = frozenset({str, int, bool, NoneType, EllipsisType, scalars.Scalar})  # whose `repr` says all
 
 
 class Unrepeatable(Exception):
@@ -54,7 +55,9 @@ class Fingerprint:
         return self._numbers[id(value)]
 
     def describe(self, value: Any) -> str:
-        if value is None or value is ... or type(value) is str or isinstance(value, scalars.Scalar | np.dtype):
+        if (number := self._numbers.get(id(value))) is not None:
+            return f"#{number}"
+        if type(value) in _SPELLED or isinstance(value, np.dtype):
             return repr(value)
         if scalars.type_of_number(value):
             return f"{type(value).__name__} {np.asarray(value).tobytes().hex()}"
@@ -75,11 +78,9 @@ class Fingerprint:
                 return self._all("property", value.fget)
             case staticmethod() | classmethod():
                 return self._all(type(value), value.__func__)
-        if id(value) not in self._numbers:
-            self._numbers[id(value)] = len(self.objects)
-            self.objects.append(value)
-            return self._first_sight(value)
-        return f"#{self._numbers[id(value)]}"
+        self._numbers[id(value)] = len(self.objects)
+        self.objects.append(value)
+        return self._first_sight(value)
 
     def _all(self, *values: Any) -> str:
         return f"({','.join(map(self.describe, values))})"
@@ -102,8 +103,8 @@ class Fingerprint:
         raise Unrepeatable
 
     def _annotation(self, note: Any) -> str:
-        if structs.is_struct(note):
-            return self.describe(note)
+        if isinstance(note, type):
+            return self.describe(note) if structs.is_struct(note) else repr(note)
         parts = [self._annotation(part) for part in typing.get_args(note)]
         return f"{typing.get_origin(note)}{parts}" if parts else repr(note)
 
@@ -153,14 +154,24 @@ def _is_the_compilers(home: Any) -> bool:
     return isinstance(home, dict) and home.get("__name__", "").startswith("outboard.compiler.")
 
 
-def _names_in(owner: Any, wanted: set[tuple[int, str]]) -> list[str]:
-    if not isinstance(owner, Definition):
-        return sorted(name for home, name in wanted if home == id(owner))
-    nodes = list(ast.walk(owner.source.tree)) if "tree" in vars(owner.source) else []  # else it was never inlined
+@lru_cache(maxsize=1024)
+def _mentions(tree: ast.FunctionDef) -> tuple[set[str], set[str]]:
+    """A function's annotations and uses of `outboard`; then its plain names, which may be captures."""
+    nodes = list(ast.walk(tree))
     names = {_ANNOTATION + ast.unparse(node.annotation) for node in nodes if isinstance(node, ast.AnnAssign)}
     attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     names |= {_OURS + name for name in attributes.intersection(sys.modules["outboard"].__all__)}
-    for name in {node.id for node in nodes if isinstance(node, ast.Name)}:
+    return names, {node.id for node in nodes if isinstance(node, ast.Name)}
+
+
+def _names_in(owner: Any, wanted: set[tuple[int, str]]) -> list[str]:
+    if not isinstance(owner, Definition):
+        return sorted(name for home, name in wanted if home == id(owner))
+    if "tree" not in vars(owner.source):  # it was never inlined
+        return []
+    certain, possible = _mentions(owner.source.tree)
+    names = set(certain)
+    for name in possible:
         try:
             names |= {name} if (id(owner.captured(name)[0]), name) in wanted else set()
         except KeyError:

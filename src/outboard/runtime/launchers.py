@@ -10,6 +10,7 @@ import struct
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -57,6 +58,11 @@ def _classes(value: Any) -> object:
     return tuple(map(_classes, structs.items_of(value))) if structs.is_record(value) else type(value)
 
 
+@lru_cache(maxsize=256)
+def _compiled(text: str) -> types.CodeType:
+    return compile(text, "<outboard launch>", "exec")
+
+
 class LauncherText:
     """Collects the lines of a launcher. Users' objects enter only as constants, never as text."""
 
@@ -75,14 +81,20 @@ class LauncherText:
             self.require(
                 f"{self.constant(_ENVIRONMENT)}.get({setting!r}) == {self.constant(_ENVIRONMENT.get(setting))}"
             )
-        for home, name, value in captures:
-            place, key = self.constant(home), self.constant(name)
-            if isinstance(home, types.CellType):
-                self.require(f"{place}.cell_contents is {self.constant(value)}")
-            else:
-                found = f"{place}.get({key})" if isinstance(home, dict) else f"getattr({place}, {key}, None)"
-                self.require(f"{found} is {self.constant(value)}")
+        self._captures(captures)
         self.lines.append("if dry: return None")
+
+    def _captures(self, captures: list[tuple[Any, str, Any]]) -> None:
+        """Loops, since a large kernel has hundreds, and Python would take milliseconds to compile a line for each."""
+        checks: dict[str, list[tuple[Any, str, Any]]] = {}
+        for home, name, value in captures:
+            found = "home.get(name)" if isinstance(home, dict) else "getattr(home, name, None)"
+            checks.setdefault("home.cell_contents" if isinstance(home, types.CellType) else found, []).append(
+                (home, name, value)
+            )
+        for found, group in checks.items():
+            self.lines.append(f"for home, name, value in {self.constant(tuple(group))}:")
+            self.lines.append(f" if {found} is not value: return MISS")
 
     def constant(self, value: Any) -> str:
         name = f"c{len(self.constants)}"
@@ -159,6 +171,6 @@ class LauncherText:
     def function(self) -> Callable[..., Any]:
         """With `dry`, it only checks the arguments."""
         text = "\n ".join(["def launch(args, dry=False):", *self.lines])
-        exec(compile(text, "<outboard launch>", "exec"), self.constants)
+        exec(_compiled(text), self.constants)
         launch: Callable[..., Any] = self.constants["launch"]
         return launch

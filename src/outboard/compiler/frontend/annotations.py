@@ -16,6 +16,8 @@ from outboard.compiler.frontend.values import NONE, Number, Record, Value, View,
 
 
 def conform(unit: Translation, value: Value, annotation: Any, name: str, is_field: bool = False) -> Value:
+    if (fit := (id(annotation), type_of(value), is_field)) in unit.exact_fits:
+        return value
     try:
         fitted = _fit(unit, value, annotation, is_field)
     except TypeError as error:
@@ -25,6 +27,8 @@ def conform(unit: Translation, value: Value, annotation: Any, name: str, is_fiel
         raise Refusal(
             f"{name} is declared {declared}, but is {type_of(value)}", "Convert it, or change the annotation."
         )
+    if type_of(fitted) == fit[1]:
+        unit.exact_fits[fit] = annotation
     return fitted
 
 

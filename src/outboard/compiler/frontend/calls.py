@@ -102,17 +102,7 @@ def inline(unit: Translation, callee: Definition, args: Sequence[Value], keyword
         if callee in unit.calls:
             raise Refusal(f"`{callee.name}` calls itself, and a device has no call stack", "Write it as a loop.")
         raise Refusal(f"calls nest more than {MAX_CALL_DEPTH} deep")
-    try:
-        given = callee.signature.bind(*args, **keywords).arguments
-    except TypeError as error:
-        raise Refusal(f"wrong arguments for `{callee.name}`: {error}") from None
-    arguments: dict[str, Value] = {}
-    for name, parameter in callee.signature.parameters.items():
-        if parameter.kind == parameter.VAR_POSITIONAL:
-            arguments[name] = Record(tuple, given.get(name, ()))
-        elif parameter.kind != parameter.VAR_KEYWORD:
-            arguments[name] = given[name] if name in given else lift(parameter.default, name)
-    site = unit.builder.place
+    arguments, site = _arguments(callee, args, keywords), unit.builder.place
     try:
         return statements.run_function(unit, callee, arguments)
     except Refusal as refusal:
@@ -123,6 +113,23 @@ def inline(unit: Translation, callee: Definition, args: Sequence[Value], keyword
         raise
     finally:
         unit.builder.place = site
+
+
+def _arguments(callee: Definition, args: Sequence[Value], keywords: dict[str, Value]) -> dict[str, Value]:
+    parameters = callee.signature.parameters
+    if callee.is_positional and not keywords and len(args) == len(parameters):
+        return dict(zip(parameters, args, strict=True))
+    try:
+        given = callee.signature.bind(*args, **keywords).arguments
+    except TypeError as error:
+        raise Refusal(f"wrong arguments for `{callee.name}`: {error}") from None
+    arguments: dict[str, Value] = {}
+    for name, parameter in parameters.items():
+        if parameter.kind == parameter.VAR_POSITIONAL:
+            arguments[name] = Record(tuple, given.get(name, ()))
+        elif parameter.kind != parameter.VAR_KEYWORD:
+            arguments[name] = given[name] if name in given else lift(parameter.default, name)
+    return arguments
 
 
 def member(cls: type, name: str) -> Any:

@@ -14,6 +14,8 @@ def convert(b: Builder, number: Number, t: Scalar) -> Number:
     """Convert as `astype` does."""
     if t == BOOL:
         return real(BOOL, truth(b, number))
+    if number.type.strong is t.strong and number.operand.type is t.real.strong:
+        return number if number.type is t else Number(t, number.parts)
     if number.type.kind == "c" and t.kind != "c":
         raise Refusal(f"a {number.type} cannot become {t}", "Take `.real` or `abs(...)`.")
     target = t.real.strong
@@ -27,7 +29,7 @@ def convert_to(b: Builder, value: Value, t: Type) -> Value:
     """Convert each number in `value`; `t` has the same outline."""
     if isinstance(value, Number) and isinstance(t, Scalar):
         return value if value.type == t else convert(b, value, t)
-    if isinstance(value, Record) and isinstance(t, RecordType):
+    if isinstance(value, Record) and isinstance(t, RecordType) and value.record_type is not t:
         return Record(value.cls, tuple(convert_to(b, *pair) for pair in zip(value.items, t.items, strict=True)))
     return value
 

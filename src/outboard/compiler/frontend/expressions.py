@@ -3,9 +3,8 @@
 import ast
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import singledispatch
+from collections.abc import Callable, Sequence
+from functools import cache, singledispatch
 
 import numpy as np
 
@@ -34,26 +33,32 @@ from outboard.compiler.scalars import BOOL, FLOAT
 from outboard.compiler.source import is_constant
 
 _OUTCOME = "choice"
+_VALUES = (Number, Record, View, Static)
 _NOT_FINITE = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE)
 
 
-@contextmanager
-def at(frame: Frame, node: ast.stmt | ast.expr | ast.arg) -> Iterator[None]:
+class at:
     """Stamps `node`'s place on what is emitted, and on a refusal that has none yet."""
-    b = frame.builder
-    outer, b.place = b.place, frame.definition.source.place(node)
-    try:
-        yield
-    except Refusal as refusal:
-        refusal.place = refusal.place or frame.definition.source.place(node)
-        raise
-    finally:
-        b.place = outer
+
+    __slots__ = ("builder", "outer", "place")
+
+    def __init__(self, frame: Frame, node: ast.stmt | ast.expr | ast.arg) -> None:
+        self.builder, self.place = frame.unit.builder, frame.definition.source.place(node)
+
+    def __enter__(self) -> None:
+        self.outer, self.builder.place = self.builder.place, self.place
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.builder.place = self.outer
+        if error is not None and isinstance(error, Refusal):
+            error.place = error.place or self.place
 
 
 def evaluate(node: ast.expr, frame: Frame) -> Value:
+    if type(node) is ast.Name and isinstance(found := frame.bindings.get(node.id), _VALUES):
+        return found
     with at(frame, node):
-        return _evaluate(node, frame)
+        return _handler(type(node))(node, frame)
 
 
 def condition(node: ast.expr, frame: Frame) -> Operand:
@@ -80,9 +85,12 @@ def _evaluate(node: ast.expr, frame: Frame) -> Value:
     raise unsupported(node)
 
 
+_handler: Callable[[type], Callable[..., Value]] = cache(_evaluate.dispatch)
+
+
 @_evaluate.register
 def _constant(node: ast.Constant, frame: Frame) -> Value:
-    return lift(node.value, ast.unparse(node))
+    return lift(node.value, repr(node.value) if isinstance(node.value, int | float) else ast.unparse(node))
 
 
 @_evaluate.register

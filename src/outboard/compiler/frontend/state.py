@@ -31,6 +31,7 @@ class Translation:
     builder: Builder = field(default_factory=Builder)
     failures: list[ir.Failure] = field(default_factory=list)
     captures: dict[tuple[int, str], tuple[Any, str, Any]] = field(default_factory=dict)
+    exact_fits: dict[tuple[int, Type, bool], Any] = field(default_factory=dict)  # annotations that convert nothing
     loops: list[ir.Parallel] = field(default_factory=list)
     team: Team | None = None
     calls: list[Definition] = field(default_factory=list)

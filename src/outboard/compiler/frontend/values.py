@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from types import ModuleType
 from typing import Any, TypeAlias
 
 from outboard.compiler import ir, scalars, structs
-from outboard.compiler.datatypes import ArrayType, Fixed, RecordType, Static, Type
+from outboard.compiler.datatypes import ArrayType, Fixed, RecordType, Static, Type, record_type
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.folding import constant
 from outboard.compiler.ir import Const, Operand
@@ -37,6 +38,10 @@ class Record:
 
     cls: type
     items: tuple["Value", ...]
+
+    @cached_property
+    def record_type(self) -> RecordType:
+        return record_type(self.cls, tuple(map(type_of, self.items)))
 
     @property
     def is_sequence(self) -> bool:
@@ -109,11 +114,11 @@ def lift(value: Any, name: str, depth: int = 0) -> Value:
 
 
 def type_of(value: Value) -> Type:
+    if isinstance(value, Number):
+        return value.type
     if isinstance(value, Record):
-        return RecordType(value.cls, tuple(map(type_of, value.items)))
-    if isinstance(value, View):
-        return ArrayType(value.element, len(value.shape))
-    return value.type if isinstance(value, Number) else value
+        return value.record_type
+    return ArrayType(value.element, len(value.shape)) if isinstance(value, View) else value
 
 
 def operands(value: Value) -> list[Operand]:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from outboard.compiler import scalars
 from outboard.compiler.builder import Builder
-from outboard.compiler.datatypes import RecordType, Type, outline
+from outboard.compiler.datatypes import RecordType, Type, outline, record_type
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.conversions import convert_to
 from outboard.compiler.frontend.values import Number, Record, Value, type_of
@@ -34,10 +34,10 @@ class Slots:
     def settle(self, b: Builder, slot: Slot, value: Value, first_types: dict[Slot, Type]) -> Value:
         t = type_of(value)
         key = slot, outline(t)
-        if outline(first := first_types.setdefault(slot, t)) != key[1]:
+        if (first := first_types.setdefault(slot, t)) is not t and outline(first) != key[1]:
             raise _mismatch(slot, first, t)
         known = self.types.setdefault(key, t)
-        if known == t:
+        if known is t or known == t:
             return value
         joined = self.types[key] = self._join(known, value, key)
         self.widened |= joined != known
@@ -47,7 +47,7 @@ class Slots:
     def _join(self, known: Type, value: Value, path: object) -> Type:
         if isinstance(known, RecordType) and isinstance(value, Record):
             pairs = enumerate(zip(known.items, value.items, strict=True))
-            return RecordType(known.cls, tuple(self._join(t, item, (path, i)) for i, (t, item) in pairs))
+            return record_type(known.cls, tuple(self._join(t, item, (path, i)) for i, (t, item) in pairs))
         if not (isinstance(known, Scalar) and isinstance(value, Number)):
             return known
         joined = scalars.promote(known, value.type)

@@ -25,6 +25,9 @@ def _without_idle_exits(body: ir.Body, ends: frozenset[ir.Label], budget: int = 
     """`ends` are the labels whose blocks end where `body` does."""
     kept: ir.Body = []
     for position, node in enumerate(body):
+        if not node.bodies and not isinstance(node, ir.Exit):
+            kept.append(node)
+            continue
         rest = body[position + 1 :] if isinstance(node, ir.If) and ends else []
         leaves = [bool(side) and isinstance(side[-1], ir.Exit) and side[-1].label in ends for side in node.bodies]
         if rest and budget and any(leaves) and not all(node.bodies):
@@ -74,8 +77,9 @@ class _Forwarder(Rewriter):
                 self.targeted.add(node.label)
 
     def visit(self, node: ir.Node) -> None:
-        args = self.args(node)
         match node:
+            case ir.Op():
+                self.copy(node)
             case ir.Declare():
                 self.copy(node)
                 for variable in node.variables:
@@ -83,16 +87,16 @@ class _Forwarder(Rewriter):
                 self.declared.update(node.variables)
             case ir.Assign():
                 self.copy(node)
-                self.current.update(zip(node.variables, args, strict=True))
+                self.current.update(zip(node.variables, self.args(node), strict=True))
             case ir.Read():
                 known = self.forever.get(node.variable) or self.current.get(node.variable)
                 self.values[node] = self.current[node.variable] = known or self.b.read(node.variable)
-            case ir.If(args=(_,)) if isinstance(args[0], Const):
-                self.body(node.bodies[0 if args[0].value else 1])
+            case ir.If(args=(test,)) if isinstance(decided := self.get(test), Const):
+                self.body(node.bodies[0 if decided.value else 1])
             case ir.Block() if node.label not in self.targeted:
                 self.body(node.bodies[0])
-            case ir.For() if (count := _trip_count(args)) is not None and count <= 1:
-                self.values[node.index] = args[0]
+            case ir.For() if (count := _trip_count(self.args(node))) is not None and count <= 1:
+                self.values[node.index] = self.get(node.args[0])
                 self.body(node.bodies[0] * count)
             case _:
                 self.copy(node)
