@@ -159,7 +159,7 @@ class Check:
 
         def run(device, rays):
             flags = "--device", device, "-n", rays, "-s", 1, "--strict-device", "--no-output-files", "--json"
-            instrument = ROOT / "examples/monochromator.instr"
+            instrument = ROOT / "src/outboard/neutron/examples/monochromator.instr"
             return json.loads(self.python("-m", "outboard", "neutron", "run", instrument, *flags, limit=120))
 
         rays = 2000 if self.facts.get("slow") else 100_000

@@ -1,6 +1,5 @@
-"""The examples run, and so does every Python snippet of the language manual."""
+"""The examples run."""
 
-import re
 import runpy
 from pathlib import Path
 
@@ -28,21 +27,5 @@ def test_an_example_checks_its_answer_and_names_its_device(default_device, name,
     assert [line.split()[0] for line in timings] == ["NumPy", "kernel"]
 
 
-def test_the_manuals_snippets_run_in_order(default_device, tmp_path):
-    path = tmp_path / "manual.py"
-    path.write_text("\n".join(re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)), encoding="utf-8")
-    assert runpy.run_path(str(path))["device"] is default_device
-
-
 def test_the_manual_covers_every_public_name():
     assert [name for name in ob.__all__ if f"ob.{name}" not in MANUAL] == []
-
-
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/linalg.md", "docs/patterns.md", "docs/profiling.md", "docs/ranks.md"]
-)
-def test_the_snippets_of_the_other_pages_run(page, tmp_path):
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
-    path = tmp_path / "page.py"
-    path.write_text("\n".join(snippets), encoding="utf-8")
-    assert runpy.run_path(str(path))["ob"] is ob

@@ -14,7 +14,7 @@ from outboard.errors import InputError
 from outboard.neutron import simulation
 from outboard.neutron.tracing import batches, kernels, tracer
 
-EXAMPLES = Path(__file__).parents[2] / "examples" / "neutron"
+EXAMPLES = Path(neutron.__file__).with_name("examples")
 BRAGG = math.degrees(math.asin(4 / 6.71))
 SOURCE = """COMPONENT source = Source_simple(xwidth=0.02, yheight=0.02, dist=2, focus_xw=0.02, focus_yh=0.02,
     lambda0=4, dlambda=0.04) AT (0, 0, 0) ABSOLUTE"""
@@ -228,7 +228,7 @@ def test_the_example_and_its_python_component_need_no_mcstas(monkeypatch, tmp_pa
 
 
 def test_the_manual_quotes_the_python_component():
-    manual = (EXAMPLES.parents[1] / "docs" / "neutron-components.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "neutron-components.md").read_text(encoding="utf-8")
     assert (EXAMPLES / "Foil.py").read_text(encoding="utf-8").split("\n", 2)[2] in manual
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from outboard.qmc.runs import statistics
+from outboard.plumbing import statistics
 from outboard.qmc.runs.branching import comb
 
 

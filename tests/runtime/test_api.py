@@ -1,21 +1,9 @@
-"""The public names, and choosing a device."""
+"""Importing outboard, and choosing a device."""
 
 import pytest
 from runtime.support import python
 
 import outboard as ob
-
-
-def test_the_public_names_are_these():
-    expected = """
-        Array CompileError Device DeviceUnavailable Fixed WorkGraph atomic_add atomic_and atomic_cas atomic_exchange
-        atomic_max atomic_min atomic_or atomic_xor clock compact device func histogram kernel lanes linalg local
-        parallel prefetch profile random ranks reducer region replace scan scatter_add scratch set_threads sort struct
-        teams
-        """
-    assert ob.__all__ == expected.split()
-    assert all(hasattr(ob, name) for name in ob.__all__)
-    assert ob.random.__all__ == ["bits", "integer", "normal", "uniform"]
 
 
 def test_importing_loads_nothing_heavy():

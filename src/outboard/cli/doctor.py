@@ -1,6 +1,5 @@
 """`outboard doctor`: which compilers on this machine can offload, and with which flags."""
 
-import io
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
@@ -8,19 +7,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from outboard.cli.diagnostics import ArchFlag, open_output, say_problems, say_table
 from outboard.cli.output import JsonFlag, Output
 from outboard.errors import DeviceUnavailable, InputError
 
 if TYPE_CHECKING:
-    from outboard.toolchain.catalogue import Problem
     from outboard.toolchain.doctor.survey import Survey
 
 LOG_LIMIT = 64 << 20
-
-ArchFlag = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="A GPU architecture, such as sm_80 or gfx90a, instead of this machine's."),
-]
 
 
 def doctor(
@@ -57,26 +51,6 @@ def doctor(
     working = _say_recipes(output, found) if flags else True
     output.result(report.fields(found))
     raise typer.Exit(0 if working else DeviceUnavailable.exit_status)
-
-
-def open_output(as_json: bool) -> Output:
-    """File names and compilers' messages need not fit the terminal's encoding."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    return Output(as_json)
-
-
-def say_problems(output: Output, problems: Iterable["Problem"]) -> None:
-    for item in problems:
-        output.say(f"\nProblem [{item.code}]: {item.message}\n  Fix: {item.fix}")
-
-
-def say_table(output: Output, heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Aligned columns that are never cut to the terminal's width, so that they can be searched and pasted."""
-    lines = [heading, *rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        output.say("  " + "  ".join(map(str.ljust, line, widths)).rstrip())
 
 
 def _watch(jobs: Sequence[Any], label: str) -> Iterable[Any]:

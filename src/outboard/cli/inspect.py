@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from outboard.cli.doctor import ArchFlag, open_output, say_problems
+from outboard.cli.diagnostics import ArchFlag, open_output, say_problems
 from outboard.cli.output import JsonFlag, Output
 
 if TYPE_CHECKING:

@@ -1,7 +1,5 @@
 """`outboard qmc`: quantum Monte Carlo."""
 
-import dataclasses
-import math
 from enum import StrEnum
 from typing import Annotated
 
@@ -71,6 +69,7 @@ def bench(
     if version:
         output.result({"version": ob.__version__})
         return
+    from outboard.plumbing import checks
     from outboard.qmc import check as checking
     from outboard.qmc import report, workload
     from outboard.qmc.nio import Crystal
@@ -108,9 +107,8 @@ def bench(
     comparisons = checking.worst(ranks.gather(comparisons))
     passed = all(comparison.passed for comparison in comparisons)
     if check:
-        output.say("\n" + checking.table(comparisons))
-        rows = [dataclasses.asdict(c) | {"error": c.error if math.isfinite(c.error) else None} for c in comparisons]
-        figures["check"] = {"passed": passed, "comparisons": rows}
+        output.say("\n" + checks.text(comparisons))
+        figures["check"] = checks.summary(comparisons)
     if not is_reduced and ranks.rank == 0:
         report.write_info(settings, tree)
     output.result(figures)

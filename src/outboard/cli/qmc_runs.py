@@ -160,14 +160,11 @@ def extrapolate(
 def example(as_json: JsonFlag = False) -> None:
     """Write water.chk, a checkpoint to try the other commands on."""
     from outboard import qmc
-    from outboard.plumbing import files
+    from outboard.cli.examples import copy_here
 
-    path, content, out = Path(qmc.EXAMPLE.name), qmc.EXAMPLE.read_bytes(), Output(as_json)
-    if path.exists() and not (path.is_file() and path.read_bytes() == content):
-        raise InputError(f"{path} exists, and is not the example. Move it, or use another folder.")
-    files.write(path, content, "Run from a folder that you can write.")
+    (path,), out = copy_here([qmc.EXAMPLE]), Output(as_json)
     out.say(f"Wrote {path}: water, by RHF with ccECP and cc-pVTZ. Next: outboard qmc vmc {path}")
-    out.result({"file": str(path)})
+    out.result({"file": path})
 
 
 COMMANDS = vmc, optimize, dmc, extrapolate, plot, example

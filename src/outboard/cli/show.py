@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import outboard as ob
-from outboard.cli.doctor import open_output
+from outboard.cli.diagnostics import open_output
 from outboard.cli.output import JsonFlag
 from outboard.errors import InputError, OutboardError
 from outboard.runtime.kernels import Kernel

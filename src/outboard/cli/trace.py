@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from outboard.cli.doctor import say_problems, say_table
+from outboard.cli.diagnostics import say_problems, say_table
 from outboard.cli.output import JsonFlag, Output, warn
 from outboard.errors import InputError
 

@@ -1,7 +1,6 @@
 """Checks of the operator and a solver on one device, against NumPy and against exact symmetries."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,21 +14,11 @@ from outboard.lattice.geometry import Host, Lattice
 from outboard.lattice.reference import GAMMA5, gaussian, random_su3
 from outboard.lattice.settings import Solver
 from outboard.lattice.solvers import NotConverged
+from outboard.plumbing.checks import Comparison
 
 TOLERANCES = {"double": 1e-13, "single": 2e-6, "half": 5e-4}  # some tens of roundings
 MAX_SITES = 16**4  # every rank runs the NumPy version on the whole lattice
 KAPPA, CSW, MU = 0.1, 1.3, 0.05
-
-
-@dataclass(frozen=True)
-class Comparison:
-    name: str
-    error: float
-    tolerance: float
-
-    @property
-    def passed(self) -> bool:
-        return self.error <= self.tolerance
 
 
 def _distance(found: Host, expected: Host) -> float:

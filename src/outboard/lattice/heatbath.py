@@ -18,9 +18,10 @@ from outboard.lattice.gauge import Gauge
 from outboard.lattice.geometry import Host, Lattice, summed
 from outboard.lattice.loops import Connection, plaquette_sums
 from outboard.lattice.settings import real_number, whole_number
+from outboard.plumbing import statistics
 
 _DRAWS = 1 << 16  # for one subgroup in one sweep
-_BINS = 10
+_FEWEST_SWEEPS = 10  # that give an error
 
 
 @ob.func
@@ -89,11 +90,9 @@ class Chain:
 
     @property
     def error(self) -> float | None:
-        """From ten bins; None with fewer sweeps than that."""
+        """By reblocking; None if the second half has fewer than ten sweeps."""
         kept = self.history[len(self.history) // 2 :]
-        if len(kept) < _BINS:
-            return None
-        return float(np.std([part.mean() for part in np.array_split(kept, _BINS)], ddof=1) / math.sqrt(_BINS))
+        return statistics.estimate(kept, np.ones(len(kept))).error if len(kept) >= _FEWEST_SWEEPS else None
 
 
 def generate(

@@ -36,7 +36,9 @@ def explained(action: str, path: Path, advice: str = "") -> Iterator[None]:
 def read_text(path: Path, limit: int, advice: str = "") -> str:
     """At most `limit` characters of UTF-8, with or without a BOM, and with any line ends."""
     with explained("read", path, advice), path.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(limit + 1)
+        text = ""
+        while len(text) <= limit and (more := file.read(1 << 24)):  # `read(limit)` would reserve all of it
+            text += more
     if len(text) > limit:
         raise InputError(f"{path} is longer than the limit of {limit:,} characters. {advice}".rstrip())
     return text

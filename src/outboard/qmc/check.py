@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from outboard.plumbing.checks import Comparison
 from outboard.qmc import diffusion, pseudopotential
 from outboard.qmc.nio import MESH, Crystal
 from outboard.qmc.reference import Reference, log_psi
@@ -21,28 +22,11 @@ _INVERSE_TOLERANCE = 1e-5
 _WITHOUT_INVERSE = ("orbitals", "Jastrow sums", "quadrature points", "kinetic energy", "non-local energy")
 
 
-@dataclass(frozen=True)
-class Comparison:
-    name: str
-    error: float
-    tolerance: float
-
-    @property
-    def passed(self) -> bool:
-        return self.error <= self.tolerance
-
-
 def worst(of_ranks: list[list[Comparison]]) -> list[Comparison]:
     """The largest error of each quantity."""
     everything = [comparison for comparisons in of_ranks for comparison in comparisons]
     names = dict.fromkeys(comparison.name for comparison in everything)
     return [max((c for c in everything if c.name == name), key=lambda c: c.error) for name in names]
-
-
-def table(comparisons: list[Comparison]) -> str:
-    lines = [f"{c.name:26}{c.error:10.1e}{c.tolerance:11.1e}  {'ok' if c.passed else 'MISMATCH'}" for c in comparisons]
-    verdict = "Check passed." if all(c.passed for c in comparisons) else "Check FAILED."
-    return "\n".join([f"{'Against NumPy':26}{'Error':>10}{'Tolerance':>11}", *lines, verdict])
 
 
 def reduced(settings: Settings) -> Settings:

@@ -1,6 +1,5 @@
 """The commands that need no file: timing, self-checks, and the flags for C programs."""
 
-import math
 import shlex
 import time
 from typing import Annotated, Any
@@ -64,6 +63,7 @@ def check(
     """Compare the operator and a solve with NumPy and with exact symmetries; exit 1 on a mismatch."""
     run = flags.Run(locals())
     from outboard.lattice.check import compare
+    from outboard.plumbing import checks
 
     is_reduced = run.device.interpreted
     run.output.say(f"Device: {run.device.description}" + "; this takes minutes, and skips the solve" * is_reduced)
@@ -71,13 +71,10 @@ def check(
     comparisons = compare(
         extents, None if is_reduced else run.solver(), run.place(), **run.given("precision", "compression")
     )
-    rows = []
-    for c in run_long("Checking", 1, lambda advance: list(comparisons)):
-        run.output.say(f"{c.name:<24} {c.error:9.2e}  of {c.tolerance:.1e}  {'ok' if c.passed else 'FAILED'}")
-        rows.append(vars(c) | {"error": c.error if math.isfinite(c.error) else None, "passed": c.passed})
-    passed = all(row["passed"] for row in rows)
-    run.finish(size=extents, passed=passed, comparisons=rows)
-    raise typer.Exit(0 if passed else 1)
+    found = run_long("Checking", 1, lambda advance: list(comparisons))
+    run.output.say(checks.text(found))
+    run.finish(size=extents, **(summary := checks.summary(found)))
+    raise typer.Exit(0 if summary["passed"] else 1)
 
 
 def c_flags(as_json: JsonFlag = False) -> None:

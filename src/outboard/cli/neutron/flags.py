@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from outboard.errors import DeviceUnavailable, InputError
+from outboard.plumbing.files import read_text
 from outboard.plumbing.spelling import suggestion
 
 Folders = Annotated[
@@ -68,13 +69,7 @@ def _unquoted(value: str) -> str:
 
 
 def _read_parameters(file: Path) -> dict[str, str]:
-    try:
-        with file.open(encoding="utf-8-sig", errors="replace") as stream:
-            text = stream.read(_MAX_PARAMETER_FILE + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read the parameter file {file}: {error.strerror}.") from None
-    if len(text) > _MAX_PARAMETER_FILE:
-        raise InputError(f"{file} is longer than the limit of {_MAX_PARAMETER_FILE:,} characters for -p.")
+    text = read_text(file, _MAX_PARAMETER_FILE, "-p takes a file of name=value pairs.")
     given = {}
     for match in _PAIR.finditer(text):
         if match[3]:

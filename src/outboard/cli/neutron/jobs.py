@@ -1,24 +1,23 @@
-"""What `outboard neutron run` does with its flags: one run, a scan, a search, or an answer."""
+"""What `outboard neutron run` does with its flags: one run, a scan or a search."""
 
 import contextlib
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import outboard as ob
+from outboard.cli.neutron.stepping import Stepping
 from outboard.cli.output import Output, warn
 from outboard.cli.running import run_long
 from outboard.errors import InputError
-from outboard.neutron import language, values
+from outboard.neutron import values
 from outboard.neutron.api import Instrument, Series
-from outboard.neutron.installation import Installation
-from outboard.neutron.language.sources import read_text
 from outboard.neutron.optimisation import Goal, optimise
-from outboard.neutron.output import info, report
+from outboard.neutron.output import report
 from outboard.neutron.output.folders import remove_if_empty
 from outboard.neutron.results import Result
 from outboard.neutron.values import Point
@@ -26,45 +25,6 @@ from outboard.plumbing import files
 
 T = TypeVar("T")
 _TICKS = 1000
-
-
-@dataclass(frozen=True)
-class Stepping:
-    """The flags -N, -L, -M and --seeds."""
-
-    steps: int | None
-    listed: bool
-    grid: bool
-    seeds: str | None
-
-    @property
-    def is_scan(self) -> bool:
-        return self.steps is not None or self.listed or self.grid or self.seeds is not None
-
-    def columns(self, ranges: Mapping[str, list[str]]) -> dict[str, Sequence[object]]:
-        if self.listed and self.steps is not None:
-            raise InputError("-N makes even steps, and -L takes listed values. Remove one.")
-        if ranges and not self.listed and self.steps is None:
-            name, ends = next(iter(ranges.items()))
-            raise InputError(
-                f"{name}={','.join(ends)} has a comma. For a scan add -N POINTS, or -L for listed values; "
-                "for one number use a decimal point."
-            )
-        columns: dict[str, Sequence[object]] = {
-            name: given if self.steps is None else values.even_steps(name, given, self.steps)
-            for name, given in ranges.items()
-        }
-        return columns if self.seeds is None else columns | {values.SEED: self._seeds(self.seeds)}
-
-    def _seeds(self, text: str) -> Sequence[int]:
-        numbers = [values.seed_number(word) for word in text.split(",")]
-        if self.listed:
-            return numbers
-        if len(numbers) != 2 or numbers[0] >= numbers[1]:
-            raise InputError(f"--seeds={text} must be FIRST,LAST in rising order; or list seeds with -L.")
-        if self.steps is None:
-            return range(numbers[0], min(numbers[1], numbers[0] + values.MAX_POINTS) + 1)
-        return [numbers[0] + round(k) for k in values.even_steps("--seeds", [0, numbers[1] - numbers[0]], self.steps)]
 
 
 @dataclass
@@ -215,22 +175,3 @@ class Job:
 
 def _pairs(point: Point) -> str:
     return " ".join(f"{name}={value}" for name, value in point.items())
-
-
-def answer(
-    output: Output,
-    path: Path,
-    folders: list[Path],
-    about: bool,
-    parameters: bool,
-    source: bool,
-    asked: Mapping[str, str],
-) -> None:
-    definition = language.read_instrument(path, folders)
-    installation = Installation(path, [*folders, *definition.search])
-    parts = [info.description(definition)] if about else []
-    parts += [info.parameters(definition)] if parameters else []
-    parts += [read_text(path)] if source else []
-    parts += [info.metadata(definition, installation, question, subject) for question, subject in asked.items()]
-    output.say("\n".join(parts))
-    output.result(info.summary(definition) | {"text": "\n".join(parts)})

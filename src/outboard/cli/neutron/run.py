@@ -83,12 +83,12 @@ def run(
     known = (name for parameter in context.command.params for name in parameter.opts)
     path, given = flags.split_words(words or [], known, parameter_file)
     search = flags.require_folders(folders)
-    from outboard.cli.neutron import jobs
+    from outboard.cli.neutron import answers, jobs, stepping
 
     questions = {"list": "" if meta_list else None, "defined": meta_defined, "type": meta_type, "data": meta_data}
     asked = {question: subject for question, subject in questions.items() if subject is not None}
     if info or list_parameters or source or asked:
-        jobs.answer(output, path, search, info, list_parameters, source, asked)
+        answers.answer(output, path, search, info, list_parameters, source, asked)
         return
     if form.lower() not in ("mccode", "mcstas"):
         raise InputError(f"--format={form} is not supported. Leave it out, to get McCode's text files.")
@@ -116,7 +116,7 @@ def run(
             strict_device=strict_device,
             host_only=host_only,
         )
-        figures = job.run(instrument, chosen, given, jobs.Stepping(steps, listed, grid, seeds), goal)
+        figures = job.run(instrument, chosen, given, stepping.Stepping(steps, listed, grid, seeds), goal)
     if autoplot and folder is not None and ob.ranks().rank == 0:
         from outboard.neutron.output.plots import plot_folder
 

@@ -9,6 +9,7 @@ from outboard.errors import InputError
 from outboard.neutron.installation import Installation, find
 from outboard.neutron.language.shell import refusal, run_shell
 from outboard.neutron.model import Block, Code, Place
+from outboard.plumbing import files
 from outboard.plumbing.spelling import suggestion
 
 MAX_CHARACTERS = 16_000_000  # of a file with all that it includes
@@ -38,13 +39,7 @@ def read_text(path: Path) -> str:
             raise InputError(f"{path} is not a file. Name an instrument's .instr file.")
         siblings = (sibling.name for sibling in path.parent.glob("*.instr")) if os.path.isdir(path.parent) else ()
         raise InputError(f"{path} does not exist.{suggestion(path.name, siblings)}")
-    try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MAX_CHARACTERS + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(text) > MAX_CHARACTERS:
-        raise InputError(f"{path} is longer than the limit of {MAX_CHARACTERS:,} characters.")
+    text = files.read_text(path, MAX_CHARACTERS)
     if "\0" in text:
         raise InputError(f"{path} is not plain text. Save it as UTF-8.")
     return text

@@ -7,8 +7,8 @@ from outboard.errors import InputError
 from outboard.neutron import language
 from outboard.neutron.installation import Installation
 from outboard.neutron.model import Instrument, Metadata
-from outboard.neutron.output.report import table
 from outboard.plumbing.spelling import suggestion
+from outboard.plumbing.tables import table
 
 
 def parameters(instrument: Instrument) -> str:

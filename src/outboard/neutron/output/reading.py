@@ -9,6 +9,7 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.neutron.results import Axis, Monitor, Numbers, Result
+from outboard.plumbing import files
 
 INDEX = "mccode.sim"
 SCAN_TABLE = "mccode.dat"
@@ -27,10 +28,8 @@ class Scan:
 
 
 def _text(path: Path) -> str:
-    try:
+    with files.explained("read", path, "Name the output folder of a run."):
         return path.read_text(encoding="utf-8-sig", errors="replace")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Name the output folder of a run.") from None
 
 
 def _keys(text: str) -> dict[str, str]:

@@ -2,21 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from outboard.neutron.output.writing import detector_line
 from outboard.neutron.results import Monitor, Result, Station
+from outboard.plumbing.tables import table
 
 _MAX_UNMERGED = 60
-
-
-def table(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> str:
-    """Columns of text; those numbered in `right` are aligned to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    cells = ([c.rjust(widths[k]) if k in right else c.ljust(widths[k]) for k, c in enumerate(row)] for row in rows)
-    return "\n".join("  ".join(row).rstrip() for row in cells)
 
 
 def stations(result: Result) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from outboard.errors import InputError
+from outboard.plumbing import files
 from outboard.qmc.inputs import basis
 from outboard.qmc.inputs.system import System
 from outboard.qmc.jastrow import PARAMETERS, spline_coefficients, spline_cubics
@@ -52,12 +53,9 @@ class Jastrow:
 
 
 def read_jastrow(path: Path, system: System) -> Jastrow:
-    try:
-        with path.open("rb") as file:
-            text = file.read(_MAX_FILE_BYTES + 1)
-    except OSError as error:
-        advice = "Give `none`, `default`, `optimize`, or a file from `outboard qmc optimize`."
-        raise InputError(f"cannot read the Jastrow file {path}: {error.strerror}. {advice}") from None
+    advice = "Give `none`, `default`, `optimize`, or a file from `outboard qmc optimize`."
+    with files.explained("read the Jastrow file", path, advice), path.open("rb") as file:
+        text = file.read(_MAX_FILE_BYTES + 1)
     if len(text) > _MAX_FILE_BYTES:
         raise InputError(f"{path} is not a Jastrow file: it has more than {_MAX_FILE_BYTES} bytes")
     return parse_jastrow(text, str(path), system)

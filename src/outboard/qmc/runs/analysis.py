@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.plumbing import files
-from outboard.qmc.runs import records, statistics
+from outboard.plumbing import files, statistics
+from outboard.qmc.runs import records
 from outboard.qmc.runs.results import Result
+from outboard.qmc.runs.scalars import read_scalars
 from outboard.qmc.walk.energy import ENERGY, WEIGHT
 
 _PICTURES = ".png", ".pdf", ".svg"
@@ -47,7 +48,7 @@ def _trace(path: Path) -> tuple[np.ndarray, np.ndarray, int]:
         energies, weights = (np.array([row[k] for row in progress.history]) for k in (ENERGY, WEIGHT))
         start = progress.start
     else:
-        (energies, weights), start = records.read_scalars(path), None
+        (energies, weights), start = read_scalars(path), None
     if len(energies) < 2:
         raise InputError(f"{path} has fewer than two blocks, so there is nothing to draw yet")
     if start is None or start > len(energies) - 2:

@@ -9,7 +9,8 @@ import numpy as np
 
 import outboard as ob
 from outboard.errors import OutboardError
-from outboard.qmc.runs import branching, statistics
+from outboard.plumbing import statistics
+from outboard.qmc.runs import branching
 from outboard.qmc.runs.plan import VMC_STEPS, Plan
 from outboard.qmc.walk import energy, moves
 from outboard.qmc.walk.energy import ENERGY, WEIGHT

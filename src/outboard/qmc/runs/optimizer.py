@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 import outboard as ob
+from outboard.plumbing import statistics
 from outboard.qmc.inputs.jastrow_form import Jastrow
-from outboard.qmc.runs import statistics
 from outboard.qmc.runs.chain import Chain
 from outboard.qmc.runs.plan import Listener, Plan
 from outboard.qmc.walk.energy import ENERGY, SQUARE, WEIGHT

@@ -1,4 +1,4 @@
-"""A run's files: its HDF5 checkpoint, and a scalar.dat in QMCPACK's columns. Only rank 0 writes."""
+"""A run's HDF5 checkpoint, and the names of its files. Only rank 0 writes."""
 
 import io
 import json
@@ -12,12 +12,10 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.plumbing import files
-from outboard.qmc.runs.chain import ACCEPTANCE, COLUMNS, SECONDS, Progress
+from outboard.qmc.runs.chain import COLUMNS, Progress
 from outboard.qmc.runs.plan import Plan
-from outboard.qmc.walk import energy
 
 FORMAT, VERSION = "outboard-qmc-run", 1
-_MAX_SCALAR_BYTES = 2**30
 ELSEWHERE = "Choose another place with --output."
 
 
@@ -91,68 +89,3 @@ def next_series(prefix: Path) -> Path:
 
 def scalar_path(checkpoint: Path) -> Path:
     return checkpoint.with_suffix(".scalar.dat")
-
-
-def _scalars(row: np.ndarray, ion_energy: float) -> dict[str, float]:
-    return {
-        "LocalEnergy": row[energy.ENERGY],
-        "LocalEnergy_sq": row[energy.SQUARE],
-        "LocalPotential": row[energy.ENERGY] - row[energy.KINETIC],
-        "Kinetic": row[energy.KINETIC],
-        "ElecElec": row[energy.ELECTRON_ELECTRON],
-        "IonIon": ion_energy,
-        "LocalECP": row[energy.ELECTRON_ION] + row[energy.LOCAL_ECP],
-        "NonLocalECP": row[energy.NONLOCAL_ECP],
-        "BlockWeight": row[energy.WEIGHT],
-        "BlockCPU": row[SECONDS],
-        "AcceptRatio": row[ACCEPTANCE],
-    }
-
-
-class ScalarFile:
-    """Has a line for each block that counts. Opening it drops what a killed run wrote after its checkpoint."""
-
-    def __init__(self, path: Path, ion_energy: float, rows: np.ndarray) -> None:
-        self.path, self._ion_energy, self._count = path, ion_energy, 0
-        header = "#   index" + "".join(f"{name:>20}" for name in _scalars(np.zeros(len(COLUMNS)), 0))
-        files.write(path, (header + "\n" + "".join(map(self._line, rows))).encode(), ELSEWHERE)
-
-    def _line(self, row: np.ndarray) -> str:
-        self._count += 1
-        return f"{self._count - 1:9}" + "".join(f"{x:20.10e}" for x in _scalars(row, self._ion_energy).values()) + "\n"
-
-    def append(self, row: np.ndarray) -> None:
-        with files.explained("write", self.path, ELSEWHERE):
-            size = self.path.stat().st_size
-            try:
-                with self.path.open("a") as file:
-                    file.write(self._line(row))
-            except OSError:
-                os.truncate(self.path, size)  # half a line would spoil the file for its readers
-                raise
-
-
-def read_scalars(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """The energies and weights in a scalar.dat, ours or QMCPACK's."""
-    try:
-        if path.stat().st_size > _MAX_SCALAR_BYTES:
-            raise InputError(f"{path} has more than {_MAX_SCALAR_BYTES} bytes, too many for a scalar.dat")
-        lines = path.read_text("utf-8-sig", "replace").splitlines()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    names, rows = None, []
-    for number, line in enumerate(lines, 1):
-        if names is None and "localenergy" in (words := line.lower().replace("#", " ").split()):
-            names = words
-        elif names and (words := line.partition("#")[0].split()):
-            try:
-                fields = dict(zip(names, map(float, words), strict=True))
-            except ValueError:
-                raise InputError(f"{path}:{number}: expected {len(names)} numbers, one for each column") from None
-            rows.append((fields["localenergy"], fields.get("blockweight", 1.0)))
-            if not np.isfinite(rows[-1]).all() or rows[-1][1] <= 0:
-                raise InputError(f"{path}:{number}: LocalEnergy must be finite, and BlockWeight above 0")
-    if names is None:
-        raise InputError(f"{path} has no header with LocalEnergy. Give a scalar.dat, or the .h5 checkpoint of a run.")
-    energies, weights = np.reshape(rows, (-1, 2)).T
-    return energies, weights

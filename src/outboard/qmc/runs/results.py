@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard.plumbing import statistics
 from outboard.qmc.inputs.jastrow_form import Jastrow
-from outboard.qmc.runs import statistics
 from outboard.qmc.runs.chain import ACCEPTANCE, SECONDS, Chain
 from outboard.qmc.walk import energy
 

@@ -19,6 +19,7 @@ from outboard.qmc.runs import optimizer, records
 from outboard.qmc.runs.chain import Chain
 from outboard.qmc.runs.plan import Listener, Plan, Request, default_walkers, make_plan, own_walkers, require_room
 from outboard.qmc.runs.results import Result, summarise
+from outboard.qmc.runs.scalars import ScalarFile
 from outboard.qmc.walk.population import Population
 
 Choice = str | Path | Jastrow | None
@@ -125,7 +126,7 @@ class Session:
         files = {"scalars": records.scalar_path(path), "checkpoint": path} if path else {}
         scalars, text, fingerprint = None, jastrow.text() if jastrow else "", self.system.fingerprint
         if path and ranks.rank == 0:
-            scalars = records.ScalarFile(files["scalars"], chain.population.ion_energy, progress.counted)
+            scalars = ScalarFile(files["scalars"], chain.population.ion_energy, progress.counted)
 
         def save() -> float:
             if path:
