@@ -119,3 +119,22 @@ def test_every_width_under_contention(device):
     assert_identical(waves.numpy(), [half - 2j * half] * 2)
     for cells in arrays:
         assert_identical(cells.numpy(), np.array([half, half, 3 * half, 3 * half, 0]).astype(cells.dtype))
+
+
+@ob.kernel
+def tally_by_team(sums, counts, x, where):
+    for team in ob.teams(len(sums)):
+        for i in ob.lanes(x.shape[1]):
+            if x[team, i] > 30:
+                ob.atomic_add(sums, (team, where[i]), x[team, i], team_only=True)
+                ob.atomic_add(counts, where[i], 1)
+                ob.atomic_add(sums[team], where[i], x[team, i] ** 2, team_only=True)
+
+
+def test_a_team_adds_to_elements_of_its_own(device):
+    rng, n = np.random.default_rng(0), contended(device) // 5
+    x, where = rng.integers(0, 100, (5, n)).astype(float), rng.integers(0, 3, n).astype(np.uint8)
+    sums, counts = device.zeros((5, 3)), device.zeros(3, np.int32)
+    tally_by_team(sums, counts, device.array(x), device.array(where))
+    assert_identical(sums.numpy(), np.array([np.bincount(where, (row + row**2) * (row > 30)) for row in x]))
+    assert counts.numpy().tolist() == np.bincount(where, (x > 30).sum(axis=0)).tolist()

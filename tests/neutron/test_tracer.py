@@ -161,6 +161,19 @@ def test_a_gate_and_its_bundles_give_what_a_plain_trace_gives(load):
     np.testing.assert_allclose(*counts, rtol=0.03, atol=30)
 
 
+@pytest.mark.parametrize("n", [3, 70])
+def test_copies_that_miss_a_sample_travel_in_bundles_to_the_same_end(load, n):
+    """A WHEN keeps the copies apart. Both routes number them alike, so the second rod draws the same numbers."""
+
+    def run(hook):
+        rod = "V_sample(radius=0.003, yheight=0.01, focus_xw=0.05, focus_yh=0.05, target_index=1)"
+        lines = f"SPLIT n COMPONENT first = {rod} {hook} AT (0, 0, 1) ABSOLUTE", screen("between", 1.5, size=0.02)
+        lines += f"COMPONENT second = {rod} AT (0, 0, 2) ABSOLUTE", screen("last", 3)
+        return load(*lines).run({"n": n}, rays=3000, seed=1)
+
+    assert_same(run(""), run("WHEN p > 0"))
+
+
 GROUP = (
     "COMPONENT left = Slit(xmin=-1, xmax=-0.004, ymin=-1, ymax=1) AT (0, 0, 1) ABSOLUTE GROUP holes",
     "COMPONENT off = Slit(radius=1) WHEN n < 0 AT (0, 0, 1.1) ABSOLUTE GROUP holes",

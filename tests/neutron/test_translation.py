@@ -118,7 +118,7 @@ def in_c(folder, block, hook, state):
 @ob.func
 def ray_at(s, i):
     position, velocity = Vec(s[0, i], s[1, i], s[2, i]), Vec(s[3, i], s[4, i], s[5, i])
-    context = Context(None, 1, i, 0, i, 0, 0.0, s, i)
+    context = Context(None, 1, i, 0, i, 0, 0, s, i)
     return Ray(position, velocity, s[6, i], Vec(s[7, i], s[8, i], s[9, i]), s[10, i], s[11, i], False, False, context)
 
 

@@ -87,6 +87,7 @@ class Op(Node):
     threads                          how many threads the launch may use
     low_product                      vectors of 64-bit integers: the product of their unsigned low halves
     splat lane slice concat any first      vectors: see passes/vectorise.py and passes/split.py
+    bits lowest_bit                  see passes/lane_atomics.py
     """
 
     name: str

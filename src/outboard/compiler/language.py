@@ -62,8 +62,11 @@ def _update(array: Any, index: Any, value: Any, combine: Callable[[Any, Any], An
     return old
 
 
-def atomic_add(array: Any, index: Any, value: Any, /) -> Any:
-    """Add to an element, indivisibly. Like every atomic, it returns the old value."""
+def atomic_add(array: Any, index: Any, value: Any, /, *, team_only: bool = False) -> Any:
+    """Add to an element, indivisibly. Like every atomic, it returns the old value.
+
+    `team_only` promises that no other team touches the element meanwhile, so that a CPU needs no lock.
+    """
     return _update(array, index, value, np.add)
 
 

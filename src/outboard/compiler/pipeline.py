@@ -8,6 +8,7 @@ from functools import partial
 from outboard.compiler import ir
 from outboard.compiler.passes.distribute import distribute
 from outboard.compiler.passes.group_gathers import group_gathers
+from outboard.compiler.passes.lane_atomics import lane_atomics
 from outboard.compiler.passes.promote_locals import promote_locals
 from outboard.compiler.passes.schedule import schedule
 from outboard.compiler.passes.simplify import simplify, sweep
@@ -54,6 +55,7 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
         partial(distribute, register_bytes=register_bytes),
         partial(vectorise, register_bytes=register_bytes, reports=vectorised),
         simplify,
+        lane_atomics,
         partial(split, register_bytes=register_bytes),
         sweep,
         group_gathers,

@@ -27,7 +27,7 @@ class Context:
     instance: int
     origin: int
     mark: int  # its lower 32 bits count the further, identical copies that this ray stands for
-    share: float  # how far through the batch the ray is, which picks the copy of a tally that it adds to
+    team: int  # which picks the copy of a tally that it adds to
     state: ob.Array  # [row, slot]
     slot: int
 

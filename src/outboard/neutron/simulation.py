@@ -123,7 +123,7 @@ class Simulation:
         new_batch = partial(batches.new_batch, self.device, capacity, len(self._planner.variables), is_full)
         if built:
             compiling.compile_kernels(route, new_batch())
-        tracer = Tracer(route, new_batch, capacity, on_host.trace)
+        tracer = Tracer(route, new_batch, capacity, self.device.concurrency, on_host.trace)
         ob.ranks().gather(None)
         ready = time.perf_counter()
         share = _trace_share(tracer, rays, capacity, progress, stop)

@@ -18,26 +18,23 @@ _MOST_COPIED_BINS = 2**22
 
 @ob.struct
 class Tally:
-    """Threads add to separate copies, so that they do not fight over cache lines."""
+    """Teams add to separate copies, so that they need no locks and do not fight over cache lines."""
 
-    sums: ob.Array  # [copy * pitch + ...]: the count, Σp and Σp² of each bin, then Σp of each family
-    copies: int
-    pitch: int
+    sums: ob.Array  # [copy, ...]: the count, Σp and Σp² of each bin, then Σp of each family
     bins: int
     is_split: bool
+    is_shared: Any  # None if each team has a copy to itself
 
     def add(self, ray: Ray, bin: Any, weight: float) -> None:
         """Count a ray, unless it is absorbed or `bin` is out of range."""
         if (bin >= 0) & (bin < self.bins) & (not ray.absorbed):
-            start = np.int32(ray.context.share * self.copies) * np.int32(self.pitch)
-            at = start + np.int32(_SUMS) * np.int32(bin)
-            rays = float(np.int32(ray.context.mark)) + 1
-            ob.atomic_add(self.sums, at, rays)
-            ob.atomic_add(self.sums[1:], at, rays * weight)
-            ob.atomic_add(self.sums[2:], at, rays * weight * weight)
-            if self.is_split:
-                family = start + np.int32(ray.context.origin & _FAMILIES - 1)
-                ob.atomic_add(self.sums[_SUMS * self.bins :], family, rays * weight)
+            team, alone = ray.context.team, self.is_shared is None
+            sums, at = self.sums[team if alone else team % len(self.sums)], _SUMS * int(bin)
+            rays, family = float(np.int32(ray.context.mark)) + 1, ray.context.origin & _FAMILIES - 1
+            ob.atomic_add(sums, at, rays, team_only=alone)
+            ob.atomic_add(sums, at + 1, rays * weight, team_only=alone)
+            ob.atomic_add(sums, at + 2, rays * weight * weight, team_only=alone)
+            ob.atomic_add(sums, _SUMS * self.bins + family, rays * weight, team_only=alone)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +49,12 @@ class Sums:
 
 def new_tally(device: ob.Device, bins: int, is_split: bool) -> Tally:
     copies = max(1, min(device.concurrency, _MOST_COPIED_BINS // bins))
-    pitch = _SUMS * bins + _FAMILIES
-    return Tally(device.zeros(copies * pitch), copies, pitch, bins, is_split)
+    return Tally(device.zeros((copies, _SUMS * bins + _FAMILIES)), bins, is_split, copies < device.concurrency or None)
 
 
 def read_out(tally: Tally, scale: float) -> Sums:
     """Collective: the sums of every rank, with each weight multiplied by `scale`."""
-    total = np.sum(ob.ranks().gather(tally.sums.numpy().reshape(tally.copies, -1).sum(axis=0)), axis=0)
+    total = np.sum(ob.ranks().gather(tally.sums.numpy().sum(axis=0)), axis=0)
     rays, intensity, squares = total[:-_FAMILIES].reshape(-1, _SUMS).T
     error = scale * float(np.sqrt(_FAMILIES) * total[-_FAMILIES:].std(ddof=1)) if tally.is_split else None
     return Sums(rays.copy(), intensity * scale, squares * scale**2, error)

@@ -265,8 +265,9 @@ FUNCTIONS: dict[Any, Implementation] = {
     **{getattr(language, name): partial(_only_in_for, f"ob.{name}") for name in ("parallel", "teams", "lanes")},
     **{
         getattr(language, f"atomic_{name}"): partial(_atomic, name)
-        for name in ("add", "min", "max", "and", "or", "xor", "exchange")
+        for name in ("min", "max", "and", "or", "xor", "exchange")
     },
+    language.atomic_add: memory.atomic_add,
     language.atomic_cas: lambda unit, array, index, old, new, /: memory.atomic("cas", unit, array, index, old, new),
     language.scratch: memory.scratch,
     language.local: memory.local,

@@ -92,7 +92,7 @@ def _locate(unit: Translation, array: Value, index: Value, checked: bool = True)
     return arrays.subscript(unit, array, positions, checked)
 
 
-def atomic(name: str, unit: Translation, array: Value, index: Value, *values: Value) -> Value:
+def atomic(name: str, unit: Translation, array: Value, index: Value, *values: Value, contended: bool = True) -> Value:
     b, view = unit.builder, _locate(unit, array, index)
     t = view.element
     kinds = "iu" if name in ("and", "or", "xor") else "iufc" if name == "add" else "iuf"
@@ -100,10 +100,21 @@ def atomic(name: str, unit: Translation, array: Value, index: Value, *values: Va
         raise Refusal(f"`ob.atomic_{name}` does not apply to {type_of(array)}")
     inputs = [conversions.convert(b, as_number(value, "an atomic's value"), t).parts for value in values]
     old = (
-        ir.Atomic(name=name, args=(pointer, view.offset, *parts), type=t.real, private=view.private)
+        ir.Atomic(
+            name=name, args=(pointer, view.offset, *parts), type=t.real, private=view.private, contended=contended
+        )
         for pointer, *parts in zip(view.pointers, *inputs, strict=True)
     )
     return Number(t, tuple(map(b.emit, old)))
+
+
+def atomic_add(unit: Translation, array: Value, index: Value, value: Value, /, *, team_only: Value = NONE) -> Value:
+    promised = Const(BOOL, False) if team_only is NONE else conversions.truth(unit.builder, team_only)
+    if not isinstance(promised, Const):
+        raise Refusal("`team_only` must be known at compile time", "Write True or False.")
+    if promised.value and unit.team is None:
+        raise Refusal("`team_only` needs a team", "Use it inside `ob.teams`, or leave it out.")
+    return atomic("add", unit, array, index, value, contended=not promised.value)
 
 
 def prefetch(unit: Translation, array: Value, index: Value) -> Value:

@@ -67,7 +67,7 @@ class _Distributor(Rewriter):
             self.copy(node, reduction=self.partial.get(node.reduction, node.reduction))
         elif isinstance(node, ir.Atomic):
             in_scratch = self.team and self.origins.of(node.args[0]) == {self.team.scratch}
-            self.copy(node, contended=not (node.private or in_scratch))
+            self.copy(node, contended=node.contended and not (node.private or in_scratch))
         else:
             self.copy(node)
 

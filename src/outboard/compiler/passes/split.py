@@ -75,6 +75,10 @@ class _Splitter(Rewriter):
             case ir.Op(name="any", args=(mask,)):
                 merged = reduce(partial(b.op, "or"), self._pieces(mask, self._fit(mask)))
                 self.values[node] = b.op("any", merged, type=BOOL, width=1)
+            case ir.Op(name="bits", args=(mask,)):
+                pieces = (b.op("bits", piece, type=I64, width=1) for piece in self._pieces(mask, self._fit(mask)))
+                shifted = (b.op("shl", piece, k * self._fit(mask)) for k, piece in enumerate(pieces))
+                self.values[node] = reduce(partial(b.op, "or"), shifted)
             case ir.Op(name="first", args=(mask, value)):
                 masks, values = (self._pieces(arg, self._fit(value)) for arg in (mask, value))
                 chosen = values[0]

@@ -94,6 +94,8 @@ template <class M> OB_INLINE u64 bits(M mask) {
   return set;
 }
 
+OB_INLINE i64 lowest_bit(i64 set) { return __builtin_ctzll(set); }
+
 template <class M> OB_INLINE bool any(M mask) {
 #if defined(__aarch64__)
   if constexpr (sizeof(M) == 16) return ((Vector<u64, 2>)mask)[0] | ((Vector<u64, 2>)mask)[1];

@@ -71,6 +71,9 @@ class Incoherent:
             return Chord(wait, max(near, 0.0), 0.0, 0.0, opens if opens > 0 else leaves), near_only
         return Chord(wait, max(near, 0.0), max(hollow, 0.0), max(far, 0.0), leaves), near_only
 
+    def meets(self, ray: Ray) -> bool:
+        return self.outside.crossing(ray.position, ray.velocity)[0]
+
     def trace(self, ray: Ray) -> Ray:
         """Each event takes its share of the weight, ws (1 - exp(-μ L)) Ω/4π, over the chance that it was given."""
         speed, near_only, total, draw = ray.speed, False, 0.0, 0

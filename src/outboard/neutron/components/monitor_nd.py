@@ -84,7 +84,7 @@ class GeneralMonitor:
         """`slit` loses only a ray that hits and has no bin: McStas restores one that misses."""
         ray, hits = self.surface.reach(ray)
         counted, seen = hits, ray.weighted(ray.wavelength * (1 / _THERMAL_WAVELENGTH) if self.captures else 1.0)
-        if hits:
+        if hits & (not ray.absorbed):
             counted = self.histogram.add(seen, seen.p * self.per_area)
         ray = ray.scatter(counted).absorb(self.absorbs & hits & (not counted)).restore(self.restores | (not hits))
         return ray.absorb(self.absorbs & (not self.restores) & (not hits))

@@ -122,6 +122,9 @@ class Powder:
             weight = self.incoherent * patch.solid_angle / (4 * math.pi * self.p_inc)
         return pole * forward + (first * math.cos(turn) + second * math.sin(turn)) * (side * math.sqrt(square)), weight
 
+    def meets(self, ray: Ray) -> bool:
+        return self.vessel.outside.crossing(ray.position, ray.velocity)[0]
+
     def trace(self, ray: Ray) -> Ray:
         """As in McStas, the near and far walls are equally likely, and the hollow attenuates on the way in."""
         speed = ray.speed

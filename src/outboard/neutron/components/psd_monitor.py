@@ -24,9 +24,7 @@ class PositionMonitor:
         x, y = ray.position.x, ray.position.y
         inside = self.across.holds(x) & self.upward.holds(y)
         if inside & (not ray.absorbed):
-            self.tally.add(
-                ray, np.int32(self.rows(y)) * np.int32(self.columns.count) + np.int32(self.columns(x)), ray.p
-            )
+            self.tally.add(ray, np.int32(self.rows.within(y) * self.columns.count + self.columns.within(x)), ray.p)
         return ray.scatter(inside).restore(self.restores)
 
 

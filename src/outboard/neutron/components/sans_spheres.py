@@ -35,6 +35,9 @@ class Spheres:
         total: float = below + (above - below) * (place - whole)
         return total * inverse * inverse
 
+    def meets(self, ray: Ray) -> bool:
+        return self.solid.crossing(ray.position, ray.velocity)[0]
+
     def trace(self, ray: Ray) -> Ray:
         """p is multiplied by L Ω dΣ/dΩ exp(-μ (li + lo)), for a chord L. The ray is left on the surface."""
         meets, enters, leaves = self.solid.crossing(ray.position, ray.velocity)

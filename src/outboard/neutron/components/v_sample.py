@@ -39,6 +39,9 @@ class Vanadium:
                 enters, stay = start, end - start
         return enters, stay
 
+    def meets(self, ray: Ray) -> bool:
+        return self._outside(ray.position, ray.velocity)[0]
+
     def trace(self, ray: Ray) -> Ray:
         """p is multiplied by L μs exp(-μa (li + lo) - μs li) Ω/4π, for a chord L with li before the event."""
         meets, enters, leaves = self._outside(ray.position, ray.velocity)

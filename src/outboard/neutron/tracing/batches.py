@@ -13,7 +13,7 @@ import numpy as np
 import outboard as ob
 from outboard.neutron.exchange import ROWS, Columns
 from outboard.neutron.rays import Context, Ray
-from outboard.neutron.vectors import Vec
+from outboard.neutron.vectors import Change, Vec
 
 BLOCK = 16  # slots are used in whole blocks, so that no kernel needs a ragged end
 ORIGIN, STREAM, MARK = range(3)
@@ -38,7 +38,7 @@ class Batch:
     def _put_vec(self, row: int, slot: int, v: Vec) -> None:
         self.state[row, slot], self.state[row + 1, slot], self.state[row + 2, slot] = v.x, v.y, v.z
 
-    def ray(self, slot: int, share: float) -> Ray:
+    def ray(self, slot: int, team: int = 0) -> Ray:
         state, labels = self.state, self.labels
         return Ray(
             self._vec(_X, slot),
@@ -49,16 +49,34 @@ class Batch:
             0.0 if self.full is None else state[_SCATTERED, slot],
             False,
             False,
-            Context(None, 0, labels[STREAM, slot], 0, labels[ORIGIN, slot], labels[MARK, slot], share, state, slot),
+            Context(None, 0, labels[STREAM, slot], 0, labels[ORIGIN, slot], labels[MARK, slot], team, state, slot),
         )
 
-    def put(self, slot: int, ray: Ray, mark: int) -> None:
+    def newborn(self, slot: int, team: int, number: int, mark: int) -> Ray:
+        """Source ray `number`, as McStas starts it. Only its labels and USERVARS are stored."""
+        self.labels[ORIGIN, slot] = self.labels[STREAM, slot] = number
+        for row in range(VARIABLES, len(self.state) - 1):
+            self.state[row, slot] = 0.0
+        rest, context = Vec(0.0, 0.0, 0.0), Context(None, 0, number, 0, number, mark, team, self.state, slot)
+        return Ray(rest, Vec(0.0, 0.0, 1.0), 0.0, rest, 1.0, 0.0, False, False, context)
+
+    def turn(self, slot: int, change: Change) -> None:
+        for row in (_X, _VX) if self.full is None else (_X, _VX, _SX):
+            self._put_vec(row, slot, change.turn(self._vec(row, slot)))
+
+    def put_place(self, slot: int, ray: Ray, mark: int) -> None:
+        """All that a straight flight can change."""
         self._put_vec(_X, slot, ray.position)
+        self.state[_TIME, slot], self.labels[MARK, slot] = ray.time, mark
+        if self.full is not None:
+            self.state[_SCATTERED, slot] = ray.scattered
+
+    def put(self, slot: int, ray: Ray, mark: int) -> None:
+        self.put_place(slot, ray, mark)
         self._put_vec(_VX, slot, ray.velocity)
-        self.state[_TIME, slot], self.state[WEIGHT, slot], self.labels[MARK, slot] = ray.time, ray.p, mark
+        self.state[WEIGHT, slot] = ray.p
         if self.full is not None:
             self._put_vec(_SX, slot, ray.spin)
-            self.state[_SCATTERED, slot] = ray.scattered
 
 
 @ob.func

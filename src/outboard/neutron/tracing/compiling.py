@@ -24,8 +24,9 @@ def _shape(value: Any) -> Any:
 def compile_kernels(stages: list[Stage], batch: Batch) -> None:
     acts = [stage.acting for stage in stages if isinstance(stage, Split) and stage.acting]
     visits = {_shape(visit): visit for visit in [*stages, *acts] if isinstance(visit, Visit)}
-    jobs: list[tuple[Any, ...]] = [(kernels.step, visit, batch, 1) for visit in visits.values()]
-    jobs += [(kernels.copy_listed, 1, 1.0, batch, 0, batch, 0, 1, 0, 1), (kernels.list_living, batch, 1)]
-    jobs += [(kernels.deal, batch, 1, 1, 1, 1), (kernels.list_dealt, batch, 1, 0, 1, 0)] if acts else []
+    jobs: list[tuple[Any, ...]] = [(kernels.step, visit, 1, batch, 1, 0, 0) for visit in visits.values()]
+    jobs += [(kernels.copy_listed, kernels.Copying(0), batch, 0, batch, 0, 1, 0, 1), (kernels.list_living, batch, 1, 0)]
+    if any(isinstance(stage, Split) and stage.draws for stage in stages):
+        jobs += [(kernels.deal, batch, 1, 1, 1, 1), (kernels.list_dealt, batch, 1, 0, 1)]
     with ThreadPoolExecutor(_COMPILERS) as pool:
-        list(pool.map(lambda job: job[0].compile(*job[1:]), [*jobs, (kernels.give_birth, batch, 0, 1)]))
+        list(pool.map(lambda job: job[0].compile(*job[1:]), jobs))

@@ -18,51 +18,64 @@ from outboard.neutron.tracing.batches import (
     resuming,
 )
 from outboard.neutron.tracing.visits import Visit, through
-from outboard.neutron.vectors import Vec
 
 _FIRST_CHOICE = 2**30  # the draw of `Ray.random` that chooses among a ray's first four copies
 _PART = 1024  # slots that one team searches
+_TEAM_BLOCKS = 32  # fewer are not worth another team
 
 
 @ob.kernel
-def give_birth(batch: Batch, first: int, count: int) -> None:
-    for slot in ob.parallel((count + BLOCK - 1) // BLOCK * BLOCK):
-        rest, forward = Vec(0.0, 0.0, 0.0), Vec(0.0, 0.0, 1.0)
-        ray = ob.replace(
-            batch.ray(slot, 0.0), position=rest, velocity=forward, time=0.0, spin=rest, p=1.0, scattered=0.0
-        )
-        batch.put(slot, ray, 0 if slot < count else LOST)
-        batch.labels[ORIGIN, slot] = batch.labels[STREAM, slot] = first + slot
-        for row in range(VARIABLES, len(batch.state) - 1):
-            batch.state[row, slot] = 0.0
+def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, count: int) -> tuple[int, int]:
+    """Returns how many slots were emptied, and how many rays they held. Every slot is written: a mask costs more.
 
-
-@ob.kernel
-def step(visit: Visit, batch: Batch, blocks: int) -> tuple[int, int]:
-    """Returns how many slots were emptied, and how many rays they held. Every slot is written: a mask costs more."""
-    per_slot, emptied, further = 1 / (blocks * BLOCK), 0, 0
-    for slot in ob.parallel(blocks * BLOCK):
-        arriving = batch.ray(slot, slot * per_slot)
-        ray, mark, dies = through(visit, arriving)
-        batch.put(slot, ray, mark)
-        emptied += 1 if dies else 0
-        further += arriving.context.mark & LOWER_HALF if dies else 0
+    The first visit makes `count` source rays, numbered from `first`.
+    """
+    teams, emptied, further = min(most_teams, blocks // _TEAM_BLOCKS + 1), 0, 0
+    for team in ob.teams(teams):
+        start, stop, own_emptied, own_further = blocks * team // teams, blocks * (team + 1) // teams, 0, 0
+        for lane in ob.lanes((stop - start) * BLOCK):
+            slot = start * BLOCK + lane
+            if visit.is_first is not None:
+                arriving = batch.newborn(slot, team, first + slot, 0 if slot < count else LOST)
+                arriving = ob.replace(arriving, velocity=visit.change.turn(arriving.velocity))
+            else:
+                if visit.change.turns:
+                    batch.turn(slot, visit.change)  # through memory, which leaves the registers free
+                arriving = batch.ray(slot, team)
+            ray, mark, dies = through(visit, arriving)
+            if visit.is_passive is None:
+                batch.put(slot, ray, mark)
+            else:
+                batch.put_place(slot, ray, mark)
+            own_emptied += 1 if dies else 0
+            own_further += arriving.context.mark & LOWER_HALF if dies else 0
+        emptied += own_emptied
+        further += own_further
     return emptied, emptied + further
 
 
 @ob.kernel
-def list_living(batch: Batch, blocks: int) -> None:
-    counter = batch.found[-1:]
+def list_living(batch: Batch, blocks: int, split: int) -> int:
+    """Returns how many it lists. With a `split`, only rays with a chance are listed, and the rest become bundles."""
+    counter, total = batch.found[-1:], 0
     counter[0] = 0
     for part in ob.teams((blocks * BLOCK + _PART - 1) // _PART):
-        marks = batch.labels[MARK, part * _PART : min((part + 1) * _PART, blocks * BLOCK)]
+        first, size = part * _PART, min(_PART // BLOCK, blocks - part * (_PART // BLOCK)) * BLOCK
         flags, slots = ob.scratch(_PART, np.int32), ob.scratch(_PART, np.int32)
-        for k in ob.lanes(len(marks)):
-            flags[k] = marks[k] < LOST
-        count = ob.compact(slots, flags[: len(marks)])
+        for k in ob.lanes(size):
+            is_listed = batch.labels[MARK, first + k] < LOST
+            if split:
+                is_met = batch.state[len(batch.state) - 1, first + k] > 0
+                batch.labels[MARK, first + k] = split - 1 if is_listed & (not is_met) else LOST
+                batch.state[WEIGHT, first + k] /= split
+                is_listed &= is_met
+            flags[k] = is_listed
+        count = ob.compact(slots, flags[:size])
         at = ob.atomic_add(counter, 0, count)
         for k in ob.lanes(count):
-            batch.found[at + k] = part * _PART + int(slots[k])
+            batch.found[at + k] = first + int(slots[k])
+        total += count
+    return total
 
 
 @ob.func
@@ -78,23 +91,20 @@ def _chosen(batch: Batch, slot: int, split: int, seed: int, index: int) -> int:
 
 @ob.kernel
 def deal(batch: Batch, blocks: int, split: int, seed: int, gate: int) -> tuple[int, int]:
-    """Take copies out of each slot, and give them places in a list. Returns their number, and the slots emptied.
+    """At the instance `gate`, each ray becomes `split` copies. The chosen get places in a list; the rest are a bundle.
 
-    At a `gate`, the index of an instance, each ray becomes `split` copies: the chosen are taken, and the rest stay as a
-    bundle. With a `gate` of -1, whole bundles are taken.
+    Returns the number chosen, and the slots emptied.
     """
     counter, total, emptied = batch.found[-1:], 0, 0
     counter[0] = 0
     for slot in ob.parallel(blocks * BLOCK):
         mark = batch.labels[MARK, slot]
-        taken = (mark & LOWER_HALF) + 1 if mark < LOST else 0
-        if gate >= 0:
-            enters = mark < resuming(gate + 1)
-            taken = _chosen(batch, slot, split, seed, gate) if enters else 0
-            batch.state[WEIGHT, slot] /= split
-            batch.labels[MARK, slot] = (LOST if taken == split else split - taken - 1) if enters else mark
-            emptied += 1 if taken == split else 0
-        start = 0
+        enters, taken, start = mark < resuming(gate + 1), 0, 0
+        if enters & (batch.state[len(batch.state) - 1, slot] > 0):
+            taken = _chosen(batch, slot, split, seed, gate)
+        batch.state[WEIGHT, slot] /= split
+        batch.labels[MARK, slot] = (LOST if taken == split else split - taken - 1) if enters else mark
+        emptied += 1 if taken == split else 0
         if taken > 0:
             start = ob.atomic_add(counter, 0, taken)
         batch.dealt[0, slot], batch.dealt[1, slot] = taken, start
@@ -103,41 +113,43 @@ def deal(batch: Batch, blocks: int, split: int, seed: int, gate: int) -> tuple[i
 
 
 @ob.kernel
-def list_dealt(batch: Batch, blocks: int, first: int, count: int, last_copy: int) -> None:
-    """Write a part of the list that `deal` laid out. Copies are numbered up from 0, or else down from a `last_copy`."""
+def list_dealt(batch: Batch, blocks: int, first: int, count: int) -> None:
+    """Write a part of the list that `deal` laid out."""
     for slot in ob.parallel(blocks * BLOCK):
         start = batch.dealt[1, slot] - first
         for copy in range(max(-start, 0), min(batch.dealt[0, slot], count - start)):
-            batch.found[start + copy] = (last_copy - copy if last_copy else copy) << 32 | slot
+            batch.found[start + copy] = copy << 32 | slot
+
+
+@ob.struct
+class Copying:
+    """Each listed ray stands for `split` copies, with a `share` of its weight. With 0, each slot moves as it is."""
+
+    split: int
+    share: float = 1.0
+    is_bundled: bool = False  # whether it stands only for the last copies, as many as its mark says
 
 
 @ob.kernel
 def copy_listed(
-    split: int,
-    share: float,
-    target: Batch,
-    at: int,
-    source: Batch,
-    first: int,
-    count: int,
-    first_copy: int,
-    copies: int,
-) -> None:
-    """Put `copies` of the `split` copies of `count` listed rays, with a `share` of their weight, in blocks from `at`.
-
-    A `split` of 0 moves each slot as it is, be it a bundle or a ray that is leaving a GROUP.
-    """
-    state = source.state
+    how: Copying, target: Batch, at: int, source: Batch, first: int, count: int, first_copy: int, copies: int
+) -> int:
+    """Put some `copies` of `count` listed rays in the blocks from `at`. Returns how many slots that fills."""
+    state, filled = source.state, 0
     for block, lane in ob.parallel((count + BLOCK - 1) // BLOCK, BLOCK):
         number = block * BLOCK + lane
         entry = source.found[first + min(number, count - 1)]
         slot = entry & LOWER_HALF
-        ray = source.ray(slot, 0.0).weighted(share)
-        mark = LOST if number >= count else ray.context.mark if split == 0 else 0
-        stream = ray.context.stream * max(split, 1) + (entry >> 32) + first_copy
+        ray = source.ray(slot).weighted(how.share)
+        mark = ray.context.mark if how.split == 0 else 0
+        absent = how.split - 1 - ray.context.mark - first_copy if how.is_bundled else 0
+        absent = min(max(absent, 0), copies) if number < count else copies
+        stream = ray.context.stream * max(how.split, 1) + (entry >> 32) + first_copy
         for copy in range(copies):
             to = (at + block * copies + copy) * BLOCK + lane
-            target.put(to, ray, mark)
+            target.put(to, ray, LOST if copy < absent else mark)
             target.labels[ORIGIN, to], target.labels[STREAM, to] = ray.context.origin, stream + copy
             for row in range(VARIABLES, len(state) - 1):
                 target.state[row, to] = state[row, slot]
+        filled += copies - absent
+    return filled

@@ -12,23 +12,26 @@ from outboard.neutron.planning import Plan
 from outboard.neutron.rays import Ray
 from outboard.neutron.site import Site
 from outboard.neutron.tracing.hooks import Hook
-from outboard.neutron.tracing.visits import Acting, Bound, Visit, Weighing
+from outboard.neutron.tracing.visits import Acting, Bound, Meeting, Visit, Weighing
 from outboard.neutron.vectors import change_between
 
 MAX_SPLIT = 2**31 - 1
-_LIGHT = (
-    *("Slit", "Beamstop", "Guide", "Collimator_linear"),
-    *("Monitor", "Monitor_nD", "PSD_monitor", "PSD_monitor_rad", "L_monitor", "E_monitor", "TOF_monitor"),
-)
+_MONITORS = ("Monitor", "Monitor_nD", "PSD_monitor", "PSD_monitor_rad", "L_monitor", "E_monitor", "TOF_monitor")
+_PASSIVE = (*_MONITORS, "Slit", "Beamstop")
+_LIGHT = (*_PASSIVE, "Guide", "Collimator_linear")
 
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """A SPLIT, or a gate: then the copies that it chooses pass `acting`, and the others go on in bundles."""
+    """A SPLIT, or a gate: then the copies that it chooses pass `acting`, and the others go on in bundles.
+
+    A gate `draws` for each copy, or else takes all of a ray's copies or none.
+    """
 
     index: int
     count: int
     acting: Visit | None = None
+    draws: bool = False
 
 
 Stage = Visit | Split | range  # a range is a stretch of C
@@ -63,22 +66,29 @@ def lay_out(
 ) -> list[Stage]:
     """`built` has each native instance's site and component. Rays stay in the frame of the last instance that acted."""
     group_ends = {each.group: each.index + 1 for each in instances if each.group}
+    grouped = {k for each in instances if each.group for k in range(each.index, group_ends[each.group])}
     starts = {stretch.start: stretch for stretch in plan.stretches}
     stages, frame, forgets = list[Stage](), 0, False
+
+    def is_stock(index: int) -> bool:
+        return plan.natives[index].component.file is None
 
     def visit(index: int, *parts: Any, group_end: int | None = None) -> Visit:
         nonlocal frame, forgets
         change = change_between(setup.positions, setup.rotations, frame, index)
-        is_light = instances[index].type in _LIGHT or None
         component, when, extend, gravity = parts or (None,) * 4
-        made = Visit(component, when, extend, gravity, change, index, seed, group_end, is_light, forgets)
+        stock = instances[index].type if parts and is_stock(index) and index not in grouped else ""
+        is_light, is_first = stock in _LIGHT or None, not stages or None
+        is_passive = isinstance(component, Meeting) or (stock in _PASSIVE and not (extend or gravity))
+        traits = is_light, (is_passive and not is_first) or None, is_first
+        made = Visit(component, when, extend, gravity, change, index, seed, group_end, *traits, forgets)
         frame, forgets = index, False
         return made
 
     for instance in instances:
         index = instance.index
         if stretch := starts.get(index):
-            stages += [visit(index - 1)] if index and (frame != index - 1 or forgets) else []
+            stages += [visit(index - 1)] if index and (frame != index - 1 or forgets or not stages) else []
             stages.append(stretch)
             frame, forgets = stretch[-1], False
         if index not in built:
@@ -87,10 +97,16 @@ def lay_out(
         when, extend = _bound(hooks.when, values), _bound(hooks.extend, values)
         if hooks.when and not when and not values[hooks.when.constants[0]]:
             component, when, extend = None, Bound(_never, ()), None
-        if hasattr(component, "weigh") and not (when or extend or instance.group):
+        is_plain = is_stock(index) and not (when or extend or instance.group)
+        if is_plain and hasattr(component, "weigh"):
             stages.append(visit(index, Weighing(component), None, None, site.gravity))
-            stages.append(Split(index, split, visit(index, Acting(component), None, None, site.gravity)))
+            stages.append(Split(index, split, visit(index, Acting(component), None, None, site.gravity), draws=True))
             continue
+        if is_plain and split > 1 and hasattr(component, "meets"):
+            stages.append(visit(index, Meeting(component), None, None, site.gravity))
+            stages.append(Split(index, split, visit(index, component, None, None, site.gravity)))
+            continue
+        stages += [visit(index)] if split > 1 and not stages else []
         stages += [Split(index, split)] if split > 1 else []
         if component is not None or extend or instance.group:
             end = group_ends.get(instance.group or "")

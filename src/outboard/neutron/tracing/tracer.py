@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from outboard.neutron.exchange import Columns
 from outboard.neutron.tracing import batches, kernels
 from outboard.neutron.tracing.batches import BLOCK, Batch, blocks_for
+from outboard.neutron.tracing.kernels import Copying
 from outboard.neutron.tracing.stages import Split, Stage
 from outboard.neutron.tracing.visits import Visit
 
@@ -18,7 +19,7 @@ _POOLS = 4  # the most stages, besides SPLITs and gates, that gather sparse batc
 _SPARSE = 8  # a batch is sparse when its capacity is this many times its living rays
 _LOOK_AHEAD = 3  # visits over which a compaction must pay for itself
 _COMPACTION_COST = 2  # in visits
-_AS_IT_IS = 0  # the `split` of `kernels.copy_listed` that only moves rays
+_AS_IT_IS = Copying(0)
 
 
 @dataclass
@@ -31,7 +32,7 @@ class _Load:
 
 
 def _treats_copies_alike(stage: Stage) -> bool:
-    return isinstance(stage, Visit) and bool(stage.is_light) and not (stage.when or stage.extend or stage.group_end)
+    return isinstance(stage, Visit) and bool(stage.is_light) and not (stage.when or stage.extend)
 
 
 class Tracer:
@@ -42,6 +43,7 @@ class Tracer:
         stages: list[Stage],
         new_batch: Callable[[], Batch],
         capacity: int,
+        teams: int,
         on_host: Callable[[range, Columns | range], Iterable[Columns]],
     ) -> None:
         self._stages, self._new_batch, self._on_host = stages, new_batch, on_host
@@ -53,21 +55,26 @@ class Tracer:
         self._visits_left = [0] * (len(stages) + 1)  # from each stage, until the rays are copied anyway
         for position, stage in reversed(list(enumerate(stages))):
             if isinstance(visit := stage.acting if isinstance(stage, Split) else stage, Visit):
-                self._steps[position] = kernels.step.bind(visit)
-                self._steps[position](self._spare, 0)  # a first launch does the binding
+                self._steps[position] = kernels.step.bind(visit, teams)
+                self._steps[position](self._spare, 0, 0, 0)  # a first launch does the binding
             self._visits_left[position] = self._visits_left[position + 1] + 1 if isinstance(stage, Visit) else 0
+        self._indices = [stage.start if isinstance(stage, range) else stage.index for stage in stages]
+        self._loss_factors = [  # a ray lost at a gate's first half stands for all its copies
+            after.count if isinstance(after, Split) and after.acting and isinstance(stage, Visit) else 1
+            for stage, after in zip(stages, [*stages[1:], None], strict=False)
+        ]
         spacing = max(2 * _LOOK_AHEAD, len(stages) // _POOLS)
         self._pools = range(spacing, len(stages) - _LOOK_AHEAD, spacing)
 
     def trace(self, rays: range) -> None:
         """Start these source rays, which fit in a batch. Some may wait until `drain`."""
-        if self._stages and isinstance(stretch := self._stages[0], range) and stretch.start == 0:
+        if self._stages and isinstance(stretch := self._stages[0], range):
             self._receive(0, stretch, rays)
         elif self._stages:
             load = self._inlet(-1)
-            kernels.give_birth(load.batch, rays.start, len(rays))
             load.blocks, load.alive = blocks_for(len(rays)), len(rays)
-            self._advance(0, load)
+            self._step(0, load, rays)
+            self._advance(1, load)
 
     def drain(self) -> None:
         for position in range(len(self._stages)):
@@ -82,22 +89,11 @@ class Tracer:
 
     def _advance(self, start: int, load: _Load, has_queued: bool = False, bundles_of: int = 1) -> None:
         """A bundle stays one as far as the light components reach."""
-        wasted = 0
+        wasted = 0  # visits to empty slots since the last compaction
         for position in range(start, len(self._stages)):
-            stage = self._stages[position]
             if not load.alive:
                 return
-            if bundles_of > 1 and not _treats_copies_alike(stage):
-                count, _ = kernels.deal(load.batch, load.blocks, bundles_of, 0, -1)
-                self._queue_dealt((position, False), load, count, bundles_of, bundles_of - 1)
-                return
-            if not isinstance(stage, Visit):
-                self._hand_over(position, stage, load)
-                return
-            may_pool = position in self._pools and bundles_of == 1 and not (has_queued and position == start)
-            if may_pool and load.alive * _SPARSE < self._room * BLOCK:
-                kernels.list_living(load.batch, load.blocks)
-                self._queue((position, False), load.batch, load.alive, _AS_IT_IS)
+            if self._hand_over(position, load, bundles_of, may_pool=not (has_queued and position == start)):
                 return
             idle = load.blocks * BLOCK - load.alive
             coming = idle * min(self._visits_left[position], _LOOK_AHEAD)
@@ -105,39 +101,56 @@ class Tracer:
                 self._compact(load)
                 wasted = idle = 0
             wasted += idle
-            self._step(position, stage.index, load)
+            self._step(position, load)
 
-    def _step(self, position: int, index: int, load: _Load) -> None:
-        emptied, lost = self._steps[position](load.batch, load.blocks)
-        load.alive -= emptied
-        after = self._stages[position + 1] if position + 1 < len(self._stages) else None
-        self.lost[index] += lost * (after.count if isinstance(after, Split) and after.index == index else 1)
+    def _step(self, position: int, load: _Load, born: range = range(0)) -> None:
+        emptied, lost = self._steps[position](load.batch, load.blocks, born.start, len(born))
+        load.alive -= int(emptied)
+        self.lost[self._indices[position]] += int(lost) * self._loss_factors[position]
 
-    def _hand_over(self, position: int, stage: Split | range, load: _Load) -> None:
-        if isinstance(stage, range):
+    def _hand_over(self, position: int, load: _Load, bundles_of: int, may_pool: bool) -> bool:
+        """Whether the rays leave their batch before this stage, for a queue or the host. If so, they have gone on."""
+        stage = self._stages[position]
+        if bundles_of > 1 and not _treats_copies_alike(stage):
+            self._queue_living((position, False), load, Copying(bundles_of, is_bundled=True), bundles_of)
+        elif isinstance(stage, range):
             self._compact(load)
             self._receive(position, stage, batches.download(load.batch, load.alive))
-        elif stage.acting is None:
-            kernels.list_living(load.batch, load.blocks)
-            self._queue((position, True), load.batch, load.alive, stage.count, copies=stage.count)
+        elif isinstance(stage, Split):
+            self._split(position, stage, load)
+        elif may_pool and bundles_of == 1 and position in self._pools and load.alive * _SPARSE < self._room * BLOCK:
+            self._queue_living((position, False), load, _AS_IT_IS)
         else:
-            count, emptied = kernels.deal(load.batch, load.blocks, stage.count, stage.acting.seed, stage.index)
-            self._queue_dealt((position, True), load, count, stage.count, 0)
-            load.alive -= emptied
-            self._advance(position + 1, load, bundles_of=stage.count)
+            return False
+        return True
+
+    def _split(self, position: int, split: Split, load: _Load) -> None:
+        place, count = (position, True), split.count
+        if split.acting is None:
+            self._queue_living(place, load, Copying(count, 1 / count), count)
+            return
+        if split.draws:
+            chosen, emptied = map(int, kernels.deal(load.batch, load.blocks, count, split.acting.seed, split.index))
+            for first in range(0, chosen, self._room * BLOCK):
+                listed = min(chosen - first, self._room * BLOCK)
+                kernels.list_dealt(load.batch, load.blocks, first, listed)
+                self._queue(place, load.batch, listed, Copying(count))
+        else:
+            emptied = int(kernels.list_living(load.batch, load.blocks, count))
+            self._queue(place, load.batch, emptied, Copying(count), count)
+        load.alive -= emptied
+        self._advance(position + 1, load, bundles_of=count)
 
     def _compact(self, load: _Load) -> None:
-        kernels.list_living(load.batch, load.blocks)
-        kernels.copy_listed(_AS_IT_IS, 1.0, self._spare, 0, load.batch, 0, load.alive, 0, 1)
+        kernels.list_living(load.batch, load.blocks, 0)
+        kernels.copy_listed(_AS_IT_IS, self._spare, 0, load.batch, 0, load.alive, 0, 1)
         load.batch, self._spare, load.blocks = self._spare, load.batch, blocks_for(load.alive)
 
-    def _queue_dealt(self, place: tuple[int, bool], load: _Load, count: int, split: int, last_copy: int) -> None:
-        for first in range(0, count, self._room * BLOCK):
-            listed = min(count - first, self._room * BLOCK)
-            kernels.list_dealt(load.batch, load.blocks, first, listed, last_copy)
-            self._queue(place, load.batch, listed, split)
+    def _queue_living(self, place: tuple[int, bool], load: _Load, how: Copying, copies: int = 1) -> None:
+        kernels.list_living(load.batch, load.blocks, 0)
+        self._queue(place, load.batch, load.alive, how, copies)
 
-    def _queue(self, place: tuple[int, bool], source: Batch, listed: int, split: int, copies: int = 1) -> None:
+    def _queue(self, place: tuple[int, bool], source: Batch, listed: int, how: Copying, copies: int = 1) -> None:
         if place not in self._queues:
             self._queues[place] = _Load(self._new_batch())
         load = self._queues[place]
@@ -145,19 +158,17 @@ class Tracer:
             some, first = min(self._room, copies - first_copy), 0
             while first < listed:
                 if count := min(listed - first, (self._room - load.blocks) // some * BLOCK):
-                    kernels.copy_listed(
-                        split, 1 / copies, load.batch, load.blocks, source, first, count, first_copy, some
-                    )
+                    filled = kernels.copy_listed(how, load.batch, load.blocks, source, first, count, first_copy, some)
                     load.blocks += blocks_for(count) * some
-                    load.alive += count * some
+                    load.alive += int(filled)
                     first += count
                 if self._room - load.blocks < some:
                     self._release(place)
 
     def _release(self, place: tuple[int, bool]) -> None:
         (position, is_past), load = place, self._queues[place]
-        if is_past and isinstance(stage := self._stages[position], Split) and stage.acting and load.alive:
-            self._step(position, stage.index, load)
+        if is_past and position in self._steps and load.alive:
+            self._step(position, load)
         self._advance(position + is_past, load, has_queued=True)
         load.blocks = load.alive = 0
 

@@ -40,6 +40,17 @@ class Weighing:
 
 
 @ob.struct
+class Meeting:
+    """The first half of a component that has `meets`, and leaves alone each ray for which that is false."""
+
+    component: Any
+
+    def trace(self, ray: Ray) -> Ray:
+        ray.set_variable(len(ray.context.state) - 1, 1.0 if self.component.meets(ray) else 0.0)
+        return ray
+
+
+@ob.struct
 class Acting:
     """The second half, for the rays that were chosen."""
 
@@ -62,20 +73,20 @@ class Visit:
     index: int
     seed: int
     group_end: Any  # the index after its GROUP's last member
-    is_light: Any  # a cheap component, which draws no random numbers and leaves finite rays finite
+    is_light: Any  # a cheap component outside any GROUP, which draws no random numbers and leaves finite rays finite
+    is_passive: Any  # it changes no velocity, spin or weight
+    is_first: Any  # its rays are made here
     forgets: bool  # whether an instance that was left out before it has cleared SCATTERED
 
 
 @ob.func
 def _arriving(visit: Visit, ray: Ray) -> Ray:
-    position, velocity, spin, change = ray.position, ray.velocity, ray.spin, visit.change
-    if change.turns:
-        position, velocity, spin = change.turn(position), change.turn(velocity), change.turn(spin)
-    position += change.shift
+    """`ray` has been turned already."""
+    position = ray.position + visit.change.shift
     position = Vec(position.x, position.y, 0.0 if abs(position.z) < _IN_PLANE else position.z)
     context = ob.replace(ray.context, gravity=visit.gravity, seed=visit.seed, instance=visit.index)
     scattered = 0.0 if visit.forgets else ray.scattered
-    return Ray(position, velocity, ray.time, spin, ray.p, scattered, False, False, context)
+    return Ray(position, ray.velocity, ray.time, ray.spin, ray.p, scattered, False, False, context)
 
 
 @ob.func
@@ -101,10 +112,12 @@ def through(visit: Visit, ray: Ray) -> tuple[Ray, int, bool]:
     enters = traced = mark < resuming(visit.index + 1)
     if visit.when is not None:
         traced = enters and bool(visit.when(before))
-    if traced:
+    if visit.is_light is not None and visit.when is None and visit.extend is None:
+        after = _traced(visit, before.absorb(not enters))  # nothing need be kept of an empty slot
+    elif traced:
         after = _traced(visit, before)
     undone = after.restored
-    dies = after.absorbed & (not undone)
+    dies = enters & after.absorbed & (not undone)
     if visit.group_end is not None:
         wins = after.scattered > 0
         undone, dies = undone | (not wins), dies if wins else enters & (visit.index + 1 == visit.group_end)

@@ -142,6 +142,6 @@ class FlatMonitor:
     def trace(self, ray: Ray) -> Ray:
         ray = ray.to_plane()
         counted = self.across.holds(ray.position.x) & self.upward.holds(ray.position.y)
-        if counted:
+        if counted & (not ray.absorbed):
             counted = self.histogram.add(ray, ray.p)
         return ray.scatter(counted & self.scatters).restore(self.restores)

@@ -29,6 +29,11 @@ class Bins:
         place = (value - self.low) * self.per_unit
         return int(np.int32(place if (place >= 0) & (place < self.count) else -1.0))
 
+    def within(self, value: float) -> float:
+        """The bin of a value that is known to be in range."""
+        place: float = np.floor((value - self.low) * self.per_unit)
+        return place if place < self.count else self.count - 1.0
+
 
 def span(site: Site, low: float, high: float, width: float, what: str) -> Span:
     """A positive `width` is centred, and overrides the limits."""
