@@ -7,7 +7,6 @@ cores. Where a peer has several versions of a case, its fastest counts.
 import argparse
 import contextlib
 import functools
-import itertools
 import json
 import math
 import os
@@ -48,51 +47,48 @@ def stencil(out, u):
 
 
 @ob.kernel
-def photons(seed, items, histories):
-    """How many cross the slab, scattering as Henyey and Greenstein have it. Each item follows `histories` in turn."""
+def photons(seed, histories):
+    """How many cross the slab, scattering as Henyey and Greenstein have it."""
     through = 0
-    for item in ob.parallel(items):
-        z, mu, draw, left = 0.0, 1.0, 0, histories
-        while left:
-            path, fate, polar, azimuth = tuple(float(word) for word in ob.random.bits(seed, item, draw))
+    for history in ob.parallel(histories):
+        z, mu, draw = 0.0, 1.0, 0
+        while True:
+            path, fate, polar, azimuth = tuple(float(word) for word in ob.random.bits(seed, history, draw))
             draw += 1
             z -= mu * math.log((path + 0.5) * 2.0**-32)
             if z < 0 or z > DEPTH or fate * 2.0**-32 > ALBEDO:
-                if z > DEPTH:
-                    through += 1
-                z, mu, left = 0.0, 1.0, left - 1
-            else:
-                ratio = (1 - ANISOTROPY**2) / (1 - ANISOTROPY + 2 * ANISOTROPY * 2.0**-32 * polar)
-                cosine = (1 + ANISOTROPY**2 - ratio * ratio) * (0.5 / ANISOTROPY)
-                sines = math.sqrt(abs((1 - mu * mu) * (1 - cosine * cosine)))
-                mu = mu * cosine + sines * math.cos(math.pi * 2.0**-32 * azimuth)
+                break
+            ratio = (1 - ANISOTROPY**2) / (1 - ANISOTROPY + 2 * ANISOTROPY * 2.0**-32 * polar)
+            cosine = (1 + ANISOTROPY**2 - ratio * ratio) * (0.5 / ANISOTROPY)
+            sines = math.sqrt(abs((1 - mu * mu) * (1 - cosine * cosine)))
+            mu = mu * cosine + sines * math.cos(math.pi * 2.0**-32 * azimuth)
+        through += z > DEPTH
     return through
 
 
 @ob.kernel
-def neutrons(seed, items, histories):
+def neutrons(seed, histories):
     """How many cross layers of fuel and moderator, in two energy groups, by Woodcock's delta tracking."""
     through = 0
-    for item in ob.parallel(items):
-        z, mu, fast, draw, left = 0.0, 1.0, True, 0, histories
-        while left:
-            path, hit, fate, polar = tuple(float(word) * 2.0**-32 for word in ob.random.bits(seed, item, draw))
+    for history in ob.parallel(histories):
+        z, mu, fast, draw = 0.0, 1.0, True, 0
+        while True:
+            path, hit, fate, polar = tuple(float(word) * 2.0**-32 for word in ob.random.bits(seed, history, draw))
             draw += 1
             z -= mu * math.log(path + 2.0**-33)
-            ended, in_fuel = z < 0 or z > DEPTH, z % 1 < 0.4
-            if not ended and hit < (0.5 if fast else 1.0 if in_fuel else 0.7):
+            if z < 0 or z > DEPTH:
+                break
+            in_fuel = z % 1 < 0.4
+            if hit < (0.5 if fast else 1.0 if in_fuel else 0.7):
                 if in_fuel:
                     if fate < (0.05 if fast else 0.4):
-                        ended = True
-                    else:
-                        mu = 2 * polar - 1
+                        break
+                    mu = 2 * polar - 1
                 elif fast and fate < 0.5:
                     fast, mu = False, 2 * polar - 1
                 else:
                     mu = math.copysign(polar, mu)
-            if ended:
-                through += z > DEPTH
-                z, mu, fast, left = 0.0, 1.0, True, left - 1
+        through += z > DEPTH
     return through
 
 
@@ -115,9 +111,8 @@ class Ours:
             "histogram": (histogram, lambda _: counts.numpy() @ np.arange(BINS)),
             "stencil": (lambda: stencil(inner, cube), lambda _: inner[1, 2, 3]),
         }
-        for kernel, each in itertools.product((photons, neutrons), (HISTORIES, 1)):
-            run = functools.partial(kernel, 1, histories // each, each)
-            self.cases[f"{kernel.__name__}, {each} an item"] = run, lambda count: count / histories
+        for kernel in (photons, neutrons):
+            self.cases[kernel.__name__] = functools.partial(kernel, 1, histories), lambda count: count / histories
 
     def __call__(self, case):
         run, checksum = self.cases[case]
@@ -163,7 +158,9 @@ def measure(runners, case, rounds):
     for name, history in answers.items():
         versions = list(zip(*history[1:], strict=True))
         for version in versions:  # another generator draws other histories: 5 standard deviations
-            np.testing.assert_allclose(version[0][1], expected, rtol=0.02 if "an item" in case else 1e-9, err_msg=name)
+            np.testing.assert_allclose(
+                version[0][1], expected, rtol=0.02 if case in ("photons", "neutrons") else 1e-9, err_msg=name
+            )
         if versions:
             found[name] = min(([seconds for seconds, _ in version] for version in versions), key=statistics.median)
     return found

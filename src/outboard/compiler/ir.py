@@ -70,7 +70,8 @@ class Parameter(Node):
 COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 MATH_FUNCTIONS = frozenset(
     "exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh "
-    "pow cbrt hypot erf erfc gamma lgamma fmod remainder nextafter ldexp".split()
+    "pow cbrt hypot erf erfc gamma lgamma fmod remainder nextafter ldexp "
+    "normal_log near_sin near_cos".split()  # vectors only: see passes/ranges.py
 )
 
 
@@ -189,6 +190,7 @@ class Forever(Node):
 @dataclass(eq=False, kw_only=True, repr=False)
 class Block(Node):
     label: Label
+    spent: frozenset[Variable] = frozenset()  # their values do not matter after an exit to the label
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -231,6 +233,7 @@ class Parallel(Node):
     indices: list[Parameter]
     reductions: list[Reduction] = field(default_factory=list)
     scratch: Parameter | None = None
+    refilled: bool = False  # its extent is one vector, whose lanes each run many items: see passes/refill.py
 
     @property
     def extents(self) -> tuple[Operand, ...]:

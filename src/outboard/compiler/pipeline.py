@@ -6,16 +6,19 @@ from dataclasses import dataclass
 from functools import partial
 
 from outboard.compiler import ir
+from outboard.compiler.passes.confine import confine
 from outboard.compiler.passes.distribute import distribute
 from outboard.compiler.passes.group_gathers import group_gathers
+from outboard.compiler.passes.hoist_keys import hoist_keys
 from outboard.compiler.passes.lane_atomics import lane_atomics
 from outboard.compiler.passes.promote_locals import promote_locals
+from outboard.compiler.passes.refill import refill
 from outboard.compiler.passes.schedule import schedule
 from outboard.compiler.passes.simplify import simplify, sweep
 from outboard.compiler.passes.split import split
 from outboard.compiler.passes.vectorise import vectorise
 from outboard.compiler.printers.cpu import CpuPrinter
-from outboard.compiler.report import LoopReport
+from outboard.compiler.report import REFILLED, LoopReport
 from outboard.compiler.verify import verify
 
 Pass = Callable[[ir.Kernel], ir.Kernel]
@@ -53,6 +56,8 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
     kernel = run_passes(
         kernel,
         partial(distribute, register_bytes=register_bytes),
+        confine,
+        partial(refill, register_bytes=register_bytes),
         partial(vectorise, register_bytes=register_bytes, reports=vectorised),
         simplify,
         lane_atomics,
@@ -60,8 +65,10 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
         sweep,
         group_gathers,
         schedule,
+        hoist_keys,
     )
     reports = [LoopReport(loop.place) if loop.kind == "teams" else vectorised.pop(0) for loop in loops]
     for report, loop in zip(reports, loops, strict=True):
         report.kind = loop.kind
-    return Program(CpuPrinter(kernel).text(), reports)
+    is_refilled = any(REFILLED in report.notes for report in reports)
+    return Program(CpuPrinter(kernel).text(overlap_chains=is_refilled), reports)

@@ -5,6 +5,8 @@ from pathlib import PurePath
 
 from outboard.compiler.diagnostics import Place
 
+REFILLED = "refilled lanes"
+
 
 @dataclass
 class LoopReport:

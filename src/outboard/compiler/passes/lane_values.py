@@ -25,6 +25,10 @@ class Affine:
 LaneValue = Operand | Affine
 
 
+def _is_always(mask: Operand, truth: bool) -> bool:
+    return isinstance(mask, ir.Op) and mask.name == "splat" and mask.args[0] == Const(BOOL, truth)
+
+
 class LaneArithmetic:
     def __init__(self, b: Builder, lanes: int, lane_bytes: int) -> None:
         self.b = b
@@ -59,6 +63,10 @@ class LaneArithmetic:
         """Like `Builder.op`, on vectors; bools become masks."""
         b, vectors = self.b, [self.vector(arg) for arg in args]
         first = vectors[0]
+        if name == "select" and isinstance(first, ir.Op) and first.name == "not":
+            return self.op(name, first.args[0], vectors[2], vectors[1], type=type)
+        if name == "select" and first.type == vectors[1].type and (logic := self._as_logic(*vectors)):
+            return logic
         if name == "select":
             return b.op(name, self.mask_for(first, vectors[1].type), *vectors[1:])
         if name in ir.COMPARISONS:
@@ -66,6 +74,15 @@ class LaneArithmetic:
         if name == "cast" and first.type.kind == "b":
             return self.op("select", first, b.cast(ONE, type), b.cast(ZERO, type), type=type)
         return narrowed(b, name, vectors, self.vector_type(type))
+
+    def _as_logic(self, mask: Operand, yes: Operand, no: Operand) -> Operand | None:
+        """A choice between masks, of which one is constant, needs no blend."""
+        b = self.b
+        if _is_always(yes, True) or _is_always(no, True):
+            return b.op("or", mask, no) if _is_always(yes, True) else b.op("or", b.op("not", mask), yes)
+        if _is_always(no, False) or _is_always(yes, False):
+            return b.op("and", mask, yes) if _is_always(no, False) else b.op("and", b.op("not", mask), no)
+        return None
 
     def affine(self, value: LaneValue) -> Affine:
         if isinstance(value, Affine):

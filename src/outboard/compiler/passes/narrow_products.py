@@ -6,13 +6,21 @@ Before AVX-512, and on NEON, no instruction multiplies 64-bit lanes, and x86 has
     x >> 32 & 0xffffffff      becomes      u64(x) >> 32
 """
 
+from collections.abc import Iterable
+
 from outboard.compiler import ir
 from outboard.compiler.builder import Builder
 from outboard.compiler.ir import Const, Operand
 from outboard.compiler.scalars import F64, U32, U64, Scalar
 
 _LOW = 0xFFFFFFFF
+_LONG_CHAIN = 16
 _DEPTH = 4  # operations to look back through
+
+
+def draws_random_numbers(nodes: Iterable[ir.Node]) -> bool:
+    """Whether they hold a long chain of integer products, as Philox does."""
+    return sum(isinstance(node, ir.Op) and node.name == "low_product" for node in nodes) >= _LONG_CHAIN
 
 
 def _known(value: Operand) -> int | None:

@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from outboard.compiler import ir
+from outboard.compiler.passes.narrow_products import draws_random_numbers
 from outboard.compiler.passes.rewriter import clone
 
 _LONG_RUN = 48  # vector nodes; fewer fit in the registers in any order
@@ -66,7 +67,7 @@ def _strands(work: ir.Body, inputs: dict[ir.Node, ir.Body]) -> dict[ir.Node, int
 
 def _ordered(run: ir.Body, uses: Counter[ir.Operand]) -> ir.Body:
     work = [node for node in run if node.width > 1 and not isinstance(node, ir.Read)]
-    if len(work) < _LONG_RUN:
+    if len(work) < _LONG_RUN or draws_random_numbers(work):  # its rounds wait on each other, unless strands overlap
         return run
     pending, order = set(work), list[ir.Node]()
     hints = [node for node in run if isinstance(node, ir.Prefetch)]

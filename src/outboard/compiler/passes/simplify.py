@@ -86,8 +86,10 @@ class _Forwarder(Rewriter):
                     self._find_only_value(variable)
                 self.declared.update(node.variables)
             case ir.Assign():
-                self.copy(node)
-                self.current.update(zip(node.variables, self.args(node), strict=True))
+                pairs = zip(node.variables, self.args(node), strict=True)
+                changes = {variable: value for variable, value in pairs if not self._was_read_as(variable, value)}
+                self.copy(node, variables=list(changes), args=tuple(changes.values()))
+                self.current.update(changes)
             case ir.Read():
                 known = self.forever.get(node.variable) or self.current.get(node.variable)
                 self.values[node] = self.current[node.variable] = known or self.b.read(node.variable)
@@ -102,6 +104,9 @@ class _Forwarder(Rewriter):
                 self.copy(node)
                 if node.bodies:
                     self._forget(node)
+
+    def _was_read_as(self, variable: ir.Variable, value: Operand) -> bool:
+        return isinstance(value, ir.Read) and value.variable is variable and self.current.get(variable) is value
 
     def _find_only_value(self, variable: ir.Variable) -> None:
         """Follow copies through the variables declared from here on, as a field that funcs pass along unchanged is."""

@@ -31,8 +31,8 @@ class Uniformity:
     def is_uniform(self, *values: Operand) -> bool:
         return all(self.stride(value) == 0 for value in values)
 
-    def _visit(self, body: ir.Body, parted: list[bool]) -> None:
-        """`parted` says, for each enclosing statement, whether lanes may part ways in it."""
+    def _visit(self, body: ir.Body, parted: list[ir.Node | None]) -> None:
+        """`parted` has each enclosing statement in which lanes may part ways, and None for each other."""
         for node in body:
             match node:
                 case ir.Declare():
@@ -40,7 +40,8 @@ class Uniformity:
                     self._unset.update(dict.fromkeys(node.variables, self._loops))
                 case ir.Assign():
                     for variable, value in zip(node.variables, node.args, strict=True):
-                        is_parted = any(parted[self._depths[variable] :])
+                        around = filter(None, parted[self._depths[variable] :])
+                        is_parted = any(variable not in getattr(statement, "spent", ()) for statement in around)
                         if self._unset.pop(variable, None) != self._loops and is_parted:
                             self.blended.add((node, variable))
                         self._join(variable, None if is_parted else self.stride(value))
@@ -50,13 +51,13 @@ class Uniformity:
                     self._changed = True
                 case ir.Block():
                     self._depths[node.label] = len(parted)
-                    self._visit(node.bodies[0], [*parted, node.label in self.masked_labels])
+                    self._visit(node.bodies[0], [*parted, node if node.label in self.masked_labels else None])
                 case ir.If() | ir.For() | ir.Forever():
                     if isinstance(node, ir.For):
                         self._strides[node.index] = self.stride(node.args[0])
                     self._loops += not isinstance(node, ir.If)
                     for inner in node.bodies:
-                        self._visit(inner, [*parted, not self.is_uniform(*node.args)])
+                        self._visit(inner, [*parted, None if self.is_uniform(*node.args) else node])
                     self._loops -= not isinstance(node, ir.If)
                 case _:
                     self._strides[node] = self._stride_of(node)

@@ -18,10 +18,12 @@ from outboard.compiler import ir
 from outboard.compiler.builder import ONE, ZERO
 from outboard.compiler.ir import Const, Operand
 from outboard.compiler.passes.lane_values import Affine, LaneArithmetic, LaneValue
+from outboard.compiler.passes.ranges import tamest_form
+from outboard.compiler.passes.refill import STEP
 from outboard.compiler.passes.rewriter import Rewriter, accumulate, clone, combine
 from outboard.compiler.passes.uniformity import Uniformity
 from outboard.compiler.passes.widths import choose_width
-from outboard.compiler.report import LoopReport
+from outboard.compiler.report import REFILLED, LoopReport
 from outboard.compiler.scalars import BOOL, I64, POINTER
 
 Mask = Operand | None
@@ -71,6 +73,8 @@ class _Loop:
 
     def emit(self) -> LoopReport:
         b, loop = self.b, self.loop
+        if loop.refilled:
+            self.report.note(REFILLED, loop.place)
         for reduction in loop.reductions:
             self.sums[reduction] = b.variables(
                 reduction.variables[0].name, list(map(self.math.vector, reduction.identity))
@@ -131,11 +135,12 @@ class _Loop:
         return self.b.op("first", self.math.mask_for(mask, vector.type), vector, width=1)
 
     @contextmanager
-    def _if_needed(self, nodes: ir.Body, mask: Operand) -> Iterator[None]:
-        harmless = (ir.Op, ir.Read, ir.Assign, ir.Declare, ir.Reduce, ir.Exit)
-        is_cheap = len(nodes) <= _LARGEST_UNGUARDED_BODY and all(
-            isinstance(node, harmless) and getattr(node, "name", "") not in ir.MATH_FUNCTIONS for node in nodes
-        )
+    def _if_needed(self, nodes: ir.Body, mask: Operand, is_likely: bool = False) -> Iterator[None]:
+        harmless = (ir.Op, ir.Read, ir.Assign, ir.Declare, ir.Reduce, ir.Exit, ir.If)
+        nodes = list(ir.walk(nodes))
+        is_short = len(nodes) <= _LARGEST_UNGUARDED_BODY * (3 if self.loop.refilled else 1)
+        is_light = is_short and all(getattr(node, "name", "") not in ir.MATH_FUNCTIONS for node in nodes)
+        is_cheap = (is_likely or is_light) and all(isinstance(node, harmless) for node in nodes)
         # Only a masked exit or a blend can follow an empty mask: anything else would act for the lanes elsewhere.
         if is_cheap and all(node in self.facts.masked_exits for node in nodes if isinstance(node, ir.Exit)):
             yield
@@ -163,7 +168,8 @@ class _Loop:
                 if position + 1 < len(nodes) and (labels := self._escapes(node)):
                     mask = self._still_running(mask, labels)
                     assert mask is not None
-                    guards.enter_context(self._if_needed(nodes[position + 1 :], mask))
+                    is_likely = self.loop.refilled and all(label.name == STEP for label in labels)
+                    guards.enter_context(self._if_needed(nodes[position + 1 :], mask, is_likely))
 
     def _statement(self, node: ir.Node, mask: Mask) -> None:
         b, facts = self.b, self.facts
@@ -239,7 +245,7 @@ class _Loop:
             return self._swapped(self.math.affine(self._get(index)).base, self._scalar(key))
         if node.name in _LANE_BY_LANE:
             self.report.note("lane-by-lane arithmetic", node.place)
-        return self.math.apply(node, list(map(self._get, node.args)))
+        return self.math.apply(clone(node, name=tamest_form(node)), list(map(self._get, node.args)))
 
     def _swapped(self, first: Operand, key: Operand) -> Affine:
         """`(first + lane) ^ key`, which is another whole vector in another order, since `first` starts a vector."""

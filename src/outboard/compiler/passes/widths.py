@@ -22,6 +22,8 @@ def choose_width(loop: ir.Parallel, facts: Uniformity, register_bytes: int) -> W
     varying = [node for node in ir.walk(loop.bodies[0]) if facts.stride(node) is None]
     accessed = [node.type.size for node in varying if isinstance(node, ir.Access)]
     lane_bytes = max(4, *([node.type.size for node in varying if node.type.kind == "f"] or accessed or [8]))
+    if loop.refilled and isinstance(loop.extents[0], Const):
+        return Width(int(loop.extents[0].value), lane_bytes)
     per_register = register_bytes // lane_bytes
     lanes = per_register * (4 if _is_latency_bound(loop, facts) else 2)
     extent = loop.extents[-1]

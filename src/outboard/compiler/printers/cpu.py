@@ -16,6 +16,11 @@ from outboard.compiler.scalars import Scalar
 ENTRY_POINT = "outboard_launch"
 _SHORT_LOOP = 128  # nodes
 START_OF_KERNEL = "// ---- kernel ----\n"
+# Clang orders instructions by their latency anyway. An older GCC forgets its other flags at this pragma.
+_OVERLAP_CHAINS = """#if !defined(__clang__) && __GNUC__ >= 12
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif
+"""
 
 
 @cache
@@ -37,7 +42,7 @@ class CpuPrinter(CLikePrinter):
         self.needs_vector_math = False
         self.reused = _reused_in_short_loops(kernel)
 
-    def text(self) -> str:
+    def text(self, overlap_chains: bool = False) -> str:
         function = f"kernel_{identifier(self.kernel.name)}"
         with self.braces(f"static inline void {function}(ob::Launch* launch)"):
             for slot, parameter in enumerate(self.kernel.parameters):
@@ -53,9 +58,8 @@ class CpuPrinter(CLikePrinter):
             *["cpu_vector.hpp"] * bool(self.vector_types),
             *["cpu_math.hpp"] * self.needs_vector_math,
         ]
-        return (
-            "".join(map(header, headers)) + START_OF_KERNEL + "\n".join([*self.vector_types.values(), *self.lines, ""])
-        )
+        before = _OVERLAP_CHAINS * overlap_chains + "".join(map(header, headers))
+        return before + START_OF_KERNEL + "\n".join([*self.vector_types.values(), *self.lines, ""])
 
     def type_name(self, t: Scalar, width: int = 1) -> str:
         if width == 1:

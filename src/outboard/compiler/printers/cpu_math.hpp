@@ -17,6 +17,16 @@ constexpr f64 exp_term(int k) { return 1 / factorial(k + 2); }                  
 constexpr f64 sin_term(int k) { return (k % 2 ? 1 : -1) / factorial(2 * k + 3); }   // (sin r - r) / r^3, in r^2
 constexpr f64 cos_term(int k) { return (k % 2 ? 1 : -1) / factorial(2 * k + 2); }   // (cos r - 1) / r^2, in r^2
 constexpr f64 log_term(int k) { return 2.0 / (2 * k + 3); }                         // (2 atanh s - 2s) / s^3, in s^2
+// For doubles, Chebyshev fits of the last three need fewer terms: |r| is up to pi/4, and |s| up to 3 - sqrt(8).
+constexpr f64 SIN_DOUBLE[] = {-0.16666666666666666,  0.008333333333330946,    -0.0001984126983675497,
+                              2.755731610068303e-06, -2.5051131455427946e-08, 1.591810123027412e-10};
+constexpr f64 COS_DOUBLE[] = {-0.5, 0.04166666666666664, -0.0013888888888880767, 2.480158729368715e-05,
+                              -2.755731556415141e-07, 2.0875886390883725e-09, -1.1367978191553177e-11};
+constexpr f64 LOG_DOUBLE[] = {0.666666666666667,   0.39999999999899444, 0.2857142862600327, 0.22222211130259878,
+                              0.18182889455674947, 0.15331710618210773, 0.14616585424888623};
+template <class V> constexpr f64 sin_fit(int k) { return is_double<V> ? SIN_DOUBLE[k] : sin_term(k); }
+template <class V> constexpr f64 cos_fit(int k) { return is_double<V> ? COS_DOUBLE[k] : cos_term(k); }
+template <class V> constexpr f64 log_fit(int k) { return is_double<V> ? LOG_DOUBLE[k] : log_term(k); }
 // Chebyshev fits of (atan t - t) / t^3, in t^2, for |t| up to tan(pi/8).
 constexpr f64 ATAN_SINGLE[] = {-0.3333333176000804, 0.19999540216937534, -0.1426394635791234, 0.10743631627144574,
                                -0.06451597258952992};
@@ -74,15 +84,15 @@ template <class V> OB_INLINE V expm1(V x) {
 }
 
 // x = 2^exponent e^result, for finite x > 0.
-template <class V> OB_INLINE V reduced_log(V x, V& exponent) {
+template <bool is_normal = false, class V> OB_INLINE V reduced_log(V x, V& exponent) {
   using M = Mask<V>;
-  M subnormal = (M)(x < pick<V>(0x1p-126, 0x1p-1022)), root_half = (M)splat<V>(0.7071067811865476);
+  M subnormal = is_normal ? M{} : (M)(x < pick<V>(0x1p-126, 0x1p-1022)), root_half = (M)splat<V>(0.7071067811865476);
   M moved = (M)select(subnormal, x * Lane<V>(0x1p54), x) + ((M)splat<V>(1) - root_half);
   M field = is_double<V> ? (M)((Vector<u64, sizeof(V) / 8>)moved >> 52) : moved >> 23;
   V biased = (V)(field | (M)splat<V>(ROUNDER<V>)) - ROUNDER<V>;
   exponent = biased - select(subnormal, splat<V>(BIAS<V> + 54), splat<V>(BIAS<V>));
   V f = (V)((moved & ((Lane<M>(1) << FRACTION_BITS<V>) - 1)) + root_half) - 1, s = f / (f + 2);
-  return f - s * (f - s * s * series<log_term, 4, 10>(s * s));
+  return f - s * (f - s * s * series<log_fit<V>, 4, 7>(s * s));
 }
 
 template <class V> OB_INLINE V with_log_limits(V x, V y) {
@@ -90,10 +100,12 @@ template <class V> OB_INLINE V with_log_limits(V x, V y) {
   return (x > 0) & (x < Lane<V>(INFINITE)) ? y : limit;
 }
 
-template <class V> OB_INLINE V log(V x) {
-  V e, rest = reduced_log(x, e);
-  return with_log_limits(x, e * LN2_HIGH<V> + (e * LN2_LOW<V> + rest));
+template <bool is_normal, class V> OB_INLINE V finite_log(V x) {
+  V e, rest = reduced_log<is_normal>(x, e);
+  return e * LN2_HIGH<V> + (e * LN2_LOW<V> + rest);
 }
+template <class V> OB_INLINE V log(V x) { return with_log_limits(x, finite_log<false>(x)); }
+template <class V> OB_INLINE V normal_log(V x) { return finite_log<true>(x); }
 
 template <class V> OB_INLINE V log2(V x) {
   V e, rest = reduced_log(x, e);
@@ -111,21 +123,24 @@ template <class V> __attribute__((cold, noinline)) static V far_sine(V x, int qu
 }
 
 // sin(x + quarter_turns pi/2). pi/2 comes in four parts, of which the first three multiply exactly.
-template <int quarter_turns, class V> OB_INLINE V sine(V x) {
+template <int quarter_turns, bool is_near = false, class V> OB_INLINE V sine(V x) {
   using M = Mask<V>;
   V shifted = x * Lane<V>(0.6366197723675814) + ROUNDER<V>, k = shifted - ROUNDER<V>;
   V r = x - k * pick<V>(0x1.922p0, 0x1.921fb544p0) - k * pick<V>(-0x1.2afp-18, 0x1.0b4611a6p-34);
   r = r - k * pick<V>(0x1.0b48p-34, 0x1.3198a2ep-69) - k * pick<V>(-0x1.ee59dap-50, 0x1.b839a252049c1p-104);
-  V z = r * r, s = r * z * series<sin_term, 4, 8>(z) + r, c = z * series<cos_term, 5, 8>(z) + 1;
+  V z = r * r, s = r * z * series<sin_fit<V>, 4, 6>(z) + r, c = z * series<cos_fit<V>, 5, 7>(z) + 1;
   M quadrant = (M)shifted + quarter_turns;
   constexpr int top = 8 * sizeof(Lane<V>) - 1;
   V y = (V)((M)select(quadrant << top, c, quarter_turns ? s : x == 0 ? x : s) ^ ((quadrant & 2) << (top - 1)));
+  if constexpr (is_near) return y;
   M far = (M)(abs(x) > pick<V>(1500, 1e6));
   return __builtin_expect(any(far), 0) ? select(far, far_sine(x, quarter_turns), y) : y;
 }
 
 template <class V> OB_INLINE V sin(V x) { return sine<0>(x); }
 template <class V> OB_INLINE V cos(V x) { return sine<1>(x); }
+template <class V> OB_INLINE V near_sin(V x) { return sine<0, true>(x); }
+template <class V> OB_INLINE V near_cos(V x) { return sine<1, true>(x); }
 template <class V> OB_INLINE V tan(V x) { return sin(x) / cos(x); }
 
 // The angle is a whole number of eighth turns, plus or minus the arctangent of something below tan(pi/8).
