@@ -66,6 +66,26 @@ def test_narrower_registers_and_clang(choose, tmp_path, monkeypatch, compiler, a
     cross_section(cpu, tmp_path, monkeypatch, [seed, seed + 1])
 
 
+@pytest.mark.parametrize("compiler", ["g++", CLANG])
+def test_a_prefetch_within_a_long_run_compiles(choose, tmp_path, compiler):
+    choose(compiler, "x86-64-v3")
+    text = """
+        @ob.kernel
+        def kernel(x, ahead):
+            for i in ob.parallel(len(x)):
+                ob.prefetch(x, ahead)
+                v = x[i]
+                for _ in range(8):
+                    for _ in range(8):
+                        v = (v * v + 3.0) * 0.25 + (v - 1.0)
+                x[i] = v
+        """
+    kernel, x = load(tmp_path / "long.py", text)["kernel"], np.ones(33)
+    assert "ob::prefetch_here(" in kernel.show(x, 64)
+    kernel(x, 64)
+    assert (x == 1).all()
+
+
 def test_64_byte_vectors_in_their_portable_form(choose, tmp_path, monkeypatch):
     cpu = choose("g++", "x86-64-v3")
     monkeypatch.setattr(HostCompiler, "instruction_set", ("AVX2", 64))

@@ -27,3 +27,4 @@ def test_the_wheel_holds_every_file_of_the_package_and_runs_alone(tmp_path):
 
 def test_the_version_is_the_projects():
     assert tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"] == ob.__version__
+    assert python("-m", "outboard", "--version").stdout == f"outboard {ob.__version__}\n"

@@ -8,9 +8,11 @@ import os
 import sys
 import time
 import warnings
+from typing import Annotated
 
 import typer
 
+from outboard import __version__
 from outboard.cli.output import warn
 from outboard.errors import OutboardError
 from outboard.plumbing import files
@@ -21,7 +23,15 @@ _TURN_SECONDS = 3
 _COMMANDS = ("devices", "qmc", "neutron", "lattice", "show", "doctor", "inspect", "trace")
 
 
-def _root() -> None:
+def _version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"outboard {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
     pass
 
 

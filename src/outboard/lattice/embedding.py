@@ -121,7 +121,8 @@ def compiler_flags() -> tuple[list[str], list[str]]:
     if not (headers / "Python.h").exists():
         raise DeviceUnavailable(f"{headers} has no Python.h; install Python's headers (on Debian, python3-dev)")
     path = ",".join(map(str, os.fsencode(sys.executable) + b"\0"))
-    folder = setting("LIBDIR" if setting("Py_ENABLE_SHARED") else "LIBPL")
+    is_shared = Path(setting("LIBDIR"), f"libpython{setting('LDVERSION')}.so").exists()  # conda's says it has none
+    folder = setting("LIBDIR" if is_shared else "LIBPL")
     system = shlex.split(" ".join(setting(name) or "" for name in ("LINKFORSHARED", "LIBS", "SYSLIBS")))
     return (
         [f"-I{Path(__file__).with_name('include')}", f"-I{headers}", f"-DOB_PYTHON={path}"],

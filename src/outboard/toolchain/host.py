@@ -18,6 +18,7 @@ _FLAGS = (
 ).split()
 _CANDIDATES = ("g++", "clang++", "c++", *(f"{name}-{n}" for n in range(25, 8, -1) for name in ("g++", "clang++")))
 _FIX = "Install g++ or clang++ (on Debian, `apt install g++`), or name one in OUTBOARD_CXX."
+_MEANWHILE = "The debug device needs none, but is very slow."
 
 
 class BuildFailure(Exception):
@@ -78,7 +79,7 @@ def _probe(variable: str, chosen: str, extra_flags: str) -> HostCompiler:
     program = _split(variable, chosen) or [next(filter(shutil.which, _CANDIDATES), "")]
     if not shutil.which(program[0]):
         cause = f"{variable} names `{program[0]}`, which was not found" if program[0] else "none is on PATH"
-        raise DeviceUnavailable(f"the cpu device needs a C++ compiler, but {cause}. {_FIX}")
+        raise DeviceUnavailable(f"the cpu device needs a C++ compiler, but {cause}. {_FIX} {_MEANWHILE}")
     extra = _split("OUTBOARD_CXXFLAGS", extra_flags)
     native = ["-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"]
     command = (*program, *_FLAGS, *native * (not any(flag.startswith(("-march=", "-mcpu=")) for flag in extra)), *extra)

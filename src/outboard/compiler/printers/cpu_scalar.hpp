@@ -55,9 +55,9 @@ OB_INLINE char* address(i64 number) {
 
 OB_INLINE void prefetch(const void* p) { __builtin_prefetch(p); }
 
-// GCC moves the builtin up to the start of its block.
+// GCC moves the builtin up to the start of its block. Clang does not, and refuses this operand.
 OB_INLINE void prefetch_here(const void* p) {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(__clang__)
   asm volatile("prefetcht0 %a0" : : "p"(p));
 #else
   prefetch(p);
