@@ -19,7 +19,11 @@ def load(path, text):
 
 def compare_with_debug(seed, folder):
     """Run one random kernel on `cpu` and `debug`. The C++ compiler must have been told not to fuse."""
-    kernel = load(folder / f"seed_{seed}.py", random_kernels.source(seed))["kernel"]
+    path = folder / f"seed_{seed}.py"
+    compare_devices(load(path, random_kernels.source(seed))["kernel"], seed, path)
+
+
+def compare_devices(kernel, seed, path):
     for n in (random_kernels.LENGTH - 3, seed % 9):
         outcomes = []
         for name in ("debug", "cpu"):
@@ -27,4 +31,4 @@ def compare_with_debug(seed, folder):
             result = kernel(*arguments)
             outcomes.append([list(map(type, result)), *result, *(array.numpy() for array in arguments[:5])])
         for expected, got in zip(*outcomes, strict=True):
-            np.testing.assert_array_equal(got, expected, f"{folder}/seed_{seed}.py with n = {n}")
+            np.testing.assert_array_equal(got, expected, f"{path} with n = {n}")

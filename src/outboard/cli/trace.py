@@ -1,7 +1,5 @@
 """`outboard trace`: run a program, and say whether its kernels ran on a device."""
 
-import os
-import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +9,7 @@ import typer
 from outboard.cli.diagnostics import say_problems, say_table
 from outboard.cli.output import JsonFlag, Output, warn
 from outboard.errors import InputError
+from outboard.plumbing.scratch import folder as scratch_folder
 
 if TYPE_CHECKING:
     from outboard.toolchain.tracing.records import Counts
@@ -44,8 +43,7 @@ def trace(
     chrome = chrome and timeline.destination(chrome)
     if not command[0]:
         raise InputError("the command is empty. Name a program after `--`.")
-    with tempfile.TemporaryDirectory(prefix="outboard-", dir=scratch, ignore_cleanup_errors=True) as name:
-        folder = Path(os.path.abspath(name))
+    with scratch_folder(scratch) as folder:
         pid, status = launch.run_traced(command, folder, timeline.EVENT_LIMIT if chrome else 0, as_json)
         seen = summary.summarise(records.read_processes(folder), (pid, command[0]), status)
         if any(process.events_dropped for process in seen.processes):

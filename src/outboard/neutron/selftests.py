@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 import shutil
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +18,7 @@ from outboard.neutron.language.shell import ShellRefused
 from outboard.neutron.language.sources import read_text
 from outboard.neutron.model import Place
 from outboard.neutron.results import Result
+from outboard.plumbing import scratch
 from outboard.plumbing.spelling import suggestion
 
 TOLERANCE = 0.2
@@ -89,13 +89,13 @@ def check(
 @contextlib.contextmanager
 def _scratch_folder(beside: Path) -> Iterator[Path]:
     """Works in a copy of the instrument's data files, since its C may open them by name or write others."""
-    with tempfile.TemporaryDirectory(prefix="outboard-") as scratch, contextlib.chdir(scratch):
+    with scratch.folder() as folder, contextlib.chdir(folder):
         for file in beside.iterdir():
             is_source = file.suffix in (".instr", ".comp", ".c", ".h")
             if not is_source and file.is_file() and file.stat().st_size <= _MAX_COPIED_BYTES:
                 with contextlib.suppress(PermissionError):
                     shutil.copyfile(file, file.name)
-        yield Path(scratch)
+        yield folder
 
 
 def _run(instrument: Instrument, example: Example, rays: int | None, seed: int, folder: Path) -> Result:

@@ -26,7 +26,8 @@ class Radial:
     INTERVALS = PARAMETERS + 1
 
     def _piece(self, kind: Any, r: float) -> tuple[float, tuple[float, ...]]:
-        u = min(r * (self.INTERVALS / self.cutoff), self.INTERVALS)  # one more cubic follows, which is zero
+        u = r * (self.INTERVALS / self.cutoff)
+        u = u if u < self.INTERVALS else self.INTERVALS  # one more cubic follows, which is zero; NaN goes there too
         row = np.int32(kind) * (self.INTERVALS + 1) + np.int32(u)
         return u - np.floor(u), tuple(self.cubics[4 * int(row) + power] for power in range(4))
 

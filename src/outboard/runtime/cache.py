@@ -7,7 +7,6 @@ alike. It appears by an atomic rename, and one whose digest does not match is bu
 import contextlib
 import ctypes
 import hashlib
-import tempfile
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Protocol
 
 from outboard.compiler.diagnostics import InternalError
 from outboard.errors import DeviceUnavailable
-from outboard.plumbing import files
+from outboard.plumbing import files, scratch
 from outboard.toolchain.host import BuildFailure
 
 FORMAT = "kernels-v1"
@@ -89,9 +88,12 @@ def _load(entry: Path) -> ctypes.CDLL | None:
 
 def _build(source: str, compiler: Compiler, entry: Path) -> ctypes.CDLL:
     try:
-        with tempfile.TemporaryDirectory(prefix="outboard-") as folder:
-            built = Path(folder) / entry.name
-            compiler.build(source, built)
+        with scratch.folder() as folder:
+            try:
+                compiler.build(source, built := folder / entry.name)
+            except BuildFailure as failure:
+                scratch.check_complaints(str(failure))
+                raise
             publish(_sealed(built.read_bytes()), entry)
             return _load(entry) or ctypes.CDLL(str(built))
     except BuildFailure as failure:

@@ -152,8 +152,8 @@ class Kernel(Generic[P, R]):
 @contextmanager
 def _without_collection() -> Iterator[None]:
     """The compiler makes many long-lived objects, which Python's cycle collector would search again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
+    if was_on := gc.isenabled():  # only the thread that will turn it on again may turn it off
+        gc.disable()
     try:
         yield
     finally:

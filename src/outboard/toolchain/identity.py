@@ -4,13 +4,13 @@ Vendor compilers also define `__clang__` or `__GNUC__`, so the order of `RULES` 
 """
 
 import re
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
 from outboard.errors import DeviceUnavailable
+from outboard.plumbing import scratch
 from outboard.toolchain.process import Outcome, describe_exit, run
 
 Version = tuple[int, ...]
@@ -145,15 +145,15 @@ def identify(command: Sequence[str], language: Language | None = None, *, timeou
     """Ask the user's exact `command` who it is. Raises CompilerFailed if it cannot preprocess."""
     # With a launcher, as in `ccache g++`, the last word that is not a flag names the compiler.
     language = language or language_of(next((w for w in reversed(command) if not w.startswith("-")), command[0]))
-    with tempfile.TemporaryDirectory(prefix="outboard-") as folder:
+    with scratch.folder() as folder:
         source = Path(folder, "identity" + language.suffix.replace(".cu", ".cpp"))  # .cu pulls in megabytes of headers
         source.write_text("".join(f"#ifdef {name}\noutboard_{i} = {name}\n#endif\n" for i, name in enumerate(_MACROS)))
-        outcome = run([*command, "-E", source.name], timeout=timeout, cwd=Path(folder))
+        outcome = run([*command, "-E", source.name], timeout=timeout, cwd=folder)
         if not outcome.ok:
             raise CompilerFailed(command, outcome)
         # Cray's Fortran compiler writes the preprocessed text to a file.
-        text = outcome.output + "".join(path.read_text(errors="replace") for path in Path(folder).glob("*.i"))
-        banner = run([*command, "--version"], timeout=timeout, cwd=Path(folder)).output
+        text = outcome.output + "".join(path.read_text(errors="replace") for path in folder.glob("*.i"))
+        banner = run([*command, "--version"], timeout=timeout, cwd=folder).output
     # GCC sets a value that comes from a built-in macro between line markers.
     text = re.sub(r"\n#[^\n]*\n", " ", text)
     found = re.findall(r"outboard_(\d+) *= *(?:\s*(\d+))?", text)

@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Mapping, Sequence
@@ -11,8 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from outboard.plumbing import scratch
+
 OUTPUT_LIMIT = 1 << 20
 _POLL_SECONDS = 0.1
+_PAGE = 4096
 interrupted = threading.Event()  # Ctrl-C reaches only the main thread; setting this stops the tools of the others
 
 
@@ -42,7 +44,7 @@ def run(
 ) -> Outcome:
     """Run `command` in the C locale, with `env` added. Past `timeout` seconds it is killed with all that it started."""
     # A file, not a pipe: a daemon that the tool leaves behind would hold a pipe open.
-    with tempfile.TemporaryFile() as log:
+    with scratch.folder() as folder, open(folder / "log", "a+b") as log:
         try:
             child = subprocess.Popen(
                 command,
@@ -66,4 +68,8 @@ def run(
                 os.killpg(child.pid, signal.SIGKILL)
         status = child.wait()
         log.seek(0)
-        return Outcome(status, log.read(OUTPUT_LIMIT).decode(errors="replace"), timed_out)
+        output = log.read(OUTPUT_LIMIT).decode(errors="replace")
+        if status:
+            scratch.check_complaints(output)
+            log.write(bytes(_PAGE))  # raises if there was no room even for the complaint
+        return Outcome(status, output, timed_out)

@@ -52,10 +52,12 @@ class _Placer(Rewriter):
         b, stage, place = self.b, self.stage, self.get(parameter)
         on_chip = b.op("offset", b.op("shared", type=POINTER), place)
         share = b.op("mul", b.op("team", type=I64), self.get(stage.places[-1]))
-        off_chip = b.op("offset", stage.kernel.parameters[0], b.op("add", share, b.op("not", place)))
+        spill, spilled_at = stage.kernel.parameters[0], b.op("add", share, b.op("not", place))
         if stage.always_on_chip or not self.has_room_on_chip:
-            return on_chip if stage.always_on_chip else off_chip
-        return b.op("select", b.op("lt", place, 0), off_chip, on_chip)
+            return on_chip if stage.always_on_chip else b.op("offset", spill, spilled_at)
+        is_spilled = b.op("lt", place, 0)  # otherwise `spill` may be null, and C++ allows no offset from that
+        start = b.op("select", is_spilled, spill, b.op("shared", type=POINTER))
+        return b.op("offset", start, b.op("select", is_spilled, spilled_at, place))
 
     def visit(self, node: ir.Node) -> None:
         if isinstance(node, ir.Op) and node.name == "offset" and node.args[0] is self.scratch:

@@ -16,10 +16,12 @@ import subprocess
 import tempfile
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
 from outboard.errors import DeviceUnavailable
+from outboard.plumbing import scratch
 from outboard.plumbing.files import cache_folder
 
 FORMAT = "instruments-v1"
@@ -75,8 +77,8 @@ def _folder() -> Path:
 def _stand_in(folder: Path) -> Path:
     advice = "Set OUTBOARD_CACHE_DIR to a folder that you can write, or each run will compile again."
     warnings.warn(f"cannot keep programs in {folder}. {advice}", stacklevel=1)
-    atexit.register(shutil.rmtree, temporary := tempfile.mkdtemp(prefix="outboard-"), ignore_errors=True)
-    return Path(temporary)
+    atexit.register((until_exit := ExitStack()).close)
+    return until_exit.enter_context(scratch.folder())
 
 
 def _digest(files: Sequence[str | Path]) -> str:
@@ -113,6 +115,7 @@ class Entry:
                     stdin=subprocess.DEVNULL,
                 )
                 if done.returncode:
+                    scratch.check_complaints(done.stderr.decode(errors="replace"))
                     raise Rejected(done.stderr.decode(errors="replace") or f"it ended with status {done.returncode}")
                 named = [word.replace("\\ ", " ") for word in re.findall(r"(?:\\ |\S)+", listing.read_text("latin-1"))]
                 inputs = [word for word in (*named, *self._libraries) if os.path.isfile(word)]
@@ -121,8 +124,7 @@ class Entry:
                 built.replace(self.path)
                 note.replace(self.path.with_suffix(".json"))
         except OSError as error:
-            advice = "Point OUTBOARD_CACHE_DIR at a folder with free space."
-            raise DeviceUnavailable(f"cannot build the instrument's program: {error}. {advice}") from None
+            raise scratch.no_room(self.path.parent, error.strerror) from None
         return self.path
 
     def _libraries_again(self) -> list[str]:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +19,7 @@ from outboard.neutron.installation import Installation
 from outboard.neutron.language import read_component
 from outboard.neutron.model import Code, ComponentType, Instrument
 from outboard.neutron.results import Monitor
+from outboard.plumbing import scratch
 
 
 class Program:
@@ -104,8 +104,8 @@ class Run:
         self._options: dict[int, str] = {}
         self._data: list[data.DataSet] = []
         with contextlib.ExitStack() as stack:
-            folder = settings.directory or stack.enter_context(tempfile.TemporaryDirectory(prefix="outboard-"))
-            arguments = self._arguments(settings, Path(folder))
+            folder = settings.directory or stack.enter_context(scratch.folder())
+            arguments = self._arguments(settings, folder)
             self._process = process.Process(
                 program.path, self._layout, arguments, self._environment(), silent=self._ranks.rank > 0
             )

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.qmc.inputs import basis
+from outboard.qmc.inputs import basis, hdf5
 from outboard.qmc.inputs.system import LOCAL, MAX_CHANNELS, Ion, Shell, System, Term
 
 MAX_ELECTRONS = 4096
-_MAX_DATASET_BYTES = 2**31
+_RESULTS = "mo_coeff", "mo_occ", "kpt", "kpts", "e_tot"
 _MAX_POWER = 16
 _BOHR = 0.52917721092  # in ångström, as PySCF has it
 _GAUSSIAN_NUCLEUS = 2
@@ -29,18 +29,16 @@ class _Unsupported(Exception):
 
 
 def read_checkpoint(path: Path) -> System:
-    import h5py
-
     if not path.is_file():
         raise InputError(f"{path}: no such file. {_HOW}")
     try:
-        if not h5py.is_hdf5(path):
-            raise InputError(f"{path} is not a PySCF checkpoint: it is not an HDF5 file. {_HOW}")
-        with h5py.File(path, "r", locking=False) as file:
-            for name in ("mol", "scf"):
-                if name not in file:
-                    raise InputError(f"{path} is not a PySCF checkpoint of an SCF run: it has no `{name}`. {_HOW}")
-            return _system(json.loads(file["mol"][()]), file["scf"])
+        file = hdf5.read(path, ["mol", *(f"scf/{name}{end}" for name in _RESULTS for end in ("", "__from_list__"))])
+        for name in ("mol", "scf"):
+            if name not in file:
+                raise InputError(f"{path} is not a PySCF checkpoint of an SCF run: it has no `{name}`. {_HOW}")
+        return _system(json.loads(file["mol"][()]), file["scf"])
+    except hdf5.Unreadable as error:
+        raise InputError(f"{path} cannot be read as a PySCF checkpoint: {error}. {_HOW}") from None
     except _Unsupported as error:
         raise InputError(f"{path} has {error.args[0]}, which outboard does not support. {error.args[1]}") from None
     except InputError:
@@ -52,9 +50,7 @@ def read_checkpoint(path: Path) -> System:
 def _stored(group: Any, name: str) -> np.ndarray:
     """PySCF stores a list as a group. Orbitals of unequal number are filled up with zeros."""
     if name + "__from_list__" not in group:
-        if group[name].nbytes > _MAX_DATASET_BYTES:
-            raise ValueError(f"`{name}` is larger than {_MAX_DATASET_BYTES} bytes")
-        return np.asarray(group[name][()])
+        return np.asarray(group[name])
     items = group[name + "__from_list__"]
     parts = [np.atleast_1d(_stored(items, key.removesuffix("__from_list__"))) for key in sorted(items)]
     most = max(part.shape[-1] for part in parts)

@@ -33,10 +33,16 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def require_in_range(name: str, value: float | None) -> None:
+def _is_in_range(name: str, value: float | None) -> bool:
     low, high = _RANGES[name]
-    kind, noun = (numbers.Integral, "a whole number") if isinstance(low, int) else (numbers.Real, "a number")
-    if value is not None and not (isinstance(value, kind) and low <= value <= high):
+    kind = numbers.Integral if isinstance(low, int) else numbers.Real
+    return value is None or (isinstance(value, kind) and low <= value <= high)
+
+
+def require_in_range(name: str, value: float | None) -> None:
+    if not _is_in_range(name, value):
+        low, high = _RANGES[name]
+        noun = "a whole number" if isinstance(low, int) else "a number"
         raise InputError(f"{flag(name)} {value} is out of range: it must be {noun} from {low} to {high}")
 
 
@@ -69,6 +75,12 @@ class Plan:
     target_error: float | None
     equilibration: int | None  # detected if None
     seed: int
+
+    def is_sound(self) -> bool:
+        """For one that was read from a file."""
+        needed = self.walkers, self.steps, self.seed, self.blocks or self.target_error
+        in_range = all(_is_in_range(field.name, getattr(self, field.name)) for field in fields(Request))
+        return self.method in ("vmc", "dmc") and None not in needed and in_range
 
     def continued(self, request: Request, place: object) -> "Plan":
         """A restart may change only when the run ends."""

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import tempfile
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -12,10 +13,14 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.plumbing import files
+from outboard.qmc.inputs import hdf5
 from outboard.qmc.runs.chain import COLUMNS, Progress
 from outboard.qmc.runs.plan import Plan
+from outboard.qmc.walk import energy
 
 FORMAT, VERSION = "outboard-qmc-run", 1
+_ATTRIBUTES = "format", "version", "system", "jastrow_name", "jastrow", "plan", "progress"
+_HUGE = 1e100  # its square is still finite
 ELSEWHERE = "Choose another place with --output."
 
 
@@ -53,24 +58,40 @@ class Saved:
 
 
 def read_run(path: Path) -> Saved:
-    import h5py
-
     wanted = "Give the .h5 file that `outboard qmc vmc` or `dmc` wrote."
     if not path.is_file():
         raise InputError(f"{path}: no such file. {wanted}")
     try:
-        with h5py.File(path, "r", locking=False) as file:
-            if file.attrs.get("format") != FORMAT:
-                raise InputError(f"{path} is not the checkpoint of a run. {wanted}")
-            if (version := file.attrs["version"]) != VERSION:
-                raise InputError(f"{path} has version {version}, and this outboard reads version {VERSION}")
-            name, plan, progress = (json.loads(file.attrs[key]) for key in ("jastrow_name", "plan", "progress"))
-            state = Progress(**progress, history=list(file["history"][()]))
-            return Saved(file.attrs["system"], name, file.attrs["jastrow"], Plan(**plan), state, file["walkers"][()])
+        file = hdf5.read(path, ("history", "walkers"), _ATTRIBUTES)
+        if file.get("format") != FORMAT:
+            raise InputError(f"{path} is not the checkpoint of a run. {wanted}")
+        if (version := file["version"]) != VERSION:
+            raise InputError(f"{path} has version {version}, and this outboard reads version {VERSION}")
+        name, plan, progress = (json.loads(file[key]) for key in ("jastrow_name", "plan", "progress"))
+        state = Progress(**progress, history=list(file["history"]))
+        saved = Saved(file["system"], name, file["jastrow"], Plan(**plan), state, file["walkers"])
+        if wrong := [part for part, is_sound in _checks(saved, file["history"]) if not is_sound]:
+            raise ValueError(f"its `{wrong[0]}` is not what a run would write")
+        return saved
     except InputError:
         raise
-    except (OSError, LookupError, TypeError, ValueError) as error:
+    except (OSError, LookupError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or is not the checkpoint of a run ({error}). {wanted}") from None
+
+
+def _checks(saved: Saved, history: np.ndarray) -> Iterator[tuple[str, bool]]:
+    def is_table(table: np.ndarray, columns: int) -> bool:
+        return np.shape(table)[1:] == (columns,) and table.dtype == float and bool((np.abs(table) < _HUGE).all())
+
+    plan, now = saved.plan, saved.progress
+    yield from ((name, isinstance(getattr(saved, name), str)) for name in ("system", "jastrow_name", "jastrow"))
+    yield "plan", plan.is_sound()
+    yield "walkers", is_table(saved.walkers, plan.walkers)
+    yield "history", is_table(history, len(COLUMNS)) and bool((history[:, energy.WEIGHT] > 0).all())
+    counts = now.step, now.next_check, now.migrations, 0 if now.start is None else now.start
+    yield "progress", all(type(count) is int and 0 <= count < 2**53 for count in counts)
+    yield "progress", (now.start or 0) <= len(history) and abs(now.reference) < _HUGE and 0 < now.weight < _HUGE
+    yield "progress", 0 < now.time_step <= 10 and 0 <= now.diffusion <= 2
 
 
 def next_series(prefix: Path) -> Path:

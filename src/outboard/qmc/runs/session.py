@@ -103,7 +103,11 @@ class Session:
             jastrow, _ = self._optimized(jastrow, Request(seed=plan.seed), optimizer.ITERATIONS, lambda _: None, quiet)
         chain = Chain(self._populate(plan, jastrow), plan)
         path = on_first_rank(lambda: records.next_series(prefix)) if prefix else None
-        return self._sample(chain, jastrow, name, path, interval)
+        try:
+            return self._sample(chain, jastrow, name, path, interval)
+        finally:
+            if path and ob.ranks().rank == 0 and not path.exists():  # it never began, so its series is free again
+                records.scalar_path(path).unlink(missing_ok=True)
 
     def restart(self, method: str, choice: Choice, request: Request, path: Path, interval: float) -> Result:
         saved = records.read_run(path)
@@ -116,6 +120,8 @@ class Session:
         jastrow = parse_jastrow(saved.jastrow, str(path), self.system) if saved.jastrow else None
         plan = saved.plan.continued(request, path)
         population, own = self._populate(plan, jastrow), own_walkers(plan.walkers)
+        if len(saved.walkers) != len(population.state):
+            raise InputError(f"{path} is damaged: its walkers do not fit this system. Start a new run.")
         population.state[...] = saved.walkers[:, own.start : own.stop]
         self.listener.say(f"Restarting after block {len(saved.progress.history)} of {path}")
         return self._sample(Chain(population, plan, saved.progress), jastrow, saved.jastrow_name, path, interval)

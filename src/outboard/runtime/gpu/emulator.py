@@ -67,8 +67,9 @@ class Emulator(CudaLike):
         # Without this flag, GCC 12 turns float(int(-0.5)) into -0.0.
         compiler = replace(host_compiler(), command=(*host_compiler().command, "-ftrapping-math"))
         interface = _source("emulator.hpp")
-        self._run = cache.library(interface + _source("emulator.cpp"), compiler).outboard_emulate
-        self._run.argtypes = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_int64] * 3]
+        run = cache.library(interface + _source("emulator.cpp"), compiler).outboard_emulate
+        run.argtypes = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_int64] * 3]
+        self._run = run  # only now, since another thread may be launching
         exports = "".join(f"OB_EXPORT({entry})\n" for entry in program.entries)
         library = cache.library(interface + _source("emulator_cuda.hpp") + program.text + exports, compiler)
         sizes = (ctypes.c_int64.in_dll(library, f"{entry}_bytes").value for entry in program.entries)

@@ -3,7 +3,9 @@
 import ctypes
 import os
 import re
+import threading
 import warnings
+from functools import cache
 
 from outboard.errors import DeviceUnavailable
 from outboard.runtime.devices import Device
@@ -11,6 +13,7 @@ from outboard.toolchain import job
 
 NVIDIA_FILE, AMD_FILE = "/dev/nvidiactl", "/dev/kfd"
 _opened: dict[int, Device] = {}  # the NVIDIA GPUs
+_opening = threading.RLock()  # threads that ask at once must get one device, with one lock on its launches
 
 
 def has_cuda_driver() -> bool:
@@ -31,24 +34,32 @@ def _cuda(number: int | None) -> Device:
     from outboard.runtime.gpu.cuda import Cuda, count
 
     number = own_gpu(count()) if number is None else number
-    if number not in _opened:
-        _opened[number] = Cuda(number)
+    with _opening:
+        if number not in _opened:
+            _opened[number] = Cuda(number)
     return _opened[number]
+
+
+@cache
+def _emulator() -> Device:
+    from outboard.runtime.gpu.emulator import Emulator
+
+    return Emulator()
 
 
 def open_device(name: str) -> Device | None:
     """None if no device could have that name. Each back end is imported only when it is asked for."""
     if name == "cuda-emulator":
-        from outboard.runtime.gpu.emulator import Emulator
-
-        return Emulator()
+        with _opening:
+            return _emulator()
     if not (match := re.fullmatch(r"(cuda|omp)(?::([0-9]{1,6}))?|omp:host", name)):
         return None
     if match[1] == "cuda":
         return _cuda(None if match[2] is None else int(match[2]))
     from outboard.runtime.gpu import omp
 
-    return omp.open_device(None if match[2] is None else int(match[2]), on_host=name == "omp:host")
+    with _opening:
+        return omp.open_device(None if match[2] is None else int(match[2]), on_host=name == "omp:host")
 
 
 def default_name() -> str:

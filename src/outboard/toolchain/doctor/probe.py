@@ -3,7 +3,6 @@
 import re
 import shlex
 import signal
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -11,6 +10,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from outboard.errors import InputError
+from outboard.plumbing import scratch
 from outboard.toolchain import machine
 from outboard.toolchain.architectures import Vendor
 from outboard.toolchain.binary.inspection import inspect
@@ -88,13 +88,13 @@ def probe(
     runs: Sequence[Sequence[str]] = ((),),
 ) -> list[Result]:
     """Build `source` from the probes folder once, and give one result for each argument list in `runs`."""
-    with tempfile.TemporaryDirectory(prefix="outboard-") as folder:
+    with scratch.folder() as folder:
         name = "probe" + (".cu" if target.model is Model.CUDA else compiler.language.suffix)
         Path(folder, name).write_bytes(files(__package__).joinpath("probes", source).read_bytes())
 
         def step(result: Result, *command: str) -> Outcome:
             # What a crashing compiler leaves in the temporary folder goes away with ours.
-            outcome = run(command, timeout=timeout, cwd=Path(folder), env={"TMPDIR": folder})
+            outcome = run(command, timeout=timeout, cwd=folder, env={"TMPDIR": str(folder)})
             result.log.append(f"$ {shlex.join(command)}\n{outcome.output}".rstrip())
             return outcome
 

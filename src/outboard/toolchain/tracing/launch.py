@@ -8,13 +8,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
 from outboard.errors import DeviceUnavailable, InputError
+from outboard.plumbing import scratch
 from outboard.plumbing.files import cache_folder
 from outboard.toolchain.process import run
 
@@ -38,11 +38,11 @@ def build_shim() -> Path:
         raise DeviceUnavailable("trace builds a small library on first use. Put gcc, clang or cc on PATH.")
     try:
         cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=cache) as folder:
+        with scratch.folder(cache) as folder:
             for name, text in sources.items():
                 Path(folder, name).write_bytes(text)
             units = sorted(name for name in sources if name.endswith(".c"))
-            outcome = run([compiler, *_FLAGS, *units, "-o", LIBRARY, "-ldl"], timeout=120, cwd=Path(folder))
+            outcome = run([compiler, *_FLAGS, *units, "-o", LIBRARY, "-ldl"], timeout=120, cwd=folder)
             if not outcome.ok:
                 raise DeviceUnavailable(f"{compiler} could not build the tracing library:\n{outcome.output}")
             os.replace(Path(folder, LIBRARY), library)

@@ -1,0 +1,49 @@
+"""A little of each kind of code that outboard builds. Its last launch reads past an array, and must be caught."""
+
+from pathlib import Path
+
+import numpy as np
+
+import outboard as ob
+from outboard import neutron
+
+
+@ob.kernel
+def shuffle(out, x, order):
+    total = 0.0
+    for i in ob.parallel(len(order)):
+        if order[i] % 3:
+            out[i] = x[order[i]] + x[i]
+        total += out[i]
+    return total
+
+
+@ob.kernel
+def reverse_rows(a):
+    for row in ob.teams(len(a)):
+        copy = ob.scratch(a.shape[1], np.int32)
+        for j in ob.lanes(a.shape[1]):
+            copy[j] = a[row, j]
+        for j in ob.lanes(a.shape[1]):
+            a[row, j] = copy[a.shape[1] - 1 - j]
+
+
+def launch(device, n):
+    x, order = np.arange(n, dtype=np.float32) % 8, np.random.default_rng(n).permutation(n)
+    total = shuffle(device.zeros(n, np.float32), device.array(x), device.array(order))
+    assert total == (x[order] + x)[order % 3 != 0].sum()
+    a = device.array(rows := np.arange(7 * n, dtype=np.int32).reshape(7, n))
+    reverse_rows(a)
+    assert (a.numpy() == rows[:, ::-1]).all()
+
+
+ob.set_threads(3)
+for n in (1, 15, 17, 131, 100_003):
+    launch(ob.device("cpu"), n)
+for n in (1, 33, 131):
+    launch(ob.device("cuda-emulator"), n)
+result = neutron.run(Path(__file__).with_name("foil.instr"), rays=3000, seed=1, device="cpu")
+assert 0 < result.data[0].N <= 6000
+print("clean", flush=True)
+cpu = ob.device("cpu")
+shuffle(cpu.zeros(1, np.float32), cpu.zeros(1, np.float32), cpu.array([1]))

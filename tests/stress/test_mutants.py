@@ -1,0 +1,96 @@
+"""Whatever is wrong with a file, a command ends with a result or with a short error."""
+
+import random
+import re
+import struct
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import h5py
+import pytest
+from stress import samples
+from stress.mutations import of_bytes, of_hdf5, of_json, of_text
+from stress.support import forked, warm_up
+
+TRACE = "-n 200 -s 1 --no-output-files"
+VMC = f"-n 2 {samples.SHORT}"
+
+
+def of_export(rng, content):
+    return of_bytes(rng, content, [0])
+
+
+def of_lime(rng, content):
+    return of_bytes(rng, content, [found.start() for found in re.finditer(rb"\x45\x67\x89\xab|<", content)])
+
+
+def of_elf(rng, content):
+    """Aims at the tables of segments and sections, at what they point to, and at embedded images."""
+    segments, sections, segment_count, section_count = struct.unpack_from("<32xQQ8xH2xH", content)
+    headers = range(sections, sections + 64 * section_count, 64)
+    near = [*headers, *range(segments, segments + 56 * segment_count, 56)]
+    near += [struct.unpack_from("<Q", content, header + 24)[0] for header in headers]
+    magics = rb"\x7fELF|\x10\xff\x10\xad|\x50\xed\x55\xba|__CLANG_OFFLOAD_BUNDLE__|\.target|BC\xc0\xde"
+    return of_bytes(rng, content, near + [found.start() for found in re.finditer(magics, content)] * 8)
+
+
+def of_jastrow(rng, content):
+    return rng.choice([of_json, of_json, of_text])(rng, content)
+
+
+def binary(recipe, quick):
+    return partial(samples.program, recipe), "program", of_elf, "inspect program --arch sm_80 --all --json", quick, 400
+
+
+# What writes the sound files, the one to damage and how, the command, and how many mutants in CI and outside it.
+KINDS = {
+    "instr": (samples.instruments, "slits.instr", of_text, f"neutron run slits.instr {TRACE}", 20, 1000),
+    "comp": (samples.instruments, "Foil.comp", of_text, f"neutron run foil.instr {TRACE}", 10, 400),
+    "export": (samples.gauge_fields, "charged", of_export, "lattice plaquette charged --json", 20, 500),
+    "ildg": (samples.gauge_fields, "field.lime", of_lime, "lattice plaquette field.lime --json", 20, 500),
+    "input": (samples.gauge_fields, "solve.in", of_text, "lattice solve field --input solve.in --json", 20, 500),
+    "pyscf": (samples.helium, "he.chk", of_hdf5, f"qmc vmc he.chk {VMC}", 20, 1000),
+    "pyscf-ecp": (samples.water, "water.chk", of_hdf5, f"qmc vmc water.chk {VMC}", 0, 400),
+    "pyscf-cell": (samples.cell, "cell.chk", of_hdf5, f"qmc vmc cell.chk {VMC}", 0, 150),
+    "restart": (samples.helium, "he.s000.h5", of_hdf5, "qmc vmc he.chk --restart he.s000.h5 -n 6", 20, 1000),
+    "plot": (samples.helium, "he.s000.h5", of_hdf5, "qmc plot he.s000.h5 -o he.svg", 0, 200),
+    "scalars": (samples.helium, "he.s000.scalar.dat", of_text, "qmc plot he.s000.scalar.dat -o he.svg", 0, 100),
+    "jastrow": (samples.helium, "he.json", of_jastrow, f"qmc vmc he.chk --jastrow he.json {VMC}", 20, 500),
+    "elf-clang": binary("clang-nvidia", 15),
+    "elf-gcc": binary("gcc-amd", 0),
+    "elf-cuda": binary("cuda", 0),
+    "elf-hip": binary("hip", 0),
+}
+CASES = [pytest.param(kind, range(quick), id=kind) for kind, (*_, quick, _) in KINDS.items() if quick] + [
+    pytest.param(kind, range(quick, many), id=f"{kind}-many", marks=pytest.mark.thorough)
+    for kind, (*_, quick, many) in KINDS.items()
+]
+
+
+@pytest.mark.parametrize("kind, seeds", CASES)
+def test_no_mutant_crashes_or_hangs(kind, seeds):
+    make, name, mutate, command, *_ = KINDS[kind]
+    make()
+    path, sound, faults, statuses = Path(name), Path(name).read_bytes(), [], Counter()
+    warm_up(command)
+    for seed in seeds:
+        path.write_bytes(mutant := mutate(random.Random(seed), sound))
+        outcome = forked(command)
+        statuses[outcome.status] += 1
+        if outcome.crashed or (outcome.status >= 2 and "error: " not in outcome.said):
+            (kept := Path(f"mutant-{seed}-{name}").absolute()).write_bytes(mutant)
+            faults.append(f"{kept} gives status {outcome.status}:\n{outcome.said[-1500:]}")
+    print(f"{kind}: mutants by exit status: {dict(statuses)}")
+    if faults:
+        pytest.fail("\n".join(faults), pytrace=False)
+    assert statuses[2], "no mutant was refused, so the command may not be reading the file"
+
+
+def test_walkers_that_coincide_are_an_error():
+    """Their drift is NaN, which must not become an index."""
+    samples.helium()
+    with h5py.File("he.s000.h5", "r+") as file:
+        file["walkers"][...] = 0
+    outcome = forked(KINDS["restart"][3])
+    assert outcome.status == 2 and "not finite" in outcome.said
