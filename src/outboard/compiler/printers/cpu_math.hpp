@@ -52,10 +52,14 @@ template <class V> OB_INLINE V clamp(V x, Lane<V> low, Lane<V> high) {
   return min(max(x, splat<V>(low)), splat<V>(high));
 }
 
-// In two steps, so that the result may be subnormal or infinite.
-template <class V> OB_INLINE V times_two_to(V x, V k) {
-  V half = nearest(k * Lane<V>(0.5));
-  return x * two_to(half) * two_to(k - half);
+u32 unsigned_like(f32);
+u64 unsigned_like(f64);
+
+// (1 + rest) 2^k, in two steps, so that the result may be subnormal or infinite.
+template <class V> OB_INLINE V times_two_to(V rest, V k) {
+  using U = Vector<decltype(unsigned_like(Lane<V>())), lanes<V>>;
+  U twice_biased = (U)(k + (ROUNDER<V> + 2 * BIAS<V>)), half = twice_biased >> 1 << FRACTION_BITS<V>;
+  return (rest * (V)half + (V)half) * (V)((twice_biased << FRACTION_BITS<V>) - half);
 }
 
 template <class V> OB_INLINE V small_expm1(V r) { return r * r * series<exp_term, 6, 12>(r) + r; }  // |r| < ln 2 / 2
@@ -68,13 +72,13 @@ template <class V> OB_INLINE V reduced_exp(V x, V& k) {
 
 template <class V> OB_INLINE V exp(V x) {
   V k, rest = reduced_exp(clamp(x, pick<V>(-110, -760), pick<V>(90, 720)), k);
-  return times_two_to(rest + 1, k);
+  return times_two_to(rest, k);
 }
 
 template <class V> OB_INLINE V exp2(V x) {
   x = clamp(x, pick<V>(-160, -1100), pick<V>(130, 1030));
   V k = nearest(x);
-  return times_two_to(small_expm1((x - k) * Lane<V>(LN2)) + 1, k);
+  return times_two_to(small_expm1((x - k) * Lane<V>(LN2)), k);
 }
 
 template <class V> OB_INLINE V expm1(V x) {
@@ -166,7 +170,7 @@ template <class V> OB_INLINE V acos(V x) { return atan2(sqrt((1 - x) * (1 + x)),
 // e^x / 2, which may be finite where e^x is not.
 template <class V> OB_INLINE V half_exp(V x) {
   V k, rest = reduced_exp(min(x, splat<V>(pick<V>(90, 720))), k);
-  return times_two_to(rest + 1, k - 1);
+  return times_two_to(rest, k - 1);
 }
 
 template <class V> OB_INLINE V sinh(V x) {

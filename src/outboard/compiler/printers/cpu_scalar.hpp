@@ -70,9 +70,26 @@ template <class To, class From> OB_INLINE To bitcast(From x) {
   return y;
 }
 
-// These serve vectors too.
-template <class T> OB_INLINE T min(T a, T b) { return b != b ? b : b < a ? b : a; }
-template <class T> OB_INLINE T max(T a, T b) { return b != b ? b : b > a ? b : a; }
+// These serve vectors too. `lesser` and `greater` give `a` if either is NaN, as x86's instructions do.
+#if defined(__AVX__) && !defined(__clang__)  // GCC would compare and blend
+#define OB_EXTREME(name, sign, instruction) \
+  template <class T> OB_INLINE T name(T a, T b) { \
+    if constexpr (16 <= sizeof(T) && sizeof(T) <= __BIGGEST_ALIGNMENT__) { \
+      if constexpr (decltype(+a[0])(0.5) != 0) { \
+        T y; \
+        if constexpr (sizeof(a[0]) == 8) asm(instruction "pd %1, %2, %0" : "=v"(y) : "vm"(a), "v"(b)); \
+        else asm(instruction "ps %1, %2, %0" : "=v"(y) : "vm"(a), "v"(b)); \
+        return y; \
+      } \
+    } \
+    return b sign a ? b : a; \
+  }
+#else
+#define OB_EXTREME(name, sign, instruction) template <class T> OB_INLINE T name(T a, T b) { return b sign a ? b : a; }
+#endif
+OB_EXTREME(lesser, <, "vmin") OB_EXTREME(greater, >, "vmax")
+template <class T> OB_INLINE T min(T a, T b) { return b != b ? b : lesser(a, b); }
+template <class T> OB_INLINE T max(T a, T b) { return b != b ? b : greater(a, b); }
 
 template <class T> OB_INLINE T unfused_mul(T a, T b) {
   T product = a * b;
