@@ -109,6 +109,24 @@ def test_the_honest_error_matches_the_scatter_of_seeds(load):
     assert np.mean([run.ERR for run in runs]) < scatter / 2.5
 
 
+def test_monitors_that_run_as_c_have_the_honest_error_and_list_events_as_mcstas_does(load, mcstas, tmp_path):
+    """The three see the same rays. The last divides by its area, so the rays that it counts cannot be told."""
+    general = "COMPONENT {} = Monitor_nD(xwidth=0.06, yheight=0.06, restore_neutron=1, options={!r}) AT (0, 0, 0.5)"
+    general = (general + " RELATIVE out").format
+    lines = general("listed", "list all x y lambda"), general("dense", "x auto, per cm2")
+    instrument = load(*SPECTROMETER, *(line.replace("'", '"') for line in lines))
+    result = instrument.run({"n": 20}, rays=4000, seed=1)
+    native, listed, dense = (result.monitors[name] for name in ("reflected", "listed", "dense"))
+    assert [station.native for station in result.stations[-2:]] == [False, False]
+    assert listed.honest_error == pytest.approx(native.honest_error, rel=1e-9) and native.honest_error > 2 * native.ERR
+    assert dense.honest_error is None
+    theirs = mcstas.run(tmp_path / "test.instr", {"n": 20}, rays=4000).monitors["listed"]
+    assert (listed.columns, len(listed.events)) == (theirs.columns, native.N)
+    assert abs(listed.I - theirs.events[:, 0].sum()) < 4.5 * math.sqrt(2) * native.honest_error
+    spread = theirs.events[:, 1:].std(axis=0)  # of some 1,500 independent rays
+    assert (abs(listed.events[:, 1:].mean(axis=0) - theirs.events[:, 1:].mean(axis=0)) < 0.2 * spread).all()
+
+
 def test_the_losses_add_up(load):
     result = load(*SPECTROMETER).run(rays=50_000, seed=1)
     source, slit, crystal, out, monitor = result.stations

@@ -7,6 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 Numbers = NDArray[np.float64]
+# Source rays are dealt into this many families. SPLIT copies stay in one, so the families' sums are independent, and
+# their scatter gives the total's error to within 1 / sqrt(2 * FAMILIES).
+FAMILIES = 1024
+
+
+def family_error(sums: Numbers) -> float:
+    """The standard error of the families' total."""
+    return float(np.sqrt(FAMILIES) * sums.std(ddof=1))
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,8 @@ import numpy as np
 
 import outboard as ob
 from outboard.neutron.rays import Ray
-from outboard.neutron.results import Numbers
+from outboard.neutron.results import FAMILIES, Numbers, family_error
 
-# Source rays are dealt into this many families. SPLIT copies stay in one, so the families' sums are independent, and
-# their scatter gives the total's error to within 1 / sqrt(2 * _FAMILIES).
-_FAMILIES = 1024
 _SUMS = 3
 _MOST_COPIED_BINS = 2**22
 
@@ -30,7 +27,7 @@ class Tally:
         if (bin >= 0) & (bin < self.bins) & (not ray.absorbed):
             team, alone = ray.context.team, self.is_shared is None
             sums, at = self.sums[team if alone else team % len(self.sums)], _SUMS * int(bin)
-            rays, family = float(np.int32(ray.context.mark)) + 1, ray.context.origin & _FAMILIES - 1
+            rays, family = float(np.int32(ray.context.mark)) + 1, ray.context.origin & FAMILIES - 1
             ob.atomic_add(sums, at, rays, team_only=alone)
             ob.atomic_add(sums, at + 1, rays * weight, team_only=alone)
             ob.atomic_add(sums, at + 2, rays * weight * weight, team_only=alone)
@@ -49,12 +46,12 @@ class Sums:
 
 def new_tally(device: ob.Device, bins: int, is_split: bool) -> Tally:
     copies = max(1, min(device.concurrency, _MOST_COPIED_BINS // bins))
-    return Tally(device.zeros((copies, _SUMS * bins + _FAMILIES)), bins, is_split, copies < device.concurrency or None)
+    return Tally(device.zeros((copies, _SUMS * bins + FAMILIES)), bins, is_split, copies < device.concurrency or None)
 
 
 def read_out(tally: Tally, scale: float) -> Sums:
     """Collective: the sums of every rank, with each weight multiplied by `scale`."""
     total = np.sum(ob.ranks().gather(tally.sums.numpy().sum(axis=0)), axis=0)
-    rays, intensity, squares = total[:-_FAMILIES].reshape(-1, _SUMS).T
-    error = scale * float(np.sqrt(_FAMILIES) * total[-_FAMILIES:].std(ddof=1)) if tally.is_split else None
+    rays, intensity, squares = total[:-FAMILIES].reshape(-1, _SUMS).T
+    error = scale * family_error(total[-FAMILIES:]) if tally.is_split else None
     return Sums(rays.copy(), intensity * scale, squares * scale**2, error)

@@ -1,5 +1,6 @@
 """What components put out with DETECTOR_OUT, as monitors."""
 
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.neutron.results import Axis, Monitor
+from outboard.neutron.results import Axis, Monitor, Numbers, family_error
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,20 @@ def check_axes(ranks: Sequence[Sequence[tuple[str, tuple[Axis, ...]]]]) -> None:
             raise InputError(f"{first[0]} chose different limits on each rank. Give it limits, or run on one rank.")
 
 
+def with_honest_error(data: DataSet, weights: Numbers, sees_copies: range) -> DataSet:
+    """`weights[instance, family]` sums the rays that SCATTER. If that is the intensity, they are the ones counted."""
+    monitor, index = data.monitor, data.author - 1
+    if index < 0 or not data.sums:
+        return data
+    if index not in sees_copies:
+        return replace(data, monitor=replace(monitor, honest_error=monitor.ERR))
+    if math.isclose(weights[index].sum(), monitor.I, rel_tol=1e-6):
+        return replace(data, monitor=replace(monitor, honest_error=family_error(weights[index])))
+    return data
+
+
 def scaled(monitor: Monitor, factor: float) -> Monitor:
+    monitor = replace(monitor, honest_error=monitor.honest_error and monitor.honest_error * factor)
     if monitor.events is None:
         return replace(monitor, intensity=monitor.intensity * factor, squares=monitor.squares * factor**2)
     table = monitor.events.copy()

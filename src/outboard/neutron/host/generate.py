@@ -9,6 +9,7 @@ from outboard.neutron.host.layout import CAPACITY, Layout, setup_code, variables
 from outboard.neutron.host.routes import Route
 from outboard.neutron.host.source import Source
 from outboard.neutron.model import Block, Code, Instance, Instrument, Parameter
+from outboard.neutron.results import FAMILIES
 
 _NUMBERS = (*ROWS[:-1], "_mctmp_a", "_mctmp_b", "_mctmp_c")
 _IN_TRACE = {name: f"(_particle->{name})" for name in (*_NUMBERS, "mcgravitation", "mcMagnet", "allow_backprop")} | {
@@ -98,6 +99,7 @@ def _instrument(out: Source, layout: Layout) -> None:
         f"#define _OB_HOST_INSTANCES {len(layout.hosted)}",
         f"#define _OB_STRETCHES {len(layout.stretches)}",
         f"#define _OB_CAPACITY {CAPACITY}",
+        f"#define _OB_FAMILIES {FAMILIES}",
         f"#define _OB_ROWS {len(layout.rows)}",
         f"#define _OB_EACH_ROW(each) {' '.join(f'each({row}, {name})' for row, name in enumerate(layout.rows))}",
         f"#define _OB_NAMES {', '.join(text(instance.name) for instance in instrument.instances)}",

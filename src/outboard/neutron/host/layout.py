@@ -67,6 +67,14 @@ class Layout:
         return {index: self.instrument.instances[index] for stretch in self.stretches for index in stretch}
 
     @cached_property
+    def sees_copies(self) -> range:
+        """The instances that one source ray may reach more than once, by a SPLIT or a JUMP back."""
+        instances = self.instrument.instances
+        firsts = [each.index for each in instances if each.split]
+        firsts += [jump.target for each in instances for jump in each.jumps if jump.target <= each.index]
+        return range(min(firsts, default=len(instances)), len(instances))
+
+    @cached_property
     def by_type(self) -> dict[str, list[Instance]]:
         found: dict[str, list[Instance]] = {}
         for instance in self.hosted.values():

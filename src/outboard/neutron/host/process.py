@@ -2,7 +2,8 @@
 
 A command is four 64-bit integers. A reply is a length and then items, each a tag, a length and bytes; its last item
 is its kind. The shared memory holds the number of the instance at work, each instance's counts of arrived and lost
-rays, and for each stretch a buffer in and a buffer out: the rows of `Columns.state`, then `origin` and `stream`.
+rays, the weight that it scattered from each family of rays, and for each stretch a buffer in and a buffer out: the rows
+of `Columns.state`, then `origin` and `stream`.
 """
 
 import codecs
@@ -21,6 +22,7 @@ import numpy as np
 
 from outboard.errors import DeviceUnavailable
 from outboard.neutron.host.layout import CAPACITY, Layout
+from outboard.neutron.results import FAMILIES
 
 INITIALISE, TRACE, RESUME, SAVE, FINALLY = range(5)
 
@@ -56,7 +58,7 @@ class Process:
         self._replies, replies = os.pipe()
         in_memory = hasattr(os, "memfd_create")
         with open(os.memfd_create("rays"), "r+b") if in_memory else tempfile.TemporaryFile() as memory:
-            memory.truncate(8 * (1 + 2 * count + int(np.prod(buffers))))
+            memory.truncate(8 * (1 + (2 + FAMILIES) * count + int(np.prod(buffers))))
             words = np.frombuffer(mmap.mmap(memory.fileno(), 0), np.int64)
             passed = (commands, replies, memory.fileno())
             try:
@@ -77,7 +79,8 @@ class Process:
                 os.close(commands)
                 os.close(replies)
         self.where, self.traffic = words[:1], words[1 : 1 + 2 * count].reshape(count, 2)
-        self.buffers = words[1 + 2 * count :].reshape(buffers)
+        weights, rays = np.split(words[1 + 2 * count :], [FAMILIES * count])
+        self.weights, self.buffers = weights.view(np.float64).reshape(count, FAMILIES), rays.reshape(buffers)
         self.said = ""
         self._silent = silent
         self._held: list[tuple[str, str]] | None = []

@@ -227,6 +227,8 @@ class Run:
         lists = [each for each in self._data if each.monitor.events is not None]
         data.check_axes(self._ranks.gather([(each.monitor.component, each.monitor.axes) for each in histograms]))
         merged = data.merge(histograms, self._ranks.gather(lists))
+        weights = np.sum(self._ranks.gather(self._process.weights), axis=0)
+        merged = [data.with_honest_error(each, weights, self._layout.sees_copies) for each in merged]
         if not 0 < traced < self._rays:
             return [each.monitor for each in merged]
         authors = {

@@ -86,7 +86,8 @@ class Route:
             out.add("_ob_save(&_ob_saved, _particle);")
             if instance.when is not None:
                 out.statement("if (", instance.when, ")")
-            out.add(f"_ob_trace_{instance.type}(&{variable}, _particle);")
+            weigh = f"_ob_weigh({index + 1}, _particle, &_ob_saved);" * (index in self.layout.sees_copies)
+            out.add(f"{{ _ob_trace_{instance.type}(&{variable}, _particle); {weigh} }}")
             undone = "RESTORE" if group is None else "RESTORE || !SCATTERED"
             out.add(f"if ({undone}) particle_restore(_particle, &_ob_saved);")
             out.add(f"if (ABSORBED) _OB_LOSE({index + 1});")
