@@ -15,6 +15,7 @@ from outboard.compiler.datatypes import ArrayBase, Type
 from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
 from outboard.compiler.functions import Definition
 from outboard.compiler.signature import MAX_NESTING, type_of
+from outboard.errors import CompileError
 from outboard.runtime import devices, profiling
 from outboard.runtime.arrays import Array, arrays_in
 from outboard.runtime.launchers import MISS, Specialisation
@@ -97,7 +98,10 @@ class Kernel(Generic[P, R]):
             if launch(values, dry=True) is not MISS:
                 return launch
         with profiling.span(profiling.COMPILATION, f"compile {self._definition.name}"), _without_collection():
-            return self._add_launcher(arguments)
+            try:
+                return self._add_launcher(arguments)
+            except CompileError as error:
+                raise error.with_traceback(None) from None  # the compiler's frames would bury the message
 
     def _add_launcher(self, arguments: dict[str, Any]) -> Callable[..., Any]:
         specialisation = self._specialise(arguments)
