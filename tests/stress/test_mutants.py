@@ -80,10 +80,10 @@ def test_no_mutant_crashes_or_hangs(kind, seeds):
         statuses[outcome.status] += 1
         if outcome.crashed or (outcome.status >= 2 and "error: " not in outcome.said):
             (kept := Path(f"mutant-{seed}-{name}").absolute()).write_bytes(mutant)
-            faults.append(f"{kept} gives status {outcome.status}:\n{outcome.said[-1500:]}")
+            print(f"{kept} gives status {outcome.status}:\n{outcome.said[-4000:]}", flush=True)
+            faults.append(seed)
     print(f"{kind}: mutants by exit status: {dict(statuses)}")
-    if faults:
-        pytest.fail("\n".join(faults), pytrace=False)
+    assert not faults
     assert statuses[2], "no mutant was refused, so the command may not be reading the file"
 
 
