@@ -56,7 +56,8 @@ class HostCompiler:
 
     def build(self, source: str, library: Path) -> None:
         command = [*self.command, "-x", "c++", "-", "-o", str(library), "-pthread"]
-        done = subprocess.run(command, input=source, capture_output=True, text=True, errors="replace")
+        env = os.environ | {"TMPDIR": str(library.parent)}  # Python passes over a full one, and the compiler would not
+        done = subprocess.run(command, input=source, env=env, capture_output=True, text=True, errors="replace")
         if done.returncode:
             raise BuildFailure(done.stderr.strip() or f"{self.command[0]} ended with status {done.returncode}")
 
