@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard.collective import largest
 from outboard.errors import InputError
 from outboard.lattice.algebra import add_product, squared
 from outboard.lattice.gauge import Gauge
-from outboard.lattice.geometry import Host, largest
+from outboard.lattice.geometry import Host
 from outboard.lattice.layout import LANES, Layout
 from outboard.lattice.loops import PLANES, Box, Connection
 from outboard.lattice.settings import Quark

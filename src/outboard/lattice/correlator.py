@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard.collective import summed
 from outboard.errors import InputError
 from outboard.lattice import disk
 from outboard.lattice.dirac import Dirac
 from outboard.lattice.gauge import Gauge
-from outboard.lattice.geometry import Host, four_integers, spelled, summed
+from outboard.lattice.geometry import Host, four_integers, spelled
 from outboard.lattice.settings import Solver
 
 COMPONENTS = 12

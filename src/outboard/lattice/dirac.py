@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard.collective import largest
 from outboard.errors import InputError
 from outboard.lattice import clover
 from outboard.lattice.compression import WITH_PHASE
 from outboard.lattice.even_odd import bytes_for_a_column, solve
 from outboard.lattice.fields import Field
 from outboard.lattice.gauge import Gauge
-from outboard.lattice.geometry import Host, largest, spelled
+from outboard.lattice.geometry import Host, spelled
 from outboard.lattice.layout import BOTH, layout_of
 from outboard.lattice.loops import Box
 from outboard.lattice.operators import Operator, Stencil, has_phases, pack_links

@@ -7,9 +7,10 @@ The residual of the whole system is that of the even one, up to rounding.
 
 import numpy as np
 
+from outboard.collective import summed
 from outboard.lattice import schwarz, solvers
 from outboard.lattice.fields import Field
-from outboard.lattice.geometry import Host, summed
+from outboard.lattice.geometry import Host
 from outboard.lattice.layout import EVEN, ODD
 from outboard.lattice.operators import Operator
 from outboard.lattice.settings import Solver

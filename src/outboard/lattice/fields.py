@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
-from outboard.lattice.geometry import Host, summed
+from outboard.collective import summed
+from outboard.lattice.geometry import Host
 from outboard.lattice.layout import LANES, Layout
 from outboard.lattice.storage import STORED, Spinors
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard.collective import summed
 from outboard.errors import InputError
-from outboard.lattice.geometry import Host, Lattice, summed
+from outboard.lattice.geometry import Host, Lattice
 from outboard.lattice.loops import Box, Connection, defects, plaquette_sums
 from outboard.lattice.settings import BOUNDARIES, one_of, real_numbers
 

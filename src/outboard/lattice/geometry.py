@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import outboard as ob
+from outboard.collective import swap
 from outboard.errors import InputError, OutOfMemory
 
 Host: TypeAlias = np.ndarray[Any, Any]
@@ -189,24 +190,3 @@ class Lattice:
                 f"{what} must be numbers of shape {(*self.extents, *tail)}, not {values.dtype} of shape {values.shape}"
             )
         return values if values.shape[:4] == self.local else values[self.region]
-
-
-def swap(outgoing: list[Any]) -> list[Any]:
-    """Send item r to rank r, and return what each rank sent here."""
-    comm = ob.ranks().comm
-    return outgoing if comm is None else list(comm.alltoall(outgoing))
-
-
-def summed(values: Any) -> Host:
-    """The sum over ranks, with the same bits on each."""
-    mine, comm = np.array(values, ndmin=1), ob.ranks().comm
-    if comm is None:
-        return mine
-    each = np.empty((comm.size, *mine.shape), mine.dtype)
-    comm.Allgather(np.ascontiguousarray(mine), each)
-    return np.asarray(each.sum(0))
-
-
-def largest(value: float) -> float:
-    """The maximum over ranks; NaN if any is."""
-    return float(np.max(ob.ranks().gather(value)))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard.collective import swap
 from outboard.lattice.fields import Field
-from outboard.lattice.geometry import Host, swap
+from outboard.lattice.geometry import Host
 from outboard.lattice.layout import HOPS, LANES, Layout
 from outboard.lattice.storage import Spinors
 

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard.collective import summed
 from outboard.errors import InputError
 from outboard.lattice.algebra import Matrix, matrix, squared
 from outboard.lattice.gauge import Gauge
-from outboard.lattice.geometry import Host, Lattice, summed
+from outboard.lattice.geometry import Host, Lattice
 from outboard.lattice.loops import Connection, plaquette_sums
 from outboard.lattice.settings import real_number, whole_number
 from outboard.plumbing import statistics

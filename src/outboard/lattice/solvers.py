@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from outboard.collective import summed
 from outboard.errors import OutboardError
 from outboard.lattice.fields import Field
-from outboard.lattice.geometry import Host, summed
+from outboard.lattice.geometry import Host
 
 Apply: TypeAlias = Callable[[Field, Field], None]
 _FALL = {"double": 1e-6, "single": 0.1, "half": 0.1}  # of the residual between reliable updates

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard.collective import largest, summed
 from outboard.lattice.dirac import Dirac
 from outboard.lattice.fields import Field
 from outboard.lattice.gauge import Gauge
-from outboard.lattice.geometry import Lattice, largest, summed
+from outboard.lattice.geometry import Lattice
 from outboard.lattice.reference import gaussian, random_su3
 from outboard.lattice.storage import CLOVER_REALS, SPINOR_BYTES, STORED
 
