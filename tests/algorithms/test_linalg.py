@@ -88,9 +88,36 @@ def test_a_long_dense_batch_gets_a_kernel_for_its_shape(device, monkeypatch):
         on(device, linalg.cholesky, hermitian)
 
 
+@pytest.mark.thorough("omp")
+def test_a_long_batch_is_factored_in_interleaved_groups(device, monkeypatch):
+    count = 37
+    monkeypatch.setattr(batches, "_LONG_BATCH", count)
+    monkeypatch.setattr(batches, "_a_lane_each", None)
+    a, hermitian = conditioned(11, 6, float, count=count), definite(5, np.float32, 1e3, count=count)
+    residuals.check_lu(a, *on(device, linalg.lu, a))
+    lower_only = np.where(np.tri(5, dtype=bool), hermitian, np.nan)
+    residuals.check_cholesky(hermitian, on(device, linalg.cholesky, lower_only))
+    hermitian[[-3, -1]] *= -1
+    with pytest.raises(LinAlgError, match=f"matrix {count - 3} of the batch"):
+        on(device, linalg.cholesky, hermitian)
+
+
+@pytest.mark.thorough
+def test_interleaved_groups_of_every_kind():
+    count = batches._LONG_BATCH + 3
+    for a in (conditioned(6, 13, complex, count=count), conditioned(9, 9, np.complex64, 1e3, count).swapaxes(1, 2)):
+        residuals.check_lu(a, *(factor.numpy() for factor in linalg.lu(a)))
+    a = definite(10, complex, count=count)
+    residuals.check_cholesky(a, linalg.cholesky(a).numpy())
+    residuals.check_solution(*(factor.numpy() for factor in linalg.lu(a, pivot=False)), a)
+    a[77] = 0
+    with pytest.raises(LinAlgError, match="matrix 77 of the batch has a zero pivot"):
+        linalg.lu(a, pivot=False)
+
+
 def test_an_unrolled_kernel_with_its_workspace_in_memory():
     a = definite(7, np.float32, 1e3, count=batches._LONG_BATCH + 3)
-    residuals.check_cholesky(a, linalg.cholesky(a).numpy())
+    residuals.check_slogdet(a, *(part.numpy() for part in linalg.slogdet(a)))
 
 
 def test_lu_pivots_as_scipy_does(device):

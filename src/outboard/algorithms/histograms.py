@@ -11,6 +11,7 @@ from outboard.compiler.language import (
     atomic_add,
     checks_bounds,
     lanes,
+    lanes_are_threads,
     parallel,
     prefetch,
     scratch,
@@ -21,7 +22,7 @@ from outboard.compiler.structs import struct
 from outboard.runtime.arrays import Array
 from outboard.runtime.kernels import kernel
 
-_AHEAD = 256  # items
+_AHEAD, _BLOCK = 256, 64  # items
 _MOST_BINS = 2**31 - 2
 
 
@@ -58,9 +59,19 @@ def _add_directly(out: Array, where: Any, weights: Array | None, first: int, sto
 @func
 def _fill(own: Array, where: Any, weights: Array | None, first: int, stop: int) -> None:
     """The last of `own` takes the items without a bin."""
-    for item in lanes(stop - first):
-        prefetch(where.items, first + item + _AHEAD)
-        atomic_add(own, where.bin_of(first + item, len(own) - 1), 1 if weights is None else weights[first + item])
+    found = scratch(_BLOCK, np.int32)
+    whole = 0 if lanes_are_threads() else (stop - first) // _BLOCK
+    for block in range(whole):  # a processor counts faster from memory than out of its vector lanes
+        start = first + block * _BLOCK
+        for item in lanes(_BLOCK):
+            prefetch(where.items, start + item + _AHEAD)
+            found[item] = where.bin_of(start + item, len(own) - 1)
+        for run in range(_BLOCK // 16):
+            for item in range(16):
+                own[found[16 * run + item]] += 1 if weights is None else weights[start + 16 * run + item]
+    rest = first + whole * _BLOCK
+    for item in lanes(stop - rest):
+        atomic_add(own, where.bin_of(rest + item, len(own) - 1), 1 if weights is None else weights[rest + item])
 
 
 @kernel

@@ -17,7 +17,7 @@ def matmul(a: Any, b: Any, out: Any = None, alpha: complex = 1, beta: complex = 
     a, b = inputs(a, b)
     is_row, is_column = a.ndim == 1, b.ndim == 1
     call = Call("matmul", a[None] if is_row else a, b[:, None] if is_column else b, keeps_integers=True)
-    if np.result_type(call.dtype, alpha, beta).kind != call.dtype.kind:
+    if (type(alpha), type(beta)) != (int, int) and np.result_type(call.dtype, alpha, beta).kind != call.dtype.kind:
         raise TypeError(f"ob.linalg.matmul: a product of {call.dtype} cannot be scaled by {alpha} and {beta}")
     c = call.result(out, *[call.rows] * (not is_row), *b.shape[-1:] * (not is_column))
     axes = (None if is_vector else slice(None) for is_vector in (is_row, is_column))

@@ -6,29 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from outboard.algorithms.linalg import factors, products
+from outboard.algorithms.linalg import factors, interleaved, products
 from outboard.algorithms.linalg.factors import Work
+from outboard.algorithms.linalg.interleaved import dense, group_size, group_work, lanes_own
 from outboard.algorithms.operands import is_dense
 from outboard.compiler.functions import Func, func
-from outboard.compiler.language import as_dense, lanes, lanes_are_threads, local, prefetch, scratch, teams
+from outboard.compiler.language import lanes, local, prefetch, scratch, teams
 from outboard.runtime.arrays import Array
 from outboard.runtime.kernels import kernel
 
 _MOST_FOR_A_LANE = 32 * 32  # elements of workspace; a larger matrix gets a team
 _MOST_UNROLLED, _MOST_IN_REGISTERS = 8 * 8, 6 * 6
 _LONG_BATCH = 128  # matrices, from which each shape gets a kernel of its own
+_LONGEST_UNROLLED_SUM = 8  # terms of a product's element; more would spill, so their number is hidden
 _TILE = 96  # rows and columns of a product that one team takes
 
 
 @func
 def _one_of_each(matrices: tuple[Any, ...], k: int) -> tuple[Any, ...]:
     return tuple(None if stack is None else stack[k] for stack in matrices)
-
-
-@func
-def _dense(matrices: tuple[Any, ...], shapes: tuple[Any, ...]) -> tuple[Any, ...]:
-    pairs = zip(matrices, shapes, strict=True)
-    return tuple(None if stack is None else as_dense(stack, (len(stack), *shape)) for stack, shape in pairs)
 
 
 @func
@@ -39,25 +35,6 @@ def _fetch(matrices: tuple[Any, ...], first: int, count: int) -> None:
             for k in range(first, first + count):
                 for line in range((stack[0].size + 7) >> 3):
                     prefetch(stack, (k, 0, 8 * line))
-
-
-@func
-def _width(dtype: Any) -> int:
-    """Matrices to a team: a warp, or two AVX2 registers."""
-    return 32 if lanes_are_threads() else 16 if np.finfo(dtype).bits == 32 else 8
-
-
-@func
-def _interleaved(shape: tuple[int, int], dtype: Any) -> Work:
-    """An odd length keeps the rows out of each other's cache sets."""
-    (rows, columns), width = shape, _width(dtype)
-    matrix = scratch((rows, columns | 1, width), dtype)[:, :columns]
-    return Work(matrix, scratch((rows, width), dtype), scratch((rows, width), np.int32))
-
-
-@func
-def _lanes_own(work: Work, lane: int) -> Work:
-    return Work(work.matrix[..., lane], work.numbers[:, lane], work.integers[:, lane])
 
 
 @func
@@ -82,13 +59,13 @@ def _a_lane_each(
     job: Any, matrices: tuple[Any, ...], options: tuple[Any, ...], count: int, shape: tuple[int, int], dtype: Any
 ) -> int:
     """The lanes' workspaces are interleaved, so every step of the job is a contiguous vector."""
-    unfit, width = count, _width(dtype)
+    unfit, width = count, group_size(dtype)
     for group in teams((count + width - 1) // width):
-        interleaved = _interleaved(shape, dtype)
+        shared = group_work(shape, dtype)
         _fetch(matrices, (group + 1) * width, width)
         for lane in lanes(width):
             k = min(group * width + lane, count - 1)  # spare lanes repeat the last matrix, which needs no mask
-            work = _lanes_own(interleaved, lane)
+            work = lanes_own(shared, lane)
             if not job(work, *_one_of_each(matrices, k), *options):
                 unfit = min(unfit, k)
     return unfit
@@ -101,14 +78,14 @@ def _for_shapes(shapes: tuple[Any, ...], workspace: tuple[int, int]) -> Any:
 
     @kernel
     def a_lane_each(job: Any, matrices: tuple[Any, ...], options: tuple[Any, ...], count: int, dtype: Any) -> int:
-        unfit, width = count, _width(dtype)
+        unfit, width = count, group_size(dtype)
         for group in teams((count + width - 1) // width):
-            _fetch(_dense(matrices, shapes), (group + 1) * width, width)
-            interleaved = None if in_registers else _interleaved(workspace, dtype)
+            _fetch(dense(matrices, shapes), (group + 1) * width, width)
+            shared = None if in_registers else group_work(workspace, dtype)
             for lane in lanes(width):
                 k = min(group * width, count - width) + lane  # the last group overlaps the one before
-                work = _in_registers(workspace, dtype) if interleaved is None else _lanes_own(interleaved, lane)
-                if not job(work, *_one_of_each(_dense(matrices, shapes), k), *options):
+                work = _in_registers(workspace, dtype) if shared is None else lanes_own(shared, lane)
+                if not job(work, *_one_of_each(dense(matrices, shapes), k), *options):
                     unfit = min(unfit, k)
         return unfit
 
@@ -123,11 +100,14 @@ def first_unfit(
     job: Func[..., bool], matrices: tuple[Any, ...], options: tuple[Any, ...], workspace: tuple[int, int], dtype: Any
 ) -> int | None:
     """Runs `job(work, *matrices[k], *options)` for each k. Returns the first k at which it reported a failure."""
-    count = len(matrices[-1])
-    if math.prod(workspace) > _MOST_FOR_A_LANE:
-        unfit = _a_team_each(job, matrices, options, count, workspace, dtype)
-    elif math.prod(workspace) <= _MOST_UNROLLED and _is_worth_its_own_kernel(matrices):
+    count, size, shapes = len(matrices[-1]), math.prod(workspace), None
+    if size <= _MOST_UNROLLED and _is_worth_its_own_kernel(matrices):
         shapes = tuple(None if stack is None else stack.shape[1:] for stack in matrices)
+    if size > _MOST_FOR_A_LANE:
+        unfit = _a_team_each(job, matrices, options, count, workspace, dtype)
+    elif job in interleaved.JOBS and count >= _LONG_BATCH and workspace[1] >= interleaved.RUN:
+        unfit = interleaved.kernel_for(shapes)(interleaved.JOBS[job], matrices, dtype)
+    elif shapes:
         unfit = _for_shapes(shapes, workspace)(job, matrices, options, count, dtype)
     else:
         unfit = _a_lane_each(job, matrices, options, count, workspace, dtype)
@@ -156,9 +136,9 @@ def _product_for(rows: int, inner: int, columns: int) -> Any:
     @kernel
     def product(matrices: tuple[Array, Array, Array]) -> None:
         for k in teams(len(matrices[0])):
-            _fetch(_dense(matrices, shapes), k + 1, 1)
-            c, a, b = _one_of_each(_dense(matrices, shapes), k)
-            products.multiply(c, a, b, 1, 0, height)
+            c, a, b = _one_of_each(dense(matrices, shapes), k)
+            length = inner if inner <= _LONGEST_UNROLLED_SUM else matrices[1].shape[2]
+            products.multiply(c, a[:, :length], b[:length], 1, 0, height)
 
     return product
 

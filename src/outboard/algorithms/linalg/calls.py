@@ -19,6 +19,8 @@ _LARGE_ALONE, _LARGE_IN_A_BATCH = 64, 256  # rows or columns, from which the dev
 
 def inputs(*values: Any) -> list[Array]:
     """Nested lists go where the other arguments are."""
+    if all(type(value) is Array for value in values):
+        return list(values)
     arrays = [value for value in values if not isinstance(value, list | tuple)]
     device = device_of(*arrays) if arrays else devices.device()
     return [device.array(np.array(value)) if isinstance(value, list | tuple) else as_array(value) for value in values]
@@ -42,14 +44,14 @@ class Call:
         self.dtype = np.dtype(np.float32 if common == np.float16 else common if is_kept else np.float64)
         leading = {matrix.shape[:-2] for matrix in matrices}
         self.batch = np.broadcast_shapes(*leading) if len(leading) > 1 else leading.pop()
-        self.count = math.prod(self.batch)
+        self.count, self._has_out = math.prod(self.batch), False
 
     def result(self, out: Any, *shape: int, dtype: Any = None) -> Array:
         """`out` if it is given and fits, else a new array. `shape` is for one matrix."""
         whole, dtype = (*self.batch, *shape), dtype or self.dtype
         if out is None:
             return self.device.empty(whole, dtype)
-        array = writable(out)
+        array, self._has_out = writable(out), True
         device_of(array, *self._given)
         if array.shape != whole or array.dtype != dtype:
             raise ValueError(f"{self.name}: `out` must be {whole} of {dtype}, not {array.shape} of {array.dtype}")
@@ -69,9 +71,9 @@ class Call:
         fault: str = "is singular",
     ) -> None:
         """Both routines take the results, the inputs and `options`. `ours` returns the place of an unfit matrix."""
-        targets = [self._target(result) for result in results]
-        stacks = [*(self._flat(target) for target in targets), *map(self._stack, self._given)]
-        extent = max(max(stack.shape[1:]) for stack in stacks)
+        targets = [self._target(result) for result in results] if self._has_out else results
+        stacks = [*map(self._flat, targets), *map(self._stack, self._given)]
+        extent = max(self.rows, self.columns, self._given[-1].shape[-1])
         is_large = extent >= (_LARGE_ALONE if self.count == 1 else _LARGE_IN_A_BATCH) and all(s.size for s in stacks)
         if theirs and is_large and self.dtype.kind in "fc" and (library := library_of(self.device)):
             unfit = self._through(library, theirs, stacks, len(results), options)
@@ -125,6 +127,8 @@ class Call:
 
     def _stack(self, matrix: Array) -> Array:
         shape = (*self.batch, *matrix.shape[-2:])
+        if len(shape) == 3 and matrix.shape == shape:
+            return matrix
         if matrix.shape != shape:
             matrix = matrix._view([np.broadcast_to(matrix._planes[0], shape, subok=True)])
         return self._flat(matrix if self._can_flatten(matrix) else self.device.array(matrix))

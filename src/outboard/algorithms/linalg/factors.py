@@ -41,21 +41,29 @@ def _copy(target: Array, source: Array) -> None:
 
 
 @func
-def cholesky(work: Work, lower: Array, a: Array) -> bool:
-    """The workspace is n by n, and holds Lᵀ."""
-    w, n, definite = work.matrix, len(a), True
-    for i in range(n):
-        for j in spread(i + 1):
-            w[j, i] = a[i, j]
+def cholesky_in_place(w: Array, numbers: Array) -> bool:
+    """The upper triangle of `w` holds the transpose of the matrix's lower one, and becomes Lᵀ."""
+    n, definite = len(w), True
     for k in range(n):
         for m in spread(k):
-            work.numbers[m] = w[m, k].conjugate()
-        vector_times_matrix(w[k, k:], work.numbers[:k], w[:k, k:], -1, 1)
+            numbers[m] = w[m, k].conjugate()
+        vector_times_matrix(w[k, k:], numbers[:k], w[:k, k:], -1, 1)
         definite &= w[k, k].real > 0
         root = math.sqrt(w[k, k].real)
         w[k, k], scale = root, 1 / root
         for below in spread(n - k - 1):
             w[k, k + 1 + below] *= scale
+    return definite
+
+
+@func
+def cholesky(work: Work, lower: Array, a: Array) -> bool:
+    """The workspace is n by n, and holds Lᵀ."""
+    w, n = work.matrix, len(a)
+    for i in range(n):
+        for j in spread(i + 1):
+            w[j, i] = a[i, j]
+    definite = cholesky_in_place(w, work.numbers)
     for i in range(n):
         for j in spread(i + 1):
             lower[i, j] = w[j, i]
@@ -90,7 +98,7 @@ def _place_of_largest(column: Array) -> int:
 
 
 @func
-def _eliminate(work: Work, steps: int, pivot: bool) -> tuple[bool, int]:
+def eliminate(work: Work, steps: int, pivot: bool) -> tuple[bool, int]:
     """Crout's LU, in place. Returns whether no pivot was 0, and the sign of the permutation in `order`."""
     w, order = work.matrix, work.integers
     (rows, columns), regular, sign = w.shape, True, 1
@@ -100,8 +108,9 @@ def _eliminate(work: Work, steps: int, pivot: bool) -> tuple[bool, int]:
         matrix_times_vector(w[k:, k], w[k:, :k], _gathered(w[:k, k], work.numbers), -1, 1)
         if pivot:
             p = k + _place_of_largest(w[k:, k])
+            here, there = w[k], w[p]
             for j in spread(columns):
-                w[k, j], w[p, j] = w[p, j], w[k, j]
+                here[j], there[j] = there[j], here[j]
             order[k], order[p], sign = order[p], order[k], sign if p == k else -sign
         vector_times_matrix(w[k, k + 1 :], w[k, :k], w[:k, k + 1 :], -1, 1)
         divisor = w[k, k]
@@ -116,7 +125,7 @@ def lu(work: Work, permutation: Array | None, lower: Array, upper: Array, a: Arr
     """The workspace has the shape of `a`. Without a `permutation` there is no pivoting."""
     w, (rows, columns), steps = work.matrix, a.shape, min(a.shape)
     _copy(w, a)
-    regular, _ = _eliminate(work, steps, permutation is not None)
+    regular, _ = eliminate(work, steps, permutation is not None)
     for i in range(rows):
         for j in spread(min(i, steps)):
             lower[i, j] = w[i, j]
@@ -141,7 +150,7 @@ def slogdet(work: Work, a: Array) -> tuple[Any, Any]:
     """The workspace has the shape of `a`."""
     w = work.matrix
     _copy(w, a)
-    regular, parity = _eliminate(work, len(a), True)
+    regular, parity = eliminate(work, len(a), True)
     sign, logarithm = w.dtype.type(parity), w.dtype.type(0).real
     for k in spread(len(a)):
         sign *= w[k, k] / abs(w[k, k])
@@ -181,7 +190,7 @@ def solve(work: Work, x: Array, a: Array, b: Array) -> bool:
     w, n = work.matrix, len(a)
     _copy(w[:, :n], a)
     _copy(w[:, n:], b)
-    regular, _ = _eliminate(work, n, True)
+    regular, _ = eliminate(work, n, True)
     _substitute(w[:, n:], w, False, False)
     _copy(x, w[:, n:])
     return regular
