@@ -6,7 +6,13 @@ DEVICE ?= cuda
 WHEELS ?= .whl
 REPORT ?= gpu-report.md
 
-.PHONY: demo test lint gpu-check clean
+# Each peer of `make bench` comes by path, and is absent without one: see docs/performance.md.
+BENCH_PYTHON ?= $(BIN)/python
+BENCH_WORK ?= .bench
+MCSTAS_COMPILERS ?= gcc
+PYQMC_BACKENDS ?= pyscf
+
+.PHONY: demo test lint bench gpu-check clean
 
 demo: $(VENV)/.run
 	$(BIN)/outboard qmc bench -g "1 1 1" -t coarse
@@ -19,6 +25,13 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: $(if $(filter $(BIN)/python,$(BENCH_PYTHON)),$(VENV)/.run)
+	$(BENCH_PYTHON) benchmarks/bench.py --only $(ONLY) --work "$(BENCH_WORK)" \
+		--miniqmc-double $(MINIQMC_DOUBLE) --miniqmc-mixed $(MINIQMC_MIXED) \
+		--pyqmc $(PYQMC_PYTHON) --pyqmc-backends $(PYQMC_BACKENDS) \
+		--mcstas $(MCSTAS_PREFIX) --mcstas-compilers $(MCSTAS_COMPILERS) --openqcd $(OPENQCD) \
+		--kokkos $(KOKKOS) --numba $(NUMBA_PYTHON) --large-binary $(LARGE_BINARY) $(BENCH_FLAGS)
 
 # Runs under $(PYTHON) itself, with no virtual environment and no network.
 gpu-check:

@@ -15,6 +15,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from measuring import Row
+
 ROOT = Path(__file__).resolve().parent.parent
 MODULES = {
     "numpy": "numpy", "typer": "typer", "rich": "rich", "elftools": "pyelftools", "zstandard": "zstandard",
@@ -104,15 +106,15 @@ class Check:
     def benchmark(self, name, *flags):
         rounds = "--rounds", 1 if self.facts.get("slow") else 5
         script = ROOT / f"benchmarks/{name}.py"
-        return json.loads(self.python(script, "--device", self.options.device, *rounds, *flags, "--json", limit=60))
+        output = self.python(script, "--device", self.options.device, *rounds, *flags, "--json", limit=60)
+        return [Row.read(json.loads(line)) for line in output.splitlines()]
 
     def patterns(self):
-        return "ok", ", ".join(f"{case} {1e3 * seconds:.3g} ms" for case, seconds in self.benchmark("patterns").items())
+        return "ok", "; ".join(f"{row.name}: {row.ours.text()}" for row in self.benchmark("patterns"))
 
     def linalg(self):
-        result = self.benchmark("linalg", *("--sizes", 4) * bool(self.facts.get("slow")))
-        times = ", ".join(f"{case}: {1e9 * ours:.3g} ns" for case, (ours, _) in result["seconds"].items())
-        return "ok", f"{result['geometric_mean']:.3g} times the host's NumPy; a matrix takes {times}"
+        rows = self.benchmark("linalg", *("--sizes", 4) * bool(self.facts.get("slow")))
+        return "ok", "; ".join(f"{r.name}: {r.ours.text()}, {min(r.ratios.values()):.3g} times the host" for r in rows)
 
     def tests(self):
         paths, workers = [ROOT / path for path in self.options.tests], min(8, len(os.sched_getaffinity(0)))

@@ -1,40 +1,31 @@
-"""`outboard neutron run` beside McStas: the same instruments, rays and cores, in alternating runs.
+"""`outboard neutron run` beside McStas: the same instruments, rays and cores. A time is for one source ray.
 
 mcrun compiles each instrument with its own flags, and with fast math under each compiler named; the fastest program is
 the baseline. Its trace time is its wall time less that of a run of a few rays. On several cores it runs under MPI.
+The instruments come with McStas; without it, outboard's own example is timed.
 """
 
-import argparse
 import json
 import os
 import re
 import shutil
-import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from collections import defaultdict
+from functools import partial
+from importlib import resources
 from pathlib import Path
 
+from measuring import OUTBOARD, Row, alternate, command, fastest, mean_of, parser_for, report
+
 CASES = {"BNL_H8": "lambda=2.36", "ILL_H16": "m=1", "templateSANS": "lambda=6", "templateDIFF": "lambda=1"}
+RAYS = {"BNL_H8": 1_500_000, "ILL_H16": 800_000, "templateSANS": 3_000_000, "templateDIFF": 250_000}  # McStas's 2 s
 FAST_MATH = "-O3 -march=native -flto -ffast-math -fno-finite-math-only -DNDEBUG -D_POSIX_SOURCE -std=c99 -w -lm"
 FEW_RAYS = 100
-
-
-def timed(command, folder, **variables):
-    """Wall seconds, and standard output."""
-    start = time.perf_counter()
-    done = subprocess.run(
-        list(map(str, command)), cwd=folder, env=os.environ | variables, capture_output=True, text=True
-    )
-    if done.returncode:
-        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-    return time.perf_counter() - start, done.stdout
+HEADLINE, TARGET, GOAL, MEAN_TARGET = "BNL_H8", 4, 10, 3
 
 
 def outboard(instrument, rays, *flags):
-    run = [sys.executable, "-m", "outboard", "neutron", "run", instrument, CASES[instrument.stem], "--device", "cpu"]
+    parameters = CASES.get(instrument.stem, "").split()
+    run = [*OUTBOARD, "neutron", "run", instrument, *parameters, "--device", "cpu"]
     return [*run, "-n", rays, "-s", 1, "--no-output-files", "--json", *flags]
 
 
@@ -56,79 +47,94 @@ def programs(instrument, compilers, cores, work):
             if cores > 1:  # the system's MPI does not link with conda's compiler or linker
                 system = Path(shutil.which(compiler or "gcc"))
                 chosen |= {"OMPI_CC": f"{system} -B{system.parent}"}
-            timed(mcrun(instrument, *[f"--mpi={cores}"] * (cores > 1)), folder, **chosen)
+            command(mcrun(instrument, *[f"--mpi={cores}"] * (cores > 1)), folder, **chosen)
     return built
 
 
 def peer_seconds(program, rays, cores):
-    command = [*["mpirun", "-np", cores] * (cores > 1), program, CASES[program.stem], "-s", 1000, "--no-output-files"]
-    return timed([*command, "-n", rays], program.parent)[0] - timed([*command, "-n", FEW_RAYS], program.parent)[0]
-
-
-def spread(rates):
-    return f"{statistics.median(rates):.2f} ({min(rates):.2f} to {max(rates):.2f})"
+    words = [*["mpirun", "-np", cores] * (cores > 1), program, CASES[program.stem], "-s", 1000, "--no-output-files"]
+    whole, start = (command([*words, "-n", count], program.parent).seconds for count in (rays, FEW_RAYS))
+    return max(whole - start, 1e-3) / rays
 
 
 def compare(instrument, options, cores):
-    builds, rates = programs(instrument, options.compilers, cores, options.work), defaultdict(list)
-    ours = outboard(
-        instrument, options.rays, "--host-only" if options.host_only else "--strict-device", "--threads", cores
+    rays = options.rays or cores * RAYS.get(instrument.stem, RAYS[HEADLINE])
+
+    def ours(count=rays):
+        flags = "--host-only" if options.host_only else "--strict-device", "--threads", cores
+        return json.loads(command(outboard(instrument, count, *flags)).output)["seconds"]["trace"] / count
+
+    builds = programs(instrument, options.compilers, cores, options.work) if options.prefix else {}
+    ours()  # fills the kernel cache
+    runs = {name: partial(peer_seconds, program, rays, cores) for name, program in builds.items()}
+    times = alternate(runs | {None: ours}, options.rounds)
+    mine = times.pop(None)
+    best, theirs = fastest(times)
+    is_headline = instrument.stem == HEADLINE
+    return Row(
+        f"{instrument.stem}, a ray, {cores} core{'s' * (cores > 1)}",
+        mine,
+        {"McStas": theirs},
+        TARGET if is_headline else None,
+        threads=cores,
+        growth=10 * ours(10 * rays) / mine.median if options.growth else None,
+        note="; ".join([*[f"goal {GOAL}"] * is_headline, f"{rays:,} rays", *[f"McStas with {best}"] * bool(best)]),
     )
-    timed(ours, options.work)  # fills the kernel cache
-    for _ in range(options.repeats):
-        for name, program in builds.items():
-            rates[name].append(options.rays / 1e6 / peer_seconds(program, options.rays, cores))
-        rates[None].append(options.rays / 1e6 / json.loads(timed(ours, options.work)[1])["seconds"]["trace"])
-    if not rates:
-        return 1
-    mine = rates.pop(None)
-    best = max(rates, key=lambda name: statistics.median(rates[name]))
-    ratio = statistics.median(mine) / statistics.median(rates[best])
-    print(
-        f"| {instrument.stem} | {cores} | {spread(mine)} | {spread(rates[best])} | {best} | {ratio:.1f} |", flush=True
-    )
-    return ratio
 
 
-def start_up(instrument, repeats):
-    seconds = defaultdict(list)
-    for _ in range(repeats):
-        with tempfile.TemporaryDirectory() as folder:
-            shutil.copy(instrument, folder)
-            seconds["mcrun -c"].append(timed(mcrun(instrument), folder)[0])
-            for cache in ("cold", "warm"):
-                command = outboard(instrument, FEW_RAYS)
-                seconds[cache].append(timed(command, folder, OUTBOARD_CACHE_DIR=f"{folder}/cache")[0])
-    print(f"\nSeconds for a whole run of {instrument.stem} with {FEW_RAYS} rays:")
-    for name, samples in seconds.items():
-        print(f"  {name}: {spread(samples)}")
+def start_up(instrument, options):
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(instrument, folder)
+
+        def ours(is_cold):
+            if is_cold:
+                shutil.rmtree(f"{folder}/cache", ignore_errors=True)
+            return command(outboard(instrument, FEW_RAYS), folder, OUTBOARD_CACHE_DIR=f"{folder}/cache").seconds
+
+        runs = {"mcrun -c": lambda: command(mcrun(instrument), folder).seconds} if options.prefix else {}
+        times = alternate(runs | {"cold": partial(ours, True), "warm": partial(ours, False)}, options.start_up)
+    name, peers = f"{instrument.stem}, a whole run of {FEW_RAYS} rays", {"mcrun -c": times.get("mcrun -c")}
+    yield Row(f"{name}, empty cache", times["cold"], peers, target=1)
+    yield Row(f"{name}, warm cache", times["warm"], limit=1)
+
+
+def rows(options):
+    example = Path(str(resources.files("outboard.neutron") / "examples/monochromator.instr"))
+    found = {HEADLINE: example}
+    if options.prefix:
+        prefix = options.prefix.absolute()
+        library = prefix / "share" / "mcstas" / "resources"
+        os.environ |= {
+            "MCSTAS": str(library),
+            "CONDA_PREFIX": str(prefix),
+            "PATH": f"{os.environ['PATH']}:{prefix}/bin",
+        }
+        found = {name: next((library / "examples").rglob(f"{name}.instr")) for name in CASES}
+    for cores in options.cores:
+        compared = []
+        for name in filter(found.get, options.instruments):
+            compared.append(compare(found[name], options, cores))
+            yield compared[-1]
+        if len(compared) > 1:
+            yield mean_of(f"Neutrons, geometric mean, {cores} core{'s' * (cores > 1)}", compared, target=MEAN_TARGET)
+    if options.start_up:
+        yield from start_up(found[HEADLINE], options)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prefix", type=Path, help="where McStas is installed; it holds bin/mcrun")
+    parser = parser_for(__doc__, rounds=5, growth=True)
+    parser.add_argument("prefix", nargs="?", type=Path, help="where McStas is installed; it holds bin/mcrun")
     parser.add_argument("--work", type=Path, help="a folder in which to keep McStas's programs")
     parser.add_argument("--compilers", nargs="*", default=["gcc"])
     parser.add_argument("--instruments", nargs="*", choices=CASES, default=list(CASES))
     parser.add_argument("--cores", nargs="+", type=int, default=[1, 2])
-    parser.add_argument("--rays", type=lambda text: int(float(text)), default=2_000_000)
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--start-up", type=int, default=3, metavar="REPEATS")
+    parser.add_argument("--rays", type=lambda text: int(float(text)), help="by default, what takes McStas about 2 s")
+    parser.add_argument("--start-up", type=int, default=3, metavar="ROUNDS")
     parser.add_argument("--host-only", action="store_true", help="time the C path, which uses one core")
     options = parser.parse_args()
-    prefix = options.prefix.absolute()
-    resources = prefix / "share" / "mcstas" / "resources"
-    os.environ |= {"MCSTAS": str(resources), "CONDA_PREFIX": str(prefix), "PATH": f"{os.environ['PATH']}:{prefix}/bin"}
-    found = {name: next((resources / "examples").rglob(f"{name}.instr")) for name in CASES}
     with tempfile.TemporaryDirectory() as folder:
         options.work = (options.work or Path(folder)).absolute()
-        print(f"Million source rays a second: median (least to most) of {options.repeats} runs of {options.rays:,}.\n")
-        print("| Instrument | Cores | outboard | McStas | Its best build | Ratio |\n" + "| --- " * 6 + "|")
-        for cores in options.cores if options.instruments else ():
-            ratios = [compare(found[name], options, cores) for name in options.instruments]
-            print(f"| Geometric mean | {cores} | | | | {statistics.geometric_mean(ratios):.1f} |")
-    if options.start_up:
-        start_up(found["BNL_H8"], options.start_up)
+        report(rows(options), options)
 
 
 if __name__ == "__main__":

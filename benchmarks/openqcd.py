@@ -1,83 +1,94 @@
-"""The Wilson-clover operator against openQCD's own timing programs, on the same cores.
+"""The Wilson-clover operator against openQCD's own timing programs, on the same cores. A time is for one site.
 
 Each FOLDER holds `time1` and `time2` from openQCD 2.4's devel/dirac, built for one process with -DAVX -DFMA3. openQCD
-fixes the lattice and the threads when it is compiled; both are read from its log. The two codes take turns.
+fixes the lattice and the threads when it is compiled; both are read from its log.
 """
 
-import argparse
 import math
 import os
 import re
 import statistics
-import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
+
+from measuring import Row, alternate, command, parser_for, report
 
 import outboard as ob
 from outboard.lattice import Dirac, timing
 
 PROGRAMS = {"single": "time1", "double": "time2"}
 TARGET, GOAL = 1.5, 3
+SIDES_WITHOUT_A_PEER = 8, 16
 
 
 def peer(folder, precision):
-    """Its nanoseconds for a site, its lattice and its threads."""
+    """Its seconds for a site, its lattice and its threads."""
     program = PROGRAMS[precision]
     with tempfile.TemporaryDirectory() as scratch:
-        subprocess.run([folder.absolute() / program, "-bc", "3"], cwd=scratch, check=True, capture_output=True)
+        command([folder.absolute() / program, "-bc", "3"], scratch)
         log = Path(scratch, f"{program}.log").read_text()
     if "Using AVX and FMA3" not in log:
         raise SystemExit(f"{folder / program} was built without -DAVX -DFMA3")
     size = tuple(map(int, re.search(r"(\d+)x(\d+)x(\d+)x(\d+) lattice", log).groups()))
     threads = math.prod(size) // math.prod(map(int, re.search(r"(\d+)x(\d+)x(\d+)x(\d+) thread-local", log).groups()))
-    return 1000 * float(re.search(r"([\d.]+) micro sec", log)[1]) / threads, size, threads
+    return 1e-6 * float(re.search(r"([\d.]+) micro sec", log)[1]) / threads, size, threads
 
 
-def spread(times):
-    return f"{statistics.median(times):.0f} ({min(times):.0f} to {max(times):.0f})"
+def ours(watch):
+    return 1e-9 * statistics.median(watch() for _ in range(max(1, 2_000_000 // watch.sites)))
 
 
-def compare(folder, precision, options):
-    first, size, threads = peer(folder, precision)
+def growth(dirac, watch):
+    size = dirac.gauge.size
+    gauge = timing.random_gauge((5 * size[0], 2 * size[1], *size[2:]), device="cpu")
+    larger = timing.Stopwatch(Dirac(gauge, **timing.COUPLINGS, precision=dirac.precision), 1)
+    times = alternate({1: partial(ours, watch), 10: partial(ours, larger)}, 3)
+    return 10 * times[10].median / times[1].median
+
+
+def compare(folder, size, threads, precision, options):
     ob.set_threads(threads)
-    gauge, theirs = timing.random_gauge(size, device="cpu"), [first]
+    gauge = timing.random_gauge(size, device="cpu")
     ways = [(precision, 1), (precision, 12), *[("half", 1), ("half", 12)] * (precision == "single")][: options.ways]
     diracs = [Dirac(gauge, **timing.COUPLINGS, precision=stored, columns=columns) for stored, columns in ways]
-    watches, ours = [timing.Stopwatch(dirac, dirac.columns) for dirac in diracs], [[] for _ in ways]
-    for turn in range(options.rounds):
-        theirs += [peer(folder, precision)[0]] if turn else []
-        for watch, times in zip(watches, ours, strict=True):
-            times.append(statistics.median(watch() for _ in range(max(1, 2_000_000 // watch.sites))))
-    rate = timing.memory_bandwidth(gauge.device)
-    print(f"{'x'.join(map(str, size))}, {gauge.device.description}, reads {rate / 1e9:.1f} GB/s")
-    print(f"  openQCD, {precision}: {spread(theirs)} ns per site")
-    for dirac, times in zip(diracs, ours, strict=True):
-        ratio, moved = (
-            statistics.median(theirs) / statistics.median(times),
-            timing.bytes_for_a_site(dirac, dirac.columns),
+    watches = {dirac: timing.Stopwatch(dirac, dirac.columns) for dirac in diracs}
+    runs = {None: lambda: peer(folder, precision)[0]} if folder else {}
+    times = alternate(runs | {dirac: partial(ours, watch) for dirac, watch in watches.items()}, options.rounds)
+    for dirac in diracs:
+        moved, is_plain = timing.bytes_for_a_site(dirac, dirac.columns), dirac is diracs[0]
+        columns = f", {dirac.columns} columns" * (dirac.columns > 1)
+        yield Row(
+            f"Dirac {'x'.join(map(str, size))}, {dirac.precision}{columns}, a site",
+            times[dirac],
+            {"openQCD": times.get(None)},
+            TARGET,
+            threads=threads,
+            bytes=moved,
+            flops=timing.FLOPS / (1 if precision == "double" else 2),
+            model=f"{moved:,.0f} bytes, each number once; {timing.FLOPS:,} flops",
+            growth=growth(dirac, watches[dirac]) if options.growth and is_plain else None,
+            note=f"goal {GOAL}; links of {dirac.compression} numbers",
         )
-        name, aim = ("target", TARGET) if dirac is diracs[0] else ("goal", GOAL)
-        print(
-            f"  {dirac.precision}, {dirac.compression} numbers, {dirac.columns} at a time: {spread(times)}; "
-            f"{1e9 * moved / statistics.median(times) / rate:.0%} of the bandwidth; "
-            f"{ratio:.2f} times as fast, {name} {aim}{'' if ratio >= aim else ' MISSED'}",
-            flush=True,
-        )
+
+
+def rows(options):
+    cases = [(folder, *peer(folder, options.precisions[0])[1:]) for folder in options.folders]
+    for case in cases or [(None, (side,) * 4, 1) for side in SIDES_WITHOUT_A_PEER]:
+        for precision in options.precisions:
+            yield from compare(*case, precision, options)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folders", nargs="+", type=Path, metavar="FOLDER")
+    parser = parser_for(__doc__, rounds=3, growth=True)
+    parser.add_argument("folders", nargs="*", type=Path, metavar="FOLDER")
     parser.add_argument("--precisions", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
-    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--ways", type=int, default=4, help="1 leaves out several columns and 16-bit storage")
     parser.add_argument("--cores", type=int, nargs="+", help="pin both codes to these")
     options = parser.parse_args()
     if options.cores:
         os.sched_setaffinity(0, options.cores)
-    for folder in options.folders:
-        for precision in options.precisions:
-            compare(folder, precision, options)
+    report(rows(options), options)
 
 
 if __name__ == "__main__":

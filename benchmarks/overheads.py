@@ -1,15 +1,14 @@
 """What outboard costs besides the kernels themselves: a launch, a first compile, and the import."""
 
 import json
-import os
-import statistics
-import subprocess
 import sys
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from measuring import Row, alternate, command, parser_for, report
 
 import outboard as ob
 
@@ -28,44 +27,49 @@ def dot(x, y):
     return total
 
 
-def report(name, samples, unit, limit):
-    middle = statistics.median(samples)
-    figures = f"{middle:.3g} {unit} ({min(samples):.3g} to {max(samples):.3g}, {len(samples)} runs)"
-    print(f"{name:46}{figures:40}limit {limit} {unit}: {'met' if middle <= limit else 'MISSED'}", flush=True)
-
-
-def fresh(*args):
+def fresh(*args, folder=None):
     """The output of a new Python with an empty kernel cache."""
-    with tempfile.TemporaryDirectory() as folder:
-        environment = os.environ | {"OUTBOARD_CACHE_DIR": folder, "PYTHONPATH": str(Path(__file__).parent.absolute())}
-        done = subprocess.run([sys.executable, *args], cwd=folder, env=environment, capture_output=True, check=True)
-    return json.loads(done.stdout)
+    with tempfile.TemporaryDirectory() as cache:
+        return json.loads(command([sys.executable, *args], folder, OUTBOARD_CACHE_DIR=cache).output)
 
 
 def timed(setup, statement):
-    return fresh("-c", f"import time; {setup}; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)")
+    script = f"import time; {setup}; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
+    return fresh("-c", script, folder=Path(__file__).parent)
 
 
-def main():
-    device = ob.device("cpu")
-    print(device.description)
-    for kind, make in (("NumPy arrays", np.array), ("device arrays", device.array)):
+def launch(call, x, y, calls=50_000):
+    return timeit.timeit(call, globals={**globals(), "x": x, "y": y}, number=calls) / calls
+
+
+def compilation():
+    return fresh("-m", "outboard", "qmc", "bench", "--device", "cpu", "-j", "--json")["seconds"]["compilation"]
+
+
+def rows(options):
+    launches = {}
+    for kind, make in (("NumPy arrays", np.array), ("device arrays", ob.device("cpu").array)):
         x, y = make(np.ones(64)), make(np.zeros(64))
         axpy(2.0, x, y)
         assert dot(x, y) == 128
         for call in ("axpy(2.0, x, y)", "dot(x, y)"):
-            seconds = timeit.repeat(call, globals={**globals(), "x": x, "y": y}, number=100_000, repeat=7)
-            report(f"Launch of {call}, {kind}", [10 * total for total in seconds], "µs", 3)
-    first = [timed("import overheads as o; x = o.np.ones(64)", "o.dot(x, x)") for _ in range(7)]
-    report("First call of dot, empty cache", first, "s", 0.5)
-    bench = "-m", "outboard", "qmc", "bench", "--device", "cpu", "-j", "--json"
-    report(
-        "Compiling QMC with -j -t fine, empty cache",
-        [fresh(*bench)["seconds"]["compilation"] for _ in range(3)],
-        "s",
-        30,
-    )
-    report("import outboard, after NumPy", [timed("import numpy", "import outboard") for _ in range(7)], "s", 0.1)
+            launches[f"Launch of `{call}` on {kind}", 3e-6] = partial(launch, call, x, y)
+    first_call = partial(timed, "import overheads as o; x = o.np.ones(64)", "o.dot(x, x)")
+    starts = {
+        ("First call of a small kernel, empty cache", 0.5): first_call,
+        ("`import outboard`, after NumPy", 0.1): partial(timed, "import numpy", "import outboard"),
+    }
+    whole = {("Compiling all of QMC with `-j -t fine`", 30): compilation}
+    for runs, rounds in ((launches, options.rounds), (starts, options.rounds), (whole, options.compilations)):
+        for (name, limit), seconds in alternate(runs, rounds).items() if rounds else ():
+            yield Row(name, seconds, limit=limit)
+
+
+def main():
+    parser = parser_for(__doc__, rounds=7)
+    parser.add_argument("--compilations", type=int, default=2, help="how often to compile QMC")
+    options = parser.parse_args()
+    report(rows(options), options)
 
 
 if __name__ == "__main__":

@@ -4,25 +4,35 @@ Each peer is a process that answers a case's name with seconds and a checksum, s
 cores. Where a peer has several versions of a case, its fastest counts.
 """
 
-import argparse
 import contextlib
 import functools
-import json
 import math
 import os
-import statistics
 import subprocess
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from measuring import Row, alternate, command, fastest, parser_for, report
 
 import outboard as ob
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).absolute().parent
 BINS, HISTORIES = 1024, 256
 DEPTH, ALBEDO, ANISOTROPY = 4.0, 0.9, 0.7  # of a slab, whose depth is in mean free paths
+TARGETS = {"photons": 4, "neutrons": 4}  # else 1
+MODELS = {  # bytes for an element, and what they are
+    "triad": (24, "two read, one written"), "dot": (16, "two read"), "scan": (16, "one read, one written"),
+    "histogram": (8, "one read"), "stencil": (16, "one read, one written"),
+}  # fmt: skip
+
+
+@ob.kernel
+def fill(b, c):
+    for i in ob.parallel(len(b)):
+        b[i] = (i * 2654435761 & 0xFFFFFFFF) * 2.0**-32
+        c[i] = 1 - b[i]
 
 
 @ob.kernel
@@ -95,10 +105,11 @@ def neutrons(seed, histories):
 class Ours:
     def __init__(self, device, side):
         n, self.device = side**3, device
-        host = (np.arange(n, dtype=np.uint64) * 2654435761 % 2**32) * 2.0**-32
-        a, b, c, counts = device.zeros(n), device.array(host), device.array(1 - host), device.zeros(BINS, int)
+        a, b, c, counts = device.zeros(n), device.empty(n), device.empty(n), device.zeros(BINS, int)
+        fill(b, c)
         inner, cube, histories = a.reshape(side, side, side)[1:-1, 1:-1, 1:-1], b.reshape(side, side, side), n // 64
-        histories = max(histories, HISTORIES)
+        histories, self.elements = max(histories, HISTORIES), n
+        self.histories = histories
 
         def histogram():
             counts[...] = 0
@@ -115,6 +126,7 @@ class Ours:
             self.cases[kernel.__name__] = functools.partial(kernel, 1, histories), lambda count: count / histories
 
     def __call__(self, case):
+        """Like a peer's answer: the better of two runs, and a checksum."""
         run, checksum = self.cases[case]
         seconds = []
         for _ in range(2):
@@ -126,13 +138,15 @@ class Ours:
 
 
 @contextlib.contextmanager
-def peer(command, settings):
+def peer(words, settings):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(list(map(str, command)), env=os.environ | settings, text=True, **pipes) as process:
+    with subprocess.Popen(list(map(str, words)), env=os.environ | settings, text=True, **pipes) as process:
 
         def ask(case):
-            print(case.partition(",")[0], file=process.stdin, flush=True)
-            numbers = [float(word) for word in process.stdout.readline().split()]
+            print(case, file=process.stdin, flush=True)
+            if not (line := process.stdout.readline()):
+                raise SystemExit(f"{words[0]} ended without an answer")
+            numbers = [float(word) for word in line.split()]
             return list(zip(numbers[::2], numbers[1::2], strict=True))
 
         yield ask
@@ -143,68 +157,71 @@ def with_kokkos(prefix, folder):
     if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
         flags = "-std=c++17 -O3 -march=native -ffast-math -fopenmp -DNDEBUG".split()
         libraries = [f"-L{prefix}/lib", f"-L{prefix}/lib64", "-lkokkoscontainers", "-lkokkoscore", "-ldl"]
-        subprocess.run(["g++", *flags, f"-I{prefix}/include", source, *libraries, "-o", program], check=True)
+        command(["g++", *flags, f"-I{prefix}/include", source, *libraries, "-o", program])
     return program
 
 
-def measure(runners, case, rounds):
-    """Each runner's timings, of its fastest version."""
-    answers = {name: [] for name in runners}
-    for _ in range(rounds + 1):
-        for name, run in runners.items():
-            answers[name].append(run(case))
-            time.sleep(0.01)  # until its threads stop spinning
-    expected, found = answers["outboard"][0][0][1], {}
-    for name, history in answers.items():
-        versions = list(zip(*history[1:], strict=True))
-        for version in versions:  # another generator draws other histories: 5 standard deviations
-            np.testing.assert_allclose(
-                version[0][1], expected, rtol=0.02 if case in ("photons", "neutrons") else 1e-9, err_msg=name
-            )
-        if versions:
-            found[name] = min(([seconds for seconds, _ in version] for version in versions), key=statistics.median)
-    return found
+def compare(runners, case, rounds):
+    """Each runner's times, of its fastest version. A peer that lacks the case is left out."""
+    answers, runs = {name: run(case) for name, run in runners.items()}, {}
+
+    def turn(name, version):
+        if not version:  # one answer holds every version
+            time.sleep(0.01)  # until the threads of the one before stop spinning
+            answers[name] = runners[name](case)
+        return answers[name][version][0]
+
+    for name, versions in answers.items():
+        for version, (_, checksum) in enumerate(versions):
+            # Another generator draws other histories: 5 standard deviations.
+            tolerance = 9 / math.sqrt(runners["outboard"].histories) if case in TARGETS else 1e-9
+            np.testing.assert_allclose(checksum, answers["outboard"][0][1], rtol=tolerance, err_msg=name)
+            runs[name, version] = functools.partial(turn, name, version)
+    times = alternate(runs, rounds)
+    return {name: fastest({key: each for key, each in times.items() if key[0] == name})[1] for name, _ in times}
+
+
+def rows(runners, options):
+    ours = runners["outboard"]
+    larger = Ours(ours.device, round((10 * ours.elements) ** (1 / 3))) if options.growth else None
+    for case in options.cases or ours.cases:
+        times, threads = compare(runners, case, options.rounds), ours.device.threads
+        size = f"{ours.histories:,} histories" if case in TARGETS else f"{ours.elements:,} elements"
+        peers = {name: times.get(name) for name in ("Numba", "Kokkos")[: 1 if case in TARGETS else 2]}
+        row = Row(f"{case}, {size}", times["outboard"], peers, TARGETS.get(case, 1), threads=threads)
+        if case in MODELS:
+            row.bytes, row.model = MODELS[case][0] * ours.elements, "{} bytes an element: {}".format(*MODELS[case])
+        if larger:
+            both = alternate({run: lambda run=run, case=case: run(case)[0][0] for run in (ours, larger)}, 3)
+            row.growth = both[larger].median / both[ours].median
+        yield row
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = parser_for(__doc__, rounds=7, growth=True)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--kokkos", type=Path, help="an installation with the OpenMP back end")
     parser.add_argument("--numba", type=Path, help="a Python that has Numba")
     parser.add_argument("--build", type=Path, help="a folder that keeps the peers' compiled cases between runs")
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--side", type=int, default=256, help="an array has its cube of float64")
     parser.add_argument("--cases", nargs="+")
-    parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
     ob.set_threads(options.threads)
     device = ob.device(options.device)
-    side = 8 if device.slow else 256
+    side = 8 if device.slow else options.side
     runners = {"outboard": Ours(device, side)}
     with contextlib.ExitStack() as stack:
-        folder = options.build or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = (options.build or Path(stack.enter_context(tempfile.TemporaryDirectory()))).absolute()
         settings = dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), str(options.threads))
         if options.kokkos:
             binding = {"OMP_PROC_BIND": "spread", "OMP_PLACES": "threads"}
-            runners["Kokkos"] = stack.enter_context(
-                peer([with_kokkos(options.kokkos, folder), side], settings | binding)
-            )
+            words = [with_kokkos(options.kokkos.absolute(), folder), side]
+            runners["Kokkos"] = stack.enter_context(peer(words, settings | binding))
         if options.numba:
-            command = [options.numba, HERE / "patterns_numba.py", side]
-            runners["Numba"] = stack.enter_context(peer(command, settings | {"NUMBA_CACHE_DIR": str(folder)}))
-        results = {case: measure(runners, case, options.rounds) for case in options.cases or runners["outboard"].cases}
-    if options.json:
-        print(json.dumps({case: statistics.median(found["outboard"]) for case, found in results.items()}))
-        return
-    print(f"{device.description}; {side**3:,} float64; ms as median (least to most), and the peer's time over ours")
-    for case, found in results.items():
-        medians = {name: statistics.median(seconds) for name, seconds in found.items()}
-        cells = (
-            f"{name} {1e3 * medians[name]:.3g} ({1e3 * min(seconds):.3g} to {1e3 * max(seconds):.3g})"
-            + f" x{medians[name] / medians['outboard']:.2f}" * (name != "outboard")
-            for name, seconds in found.items()
-        )
-        print(f"{case:24}{'   '.join(cells)}")
+            words = [options.numba, HERE / "patterns_numba.py", side]
+            runners["Numba"] = stack.enter_context(peer(words, settings | {"NUMBA_CACHE_DIR": str(folder)}))
+        report(rows(runners, options), options)
 
 
 if __name__ == "__main__":

@@ -1,22 +1,23 @@
-"""Wall time of `outboard doctor`. Arguments are passed on; with none, it probes gcc, clang-19 and nvcc."""
+"""Wall time of `outboard doctor`. Other arguments are passed on; with none, it probes gcc, clang-19 and nvcc."""
 
 import json
 import os
-import statistics
-import subprocess
-import sys
-import time
+import shutil
 
-arguments = sys.argv[1:] or ["--compiler=gcc", "--compiler=clang-19", "--compiler=nvcc"]
-seconds = []
-for _ in range(3):
-    start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-m", "outboard", "doctor", "--json", *arguments], capture_output=True, check=True
-    )
-    seconds.append(time.perf_counter() - start)
-compilers = json.loads(done.stdout)["compilers"]
+from measuring import OUTBOARD, Row, alternate, command, parser_for, report
+
+options, arguments = parser_for(__doc__, rounds=3).parse_known_args()
+arguments = arguments or [f"--compiler={name}" for name in ("gcc", "clang-19", "nvcc") if shutil.which(name)]
+compilers = []
+
+
+def doctor():
+    done = command([*OUTBOARD, "doctor", "--json", *arguments], os.getcwd())
+    compilers[:] = json.loads(done.output)["compilers"]
+    return done.seconds
+
+
+seconds = alternate({"doctor": doctor}, options.rounds)["doctor"]
 targets = [target for compiler in compilers for target in compiler["targets"]]
-print(f"outboard doctor {' '.join(arguments)}   on {len(os.sched_getaffinity(0))} cores")
-print(f"{len(compilers)} compilers, {len(targets)} targets, {sum(target['usable'] for target in targets)} usable")
-print(f"seconds  {statistics.median(seconds):.1f} ({min(seconds):.1f} to {max(seconds):.1f}, {len(seconds)} runs)")
+note = f"{len(compilers)} compilers, {len(targets)} targets, {sum(target['usable'] for target in targets)} usable"
+report([Row(f"`doctor {' '.join(arguments)}`", seconds, note=note)], options)

@@ -1,29 +1,22 @@
-"""`outboard inspect` on real files: python benchmarks/toolchain_inspect.py FILE_OR_FOLDER...
+"""`outboard inspect` on real files.
 
 A file is timed through the command line. A folder is swept: every file in it must give a report or a refusal, and
 each problem is printed for a person to judge.
 """
 
-import statistics
-import subprocess
-import sys
-import time
 from collections import Counter
 from pathlib import Path
+
+from measuring import OUTBOARD, Row, alternate, command, parser_for, report
 
 from outboard.errors import InputError
 from outboard.toolchain.binary.inspection import inspect
 
 
-def time_file(path: Path) -> None:
-    seconds = []
-    for _ in range(5):
-        start = time.perf_counter()
-        done = subprocess.run([sys.executable, "-m", "outboard", "inspect", "--json", path], capture_output=True)
-        seconds.append(time.perf_counter() - start)
-        assert done.returncode in (0, 1) and done.stdout, done.stderr
-    spread = f"{min(seconds):.2f} to {max(seconds):.2f}, {len(seconds)} runs"
-    print(f"{path.name}  {path.stat().st_size / 1e6:.0f} MB  seconds {statistics.median(seconds):.2f} ({spread})")
+def timed(path: Path, rounds: int) -> Row:
+    words = [*OUTBOARD, "inspect", "--json", path.absolute()]
+    seconds = alternate({path: lambda: command(words, statuses=(0, 1)).seconds}, rounds)[path]
+    return Row(f"`inspect` on {path.name}", seconds, note=f"{path.stat().st_size / 1e6:,.0f} MB")
 
 
 def sweep(folder: Path) -> None:
@@ -40,5 +33,8 @@ def sweep(folder: Path) -> None:
     print(folder, dict(tally))
 
 
-for argument in map(Path, sys.argv[1:]):
-    sweep(argument) if argument.is_dir() else time_file(argument)
+parser = parser_for(__doc__, rounds=5)
+parser.add_argument("paths", nargs="+", type=Path, metavar="FILE_OR_FOLDER")
+options = parser.parse_args()
+for argument in options.paths:
+    sweep(argument) if argument.is_dir() else report([timed(argument, options.rounds)], options)

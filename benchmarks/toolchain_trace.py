@@ -1,14 +1,14 @@
 """What `outboard trace` adds to a launch: empty target regions, timed by the program itself, with and without it."""
 
 import json
-import statistics
-import subprocess
-import sys
+import shutil
 import tempfile
+from functools import partial
 from pathlib import Path
 
-LAUNCHES, RUNS = 200_000, 11
-OUTBOARD = [sys.executable, "-m", "outboard"]
+from measuring import OUTBOARD, Row, alternate, command, parser_for, report
+
+LAUNCHES = 200_000
 SOURCE = f"""
 #include <omp.h>
 #include <stdio.h>
@@ -26,38 +26,38 @@ int main(void) {{
 """
 
 
-def host_plugin_flags() -> list[str]:
-    done = subprocess.run([*OUTBOARD, "doctor", "--json", "--compiler", "clang-19"], capture_output=True, check=True)
-    found = json.loads(done.stdout)
-    return next(target["flags"] for target in found["compilers"][0]["targets"] if target["name"] == "openmp-host")
-
-
-def measure(folder: Path, *prefix: str) -> float:
-    done = subprocess.run([*prefix, "./a.out"], cwd=folder, capture_output=True)
-    if prefix:
-        seen = json.loads(done.stdout)
-        assert seen["launches"] + seen["fallbacks"] == LAUNCHES + 1
-    return float((folder / "microseconds").read_text())
-
-
-builds = {
-    "clang-19, host plugin": ["clang-19", *host_plugin_flags()],
-    "gcc, fallback": ["gcc", "-fopenmp", "-foffload=disable"],
-}
-ways = {
+WAYS = {
     "alone": [],
-    "trace": [*OUTBOARD, "trace", "--json", "--"],
-    "trace --chrome": [*OUTBOARD, "trace", "--json", "--chrome", "timeline.json", "--"],
+    "under `trace`": [*OUTBOARD, "trace", "--json", "--"],
+    "under `trace --chrome`": [*OUTBOARD, "trace", "--json", "--chrome", "timeline.json", "--"],
 }
-for name, compiler in builds.items():
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "a.c").write_text(SOURCE)
-        subprocess.run([*compiler, "-O2", "a.c"], cwd=scratch, check=True)
-        rounds = [[measure(Path(scratch), *prefix) for prefix in ways.values()] for _ in range(RUNS)]
-    print(f"{name}: microseconds a launch, over {LAUNCHES:,} launches")
-    alone = statistics.median(times[0] for times in rounds)
-    for way, times in zip(ways, zip(*rounds, strict=True), strict=True):
-        middle = statistics.median(times)
-        print(
-            f"  {way:<15}{middle:.2f} ({min(times):.2f} to {max(times):.2f}, {RUNS} runs)  added {middle - alone:.2f}"
-        )
+
+
+def builds():
+    if shutil.which("clang-19"):
+        found = json.loads(command([*OUTBOARD, "doctor", "--json", "--compiler", "clang-19"]).output)
+        host = next(target for target in found["compilers"][0]["targets"] if target["name"] == "openmp-host")
+        yield "Clang's host plugin", ["clang-19", *host["flags"]]
+    if shutil.which("gcc"):
+        yield "GCC's fallback", ["gcc", "-fopenmp", "-foffload=disable"]
+
+
+def measure(folder, prefix):
+    output = command([*prefix, "./a.out"], folder, statuses=range(256)).output  # `trace` may fail a run that fell back
+    if prefix:
+        seen = json.loads(output)
+        assert seen["launches"] + seen["fallbacks"] == LAUNCHES + 1
+    return 1e-6 * float(Path(folder, "microseconds").read_text())
+
+
+def rows(options):
+    for name, compiler in builds():
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "a.c").write_text(SOURCE)
+            command([*compiler, "-O2", "a.c"], folder)
+            times = alternate({way: partial(measure, folder, prefix) for way, prefix in WAYS.items()}, options.rounds)
+        yield from (Row(f"An empty region on {name}, {way}", seconds) for way, seconds in times.items())
+
+
+options = parser_for(__doc__, rounds=11).parse_args()
+report(rows(options), options)

@@ -2,10 +2,9 @@
 
 import argparse
 import json
-import statistics
-import time
 
 import numpy as np
+from measuring import alternate, stopwatch
 
 import outboard as ob
 
@@ -18,14 +17,8 @@ def triad(a, b, c, s):
 
 def rate(run, wait, size, launches):
     """The median of seven timings, in bytes a second."""
-    seconds = []
-    for _ in range(8):
-        began = time.perf_counter()
-        for _ in range(launches):
-            run()
-        wait()
-        seconds.append((time.perf_counter() - began) / launches)
-    return 24 * size / statistics.median(seconds[1:])
+    several = stopwatch(lambda: [run() for _ in range(launches)], wait, per=launches)
+    return 24 * size / alternate({run: several}, 7)[run].median
 
 
 def with_cupy(size, launches):
