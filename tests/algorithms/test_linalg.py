@@ -142,6 +142,8 @@ def test_an_unfit_matrix_is_named_by_its_place(device, dtype):
             fails()
     sign, logarithm = on(device, linalg.slogdet, a)
     assert (sign[1, 4], logarithm[1, 4], sign[0, 0], logarithm[0, 0]) == (0, -np.inf, 1, 0)
+    p, lower, upper = on(device, linalg.lu, a)
+    assert (p @ lower @ upper == a).all()
     given[0, 5, 2, 2] = -1
     with pytest.raises(LinAlgError, match="matrix 0, 5 of the batch is not positive definite"):
         linalg.cholesky(given)
