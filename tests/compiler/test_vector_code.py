@@ -66,6 +66,36 @@ def test_a_butterfly_along_a_short_row_is_a_load_and_a_shuffle(dtype):
     assert "no gathers, scatters or masks" in butterfly.show(out, x, 0)
 
 
+@pytest.mark.parametrize("dtype", [np.int16, np.float64])
+def test_two_terms_share_a_shuffle_only_if_they_share_its_key(dtype):
+    @ob.kernel
+    def mixed(out, x, key, other):
+        for lane in ob.parallel(8):
+            out[0, lane] = x[0, lane ^ key] - x[1, lane ^ key]
+            out[1, lane] = x[0, lane ^ key] + x[1, lane ^ other]
+
+    x, out, lanes = np.arange(16, dtype=dtype).reshape(2, 8) ** 2, np.zeros((2, 8), dtype), np.arange(8)
+    for key, other in np.ndindex(8, 8):
+        mixed(out, x, key, other)
+        assert (out == [x[0, lanes ^ key] - x[1, lanes ^ key], x[0, lanes ^ key] + x[1, lanes ^ other]]).all()
+
+
+def test_a_shared_load_in_a_long_run_is_made_once_and_may_be_unaligned():
+    @ob.kernel
+    def moments(out, x):
+        for row, lane in ob.parallel(len(x), 8):
+            first, second = 0.0, 0.0
+            for k, value in enumerate(tuple(x[row, 8 * k + lane] for k in range(40))):
+                first, second = first + value * k, second + value * value
+            out[row, lane] = first - second
+
+    x, out = np.arange(3 * 321.0).reshape(3, 321)[:, 1:], np.zeros((3, 8))
+    moments(out, x)
+    values = x.reshape(3, 40, 8)
+    assert (out == (values * np.arange(40)[:, None] - values**2).sum(1)).all()
+    assert "ob::load_here<" in moments.show(out, x)
+
+
 def test_a_butterfly_is_right_in_a_last_partial_vector():
     @ob.kernel
     def partner(out, x, key):

@@ -87,7 +87,7 @@ class Op(Node):
     offset                           a pointer plus bytes
     threads                          how many threads the launch may use
     low_product                      vectors of 64-bit integers: the product of their unsigned low halves
-    splat lane slice concat any first      vectors: see passes/vectorise.py and passes/split.py
+    splat lane slice concat any first swap      vectors: see passes/vectorise.py and passes/split.py
     bits lowest_bit                  see passes/lane_atomics.py
     """
 
@@ -261,6 +261,7 @@ class VectorAccess(Node):
     contiguous: bool
     masked: bool
     swapped: bool = False
+    pinned: bool = False  # whether the C++ compiler must load it once, where it stands
     place_in_group: int | None = None  # see passes/group_gathers.py
 
 

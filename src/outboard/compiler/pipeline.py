@@ -10,6 +10,7 @@ from outboard.compiler.passes.confine import confine
 from outboard.compiler.passes.distribute import distribute
 from outboard.compiler.passes.group_gathers import group_gathers
 from outboard.compiler.passes.hoist_keys import hoist_keys
+from outboard.compiler.passes.hold import hold
 from outboard.compiler.passes.lane_atomics import lane_atomics
 from outboard.compiler.passes.promote_locals import promote_locals
 from outboard.compiler.passes.refill import refill
@@ -66,6 +67,7 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
         group_gathers,
         schedule,
         hoist_keys,
+        hold,
     )
     reports = [LoopReport(loop.place) if loop.kind == "teams" else vectorised.pop(0) for loop in loops]
     for report, loop in zip(reports, loops, strict=True):

@@ -4,8 +4,8 @@ from outboard.compiler import ir
 from outboard.compiler.diagnostics import InternalError
 from outboard.compiler.scalars import I64, POINTER
 
-_MIXED_TYPES = frozenset({"cast", "bitcast", "offset", "splat", "lane", "slice", "any", "first", "bits"})
-_MIXED_WIDTHS = frozenset({"splat", "lane", "slice", "concat", "any", "first", "bits"})
+_MIXED_TYPES = frozenset({"cast", "bitcast", "offset", "splat", "lane", "slice", "any", "first", "swap", "bits"})
+_MIXED_WIDTHS = frozenset({"splat", "lane", "slice", "concat", "any", "first", "swap", "bits"})
 
 
 def verify(kernel: ir.Kernel, stage: str) -> None:

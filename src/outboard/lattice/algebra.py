@@ -68,6 +68,16 @@ class Vector:
         two = add_conjugate_product(conjugate_product(self.x, other.x), self.y, other.y)
         return add_conjugate_product(two, self.z, other.z)
 
+    def times_both(self, h: "Weyl") -> tuple[complex, complex]:
+        up, down = self.x * h.up.x, self.x * h.down.x
+        up, down = add_product(up, self.y, h.up.y), add_product(down, self.y, h.down.y)
+        return add_product(up, self.z, h.up.z), add_product(down, self.z, h.down.z)
+
+    def dot_both(self, h: "Weyl") -> tuple[complex, complex]:
+        up, down = conjugate_product(self.x, h.up.x), conjugate_product(self.x, h.down.x)
+        up, down = add_conjugate_product(up, self.y, h.up.y), add_conjugate_product(down, self.y, h.down.y)
+        return add_conjugate_product(up, self.z, h.up.z), add_conjugate_product(down, self.z, h.down.z)
+
     def cross(self, other: "Vector") -> "Vector":
         """(a × b)*, which completes two orthonormal rows to a matrix of SU(3)."""
         x, y = _minor(self.y, other.z, self.z, other.y), _minor(self.z, other.x, self.x, other.z)
@@ -113,13 +123,13 @@ class Matrix:
         return Vector(self.a.times(v), self.b.times(v), self.c.times(v))
 
     def times_both(self, h: "Weyl") -> "Weyl":
-        """Row by row, so that each entry is needed only briefly."""
-        up, down = zip(*tuple((row.times(h.up), row.times(h.down)) for row in (self.a, self.b, self.c)), strict=True)
+        """Entry by entry, so that each is needed only briefly."""
+        up, down = zip(*tuple(row.times_both(h) for row in (self.a, self.b, self.c)), strict=True)
         return Weyl(Vector(*up), Vector(*down))
 
     def dagger_times_both(self, h: "Weyl") -> "Weyl":
         t = self.transposed()
-        up, down = zip(*tuple((column.dot(h.up), column.dot(h.down)) for column in (t.a, t.b, t.c)), strict=True)
+        up, down = zip(*tuple(column.dot_both(h) for column in (t.a, t.b, t.c)), strict=True)
         return Weyl(Vector(*up), Vector(*down))
 
     def trace(self) -> Any:
@@ -188,6 +198,10 @@ class Spinor:
 
     def plus_scaled(self, factor: complex, other: "Spinor") -> "Spinor":
         return spinor(tuple(add_product(t, factor, z) for t, z in zip(self.entries(), other.entries(), strict=True)))
+
+    def projected(self, mu: int, sign: int) -> Weyl:
+        """The upper half of (1 + sign γ_μ) self, for constants."""
+        return self.upper.plus_spun(self.lower, mu, sign + 1 if mu == 0 else -sign)
 
     def plus_expanded(self, minus: Weyl, plus: Weyl, mu: int) -> "Spinor":
         """self + (1 − γ_μ) a + (1 + γ_μ) b, given the upper halves of those two terms, which determine the lower."""

@@ -18,7 +18,7 @@ from outboard.errors import InputError
 from outboard.lattice.algebra import add_product, squared
 from outboard.lattice.gauge import Gauge
 from outboard.lattice.geometry import Host
-from outboard.lattice.layout import LANES, Layout
+from outboard.lattice.layout import LANES, NARROW, WIDE, Layout, layout_of, narrow_block
 from outboard.lattice.loops import PLANES, Box, Connection
 from outboard.lattice.settings import Quark
 from outboard.lattice.storage import CLOVER_REALS, FULL_SCALE, STORED, Diagonal, above_diagonal, pair, rounded
@@ -32,8 +32,8 @@ _LARGEST_INVERSE = 1e12  # times 1 / (4 + m0)
 @ob.kernel
 def field_strength(out: Any, field: Connection, sites: Any, spin: Any, csw: float, u1csw: float, four: int) -> None:
     """Adds P to `out`. `spin[μ, ν, chirality]` is a 2 × 2 block of (i/2) σ(μ, ν)."""
-    for block, lane in ob.parallel(len(sites) // LANES, LANES):
-        site, q = int(sites[block * LANES + lane]), ob.local((3, 3), np.complex128)
+    for block, lane in ob.parallel(len(sites) // NARROW, NARROW):
+        site, q = int(sites[block * NARROW + lane]), ob.local((3, 3), np.complex128)
         for nu in range(four):
             for mu in range(nu):
                 first, second, sines = 2 * mu, 2 * nu, 0.0
@@ -45,20 +45,20 @@ def field_strength(out: Any, field: Connection, sites: Any, spin: Any, csw: floa
                     first, second = second, first ^ 1
                 for row in range(3 * four):
                     chirality, i = divmod(row, 6)
-                    at = (2 * block + chirality) * 36 * LANES + lane
+                    at = (2 * block + chirality) * 36 * NARROW + lane
                     for j in range(i, 6):
                         f = (q[i % 3, j % 3] - q[j % 3, i % 3].conjugate()) * (csw / 8)
                         f += complex(0.0, sines * (u1csw / 4 if i % 3 == j % 3 else 0.0))
                         term, k = spin[mu, nu, chirality, i // 3, j // 3] * f, i if i == j else above_diagonal(i, j)
-                        out[at + k * LANES] += term.real
+                        out[at + k * NARROW] += term.real
                         if i < j:
-                            out[at + (k + 1) * LANES] += term.imag
+                            out[at + (k + 1) * NARROW] += term.imag
 
 
 @ob.func
 def _read(a: Any, data: Any, at: int, six: int) -> None:
     for i in range(six):
-        a[i, i] = data[at + i * LANES]
+        a[i, i] = data[at + i * NARROW]
         for j in range(i + 1, six):
             a[i, j] = pair(data, at, above_diagonal(i, j))
             a[j, i] = a[i, j].conjugate()
@@ -67,10 +67,10 @@ def _read(a: Any, data: Any, at: int, six: int) -> None:
 @ob.func
 def _write(data: Any, at: int, a: Any, six: int) -> None:
     for i in range(six):
-        data[at + i * LANES] = a[i, i].real
+        data[at + i * NARROW] = a[i, i].real
         for j in range(i + 1, six):
             k = above_diagonal(i, j)
-            data[at + k * LANES], data[at + (k + 1) * LANES] = a[i, j].real, a[i, j].imag
+            data[at + k * NARROW], data[at + (k + 1) * NARROW] = a[i, j].real, a[i, j].imag
 
 
 @ob.func
@@ -89,14 +89,14 @@ def _multiply(out: Any, a: Any, b: Any, factor: float, shift: Any, six: int) -> 
 @ob.kernel
 def complete(data: Any, masses: Any, alive: Any, order: int, mass: float, six: int) -> None:
     """Turns P into A, with `order` terms of the exponential unless that is 0. Where quarks vanish, P is dropped."""
-    for half_block, lane in ob.parallel(2 * len(masses) // LANES, LANES):
-        at, place = half_block * 36 * LANES + lane, half_block // 2 * LANES + lane
+    for half_block, lane in ob.parallel(2 * len(masses) // NARROW, NARROW):
+        at, place = half_block * 36 * NARROW + lane, half_block // 2 * NARROW + lane
         p, series = ob.local((6, 6), np.complex128), ob.local((2, 6, 6), np.complex128)
         for k in range(six * six):
-            data[at + k * LANES] *= alive[place]
+            data[at + k * NARROW] *= alive[place]
         if order == 0:
             for i in range(six):
-                data[at + i * LANES] += masses[place]
+                data[at + i * NARROW] += masses[place]
         else:
             _read(p, data, at, six)
             for done in range(order + 1):  # Horner's rule, from a product with 0
@@ -108,8 +108,8 @@ def complete(data: Any, masses: Any, alive: Any, order: int, mass: float, six: i
 @ob.kernel
 def invert(out: Any, data: Any, twist: float, six: int) -> None:
     """A⁻¹, or with a twist (A² + twist²)⁻¹, by Gauss-Jordan elimination."""
-    for half_block, lane in ob.parallel(len(out) // (36 * LANES), LANES):
-        at = half_block * 36 * LANES + lane
+    for half_block, lane in ob.parallel(len(out) // (36 * NARROW), NARROW):
+        at = half_block * 36 * NARROW + lane
         given, a = ob.local((6, 6), np.complex128), ob.local((6, 6), np.complex128)
         _read(a if twist == 0 else given, data, at, six)
         if twist != 0:
@@ -137,9 +137,12 @@ def largest_entry(data: Any) -> float:
 
 
 @ob.kernel
-def convert(out: Any, data: Any, factor: float) -> None:
-    for i in ob.parallel(len(data)):
-        out[i] = rounded(data[i] * factor) if out.dtype == np.int16 else data[i]
+def convert(out: Any, data: Any, factor: float, wide_half: int, numbers: int) -> None:
+    for block, which, lane in ob.parallel(len(data) // (numbers * WIDE), 2, NARROW):
+        row = narrow_block(block, which, wide_half)
+        for k in range(numbers):
+            value, at = data[(row * numbers + k) * NARROW + lane], (block * numbers + k) * WIDE + which * NARROW + lane
+            out[at] = rounded(value * factor) if out.dtype == np.int16 else value
 
 
 def _masses(gauge: Gauge, quark: Quark) -> Host:
@@ -162,17 +165,18 @@ def _series_order(quark: Quark) -> int:
 
 def uniform(device: ob.Device, value: float, precision: str = "double") -> Diagonal:
     """A multiple of the unit matrix."""
-    unit = np.zeros((2, 36, LANES), STORED[precision])
+    unit = np.zeros((2, 36, LANES[precision]), STORED[precision])
     unit[:, :6] = 1
     return Diagonal(device.array(unit.ravel()), value, 0, 0)
 
 
-def build(gauge: Gauge, quark: Quark, layout: Layout, rimmed: tuple[Box, Host, Host]) -> Diagonal:
+def build(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host]) -> Diagonal:
     device, masses, u1csw = gauge.device, _masses(gauge, quark), quark.u1csw * quark.charge
     if not quark.csw and not u1csw and (masses == quark.mass).all():
         return uniform(device, quark.mass)
+    layout = layout_of(gauge.lattice, NARROW)
     order = _series_order(quark) if quark.clover == "exponential" else 0
-    data = device.zeros(2 * layout.half * CLOVER_REALS * LANES)
+    data = device.zeros(2 * layout.half * CLOVER_REALS * NARROW)
     spin = np.zeros((4, 4, 2, 2, 2), complex)
     for mu, nu in PLANES:
         product = -0.5 * GAMMA[mu] @ GAMMA[nu]
@@ -197,12 +201,13 @@ def odd_inverse(diagonal: Diagonal, twist: float, mass: float) -> Diagonal:
     return Diagonal(inverse, 1.0, 1, 0)
 
 
-def in_precision(diagonal: Diagonal, precision: str) -> Diagonal:
+def in_precision(diagonal: Diagonal, precision: str, layout: Layout) -> Diagonal:
+    """From double precision, into `layout`."""
     if precision == "double":
         return diagonal
     if not diagonal.stride:
         return uniform(diagonal.data.device, diagonal.scale, precision)
     scale = (largest_entry(diagonal.data) or 1.0) / FULL_SCALE if precision == "half" else 1.0
     data = diagonal.data.device.empty(len(diagonal.data), STORED[precision])
-    convert(data, diagonal.data, 1 / scale)
-    return ob.replace(diagonal, data=data, scale=float(scale))
+    convert(data, diagonal.data, 1 / scale, layout.half, CLOVER_REALS)
+    return Diagonal(data, float(scale), 1, layout.half if diagonal.odd else 0)

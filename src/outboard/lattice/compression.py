@@ -16,8 +16,7 @@ import numpy as np
 import outboard as ob
 from outboard.lattice.algebra import Matrix, Vector, add_conjugate_product, add_product, conjugate_product, squared
 from outboard.lattice.geometry import Host
-from outboard.lattice.layout import LANES
-from outboard.lattice.storage import FULL_SCALE, number
+from outboard.lattice.storage import FULL_SCALE, lanes_of, number
 
 WITH_PHASE = {18: 18, 12: 13, 8: 9}
 
@@ -29,18 +28,26 @@ class Links:
     data: Any
     offsets: tuple[None, ...]
 
-    def load(self, slot: int, lane: int) -> Matrix:
-        count, unit = len(self.offsets), 1 / FULL_SCALE if self.data.dtype == np.int16 else 1.0
-        at = slot * (count * LANES) + lane
-        r = tuple(number(self.data, at + k * LANES) * unit for k in range(count))
+    @property
+    def unit(self) -> float:
+        return 1 / FULL_SCALE if self.data.dtype == np.int16 else 1.0
+
+    @property
+    def scale(self) -> float:
+        """The factor that `unscaled` leaves out."""
+        return self.unit if len(self.offsets) >= 12 else 1.0
+
+    def unscaled(self, slot: int, lane: int) -> Matrix:
+        count, step = len(self.offsets), lanes_of(self.data)
+        r = tuple(number(self.data, slot * (count * step) + lane + k * step) for k in range(count))
         if count == 18:
             return Matrix(_row(r[:6]), _row(r[6:12]), _row(r[12:]))
         if count >= 12:
             a, b = _row(r[:6]), _row(r[6:12])
         else:
-            a, b = _two_rows(r)
+            a, b = _two_rows(tuple(value * self.unit for value in r))
         # A U(3) link has rows that are still orthonormal, and its determinant as the phase of the third.
-        return Matrix(a, b, a.cross(b) * _phase(r[-1]) if count % 2 else a.cross(b))
+        return Matrix(a, b, a.cross(b) * (_phase(r[-1] * self.unit) * self.scale if count % 2 else self.scale))
 
 
 @ob.func

@@ -18,7 +18,7 @@ from outboard.lattice.even_odd import bytes_for_a_column, solve
 from outboard.lattice.fields import Field
 from outboard.lattice.gauge import Gauge
 from outboard.lattice.geometry import Host, spelled
-from outboard.lattice.layout import BOTH, layout_of
+from outboard.lattice.layout import BOTH, LANES
 from outboard.lattice.loops import Box
 from outboard.lattice.operators import Operator, Stencil, has_phases, pack_links
 from outboard.lattice.settings import COMPRESSIONS, PRECISIONS, Quark, Solver, one_of, whole_number
@@ -61,8 +61,8 @@ class Dirac:
             raise InputError("C* boundaries need theta = 0")
         gauge.lattice.require_memory(gauge.device, "the operator", 8 * 3 * 72)
         rimmed = gauge.with_rim()
-        self._stencil = Stencil(gauge)
-        self._diagonal = clover.build(gauge, self.quark, self._stencil.layout, rimmed)
+        self._stencil = cache(partial(Stencil, gauge))
+        self._diagonal = clover.build(gauge, self.quark, rimmed)
         self._inverse = cache(partial(clover.odd_inverse, self._diagonal, mass=self.quark.mass))
         self.operator = self._build(rimmed, precision, self._choose_compression(rimmed))
 
@@ -77,13 +77,13 @@ class Dirac:
 
     def _build(self, rimmed: tuple[Box, Host, Host], precision: str, count: int) -> Operator:
         links = pack_links(self.gauge, self.quark, rimmed, precision, count)
-        return Operator(self._stencil, self.quark, precision, links, self._diagonal, self._inverse)
+        return Operator(self._stencil(LANES[precision]), self.quark, precision, links, self._diagonal, self._inverse)
 
     def _choose_compression(self, rimmed: tuple[Box, Host, Host]) -> int:
         formats = WITH_PHASE if has_phases(self.quark) else {n: n for n in WITH_PHASE}
         if self._wanted:
             return formats.get(self._wanted, self._wanted)
-        lattice, stencil = self.gauge.lattice, self._stencil
+        lattice, stencil = self.gauge.lattice, self._stencil(LANES[self.precision])
         if lattice.local_volume < _WORTH_TUNING or self.gauge.defect > _COMPRESSIBLE[self.precision]:
             return 18
         columns = min(self.columns or 1, _MOST_COLUMNS)
@@ -122,7 +122,7 @@ class Dirac:
         exponents = []
         for k, source in enumerate(sources):
             values = np.array(self.gauge.lattice.part_of(source, (4, 3), what), np.complex128, order="C")
-            values[~self._stencil.alive[self.gauge.lattice.region[0]]] = 0
+            values[~self.gauge.alive()[self.gauge.lattice.region[0]]] = 0
             numbers = values.view(np.float64)
             if not math.isfinite(size := largest(max(numbers.max(), -numbers.min()))):
                 raise InputError(f"{what} holds NaN or infinity")
@@ -138,7 +138,7 @@ class Dirac:
         batch = self.batch(max(len(stack), 1), solver)
         for first in range(0, len(stack), batch):
             sources = list(stack[first : first + batch])
-            field = Field.zeros(self.gauge.device, layout_of(lattice), "double", len(sources), 2)
+            field = Field.zeros(self.gauge.device, lattice, "double", len(sources), 2)
             exponents = self._upload(field, sources, what)
             field = work(field)
             for k, exponent in enumerate(exponents):

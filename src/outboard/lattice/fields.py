@@ -8,26 +8,41 @@ import numpy as np
 
 import outboard as ob
 from outboard.collective import summed
-from outboard.lattice.geometry import Host
-from outboard.lattice.layout import LANES, Layout
+from outboard.lattice.geometry import Host, Lattice
+from outboard.lattice.layout import LANES, WIDE, Layout, layout_of, narrow_block
 from outboard.lattice.storage import STORED, Spinors
 
 _PADDING = 5  # rows after each column, so that columns do not compete for the same sets of a cache
 
 
+@ob.struct
+class Span:
+    """The blocks of one column. `wide_half` counts those of a parity, if they are wide."""
+
+    column: int
+    sites: int
+    wide_half: int
+
+    def place(self, field: Spinors, index: int, lane: int, lanes: int, widest: int) -> tuple[int, int]:
+        """A row and a lane. Where layouts meet, `index` counts halves of wide blocks."""
+        if lanes == widest:
+            return field.row(self.column, 0, index), lane
+        if field.lanes == WIDE:
+            return field.row(self.column, 0, index // 2), index % 2 * lanes + lane
+        return field.row(self.column, 0, narrow_block(index // 2, index % 2, self.wide_half)), lane
+
+
 @ob.kernel
-def combine(
-    out: Spinors, a: complex, x: Spinors, b: complex, y: Spinors, c: complex, z: Spinors, column: int, rows: int
-) -> float:
+def combine(out: Spinors, a: complex, x: Spinors, b: complex, y: Spinors, c: complex, z: Spinors, span: Span) -> float:
     """out = a x + b y + c z, and its squared norm. A term with the factor 0 is not read, unless it is the first."""
-    total = np.float64(0)
-    for index, lane in ob.parallel(rows, LANES):
-        value = x.load(x.row(column, 0, index), lane) * a
+    total, lanes, widest = np.float64(0), min(out.lanes, x.lanes, y.lanes), max(out.lanes, x.lanes, y.lanes)
+    for index, lane in ob.parallel(span.sites // lanes, lanes):
+        value = x.load(*span.place(x, index, lane, lanes, widest)) * a
         if b != 0:
-            value = value.plus_scaled(b, y.load(y.row(column, 0, index), lane))
+            value = value.plus_scaled(b, y.load(*span.place(y, index, lane, lanes, widest)))
         if c != 0:
-            value = value.plus_scaled(c, z.load(z.row(column, 0, index), lane))
-        out.store(out.row(column, 0, index), lane, value)
+            value = value.plus_scaled(c, z.load(*span.place(z, index, lane, lanes, widest)))
+        out.store(*span.place(out, index, lane, lanes, widest), value)
         total += value.norm2()
     return total
 
@@ -36,7 +51,7 @@ def combine(
 def products(x: Spinors, y: Spinors, column: int, rows: int) -> tuple[Any, Any]:
     """x†y and x†x"""
     mixed, own = np.complex128(0), np.float64(0)
-    for index, lane in ob.parallel(rows, LANES):
+    for index, lane in ob.parallel(rows, x.lanes):
         left = x.load(x.row(column, 0, index), lane)
         mixed += left.dot(y.load(y.row(column, 0, index), lane))
         own += left.norm2()
@@ -54,23 +69,25 @@ class Field:
     rows: int
 
     @staticmethod
-    def zeros(device: ob.Device, layout: Layout, precision: str, columns: int, parities: int = 1) -> "Field":
+    def zeros(device: ob.Device, lattice: Lattice, precision: str, columns: int, parities: int = 1) -> "Field":
+        layout = layout_of(lattice, LANES[precision])
         rows = parities * layout.half
         stride = rows + _PADDING
-        data = device.zeros(columns * stride * 24 * LANES, STORED[precision])
-        scales = device.zeros(columns * stride * LANES, np.float32) if precision == "half" else None
+        data = device.zeros(columns * stride * 24 * layout.lanes, STORED[precision])
+        scales = device.zeros(columns * stride * layout.lanes, np.float32) if precision == "half" else None
         return Field(Spinors(data, scales, 0, stride, rows - layout.half), layout, precision, columns, rows)
 
     def like(self, precision: str | None = None) -> "Field":
         """A new field of zeros."""
         parities = self.rows // self.layout.half
-        return Field.zeros(self.spinors.data.device, self.layout, precision or self.precision, self.columns, parities)
+        device, lattice = self.spinors.data.device, self.layout.lattice
+        return Field.zeros(device, lattice, precision or self.precision, self.columns, parities)
 
     def noise(self) -> "Field":
         """A fixed field with no structure, the same in every column."""
         device, pool = self.spinors.data.device, np.random.default_rng(ob.ranks().rank).integers(-999, 1000, 65_537)
-        data = device.array(np.resize(pool.astype(STORED[self.precision]), self.rows * 24 * LANES))
-        scales = device.array(np.ones(self.rows * LANES, np.float32)) if self.precision == "half" else None
+        data = device.array(np.resize(pool.astype(STORED[self.precision]), self.rows * 24 * self.layout.lanes))
+        scales = device.array(np.ones(self.rows * self.layout.lanes, np.float32)) if self.precision == "half" else None
         return replace(self, spinors=Spinors(data, scales, 0, 0, self.spinors.odd))
 
     def parity(self, which: int) -> "Field":
@@ -91,10 +108,11 @@ class Field:
         factors = [
             f.astype(complex).tolist() if isinstance(f, np.ndarray) else [complex(f)] * self.columns for f in (a, b, c)
         ]
-        norms = np.zeros(self.columns)
+        norms, sites = np.zeros(self.columns), self.rows * self.layout.lanes
+        wide_half = self.layout.half * self.layout.lanes // WIDE
         for k in range(self.columns) if only is None else map(int, only):
             a, b, c = (each[k] for each in factors)
-            norms[k] = combine(self.spinors, a, x.spinors, b, y.spinors, c, z.spinors, k, self.rows)
+            norms[k] = combine(self.spinors, a, x.spinors, b, y.spinors, c, z.spinors, Span(k, sites, wide_half))
         return norms
 
     def dot(self, other: "Field", only: Iterable[int] | None = None) -> tuple[Host, Host]:
@@ -107,13 +125,13 @@ class Field:
 
     def _stored(self, column: int) -> Any:
         assert self.precision == "double" and self.rows == 2 * self.layout.half
-        first = self.spinors.row(column, 0, 0) * 24 * LANES
-        return self.spinors.data[first : first + self.rows * 24 * LANES].reshape(-1, 24, LANES)
+        first = self.spinors.row(column, 0, 0) * 24 * self.layout.lanes
+        return self.spinors.data[first : first + self.rows * 24 * self.layout.lanes].reshape(-1, 24, self.layout.lanes)
 
     def upload(self, column: int, values: Host) -> None:
         """From this rank's complex128 [t, x, y, z, spin, colour]."""
         placed = values.reshape(-1, 12)[self.layout.numbers]
-        self._stored(column)[...] = placed.view(np.float64).reshape(-1, LANES, 24).transpose(0, 2, 1)
+        self._stored(column)[...] = placed.view(np.float64).reshape(-1, self.layout.lanes, 24).transpose(0, 2, 1)
 
     def download(self, column: int) -> Host:
         placed = self._stored(column).numpy().transpose(0, 2, 1).reshape(-1, 24).view(np.complex128)

@@ -1,28 +1,41 @@
 """Where a rank's sites lie in memory, and the tables that lead a kernel from a site to its neighbours.
 
-A block is `LANES` sites of one parity, half a local lattice apart in three directions. Fields are stored as
+A block is `lanes` sites of one parity, half a local lattice apart in two or three directions. Fields are stored as
 [block, number, lane], so a CPU loads a vector and a GPU a whole sector. The neighbours of a block's sites are again a
 block: in the same order, or, where the step wraps, with lane `k` at `k ^ key`. Any other neighbours, which lie on
 another rank or across a C* boundary, are ghosts, and `halo` delivers them.
+
+Blocks are narrow in double precision and else wide, so that what one block's hops read fits a CPU's first cache. The
+narrow blocks of a parity are the first halves of its wide ones, then the second halves.
 """
 
 from functools import cached_property, lru_cache
 
 import numpy as np
 
+import outboard as ob
 from outboard.lattice.geometry import Extents, Host, Lattice, box, column, step
 
-LANES = 8
+NARROW, WIDE = 4, 8
+LANES = {"double": NARROW, "single": WIDE, "half": WIDE}
 EVEN, ODD, BOTH = (0,), (1,), (0, 1)
 # Hop 2μ comes from x + μ, and hop 2μ + 1 from x − μ.
 HOPS = tuple((mu, length) for mu in range(4) for length in (1, -1))
 # The columns of a route, which has a row for each block that a launch visits.
 PARITY, INDEX, MASK = 0, 1, 2  # the block, and the row of weights that is 0 where quarks vanish
 NEIGHBOUR = 3  # for each hop: the index in the other parity, or −1 − the ghost's number
-TWIST = 11  # for each hop: LANES × the row of weights + the key; 0 if there is nothing to do
+TWIST = 11  # for each hop: lanes × the row of weights + the key; 0 only if there is nothing to do
 BACK_LINK = 19  # for each direction: the slot of U(x − μ, μ). That of U(x, μ) is 4 × the block's number + μ.
-WIDTH = 23
+COLD_NEIGHBOUR, COLD_LINK = 23, 25  # two of each that a later visit needs, and that no recent one has read
+WIDTH = 27
+_LOOK_AHEAD = 2  # visits, which may alternate in parity
 _TILE = 4096, 8, 8, 8  # blocks are stored tile by tile, so that a few slices of one fit in a cache
+
+
+@ob.func
+def narrow_block(wide_block: int, which: int, wide_half: int) -> int:
+    """The number of a wide block's first or second half."""
+    return wide_block + (wide_block // wide_half + which) * wide_half
 
 
 def _lane_shifts(lattice: Lattice) -> list[tuple[int, Host]]:
@@ -38,9 +51,9 @@ def _lane_shifts(lattice: Lattice) -> list[tuple[int, Host]]:
 class Layout:
     """Blocks are numbered with the even ones first; `half` is the count of one parity."""
 
-    def __init__(self, lattice: Lattice) -> None:
-        self.lattice = lattice
-        self.half = lattice.local_volume // (2 * LANES)
+    def __init__(self, lattice: Lattice, lanes: int) -> None:
+        self.lattice, self.lanes = lattice, lanes
+        self.half = lattice.local_volume // (2 * self.lanes)
         shifts = _lane_shifts(lattice)
         halved = [axis for axis, _ in shifts]
         corner = box([n // 2 if mu in halved else n for mu, n in enumerate(lattice.local)])
@@ -48,19 +61,19 @@ class Layout:
         sites = corner[:, np.lexsort((*tiles[::-1], corner.sum(0) % 2)), None]
         for _, shift in shifts:
             sites = np.concatenate([sites, sites + shift[:, None]], axis=2)
-        sites = sites.reshape(4, -1) % column(lattice.local)
-        self.sites: Host = sites + column(lattice.origin)  # [axis, place], where a place is LANES × block + lane
+        sites = sites.reshape(4, 2, -1, WIDE // lanes, lanes).swapaxes(2, 3).reshape(4, -1) % column(lattice.local)
+        self.sites: Host = sites + column(lattice.origin)  # [axis, place], where a place is lanes × block + lane
         self.numbers = np.asarray(np.ravel_multi_index(sites, lattice.local), np.int32)  # of the site at each place
         self.places = np.argsort(self.numbers).astype(np.int32)  # of each site
 
     def neighbours(self, hop: int, blocks: Host) -> Host:
         """Coordinates [axis, place], not wrapped."""
-        return np.add(self.sites.reshape(4, -1, LANES)[:, blocks].reshape(4, -1), step(*HOPS[hop]))
+        return np.add(self.sites.reshape(4, -1, self.lanes)[:, blocks].reshape(4, -1), step(*HOPS[hop]))
 
     def leaves(self, hop: int) -> Host:
         """[block, lane]: whether the neighbour is not the one that wrapping around on this rank would give."""
         (mu, length), lattice = HOPS[hop], self.lattice
-        there = self.sites[mu].reshape(-1, LANES) + (length - lattice.origin[mu])
+        there = self.sites[mu].reshape(-1, self.lanes) + (length - lattice.origin[mu])
         return np.asarray((there // lattice.local[mu] != 0) & lattice.has_ghosts[mu])
 
     @cached_property
@@ -71,9 +84,9 @@ class Layout:
     @cached_property
     def steps(self) -> tuple[Host, Host]:
         """[block, hop]: the neighbouring block, wrapping around on this rank; and the key."""
-        first = self.sites[:, ::LANES] - column(self.lattice.origin)
+        first = self.sites[:, :: self.lanes] - column(self.lattice.origin)
         numbers = [np.ravel_multi_index(first + step(*hop), self.lattice.local, "wrap") for hop in HOPS]
-        blocks, keys = np.divmod(self.places[np.stack(numbers, axis=1)], LANES)
+        blocks, keys = np.divmod(self.places[np.stack(numbers, axis=1)], self.lanes)
         return blocks, keys
 
     @cached_property
@@ -87,7 +100,7 @@ class Layout:
 
     def link_slots(self) -> tuple[Host, Host]:
         """Where the link of each slot and lane starts, as coordinates [axis, slot, lane]; and each slot's direction."""
-        sites = self.sites.reshape(4, -1, LANES)
+        sites = self.sites.reshape(4, -1, self.lanes)
         blocks, mus = np.nonzero(self.back_links >= 8 * self.half)
         behind = sites[:, blocks] - np.eye(4, dtype=np.int32)[:, mus, None]
         directions = np.concatenate([np.tile(np.arange(4), 2 * self.half), mus])
@@ -100,27 +113,48 @@ class Layout:
         extents `domains` get the weight 0.
         """
         blocks, keys = self.steps
-        weights = np.ones((2 * self.half, len(HOPS) + 1, LANES), np.int8)
-        weights[:, -1] = alive[self.sites[0]].reshape(-1, LANES)
+        weights = np.ones((2 * self.half, len(HOPS) + 1, self.lanes), np.int8)
+        weights[:, -1] = alive[self.sites[0]].reshape(-1, self.lanes)
         for hop, (mu, length) in enumerate(HOPS):
-            here = self.sites[mu].reshape(-1, LANES)
+            here = self.sites[mu].reshape(-1, self.lanes)
             if mu == 0:  # antiperiodic; with other boundaries these hops meet a slice of zeros
                 weights[:, hop][(here + length) // self.lattice.extents[0] != 0] = -1
             if domains:
                 there = (here + length) % self.lattice.extents[mu]
                 weights[:, hop][self.leaves(hop) | (there // domains[mu] != here // domains[mu])] = 0
-        codes = (1 - weights).view(np.uint8).reshape(-1, LANES).view(np.uint64)  # of the row of ones: 0, the first
-        distinct, rows = np.unique(np.append(codes, np.uint64(0)), return_inverse=True)
+        codes = (1 - weights).reshape(-1, self.lanes).view(f"u{self.lanes}")  # of the row of ones: 0, the first
+        distinct, rows = np.unique(np.append(codes, codes.dtype.type(0)), return_inverse=True)
         rows = rows[:-1].reshape(-1, len(HOPS) + 1)
         route = np.empty((2 * self.half, WIDTH), np.int32)
         route[:, PARITY], route[:, INDEX] = np.divmod(np.arange(2 * self.half), self.half)
         route[:, MASK] = rows[:, -1]
         route[:, NEIGHBOUR:TWIST] = np.where(self.is_ghost & (not domains), -1 - ghosts, blocks % self.half)
-        route[:, TWIST:BACK_LINK] = LANES * rows[:, :-1] + keys
-        route[:, BACK_LINK:] = self.back_links
-        return route, 1 - distinct.view(np.int8).reshape(-1, LANES)
+        route[:, TWIST:BACK_LINK] = self.lanes * rows[:, :-1] + keys
+        route[:, TWIST:BACK_LINK] |= route[:, NEIGHBOUR:TWIST] < 0  # a ghost ignores the key
+        route[:, BACK_LINK:COLD_NEIGHBOUR] = self.back_links
+        return route, 1 - distinct.view(np.int8).reshape(-1, self.lanes)
+
+    def plan_prefetches(self, route: Host) -> None:
+        """Fills in what is cold, once the order of the visits is final."""
+        later = np.minimum(np.arange(len(route)) + _LOOK_AHEAD, len(route) - 1)
+        first, indices = route[:, PARITY, None] * self.half, route[:, NEIGHBOUR:TWIST].clip(0)
+        own, behind = 4 * (first + route[:, INDEX, None]) + np.arange(4), route[:, BACK_LINK:COLD_NEIGHBOUR]
+        for to, wanted, ages in (
+            (COLD_NEIGHBOUR, indices, _ages(first + indices)),
+            (COLD_LINK, behind, _ages(np.hstack([own, behind]))[:, 4:]),
+        ):
+            route[:, to : to + 2] = np.take_along_axis(wanted, np.argsort(-ages, 1, "stable")[:, :2], 1)[later]
 
 
-@lru_cache(maxsize=2)
-def layout_of(lattice: Lattice) -> Layout:
-    return Layout(lattice)
+def _ages(reads: Host) -> Host:
+    """For reads[visit, k]: how many reads ago the same thing was last read, or more than there are."""
+    flat, ages = reads.ravel(), np.full(reads.size, reads.size)
+    order = np.argsort(flat, kind="stable")
+    again = np.diff(flat[order]) == 0
+    ages[order[1:][again]] = np.diff(order)[again]
+    return ages.reshape(reads.shape)
+
+
+@lru_cache(maxsize=4)
+def layout_of(lattice: Lattice, lanes: int) -> Layout:
+    return Layout(lattice, lanes)

@@ -22,10 +22,10 @@ _SLOTS_AT_ONCE = 4096
 
 
 class Stencil:
-    """Routes on the device, and the exchanges that go with them. Operators of any precision share it."""
+    """Routes on the device, and the exchanges that go with them. Operators with as many lanes can share it."""
 
-    def __init__(self, gauge: Gauge) -> None:
-        self.device, self.layout, self.alive = gauge.device, layout_of(gauge.lattice), gauge.alive()
+    def __init__(self, gauge: Gauge, lanes: int) -> None:
+        self.device, self.layout, self.alive = gauge.device, layout_of(gauge.lattice, lanes), gauge.alive()
         self.ghost_numbers = np.zeros((2 * self.layout.half, len(HOPS)), np.int32)
         self.exchanges: list[Exchange] = []
         self.ghosts = 0
@@ -43,7 +43,8 @@ class Stencil:
                 # An even block and the odd one beside it share most of what they read.
                 route = whole[np.arange(len(whole)).reshape(2, -1)[list(each)].T.ravel()]
                 waits = (route[:, NEIGHBOUR:TWIST] < 0).any(1)
-                ordered, inner = self.device.array(route[np.argsort(waits, kind="stable")]), int((~waits).sum())
+                self.layout.plan_prefetches(route := route[np.argsort(waits, kind="stable")])
+                ordered, inner = self.device.array(route), int((~waits).sum())
                 self._routes[each, domains] = ordered[:inner], ordered[inner:], weights.ravel()
         return self._routes[parities, domains]
 
@@ -55,12 +56,13 @@ def has_phases(quark: Quark) -> bool:
 def pack_links(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host], precision: str, count: int) -> Links:
     """The links that quarks see: with the U(1) and theta phases, but without the sign of the boundary in time."""
     box, links, angles = rimmed
-    starts, directions = layout_of(gauge.lattice).link_slots()
-    data = gauge.device.empty((len(directions), count, LANES), STORED[precision])
+    lanes = LANES[precision]
+    starts, directions = layout_of(gauge.lattice, lanes).link_slots()
+    data = gauge.device.empty((len(directions), count, lanes), STORED[precision])
     theta = np.array([0.0, *quark.theta]) / gauge.lattice.extents
     for first in range(0, len(directions), _SLOTS_AT_ONCE):
         slots = slice(first, first + _SLOTS_AT_ONCE)
-        sites, mu = box.numbers(starts[:, slots]).reshape(-1, LANES), directions[slots, None]
+        sites, mu = box.numbers(starts[:, slots]).reshape(-1, lanes), directions[slots, None]
         chosen = links[sites, mu]
         if gauge.boundary == "open":  # the zero links join two slices without quarks, so any matrix will do
             chosen[~chosen[..., 0, :].any(-1)] = np.eye(3)
@@ -80,7 +82,7 @@ class Operator:
         inverse: Callable[[float], Diagonal],
     ) -> None:  # fmt: skip
         self.stencil, self.quark, self.precision, self.links = stencil, quark, precision, links
-        self.diagonal = clover.in_precision(diagonal, precision)
+        self.diagonal = clover.in_precision(diagonal, precision, stencil.layout)
         self.odd_twist = 0.0 if quark.eoflg else quark.mu
         self._exact_inverse = inverse
         self._inverses: dict[float, Diagonal] = {}
@@ -95,11 +97,11 @@ class Operator:
         return clover.uniform(self.stencil.device, 1.0, self.precision)
 
     def field(self, columns: int, parities: int = 1) -> Field:
-        return Field.zeros(self.stencil.device, self.stencil.layout, self.precision, columns, parities)
+        return Field.zeros(self.stencil.device, self.stencil.layout.lattice, self.precision, columns, parities)
 
     def inverse(self, twist: float) -> Diagonal:
         if twist not in self._inverses:
-            self._inverses[twist] = clover.in_precision(self._exact_inverse(twist), self.precision)
+            self._inverses[twist] = clover.in_precision(self._exact_inverse(twist), self.precision, self.stencil.layout)
         return self._inverses[twist]
 
     def run(
@@ -109,9 +111,8 @@ class Operator:
         stencil = self.stencil
         interior, surface, weights = stencil.routes(parities, domains)
         if (key := (domains, out.columns)) not in self._backgrounds:
-            ghosts = stencil.device.zeros(
-                max(stencil.ghosts, 1) * out.columns * GHOST_NUMBERS, COMPUTED[self.precision]
-            )
+            count = max(stencil.ghosts, 1) * out.columns * GHOST_NUMBERS * stencil.layout.lanes
+            ghosts = stencil.device.zeros(count, COMPUTED[self.precision])
             weights = stencil.device.array(weights, ghosts.dtype)
             self._backgrounds[key] = Background(self.links, ghosts, weights, stencil.layout.half, out.columns)
         on, arguments = self._backgrounds[key], (out.spinors, psi.spinors, chi.spinors, form)

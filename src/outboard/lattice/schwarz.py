@@ -12,7 +12,6 @@ import outboard as ob
 from outboard.errors import InputError
 from outboard.lattice.fields import Field
 from outboard.lattice.geometry import Extents, column, four_integers, spelled
-from outboard.lattice.layout import LANES
 from outboard.lattice.operators import Operator
 from outboard.lattice.settings import Solver
 from outboard.lattice.solvers import Apply
@@ -22,8 +21,8 @@ from outboard.lattice.storage import COMPUTED, Spinors
 @ob.kernel
 def site_products(sums: Any, t: Spinors, rho: Spinors) -> None:
     """sums[column, :, place] = Re t†ρ, Im t†ρ, t†t"""
-    for k, index, lane in ob.parallel(len(sums), sums.shape[2] // LANES, LANES):
-        image, place = t.load(t.row(k, 0, index), lane), index * LANES + lane
+    for k, index, lane in ob.parallel(len(sums), sums.shape[2] // t.lanes, t.lanes):
+        image, place = t.load(t.row(k, 0, index), lane), index * t.lanes + lane
         mixed = image.dot(rho.load(rho.row(k, 0, index), lane))
         sums[k, 0, place], sums[k, 1, place], sums[k, 2, place] = mixed.real, mixed.imag, image.norm2()
 
@@ -45,8 +44,11 @@ def step_lengths(sums: Any, members: Any) -> None:
 @ob.kernel
 def add_step(out: Spinors, x: Spinors, sums: Any, sign: float) -> None:
     """out += sign α x"""
-    for k, index, lane in ob.parallel(len(sums), sums.shape[2] // LANES, LANES):
-        alpha, row = complex(sums[k, 0, index * LANES + lane], sums[k, 1, index * LANES + lane]), out.row(k, 0, index)
+    for k, index, lane in ob.parallel(len(sums), sums.shape[2] // x.lanes, x.lanes):
+        alpha, row = (
+            complex(sums[k, 0, index * x.lanes + lane], sums[k, 1, index * x.lanes + lane]),
+            out.row(k, 0, index),
+        )
         out.store(row, lane, out.load(row, lane).plus_scaled(alpha * sign, x.load(x.row(k, 0, index), lane)))
 
 
@@ -63,9 +65,9 @@ def preconditioner(operator: Operator, apply: Apply, odd: Field, solver: Solver)
     """`apply` is the even-odd operator that it approximately inverts, and `odd` its scratch."""
     layout, device = operator.stencil.layout, operator.stencil.device
     extents = domain_extents(layout.lattice.local, solver.domain)
-    corners = layout.sites[:, : layout.half * LANES] // column(extents)
+    corners = layout.sites[:, : layout.half * layout.lanes] // column(extents)
     members = device.array(np.lexsort(corners).reshape(-1, np.prod(extents) // 2).T, np.int32)
-    sums = device.empty((odd.columns, 3, layout.half * LANES), COMPUTED[operator.precision])
+    sums = device.empty((odd.columns, 3, layout.half * layout.lanes), COMPUTED[operator.precision])
     within, rho, t = operator.schur(odd, domains=extents), odd.like(), odd.like()
 
     def precondition(z: Field, r: Field) -> None:

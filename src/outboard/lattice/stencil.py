@@ -5,8 +5,8 @@ from typing import Any
 import outboard as ob
 from outboard.lattice.algebra import Spinor, Weyl, weyl
 from outboard.lattice.compression import Links
-from outboard.lattice.layout import BACK_LINK, INDEX, LANES, MASK, NEIGHBOUR, PARITY, TWIST
-from outboard.lattice.storage import Diagonal, Spinors, pair, prefetch
+from outboard.lattice.layout import BACK_LINK, COLD_LINK, COLD_NEIGHBOUR, INDEX, MASK, NEIGHBOUR, PARITY, TWIST
+from outboard.lattice.storage import CLOVER_REALS, Diagonal, Spinors, pair, prefetch
 
 
 @ob.struct
@@ -52,28 +52,38 @@ class Site:
         hop, lane = 2 * mu + (sign > 0), self.lane
         index, twist = int(self.stop[NEIGHBOUR + hop]), int(self.stop[TWIST + hop])
         row = psi.row(self.column, 1 - self.parity, index)
-        if index >= 0 and twist == 0:
+        if twist == 0:
             return psi.projected(row, lane, mu, sign) * psi.scale(row, lane)
-        weight: float = on.weights[twist // LANES * LANES + lane]
+        weight: float = on.weights[twist // psi.lanes * psi.lanes + lane]
         if index >= 0:
-            other = lane ^ (twist % LANES)
+            other = lane ^ (twist % psi.lanes)
             return psi.projected(row, other, mu, sign) * (psi.scale(row, other) * weight)
-        at = ((-1 - index) * on.columns + self.column) * (12 * LANES) + lane
+        at = ((-1 - index) * on.columns + self.column) * (12 * psi.lanes) + lane
         return weyl(tuple(pair(on.ghosts, at, 2 * k) for k in range(6))) * weight
 
+    def prefetch_forward(self, on: Background, diagonal: Diagonal, mu: int) -> None:
+        """A quarter of the next block's links and of this one's clover term."""
+        prefetch(on.links.data, self.link(on, mu) + 4, len(on.links.offsets))
+        prefetch(diagonal.data, 4 * diagonal.row(self.parity, self.index) + mu, CLOVER_REALS // 4)
 
-@ob.func
-def site_at(stop: Any, column: int, lane: int) -> Site:
-    return Site(stop, int(stop[PARITY]), int(stop[INDEX]), column, lane)
+    def prefetch_cold(self, out: Spinors, psi: Spinors, on: Background, mu: int) -> None:
+        """A quarter of the result's row, and of what a later block needs from far away in memory."""
+        prefetch(out.data, 4 * self.row(out) + mu, 6)
+        for k in range(2):
+            prefetch(psi.data, 4 * psi.row(self.column, 1 - self.parity, int(self.stop[COLD_NEIGHBOUR + k])) + mu, 6)
+        prefetch(on.links.data, 2 * int(self.stop[COLD_LINK + mu // 2]) + mu % 2, len(on.links.offsets) // 2)
 
-
-@ob.func
-def _prefetch_share(out: Spinors, psi: Spinors, on: Background, x: Site, mu: int) -> None:
-    """A quarter of what site `x` will need from far away in memory."""
-    prefetch(out.data, 4 * x.row(out) + mu, 6)
-    for hop in (0, 2):
-        prefetch(psi.data, 4 * psi.row(x.column, 1 - x.parity, int(x.stop[NEIGHBOUR + hop])) + mu, 6)
-    prefetch(on.links.data, 2 * int(x.stop[BACK_LINK + mu // 2]) + mu % 2, len(on.links.offsets) // 2)
+    def finished(self, form: Form, hop: float, hops: Weyl, chi: Spinors, chirality: int, factor: float) -> Weyl:
+        """factor (outer Hψ + B (inner Hψ + own χ)). Column by column, so that twelve sums run side by side."""
+        outer, inner, own = (0.0, hop, 0.0) if form.is_nested else (hop, 0.0, 1.0)
+        b, row, lane = form.diagonal, self.row(chi), self.lane
+        twist = form.twist[self.parity] * ((1 - 2 * chirality) / b.scale)
+        of_hops, of_chi = factor * (inner * b.scale), factor * (own * b.scale) * chi.scale(row, lane)
+        total, given = hops * (outer * factor), chi.unscaled(row, lane).entries()[6 * chirality :]
+        for j, z in enumerate(hops.entries()):
+            v = z * of_hops + given[j] * of_chi
+            total = b.plus_column(total, b.row(self.parity, self.index), lane, chirality, j, v, twist)
+        return total
 
 
 @ob.kernel
@@ -85,27 +95,21 @@ def wilson_clover(out: Spinors, psi: Spinors, chi: Spinors, form: Form, on: Back
     A block's links serve every column while they are in the cache.
     """
     directions = 4 if form.hop != 0 else 0  # a loop: unrolled, it would outgrow a CPU's instruction cache
-    for visit, column, lane in ob.parallel(len(route), on.columns, LANES):
-        x, diagonal = site_at(route[visit], column, lane), form.diagonal
-        upcoming = site_at(route[min(visit + 1, len(route) - 1)], column, lane)
+    hop = form.hop * on.links.scale
+    for visit, column, lane in ob.parallel(len(route), on.columns, psi.lanes):
+        x = Site(route[visit], int(route[visit, PARITY]), int(route[visit, INDEX]), column, lane)
+        for entry in (0, 16):
+            ob.prefetch(route, (visit + 4, entry))
         hops = out.zero()
         for mu in range(directions):
             h = x.neighbour(psi, on, mu, -1)
-            prefetch(on.links.data, upcoming.link(on, mu), len(on.links.offsets))
-            ahead = on.links.load(x.link(on, mu), lane).times_both(h)
+            x.prefetch_forward(on, form.diagonal, mu)
+            ahead = on.links.unscaled(x.link(on, mu), lane).times_both(h)
             h = x.neighbour(psi, on, mu, +1)
-            _prefetch_share(out, psi, on, upcoming, mu)
-            behind = on.links.load(int(x.stop[BACK_LINK + mu]), lane).dagger_times_both(h)
+            x.prefetch_cold(out, psi, on, mu)
+            behind = on.links.unscaled(int(x.stop[BACK_LINK + mu]), lane).dagger_times_both(h)
             hops = hops.plus_expanded(ahead, behind, mu)
-        rows, twist = (
-            tuple(y.parity * diagonal.odd + y.index * diagonal.stride for y in (x, upcoming)),
-            form.twist[x.parity],
-        )
-        outer, inner = (0.0, form.hop) if form.is_nested else (form.hop, 1.0)
-        factor = on.weights[int(x.stop[MASK]) * LANES + lane]
-        v = hops.upper if form.is_nested else chi.chirality(x.row(chi), lane, 0)
-        upper = diagonal.added(hops.upper * (outer * factor), rows, lane, 0, v, inner * factor, twist)
-        factor *= form.lower_sign
-        v = hops.lower if form.is_nested else chi.chirality(x.row(chi), lane, 1)
-        lower = diagonal.added(hops.lower * (outer * factor), rows, lane, 1, v, inner * factor, -twist)
+        factor = on.weights[int(x.stop[MASK]) * psi.lanes + lane]
+        upper = x.finished(form, hop, hops.upper, chi, 0, factor)
+        lower = x.finished(form, hop, hops.lower, chi, 1, factor * form.lower_sign)
         out.store(x.row(out), lane, Spinor(upper, lower))

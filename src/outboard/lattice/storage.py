@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
-from outboard.lattice.algebra import Spinor, Vector, Weyl, add_conjugate_product, add_product, spinor, weyl
-from outboard.lattice.layout import LANES
+from outboard.lattice.algebra import Spinor, Weyl, add_conjugate_product, add_product, spinor, weyl
+from outboard.lattice.layout import NARROW, WIDE
 
 STORED = {"double": np.float64, "single": np.float32, "half": np.int16}
 COMPUTED = {"double": np.float64, "single": np.float32, "half": np.float32}
@@ -18,9 +18,6 @@ SPINOR_BYTES = {"double": 192, "single": 96, "half": 52}
 FULL_SCALE = 32767
 _SMALLEST_SCALE = 1e-30  # its reciprocal, times FULL_SCALE, is finite
 CLOVER_REALS = 72
-_COLOURS = 0, 2 * LANES, 4 * LANES
-# The upper two rows of γ_μ each have one entry, iⁿ. Hexadecimal digit μ is 4 × its column + n.
-_GAMMA_ROWS = 0xBEFA, 0xD8BE
 
 
 @ob.func
@@ -29,17 +26,21 @@ def number(data: Any, at: int) -> Any:
 
 
 @ob.func
+def lanes_of(data: Any) -> int:
+    return NARROW if data.dtype == np.float64 else WIDE
+
+
+@ob.func
 def pair(data: Any, at: int, k: int) -> complex:
     """Numbers `k` and `k + 1` of the site whose first is `at`."""
-    return complex(number(data, at + k * LANES), number(data, at + (k + 1) * LANES))
+    return complex(number(data, at + k * lanes_of(data)), number(data, at + (k + 1) * lanes_of(data)))
 
 
 @ob.func
 def prefetch(data: Any, row: int, count: int) -> None:
     """Ask for a row of [count, lane], one cache line at a time."""
-    line = 8 if data.dtype == np.float64 else 16 if data.dtype == np.float32 else 32
-    for k in tuple(k for k in range(0, count * LANES, line)):
-        ob.prefetch(data, row * (count * LANES) + k)
+    for k in tuple(k for k in range(0, count, 4 if data.dtype == np.int16 else 2)):
+        ob.prefetch(data, (row * count + k) * lanes_of(data))
 
 
 @ob.func
@@ -57,6 +58,10 @@ class Spinors:
     stride: int  # rows from one column to the next
     odd: int  # rows from the even part to the odd
 
+    @property
+    def lanes(self) -> int:
+        return lanes_of(self.data)
+
     def row(self, column: int, parity: int, index: int) -> int:
         return self.first + column * self.stride + parity * self.odd + index
 
@@ -64,40 +69,35 @@ class Spinors:
         z = np.complex128(0) if self.data.dtype == np.float64 else np.complex64(0)
         return spinor(tuple(z for _ in range(12)))
 
-    def projected(self, row: int, lane: int, mu: int, sign: int) -> Weyl:
-        """The upper half of (1 + sign γ_μ) ψ, unscaled."""
-        at = row * (24 * LANES) + lane
-        return Weyl(self._projected(at, 0, mu, sign), self._projected(at, 1, mu, sign))
-
-    def _projected(self, at: int, spin: int, mu: int, sign: int) -> Vector:
-        """Row `spin` of γ_μ has one entry, iⁿ. Multiplying by it is a choice of addresses and of signs."""
-        other, n = divmod(_GAMMA_ROWS[spin] >> 4 * (mu % 4) & 15, 4)
-        real, imag = at + (6 * other + n % 2) * LANES, at + (6 * other + 1 - n % 2) * LANES
-        a, b = float(sign * (1 - ((n + 1) & 2))), float(sign * (1 - (n & 2)))
-        data, own = self.data, at + 6 * spin * LANES
-        moved = tuple(complex(a * number(data, real + k), b * number(data, imag + k)) for k in _COLOURS)
-        return Vector(*tuple(pair(data, own, 2 * k) + moved[k] for k in range(3)))
-
     def scale(self, row: int, lane: int) -> float:
-        return 1.0 if self.scales is None else self.scales[row * LANES + lane]
+        return 1.0 if self.scales is None else self.scales[row * self.lanes + lane]
 
-    def chirality(self, row: int, lane: int, which: int) -> Weyl:
-        at = (2 * row + which) * (12 * LANES) + lane
-        return weyl(tuple(pair(self.data, at, 2 * k) for k in range(6))) * self.scale(row, lane)
+    def unscaled(self, row: int, lane: int) -> Spinor:
+        return spinor(tuple(pair(self.data, row * (24 * self.lanes) + lane, 2 * k) for k in range(12)))
 
     def load(self, row: int, lane: int) -> Spinor:
-        return Spinor(self.chirality(row, lane, 0), self.chirality(row, lane, 1))
+        return self.unscaled(row, lane) * self.scale(row, lane)
+
+    def projected(self, row: int, lane: int, mu: int, sign: int) -> Weyl:
+        """The upper half of (1 + sign γ_μ) ψ, unscaled. Each branch loads for itself, or 24 numbers would wait."""
+        if mu == 0:
+            return self.unscaled(row, lane).projected(0, sign)
+        if mu == 1:
+            return self.unscaled(row, lane).projected(1, sign)
+        if mu == 2:
+            return self.unscaled(row, lane).projected(2, sign)
+        return self.unscaled(row, lane).projected(3, sign)
 
     def store(self, row: int, lane: int, value: Spinor) -> None:
-        at = row * (24 * LANES) + lane
+        at, step = row * (24 * self.lanes) + lane, self.lanes
         if self.scales is None:
             for k, z in enumerate(value.entries()):
-                self.data[at + 2 * k * LANES], self.data[at + (2 * k + 1) * LANES] = z.real, z.imag
+                self.data[at + 2 * k * step], self.data[at + (2 * k + 1) * step] = z.real, z.imag
         else:
             size = np.float32(max(max(max(abs(z.real), abs(z.imag)) for z in value.entries()), _SMALLEST_SCALE))
-            self.scales[row * LANES + lane] = size * (1 / FULL_SCALE)
+            self.scales[row * step + lane] = size * (1 / FULL_SCALE)
             for k, z in enumerate((value * (FULL_SCALE / size)).entries()):
-                self.data[at + 2 * k * LANES], self.data[at + (2 * k + 1) * LANES] = rounded(z.real), rounded(z.imag)
+                self.data[at + 2 * k * step], self.data[at + (2 * k + 1) * step] = rounded(z.real), rounded(z.imag)
 
 
 @ob.func
@@ -115,21 +115,17 @@ class Diagonal:
     stride: int  # 0 if one row serves every block
     odd: int  # as in Spinors
 
-    def added(
-        self, total: Weyl, rows: tuple[int, ...], lane: int, chirality: int, v: Weyl, factor: float, twist: float
-    ) -> Weyl:
-        """total + factor (this + i twist) v, at the first of `rows`. The second is prefetched."""
-        prefetch(self.data, 2 * rows[1] + chirality, 36)
-        at, z = (2 * rows[0] + chirality) * (36 * LANES) + lane, v.entries()
-        return total + weyl(tuple(self._row_times(at, i, z, twist / self.scale) for i in range(6))) * (
-            self.scale * factor
-        )
+    def row(self, parity: int, index: int) -> int:
+        return parity * self.odd + index * self.stride
 
-    def _row_times(self, at: int, i: int, z: tuple[Any, ...], twist: float) -> Any:
-        total = z[i] * complex(number(self.data, at + i * LANES), twist)
-        for j in (0, 1, 2, 3, 4, 5):
-            if i < j:
-                total = add_product(total, pair(self.data, at, above_diagonal(i, j)), z[j])
-            elif j < i:
-                total = add_conjugate_product(total, pair(self.data, at, above_diagonal(j, i)), z[j])
-        return total
+    def plus_column(self, total: Weyl, row: int, lane: int, chirality: int, j: int, z: complex, twist: float) -> Weyl:
+        """total + z × column `j` of (a block + i twist), without `scale`."""
+        at = (2 * row + chirality) * (36 * lanes_of(self.data)) + lane
+        return weyl(tuple(self._plus_entry(t, at, i, j, z, twist) for i, t in enumerate(total.entries())))
+
+    def _plus_entry(self, total: complex, at: int, i: int, j: int, z: complex, twist: float) -> complex:
+        if i > j:
+            return add_conjugate_product(total, pair(self.data, at, above_diagonal(j, i)), z)
+        if i < j:
+            return add_product(total, pair(self.data, at, above_diagonal(i, j)), z)
+        return add_product(total, complex(number(self.data, at + i * lanes_of(self.data)), twist), z)

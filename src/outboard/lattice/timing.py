@@ -72,7 +72,7 @@ class Stopwatch:
         count = 1 if self.device.slow else math.ceil(CYCLED_BYTES / (each * self.lattice.local_volume))
         self.lattice.require_memory(self.device, "the spinor fields", count * each)
         fields = self.operator.field(2 * count * columns, 2)
-        noise = Field.zeros(self.device, fields.layout, "double", 1, 2)
+        noise = Field.zeros(self.device, self.lattice, "double", 1, 2)
         noise.upload(0, gaussian(np.random.default_rng(1), *self.lattice.local, 4, 3))
         for k in range(fields.columns):
             fields.part(k).assign((1, noise))

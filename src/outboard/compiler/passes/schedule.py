@@ -1,8 +1,9 @@
 """Orders long runs of vector arithmetic so that few values are alive at once. C++ compilers spill the rest.
 
 Assumes split IR. Guarantees that nothing moves across a store, a branch or any other effect. A contiguous load waits
-for its first use, with whatever converts or scales it; an operation that ends a value's life runs as soon as it can.
-Independent strands run one after the other. Prefetches are spread over the run, since a burst of them stalls.
+for its first use, with whatever converts or scales it; an operation that ends a value's life runs as soon as it can,
+and so does a product that only extends a sum. Independent strands run one after the other. Prefetches are spread over
+the run, since a burst of them stalls.
 
     a = load p; b = load q; c = x * y; d = z * w; e = a + c; f = b + d
 becomes
@@ -98,11 +99,19 @@ def _ordered(run: ir.Body, uses: Counter[ir.Operand]) -> ir.Body:
         is_ready = all(arg not in pending or (arg in lazy and left[arg] == 1) for arg in inputs[node])
         return is_ready and any(arg not in pending and left[arg] == 1 for arg in inputs[node])
 
+    def extends_a_sum(node: ir.Node) -> bool:
+        """A product of what is already loaded, which will fuse into a sum that is waiting for it."""
+        if getattr(node, "name", "") != "mul" or uses[node] != 1 or not users[node]:
+            return False
+        total, others = users[node][0], [arg for arg in inputs[users[node][0]] if arg is not node]
+        is_ready = not pending.intersection(inputs[node] + others) and any(arg in lazy for arg in inputs[node])
+        return is_ready and getattr(total, "name", "") in ("add", "sub") and [left[arg] for arg in others] == [1]
+
     strand = _strands(work, inputs)
     for first in sorted(work, key=lambda node: (node in lazy, strand[node])):
         stack = [first] * (first in pending)
         while stack:
-            if (node := stack.pop()) in pending and (node is first or ends_a_life(node)):
+            if (node := stack.pop()) in pending and (node is first or ends_a_life(node) or extends_a_sum(node)):
                 place(node)
                 stack += [user for value in (*inputs[node], node) for user in reversed(users[value])]
     for k, hint in reversed(list(enumerate(hints))):

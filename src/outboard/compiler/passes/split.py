@@ -1,7 +1,7 @@
 """Cuts every vector into hardware registers, since C++ compilers handle wider ones badly.
 
 Assumes vectorised IR. Guarantees that no value is wider than a register. Where number types of different sizes meet,
-`slice` and `concat` regroup the lanes.
+`slice` and `concat` regroup the lanes. A swapped load becomes a plain one and a `swap`, which two terms of a sum share.
 
     f64x8 c = cast(f32x8 a)      becomes      f64x4 c0 = cast(slice(a, 0)), c1 = cast(slice(a, 4))
 """
@@ -87,11 +87,17 @@ class _Splitter(Rewriter):
                 self.values[node] = b.op("first", reduce(partial(b.op, "or"), masks), chosen, width=1)
             case ir.Op() if node.width > 1:
                 rows = self._rows(node, self._fit(node, *node.args))
-                self._define(node, [b.op(node.name, *row, type=node.type) for row in rows])
+                self._define(node, [self._operation(node, row) for row in rows])
             case ir.VectorAccess():
                 self._access(node)
             case _:
                 self.copy(node)
+
+    def _operation(self, node: ir.Op, args: tuple[Operand, ...]) -> Operand:
+        match node.name, args:
+            case "add" | "sub", (ir.Op(name="swap") as x, ir.Op(name="swap") as y) if x.args[1] == y.args[1]:
+                return self.b.op("swap", self.b.op(node.name, x.args[0], y.args[0]), x.args[1], type=node.type)
+        return self.b.op(node.name, *args, type=node.type)
 
     def _define(self, node: ir.Node, parts: list[Operand]) -> None:
         self.parts[node] = parts
@@ -114,5 +120,9 @@ class _Splitter(Rewriter):
                 pointer = self.b.op("offset", pointer, self.b.op("mul", register, node.type.size))
                 rest = [self.b.op("and", rest[0], lanes - 1)]
             start = self.b.op("offset", pointer, Const(I64, skipped))
-            parts.append(self.b.emit(clone(node, args=(start, *rest), width=lanes)))
+            if node.swapped:
+                plain = self.b.emit(clone(node, args=(start,), width=lanes, swapped=False))
+                parts.append(self.b.op("swap", plain, *rest, type=node.type))
+            else:
+                parts.append(self.b.emit(clone(node, args=(start, *rest), width=lanes)))
         self._define(node, parts)

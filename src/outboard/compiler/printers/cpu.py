@@ -21,6 +21,11 @@ _OVERLAP_CHAINS = """#if !defined(__clang__) && __GNUC__ >= 12
 #pragma GCC optimize("schedule-insns", "sched-pressure")
 #endif
 """
+# Or GCC loads before a branch what each of its sides needs, spills it, and bunches what `schedule` has spread.
+_KEEP_ORDER = """#if !defined(__clang__) && __GNUC__ >= 12 && defined(__x86_64__)
+#pragma GCC optimize("no-code-hoisting", "no-schedule-insns2")
+#endif
+"""
 
 
 @cache
@@ -39,7 +44,7 @@ class CpuPrinter(CLikePrinter):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
         self.vector_types: dict[str, str] = {}
-        self.needs_vector_math = False
+        self.needs_vector_math = self.pins_loads = False
         self.reused = _reused_in_short_loops(kernel)
 
     def text(self, overlap_chains: bool = False) -> str:
@@ -58,7 +63,7 @@ class CpuPrinter(CLikePrinter):
             *["cpu_vector.hpp"] * bool(self.vector_types),
             *["cpu_math.hpp"] * self.needs_vector_math,
         ]
-        before = _OVERLAP_CHAINS * overlap_chains + "".join(map(header, headers))
+        before = (_OVERLAP_CHAINS if overlap_chains else _KEEP_ORDER * self.pins_loads) + "".join(map(header, headers))
         return before + START_OF_KERNEL + "\n".join([*self.vector_types.values(), *self.lines, ""])
 
     def type_name(self, t: Scalar, width: int = 1) -> str:
@@ -105,8 +110,9 @@ class CpuPrinter(CLikePrinter):
             self.define(node, f"ob::each_atomic({self.atomic_function(access)}, {args}{mask})")
         elif node.place_in_group is not None:
             self.define(node, f"ob::gather_from_group<{t}, {node.place_in_group}>({args})")
-        elif node.swapped:
-            self.define(node, f"ob::load_swapped<{t}>({args})")
+        elif node.pinned:
+            self.pins_loads = True
+            self.define(node, f"ob::load_here<{t}>({args})")
         elif isinstance(access, ir.Load):
             load = f"ob::{'load' if node.contiguous else 'gather'}<{t}>({args})"
             self.define(node, f"ob::in_register({load})" if node in self.reused else load)

@@ -111,6 +111,11 @@ template <class V> OB_INLINE V load(const char* p) {
   return v;
 }
 
+template <class V> OB_INLINE V load_here(const char* p) {
+  typedef V Unaligned __attribute__((aligned(1)));
+  return *(const volatile Unaligned*)p;
+}
+
 // Lane k gets element k ^ key. Processors shuffle by a variable pattern in units of 4 bytes, or of 1.
 template <class V, class T, int... k> OB_INLINE V swap_lanes(V v, T key, Numbers<k...>) {
   using Units = Vector<T, sizeof...(k)>;
@@ -121,9 +126,9 @@ template <class V, class T, int... k> OB_INLINE V swap_lanes(V v, T key, Numbers
   return (V)__builtin_shuffle((Units)v, order);
 #endif
 }
-template <class V> OB_INLINE V load_swapped(const char* p, i64 key) {
+template <class V> OB_INLINE V swap(V v, i64 key) {
   constexpr int unit = sizeof(Lane<V>) < 4 ? 1 : 4;
-  return swap_lanes(load<V>(p), typename IntOf<unit>::type(key * (sizeof(Lane<V>) / unit)), Upto<sizeof(V) / unit>{});
+  return swap_lanes(v, typename IntOf<unit>::type(key * (sizeof(Lane<V>) / unit)), Upto<sizeof(V) / unit>{});
 }
 
 template <class V> OB_INLINE void store(char* p, V v) { __builtin_memcpy(p, &v, sizeof v); }
