@@ -49,9 +49,9 @@ class Tracer:
         self._stages, self._new_batch, self._on_host = stages, new_batch, on_host
         self.lost, self.returned = Counter[int](), Counter[int]()
         self._room, self._spare = capacity // BLOCK, new_batch()
-        self._list_living, self._copy_listed, self._deal, self._list_dealt = (  # bound kernels launch sooner
-            kernel.bind() for kernel in (kernels.list_living, kernels.copy_listed, kernels.deal, kernels.list_dealt)
-        )
+        # Bound kernels launch sooner, even with nothing fixed.
+        self._list_living, self._copy_listed = kernels.list_living.bind(), kernels.copy_listed.bind()
+        self._deal, self._list_dealt = kernels.deal.bind(), kernels.list_dealt.bind()
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
         self._queues: dict[tuple[int, bool], _Load] = {}  # before a stage; or, with True, past the SPLIT that it is
         self._steps: dict[int, Callable[..., tuple[int, int]]] = {}
