@@ -13,7 +13,7 @@ from unittest import mock
 from outboard.cli.main import main
 
 TRACEBACK = 70
-CPU_SECONDS, WALL_SECONDS, SPARE_BYTES = 30, 300, 4 << 30
+CPU_SECONDS, WALL_SECONDS, SPARE_BYTES = 15, 300, 4 << 30
 
 
 class Outcome(NamedTuple):

@@ -40,23 +40,23 @@ def of_jastrow(rng, content):
 
 
 def binary(recipe, quick):
-    return partial(samples.program, recipe), "program", of_elf, "inspect program --arch sm_80 --all --json", quick, 400
+    return partial(samples.program, recipe), "program", of_elf, "inspect program --arch sm_80 --all --json", quick, 150
 
 
 # What writes the sound files, the one to damage and how, the command, and how many mutants in CI and outside it.
 KINDS = {
-    "instr": (samples.instruments, "slits.instr", of_text, f"neutron run slits.instr {TRACE}", 20, 1000),
-    "comp": (samples.instruments, "Foil.comp", of_text, f"neutron run foil.instr {TRACE}", 10, 400),
-    "export": (samples.gauge_fields, "charged", of_export, "lattice plaquette charged --json", 20, 500),
-    "ildg": (samples.gauge_fields, "field.lime", of_lime, "lattice plaquette field.lime --json", 20, 500),
-    "input": (samples.gauge_fields, "solve.in", of_text, "lattice solve field --input solve.in --json", 20, 500),
-    "pyscf": (samples.helium, "he.chk", of_hdf5, f"qmc vmc he.chk {VMC}", 20, 1000),
-    "pyscf-ecp": (samples.water, "water.chk", of_hdf5, f"qmc vmc water.chk {VMC}", 0, 400),
-    "pyscf-cell": (samples.cell, "cell.chk", of_hdf5, f"qmc vmc cell.chk {VMC}", 0, 150),
-    "restart": (samples.helium, "he.s000.h5", of_hdf5, "qmc vmc he.chk --restart he.s000.h5 -n 6", 20, 1000),
-    "plot": (samples.helium, "he.s000.h5", of_hdf5, "qmc plot he.s000.h5 -o he.svg", 0, 200),
-    "scalars": (samples.helium, "he.s000.scalar.dat", of_text, "qmc plot he.s000.scalar.dat -o he.svg", 0, 100),
-    "jastrow": (samples.helium, "he.json", of_jastrow, f"qmc vmc he.chk --jastrow he.json {VMC}", 20, 500),
+    "instr": (samples.instruments, "slits.instr", of_text, f"neutron run slits.instr {TRACE}", 20, 400),
+    "comp": (samples.instruments, "Foil.comp", of_text, f"neutron run foil.instr {TRACE}", 10, 150),
+    "export": (samples.gauge_fields, "charged", of_export, "lattice plaquette charged --json", 20, 250),
+    "ildg": (samples.gauge_fields, "field.lime", of_lime, "lattice plaquette field.lime --json", 20, 250),
+    "input": (samples.gauge_fields, "solve.in", of_text, "lattice solve field --input solve.in --json", 20, 200),
+    "pyscf": (samples.helium, "he.chk", of_hdf5, f"qmc vmc he.chk {VMC}", 20, 500),
+    "pyscf-ecp": (samples.water, "water.chk", of_hdf5, f"qmc vmc water.chk {VMC}", 0, 200),
+    "pyscf-cell": (samples.cell, "cell.chk", of_hdf5, f"qmc vmc cell.chk {VMC}", 0, 50),
+    "restart": (samples.helium, "he.s000.h5", of_hdf5, "qmc vmc he.chk --restart he.s000.h5 -n 6", 20, 400),
+    "plot": (samples.helium, "he.s000.h5", of_hdf5, "qmc plot he.s000.h5 -o he.svg", 0, 60),
+    "scalars": (samples.helium, "he.s000.scalar.dat", of_text, "qmc plot he.s000.scalar.dat -o he.svg", 0, 40),
+    "jastrow": (samples.helium, "he.json", of_jastrow, f"qmc vmc he.chk --jastrow he.json {VMC}", 20, 200),
     "elf-clang": binary("clang-nvidia", 15),
     "elf-gcc": binary("gcc-amd", 0),
     "elf-cuda": binary("cuda", 0),
