@@ -1,5 +1,6 @@
 """Whatever is wrong with a file, a command ends with a result or with a short error."""
 
+import json
 import random
 import re
 import struct
@@ -94,3 +95,26 @@ def test_walkers_that_coincide_are_an_error():
         file["walkers"][...] = 0
     outcome = forked(KINDS["restart"][3])
     assert outcome.status == 2 and "not finite" in outcome.said
+
+
+@pytest.mark.parametrize("default", ["nan", '"40"'])
+def test_a_whole_number_does_not_default_to_an_address(default):
+    samples.instruments()
+    Path("slits.instr").write_text(Path("slits.instr").read_text().replace("rows=40", f"rows={default}"))
+    outcome = forked(KINDS["instr"][3])
+    assert outcome.status == 2 and "slits.instr:4" in outcome.said, outcome.said
+
+
+@pytest.mark.parametrize(
+    "exponent, charge, words",
+    [(1e300, 2, "a huge number"), (1, 0.5, "nuclear charge"), (1e-9, 2, "images of the cell")],
+)
+def test_a_checkpoint_with_absurd_numbers_is_refused(exponent, charge, words):
+    samples.helium()
+    with h5py.File("he.chk", "r+") as file:
+        mol = json.loads(file["mol"][()]) | {"a": "1 0 0; 0 1 0; 0 0 1"}
+        mol["_env"][mol["_bas"][0][5]], mol["_atm"][0][0] = exponent, charge
+        del file["mol"]
+        file["mol"] = json.dumps(mol)
+    outcome = forked(KINDS["pyscf"][3])
+    assert outcome.status == 2 and words in outcome.said, outcome.said

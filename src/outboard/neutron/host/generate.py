@@ -109,8 +109,11 @@ def _instrument(out: Source, layout: Layout) -> None:
     for each in instrument.parameters:
         if each.default is not None:
             value = each.default.text.strip()
-            quoted = text(value) if each.kind == "string" and not value.startswith('"') else value
-            out.at(each.default.place, f"INSTRUMENT_GETPAR({each.name}) = {quoted};")
+            if each.kind != "string":
+                value = f"+({value})"  # or C would take a function's name or a text for an int, as its address
+            elif not value.startswith('"'):
+                value = text(value)
+            out.at(each.default.place, f"INSTRUMENT_GETPAR({each.name}) = {value};")
     out.add("}")
 
 

@@ -18,7 +18,8 @@ from outboard.qmc.inputs.system import LOCAL, MAX_CHANNELS, Ion, Shell, System, 
 
 MAX_ELECTRONS = 4096
 _RESULTS = "mo_coeff", "mo_occ", "kpt", "kpts", "e_tot"
-_MAX_POWER = 16
+_MAX_POWER, _MAX_CHARGE = 16, 120
+_HUGE = 1e30  # beyond any real number in a checkpoint; the products that we form of such are still finite
 _BOHR = 0.52917721092  # in ångström, as PySCF has it
 _GAUSSIAN_NUCLEUS = 2
 _HOW = "Set `mf.chkfile = 'name.chk'` before `mf.run()` in PySCF, and pass that file."
@@ -61,8 +62,10 @@ def _system(mol: dict[str, Any], scf: Any) -> System:
     if mol.get("_pseudo"):
         raise _Unsupported("separable (GTH) pseudopotentials", "Use semi-local ones, as with `ecp='ccecp'`.")
     env, lattice = np.array(mol["_env"], float), _lattice(mol, scf)
-    if not np.isfinite(env).all():
-        raise ValueError("the basis or the geometry holds NaN or infinity")
+    if not (np.abs(env) < _HUGE).all():
+        raise ValueError("the basis or the geometry holds NaN, infinity or a huge number")
+    if not all(type(row[0]) is int and row[0] <= _MAX_CHARGE for row in mol["_atm"]):
+        raise ValueError(f"a nuclear charge is not a whole number up to {_MAX_CHARGE}")
     centres = [env[row[1] : row[1] + 3].reshape(3) for row in mol["_atm"]]
     ions = {a: _ion(mol, env, a, centres[a]) for a, row in enumerate(mol["_atm"]) if row[0] > 0}
     degree = max(row[1] for row in mol["_bas"])
@@ -135,7 +138,7 @@ def _occupied(scf: Any, size: int) -> tuple[np.ndarray, np.ndarray]:
     for spin in (up, down):
         if np.abs(spin.imag).max(initial=0) > 1e-9:
             raise _Unsupported("complex orbitals", "Use real ones: for a cell, run `pbc.scf.RHF` or `UHF` at Gamma.")
-        if not np.isfinite(spin).all() or (spin.size and np.linalg.matrix_rank(spin.real) < spin.shape[1]):
+        if not (np.abs(spin) < _HUGE).all() or (spin.size and np.linalg.matrix_rank(spin.real) < spin.shape[1]):
             raise ValueError("the occupied orbitals are not finite and independent")
     return up.real.astype(float), down.real.astype(float)
 
@@ -152,7 +155,7 @@ def _lattice(mol: dict[str, Any], scf: Any) -> np.ndarray | None:
     per_bohr = (1 if unit.upper().startswith(("B", "AU")) else _BOHR) if isinstance(unit, str) else float(unit)
     numbers = re.split(r"[\s,;]+", vectors.strip(" \t\r\n,;")) if isinstance(vectors, str) else vectors
     lattice = np.array(numbers, float).reshape(3, 3) / per_bohr
-    if not np.isfinite(lattice).all() or abs(np.linalg.det(lattice)) < 1e-3:
+    if not (np.abs(lattice) < _HUGE).all() or abs(np.linalg.det(lattice)) < 1e-3:
         raise ValueError("the cell has no volume")
     return _reduced(lattice)
 

@@ -7,8 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from outboard.errors import InputError
+
 LOCAL = -1  # the channel of a pseudopotential that acts on every angular momentum
 MAX_CHANNELS = 6
+MAX_IMAGES = 10**6
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,12 @@ class System:
         """All that could bring a `shortest` displacement within `reach`, as rows."""
         if self.lattice is None:
             return np.zeros((1, 3))
-        ranges = (range(-n, n + 1) for n in np.ceil(reach / self.heights - 0.5).astype(int))
+        if not np.prod(2 * (most := np.ceil(reach / self.heights - 0.5)) + 1) <= MAX_IMAGES:
+            raise InputError(
+                f"a Gaussian reaches {reach:.3g} bohr, over more than {MAX_IMAGES:,} images of the cell. Check the "
+                "lattice, or drop diffuse functions with PySCF's `exp_to_discard`."
+            )
+        ranges = (range(-n, n + 1) for n in most.astype(int))
         translations: np.ndarray = np.array(list(itertools.product(*ranges))) @ self.lattice
         return translations
 
