@@ -103,7 +103,10 @@ template <class M> OB_INLINE bool any(M mask) {
   return bits(mask) != 0;
 }
 
-template <class M, class V> OB_INLINE Lane<V> first(M mask, V v) { return v[__builtin_ctzll(bits(mask))]; }
+// With an empty mask, the last lane: this may have been hoisted above the test of its mask.
+template <class M, class V> OB_INLINE Lane<V> first(M mask, V v) {
+  return v[__builtin_ctzll(bits(mask) | 1ull << (lanes<V> - 1))];
+}
 
 template <class V> OB_INLINE V load(const char* p) {
   V v;
