@@ -24,6 +24,7 @@ NOT_RUN = {
     r"nsys ": "needs a GPU, and NVIDIA's profiler",
     r"make bench|(\w+=\S+ +)*python benchmarks/": "measures speed for minutes, mostly beside a peer's build",
 }
+SLOW = {"docs/qmc-bench.md": pytest.mark.thorough}  # compiles two variants of the workload that no other test needs
 # What a pattern matches gives way to something that takes a second.
 FEW = "--walkers 16 --blocks 8 --steps 2 --equilibration 2"
 SMALLER = {
@@ -113,7 +114,7 @@ def test_the_language_manual_runs_on_every_device(device, shell, tmp_path, monke
     assert run_program("docs/language.md", shell, tmp_path)["device"] is device
 
 
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)))
+@pytest.mark.parametrize("page", [pytest.param(page, marks=SLOW.get(page, ())) for page in filter(runnable, PAGES)])
 def test_a_pages_commands_run(page, shell):
     for command in runnable(page):
         provide(command, shell)
