@@ -18,7 +18,7 @@ from outboard.lattice.even_odd import bytes_for_a_column, solve
 from outboard.lattice.fields import Field
 from outboard.lattice.gauge import Gauge
 from outboard.lattice.geometry import Host, spelled
-from outboard.lattice.layout import BOTH, LANES
+from outboard.lattice.layout import EVEN, LANES, ODD
 from outboard.lattice.loops import Box
 from outboard.lattice.operators import Operator, Stencil, has_phases, pack_links
 from outboard.lattice.settings import COMPRESSIONS, PRECISIONS, Quark, Solver, one_of, whole_number
@@ -89,20 +89,20 @@ class Dirac:
         columns = min(self.columns or 1, _MOST_COLUMNS)
 
         def seconds(option: str) -> float:
-            """Without messages, so that a rank can tune by itself."""
+            """One parity at a time, as in a solve. Without messages, so that a rank can tune by itself."""
             operator = self._build(rimmed, self.precision, int(option))
-            out, psi = operator.field(columns, 2), operator.field(columns, 2)
+            out, psi, chi = (operator.field(columns) for _ in range(3))
             form, domains = Form(operator.diagonal, -0.5), lattice.local if stencil.ghosts else None
             times = []
             for _ in range(4 + 2**18 // (lattice.local_volume * columns)):
                 start = time.perf_counter()
-                operator.run(out, psi, psi, form, BOTH, domains)
+                operator.run(psi, out, chi, form, ODD, domains)
+                operator.run(out, psi, chi, form, EVEN, domains)
                 stencil.device.synchronize()
                 times.append(time.perf_counter() - start)
-                out, psi = psi, out
             return float(np.median(times[2:]))
 
-        subject = f"lattice links, {spelled(lattice.local)}, {self.precision}, {columns} columns"
+        subject = f"lattice links by parity, {spelled(lattice.local)}, {self.precision}, {columns} columns"
         return int(ob.ranks().gather(stencil.device.fastest(subject, list(map(str, formats.values())), seconds))[0])
 
     @cached_property

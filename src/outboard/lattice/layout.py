@@ -26,8 +26,9 @@ PARITY, INDEX, MASK = 0, 1, 2  # the block, and the row of weights that is 0 whe
 NEIGHBOUR = 3  # for each hop: the index in the other parity, or −1 − the ghost's number
 TWIST = 11  # for each hop: lanes × the row of weights + the key; 0 only if there is nothing to do
 BACK_LINK = 19  # for each direction: the slot of U(x − μ, μ). That of U(x, μ) is 4 × the block's number + μ.
-COLD_NEIGHBOUR, COLD_LINK = 23, 25  # two of each that a later visit needs, and that no recent one has read
-WIDTH = 27
+COLD_NEIGHBOUR = 23  # for prefetches: the two neighbours of a later visit that were read longest ago
+LATER_LINK = 25  # and its BACK_LINK
+WIDTH = 29
 _LOOK_AHEAD = 2  # visits, which may alternate in parity
 _TILE = 4096, 8, 8, 8  # blocks are stored tile by tile, so that a few slices of one fit in a cache
 
@@ -135,15 +136,12 @@ class Layout:
         return route, 1 - distinct.view(np.int8).reshape(-1, self.lanes)
 
     def plan_prefetches(self, route: Host) -> None:
-        """Fills in what is cold, once the order of the visits is final."""
+        """For a route whose order is final."""
         later = np.minimum(np.arange(len(route)) + _LOOK_AHEAD, len(route) - 1)
-        first, indices = route[:, PARITY, None] * self.half, route[:, NEIGHBOUR:TWIST].clip(0)
-        own, behind = 4 * (first + route[:, INDEX, None]) + np.arange(4), route[:, BACK_LINK:COLD_NEIGHBOUR]
-        for to, wanted, ages in (
-            (COLD_NEIGHBOUR, indices, _ages(first + indices)),
-            (COLD_LINK, behind, _ages(np.hstack([own, behind]))[:, 4:]),
-        ):
-            route[:, to : to + 2] = np.take_along_axis(wanted, np.argsort(-ages, 1, "stable")[:, :2], 1)[later]
+        indices = route[:, NEIGHBOUR:TWIST].clip(0)
+        coldest = np.argsort(-_ages(route[:, PARITY, None] * self.half + indices), 1, "stable")[:, :2]
+        route[:, COLD_NEIGHBOUR:LATER_LINK] = np.take_along_axis(indices, coldest, 1)[later]
+        route[:, LATER_LINK:] = route[later, BACK_LINK:COLD_NEIGHBOUR]
 
 
 def _ages(reads: Host) -> Host:

@@ -5,7 +5,7 @@ from typing import Any
 import outboard as ob
 from outboard.lattice.algebra import Spinor, Weyl, weyl
 from outboard.lattice.compression import Links
-from outboard.lattice.layout import BACK_LINK, COLD_LINK, COLD_NEIGHBOUR, INDEX, MASK, NEIGHBOUR, PARITY, TWIST
+from outboard.lattice.layout import BACK_LINK, COLD_NEIGHBOUR, INDEX, LATER_LINK, MASK, NEIGHBOUR, PARITY, TWIST
 from outboard.lattice.storage import CLOVER_REALS, Diagonal, Spinors, pair, prefetch
 
 
@@ -71,7 +71,7 @@ class Site:
         prefetch(out.data, 4 * self.row(out) + mu, 6)
         for k in range(2):
             prefetch(psi.data, 4 * psi.row(self.column, 1 - self.parity, int(self.stop[COLD_NEIGHBOUR + k])) + mu, 6)
-        prefetch(on.links.data, 2 * int(self.stop[COLD_LINK + mu // 2]) + mu % 2, len(on.links.offsets) // 2)
+        prefetch(on.links.data, int(self.stop[LATER_LINK + mu]), len(on.links.offsets))
 
     def finished(self, form: Form, hop: float, hops: Weyl, chi: Spinors, chirality: int, factor: float) -> Weyl:
         """factor (outer Hψ + B (inner Hψ + own χ)). Column by column, so that twelve sums run side by side."""
@@ -102,6 +102,8 @@ def wilson_clover(out: Spinors, psi: Spinors, chi: Spinors, form: Form, on: Back
             ob.prefetch(route, (visit + 4, entry))
         hops = out.zero()
         for mu in range(directions):
+            if chi.odd == 0:  # of one parity, so no hop has read it
+                prefetch(chi.data, 4 * x.row(chi) + mu, 6)
             h = x.neighbour(psi, on, mu, -1)
             x.prefetch_forward(on, form.diagonal, mu)
             ahead = on.links.unscaled(x.link(on, mu), lane).times_both(h)
