@@ -15,7 +15,7 @@ from outboard.lattice.fields import Field
 from outboard.lattice.geometry import Host
 
 Apply: TypeAlias = Callable[[Field, Field], None]
-_FALL = {"double": 1e-6, "single": 0.1, "half": 0.1}  # of the residual between reliable updates
+_FALL = {"double": 1e-6, "single": 1e-3, "half": 0.1}  # of the residual between reliable updates
 _FALL_IN_A_CYCLE = {"double": 1e-12, "single": 1e-5, "half": 1e-3}  # beyond it, a GCR cycle gains nothing
 _DRIFT = 1.5  # the true residual over the iterated one
 _PATIENCE = 50  # updates in a row that do not lower the true residual by a tenth
