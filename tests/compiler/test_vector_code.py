@@ -85,14 +85,14 @@ def test_a_shared_load_in_a_long_run_is_made_once_and_may_be_unaligned():
     def moments(out, x):
         for row, lane in ob.parallel(len(x), 8):
             first, second = 0.0, 0.0
-            for k, value in enumerate(tuple(x[row, 8 * k + lane] for k in range(40))):
+            for k, value in enumerate(tuple(x[row, 8 * k + lane] for k in range(70))):
                 first, second = first + value * k, second + value * value
             out[row, lane] = first - second
 
-    x, out = np.arange(3 * 321.0).reshape(3, 321)[:, 1:], np.zeros((3, 8))
+    x, out = np.arange(3 * 561.0).reshape(3, 561)[:, 1:], np.zeros((3, 8))
     moments(out, x)
-    values = x.reshape(3, 40, 8)
-    assert (out == (values * np.arange(40)[:, None] - values**2).sum(1)).all()
+    values = x.reshape(3, 70, 8)
+    assert (out == (values * np.arange(70)[:, None] - values**2).sum(1)).all()
     assert "ob::load_here<" in moments.show(out, x)
 
 
