@@ -23,6 +23,7 @@ TITLES = {
     "solve": "Lattice solve", "patterns": "Patterns", "linalg": "Linear algebra", "overheads": "Overheads",
     "diagnostics": "Diagnostics",
 }  # fmt: skip
+UNSET = "OMP_NUM_THREADS", "PYTHONDONTWRITEBYTECODE"  # scripts choose their threads; an installed package has bytecode
 PEERS = {
     "miniqmc-double": "miniQMC's executables in double precision", "miniqmc-mixed": "and in mixed precision",
     "pyqmc": "a Python that has PyQMC", "mcstas": "where McStas is installed", "kokkos": "where Kokkos is installed",
@@ -97,7 +98,8 @@ def measure(calls):
     before, rows = machine(), []
     for script, *arguments in calls:
         words = [sys.executable, HERE / f"{script}.py", *map(str, arguments), "--json"]
-        variables = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        variables = {name: value for name, value in os.environ.items() if name not in UNSET}
+        variables["OPENBLAS_NUM_THREADS"] = "1"
         with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=variables) as process:
             for line in process.stdout:
                 rows.append(Row.read(json.loads(line)))
