@@ -19,9 +19,9 @@ from measuring import Row, command
 HERE = Path(__file__).resolve().parent
 VERSION = 1
 TITLES = {
-    "qmc": "QMC", "vmc": "VMC", "neutron": "Neutrons", "start": "Neutron start-up", "lattice": "Dirac operator",
-    "solve": "Lattice solve", "patterns": "Patterns", "linalg": "Linear algebra", "overheads": "Overheads",
-    "diagnostics": "Diagnostics",
+    "qmc": "QMC", "vmc": "VMC", "neutron": "Neutrons", "mpi": "Neutrons on all cores", "start": "Neutron start-up",
+    "lattice": "Dirac operator", "solve": "Lattice solve", "patterns": "Patterns", "linalg": "Linear algebra",
+    "overheads": "Overheads", "diagnostics": "Diagnostics",
 }  # fmt: skip
 UNSET = "OMP_NUM_THREADS", "PYTHONDONTWRITEBYTECODE"  # scripts choose their threads; an installed package has bytecode
 PEERS = {
@@ -55,10 +55,8 @@ def scripts(o):
             ["qmc_speed", *o.pyqmc, "--work", o.work / "vmc", "--backends", *o.pyqmc_backends, "--growth"]
             + size("--rounds 3 --walkers 8000", "--walkers 20 --blocks 2")
         ],
-        "neutron": [
-            [*neutron, "--cores", 1, "--growth", *size("--rounds 3", "--rays 5e4")],
-            [*neutron, "--cores", cores, "--instruments", "BNL_H8", *size("--rounds 3", "--rays 3e5")],
-        ],
+        "neutron": [[*neutron, "--cores", 1, "--growth", *size("--rounds 3", "--rays 5e4")]],
+        "mpi": [[*neutron, "--cores", cores, "--instruments", "BNL_H8", *size("--rounds 3", "--rays 3e5")]],
         "start": [[*neutron, "--instruments", "--start-up", 1 if o.tiny else 3]],
         "lattice": [["openqcd", *o.openqcd, "--ways", 1, *size("--rounds 5 --growth")]],
         "solve": [

@@ -79,10 +79,13 @@ def test_every_type_and_mapping():
 def test_a_long_dense_batch_gets_a_kernel_for_its_shape(device, monkeypatch):
     monkeypatch.setattr(batches, "_a_lane_each", None)
     monkeypatch.setattr(batches, "_product_in_tiles", None)
-    count = batches._LONG_BATCH + 3
+    count = batches.LONG_BATCH + 3
     a, hermitian = conditioned(3, 2, complex, count=count), definite(2, float, count=count)
-    residuals.check_lu(a, *on(device, linalg.lu, a))
-    check_solution(a, hermitian, on(device, linalg.matmul, a, hermitian))
+    for scale in (1, 3):  # the second call repeats the first one's launch, on other numbers
+        a, hermitian = scale * a[::-1], scale * hermitian[::-1]
+        residuals.check_lu(a, *on(device, linalg.lu, a))
+        check_solution(a, hermitian, on(device, linalg.matmul, a, hermitian))
+        residuals.check_cholesky(hermitian, on(device, linalg.cholesky, hermitian))
     hermitian[[-2, -1]] *= -1
     with pytest.raises(LinAlgError, match=f"matrix {count - 2} of the batch"):
         on(device, linalg.cholesky, hermitian)
@@ -91,7 +94,7 @@ def test_a_long_dense_batch_gets_a_kernel_for_its_shape(device, monkeypatch):
 @pytest.mark.thorough("omp")
 def test_a_long_batch_is_factored_in_interleaved_groups(device, monkeypatch):
     count = 37
-    monkeypatch.setattr(batches, "_LONG_BATCH", count)
+    monkeypatch.setattr(batches, "LONG_BATCH", count)
     monkeypatch.setattr(batches, "_a_lane_each", None)
     a, hermitian = conditioned(11, 6, float, count=count), definite(5, np.float32, 1e3, count=count)
     residuals.check_lu(a, *on(device, linalg.lu, a))
@@ -104,7 +107,7 @@ def test_a_long_batch_is_factored_in_interleaved_groups(device, monkeypatch):
 
 @pytest.mark.thorough
 def test_interleaved_groups_of_every_kind():
-    count = batches._LONG_BATCH + 3
+    count = batches.LONG_BATCH + 3
     for a in (conditioned(6, 13, complex, count=count), conditioned(9, 9, np.complex64, 1e3, count).swapaxes(1, 2)):
         residuals.check_lu(a, *(factor.numpy() for factor in linalg.lu(a)))
     a = definite(10, complex, count=count)
@@ -116,7 +119,7 @@ def test_interleaved_groups_of_every_kind():
 
 
 def test_an_unrolled_kernel_with_its_workspace_in_memory():
-    a = definite(7, np.float32, 1e3, count=batches._LONG_BATCH + 3)
+    a = definite(7, np.float32, 1e3, count=batches.LONG_BATCH + 3)
     residuals.check_slogdet(a, *(part.numpy() for part in linalg.slogdet(a)))
 
 

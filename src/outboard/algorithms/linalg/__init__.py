@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from outboard.algorithms.linalg import batches, factors, team, vendor
-from outboard.algorithms.linalg.calls import Call, inputs
+from outboard.algorithms.linalg.calls import Call, again, inputs
 from outboard.compiler.functions import routine
 
 __all__ = ["cholesky", "inv", "inv_slogdet", "lu", "matmul", "qr", "slogdet", "solve", "solve_triangular"]
@@ -14,37 +14,48 @@ __all__ = ["cholesky", "inv", "inv_slogdet", "lu", "matmul", "qr", "slogdet", "s
 @routine(team.matmul)
 def matmul(a: Any, b: Any, out: Any = None, alpha: complex = 1, beta: complex = 0) -> Any:
     """alpha a b + beta out. As in NumPy, either factor may be a vector."""
+    is_plain = out is None and type(alpha) is type(beta) is int and alpha == 1
+    if is_plain and (known := again("matmul", a, b)):
+        return known[0]
     a, b = inputs(a, b)
     is_row, is_column = a.ndim == 1, b.ndim == 1
     call = Call("matmul", a[None] if is_row else a, b[:, None] if is_column else b, keeps_integers=True)
-    if (type(alpha), type(beta)) != (int, int) and np.result_type(call.dtype, alpha, beta).kind != call.dtype.kind:
+    if np.result_type(call.dtype, alpha, beta).kind != call.dtype.kind:
         raise TypeError(f"ob.linalg.matmul: a product of {call.dtype} cannot be scaled by {alpha} and {beta}")
     c = call.result(out, *[call.rows] * (not is_row), *b.shape[-1:] * (not is_column))
     axes = (None if is_vector else slice(None) for is_vector in (is_row, is_column))
     matrices = c[(..., *axes)] if is_row or is_column else c
     scales = (np.array(scale, call.dtype)[()] for scale in (alpha, 0 if out is None else beta))
     call.run(batches.matmul, vendor.matmul, [matrices], *scales)
+    if is_plain and matrices is c:
+        call.remember("matmul")
     return c[...] if not c.ndim else c
 
 
 @routine(team.cholesky)
 def cholesky(a: Any, out: Any = None) -> Any:
     """L, with a = L Lᴴ. Only the lower triangle of `a` is read."""
+    if out is None and (known := again("cholesky", a)):
+        return known[0]
     call = Call("cholesky", *inputs(a), square=True)
     n = call.rows
     lower = call.result(out, n, n)
     call.run(call.kernel(factors.cholesky, n, n), vendor.cholesky, [lower], fault="is not positive definite")
+    call.remember("cholesky")
     return lower
 
 
 @routine(team.lu)
 def lu(a: Any, pivot: bool = True, out: Any = None) -> Any:
     """P, L and U, with a = P L U; without `pivot`, L and U."""
+    if out is None and (known := again(("lu", bool(pivot)), a)):
+        return known
     call = Call("lu", *inputs(a))
     m, n = call.rows, call.columns
     found = call.results(out, *[(m, m)] * bool(pivot), (m, min(m, n)), (min(m, n), n))
     ours = call.kernel(factors.lu, m, n, without=0 if pivot else 1)
     call.run(ours, vendor.lu if pivot else None, found, fault="has a zero pivot; use pivot=True")
+    call.remember(("lu", bool(pivot)))
     return found
 
 

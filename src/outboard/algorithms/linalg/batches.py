@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,22 @@ from outboard.runtime.kernels import kernel
 
 _MOST_FOR_A_LANE = 32 * 32  # elements of workspace; a larger matrix gets a team
 _MOST_UNROLLED, _MOST_IN_REGISTERS = 8 * 8, 6 * 6
-_LONG_BATCH = 128  # matrices, from which each shape gets a kernel of its own
+LONG_BATCH = 128  # matrices, from which each shape gets a kernel of its own
 _LONGEST_UNROLLED_SUM = 8  # terms of a product's element; more would spill, so their number is hidden
 _TILE = 96  # rows and columns of a product that one team takes
+
+
+class Launch(NamedTuple):
+    """The kernel that suits some stacks of matrices, and its other arguments."""
+
+    kernel: Any
+    absent: tuple[None, ...]  # stand for results that are not wanted
+    rest: tuple[Any, ...]
+
+    def first_unfit(self, *stacks: Array) -> int | None:
+        """Runs it, and gives the first place at which its job reported a failure."""
+        place: int | None = self.kernel(self.absent + stacks, *self.rest)
+        return place if place is not None and place < len(stacks[0]) else None
 
 
 @func
@@ -44,7 +57,7 @@ def _in_registers(shape: tuple[int, int], dtype: Any) -> Work:
 
 @kernel
 def _a_team_each(
-    job: Any, matrices: tuple[Any, ...], options: tuple[Any, ...], count: int, shape: tuple[int, int], dtype: Any
+    matrices: tuple[Any, ...], job: Any, options: tuple[Any, ...], count: int, shape: tuple[int, int], dtype: Any
 ) -> int:
     unfit = count
     for k in teams(count):
@@ -56,7 +69,7 @@ def _a_team_each(
 
 @kernel
 def _a_lane_each(
-    job: Any, matrices: tuple[Any, ...], options: tuple[Any, ...], count: int, shape: tuple[int, int], dtype: Any
+    matrices: tuple[Any, ...], job: Any, options: tuple[Any, ...], count: int, shape: tuple[int, int], dtype: Any
 ) -> int:
     """The lanes' workspaces are interleaved, so every step of the job is a contiguous vector."""
     unfit, width = count, group_size(dtype)
@@ -77,7 +90,7 @@ def _for_shapes(shapes: tuple[Any, ...], workspace: tuple[int, int]) -> Any:
     in_registers = math.prod(workspace) <= _MOST_IN_REGISTERS
 
     @kernel
-    def a_lane_each(job: Any, matrices: tuple[Any, ...], options: tuple[Any, ...], count: int, dtype: Any) -> int:
+    def a_lane_each(matrices: tuple[Any, ...], job: Any, options: tuple[Any, ...], count: int, dtype: Any) -> int:
         unfit, width = count, group_size(dtype)
         for group in teams((count + width - 1) // width):
             _fetch(dense(matrices, shapes), (group + 1) * width, width)
@@ -93,25 +106,24 @@ def _for_shapes(shapes: tuple[Any, ...], workspace: tuple[int, int]) -> Any:
 
 
 def _is_worth_its_own_kernel(matrices: tuple[Any, ...]) -> bool:
-    return len(matrices[-1]) >= _LONG_BATCH and all(stack is None or is_dense(stack) for stack in matrices)
+    return len(matrices[-1]) >= LONG_BATCH and all(stack is None or is_dense(stack) for stack in matrices)
 
 
-def first_unfit(
+def for_each(
     job: Func[..., bool], matrices: tuple[Any, ...], options: tuple[Any, ...], workspace: tuple[int, int], dtype: Any
-) -> int | None:
-    """Runs `job(work, *matrices[k], *options)` for each k. Returns the first k at which it reported a failure."""
+) -> Launch:
+    """Runs `job(work, *matrices[k], *options)` for each k. Its first matrices may be None."""
     count, size, shapes = len(matrices[-1]), math.prod(workspace), None
+    absent = tuple(stack for stack in matrices if stack is None)
     if size <= _MOST_UNROLLED and _is_worth_its_own_kernel(matrices):
         shapes = tuple(None if stack is None else stack.shape[1:] for stack in matrices)
     if size > _MOST_FOR_A_LANE:
-        unfit = _a_team_each(job, matrices, options, count, workspace, dtype)
-    elif job in interleaved.JOBS and count >= _LONG_BATCH and workspace[1] >= interleaved.RUN:
-        unfit = interleaved.kernel_for(shapes)(interleaved.JOBS[job], matrices, dtype)
-    elif shapes:
-        unfit = _for_shapes(shapes, workspace)(job, matrices, options, count, dtype)
-    else:
-        unfit = _a_lane_each(job, matrices, options, count, workspace, dtype)
-    return unfit if unfit < count else None
+        return Launch(_a_team_each, absent, (job, options, count, workspace, dtype))
+    if job in interleaved.JOBS and count >= LONG_BATCH and workspace[1] >= interleaved.RUN:
+        return Launch(interleaved.kernel_for(shapes), absent, (interleaved.JOBS[job], dtype))
+    if shapes:
+        return Launch(_for_shapes(shapes, workspace), absent, (job, options, count, dtype))
+    return Launch(_a_lane_each, absent, (job, options, count, workspace, dtype))
 
 
 @func
@@ -121,7 +133,8 @@ def slogdet(work: Work, sign: Array, logarithm: Array, a: Array) -> bool:
 
 
 @kernel
-def _product_in_tiles(c: Array, a: Array, b: Array, alpha: Any, beta: Any) -> None:
+def _product_in_tiles(matrices: tuple[Array, Array, Array], alpha: Any, beta: Any) -> None:
+    c, a, b = matrices
     count, rows, columns = c.shape
     for k, i, j in teams(count, (rows + _TILE - 1) // _TILE, (columns + _TILE - 1) // _TILE):
         top, left = i * _TILE, j * _TILE
@@ -143,8 +156,7 @@ def _product_for(rows: int, inner: int, columns: int) -> Any:
     return product
 
 
-def matmul(c: Array, a: Array, b: Array, alpha: Any, beta: Any) -> None:
+def matmul(c: Array, a: Array, b: Array, alpha: Any, beta: Any) -> Launch:
     if max(*a.shape[1:], *b.shape[1:]) <= _TILE and (alpha, beta) == (1, 0) and _is_worth_its_own_kernel((c, a, b)):
-        _product_for(*a.shape[1:], b.shape[2])((c, a, b))
-    else:
-        _product_in_tiles(c, a, b, alpha, beta)
+        return Launch(_product_for(*a.shape[1:], b.shape[2]), (), ())
+    return Launch(_product_in_tiles, (), (alpha, beta))

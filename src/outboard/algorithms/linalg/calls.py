@@ -1,6 +1,7 @@
 """One call from the host: its arguments as stacks of matrices on one device, and the code that it goes to."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,12 +16,29 @@ from outboard.runtime.arrays import Array
 from outboard.runtime.libraries import ArrayLibrary, library_of
 
 _LARGE_ALONE, _LARGE_IN_A_BATCH = 64, 256  # rows or columns, from which the device's own library takes a matrix
+_MOST_REMEMBERED = 256
+
+_Repeatable = tuple[batches.Launch, list[tuple[tuple[int, ...], Any]]]  # with each result's shape and element
+_remembered: dict[object, _Repeatable] = {}
+
+
+def _layout(array: Any) -> object:
+    return (array._key, array._planes[0].shape, array._planes[0].strides) if isinstance(array, Array) else None
+
+
+def again(what: object, *given: Any) -> tuple[Array, ...]:
+    """The results, if a call on arrays laid out like these is remembered and every matrix is fit; else nothing.
+
+    A batch pushes the interpreter out of the caches, so checking and choosing anew would take a quarter of the time.
+    """
+    if not (known := _remembered.get((what, *map(_layout, given)))):
+        return ()
+    results = tuple(given[0]._device._allocate(shape, element, False) for shape, element in known[1])
+    return results if known[0].first_unfit(*results, *given) is None else ()
 
 
 def inputs(*values: Any) -> list[Array]:
     """Nested lists go where the other arguments are."""
-    if all(type(value) is Array for value in values):
-        return list(values)
     arrays = [value for value in values if not isinstance(value, list | tuple)]
     device = device_of(*arrays) if arrays else devices.device()
     return [device.array(np.array(value)) if isinstance(value, list | tuple) else as_array(value) for value in values]
@@ -45,6 +63,7 @@ class Call:
         leading = {matrix.shape[:-2] for matrix in matrices}
         self.batch = np.broadcast_shapes(*leading) if len(leading) > 1 else leading.pop()
         self.count, self._has_out = math.prod(self.batch), False
+        self._launch: _Repeatable | None = None
 
     def result(self, out: Any, *shape: int, dtype: Any = None) -> Array:
         """`out` if it is given and fits, else a new array. `shape` is for one matrix."""
@@ -64,13 +83,13 @@ class Call:
 
     def run(
         self,
-        ours: Callable[..., int | None],
+        ours: Callable[..., batches.Launch],
         theirs: Callable[..., None] | None,
         results: Sequence[Array],
         *options: Any,
         fault: str = "is singular",
     ) -> None:
-        """Both routines take the results, the inputs and `options`. `ours` returns the place of an unfit matrix."""
+        """Both routines take the results, the inputs and `options`. `ours` only chooses a launch."""
         targets = [self._target(result) for result in results] if self._has_out else results
         stacks = [*map(self._flat, targets), *map(self._stack, self._given)]
         extent = max(self.rows, self.columns, self._given[-1].shape[-1])
@@ -78,7 +97,10 @@ class Call:
         if theirs and is_large and self.dtype.kind in "fc" and (library := library_of(self.device)):
             unfit = self._through(library, theirs, stacks, len(results), options)
         else:
-            unfit = ours(*stacks, *options)
+            launch, plain = ours(*stacks, *options), [*results, *self._given]
+            unfit = launch.first_unfit(*stacks)
+            if self.count >= batches.LONG_BATCH and not self._has_out and all(map(operator.is_, stacks, plain)):
+                self._launch = launch, [(result.shape, result._type.element) for result in results]
         if unfit is not None:
             place = [int(index) for index in np.unravel_index(unfit, self.batch)]
             which = f"matrix {', '.join(map(str, place))} of the batch" if place else "the matrix"
@@ -87,12 +109,20 @@ class Call:
             if target is not result:
                 result[...] = target
 
-    def kernel(self, job: Func[..., bool], rows: int, columns: int, without: int = 0) -> Callable[..., int | None]:
+    def remember(self, what: object) -> None:
+        """Lets `again` repeat this call, if it was one launch on a long batch just as it was given."""
+        if self._launch:
+            if len(_remembered) >= _MOST_REMEMBERED:
+                _remembered.clear()
+            launch, blanks = self._launch
+            _remembered[what, *map(_layout, self._given)] = launch._replace(kernel=launch.kernel.bind()), blanks
+
+    def kernel(self, job: Func[..., bool], rows: int, columns: int, without: int = 0) -> Callable[..., batches.Launch]:
         """`job` with a workspace of this shape, on each matrix. Its first `without` results are None."""
 
-        def launch(*arguments: Any) -> int | None:
+        def launch(*arguments: Any) -> batches.Launch:
             stacks = (None,) * without + tuple(item for item in arguments if isinstance(item, Array))
-            return batches.first_unfit(job, stacks, arguments[len(stacks) - without :], (rows, columns), self.dtype)
+            return batches.for_each(job, stacks, arguments[len(stacks) - without :], (rows, columns), self.dtype)
 
         return launch
 

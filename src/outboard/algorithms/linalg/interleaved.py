@@ -118,7 +118,7 @@ def kernel_for(shapes: tuple[Any, ...] | None) -> Any:
     """With `shapes`, every extent and stride is compiled in, so that the loops unroll."""
 
     @kernel
-    def in_groups(job: Any, matrices: tuple[Any, ...], dtype: Any) -> int:
+    def in_groups(matrices: tuple[Any, ...], job: Any, dtype: Any) -> int:
         stacks = matrices if shapes is None else dense(matrices, shapes)
         count, width = len(stacks[-1]), group_size(dtype)
         unfit = count
