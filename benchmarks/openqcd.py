@@ -42,7 +42,8 @@ def ours(watch):
 def growth(dirac, watch):
     size = dirac.gauge.size
     gauge = timing.random_gauge((5 * size[0], 2 * size[1], *size[2:]), device="cpu")
-    larger = timing.Stopwatch(Dirac(gauge, **timing.COUPLINGS, precision=dirac.precision), 1)
+    storage = {"precision": dirac.precision, "compression": dirac.compression}
+    larger = timing.Stopwatch(Dirac(gauge, **timing.COUPLINGS, **storage), 1)
     times = alternate({1: partial(ours, watch), 10: partial(ours, larger)}, 3)
     return 10 * times[10].median / times[1].median
 

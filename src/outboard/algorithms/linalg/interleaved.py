@@ -12,11 +12,12 @@ import numpy as np
 from outboard.algorithms.linalg import factors
 from outboard.algorithms.linalg.factors import Work
 from outboard.compiler.functions import func
-from outboard.compiler.language import as_dense, lanes, lanes_are_threads, scratch, teams
+from outboard.compiler.language import as_dense, lanes, lanes_are_threads, prefetch, scratch, teams
 from outboard.runtime.arrays import Array
 from outboard.runtime.kernels import kernel
 
 RUN = 4  # neighbours that are read together, so that they share their loads
+_MOST_FETCHED = 256  # elements; a processor does not foresee stores that hop between the matrices of one page
 
 
 @func
@@ -50,9 +51,12 @@ def _take(w: Array, a: Array, first: int, is_lower: bool) -> None:
 
 
 @func
-def _give(out: Array, first: int, width: int, source: Array, element: Any) -> None:
+def _give(out: Array, first: int, width: int, source: Array, element: Any, fetches: bool = True) -> None:
     """`source` holds a matrix for each lane, or one row that stands for all."""
     for run in range(width // RUN):
+        if fetches and out[0].size <= _MOST_FETCHED:
+            for line in range((RUN * out[0].size + 7) >> 3):
+                prefetch(out, (first + (run + 1) * RUN, 0, 8 * line))
         for i, j in lanes(*out.shape[1:]):
             across = source[i, j] if source.ndim == 3 else source[j]
             for m, value in enumerate(tuple(across[run * RUN + k] for k in range(RUN))):
@@ -88,7 +92,7 @@ def cholesky(work: Work, first: int, lower: Array, a: Array) -> int:
         own = lanes_own(work, lane)
         if not factors.cholesky_in_place(own.matrix.T, own.numbers):
             unfit = min(unfit, lane)
-    _give(lower, first, width, work.matrix, _lower)
+    _give(lower, first, width, work.matrix, _lower, fetches=False)  # with one result, it gains nothing
     return unfit
 
 
