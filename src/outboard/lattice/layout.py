@@ -27,7 +27,7 @@ NEIGHBOUR = 3  # for each hop: the index in the other parity, or −1 − the gh
 TWIST = 11  # for each hop: lanes × the row of weights + the key; 0 only if there is nothing to do
 BACK_LINK = 19  # for each direction: the slot of U(x − μ, μ). That of U(x, μ) is 4 × the block's number + μ.
 COLD_NEIGHBOUR = 23  # for prefetches: the two neighbours of a later visit that were read longest ago
-LATER_LINK = 25  # and its BACK_LINK
+LATER_LINK = 25  # and its BACK_LINK, in that order too
 WIDTH = 29
 _LOOK_AHEAD = 2  # visits, which may alternate in parity
 _TILE = 4096, 8, 8, 8  # blocks are stored tile by tile, so that a few slices of one fit in a cache
@@ -138,10 +138,12 @@ class Layout:
     def plan_prefetches(self, route: Host) -> None:
         """For a route whose order is final."""
         later = np.minimum(np.arange(len(route)) + _LOOK_AHEAD, len(route) - 1)
-        indices = route[:, NEIGHBOUR:TWIST].clip(0)
-        coldest = np.argsort(-_ages(route[:, PARITY, None] * self.half + indices), 1, "stable")[:, :2]
+        first, indices = route[:, PARITY, None] * self.half, route[:, NEIGHBOUR:TWIST].clip(0)
+        coldest = np.argsort(-_ages(first + indices), 1, "stable")[:, :2]
         route[:, COLD_NEIGHBOUR:LATER_LINK] = np.take_along_axis(indices, coldest, 1)[later]
-        route[:, LATER_LINK:] = route[later, BACK_LINK:COLD_NEIGHBOUR]
+        own, behind = 4 * (first + route[:, INDEX, None]) + np.arange(4), route[:, BACK_LINK:COLD_NEIGHBOUR]
+        coldest = np.argsort(-_ages(np.hstack([own, behind]))[:, 4:], 1, "stable")
+        route[:, LATER_LINK:] = np.take_along_axis(behind, coldest, 1)[later]
 
 
 def _ages(reads: Host) -> Host:

@@ -71,7 +71,10 @@ class Site:
         prefetch(out.data, 4 * self.row(out) + mu, 6)
         for k in range(2):
             prefetch(psi.data, 4 * psi.row(self.column, 1 - self.parity, int(self.stop[COLD_NEIGHBOUR + k])) + mu, 6)
-        prefetch(on.links.data, int(self.stop[LATER_LINK + mu]), len(on.links.offsets))
+        self.prefetch_half_link(on, mu)
+
+    def prefetch_half_link(self, on: Background, k: int) -> None:
+        prefetch(on.links.data, 2 * int(self.stop[LATER_LINK + (k >> 1)]) + (k & 1), len(on.links.offsets) // 2)
 
     def finished(self, form: Form, hop: float, hops: Weyl, chi: Spinors, chirality: int, factor: float) -> Weyl:
         """factor (outer Hψ + B (inner Hψ + own χ)). Column by column, so that twelve sums run side by side."""
@@ -102,8 +105,9 @@ def wilson_clover(out: Spinors, psi: Spinors, chi: Spinors, form: Form, on: Back
             ob.prefetch(route, (visit + 4, entry))
         hops = out.zero()
         for mu in range(directions):
-            if chi.odd == 0:  # of one parity, so no hop has read it
+            if chi.odd == 0:  # with one parity, no recent block has read χ or any link behind
                 prefetch(chi.data, 4 * x.row(chi) + mu, 6)
+                x.prefetch_half_link(on, 4 + mu)
             h = x.neighbour(psi, on, mu, -1)
             x.prefetch_forward(on, form.diagonal, mu)
             ahead = on.links.unscaled(x.link(on, mu), lane).times_both(h)
