@@ -3,9 +3,11 @@
 import numpy as np
 
 import outboard as ob
-from outboard.qmc.geometry import Box, Vec
+from outboard.qmc.geometry import Box, Real, Vec
 
 Weights = tuple[float, ...]  # four of them
+_LINE_BYTES, _SETS = 64, 64  # of a first-level cache
+_X_SETS, _Y_SETS = 4, 16  # from one run to the next
 
 
 @ob.struct
@@ -32,7 +34,10 @@ def spline_axis(fraction: float, intervals: int, inverse_side: float) -> Axis:
 
 @ob.struct
 class Splines:
-    """`table[tile, x, y, z, j]` is orbital `tile * table.shape[4] + j` over `cell`, with 3 entries of overlap."""
+    """`table[tile, x, y, z, j]` is orbital `tile * table.shape[4] + j` over `cell`, with 3 entries of overlap.
+
+    A point needs 16 runs of four rows. It reads them side by side, since one core draws the most from memory so.
+    """
 
     table: ob.Array
     cell: Box
@@ -53,32 +58,32 @@ class Splines:
             block, sums = self.table[tile, x.first :, y.first :, z.first :], out[:, tile * size :]
             for k, j in ob.lanes(5, size):
                 sums[k, j] = 0
-            # Memory streams fastest a few rows at a time: here, four that lie end to end, while the next four arrive.
-            for run in range(16):
-                a, b = run // 4, run % 4
-                ahead = min(run + 1, 15)
+            for c in range(4):
                 for j in ob.lanes(size):
-                    for c in range(4):
-                        ob.prefetch(block, (ahead // 4, ahead % 4, c, j))
-                    rows = tuple(block[a, b, c, j] for c in range(4))
-                    value, slope, curve = weighted(z.value, rows), weighted(z.slope, rows), weighted(z.curve, rows)
-                    plain = x.value[a] * y.value[b]
-                    sums[0, j] += plain * value
-                    sums[1, j] += x.slope[a] * y.value[b] * value
-                    sums[2, j] += x.value[a] * y.slope[b] * value
-                    sums[3, j] += plain * slope
-                    sums[4, j] += (x.curve[a] * y.value[b] + x.value[a] * y.curve[b]) * value + plain * curve
+                    plain = along_x = along_y = curve = 0.0
+                    for a in range(4):
+                        rows = tuple(block[a, b, c, j] for b in range(4))
+                        value = weighted(y.value, rows)
+                        plain += x.value[a] * value
+                        along_x += x.slope[a] * value
+                        along_y += x.value[a] * weighted(y.slope, rows)
+                        curve += x.curve[a] * value + x.value[a] * weighted(y.curve, rows)
+                    sums[0, j] += z.value[c] * plain
+                    sums[1, j] += z.value[c] * along_x
+                    sums[2, j] += z.value[c] * along_y
+                    sums[3, j] += z.slope[c] * plain
+                    sums[4, j] += z.value[c] * curve + z.curve[c] * plain
 
     def dot(self, position: Vec, row: ob.Array) -> float:
         """Team code: Σ_j row[j] φ_j(position)."""
         x, y, z = self.axes(position)
         size, total = self.table.shape[4], 0.0
-        for tile, a, j in ob.lanes(self.table.shape[0], 4, size):
-            block = self.table[tile, x.first + a, y.first :, z.first :]
+        for tile, c, j in ob.lanes(self.table.shape[0], 4, size):
+            block = self.table[tile, x.first :, y.first :, z.first + c]
             plane = weighted(
-                y.value, tuple(weighted(z.value, tuple(block[b, c, j] for c in range(4))) for b in range(4))
+                x.value, tuple(weighted(y.value, tuple(block[a, b, j] for b in range(4))) for a in range(4))
             )
-            total += x.value[a] * plane * row[tile * size + j]
+            total += z.value[c] * plane * row[tile * size + j]
         return total
 
     def bucket(self, position: Vec, bits: int) -> np.int32:
@@ -130,6 +135,27 @@ class PlainSplines(Splines):
             a, b, c = entry // 16, entry // 4 % 4, entry % 4
             total += wx[a] * wy[b] * wz[c] * self.table[tile, x.first + a, y.first + b, z.first + c, j]
         return total
+
+
+def padded_sizes(shape: tuple[int, ...], real: Real) -> tuple[int, int]:
+    """The elements from one y to the next in a table, and from one x to the next.
+
+    The gaps put a point's 16 runs in different sets of the cache. Without them, reading takes half as long again.
+    """
+    *_, ny, nz, size = shape
+    per_line = _LINE_BYTES // np.dtype(real).itemsize
+    line = -(-nz * size // per_line)
+    line += (_Y_SETS - line) % _SETS
+    plane = ny * line + (_X_SETS - ny * line) % _SETS
+    return line * per_line, plane * per_line
+
+
+def empty_table(device: ob.Device, shape: tuple[int, ...], real: Real) -> ob.Array:
+    tiles, nx, ny, nz, size = shape
+    line, plane = padded_sizes(shape, real)
+    lines = device.empty((tiles, nx, plane), real)[..., : ny * line].reshape(tiles, nx, ny, line)
+    table: ob.Array = lines[..., : nz * size].reshape(shape)
+    return table
 
 
 @ob.kernel

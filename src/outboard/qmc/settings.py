@@ -9,6 +9,7 @@ from outboard.errors import InputError
 from outboard.qmc import nio, pseudopotential
 from outboard.qmc.geometry import Real
 from outboard.qmc.nio import Crystal
+from outboard.qmc.orbitals import padded_sizes
 
 MAX_INTERVALS = 1000  # table entries are numbered within 32 bits
 
@@ -87,5 +88,6 @@ class Settings:
         quadrature = 2 * n * slots * (pseudopotential.KNOTS * (5 * size + 20) + 4)
         walker = determinants + quadrature + 2 * n * 30 * size
         scratch = 8 * n * (n + 64) + 32 * n * (k + 32)
-        shared: int = self.table_bytes + 16 * pseudopotential.BUCKETS
+        table = math.prod(self.table_shape[:2]) * padded_sizes(self.table_shape, self.real)[1] * size
+        shared: int = table + 16 * pseudopotential.BUCKETS
         return shared + self.walkers * walker + min(teams, self.walkers) * scratch

@@ -16,7 +16,7 @@ from outboard.qmc.determinant import make_determinants
 from outboard.qmc.diffusion import Walkers
 from outboard.qmc.geometry import Particles, box_of
 from outboard.qmc.jastrow import OneBody, TwoBody, make_radial
-from outboard.qmc.orbitals import PlainSplines, Splines, fill_at_random
+from outboard.qmc.orbitals import PlainSplines, Splines, empty_table, fill_at_random
 from outboard.qmc.settings import Settings
 from outboard.qmc.stopwatch import Stopwatch
 from outboard.qmc.three_body import ThreeBody
@@ -49,7 +49,7 @@ class Workload:
     def __init__(self, settings: Settings, device: ob.Device, first_walker: int = 0) -> None:
         self.settings, self.device = settings, device
         crystal, real, count, n = settings.crystal, settings.real, settings.walkers, settings.crystal.electron_count
-        self.table = device.empty(settings.table_shape, real)
+        self.table = empty_table(device, settings.table_shape, real)
         orbitals = (PlainSplines if settings.plain else Splines)(self.table, box_of(crystal.cell_sides, real))
         particles = Particles(
             box_of(crystal.sides, real),
