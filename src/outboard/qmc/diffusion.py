@@ -62,15 +62,17 @@ def _metropolis(ratio: float, step: Vec, old_gradient: Vec, new_gradient: Vec) -
 def _move(walkers: Walkers, w: int, i: int, step: Vec, is_accepted: bool, watch: Stopwatch) -> None:
     particles, psi, tallies = walkers.particles, walkers.psi, walkers.tallies[w]
     work, clock = psi.workspace(particles), watch.now()
-    old = locate(particles, w, i, vec_at(particles.electrons[w], i))
+    position = vec_at(particles.electrons[w], i)
     clock = watch.within(stopwatch.SET_ACTIVE).lap(clock)
     old_gradient = psi.gradient(w, i, work, watch.within(stopwatch.CURRENT_GRADIENT))
     clock = watch.within(stopwatch.CURRENT_GRADIENT).lap(clock)
-    new = locate(particles, w, i, particles.box.shortest(old.position + step))
+    new = locate(particles, w, i, particles.box.shortest(position + step))
     clock = watch.within(stopwatch.MAKE_MOVE).lap(clock)
     ratio, new_gradient = psi.propose(particles, w, i, new, work, watch.within(stopwatch.NEW_GRADIENT))
     clock = watch.within(stopwatch.NEW_GRADIENT).lap(clock)
     if is_accepted:
+        old = locate(particles, w, i, position)
+        clock = watch.within(stopwatch.SET_ACTIVE).lap(clock)
         psi.accept(particles, w, i, old, new, work, watch.within(stopwatch.UPDATE))
         clock = watch.within(stopwatch.UPDATE).lap(clock)
         put_vec(particles.electrons[w], i, new.position)

@@ -10,8 +10,6 @@ import numpy as np
 import outboard as ob
 
 Real: TypeAlias = Any  # np.float32 or np.float64, as a dtype and as a conversion
-FAR = 1e6  # the distance of an electron from itself, beyond every cut-off
-_STRANDS = 32
 _CAP = np.array([[5**0.5, 0, 0], *([1, 2 * math.cos(a), 2 * math.sin(a)] for a in np.arange(5) * 0.4 * math.pi)])
 ICOSAHEDRON = np.vstack([_CAP, -_CAP]) / math.sqrt(5)  # [corner, axis]
 
@@ -87,6 +85,7 @@ class Particles:
     """`electrons[walker, axis, i]`, the first half spin up; `ions[axis, a]`, of species `species[a]`."""
 
     box: Box
+    reach: float  # beyond which a pair of electrons has no Jastrow term
     electrons: ob.Array
     ions: ob.Array
     species: ob.Array
@@ -98,66 +97,68 @@ class Particles:
     def spin(self, i: int) -> int:
         return int(i >= self.count // 2)
 
+    def pair_kind(self, i: int, j: np.int32) -> np.int32:
+        """0 for like spins and 1 for unlike."""
+        return np.int32(j >= np.int32(self.count // 2)) ^ np.int32(self.spin(i))
+
+
+@ob.func
+def _within(particles: Particles, walker: int, i: int, centre: Vec, radius: float) -> ob.Array:
+    """Team code: the numbers of the electrons other than i within `radius` of `centre`, in order."""
+    inside, chosen = ob.scratch(particles.count, np.int32), ob.scratch(particles.count, np.int32)
+    for j in ob.lanes(particles.count):
+        d = particles.box.shortest(centre - vec_at(particles.electrons[walker], j))
+        inside[j] = d @ d < radius * radius
+    inside[i] = 0
+    found: ob.Array = chosen[: ob.compact(chosen, inside)]
+    return found
+
 
 @ob.struct
 class Site:
-    """A position for one electron, with rows x, y, z and length of its displacement from every other particle."""
+    """A position for one electron, with rows x, y, z and length of its displacement from other particles.
+
+    Those are all the ions, and the electrons within reach, which `partners` numbers.
+    """
 
     position: Vec
+    partners: ob.Array
     electrons: ob.Array
     ions: ob.Array
 
 
 @ob.func
+def _displace(rows: ob.Array, k: int, d: Vec) -> None:
+    put_vec(rows, k, d)
+    rows[3, k] = math.sqrt(d @ d)
+
+
+@ob.func
 def locate(particles: Particles, walker: int, i: int, position: Vec) -> Site:
     """Team code. Each place that calls this has scratch of its own."""
-    real = particles.electrons.dtype
-    site = Site(position, ob.scratch((4, particles.count), real), ob.scratch((4, particles.ions.shape[1]), real))
-    for others, rows in ((particles.electrons[walker], site.electrons), (particles.ions, site.ions)):
-        for j in ob.lanes(others.shape[1]):
-            d = particles.box.shortest(position - vec_at(others, j))
-            put_vec(rows, j, d)
-            rows[3, j] = math.sqrt(d @ d)
-    site.electrons[3, i] = FAR
+    real, box, ions = particles.electrons.dtype, particles.box, particles.ions
+    partners = _within(particles, walker, i, position, particles.reach)
+    site = Site(position, partners, ob.scratch((4, particles.count), real), ob.scratch((4, ions.shape[1]), real))
+    for k in ob.lanes(len(partners)):
+        _displace(site.electrons, k, box.shortest(position - vec_at(particles.electrons[walker], partners[k])))
+    for a in ob.lanes(ions.shape[1]):
+        _displace(site.ions, a, box.shortest(position - vec_at(ions, a)))
     return site
 
 
 @ob.struct
 class Neighbours:
-    """Some of a walker's electrons: `positions[axis, k]` and `spins[k]`, for k below `count`."""
+    """Some of a walker's electrons: their `numbers[k]` and `positions[axis, k]`."""
 
-    count: int
+    numbers: ob.Array
     positions: ob.Array
-    spins: ob.Array
 
 
 @ob.func
 def neighbours(particles: Particles, walker: int, i: int, centre: Vec, radius: float) -> Neighbours:
-    """Team code: the electrons other than i within `radius` of `centre`, in an order that never varies."""
-    n, electrons = particles.count, particles.electrons[walker]
-    inside, tallies = ob.scratch(n, np.int32), ob.scratch(_STRANDS, np.int32)
-    chosen, positions, spins = ob.scratch(n, np.int32), ob.scratch((3, n), electrons.dtype), ob.scratch(n, np.int32)
-    for j in ob.lanes(n):
-        d = particles.box.shortest(centre - vec_at(electrons, j))
-        inside[j] = d @ d < radius * radius and j != i
-    # Strand s holds electrons s, s + 32, ... It counts its own, then lists them after those of the strands before it.
-    count = np.int32(0)
-    for strand in ob.lanes(_STRANDS):
-        tally = np.int32(0)
-        for first in range(0, n, _STRANDS):
-            if first + strand < n:
-                tally += inside[first + strand]
-        tallies[strand] = tally
-        count += tally
-    for strand in ob.lanes(_STRANDS):
-        place = np.int32(0)
-        for earlier in range(_STRANDS):
-            place += tallies[earlier] * (earlier < strand)
-        for first in range(0, n, _STRANDS):
-            if first + strand < n and inside[first + strand]:
-                chosen[place] = first + strand
-                place += 1
-    for k in ob.lanes(int(count)):
-        put_vec(positions, k, vec_at(electrons, chosen[k]))
-        spins[k] = chosen[k] >= n // 2
-    return Neighbours(int(count), positions, spins)
+    """Team code: the electrons other than i within `radius` of `centre`."""
+    numbers, electrons = _within(particles, walker, i, centre, radius), particles.electrons[walker]
+    positions = ob.scratch((3, particles.count), electrons.dtype)
+    for k in ob.lanes(len(numbers)):
+        put_vec(positions, k, vec_at(electrons, numbers[k]))
+    return Neighbours(numbers, positions)

@@ -15,6 +15,7 @@ PARAMETERS = 10
 _WEIGHTS = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6
 
 Terms = tuple[float, float, float, float, float]  # a share of U, its gradient and its Laplacian, for one electron
+_SEEN_BY_PARTNER = (1, -1, -1, -1, 1)  # a pair's gradient is opposite for its other electron
 
 
 @ob.struct
@@ -81,7 +82,7 @@ class Jastrow:
         """Team code: correct the other electrons' sums for a move of electron i."""
 
     def workspace(self, particles: Particles) -> Any:
-        """Column j is for the pair with electron j; the last holds the trial's `Terms`."""
+        """Column k is for the trial's partner k; the last holds the trial's `Terms`."""
         return ob.scratch((5, (particles.count if self.ELECTRONS_PER_TERM > 1 else 0) + 16), self.sums.dtype)
 
     def initialise(self, particles: Particles, walker: int, watch: Stopwatch) -> float:
@@ -159,7 +160,7 @@ class OneBody(Jastrow):
 
 @ob.struct
 class TwoBody(Jastrow):
-    """Electron pairs. A pair's kind is 0 for like spins and 1 for unlike."""
+    """Electron pairs."""
 
     radial: Radial
     DETAIL = TWO_BODY
@@ -167,11 +168,10 @@ class TwoBody(Jastrow):
 
     def terms(self, particles: Particles, walker: int, i: int, site: Site, work: Any) -> Terms:
         u = x = y = z = laplacian = 0.0
-        half = particles.count // 2
-        for spin, k in ob.lanes(2, half):
-            pair = self.radial.terms(spin ^ particles.spin(i), site.electrons, spin * half + k)
+        for k in ob.lanes(len(site.partners)):
+            pair = self.radial.terms(particles.pair_kind(i, site.partners[k]), site.electrons, k)
             for row in range(5):
-                work[row, spin * half + k] = pair[row]
+                work[row, k] = pair[row]
             u += pair[0]
             x += pair[1]
             y += pair[2]
@@ -180,16 +180,19 @@ class TwoBody(Jastrow):
         return u, x, y, z, laplacian
 
     def withdraw(self, particles: Particles, walker: int, i: int, old: Site, new: Site, work: Any) -> None:
-        half = particles.count // 2
-        for spin, k in ob.lanes(2, half):
-            j = spin * half + k
-            pair = self.radial.terms(spin ^ particles.spin(i), old.electrons, j)
-            for row, sign in enumerate((1, -1, -1, -1, 1)):  # a pair's gradient is opposite for its other electron
-                self.sums[walker, row, j] += sign * (work[row, j] - pair[row])
+        for k in ob.lanes(len(new.partners)):
+            j = new.partners[k]
+            for row, sign in enumerate(_SEEN_BY_PARTNER):
+                self.sums[walker, row, j] += sign * work[row, k]
+        for k in ob.lanes(len(old.partners)):
+            j = old.partners[k]
+            pair = self.radial.terms(particles.pair_kind(i, j), old.electrons, k)
+            for row, sign in enumerate(_SEEN_BY_PARTNER):
+                self.sums[walker, row, j] -= sign * pair[row]
 
     def share_at(self, particles: Particles, walker: int, i: int, position: Vec, near: Neighbours) -> float:
         total = 0.0
-        for k in ob.lanes(near.count):
+        for k in ob.lanes(len(near.numbers)):
             d = particles.box.shortest(position - vec_at(near.positions, k))
-            total += self.radial.value(near.spins[k] ^ particles.spin(i), math.sqrt(d @ d))
+            total += self.radial.value(particles.pair_kind(i, near.numbers[k]), math.sqrt(d @ d))
         return total

@@ -124,14 +124,14 @@ def determinant_ratios(walkers: Walkers, q: Quadrature) -> None:
 
 
 @ob.kernel
-def jastrow_ratios(walkers: Walkers, q: Quadrature, reach: float, watch: Stopwatch) -> None:
-    """Multiply in the Jastrow factors, whose pairs end at `reach`, and add up each walker's energy."""
+def jastrow_ratios(walkers: Walkers, q: Quadrature, watch: Stopwatch) -> None:
+    """Multiply in the Jastrow factors, and add up each walker's energy."""
     particles, (count, n, slots) = walkers.particles, q.ions.shape
     for w, i, slot in ob.teams(count, n, slots):
         if q.ions[w, i, slot] >= 0:
             began, first, ion = watch.now(), q.first_point(w, i, slot), vec_at(particles.ions, q.ions[w, i, slot])
             d = vec_at(q.positions, first) - ion
-            near = neighbours(particles, w, i, ion, reach + math.sqrt(d @ d))
+            near = neighbours(particles, w, i, ion, particles.reach + math.sqrt(d @ d))
             clock = watch.within(stopwatch.MAKE_MOVE).lap(began)
             exponents = ob.scratch(KNOTS, q.ratios.dtype)
             for knot in ob.lanes(KNOTS):

@@ -53,6 +53,7 @@ class Workload:
         orbitals = (PlainSplines if settings.plain else Splines)(self.table, box_of(crystal.cell_sides, real))
         particles = Particles(
             box_of(crystal.sides, real),
+            reach=real(crystal.cutoff(nio.PAIR_CUTOFF)),
             electrons=device.empty((count, 3, n), real),
             ions=device.array(crystal.ions.T, real),
             species=device.array(crystal.species, np.int32),
@@ -103,11 +104,11 @@ class Workload:
         return [(diffusion.diffuse, arguments)]
 
     def _pseudopotential(self, step: int) -> list[Launch]:
-        state, reach = (self.walkers, self.quadrature), self.settings.crystal.cutoff(nio.PAIR_CUTOFF)
+        state = self.walkers, self.quadrature
         return [
             (pseudopotential.place_points, (*state, step)),
             (pseudopotential.determinant_ratios, state),
-            (pseudopotential.jastrow_ratios, (*state, reach, self._watches["jastrow_ratios"])),
+            (pseudopotential.jastrow_ratios, (*state, self._watches["jastrow_ratios"])),
         ]
 
     def launches(self) -> list[Launch]:
