@@ -159,10 +159,7 @@ class Determinants:
     def ratio_at(self, walker: int, i: int, position: Vec) -> float:
         """For a move that is never accepted. Nothing may be queued."""
         spin, own = divmod(i, self.m.shape[2])
-        row = ob.scratch(self.m.shape[2], self.slater.dtype)
-        for j in ob.lanes(self.m.shape[2]):
-            row[j] = self.m[walker, spin, own, j]
-        return self.orbitals.dot(position, row)
+        return self.orbitals.dot(position, self.m[walker, spin, own])
 
 
 @ob.func

@@ -191,8 +191,10 @@ class TwoBody(Jastrow):
                 self.sums[walker, row, j] -= sign * pair[row]
 
     def share_at(self, particles: Particles, walker: int, i: int, position: Vec, near: Neighbours) -> float:
-        total = 0.0
-        for k in ob.lanes(len(near.numbers)):
+        total, distances = 0.0, ob.scratch(particles.count, self.sums.dtype)
+        for k in ob.lanes(len(near.numbers)):  # in one loop, each look-up would wait for its square root
             d = particles.box.shortest(position - vec_at(near.positions, k))
-            total += self.radial.value(particles.pair_kind(i, near.numbers[k]), math.sqrt(d @ d))
+            distances[k] = math.sqrt(d @ d)
+        for k in ob.lanes(len(near.numbers)):
+            total += self.radial.value(particles.pair_kind(i, near.numbers[k]), distances[k])
         return total

@@ -59,6 +59,7 @@ class Splines:
             for k, j in ob.lanes(5, size):
                 sums[k, j] = 0
             for c in range(4):
+                z_value, z_slope, z_curve = z.value[c], z.slope[c], z.curve[c]
                 for j in ob.lanes(size):
                     plain = along_x = along_y = curve = 0.0
                     for a in range(4):
@@ -68,14 +69,14 @@ class Splines:
                         along_x += x.slope[a] * value
                         along_y += x.value[a] * weighted(y.slope, rows)
                         curve += x.curve[a] * value + x.value[a] * weighted(y.curve, rows)
-                    sums[0, j] += z.value[c] * plain
-                    sums[1, j] += z.value[c] * along_x
-                    sums[2, j] += z.value[c] * along_y
-                    sums[3, j] += z.slope[c] * plain
-                    sums[4, j] += z.value[c] * curve + z.curve[c] * plain
+                    sums[0, j] += z_value * plain
+                    sums[1, j] += z_value * along_x
+                    sums[2, j] += z_value * along_y
+                    sums[3, j] += z_slope * plain
+                    sums[4, j] += z_value * curve + z_curve * plain
 
     def dot(self, position: Vec, row: ob.Array) -> float:
-        """Team code: Σ_j row[j] φ_j(position)."""
+        """Team code: Σ_j row[j] φ_j(position), in the table's precision."""
         x, y, z = self.axes(position)
         size, total = self.table.shape[4], 0.0
         for tile, c, j in ob.lanes(self.table.shape[0], 4, size):
@@ -83,7 +84,7 @@ class Splines:
             plane = weighted(
                 x.value, tuple(weighted(y.value, tuple(block[a, b, j] for b in range(4))) for a in range(4))
             )
-            total += z.value[c] * plane * row[tile * size + j]
+            total += z.value[c] * plane * self.table.dtype.type(row[tile * size + j])
         return total
 
     def bucket(self, position: Vec, bits: int) -> np.int32:
@@ -123,7 +124,8 @@ class PlainSplines(Splines):
         x, y, z = self.axes(position)
         total = 0.0
         for tile, j in ob.lanes(self.table.shape[0], self.table.shape[4]):
-            total += row[tile * self.table.shape[4] + j] * self._term(tile, j, x, y, z, x.value, y.value, z.value)
+            weight = self.table.dtype.type(row[tile * self.table.shape[4] + j])
+            total += weight * self._term(tile, j, x, y, z, x.value, y.value, z.value)
         return total
 
     def bucket(self, position: Vec, bits: int) -> np.int32:
