@@ -40,12 +40,13 @@ def _polynomial(c: ob.Array, degree: int, d: Vec) -> float:
 
 @ob.struct
 class Gaussians:
-    """Shell s has the primitives from `starts[s]` to `starts[s + 1]`.
+    """Centre a has the shells from `shells[a]` to `shells[a + 1]`, and shell s its primitives from `starts[s]` on.
 
     `polynomials[orbital, offsets[s]:]` holds the coefficients of P, then of its three derivatives, then of ∇²P.
     """
 
     centres: ob.Array
+    shells: ob.Array
     degrees: ob.Array
     starts: ob.Array
     offsets: ob.Array
@@ -58,39 +59,59 @@ class Gaussians:
         for j in range(count):
             for k in range(5):
                 out[k, j] = 0
-        for s in range(len(self.degrees)):
-            d = position - vec_at(self.centres, s)
-            value = slope = curve = 0.0  # R, and its first two derivatives with respect to r² / 2
-            for p in range(self.starts[s], self.starts[s + 1]):
-                term, factor = self.weights[p] * _decay(self.exponents[p], d @ d), -2 * self.exponents[p]
-                value, slope, curve = value + term, slope + factor * term, curve + factor * factor * term
-            for degree in _DEGREES:
-                if self.degrees[s] == degree:
-                    laplacian = curve * (d @ d) + (3 + 2 * degree) * slope
-                    polynomials = self.polynomials[first:, self.offsets[s] :]
-                    for j in range(count):
-                        _add_shell(out[:, j], polynomials[j], degree, d, value, d * slope, laplacian)
+        for a in range(self.centres.shape[1]):
+            d = position - vec_at(self.centres, a)
+            for s in range(self.shells[a], self.shells[a + 1]):
+                self._evaluate_shell(s, first, count, d, out)
+
+    def _evaluate_shell(self, s: int, first: int, count: int, d: Vec, out: ob.Array) -> None:
+        value = slope = curve = 0.0  # R, and its first two derivatives with respect to r² / 2
+        for p in range(self.starts[s], self.starts[s + 1]):
+            term, factor = self.weights[p] * _decay(self.exponents[p], d @ d), -2 * self.exponents[p]
+            value, slope, curve = value + term, slope + factor * term, curve + factor * factor * term
+        for degree in _DEGREES:
+            if self.degrees[s] == degree:
+                laplacian = curve * (d @ d) + (3 + 2 * degree) * slope
+                polynomials = self.polynomials[first:, self.offsets[s] :]
+                for j in range(count):
+                    _add_shell(out[:, j], polynomials[j], degree, d, value, d * slope, laplacian)
 
     def project(self, first: int, row: ob.Array, points: ob.Array, knots: int, out: ob.Array) -> None:
-        """Adds Σ_j row[j] φ_(first + j) at `points[axis, knot]` to `out[knot]`."""
-        radial = ob.local(MAX_KNOTS, np.float64)
-        for s in range(len(self.degrees)):
-            centre, square, value = vec_at(self.centres, s), -1.0, 0.0
+        """Adds Σ_j row[j] φ_(first + j) at `points[axis, knot]` to `out[knot]`. The number of knots is even."""
+        squares, radial = ob.local(MAX_KNOTS, np.float64), ob.local(MAX_KNOTS, np.float64)
+        for a in range(self.centres.shape[1]):
+            centre, spread = vec_at(self.centres, a), 0.0
             for knot in range(knots):
                 d = vec_at(points, knot) - centre
-                if abs(d @ d - square) > _SAME * square:  # the shells at a sphere's own centre need R only once
-                    square, value = d @ d, 0.0
-                    for p in range(self.starts[s], self.starts[s + 1]):
-                        value += self.weights[p] * _decay(self.exponents[p], square)
-                radial[knot] = value
-            for degree in _DEGREES:
-                if self.degrees[s] == degree:
-                    c = ob.local(len(_POWERS[degree]), np.float64)
-                    for j in range(len(row)):
-                        for m in range(len(c)):
-                            c[m] += row[j] * self.polynomials[first + j, self.offsets[s] + m]
-                    for knot in range(knots):
-                        out[knot] += radial[knot] * _polynomial(c, degree, vec_at(points, knot) - centre)
+                squares[knot] = d @ d
+                spread = max(spread, abs(d @ d - squares[0]))
+            for s in range(self.shells[a], self.shells[a + 1]):
+                self._radial(s, squares[:knots], spread <= _SAME * squares[0], radial)
+                for degree in _DEGREES:
+                    if self.degrees[s] == degree:
+                        c = ob.local(len(_POWERS[degree]), np.float64)
+                        for j in range(len(row)):
+                            for m in range(len(c)):
+                                c[m] += row[j] * self.polynomials[first + j, self.offsets[s] + m]
+                        for knot in range(knots):
+                            out[knot] += radial[knot] * _polynomial(c, degree, vec_at(points, knot) - centre)
+
+    def _radial(self, s: int, squares: ob.Array, are_same: bool, out: ob.Array) -> None:
+        """R at each squared distance: once at a sphere's own centre, and else two at a time, so that neither waits."""
+        primitives = self.starts[s], self.starts[s + 1]
+        if are_same:
+            value = 0.0
+            for p in range(*primitives):
+                value += self.weights[p] * _decay(self.exponents[p], squares[0])
+            for knot in range(len(squares)):
+                out[knot] = value
+            return
+        for knot in range(0, len(squares), 2):
+            even = odd = 0.0
+            for p in range(*primitives):
+                even += self.weights[p] * _decay(self.exponents[p], squares[knot])
+                odd += self.weights[p] * _decay(self.exponents[p], squares[knot + 1])
+            out[knot], out[knot + 1] = even, odd
 
 
 @ob.func
@@ -118,8 +139,10 @@ def _with_derivatives(shell: Shell) -> np.ndarray:
 def make_gaussians(device: ob.Device, system: System) -> Gaussians:
     shells = system.shells
     blocks = [_with_derivatives(shell) for shell in shells]
+    firsts = [s for s, shell in enumerate(shells) if s == 0 or shell.ion != shells[s - 1].ion]
     return Gaussians(
-        centres=device.array(np.transpose([shell.centre for shell in shells])),
+        centres=device.array(np.transpose([shells[s].centre for s in firsts])),
+        shells=device.array([*firsts, len(shells)]),
         degrees=device.array([shell.degree for shell in shells]),
         starts=device.array(np.cumsum([0, *(len(shell.exponents) for shell in shells)])),
         offsets=device.array(np.cumsum([0, *map(len, blocks)])),

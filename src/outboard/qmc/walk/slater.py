@@ -32,6 +32,10 @@ class Slater:
 
     def derivatives(self, particles: Particles, w: int, i: int) -> tuple[Vec, float]:
         """∇ and ∇² of the log of the determinant, at electron i."""
+        for j in range(self.inverse.shape[1]):  # the next electron's numbers lie a row of all walkers apart
+            ob.prefetch(self.inverse, (i + 1, j, w))
+            for k in range(1, 5):
+                ob.prefetch(self.values, (i + 1, k, j, w))
         x, y, z, laplacian = self._dots(particles, w, i, self.values[i, 1:, :, w])
         return Vec(x, y, z), laplacian - (x * x + y * y + z * z)
 
