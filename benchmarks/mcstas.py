@@ -85,11 +85,13 @@ def compare(instrument, options, cores):
 def start_up(instrument, options):
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(instrument, folder)
+        # A checkout must be allowed to keep its bytecode, which an installed package has.
+        variables = {"OUTBOARD_CACHE_DIR": f"{folder}/cache", "PYTHONDONTWRITEBYTECODE": ""}
 
         def ours(is_cold):
             if is_cold:
                 shutil.rmtree(f"{folder}/cache", ignore_errors=True)
-            return command(outboard(instrument, FEW_RAYS), folder, OUTBOARD_CACHE_DIR=f"{folder}/cache").seconds
+            return command(outboard(instrument, FEW_RAYS), folder, **variables).seconds
 
         runs = {"mcrun -c": lambda: command(mcrun(instrument), folder).seconds} if options.prefix else {}
         times = alternate(runs | {"cold": partial(ours, True), "warm": partial(ours, False)}, options.start_up)

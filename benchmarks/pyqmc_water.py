@@ -28,6 +28,8 @@ def wave_function(mol, mf, backend):
         import jax
 
         jax.config.update("jax_enable_x64", True)
+        if not mol.cart:  # it takes only a Cartesian basis, which holds the same orbitals
+            mf.mo_coeff, mol.cart = mol.cart2sph_coeff() @ mf.mo_coeff, True
         return pyq.generate_wf(mol, mf, jax=True)
     return pyq.generate_wf(mol, mf, slater_kws={"evaluate_orbitals_with": backend})
 
