@@ -78,7 +78,15 @@ def _confine(file_bytes):
     signal.alarm(WALL_SECONDS)
     with open("/proc/self/statm") as sizes:
         mapped = int(sizes.read().split()[0]) * resource.getpagesize()
-    limits = {resource.RLIMIT_CORE: 0, resource.RLIMIT_AS: mapped + SPARE_BYTES, resource.RLIMIT_FSIZE: file_bytes}
-    for kind, limit in limits.items():
-        if limit is not None:
-            resource.setrlimit(kind, (limit, resource.getrlimit(kind)[1]))
+    _limit(resource.RLIMIT_CORE, 0)
+    _limit(resource.RLIMIT_AS, mapped + SPARE_BYTES)
+    if file_bytes is not None:
+        limit_files(file_bytes)
+
+
+def limit_files(size):
+    _limit(resource.RLIMIT_FSIZE, size)
+
+
+def _limit(kind, most):
+    resource.setrlimit(kind, (most, resource.getrlimit(kind)[1]))

@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 from runtime.support import python, script
 from stress import samples
-from stress.support import forked, warm_up
+from stress.support import forked, limit_files, warm_up
 from toolchain import support as toolchain
 
 from outboard import neutron
+from outboard.neutron.output import write_folder
 from outboard.qmc.runs import records
 from outboard.qmc.runs.scalars import read_scalars
 
@@ -100,11 +101,18 @@ def test_a_qmc_run_that_cannot_begin_leaves_nothing():
 
 
 @pytest.mark.parametrize("flags", ["", "-N 2 width=0.01,0.02"])
-def test_a_neutron_folder_is_not_left_looking_whole(flags):
+def test_a_neutron_folder_is_not_left_looking_whole(flags, monkeypatch):
+    """The disk fills after the trace, since the limit would also bind the memory shared with the instrument's C."""
+
+    def write_to_a_full_disk(*arguments):
+        limit_files(room)
+        write_folder(*arguments)
+
     neutron_folder()
     before = contents()
-    for room in (500, len(before["out/screen.dat"]) // 2):
-        assert_names(refusal(f"{TRACE} {flags} -d again", room), "screen.dat")
+    monkeypatch.setattr("outboard.neutron.output.write_folder", write_to_a_full_disk)
+    for room in (500, len(before["out/screen.dat"]) // 2):  # noqa: B007
+        assert_names(refusal(f"{TRACE} {flags} -d again", None), "screen.dat")
         assert contents() == before and not os.path.exists("again")
     assert neutron.read_folder("out").data
 
