@@ -157,9 +157,9 @@ class Omp(GpuDevice):
     def _load(self, program: "GpuProgram") -> list[Start]:
         if not program.entries:
             return []
-        library = cache.library(program.text, self._compiler)
-        starts = [self._starter(library[entry]) for entry in program.entries]
-        with self._lock:
+        with self._lock:  # LLVM's runtime deadlocks if one thread loads a library while another launches
+            library = cache.library(program.text, self._compiler)
+            starts = [self._starter(library[entry]) for entry in program.entries]
             for start, stage in zip(starts, program.plan.stages, strict=True):  # with no teams, it only signs
                 start(Geometry(0, self._limits.warp, 0), bytes(8 * len(stage.kernel.parameters)))
             self.synchronize()
