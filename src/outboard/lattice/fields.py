@@ -58,6 +58,9 @@ def products(x: Spinors, y: Spinors, column: int, rows: int) -> tuple[Any, Any]:
     return mixed, own
 
 
+_combine, _products = combine.bind(), products.bind()  # a bound kernel launches sooner, even with nothing fixed
+
+
 @dataclass(frozen=True)
 class Field:
     """Each column has `rows` blocks: those of one parity, or of both."""
@@ -112,14 +115,14 @@ class Field:
         wide_half = self.layout.half * self.layout.lanes // WIDE
         for k in range(self.columns) if only is None else map(int, only):
             a, b, c = (each[k] for each in factors)
-            norms[k] = combine(self.spinors, a, x.spinors, b, y.spinors, c, z.spinors, Span(k, sites, wide_half))
+            norms[k] = _combine(self.spinors, a, x.spinors, b, y.spinors, c, z.spinors, Span(k, sites, wide_half))
         return norms
 
     def dot(self, other: "Field", only: Iterable[int] | None = None) -> tuple[Host, Host]:
         """self† other and self† self over all ranks, for each column."""
         sums = np.zeros((2, self.columns), complex)
         for k in range(self.columns) if only is None else map(int, only):
-            sums[:, k] = products(self.spinors, other.spinors, k, self.rows)
+            sums[:, k] = _products(self.spinors, other.spinors, k, self.rows)
         mixed, own = summed(sums)
         return mixed, own.real
 

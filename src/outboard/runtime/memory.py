@@ -10,14 +10,16 @@ import numpy as np
 
 ALIGNMENT = 64
 _HUGE_PAGE = 2 << 20
-_WORTH_HUGE_PAGES = 32 << 20  # for less, first touching them can cost more in a virtual machine than they save
+_LARGEST_REUSED = 32 << 20  # malloc reuses smaller blocks, and so spares a fault for each page
 
 
 def allocate(size: int, zeroed: bool) -> np.ndarray[Any, Any]:
     """`size` bytes."""
     try:
-        if size < _WORTH_HUGE_PAGES:  # malloc reuses such blocks, and so spares a fault for each page
+        if size < _HUGE_PAGE:
             block, alignment = (np.zeros if zeroed else np.empty)(size + ALIGNMENT, np.uint8), ALIGNMENT
+        elif size < _LARGEST_REUSED:  # from 4 MiB, NumPy asks for huge pages
+            block, alignment = (np.zeros if zeroed else np.empty)(size + 2 * _HUGE_PAGE, np.uint8), _HUGE_PAGE
         else:
             pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)
             with contextlib.suppress(OSError):  # a kernel without huge pages
