@@ -38,7 +38,7 @@ def fill(b, c):
 @ob.kernel
 def triad(a, b, c):
     for i in ob.parallel(len(a)):
-        a[i] = b[i] + 3.0 * c[i]
+        ob.streaming_store(a, i, b[i] + 3.0 * c[i])
 
 
 @ob.kernel
@@ -53,7 +53,8 @@ def dot(b, c):
 def stencil(out, u):
     for i, j, k in ob.parallel(*out.shape):
         across = u[i, j + 1, k + 1] + u[i + 2, j + 1, k + 1] + u[i + 1, j, k + 1] + u[i + 1, j + 2, k + 1]
-        out[i, j, k] = 0.4 * u[i + 1, j + 1, k + 1] + 0.1 * (across + u[i + 1, j + 1, k] + u[i + 1, j + 1, k + 2])
+        along = u[i + 1, j + 1, k] + u[i + 1, j + 1, k + 2]
+        ob.streaming_store(out, (i, j, k), 0.4 * u[i + 1, j + 1, k + 1] + 0.1 * (across + along))
 
 
 @ob.kernel
@@ -105,9 +106,10 @@ def neutrons(seed, histories):
 class Ours:
     def __init__(self, device, side):
         n, self.device = side**3, device
-        a, b, c, counts = device.zeros(n), device.empty(n), device.empty(n), device.zeros(BINS, int)
+        room, b, c, counts = device.zeros(n + 7), device.empty(n), device.empty(n), device.zeros(BINS, int)
+        a, grid = room[:n], room[7:].reshape(side, side, side)  # whose inner rows start a cache line
         fill(b, c)
-        inner, cube, histories = a.reshape(side, side, side)[1:-1, 1:-1, 1:-1], b.reshape(side, side, side), n // 64
+        inner, cube, histories = grid[1:-1, 1:-1, 1:-1], b.reshape(side, side, side), n // 64
         histories, self.elements = max(histories, HISTORIES), n
         self.histories = histories
 

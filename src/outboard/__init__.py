@@ -24,6 +24,7 @@ from outboard.compiler.language import (
     parallel,
     prefetch,
     scratch,
+    streaming_store,
     teams,
 )
 from outboard.compiler.structs import replace, struct
@@ -103,6 +104,7 @@ __all__ = [
     "scratch",
     "set_threads",
     "sort",
+    "streaming_store",
     "struct",
     "teams",
 ]

@@ -199,3 +199,18 @@ def test_arrays_on_two_devices_are_refused(device):
 def test_nan_and_infinity_survive_a_copy(device):
     a = np.array([[math.nan, math.inf, -math.inf, 5e-324]])
     assert_identical(filled(device, add_into, a.shape, float, a), a)
+
+
+@ob.kernel
+def stream_twice(out, x):
+    for i, j in ob.parallel(*x.shape):
+        if x[i, j] != 5:
+            ob.streaming_store(out, (i, j), x[i, j])
+        ob.streaming_store(out[len(x) :], (i, j), 2 * x[i, j])
+
+
+def test_a_streaming_store_is_a_store_at_any_alignment(device):
+    x = np.arange(7 * 37.0).reshape(7, 37)
+    out = device.zeros((14, 37), np.float32)
+    stream_twice(out, device.array(x))
+    assert out.numpy().tolist() == [*np.where(x == 5, 0, x).tolist(), *(2 * x).tolist()]

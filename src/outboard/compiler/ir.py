@@ -132,8 +132,11 @@ class Load(Access):
     pass
 
 
+@dataclass(eq=False, kw_only=True, repr=False)
 class Store(Access):
     """Writes `args[2]`."""
+
+    streaming: bool = False  # whether it may go past the caches
 
 
 @dataclass(eq=False, kw_only=True, repr=False)

@@ -108,6 +108,11 @@ def prefetch(array: Any, index: Any, /) -> None:
     """Hint that an element will be read soon. The index may lie outside the array."""
 
 
+def streaming_store(array: Any, index: Any, value: Any, /) -> None:
+    """`array[index] = value`, with a hint that the element will not be read while a cache could still hold it."""
+    array[index] = value
+
+
 def clock() -> int:
     """Nanoseconds since an arbitrary moment, for timing the parts of a kernel."""
     return time.monotonic_ns()

@@ -125,7 +125,7 @@ def load(b: Builder, view: View) -> Value:
     return read(element_type(view.element))
 
 
-def store(b: Builder, view: View, value: Value) -> None:
+def store(b: Builder, view: View, value: Value, streaming: bool = False) -> None:
     if view.shape:
         advice = "Give an index for every axis, in a loop: a kernel stores one element at a time."
         raise Refusal(f"this is {type_of(view)}, not one element", advice)
@@ -133,7 +133,7 @@ def store(b: Builder, view: View, value: Value) -> None:
     if isinstance(t, RecordType) and outline(type_of(value)) != outline(t):
         raise Refusal(f"an array of {t.cls.__name__} cannot hold {type_of(value)}")
     for pointer, part in zip(view.pointers, list(_stored_parts(b, value, t)), strict=True):
-        b.emit(ir.Store(args=(pointer, view.offset, part), type=part.type, private=view.private))
+        b.emit(ir.Store(args=(pointer, view.offset, part), type=part.type, private=view.private, streaming=streaming))
 
 
 def _stored_parts(b: Builder, value: Value, t: Type) -> Iterator[Operand]:

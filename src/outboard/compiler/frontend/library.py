@@ -273,6 +273,7 @@ FUNCTIONS: dict[Any, Implementation] = {
     language.local: memory.local,
     language.has_lanes: lambda unit: literal(BOOL, unit.level in ("kernel", "teams")),
     language.as_dense: memory.as_dense,
+    language.streaming_store: memory.streaming_store,
     language.prefetch: memory.prefetch,
     language.clock: lambda unit: integer(unit.builder.emit(ir.Clock(type=I64))),
     language.team_number: _team_number,

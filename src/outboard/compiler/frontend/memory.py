@@ -1,4 +1,4 @@
-"""The language's memory functions: `ob.scratch`, `ob.local`, atomics and prefetches."""
+"""The language's memory functions: `ob.scratch`, `ob.local`, atomics and hints."""
 
 from dataclasses import replace
 
@@ -115,6 +115,11 @@ def atomic_add(unit: Translation, array: Value, index: Value, value: Value, /, *
     if promised.value and unit.team is None:
         raise Refusal("`team_only` needs a team", "Use it inside `ob.teams`, or leave it out.")
     return atomic("add", unit, array, index, value, contended=not promised.value)
+
+
+def streaming_store(unit: Translation, array: Value, index: Value, value: Value, /) -> Value:
+    arrays.store(unit.builder, _locate(unit, array, index), value, streaming=True)
+    return NONE
 
 
 def prefetch(unit: Translation, array: Value, index: Value) -> Value:

@@ -44,7 +44,7 @@ class CpuPrinter(CLikePrinter):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
         self.vector_types: dict[str, str] = {}
-        self.needs_vector_math = self.pins_loads = False
+        self.needs_vector_math = self.pins_loads = self.streams = False
         self.reused = _reused_in_short_loops(kernel)
 
     def text(self, overlap_chains: bool = False) -> str:
@@ -116,6 +116,9 @@ class CpuPrinter(CLikePrinter):
         elif isinstance(access, ir.Load):
             load = f"ob::{'load' if node.contiguous else 'gather'}<{t}>({args})"
             self.define(node, f"ob::in_register({load})" if node in self.reused else load)
+        elif isinstance(access, ir.Store) and access.streaming and node.contiguous and not node.masked:
+            self.streams = True
+            self.line(f"ob::store_streaming({args});")
         elif isinstance(access, ir.Store):
             self.line(f"ob::{'store' if node.contiguous else 'scatter'}({args});")
         else:
@@ -128,6 +131,8 @@ class CpuPrinter(CLikePrinter):
         head = f"[=](i64 {self.name(node.index, 'task')}, char* {self.name(node.scratch, 'scratch')})"
         with self.braces(f"ob::run(launch, {', '.join(self.values(node))}, {head}", ");"):
             self.body(node.bodies[0])
+            if self.streams:
+                self.line("ob::finish_streaming();")
         self.line("if (launch->status) return;")
 
     def print_return(self, node: ir.Return) -> None:

@@ -136,6 +136,26 @@ template <class V> OB_INLINE V swap(V v, i64 key) {
 
 template <class V> OB_INLINE void store(char* p, V v) { __builtin_memcpy(p, &v, sizeof v); }
 
+// Past the caches, which spares reading the line first. Other threads see it after `finish_streaming`.
+template <class V> OB_INLINE void store_streaming(char* p, V v) {
+  [[maybe_unused]] bool is_aligned = __builtin_expect((u64)p % sizeof(V) == 0, 1);
+#if defined(__AVX__) && defined(__clang__)
+  if (is_aligned) return __builtin_nontemporal_store(v, (V*)p);
+#elif defined(__AVX__)
+  if constexpr (16 <= sizeof(V) && sizeof(V) <= __BIGGEST_ALIGNMENT__)
+    if (is_aligned) {
+      asm("vmovntps %1, %0" : "=m"(*(V*)p) : "v"(v));
+      return;
+    }
+#endif
+  store(p, v);
+}
+OB_INLINE void finish_streaming() {
+#if defined(__AVX__)
+  asm volatile("sfence" : : : "memory");
+#endif
+}
+
 template <class V, class M> OB_INLINE V load(const char* p, M mask) {
   [[maybe_unused]] constexpr int size = sizeof(V), lane = sizeof(Lane<V>);
 #if defined(__AVX512DQ__)

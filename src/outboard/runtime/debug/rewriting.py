@@ -87,8 +87,8 @@ class _Rewriter(ast.NodeTransformer):
         return node if isinstance(node.op, ast.Not) else _ask("unary", node, OPERATORS[type(node.op)], node.operand)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        is_atomic = ast.unparse(node.func).rpartition(".")[2].startswith("atomic_") and len(node.args) > 1
-        index = self._index(node.args.pop(1)) if is_atomic else None
+        takes_index = ast.unparse(node.func).rpartition(".")[2].startswith(("atomic_", "streaming_store"))
+        index = self._index(node.args.pop(1)) if takes_index and len(node.args) > 1 else None
         self.generic_visit(node)
         node.args[1:1] = [index] if index else []
         if not (isinstance(node.func, ast.Name) and node.func.id == "breakpoint"):
