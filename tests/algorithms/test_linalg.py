@@ -195,7 +195,7 @@ def test_lists_integers_and_numpy_arrays(monkeypatch):
 
 @pytest.mark.parametrize("kind", [np.float64, np.complex64])
 def test_a_large_matrix_goes_to_lapack(monkeypatch, kind):
-    monkeypatch.setattr(batches, "first_unfit", None)
+    monkeypatch.setattr(batches, "for_each", None)
     monkeypatch.setattr(batches, "matmul", None)
     cpu, n = ob.device("cpu"), calls._LARGE_ALONE
     check_square(cpu, kind, n, 1e3, count=1)
