@@ -100,7 +100,7 @@ class Dirac:
                 operator.run(out, psi, chi, form, EVEN, domains)
                 stencil.device.synchronize()
                 times.append(time.perf_counter() - start)
-            return float(np.median(times[2:]))
+            return min(times)  # other work on the machine only ever adds time
 
         subject = f"lattice links by parity, {spelled(lattice.local)}, {self.precision}, {columns} columns"
         return int(ob.ranks().gather(stencil.device.fastest(subject, list(map(str, formats.values())), seconds))[0])

@@ -8,6 +8,8 @@ from outboard.lattice.compression import Links
 from outboard.lattice.layout import BACK_LINK, COLD_NEIGHBOUR, INDEX, LATER_LINK, MASK, NEIGHBOUR, PARITY, TWIST
 from outboard.lattice.storage import CLOVER_REALS, Diagonal, Spinors, pair, prefetch
 
+_CACHED_BLOCKS = 1024  # of a parity; the links of so few stay in a cache, and asking early only crowds the first
+
 
 @ob.struct
 class Form:
@@ -63,7 +65,8 @@ class Site:
 
     def prefetch_forward(self, on: Background, diagonal: Diagonal, mu: int) -> None:
         """A quarter of the next block's links and of this one's clover term."""
-        prefetch(on.links.data, self.link(on, mu) + 4, len(on.links.offsets))
+        if on.half > _CACHED_BLOCKS:
+            prefetch(on.links.data, self.link(on, mu) + 4, len(on.links.offsets))
         prefetch(diagonal.data, 4 * diagonal.row(self.parity, self.index) + mu, CLOVER_REALS // 4)
 
     def prefetch_cold(self, out: Spinors, psi: Spinors, on: Background, mu: int) -> None:
@@ -117,5 +120,10 @@ def wilson_clover(out: Spinors, psi: Spinors, chi: Spinors, form: Form, on: Back
             hops = hops.plus_expanded(ahead, behind, mu)
         factor = on.weights[int(x.stop[MASK]) * psi.lanes + lane]
         upper = x.finished(form, hop, hops.upper, chi, 0, factor)
+        if out.scales is None:  # at once, which frees its registers
+            out.store_half(x.row(out), lane, 0, upper)
         lower = x.finished(form, hop, hops.lower, chi, 1, factor * form.lower_sign)
-        out.store(x.row(out), lane, Spinor(upper, lower))
+        if out.scales is None:
+            out.store_half(x.row(out), lane, 1, lower)
+        else:
+            out.store(x.row(out), lane, Spinor(upper, lower))

@@ -88,11 +88,17 @@ class Spinors:
             return self.unscaled(row, lane).projected(2, sign)
         return self.unscaled(row, lane).projected(3, sign)
 
+    def store_half(self, row: int, lane: int, chirality: int, value: Weyl) -> None:
+        """Not in fixed point, whose scale needs the whole spinor."""
+        at, step = row * (24 * self.lanes) + lane, self.lanes
+        for k, z in enumerate(value.entries(), 6 * chirality):
+            self.data[at + 2 * k * step], self.data[at + (2 * k + 1) * step] = z.real, z.imag
+
     def store(self, row: int, lane: int, value: Spinor) -> None:
         at, step = row * (24 * self.lanes) + lane, self.lanes
         if self.scales is None:
-            for k, z in enumerate(value.entries()):
-                self.data[at + 2 * k * step], self.data[at + (2 * k + 1) * step] = z.real, z.imag
+            self.store_half(row, lane, 0, value.upper)
+            self.store_half(row, lane, 1, value.lower)
         else:
             size = np.float32(max(max(max(abs(z.real), abs(z.imag)) for z in value.entries()), _SMALLEST_SCALE))
             self.scales[row * step + lane] = size * (1 / FULL_SCALE)
