@@ -58,7 +58,7 @@ def scripts(o):
         "neutron": [[*neutron, "--cores", 1, "--growth", *size("--rounds 3", "--rays 5e4")]],
         "mpi": [[*neutron, "--cores", cores, "--instruments", "BNL_H8", *size("--rounds 3", "--rays 3e5")]],
         "start": [[*neutron, "--instruments", "--start-up", 1 if o.tiny else 3]],
-        "lattice": [["openqcd", *o.openqcd, "--ways", 1, *size("--rounds 5 --growth")]],
+        "lattice": [["openqcd", *o.openqcd, "--ways", 1, *size("--rounds 11 --growth")]],
         "solve": [
             [
                 "lattice_solve",

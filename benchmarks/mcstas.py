@@ -30,7 +30,10 @@ def outboard(instrument, rays, *flags):
 
 
 def mcrun(instrument, *flags):
-    return ["mcrun", "-c", instrument.name, CASES[instrument.stem], "-n", FEW_RAYS, "--no-output-files", *flags]
+    """Under McStas's own Python, which has its packages."""
+    prefix = Path(os.environ["CONDA_PREFIX"])
+    program = prefix / "bin/python", prefix / "share/mcstas/tools/Python/mcrun/mcrun.py"
+    return [*program, "-c", instrument.name, CASES[instrument.stem], "-n", FEW_RAYS, "--no-output-files", *flags]
 
 
 def programs(instrument, compilers, cores, work):
