@@ -20,7 +20,7 @@ CASES = {"BNL_H8": "lambda=2.36", "ILL_H16": "m=1", "templateSANS": "lambda=6", 
 RAYS = {"BNL_H8": 1_500_000, "ILL_H16": 800_000, "templateSANS": 3_000_000, "templateDIFF": 250_000}  # McStas's 2 s
 FAST_MATH = "-O3 -march=native -flto -ffast-math -fno-finite-math-only -DNDEBUG -D_POSIX_SOURCE -std=c99 -w -lm"
 FEW_RAYS = 100
-HEADLINE, TARGET, GOAL, MEAN_TARGET = "BNL_H8", 4, 10, 3
+HEADLINE, TARGET, GOAL, MEAN_TARGET, C_TARGET = "BNL_H8", 4, 10, 3, 0.8
 
 
 def outboard(instrument, rays, *flags):
@@ -73,12 +73,12 @@ def compare(instrument, options, cores):
     times = alternate(runs | {None: ours}, options.rounds)
     mine = times.pop(None)
     best, theirs = fastest(times)
-    is_headline = instrument.stem == HEADLINE
+    is_headline = instrument.stem == HEADLINE and not options.host_only
     return Row(
         f"{instrument.stem}, a ray, {cores} core{'s' * (cores > 1)}",
         mine,
         {"McStas": theirs},
-        TARGET if is_headline else None,
+        C_TARGET if options.host_only else TARGET if is_headline else None,
         threads=cores,
         growth=10 * ours(10 * rays) / mine.median if options.growth else None,
         note="; ".join([*[f"goal {GOAL}"] * is_headline, f"{rays:,} rays", *[f"McStas with {best}"] * bool(best)]),
@@ -120,7 +120,7 @@ def rows(options):
         for name in filter(found.get, options.instruments):
             compared.append(compare(found[name], options, cores))
             yield compared[-1]
-        if len(compared) > 1:
+        if len(compared) > 1 and not options.host_only:
             yield mean_of(f"Neutrons, geometric mean, {cores} core{'s' * (cores > 1)}", compared, target=MEAN_TARGET)
     if options.start_up:
         yield from start_up(found[HEADLINE], options)
