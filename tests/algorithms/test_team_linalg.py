@@ -101,6 +101,17 @@ def test_products_of_matrices_and_vectors(device):
     np.testing.assert_array_equal(row.numpy(), (a @ b)[:, 0])
 
 
+def test_a_product_of_float16_is_float32(device):
+    @ob.kernel
+    def gram(out, a):
+        for _ in ob.teams(1):
+            keep(out, ob.linalg.matmul(a, a.T))
+
+    out = device.zeros((1, 1))
+    gram(out, device.array(np.ones((1, 2051), np.float16)))  # float16 stops counting at 2048
+    assert out[0, 0] == 2051
+
+
 def test_results_in_scratch_compose():
     @ob.kernel
     def identity(out, a):

@@ -39,12 +39,14 @@ def _needs_regular(regular: bool) -> None:
 def matmul(a: Array, b: Array, out: Array | None = None, alpha: Any = 1, beta: Any = 0) -> Any:
     if checks_bounds():
         agree(b.shape[:1], a.shape[-1:])
+    common = np.result_type(a.dtype, b.dtype)
+    dtype = np.result_type(np.float32) if common == np.float16 else common
     if a.ndim == b.ndim == 1:
-        total = np.result_type(a.dtype, b.dtype).type(0)
+        total = dtype.type(0)
         for j in lanes(len(a)):
             total += a[j] * b[j]
         return alpha * total
-    c = _result(out, a.shape[:-1] + b.shape[1:], np.result_type(a.dtype, b.dtype), checks_bounds())
+    c = _result(out, a.shape[:-1] + b.shape[1:], dtype, checks_bounds())
     kept = 0 if out is None else beta
     if b.ndim == 1:
         products.matrix_times_vector(c, a, b, alpha, kept)
