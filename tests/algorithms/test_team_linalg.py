@@ -124,6 +124,23 @@ def test_results_in_scratch_compose():
     assert out.tolist() == [[1, 0], [0, 1]]
 
 
+def test_an_out_that_would_not_get_its_result_is_refused(device):
+    @ob.kernel
+    def without_a_permutation(lower, upper, a):
+        for _ in ob.teams(1):
+            ob.linalg.lu(a, out=(lower, upper))
+
+    @ob.kernel
+    def dot(out, x):
+        for _ in ob.teams(1):
+            ob.linalg.matmul(x, x, out=out)
+
+    with pytest.raises(ValueError, match="`out` must be a tuple of 3 arrays, not 2"):
+        without_a_permutation(device.zeros((2, 2)), device.zeros((2, 2)), device.array(np.eye(2)))
+    with pytest.raises(ValueError, match="two vectors is a number"):
+        dot(device.zeros(1), device.zeros(3))
+
+
 def test_misuse_is_refused_at_the_users_line():
     @ob.kernel
     def by_items(a):

@@ -36,12 +36,19 @@ def _needs_regular(regular: bool) -> None:
 
 
 @func
+def _needs_no_out(out: Array | None) -> None:
+    if out is not None:
+        fail(ValueError, "the product of two vectors is a number, so it takes no `out`; assign what is returned")
+
+
+@func
 def matmul(a: Array, b: Array, out: Array | None = None, alpha: Any = 1, beta: Any = 0) -> Any:
     if checks_bounds():
         agree(b.shape[:1], a.shape[-1:])
     common = np.result_type(a.dtype, b.dtype)
     dtype = np.result_type(np.float32) if common == np.float16 else common
     if a.ndim == b.ndim == 1:
+        _needs_no_out(out)
         total = dtype.type(0)
         for j in lanes(len(a)):
             total += a[j] * b[j]
@@ -68,7 +75,9 @@ def cholesky(a: Array, out: Array | None = None) -> Any:
 
 
 @func
-def _two_factors(a: Array, out: tuple[Array, ...] | None) -> tuple[Work, Array, Array]:
+def _two_factors(a: Array, out: tuple[Array, ...] | None, results: int) -> tuple[Work, Array, Array]:
+    if out is not None and len(out) != results:
+        fail(ValueError, "`out` must be a tuple of {0} arrays, not {1}", results, len(out))
     rows, columns = a.shape
     work = _work(rows, columns, a.dtype)
     left = _result(None if out is None else out[-2], (rows, min(a.shape)), work.matrix.dtype)
@@ -78,7 +87,7 @@ def _two_factors(a: Array, out: tuple[Array, ...] | None) -> tuple[Work, Array, 
 
 @func
 def lu(a: Array, pivot: bool = True, out: tuple[Array, ...] | None = None) -> Any:
-    work, lower, upper = _two_factors(a, out)
+    work, lower, upper = _two_factors(a, out, 3 if pivot else 2)
     if pivot:
         permutation = _result(None if out is None else out[0], (len(a), len(a)), work.matrix.dtype)
         factors.lu(work, permutation, lower, upper, a)
@@ -90,7 +99,7 @@ def lu(a: Array, pivot: bool = True, out: tuple[Array, ...] | None = None) -> An
 
 @func
 def qr(a: Array, out: tuple[Array, ...] | None = None) -> Any:
-    work, q, r = _two_factors(a, out)
+    work, q, r = _two_factors(a, out, 2)
     factors.qr(work, q, r, a)
     return q, r
 
