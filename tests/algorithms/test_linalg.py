@@ -193,6 +193,12 @@ def test_lists_integers_and_numpy_arrays(monkeypatch):
     assert (inverse.numpy().tolist(), sign, logarithm) == ([[0, 2], [0.5, 0]], -1, 0)
 
 
+def test_a_numpy_matrix_is_an_array_like_any_other():
+    a = np.array([[0.0, 2], [0.5, 0]]).view(np.matrix)
+    assert linalg.inv(a).numpy().tolist() == [[0, 2], [0.5, 0]]
+    assert linalg.matmul(a, [2.0, 1]).numpy().tolist() == [2, 1]
+
+
 @pytest.mark.parametrize("kind", [np.float64, np.complex64])
 def test_a_large_matrix_goes_to_lapack(monkeypatch, kind):
     monkeypatch.setattr(batches, "for_each", None)

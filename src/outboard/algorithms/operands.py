@@ -20,7 +20,7 @@ def as_array(value: Any) -> Array:
         return value
     if not hasattr(value, "__dlpack__"):
         raise TypeError(f"expected an array, not a {type(value).__name__}; make one with device.array(...)")
-    view = value if isinstance(value, np.ndarray) else devices.view_of(value)
+    view = np.asarray(value) if isinstance(value, np.ndarray) else devices.view_of(value)
     if isinstance(view, Array):
         return view
     if not (view.dtype.isnative and view.flags.aligned) or any(stride % view.itemsize for stride in view.strides):
