@@ -76,7 +76,7 @@ def cholesky(a: Array, out: Array | None = None) -> Any:
 
 @func
 def _two_factors(a: Array, out: tuple[Array, ...] | None, results: int) -> tuple[Work, Array, Array]:
-    if out is not None and len(out) != results:
+    if out is not None and len(out) < results:
         fail(ValueError, "`out` must be a tuple of {0} arrays, not {1}", results, len(out))
     rows, columns = a.shape
     work = _work(rows, columns, a.dtype)
