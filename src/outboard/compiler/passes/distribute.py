@@ -9,7 +9,8 @@ becomes
     for t < count { s += partial[t] }
 """
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from outboard.compiler import ir
@@ -110,20 +111,35 @@ class _Distributor(Rewriter):
                 accumulate(b, reduction, reduction.variables, parts)
         self.team = None
 
+    @contextmanager
+    def _rows(self, loop: ir.Parallel, extents: list[Operand], first: Operand, stop: Operand) -> Iterator[Operand]:
+        """Counts rows, and with them the indices before the last, by carrying: a division for each would be slow."""
+        b, start, digits = self.b, first, []
+        for extent in extents[:0:-1]:
+            divisor = b.op("max", extent, 1)
+            digits.append(b.op("rem", start, divisor))
+            start = b.op("quot", start, divisor)
+        counters = b.variables("index", [*digits, start]) if digits else []
+        with b.counting(first, stop) as row:
+            now: list[Operand] = [*map(b.read, counters)] or [row]
+            self.values.update(zip(loop.indices[-2::-1], now, strict=True))
+            carry: Operand = ONE
+            for counter, value, extent in zip(counters, now, extents[::-1], strict=False):
+                wraps = b.op("eq", following := b.op("add", value, carry), extent)
+                b.assign([counter], [b.op("select", wraps, ZERO, following)])
+                carry = b.cast(wraps, I64)
+            yield row
+
     def _run_share(self, loop: ir.Parallel, first: Operand, stop: Operand, per_row: Operand, granule: int) -> None:
         """Run granules `first` to `stop` of the loop."""
         b, place = self.b, loop.place
         *outer, last = (self.get(extent) for extent in loop.extents)
         with ExitStack() as rows:
             if outer:
-                last_row = b.op("quot", b.op("sub", stop, ONE), per_row)
-                row: Operand = rows.enter_context(b.counting(b.op("quot", first, per_row), b.op("add", last_row, 1)))
+                first_row, last_row = b.op("quot", first, per_row), b.op("quot", b.op("sub", stop, ONE), per_row)
+                row = rows.enter_context(self._rows(loop, outer, first_row, b.op("add", last_row, 1)))
                 before = b.op("mul", row, per_row)
                 first, stop = b.op("max", b.op("sub", first, before), 0), b.op("sub", stop, before)
-                for index, extent in zip(loop.indices[-2:0:-1], outer[:0:-1], strict=True):
-                    divisor = b.op("max", extent, 1)
-                    self.values[index], row = b.op("rem", row, divisor), b.op("quot", row, divisor)
-                self.values[loop.indices[0]] = row
             start, end = b.op("mul", first, granule), b.op("min", b.op("mul", stop, granule), last)
             if _keeps_rows_whole(loop):
                 start, end = ZERO, last

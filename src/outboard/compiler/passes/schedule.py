@@ -2,8 +2,8 @@
 
 Assumes split IR. Guarantees that nothing moves across a store, a branch or any other effect. A contiguous load waits
 for its first use, with whatever converts or scales it; an operation that ends a value's life runs as soon as it can,
-and so does a product that only extends a sum. Independent strands run one after the other. Prefetches are spread over
-the run, since a burst of them stalls.
+and so does a product that only extends a sum, or a sum of a finished value and one from before the run. Independent
+strands run one after the other. Prefetches are spread over the run, since a burst of them stalls.
 
     a = load p; b = load q; c = x * y; d = z * w; e = a + c; f = b + d
 becomes
@@ -107,11 +107,19 @@ def _ordered(run: ir.Body, uses: Counter[ir.Operand]) -> ir.Body:
         is_ready = not pending.intersection(inputs[node] + others) and any(arg in lazy for arg in inputs[node])
         return is_ready and getattr(total, "name", "") in ("add", "sub") and [left[arg] for arg in others] == [1]
 
+    def joins_a_total(node: ir.Node) -> bool:
+        """Adds a finished value to one from before the run, which waits in memory."""
+        is_ready = len(inputs[node]) == 1 and inputs[node][0] not in pending and inputs[node][0] not in lazy
+        return is_ready and getattr(node, "name", "") in ("add", "sub")
+
+    def is_due(node: ir.Node) -> bool:
+        return ends_a_life(node) or extends_a_sum(node) or joins_a_total(node)
+
     strand = _strands(work, inputs)
     for first in sorted(work, key=lambda node: (node in lazy, strand[node])):
         stack = [first] * (first in pending)
         while stack:
-            if (node := stack.pop()) in pending and (node is first or ends_a_life(node) or extends_a_sum(node)):
+            if (node := stack.pop()) in pending and (node is first or is_due(node)):
                 place(node)
                 stack += [user for value in (*inputs[node], node) for user in reversed(users[value])]
     for k, hint in reversed(list(enumerate(hints))):

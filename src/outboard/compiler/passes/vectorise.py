@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from outboard.compiler import ir
-from outboard.compiler.builder import ONE, ZERO
+from outboard.compiler.builder import ONE, ZERO, Builder
 from outboard.compiler.ir import Const, Operand
 from outboard.compiler.passes.lane_values import Affine, LaneArithmetic, LaneValue
 from outboard.compiler.passes.ranges import tamest_form
@@ -47,13 +47,25 @@ def vectorise(kernel: ir.Kernel, register_bytes: int, reports: list[LoopReport])
     return Outside().run(kernel)
 
 
-def _without_constant(index: Operand) -> tuple[Operand, int]:
+def _without_constant(b: Builder, index: Operand, depth: int = 6) -> tuple[Operand, int]:
     """`index` as a value plus a constant."""
     match index:
-        case ir.Op(name="add", args=(rest, Const(value=constant)) | (Const(value=constant), rest)):
-            rest, more = _without_constant(rest)
-            return rest, int(constant) + more
+        case Const(value=constant):
+            return ZERO, int(constant)
+        case ir.Op(name="add", args=(left, right)) if depth:
+            (left, first), (right, second) = (_without_constant(b, term, depth - 1) for term in (left, right))
+            return b.op("add", left, right), first + second
+        case ir.Op(name="mul", args=(rest, Const() as factor) | (Const() as factor, rest)) if depth:
+            rest, constant = _without_constant(b, rest, depth - 1)
+            if constant:
+                return b.op("mul", rest, factor), constant * int(factor.value)
     return index, 0
+
+
+def _address(b: Builder, pointer: Operand, index: Operand, size: int) -> Operand:
+    """With its constant part last, so that neighbouring accesses share one register."""
+    base, constant = _without_constant(b, index)
+    return b.op("offset", b.op("offset", pointer, b.op("mul", base, size)), Const(I64, I64.wrap(constant * size)))
 
 
 class _Loop:
@@ -289,7 +301,10 @@ class _Loop:
     def _access(self, node: ir.Access, mask: Mask) -> None:
         b, math, size = self.b, self.math, node.type.size
         if self.facts.is_uniform(*node.args) and not node.private and not isinstance(node, ir.Atomic):
-            self._uniform(node, mask)
+            if isinstance(node, ir.Prefetch):
+                b.emit(clone(node, args=(_address(b, *map(self._scalar, node.args), size), ZERO)))
+            else:
+                self._uniform(node, mask)
             return
         pointer, index = self._get(node.args[0]), math.affine(self._get(node.args[1]))
         assert not isinstance(pointer, Affine)
@@ -301,8 +316,7 @@ class _Loop:
         if pointer.width > 1:  # each lane has an array of its own
             offsets = math.vector(Affine(ZERO, scale, steps))
             pointer, scale, steps = Const(POINTER, 0), ONE, b.op("add", b.op("bitcast", pointer, type=I64), offsets)
-        base, constant = _without_constant(index.base)  # so that neighbouring accesses share one address register
-        start = b.op("offset", b.op("offset", pointer, b.op("mul", base, size)), Const(I64, I64.wrap(constant * size)))
+        start = _address(b, pointer, index.base, size)
         values = [self._vector(value) for value in node.args[2:]]
         contiguous = steps is None and scale == Const(I64, size) and not isinstance(node, ir.Atomic)
 

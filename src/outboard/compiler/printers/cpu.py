@@ -40,6 +40,14 @@ def _reused_in_short_loops(kernel: ir.Kernel) -> set[ir.Operand]:
     return {value for value, count in uses.items() if count > 2}
 
 
+def _aligned_alike(node: ir.VectorAccess) -> ir.Operand:
+    """An address that a row of accesses share, so that one test of its alignment serves them all."""
+    match node.args[0]:
+        case ir.Op(name="offset", args=(start, Const(value=gap))) if gap % (node.width * node.type.size) == 0:
+            return start
+    return node.args[0]
+
+
 class CpuPrinter(CLikePrinter):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
@@ -118,7 +126,7 @@ class CpuPrinter(CLikePrinter):
             self.define(node, f"ob::in_register({load})" if node in self.reused else load)
         elif isinstance(access, ir.Store) and access.streaming and node.contiguous and not node.masked:
             self.streams = True
-            self.line(f"ob::store_streaming({args});")
+            self.line(f"ob::store_streaming({args}, {self.value(_aligned_alike(node))});")
         elif isinstance(access, ir.Store):
             self.line(f"ob::{'store' if node.contiguous else 'scatter'}({args});")
         else:
@@ -129,7 +137,7 @@ class CpuPrinter(CLikePrinter):
 
     def print_tasks(self, node: ir.Tasks) -> None:
         head = f"[=](i64 {self.name(node.index, 'task')}, char* {self.name(node.scratch, 'scratch')})"
-        with self.braces(f"ob::run(launch, {', '.join(self.values(node))}, {head}", ");"):
+        with self.braces(f"ob::run(launch, {', '.join(self.values(node))}, {head} OB_INLINED", ");"):
             self.body(node.bodies[0])
             if self.streams:
                 self.line("ob::finish_streaming();")

@@ -1,6 +1,7 @@
 // Scalar operations and the launch protocol. No system header is included: that keeps compile times short.
 
-#define OB_INLINE static inline __attribute__((always_inline))
+#define OB_INLINED __attribute__((always_inline))
+#define OB_INLINE static inline OB_INLINED
 
 extern "C" int clock_gettime(int, void*);
 
@@ -27,7 +28,8 @@ __attribute__((cold, noinline, unused)) static void fail(Launch* launch, i64 num
   }
 }
 
-// The closure is copied, so that the compiler knows that no store through an array can change it.
+// The closure is copied, so that the compiler knows that no store through an array can change it. That needs `body`
+// inlined, however large.
 template <class F> __attribute__((noinline)) static void call(const void* closure, i64 task, char* scratch) {
   F body = *(const F*)closure;
   body(task, scratch);

@@ -137,8 +137,8 @@ template <class V> OB_INLINE V swap(V v, i64 key) {
 template <class V> OB_INLINE void store(char* p, V v) { __builtin_memcpy(p, &v, sizeof v); }
 
 // Past the caches, which spares reading the line first. Other threads see it after `finish_streaming`.
-template <class V> OB_INLINE void store_streaming(char* p, V v) {
-  [[maybe_unused]] bool is_aligned = __builtin_expect((u64)p % sizeof(V) == 0, 1);
+template <class V> OB_INLINE void store_streaming(char* p, V v, const char* aligned_alike) {
+  [[maybe_unused]] bool is_aligned = __builtin_expect((u64)aligned_alike % sizeof(V) == 0, 1);
 #if defined(__AVX__) && defined(__clang__)
   if (is_aligned) return __builtin_nontemporal_store(v, (V*)p);
 #elif defined(__AVX__)
