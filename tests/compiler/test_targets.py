@@ -62,6 +62,7 @@ def cross_section(cpu, folder, monkeypatch, seeds, floats=(np.float32, np.float6
 def test_narrower_registers_and_clang(choose, tmp_path, monkeypatch, compiler, architecture, name, seed):
     cpu = choose(compiler, architecture)
     assert name in cpu.description and ("Clang" if compiler == CLANG else "GCC") in cpu.description
+    assert cpu.vector_bytes == {"SSE": 16, "AVX2": 32}[name]
     fresh("random")["test_draws_have_the_same_bits_as_in_plain_python"](cpu, 1)
     cross_section(cpu, tmp_path, monkeypatch, [seed, seed + 1])
 

@@ -124,3 +124,29 @@ def test_a_long_run_loads_late_but_never_past_a_store():
     assert (a == expected).all()
     arithmetic = [line for line in reverse.show(a).splitlines() if line.lstrip().startswith("f64x")]
     assert sum("ob::load" in line for line in arithmetic[:20]) < 15
+
+
+@pytest.mark.parametrize(
+    "shape", [(3, 5, 7, 9), (1, 1, 1, 1), (2, 1, 40, 3), (40, 1, 1, 70), (4, 0, 3, 5), (0, 2, 2, 2)]
+)
+def test_a_thread_counts_on_from_the_middle_of_the_outer_indices(shape):
+    @ob.kernel
+    def number(out):
+        for i, j, k, lane in ob.parallel(*out.shape):
+            out[i, j, k, lane] += ((i * 100 + j) * 100 + k) * 100 + lane + 1
+
+    for scale in (1, 5):  # only a large loop is shared among threads
+        out = np.zeros([n * scale if n < 15 else n for n in shape])
+        number(out)
+        assert (out == np.tensordot([1e6, 1e4, 1e2, 1], np.indices(out.shape), 1) + 1).all()
+
+
+def test_constants_inside_a_product_leave_an_address():
+    @ob.kernel
+    def rows(out, x, first):
+        for row, lane in ob.parallel(len(out), 8):
+            out[row, lane] = x[((first + row - 2) * 3 + 1) * 8 + lane] - x[8 * (3 * (row + 1) + first) + (lane - 5)]
+
+    x, out, (row, lane) = np.arange(400.0) ** 2, np.zeros((9, 8)), np.indices((9, 8))
+    rows(out, x, 4)
+    assert (out == x[((row + 2) * 3 + 1) * 8 + lane] - x[8 * (3 * row + 7) + lane - 5]).all()

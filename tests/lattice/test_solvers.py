@@ -59,7 +59,7 @@ def test_no_link_is_singular_when_compressed(count):
     links = np.concatenate([special, special @ su3(1, (11,), 1e-9), special @ su3(2, (11,), 1e-4), su3(3, (31,), 9)])
     links = links * (np.exp(1j * np.linspace(-np.pi, np.pi, 64))[:, None, None] if count % 2 else 1)
     numbers = encode(links, count)
-    stored = Links(numbers.reshape(16, 4, count).transpose(0, 2, 1).ravel(), (None,) * count)
+    stored = Links(numbers.reshape(16, 4, count).transpose(0, 2, 1).ravel(), (None,) * 4, (None,) * count)
     found = [stored.unscaled(slot, lane).entries() for slot in range(16) for lane in range(4)]
     assert abs(numbers).max() <= 1 + 1e-15 and distance(np.reshape(found, (-1, 3, 3)), links) < 1e-14
 

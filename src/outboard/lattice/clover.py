@@ -18,7 +18,7 @@ from outboard.errors import InputError
 from outboard.lattice.algebra import add_product, squared
 from outboard.lattice.gauge import Gauge
 from outboard.lattice.geometry import Host
-from outboard.lattice.layout import LANES, NARROW, WIDE, Layout, layout_of, narrow_block
+from outboard.lattice.layout import Layout, Width, layout_of, narrow_block
 from outboard.lattice.loops import PLANES, Box, Connection
 from outboard.lattice.settings import Quark
 from outboard.lattice.storage import CLOVER_REALS, FULL_SCALE, STORED, Diagonal, above_diagonal, pair, rounded
@@ -30,10 +30,13 @@ _LARGEST_INVERSE = 1e12  # times 1 / (4 + m0)
 
 
 @ob.kernel
-def field_strength(out: Any, field: Connection, sites: Any, spin: Any, csw: float, u1csw: float, four: int) -> None:
-    """Adds P to `out`. `spin[μ, ν, chirality]` is a 2 × 2 block of (i/2) σ(μ, ν)."""
-    for block, lane in ob.parallel(len(sites) // NARROW, NARROW):
-        site, q = int(sites[block * NARROW + lane]), ob.local((3, 3), np.complex128)
+def field_strength(
+    term: Diagonal, field: Connection, sites: Any, spin: Any, csw: float, u1csw: float, four: int
+) -> None:
+    """Adds P to `term`. `spin[μ, ν, chirality]` is a 2 × 2 block of (i/2) σ(μ, ν)."""
+    out, lanes = term.data, term.lanes
+    for block, lane in ob.parallel(len(sites) // lanes, lanes):
+        site, q = int(sites[block * lanes + lane]), ob.local((3, 3), np.complex128)
         for nu in range(four):
             for mu in range(nu):
                 first, second, sines = 2 * mu, 2 * nu, 0.0
@@ -45,32 +48,32 @@ def field_strength(out: Any, field: Connection, sites: Any, spin: Any, csw: floa
                     first, second = second, first ^ 1
                 for row in range(3 * four):
                     chirality, i = divmod(row, 6)
-                    at = (2 * block + chirality) * 36 * NARROW + lane
+                    at = (2 * block + chirality) * 36 * lanes + lane
                     for j in range(i, 6):
                         f = (q[i % 3, j % 3] - q[j % 3, i % 3].conjugate()) * (csw / 8)
                         f += complex(0.0, sines * (u1csw / 4 if i % 3 == j % 3 else 0.0))
-                        term, k = spin[mu, nu, chirality, i // 3, j // 3] * f, i if i == j else above_diagonal(i, j)
-                        out[at + k * NARROW] += term.real
+                        entry, k = spin[mu, nu, chirality, i // 3, j // 3] * f, i if i == j else above_diagonal(i, j)
+                        out[at + k * lanes] += entry.real
                         if i < j:
-                            out[at + (k + 1) * NARROW] += term.imag
+                            out[at + (k + 1) * lanes] += entry.imag
 
 
 @ob.func
-def _read(a: Any, data: Any, at: int, six: int) -> None:
+def _read(a: Any, data: Any, lanes: int, at: int, six: int) -> None:
     for i in range(six):
-        a[i, i] = data[at + i * NARROW]
+        a[i, i] = data[at + i * lanes]
         for j in range(i + 1, six):
-            a[i, j] = pair(data, at, above_diagonal(i, j))
+            a[i, j] = pair(data, lanes, at, above_diagonal(i, j))
             a[j, i] = a[i, j].conjugate()
 
 
 @ob.func
-def _write(data: Any, at: int, a: Any, six: int) -> None:
+def _write(data: Any, lanes: int, at: int, a: Any, six: int) -> None:
     for i in range(six):
-        data[at + i * NARROW] = a[i, i].real
+        data[at + i * lanes] = a[i, i].real
         for j in range(i + 1, six):
             k = above_diagonal(i, j)
-            data[at + k * NARROW], data[at + (k + 1) * NARROW] = a[i, j].real, a[i, j].imag
+            data[at + k * lanes], data[at + (k + 1) * lanes] = a[i, j].real, a[i, j].imag
 
 
 @ob.func
@@ -87,31 +90,33 @@ def _multiply(out: Any, a: Any, b: Any, factor: float, shift: Any, six: int) -> 
 
 
 @ob.kernel
-def complete(data: Any, masses: Any, alive: Any, order: int, mass: float, six: int) -> None:
+def complete(term: Diagonal, masses: Any, alive: Any, order: int, mass: float, six: int) -> None:
     """Turns P into A, with `order` terms of the exponential unless that is 0. Where quarks vanish, P is dropped."""
-    for half_block, lane in ob.parallel(2 * len(masses) // NARROW, NARROW):
-        at, place = half_block * 36 * NARROW + lane, half_block // 2 * NARROW + lane
+    data, lanes = term.data, term.lanes
+    for half_block, lane in ob.parallel(2 * len(masses) // lanes, lanes):
+        at, place = half_block * 36 * lanes + lane, half_block // 2 * lanes + lane
         p, series = ob.local((6, 6), np.complex128), ob.local((2, 6, 6), np.complex128)
         for k in range(six * six):
-            data[at + k * NARROW] *= alive[place]
+            data[at + k * lanes] *= alive[place]
         if order == 0:
             for i in range(six):
-                data[at + i * NARROW] += masses[place]
+                data[at + i * lanes] += masses[place]
         else:
-            _read(p, data, at, six)
+            _read(p, data, lanes, at, six)
             for done in range(order + 1):  # Horner's rule, from a product with 0
                 n = order + 1 - done
                 _multiply(series[(n + 1) % 2], p, series[n % 2], 1 / (n * mass), masses[place], six)
-            _write(data, at, series[0], six)
+            _write(data, lanes, at, series[0], six)
 
 
 @ob.kernel
-def invert(out: Any, data: Any, twist: float, six: int) -> None:
+def invert(out: Any, data: Any, width: Width, twist: float, six: int) -> None:
     """A⁻¹, or with a twist (A² + twist²)⁻¹, by Gauss-Jordan elimination."""
-    for half_block, lane in ob.parallel(len(out) // (36 * NARROW), NARROW):
-        at = half_block * 36 * NARROW + lane
+    lanes = len(width)
+    for half_block, lane in ob.parallel(len(out) // (36 * lanes), lanes):
+        at = half_block * 36 * lanes + lane
         given, a = ob.local((6, 6), np.complex128), ob.local((6, 6), np.complex128)
-        _read(a if twist == 0 else given, data, at, six)
+        _read(a if twist == 0 else given, data, lanes, at, six)
         if twist != 0:
             _multiply(a, given, given, 1.0, twist * twist, six)
         for k in range(six):
@@ -125,7 +130,7 @@ def invert(out: Any, data: Any, twist: float, six: int) -> None:
                     a[i, k] = 0
                     for j in range(six):
                         a[i, j] = add_product(a[i, j], factor, a[k, j])
-        _write(out, at, a, six)
+        _write(out, lanes, at, a, six)
 
 
 @ob.kernel
@@ -137,11 +142,12 @@ def largest_entry(data: Any) -> float:
 
 
 @ob.kernel
-def convert(out: Any, data: Any, factor: float, wide_half: int, numbers: int) -> None:
-    for block, which, lane in ob.parallel(len(data) // (numbers * WIDE), 2, NARROW):
+def convert(out: Any, given: Diagonal, factor: float, wide_half: int, numbers: int) -> None:
+    data, lanes, wide = given.data, given.lanes, 2 * given.lanes
+    for block, which, lane in ob.parallel(len(data) // (numbers * wide), 2, lanes):
         row = narrow_block(block, which, wide_half)
         for k in range(numbers):
-            value, at = data[(row * numbers + k) * NARROW + lane], (block * numbers + k) * WIDE + which * NARROW + lane
+            value, at = data[(row * numbers + k) * lanes + lane], (block * numbers + k) * wide + which * lanes + lane
             out[at] = rounded(value * factor) if out.dtype == np.int16 else value
 
 
@@ -163,42 +169,42 @@ def _series_order(quark: Quark) -> int:
     return next(n for n in range(1, 100) if bound ** (n + 1) / math.factorial(n + 1) < 1e-17)
 
 
-def uniform(device: ob.Device, value: float, precision: str = "double") -> Diagonal:
+def uniform(device: ob.Device, width: Width, value: float, precision: str = "double") -> Diagonal:
     """A multiple of the unit matrix."""
-    unit = np.zeros((2, 36, LANES[precision]), STORED[precision])
+    unit = np.zeros((2, 36, len(width)), STORED[precision])
     unit[:, :6] = 1
-    return Diagonal(device.array(unit.ravel()), value, 0, 0)
+    return Diagonal(device.array(unit.ravel()), width, value, 0, 0)
 
 
 def build(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host]) -> Diagonal:
     device, masses, u1csw = gauge.device, _masses(gauge, quark), quark.u1csw * quark.charge
+    layout = layout_of(device, gauge.lattice, "double")
     if not quark.csw and not u1csw and (masses == quark.mass).all():
-        return uniform(device, quark.mass)
-    layout = layout_of(gauge.lattice, NARROW)
+        return uniform(device, layout.width, quark.mass)
     order = _series_order(quark) if quark.clover == "exponential" else 0
-    data = device.zeros(2 * layout.half * CLOVER_REALS * NARROW)
+    term = Diagonal(device.zeros(2 * layout.half * CLOVER_REALS * layout.lanes), layout.width, 1.0, 1, layout.half)
     spin = np.zeros((4, 4, 2, 2, 2), complex)
     for mu, nu in PLANES:
         product = -0.5 * GAMMA[mu] @ GAMMA[nu]
         spin[mu, nu] = product[:2, :2], product[2:, 2:]
     sites = device.array(rimmed[0].numbers(layout.sites))
-    field_strength(data, gauge.on_device(*rimmed), sites, device.array(spin), quark.csw, float(u1csw), 4)
+    field_strength(term, gauge.on_device(*rimmed), sites, device.array(spin), quark.csw, float(u1csw), 4)
     times = layout.sites[0]
-    complete(data, device.array(masses[times]), device.array(gauge.alive()[times], np.float64), order, quark.mass, 6)
-    return Diagonal(data, 1.0, 1, layout.half)
+    complete(term, device.array(masses[times]), device.array(gauge.alive()[times], np.float64), order, quark.mass, 6)
+    return term
 
 
 def odd_inverse(diagonal: Diagonal, twist: float, mass: float) -> Diagonal:
     """As `invert`."""
-    device = diagonal.data.device
+    device, width = diagonal.data.device, diagonal.width
     if not diagonal.stride:
-        return uniform(device, 1 / (diagonal.scale**2 + twist**2) if twist else 1 / diagonal.scale)
+        return uniform(device, width, 1 / (diagonal.scale**2 + twist**2) if twist else 1 / diagonal.scale)
     odd = diagonal.data[len(diagonal.data) // 2 :]
     inverse = device.empty(len(odd))
-    invert(inverse, odd, twist, 6)
+    invert(inverse, odd, width, twist, 6)
     if not largest(largest_entry(inverse)) * mass < _LARGEST_INVERSE:
         raise InputError("the clover term is singular on an odd site; check kappa, csw and cF")
-    return Diagonal(inverse, 1.0, 1, 0)
+    return Diagonal(inverse, width, 1.0, 1, 0)
 
 
 def in_precision(diagonal: Diagonal, precision: str, layout: Layout) -> Diagonal:
@@ -206,8 +212,8 @@ def in_precision(diagonal: Diagonal, precision: str, layout: Layout) -> Diagonal
     if precision == "double":
         return diagonal
     if not diagonal.stride:
-        return uniform(diagonal.data.device, diagonal.scale, precision)
+        return uniform(diagonal.data.device, layout.width, diagonal.scale, precision)
     scale = (largest_entry(diagonal.data) or 1.0) / FULL_SCALE if precision == "half" else 1.0
     data = diagonal.data.device.empty(len(diagonal.data), STORED[precision])
-    convert(data, diagonal.data, 1 / scale, layout.half, CLOVER_REALS)
-    return Diagonal(data, float(scale), 1, layout.half if diagonal.odd else 0)
+    convert(data, diagonal, 1 / scale, layout.half, CLOVER_REALS)
+    return Diagonal(data, layout.width, float(scale), 1, layout.half if diagonal.odd else 0)

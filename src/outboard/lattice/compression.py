@@ -16,7 +16,8 @@ import numpy as np
 import outboard as ob
 from outboard.lattice.algebra import Matrix, Vector, add_conjugate_product, add_product, conjugate_product, squared
 from outboard.lattice.geometry import Host
-from outboard.lattice.storage import FULL_SCALE, lanes_of, number
+from outboard.lattice.layout import Width
+from outboard.lattice.storage import FULL_SCALE, number, prefetch
 
 WITH_PHASE = {18: 18, 12: 13, 8: 9}
 
@@ -26,6 +27,7 @@ class Links:
     """Slots of [number, lane]. The length of `offsets`, and so the format, is known when a kernel is compiled."""
 
     data: Any
+    width: Width
     offsets: tuple[None, ...]
 
     @property
@@ -37,8 +39,11 @@ class Links:
         """The factor that `unscaled` leaves out."""
         return self.unit if len(self.offsets) >= 12 else 1.0
 
+    def prefetch(self, slot: int) -> None:
+        prefetch(self.data, len(self.width), slot, len(self.offsets))
+
     def unscaled(self, slot: int, lane: int) -> Matrix:
-        count, step = len(self.offsets), lanes_of(self.data)
+        count, step = len(self.offsets), len(self.width)
         r = tuple(number(self.data, slot * (count * step) + lane + k * step) for k in range(count))
         if count == 18:
             return Matrix(_row(r[:6]), _row(r[6:12]), _row(r[12:]))

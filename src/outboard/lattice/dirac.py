@@ -18,7 +18,7 @@ from outboard.lattice.even_odd import bytes_for_a_column, solve
 from outboard.lattice.fields import Field
 from outboard.lattice.gauge import Gauge
 from outboard.lattice.geometry import Host, spelled
-from outboard.lattice.layout import EVEN, LANES, ODD
+from outboard.lattice.layout import EVEN, ODD, layout_of
 from outboard.lattice.loops import Box
 from outboard.lattice.operators import Operator, Stencil, has_phases, pack_links
 from outboard.lattice.settings import COMPRESSIONS, PRECISIONS, Quark, Solver, one_of, whole_number
@@ -41,6 +41,28 @@ class Solution:
     seconds: float  # in the solver, without copies
 
 
+def _seconds_in_turns(operators: dict[str, Operator], columns: int) -> dict[str, float]:
+    """One parity at a time, as in a solve. Without messages, so that a rank can tune by itself.
+
+    They take turns, so that other work on the machine slows all alike.
+    """
+    first = next(iter(operators.values()))
+    stencil, (out, psi, chi) = first.stencil, (first.field(columns) for _ in range(3))
+    form, lattice = Form(first.diagonal, -0.5), stencil.layout.lattice
+    domains = lattice.local if stencil.ghosts else None
+
+    def seconds(operator: Operator) -> float:
+        for _ in range(2):  # the first fills the caches
+            start = time.perf_counter()
+            operator.run(psi, out, chi, form, ODD, domains)
+            operator.run(out, psi, chi, form, EVEN, domains)
+            stencil.device.synchronize()
+        return time.perf_counter() - start
+
+    turns = [list(map(seconds, operators.values())) for _ in range(3 + 2**18 // (lattice.local_volume * columns))]
+    return dict(zip(operators, np.median(turns, 0).tolist(), strict=True))
+
+
 class Dirac:
     """`couplings` are the fields of `Quark`. A solve iterates in `precision`, and always ends in double.
 
@@ -61,7 +83,7 @@ class Dirac:
             raise InputError("C* boundaries need theta = 0")
         gauge.lattice.require_memory(gauge.device, "the operator", 8 * 3 * 72)
         rimmed = gauge.with_rim()
-        self._stencil = cache(partial(Stencil, gauge))
+        self._stencils = cache(partial(Stencil, gauge))
         self._diagonal = clover.build(gauge, self.quark, rimmed)
         self._inverse = cache(partial(clover.odd_inverse, self._diagonal, mass=self.quark.mass))
         self.operator = self._build(rimmed, precision, self._choose_compression(rimmed))
@@ -75,35 +97,33 @@ class Dirac:
         options: dict[str, Any] = {"precision": self.precision, "compression": self._wanted, "columns": self.columns}
         return Dirac(gauge or self.gauge, **(vars(self.quark) | options | changes))
 
+    def _stencil(self, precision: str) -> Stencil:
+        return self._stencils(layout_of(self.gauge.device, self.gauge.lattice, precision))
+
     def _build(self, rimmed: tuple[Box, Host, Host], precision: str, count: int) -> Operator:
         links = pack_links(self.gauge, self.quark, rimmed, precision, count)
-        return Operator(self._stencil(LANES[precision]), self.quark, precision, links, self._diagonal, self._inverse)
+        return Operator(self._stencil(precision), self.quark, precision, links, self._diagonal, self._inverse)
 
     def _choose_compression(self, rimmed: tuple[Box, Host, Host]) -> int:
         formats = WITH_PHASE if has_phases(self.quark) else {n: n for n in WITH_PHASE}
         if self._wanted:
             return formats.get(self._wanted, self._wanted)
-        lattice, stencil = self.gauge.lattice, self._stencil(LANES[self.precision])
+        lattice = self.gauge.lattice
+        self._stencil(self.precision)  # by all ranks together, though only some may tune
         if lattice.local_volume < _WORTH_TUNING or self.gauge.defect > _COMPRESSIBLE[self.precision]:
             return 18
         columns = min(self.columns or 1, _MOST_COLUMNS)
 
-        def seconds(option: str) -> float:
-            """One parity at a time, as in a solve. Without messages, so that a rank can tune by itself."""
-            operator = self._build(rimmed, self.precision, int(option))
-            out, psi, chi = (operator.field(columns) for _ in range(3))
-            form, domains = Form(operator.diagonal, -0.5), lattice.local if stencil.ghosts else None
-            times = []
-            for _ in range(4 + 2**18 // (lattice.local_volume * columns)):
-                start = time.perf_counter()
-                operator.run(psi, out, chi, form, ODD, domains)
-                operator.run(out, psi, chi, form, EVEN, domains)
-                stencil.device.synchronize()
-                times.append(time.perf_counter() - start)
-            return min(times)  # other work on the machine only ever adds time
+        options = list(map(str, formats.values()))
 
-        subject = f"lattice links by parity, {spelled(lattice.local)}, {self.precision}, {columns} columns"
-        return int(ob.ranks().gather(stencil.device.fastest(subject, list(map(str, formats.values())), seconds))[0])
+        @cache
+        def seconds() -> dict[str, float]:
+            return _seconds_in_turns(
+                {each: self._build(rimmed, self.precision, int(each)) for each in options}, columns
+            )
+
+        subject = f"lattice links in turns, {spelled(lattice.local)}, {self.precision}, {columns} columns"
+        return int(ob.ranks().gather(self.gauge.device.fastest(subject, options, lambda each: seconds()[each]))[0])
 
     @cached_property
     def _exact(self) -> Operator:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 import outboard as ob
 from outboard.collective import summed
 from outboard.lattice.geometry import Host, Lattice
-from outboard.lattice.layout import LANES, WIDE, Layout, layout_of, narrow_block
+from outboard.lattice.layout import Layout, layout_of, narrow_block
 from outboard.lattice.storage import STORED, Spinors
 
+_CACHED_BYTES = 16 << 20
 _PADDING = 5  # rows after each column, so that columns do not compete for the same sets of a cache
 
 
@@ -27,7 +29,7 @@ class Span:
         """A row and a lane. Where layouts meet, `index` counts halves of wide blocks."""
         if lanes == widest:
             return field.row(self.column, 0, index), lane
-        if field.lanes == WIDE:
+        if field.lanes == widest:
             return field.row(self.column, 0, index // 2), index % 2 * lanes + lane
         return field.row(self.column, 0, narrow_block(index // 2, index % 2, self.wide_half)), lane
 
@@ -73,12 +75,20 @@ class Field:
 
     @staticmethod
     def zeros(device: ob.Device, lattice: Lattice, precision: str, columns: int, parities: int = 1) -> "Field":
-        layout = layout_of(lattice, LANES[precision])
+        layout = layout_of(device, lattice, precision)
         rows = parities * layout.half
         stride = rows + _PADDING
         data = device.zeros(columns * stride * 24 * layout.lanes, STORED[precision])
         scales = device.zeros(columns * stride * layout.lanes, np.float32) if precision == "half" else None
-        return Field(Spinors(data, scales, 0, stride, rows - layout.half), layout, precision, columns, rows)
+        return Field(
+            Spinors(data, layout.width, scales, 0, stride, rows - layout.half), layout, precision, columns, rows
+        )
+
+    @cached_property
+    def is_streamed(self) -> bool:
+        """Whether it is part of an array so large that what is written has left the caches before it is read."""
+        data = self.spinors.data
+        return self.precision != "half" and data.size * data.dtype.itemsize > _CACHED_BYTES
 
     def like(self, precision: str | None = None) -> "Field":
         """A new field of zeros."""
@@ -91,7 +101,7 @@ class Field:
         device, pool = self.spinors.data.device, np.random.default_rng(ob.ranks().rank).integers(-999, 1000, 65_537)
         data = device.array(np.resize(pool.astype(STORED[self.precision]), self.rows * 24 * self.layout.lanes))
         scales = device.array(np.ones(self.rows * self.layout.lanes, np.float32)) if self.precision == "half" else None
-        return replace(self, spinors=Spinors(data, scales, 0, 0, self.spinors.odd))
+        return replace(self, spinors=ob.replace(self.spinors, data=data, scales=scales, first=0, stride=0))
 
     def parity(self, which: int) -> "Field":
         """A view."""
@@ -112,7 +122,7 @@ class Field:
             f.astype(complex).tolist() if isinstance(f, np.ndarray) else [complex(f)] * self.columns for f in (a, b, c)
         ]
         norms, sites = np.zeros(self.columns), self.rows * self.layout.lanes
-        wide_half = self.layout.half * self.layout.lanes // WIDE
+        wide_half = self.layout.half * self.layout.lanes // self.layout.wide
         for k in range(self.columns) if only is None else map(int, only):
             a, b, c = (each[k] for each in factors)
             norms[k] = _combine(self.spinors, a, x.spinors, b, y.spinors, c, z.spinors, Span(k, sites, wide_half))

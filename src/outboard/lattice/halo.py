@@ -11,8 +11,8 @@ from outboard.collective import swap
 from outboard.lattice.algebra import Spinor
 from outboard.lattice.fields import Field
 from outboard.lattice.geometry import Host
-from outboard.lattice.layout import HOPS, Layout
-from outboard.lattice.storage import Spinors, lanes_of
+from outboard.lattice.layout import HOPS, Layout, Width
+from outboard.lattice.storage import Spinors
 
 GHOST_NUMBERS = 12  # at a site
 
@@ -37,8 +37,8 @@ def pack(packets: Any, psi: Spinors, parity: int, places: Any, hops: Any, column
 
 
 @ob.kernel
-def unpack(ghosts: Any, packets: Any, sources: Any, columns: int) -> None:
-    lanes = lanes_of(ghosts)
+def unpack(ghosts: Any, packets: Any, sources: Any, columns: int, width: Width) -> None:
+    lanes = len(width)
     for ghost, column, lane in ob.parallel(len(sources) // lanes, columns, lanes):
         source = int(sources[ghost * lanes + lane])
         at = (source // lanes * columns + column) * (GHOST_NUMBERS * lanes) + source % lanes
@@ -87,7 +87,7 @@ class Exchange:
         packets = self.device.empty(len(self.hops) * size, ghosts.dtype)
         pack(packets, psi.spinors, 1 - self.parity, self.places, self.hops, psi.columns)
         if comm is None:
-            return lambda: unpack(mine, packets, self.sources, psi.columns)
+            return lambda: unpack(mine, packets, self.sources, psi.columns, psi.layout.width)
         sent, received = packets.numpy(), np.empty(max(stop for _, _, stop in self.incoming) * size, ghosts.dtype)
         pending = [comm.Irecv(received[a * size : b * size], rank, self.parity) for rank, a, b in self.incoming]
         pending += [comm.Isend(sent[a * size : b * size], rank, self.parity) for rank, a, b in self.outgoing]
@@ -97,7 +97,7 @@ class Exchange:
             if self.is_in_order:
                 mine[...] = received
             else:
-                unpack(mine, self.device.array(received), self.sources, psi.columns)
+                unpack(mine, self.device.array(received), self.sources, psi.columns, psi.layout.width)
 
         return finish
 

@@ -1,23 +1,23 @@
 """Where a rank's sites lie in memory, and the tables that lead a kernel from a site to its neighbours.
 
-A block is `lanes` sites of one parity, half a local lattice apart in two or three directions. Fields are stored as
+A block is `lanes` sites of one parity, half a local lattice apart in two to four directions. Fields are stored as
 [block, number, lane], so a CPU loads a vector and a GPU a whole sector. The neighbours of a block's sites are again a
 block: in the same order, or, where the step wraps, with lane `k` at `k ^ key`. Any other neighbours, which lie on
 another rank or across a C* boundary, are ghosts, and `halo` delivers them.
 
-Blocks are narrow in double precision and else wide, so that what one block's hops read fits a CPU's first cache. The
-narrow blocks of a parity are the first halves of its wide ones, then the second halves.
+A number of a block takes 32 or 64 bytes, so blocks are narrow in double precision and else twice as wide. The narrow
+blocks of a parity are the first halves of its wide ones, then the second halves.
 """
 
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
 import outboard as ob
+from outboard.collective import largest
 from outboard.lattice.geometry import Extents, Host, Lattice, box, column, step
 
-NARROW, WIDE = 4, 8
-LANES = {"double": NARROW, "single": WIDE, "half": WIDE}
+Width = tuple[None, ...]  # an item for each lane of a block: a kernel knows a tuple's length when it is compiled
 EVEN, ODD, BOTH = (0,), (1,), (0, 1)
 # Hop 2μ comes from x + μ, and hop 2μ + 1 from x − μ.
 HOPS = tuple((mu, length) for mu in range(4) for length in (1, -1))
@@ -27,9 +27,11 @@ NEIGHBOUR = 3  # for each hop: the index in the other parity, or −1 − the gh
 TWIST = 11  # for each hop: lanes × the row of weights + the key; 0 only if there is nothing to do
 BACK_LINK = 19  # for each direction: the slot of U(x − μ, μ). That of U(x, μ) is 4 × the block's number + μ.
 COLD_NEIGHBOUR = 23  # for prefetches: the two neighbours of a later visit that were read longest ago
-LATER_LINK = 25  # and its BACK_LINK, in that order too
-WIDTH = 29
+LATER_LINK = 25  # for each hop: the slot that a later hop reads
+WIDTH = 33
 _LOOK_AHEAD = 2  # visits, which may alternate in parity
+_CACHED_SITES = 16_384  # in single precision, and half as many in double: their links and clover terms take 9 MB
+_HOPS_AHEAD = {False: 3, True: 8}  # how early a link is asked for: from a cache, and from memory
 _TILE = 4096, 8, 8, 8  # blocks are stored tile by tile, so that a few slices of one fit in a cache
 
 
@@ -40,29 +42,30 @@ def narrow_block(wide_block: int, which: int, wide_half: int) -> int:
 
 
 def _lane_shifts(lattice: Lattice) -> list[tuple[int, Host]]:
-    """Three even translations of order two, each with an axis that it alone moves along."""
+    """The three or four even translations of order two, each with an axis that it alone moves along."""
     half = [n // 2 for n in lattice.local]
     odd = [mu for mu in range(4) if half[mu] % 2]
     axes = [(mu,) for mu in range(4) if mu not in odd] + [(mu, odd[0]) for mu in odd[1:]]
     # A shift along an axis with ghosts would mix them with other sites, and so double their number.
     axes.sort(key=lambda moved: (any(lattice.has_ghosts[mu] for mu in moved), -half[moved[0]], -moved[0]))
-    return [(moved[0], column([half[mu] * (mu in moved) for mu in range(4)])) for moved in axes[:3]]
+    return [(moved[0], column([half[mu] * (mu in moved) for mu in range(4)])) for moved in axes]
 
 
 class Layout:
     """Blocks are numbered with the even ones first; `half` is the count of one parity."""
 
-    def __init__(self, lattice: Lattice, lanes: int) -> None:
-        self.lattice, self.lanes = lattice, lanes
+    def __init__(self, lattice: Lattice, lanes: int, wide: int) -> None:
+        self.lattice, self.lanes, self.wide, self.width = lattice, lanes, wide, (None,) * lanes
         self.half = lattice.local_volume // (2 * self.lanes)
-        shifts = _lane_shifts(lattice)
+        self.outgrows_cache = lattice.local_volume * wide // lanes > _CACHED_SITES
+        shifts = _lane_shifts(lattice)[: wide.bit_length() - 1]
         halved = [axis for axis, _ in shifts]
         corner = box([n // 2 if mu in halved else n for mu, n in enumerate(lattice.local)])
         tiles = corner // column(_TILE)
         sites = corner[:, np.lexsort((*tiles[::-1], corner.sum(0) % 2)), None]
         for _, shift in shifts:
             sites = np.concatenate([sites, sites + shift[:, None]], axis=2)
-        sites = sites.reshape(4, 2, -1, WIDE // lanes, lanes).swapaxes(2, 3).reshape(4, -1) % column(lattice.local)
+        sites = sites.reshape(4, 2, -1, wide // lanes, lanes).swapaxes(2, 3).reshape(4, -1) % column(lattice.local)
         self.sites: Host = sites + column(lattice.origin)  # [axis, place], where a place is lanes × block + lane
         self.numbers = np.asarray(np.ravel_multi_index(sites, lattice.local), np.int32)  # of the site at each place
         self.places = np.argsort(self.numbers).astype(np.int32)  # of each site
@@ -123,8 +126,9 @@ class Layout:
             if domains:
                 there = (here + length) % self.lattice.extents[mu]
                 weights[:, hop][self.leaves(hop) | (there // domains[mu] != here // domains[mu])] = 0
-        codes = (1 - weights).reshape(-1, self.lanes).view(f"u{self.lanes}")  # of the row of ones: 0, the first
-        distinct, rows = np.unique(np.append(codes, codes.dtype.type(0)), return_inverse=True)
+        digits = 3 ** np.arange(self.lanes, dtype=np.int32)
+        codes = np.einsum("bhl,l", 1 - weights, digits)  # of the row of ones: 0, the first
+        distinct, rows = np.unique(np.append(codes, 0), return_inverse=True)
         rows = rows[:-1].reshape(-1, len(HOPS) + 1)
         route = np.empty((2 * self.half, WIDTH), np.int32)
         route[:, PARITY], route[:, INDEX] = np.divmod(np.arange(2 * self.half), self.half)
@@ -133,7 +137,7 @@ class Layout:
         route[:, TWIST:BACK_LINK] = self.lanes * rows[:, :-1] + keys
         route[:, TWIST:BACK_LINK] |= route[:, NEIGHBOUR:TWIST] < 0  # a ghost ignores the key
         route[:, BACK_LINK:COLD_NEIGHBOUR] = self.back_links
-        return route, 1 - distinct.view(np.int8).reshape(-1, self.lanes)
+        return route, 1 - distinct[:, None] // digits % 3
 
     def plan_prefetches(self, route: Host) -> None:
         """For a route whose order is final."""
@@ -142,8 +146,8 @@ class Layout:
         coldest = np.argsort(-_ages(first + indices), 1, "stable")[:, :2]
         route[:, COLD_NEIGHBOUR:LATER_LINK] = np.take_along_axis(indices, coldest, 1)[later]
         own, behind = 4 * (first + route[:, INDEX, None]) + np.arange(4), route[:, BACK_LINK:COLD_NEIGHBOUR]
-        coldest = np.argsort(-_ages(np.hstack([own, behind]))[:, 4:], 1, "stable")
-        route[:, LATER_LINK:] = np.take_along_axis(behind, coldest, 1)[later]
+        slots = np.stack([own, behind], 2).reshape(-1, len(HOPS))
+        route[:, LATER_LINK:] = np.roll(slots, -_HOPS_AHEAD[self.outgrows_cache])
 
 
 def _ages(reads: Host) -> Host:
@@ -155,6 +159,16 @@ def _ages(reads: Host) -> Host:
     return ages.reshape(reads.shape)
 
 
-@lru_cache(maxsize=4)
-def layout_of(lattice: Lattice, lanes: int) -> Layout:
-    return Layout(lattice, lanes)
+_layout = lru_cache(maxsize=4)(Layout)
+
+
+@cache
+def _common_vector_bytes(device: ob.Device) -> int:
+    """Messages are in blocks, so ranks on unlike machines must agree."""
+    return int(-largest(-device.vector_bytes))
+
+
+@lru_cache(maxsize=12)
+def layout_of(device: ob.Device, lattice: Lattice, precision: str) -> Layout:
+    wide = 16 if _common_vector_bytes(device) >= 64 and len(_lane_shifts(lattice)) == 4 else 8
+    return _layout(lattice, wide // 2 if precision == "double" else wide, wide)

@@ -12,7 +12,7 @@ from outboard.lattice.fields import Field
 from outboard.lattice.gauge import Gauge
 from outboard.lattice.geometry import Extents, Host
 from outboard.lattice.halo import GHOST_NUMBERS, Exchange
-from outboard.lattice.layout import BOTH, EVEN, HOPS, LANES, NEIGHBOUR, ODD, TWIST, layout_of
+from outboard.lattice.layout import BOTH, EVEN, HOPS, NEIGHBOUR, ODD, TWIST, Layout, layout_of
 from outboard.lattice.loops import Box
 from outboard.lattice.settings import Quark
 from outboard.lattice.stencil import Background, Form, wilson_clover
@@ -25,8 +25,8 @@ _wilson_clover = wilson_clover.bind()  # a bound kernel launches sooner, even wi
 class Stencil:
     """Routes on the device, and the exchanges that go with them. Operators with as many lanes can share it."""
 
-    def __init__(self, gauge: Gauge, lanes: int) -> None:
-        self.device, self.layout, self.alive = gauge.device, layout_of(gauge.lattice, lanes), gauge.alive()
+    def __init__(self, gauge: Gauge, layout: Layout) -> None:
+        self.device, self.layout, self.alive = gauge.device, layout, gauge.alive()
         self.ghost_numbers = np.zeros((2 * self.layout.half, len(HOPS)), np.int32)
         self.exchanges: list[Exchange] = []
         self.ghosts = 0
@@ -57,8 +57,8 @@ def has_phases(quark: Quark) -> bool:
 def pack_links(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host], precision: str, count: int) -> Links:
     """The links that quarks see: with the U(1) and theta phases, but without the sign of the boundary in time."""
     box, links, angles = rimmed
-    lanes = LANES[precision]
-    starts, directions = layout_of(gauge.lattice, lanes).link_slots()
+    layout = layout_of(gauge.device, gauge.lattice, precision)
+    lanes, (starts, directions) = layout.lanes, layout.link_slots()
     data = gauge.device.empty((len(directions), count, lanes), STORED[precision])
     theta = np.array([0.0, *quark.theta]) / gauge.lattice.extents
     for first in range(0, len(directions), _SLOTS_AT_ONCE):
@@ -72,7 +72,7 @@ def pack_links(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host], preci
             chosen *= np.exp(1j * phase)[..., None, None]
         numbers = encode(chosen, count).transpose(0, 2, 1)
         data[slots] = np.rint(numbers.clip(-1, 1) * FULL_SCALE) if precision == "half" else numbers
-    return Links(data.reshape(-1), (None,) * count)
+    return Links(data.reshape(-1), layout.width, (None,) * count)
 
 
 class Operator:
@@ -95,7 +95,7 @@ class Operator:
 
     @cached_property
     def identity(self) -> Diagonal:
-        return clover.uniform(self.stencil.device, 1.0, self.precision)
+        return clover.uniform(self.stencil.device, self.stencil.layout.width, 1.0, self.precision)
 
     def field(self, columns: int, parities: int = 1) -> Field:
         return Field.zeros(self.stencil.device, self.stencil.layout.lattice, self.precision, columns, parities)
@@ -111,11 +111,12 @@ class Operator:
         """The interior is computed while the ghosts travel. Hops between `domains` are dropped, and need none."""
         stencil = self.stencil
         interior, surface, weights = stencil.routes(parities, domains)
-        if (key := (domains, out.columns)) not in self._backgrounds:
+        if (key := (domains, out.columns, out.is_streamed)) not in self._backgrounds:
             count = max(stencil.ghosts, 1) * out.columns * GHOST_NUMBERS * stencil.layout.lanes
             ghosts = stencil.device.zeros(count, COMPUTED[self.precision])
             weights = stencil.device.array(weights, ghosts.dtype)
-            self._backgrounds[key] = Background(self.links, ghosts, weights, stencil.layout.half, out.columns)
+            sizes = stencil.layout.half, out.columns, stencil.layout.outgrows_cache, out.is_streamed
+            self._backgrounds[key] = Background(self.links, ghosts, weights, *sizes)
         on, arguments = self._backgrounds[key], (out.spinors, psi.spinors, chi.spinors, form)
         needed = parities if stencil.ghosts and form.hop and not domains else ()
         pending = [stencil.exchanges[parity].start(psi, on.ghosts) for parity in needed]

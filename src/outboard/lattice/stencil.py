@@ -6,9 +6,7 @@ import outboard as ob
 from outboard.lattice.algebra import Spinor, Weyl, weyl
 from outboard.lattice.compression import Links
 from outboard.lattice.layout import BACK_LINK, COLD_NEIGHBOUR, INDEX, LATER_LINK, MASK, NEIGHBOUR, PARITY, TWIST
-from outboard.lattice.storage import CLOVER_REALS, Diagonal, Spinors, pair, prefetch
-
-_CACHED_BLOCKS = 1024  # of a parity; the links of so few stay in a cache, and asking early only crowds the first
+from outboard.lattice.storage import Diagonal, Spinors, pair
 
 
 @ob.struct
@@ -31,6 +29,8 @@ class Background:
     weights: Any
     half: int
     columns: int
+    outgrows_cache: bool  # the links and the clover term; else asking early for the latter only crowds the first cache
+    streams: bool  # the result is stored past the caches
 
 
 @ob.struct
@@ -61,33 +61,23 @@ class Site:
             other = lane ^ (twist % psi.lanes)
             return psi.projected(row, other, mu, sign) * (psi.scale(row, other) * weight)
         at = ((-1 - index) * on.columns + self.column) * (12 * psi.lanes) + lane
-        return weyl(tuple(pair(on.ghosts, at, 2 * k) for k in range(6))) * weight
+        return weyl(tuple(pair(on.ghosts, psi.lanes, at, 2 * k) for k in range(6))) * weight
 
-    def prefetch_forward(self, on: Background, diagonal: Diagonal, mu: int) -> None:
-        """A quarter of the next block's links and of this one's clover term."""
-        if on.half > _CACHED_BLOCKS:
-            prefetch(on.links.data, self.link(on, mu) + 4, len(on.links.offsets))
-        prefetch(diagonal.data, 4 * diagonal.row(self.parity, self.index) + mu, CLOVER_REALS // 4)
-
-    def prefetch_cold(self, out: Spinors, psi: Spinors, on: Background, mu: int) -> None:
+    def prefetch_spinors(self, out: Spinors, psi: Spinors, on: Background, mu: int) -> None:
         """A quarter of the result's row, and of what a later block needs from far away in memory."""
-        prefetch(out.data, 4 * self.row(out) + mu, 6)
+        if not on.streams:
+            out.prefetch_quarter(self.row(out), mu)
         for k in range(2):
-            prefetch(psi.data, 4 * psi.row(self.column, 1 - self.parity, int(self.stop[COLD_NEIGHBOUR + k])) + mu, 6)
-        self.prefetch_half_link(on, mu)
-
-    def prefetch_half_link(self, on: Background, k: int) -> None:
-        prefetch(on.links.data, 2 * int(self.stop[LATER_LINK + (k >> 1)]) + (k & 1), len(on.links.offsets) // 2)
+            psi.prefetch_quarter(psi.row(self.column, 1 - self.parity, int(self.stop[COLD_NEIGHBOUR + k])), mu)
 
     def finished(self, form: Form, hop: float, hops: Weyl, chi: Spinors, chirality: int, factor: float) -> Weyl:
-        """factor (outer Hψ + B (inner Hψ + own χ)). Column by column, so that twelve sums run side by side."""
-        outer, inner, own = (0.0, hop, 0.0) if form.is_nested else (hop, 0.0, 1.0)
+        """`form`, times `factor`. Column by column, so that twelve sums run side by side."""
         b, row, lane = form.diagonal, self.row(chi), self.lane
         twist = form.twist[self.parity] * ((1 - 2 * chirality) / b.scale)
-        of_hops, of_chi = factor * (inner * b.scale), factor * (own * b.scale) * chi.scale(row, lane)
-        total, given = hops * (outer * factor), chi.unscaled(row, lane).entries()[6 * chirality :]
+        weight = factor * b.scale * (hop if form.is_nested else chi.scale(row, lane))
+        total = hops * (factor * (0.0 if form.is_nested else hop))
         for j, z in enumerate(hops.entries()):
-            v = z * of_hops + given[j] * of_chi
+            v = z * weight if form.is_nested else chi.entry(row, lane, 6 * chirality + j) * weight
             total = b.plus_column(total, b.row(self.parity, self.index), lane, chirality, j, v, twist)
         return total
 
@@ -108,22 +98,23 @@ def wilson_clover(out: Spinors, psi: Spinors, chi: Spinors, form: Form, on: Back
             ob.prefetch(route, (visit + 4, entry))
         hops = out.zero()
         for mu in range(directions):
-            if chi.odd == 0:  # with one parity, no recent block has read χ or any link behind
-                prefetch(chi.data, 4 * x.row(chi) + mu, 6)
-                x.prefetch_half_link(on, 4 + mu)
+            chi.prefetch_quarter(x.row(chi), mu)
+            if on.outgrows_cache:
+                form.diagonal.prefetch_quarter(form.diagonal.row(x.parity, x.index), mu)
             h = x.neighbour(psi, on, mu, -1)
-            x.prefetch_forward(on, form.diagonal, mu)
+            on.links.prefetch(int(x.stop[LATER_LINK + 2 * mu]))
             ahead = on.links.unscaled(x.link(on, mu), lane).times_both(h)
             h = x.neighbour(psi, on, mu, +1)
-            x.prefetch_cold(out, psi, on, mu)
+            x.prefetch_spinors(out, psi, on, mu)
+            on.links.prefetch(int(x.stop[LATER_LINK + 2 * mu + 1]))
             behind = on.links.unscaled(int(x.stop[BACK_LINK + mu]), lane).dagger_times_both(h)
             hops = hops.plus_expanded(ahead, behind, mu)
         factor = on.weights[int(x.stop[MASK]) * psi.lanes + lane]
         upper = x.finished(form, hop, hops.upper, chi, 0, factor)
         if out.scales is None:  # at once, which frees its registers
-            out.store_half(x.row(out), lane, 0, upper)
+            out.store_half(x.row(out), lane, 0, upper, on.streams)
         lower = x.finished(form, hop, hops.lower, chi, 1, factor * form.lower_sign)
         if out.scales is None:
-            out.store_half(x.row(out), lane, 1, lower)
+            out.store_half(x.row(out), lane, 1, lower, on.streams)
         else:
             out.store(x.row(out), lane, Spinor(upper, lower))

@@ -10,7 +10,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.lattice.algebra import Spinor, Weyl, add_conjugate_product, add_product, spinor, weyl
-from outboard.lattice.layout import NARROW, WIDE
+from outboard.lattice.layout import Width
 
 STORED = {"double": np.float64, "single": np.float32, "half": np.int16}
 COMPUTED = {"double": np.float64, "single": np.float32, "half": np.float32}
@@ -26,21 +26,17 @@ def number(data: Any, at: int) -> Any:
 
 
 @ob.func
-def lanes_of(data: Any) -> int:
-    return NARROW if data.dtype == np.float64 else WIDE
-
-
-@ob.func
-def pair(data: Any, at: int, k: int) -> complex:
+def pair(data: Any, lanes: int, at: int, k: int) -> complex:
     """Numbers `k` and `k + 1` of the site whose first is `at`."""
-    return complex(number(data, at + k * lanes_of(data)), number(data, at + (k + 1) * lanes_of(data)))
+    return complex(number(data, at + k * lanes), number(data, at + (k + 1) * lanes))
 
 
 @ob.func
-def prefetch(data: Any, row: int, count: int) -> None:
+def prefetch(data: Any, lanes: int, row: int, count: int) -> None:
     """Ask for a row of [count, lane], one cache line at a time."""
-    for k in tuple(k for k in range(0, count, 4 if data.dtype == np.int16 else 2)):
-        ob.prefetch(data, (row * count + k) * lanes_of(data))
+    line = 32 if data.dtype == np.int16 else 16 if data.dtype == np.float32 else 8
+    for k in tuple(k for k in range(0, count * lanes, line)):
+        ob.prefetch(data, row * (count * lanes) + k)
 
 
 @ob.func
@@ -53,6 +49,7 @@ class Spinors:
     """Several fields, or columns, as rows of [24, lane]. With `odd` 0 they hold one parity, which may be either."""
 
     data: Any
+    width: Width
     scales: Any  # None unless in fixed point
     first: int
     stride: int  # rows from one column to the next
@@ -60,7 +57,7 @@ class Spinors:
 
     @property
     def lanes(self) -> int:
-        return lanes_of(self.data)
+        return len(self.width)
 
     def row(self, column: int, parity: int, index: int) -> int:
         return self.first + column * self.stride + parity * self.odd + index
@@ -72,8 +69,12 @@ class Spinors:
     def scale(self, row: int, lane: int) -> float:
         return 1.0 if self.scales is None else self.scales[row * self.lanes + lane]
 
+    def entry(self, row: int, lane: int, k: int) -> complex:
+        """Unscaled."""
+        return pair(self.data, self.lanes, row * (24 * self.lanes) + lane, 2 * k)
+
     def unscaled(self, row: int, lane: int) -> Spinor:
-        return spinor(tuple(pair(self.data, row * (24 * self.lanes) + lane, 2 * k) for k in range(12)))
+        return spinor(tuple(self.entry(row, lane, k) for k in range(12)))
 
     def load(self, row: int, lane: int) -> Spinor:
         return self.unscaled(row, lane) * self.scale(row, lane)
@@ -88,11 +89,19 @@ class Spinors:
             return self.unscaled(row, lane).projected(2, sign)
         return self.unscaled(row, lane).projected(3, sign)
 
-    def store_half(self, row: int, lane: int, chirality: int, value: Weyl) -> None:
+    def prefetch_quarter(self, row: int, quarter: int) -> None:
+        prefetch(self.data, self.lanes, 4 * row + quarter, 6)
+
+    def store_half(self, row: int, lane: int, chirality: int, value: Weyl, streaming: bool = False) -> None:
         """Not in fixed point, whose scale needs the whole spinor."""
         at, step = row * (24 * self.lanes) + lane, self.lanes
-        for k, z in enumerate(value.entries(), 6 * chirality):
-            self.data[at + 2 * k * step], self.data[at + (2 * k + 1) * step] = z.real, z.imag
+        if streaming:
+            for k, z in enumerate(value.entries(), 6 * chirality):
+                ob.streaming_store(self.data, at + 2 * k * step, z.real)
+                ob.streaming_store(self.data, at + (2 * k + 1) * step, z.imag)
+        else:
+            for k, z in enumerate(value.entries(), 6 * chirality):
+                self.data[at + 2 * k * step], self.data[at + (2 * k + 1) * step] = z.real, z.imag
 
     def store(self, row: int, lane: int, value: Spinor) -> None:
         at, step = row * (24 * self.lanes) + lane, self.lanes
@@ -117,21 +126,29 @@ class Diagonal:
     """Two Hermitian blocks of 6 × 6 at each site, as rows of [72, lane], times `scale`."""
 
     data: Any
+    width: Width
     scale: float
     stride: int  # 0 if one row serves every block
     odd: int  # as in Spinors
 
+    @property
+    def lanes(self) -> int:
+        return len(self.width)
+
     def row(self, parity: int, index: int) -> int:
         return parity * self.odd + index * self.stride
 
+    def prefetch_quarter(self, row: int, quarter: int) -> None:
+        prefetch(self.data, self.lanes, 4 * row + quarter, CLOVER_REALS // 4)
+
     def plus_column(self, total: Weyl, row: int, lane: int, chirality: int, j: int, z: complex, twist: float) -> Weyl:
         """total + z × column `j` of (a block + i twist), without `scale`."""
-        at = (2 * row + chirality) * (36 * lanes_of(self.data)) + lane
+        at = (2 * row + chirality) * (36 * self.lanes) + lane
         return weyl(tuple(self._plus_entry(t, at, i, j, z, twist) for i, t in enumerate(total.entries())))
 
     def _plus_entry(self, total: complex, at: int, i: int, j: int, z: complex, twist: float) -> complex:
         if i > j:
-            return add_conjugate_product(total, pair(self.data, at, above_diagonal(j, i)), z)
+            return add_conjugate_product(total, pair(self.data, self.lanes, at, above_diagonal(j, i)), z)
         if i < j:
-            return add_product(total, pair(self.data, at, above_diagonal(i, j)), z)
-        return add_product(total, complex(number(self.data, at + i * lanes_of(self.data)), twist), z)
+            return add_product(total, pair(self.data, self.lanes, at, above_diagonal(i, j)), z)
+        return add_product(total, complex(number(self.data, at + i * self.lanes), twist), z)

@@ -47,6 +47,11 @@ class Device(ABC):
         return self.threads
 
     @property
+    def vector_bytes(self) -> int:
+        """How much of a row neighbouring items load at once: a CPU's vector register, or a GPU's sector of memory."""
+        return 32
+
+    @property
     def tunes(self) -> bool:
         """Whether it tunes every kernel, so that a first launch at a new size takes many times as long."""
         return False
@@ -126,6 +131,12 @@ class _Cpu(Device):
     @property
     def threads(self) -> int:
         return threads.threads()
+
+    @property
+    def vector_bytes(self) -> int:
+        from outboard.toolchain.host import host_compiler
+
+        return host_compiler().instruction_set[1]
 
     @property
     def description(self) -> str:

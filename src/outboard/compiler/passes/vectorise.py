@@ -302,7 +302,8 @@ class _Loop:
         b, math, size = self.b, self.math, node.type.size
         if self.facts.is_uniform(*node.args) and not node.private and not isinstance(node, ir.Atomic):
             if isinstance(node, ir.Prefetch):
-                b.emit(clone(node, args=(_address(b, *map(self._scalar, node.args), size), ZERO)))
+                array, at = map(self._scalar, node.args)
+                b.emit(clone(node, args=(_address(b, array, at, size), ZERO)))
             else:
                 self._uniform(node, mask)
             return
