@@ -30,7 +30,8 @@ bench: $(if $(filter $(BIN)/python,$(BENCH_PYTHON)),$(VENV)/.run)
 	$(BENCH_PYTHON) benchmarks/bench.py --only $(ONLY) --work "$(BENCH_WORK)" \
 		--miniqmc-double $(MINIQMC_DOUBLE) --miniqmc-mixed $(MINIQMC_MIXED) \
 		--pyqmc $(PYQMC_PYTHON) --pyqmc-backends $(PYQMC_BACKENDS) \
-		--mcstas $(MCSTAS_PREFIX) --mcstas-compilers $(MCSTAS_COMPILERS) --openqcd $(OPENQCD) \
+		--mcstas $(MCSTAS_PREFIX) --mcstas-compilers $(MCSTAS_COMPILERS) \
+		--openqcd $(OPENQCD) --openqcd-avx512 $(OPENQCD_AVX512) \
 		--kokkos $(KOKKOS) --numba $(NUMBA_PYTHON) --large-binary $(LARGE_BINARY) $(BENCH_FLAGS)
 
 # Runs under $(PYTHON) itself, with no virtual environment and no network.

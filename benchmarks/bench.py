@@ -27,8 +27,8 @@ UNSET = "OMP_NUM_THREADS", "PYTHONDONTWRITEBYTECODE"  # scripts choose their thr
 PEERS = {
     "miniqmc-double": "miniQMC's executables in double precision", "miniqmc-mixed": "and in mixed precision",
     "pyqmc": "a Python that has PyQMC", "mcstas": "where McStas is installed", "kokkos": "where Kokkos is installed",
-    "openqcd": "folders with openQCD's time1 and time2", "numba": "a Python that has Numba",
-    "large-binary": "a file for `outboard inspect`",
+    "openqcd": "folders with openQCD's time1 and time2", "openqcd-avx512": "and with those of its AVX-512 port",
+    "numba": "a Python that has Numba", "large-binary": "a file for `outboard inspect`",
 }  # fmt: skip
 
 
@@ -58,7 +58,9 @@ def scripts(o):
         "neutron": [[*neutron, "--cores", 1, "--growth", *size("--rounds 3", "--rays 5e4")]],
         "mpi": [[*neutron, "--cores", cores, "--instruments", "BNL_H8", *size("--rounds 3", "--rays 3e5")]],
         "start": [[*neutron, "--instruments", "--start-up", 1 if o.tiny else 3]],
-        "lattice": [["openqcd", *o.openqcd, "--ways", 1, *size("--rounds 11 --growth")]],
+        "lattice": [
+            ["openqcd", *o.openqcd, *given("--avx512", o.openqcd_avx512), "--ways", 1, *size("--rounds 15 --growth")]
+        ],
         "solve": [
             [
                 "lattice_solve",
@@ -70,7 +72,7 @@ def scripts(o):
                 0.131,
                 "--threads",
                 1,
-                *size("--rounds 3", "--side 4"),
+                *size("--rounds 7", "--side 4"),
             ]
         ],
         "patterns": [

@@ -98,8 +98,9 @@ def wilson_clover(out: Spinors, psi: Spinors, chi: Spinors, form: Form, on: Back
             ob.prefetch(route, (visit + 4, entry))
         hops = out.zero()
         for mu in range(directions):
-            chi.prefetch_quarter(x.row(chi), mu)
             if on.outgrows_cache:
+                if chi.odd == 0:
+                    chi.prefetch_quarter(x.row(chi), mu)
                 form.diagonal.prefetch_quarter(form.diagonal.row(x.parity, x.index), mu)
             h = x.neighbour(psi, on, mu, -1)
             on.links.prefetch(int(x.stop[LATER_LINK + 2 * mu]))
