@@ -23,7 +23,8 @@ TITLES = {
     "lattice": "Dirac operator", "solve": "Lattice solve", "patterns": "Patterns", "linalg": "Linear algebra",
     "overheads": "Overheads", "diagnostics": "Diagnostics",
 }  # fmt: skip
-UNSET = "OMP_NUM_THREADS", "PYTHONDONTWRITEBYTECODE"  # scripts choose their threads; an installed package has bytecode
+# Scripts choose their threads, an installed package has bytecode, and a peer's OpenBLAS picks its best kernels.
+UNSET = "OMP_NUM_THREADS", "PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE"
 PEERS = {
     "miniqmc-double": "miniQMC's executables in double precision", "miniqmc-mixed": "and in mixed precision",
     "pyqmc": "a Python that has PyQMC", "mcstas": "where McStas is installed", "kokkos": "where Kokkos is installed",

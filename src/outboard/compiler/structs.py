@@ -17,6 +17,7 @@ from outboard.compiler.functions import Func, resolve_annotation
 from outboard.compiler.scalars import Scalar
 
 T = TypeVar("T")
+_COUNT = tuple[None, ...]
 MAX_FIXED_ELEMENTS = 256
 
 
@@ -115,7 +116,15 @@ def as_number(value: Any, t: Scalar) -> Any:
 
 def _convert_fields(self: Any) -> None:
     for name, annotation in fields(type(self)).items():
-        vars(self)[name] = _convert(vars(self)[name], annotation, f"{type(self).__name__}.{name}")
+        if not _is_as_declared(value := vars(self)[name], annotation):
+            vars(self)[name] = _convert(value, annotation, f"{type(self).__name__}.{name}")
+
+
+def _is_as_declared(value: Any, annotation: Any) -> bool:
+    """The common cases, quickly: a program may build a struct for each launch."""
+    if type(value) is annotation:
+        return annotation in (float, complex, bool) or (annotation is int and -(2**63) <= value < 2**63)
+    return annotation is Any or (type(value) is tuple and annotation == _COUNT)
 
 
 def _convert(value: Any, annotation: Any, name: str) -> Any:

@@ -90,6 +90,11 @@ class Field:
         data = self.spinors.data
         return self.precision != "half" and data.size * data.dtype.itemsize > _CACHED_BYTES
 
+    @cached_property
+    def _spans(self) -> list[Span]:
+        wide_half = self.layout.half * self.layout.lanes // self.layout.wide
+        return [Span(k, self.rows * self.layout.lanes, wide_half) for k in range(self.columns)]
+
     def like(self, precision: str | None = None) -> "Field":
         """A new field of zeros."""
         parities = self.rows // self.layout.half
@@ -121,11 +126,10 @@ class Field:
         factors = [
             f.astype(complex).tolist() if isinstance(f, np.ndarray) else [complex(f)] * self.columns for f in (a, b, c)
         ]
-        norms, sites = np.zeros(self.columns), self.rows * self.layout.lanes
-        wide_half = self.layout.half * self.layout.lanes // self.layout.wide
+        norms = np.zeros(self.columns)
         for k in range(self.columns) if only is None else map(int, only):
             a, b, c = (each[k] for each in factors)
-            norms[k] = _combine(self.spinors, a, x.spinors, b, y.spinors, c, z.spinors, Span(k, sites, wide_half))
+            norms[k] = _combine(self.spinors, a, x.spinors, b, y.spinors, c, z.spinors, self._spans[k])
         return norms
 
     def dot(self, other: "Field", only: Iterable[int] | None = None) -> tuple[Host, Host]:

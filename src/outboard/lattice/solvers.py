@@ -5,7 +5,7 @@ true one whenever it has fallen enough: a reliable update, which keeps the searc
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -27,10 +27,9 @@ class NotConverged(OutboardError, ArithmeticError):
     exit_status = 1
 
 
-def _ratio(top: Any, bottom: Any) -> Host:
-    """0 where `bottom` is."""
-    with np.errstate(all="ignore"):
-        return np.where(bottom != 0, top / np.where(bottom != 0, bottom, 1), 0)
+def _ratio(top: Host, bottom: Host) -> Host:
+    """0 where `bottom` is. In plain Python: for so few numbers, with cold caches, NumPy is several times slower."""
+    return np.array([a / b if b else 0.0 for a, b in zip(top.tolist(), bottom.tolist(), strict=True)])
 
 
 class Progress:
@@ -63,15 +62,16 @@ class Progress:
 
     def update(self, columns: Host | None = None) -> Host:
         """Returns 0 for a column whose residual had drifted so far that its search direction is stale, else 1."""
-        iterated = self.norms.copy()
-        for k in map(int, self.due(_FALL[self.r.precision]) if columns is None else columns):
+        columns = self.due(_FALL[self.r.precision]) if columns is None else columns
+        kept = np.ones(len(self.norms))
+        for k in columns.tolist():
             x, dx = self.x.part(k), self.dx.part(k)
             x.assign((1, dx), (1, x))
             dx.assign((0, dx))
             self.exact(self.image, x)
-            norm = self.norms[k] = self.peaks[k] = summed(
-                self.r.part(k).assign((1, self.rhs.part(k)), (-1, self.image))
-            )[0]
+            norm = summed(self.r.part(k).assign((1, self.rhs.part(k)), (-1, self.image)))[0]
+            kept[k] = not norm > _DRIFT**2 * self.norms[k]
+            self.norms[k] = self.peaks[k] = norm
             self.failures[k] += 1
             if norm < 0.8 * self.best[k]:
                 self.best[k], self.failures[k] = norm, 0
@@ -84,7 +84,7 @@ class Progress:
                     f"no convergence: after {self.iterations[k]} iterations the residual {cause}, at "
                     f"{np.sqrt(norm / self.scales[k]):.2e}; try {fix}, the cg solver or a higher precision"
                 )
-        return np.where(self.norms > _DRIFT**2 * iterated, 0, 1)
+        return kept
 
 
 def cg(state: Progress, apply: Apply, adjoint: Apply) -> None:

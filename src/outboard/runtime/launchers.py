@@ -114,6 +114,9 @@ class LauncherText:
             self.require(same_class + f" and {low} <= {variable} < {high}" * (t.weak and t.is_integer))
             self.codes += {"f": "d", "c": "dd", "b": "?7x"}.get(t.kind, "Q" if t.strong == scalars.U64 else "q")
             self.slots += [f"{variable}.real", f"{variable}.imag"] if t.kind == "c" else [variable]
+        elif isinstance(value, tuple) and len(value) > 2 and all(item is None for item in value):  # a count, as a type
+            identities = f"{same_class} and [*map(id, {variable})] == {self.constant([*map(id, value)])}"
+            self.require(f"{variable} is {self.constant(value)} or {identities}")
         elif isinstance(t, RecordType):
             is_tuple = isinstance(value, tuple)
             self.require(same_class + f" and len({variable}) == {len(t.items)}" * is_tuple)

@@ -43,6 +43,12 @@ template <class V> OB_INLINE Vector<Lane<V>, 2 * lanes<V>> concat(V low, V high)
   return concat(low, high, Upto<2 * lanes<V>>{});
 }
 
+#if defined(__AVX512DQ__) && defined(__AVX512BW__) && defined(__AVX512VL__)
+constexpr int WIDEST = 64;  // bytes in a register
+#else
+constexpr int WIDEST = 32;
+#endif
+
 template <class To, class From> OB_INLINE To convert(From v) {
 #if defined(__x86_64__) && !defined(__AVX512DQ__)
   // No instruction turns 64-bit integers into doubles; place each half in a double's fraction instead.
@@ -57,19 +63,27 @@ template <class To, class From> OB_INLINE To convert(From v) {
   }
 #endif
 #if defined(__AVX2__) && !defined(__clang__)
-  // GCC would widen these in two halves.
-  if constexpr (sizeof(From) == 16 && sizeof(To) == 32 && sizeof(Lane<From>) == 4 && !is_float<From>) {
-    using Words = Vector<int, 4>;
-    if constexpr (!is_float<To> && Lane<From>(-1) < 0) return (To)__builtin_ia32_pmovsxdq256((Words)v);
-    if constexpr (!is_float<To> && Lane<From>(-1) > 0) return (To)__builtin_ia32_pmovzxdq256((Words)v);
-    if constexpr (is_float<To> && Lane<From>(-1) < 0) return (To)__builtin_ia32_cvtdq2pd256((Words)v);
+  // GCC would convert these in two halves.
+  constexpr int from = sizeof(Lane<From>), to = sizeof(Lane<To>);
+  constexpr bool is_signed = Lane<From>(-1) < 0, are_integers = !is_float<From> && !is_float<To>;
+  [[maybe_unused]] To result;
+#define OB_CONVERT(condition, instruction, operand) \
+  if constexpr (condition) { \
+    asm(instruction " %1, %0" : "=v"(result) : operand(v)); \
+    return result; \
   }
-#endif
-#if defined(__AVX2__) && !defined(__clang__)
-  // GCC 12 would widen each half by itself.
-  if constexpr (!is_float<To> && !is_float<From> && Lane<From>(-1) < 0 && sizeof(From) == 16 && lanes<From> == 8 &&
-                sizeof(To) == 32)
-    return (To)__builtin_ia32_pmovsxwd256((Vector<i16, 8>)v);
+  if constexpr (16 <= sizeof(From) && sizeof(To) == 2 * sizeof(From) && sizeof(To) <= WIDEST) {
+    OB_CONVERT(are_integers && from == 2 && is_signed, "vpmovsxwd", "vm")
+    OB_CONVERT(are_integers && from == 2 && !is_signed, "vpmovzxwd", "vm")
+    OB_CONVERT(are_integers && from == 4 && is_signed, "vpmovsxdq", "vm")
+    OB_CONVERT(are_integers && from == 4 && !is_signed, "vpmovzxdq", "vm")
+    OB_CONVERT(is_float<From> && is_float<To> && from == 4, "vcvtps2pd", "vm")
+    OB_CONVERT(!is_float<From> && is_float<To> && from == 4 && is_signed, "vcvtdq2pd", "vm")
+    OB_CONVERT(!is_float<From> && is_float<To> && from == 4 && !is_signed && WIDEST == 64, "vcvtudq2pd", "vm")
+  } else if constexpr (are_integers && sizeof(From) == 64 && WIDEST == 64) {
+    OB_CONVERT(from == 8 && to == 4, "vpmovqd", "v")
+    OB_CONVERT(from == 4 && to == 2, "vpmovdw", "v")
+  }
 #endif
   return __builtin_convertvector(v, To);
 }
@@ -119,7 +133,7 @@ template <class V> OB_INLINE V load_here(const char* p) {
   return *(const volatile Unaligned*)p;
 }
 
-// Lane k gets element k ^ key. Processors shuffle by a variable pattern in units of 4 bytes, or of 1.
+// Lane k gets element k ^ key. Processors shuffle by a variable pattern in units of 4 bytes or of 1, and AVX-512 of 2.
 template <class V, class T, int... k> OB_INLINE V swap_lanes(V v, T key, Numbers<k...>) {
   using Units = Vector<T, sizeof...(k)>;
   Units order = Units{T(k)...} ^ key;
@@ -130,7 +144,7 @@ template <class V, class T, int... k> OB_INLINE V swap_lanes(V v, T key, Numbers
 #endif
 }
 template <class V> OB_INLINE V swap(V v, i64 key) {
-  constexpr int unit = sizeof(Lane<V>) < 4 ? 1 : 4;
+  constexpr int unit = sizeof(Lane<V>) >= 4 ? 4 : WIDEST == 64 ? sizeof(Lane<V>) : 1;
   return swap_lanes(v, typename IntOf<unit>::type(key * (sizeof(Lane<V>) / unit)), Upto<sizeof(V) / unit>{});
 }
 
@@ -179,6 +193,9 @@ template <class V, class M> OB_INLINE void store(char* p, V v, M mask) {
 #if defined(__AVX512DQ__)
   if constexpr (size == 64 && lane == 8) return __builtin_ia32_storedqudi512_mask((i64*)p, (M)v, bits(mask));
   if constexpr (size == 64 && lane == 4) return __builtin_ia32_storedqusi512_mask((i32*)p, (M)v, bits(mask));
+#endif
+#if defined(__AVX512VL__)
+  if constexpr (size == 32 && lane == 4) return __builtin_ia32_storedqusi256_mask((i32*)p, (M)v, bits(mask));
 #endif
   if (!any(~mask)) return store(p, v);  // a masked store is slow before AVX-512
 #if defined(__AVX2__)
