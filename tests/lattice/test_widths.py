@@ -18,18 +18,22 @@ def vector_bytes(request, monkeypatch):
     layout.layout_of.cache_clear()
 
 
-@pytest.mark.parametrize("streams", [False, True])
-def test_each_width_applies_and_solves(vector_bytes, streams, monkeypatch):
+@pytest.mark.parametrize(
+    "vector_bytes, cstar, lanes, streams",
+    [(32, 1, (4, 8), True), (64, 0, (8, 16), False), (64, 0, (8, 16), True), (64, 2, (8, 8), False)],
+    indirect=["vector_bytes"],
+)
+def test_each_width_applies_and_solves(vector_bytes, cstar, lanes, streams, monkeypatch):
     if streams:
         monkeypatch.setattr(fields, "_CACHED_BYTES", 0)
-    boundaries = {"boundary": "open", "cstar": 1}
+    boundaries = {"boundary": "open", "cstar": cstar}
     quark = {"kappa": 0.11, "csw": 1.3, "mu": 0.1, "charge": 2, "u1csw": 1.0, "cf": 0.9}
     given = random_links(SIZE, "open"), random_angles(SIZE)
     field, gauge = Field(*given, **boundaries), lattice.Gauge(*given, **boundaries, device="cpu")
     matrix, eta = field.matrix(**quark), field.living(noise(3, *field.size, 4, 3))
-    for precision, size, rounding in (("double", 8, 1e-14), ("single", 4, 1e-6)):
+    for precision, count, rounding in (("double", lanes[0], 1e-14), ("single", lanes[1], 1e-6)):
         dirac = lattice.Dirac(gauge, **quark, precision=precision)
-        assert dirac.operator.stencil.layout.lanes * size == vector_bytes
+        assert dirac.operator.stencil.layout.lanes == count
         assert dirac.operator.field(1).is_streamed == streams
         assert distance(dirac.apply(eta), times(matrix, eta)) < rounding
     assert residual(matrix, dirac.solve(eta, tolerance=1e-12).psi, eta) <= 1e-12

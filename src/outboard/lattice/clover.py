@@ -142,10 +142,10 @@ def largest_entry(data: Any) -> float:
 
 
 @ob.kernel
-def convert(out: Any, given: Diagonal, factor: float, wide_half: int, numbers: int) -> None:
-    data, lanes, wide = given.data, given.lanes, 2 * given.lanes
-    for block, which, lane in ob.parallel(len(data) // (numbers * wide), 2, lanes):
-        row = narrow_block(block, which, wide_half)
+def convert(out: Any, width: Width, given: Diagonal, factor: float, wide_half: int, numbers: int) -> None:
+    data, lanes, wide = given.data, given.lanes, len(width)
+    for block, which, lane in ob.parallel(len(data) // (numbers * wide), wide // lanes, lanes):
+        row = block if wide == lanes else narrow_block(block, which, wide_half)
         for k in range(numbers):
             value, at = data[(row * numbers + k) * lanes + lane], (block * numbers + k) * wide + which * lanes + lane
             out[at] = rounded(value * factor) if out.dtype == np.int16 else value
@@ -215,5 +215,5 @@ def in_precision(diagonal: Diagonal, precision: str, layout: Layout) -> Diagonal
         return uniform(diagonal.data.device, layout.width, diagonal.scale, precision)
     scale = (largest_entry(diagonal.data) or 1.0) / FULL_SCALE if precision == "half" else 1.0
     data = diagonal.data.device.empty(len(diagonal.data), STORED[precision])
-    convert(data, diagonal, 1 / scale, layout.half, CLOVER_REALS)
+    convert(data, layout.width, diagonal, 1 / scale, layout.half, CLOVER_REALS)
     return Diagonal(data, layout.width, float(scale), 1, layout.half if diagonal.odd else 0)

@@ -5,8 +5,8 @@ A block is `lanes` sites of one parity, half a local lattice apart in two to fou
 block: in the same order, or, where the step wraps, with lane `k` at `k ^ key`. Any other neighbours, which lie on
 another rank or across a C* boundary, are ghosts, and `halo` delivers them.
 
-A number of a block takes 32 or 64 bytes, so blocks are narrow in double precision and else twice as wide. The narrow
-blocks of a parity are the first halves of its wide ones, then the second halves.
+A number of a block takes 32 or 64 bytes, so blocks in double precision may be half as wide as the others. The narrow
+blocks of a parity are then the first halves of its wide ones, followed by the second halves.
 """
 
 from functools import cache, cached_property, lru_cache
@@ -54,10 +54,10 @@ def _lane_shifts(lattice: Lattice) -> list[tuple[int, Host]]:
 class Layout:
     """Blocks are numbered with the even ones first; `half` is the count of one parity."""
 
-    def __init__(self, lattice: Lattice, lanes: int, wide: int) -> None:
+    def __init__(self, lattice: Lattice, lanes: int, wide: int, is_double: bool) -> None:
         self.lattice, self.lanes, self.wide, self.width = lattice, lanes, wide, (None,) * lanes
         self.half = lattice.local_volume // (2 * self.lanes)
-        self.outgrows_cache = lattice.local_volume * wide // lanes > _CACHED_SITES
+        self.outgrows_cache = lattice.local_volume * (1 + is_double) > _CACHED_SITES
         shifts = _lane_shifts(lattice)[: wide.bit_length() - 1]
         halved = [axis for axis, _ in shifts]
         corner = box([n // 2 if mu in halved else n for mu, n in enumerate(lattice.local)])
@@ -170,5 +170,8 @@ def _common_vector_bytes(device: ob.Device) -> int:
 
 @lru_cache(maxsize=12)
 def layout_of(device: ob.Device, lattice: Lattice, precision: str) -> Layout:
-    wide = 16 if _common_vector_bytes(device) >= 64 and len(_lane_shifts(lattice)) == 4 else 8
-    return _layout(lattice, wide // 2 if precision == "double" else wide, wide)
+    """Blocks grow to 64 bytes a number unless that takes a shift along an axis with ghosts, which costs more."""
+    free = sum(not np.dot(shift.ravel(), lattice.has_ghosts) for _, shift in _lane_shifts(lattice))
+    most = 1 << free if _common_vector_bytes(device) >= 64 else 0
+    narrow, wide = 8 if most >= 8 else 4, 16 if most >= 16 else 8
+    return _layout(lattice, narrow if precision == "double" else wide, wide, precision == "double")
