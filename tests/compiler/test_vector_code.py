@@ -150,3 +150,28 @@ def test_constants_inside_a_product_leave_an_address():
     x, out, (row, lane) = np.arange(400.0) ** 2, np.zeros((9, 8)), np.indices((9, 8))
     rows(out, x, 4)
     assert (out == x[((row + 2) * 3 + 1) * 8 + lane] - x[8 * (3 * row + 7) + lane - 5]).all()
+
+
+@pytest.mark.parametrize("lanes", [8, 16])
+def test_each_conversion_that_is_one_instruction(lanes):
+    @ob.kernel
+    def convert(outs, given):
+        for row, lane in ob.parallel(3, lanes):
+            for k, x in enumerate(given):
+                outs[k][row, lane] = x[row, lane]
+
+    pairs = ["i2 i4", "u2 u4", "u2 i4", "i4 i8", "u4 i8", "i4 u8", "f4 f8", "i4 f8", "u4 f8", "i8 i4", "u8 u4", "i4 i2"]
+    bits = np.random.default_rng(0).integers(0, 2**64, (3, lanes), np.uint64)
+    given, outs = zip(*((bits.astype(p[:2]), np.zeros(bits.shape, p[3:])) for p in pairs), strict=True)
+    convert(outs, given)
+    for x, out in zip(given, outs, strict=True):
+        assert (out == x.astype(out.dtype)).all()
+
+
+def test_a_tuple_of_nones_is_told_from_any_other():
+    @ob.kernel
+    def count(items):
+        return len(items) + (0 if items[-1] is None else 100)
+
+    given = [(None,) * 4, tuple([None] * 4), (None,) * 8, (None, None, None, np.zeros(2)), (None,) * 4, (None,)]
+    assert list(map(count, given)) == [4, 4, 8, 104, 4, 1]
