@@ -132,4 +132,5 @@ def test_avx512_compiles_to_masked_512_bit_instructions(choose, tmp_path, compil
         lines = assembly(MASKED, np.zeros(1, dtype), np.zeros(1, dtype)).splitlines()
         for instruction, operand in ((f"vsqrt{suffix}", "%zmm"), (f"vrndscale{suffix}", "$9, %zmm"), ("vmov", "{%k")):
             assert any(instruction in line and operand in line and "%zmm" in line for line in lines)
-    assert "%zmm" in assembly(random_kernels.source(7), *random_kernels.arguments(cpu, 0, 1))
+    for seed in (10, 88):  # a masked store of half a register; a choice of the larger of 16-bit integers
+        assert "%zmm" in assembly(random_kernels.source(seed), *random_kernels.arguments(cpu, seed, 1))

@@ -21,7 +21,13 @@ template <int n, int... k> struct Upto : Upto<n - 1, n - 1, k...> {};
 template <int... k> struct Upto<0, k...> : Numbers<k...> {};
 
 template <class V, class T> OB_INLINE V splat(T x) { return Lane<V>(x) - V{}; }
-template <class M, class V> OB_INLINE V select(M mask, V yes, V no) { return mask < 0 ? yes : no; }
+template <class M, class V> OB_INLINE V select(M mask, V yes, V no) {
+#if defined(__AVX512BW__) && __GNUC__ == 12
+  // GCC 12 crashes where it merges this with a minimum or maximum of small integers.
+  if constexpr (sizeof(Lane<V>) < 4 && sizeof(V) >= 16) asm("" : "+v"(yes), "+v"(no));
+#endif
+  return mask < 0 ? yes : no;
+}
 
 #if defined(__clang__) || __GNUC__ >= 12
 template <int from, class V, int... k> OB_INLINE auto slice(V v, Numbers<k...>) {
@@ -194,7 +200,7 @@ template <class V, class M> OB_INLINE void store(char* p, V v, M mask) {
   if constexpr (size == 64 && lane == 8) return __builtin_ia32_storedqudi512_mask((i64*)p, (M)v, bits(mask));
   if constexpr (size == 64 && lane == 4) return __builtin_ia32_storedqusi512_mask((i32*)p, (M)v, bits(mask));
 #endif
-#if defined(__AVX512VL__)
+#if defined(__AVX512VL__) && !defined(__clang__)
   if constexpr (size == 32 && lane == 4) return __builtin_ia32_storedqusi256_mask((i32*)p, (M)v, bits(mask));
 #endif
   if (!any(~mask)) return store(p, v);  // a masked store is slow before AVX-512
