@@ -2,6 +2,9 @@
 
 import json
 import os
+import platform
+import re
+from pathlib import Path
 
 from measuring import alternate, stopwatch
 
@@ -31,7 +34,8 @@ def peaks():
         ob.set_threads(threads)
         seconds = alternate({"": stopwatch(lambda: multiply_add(items, STEPS, 0.5))}, 5)[""].least
         found[threads] = {"bytes": memory_bandwidth(device), "flops": 2 * CHAINS * STEPS * ITEMS / seconds}
-    return {"device": device.description, "peaks": found}
+    processor = re.search(r"model name\s*: (.*)|$", Path("/proc/cpuinfo").read_text())[1] or platform.machine()
+    return {"device": f"{processor}, {device.description}", "peaks": found}
 
 
 if __name__ == "__main__":

@@ -25,13 +25,15 @@ COUPLINGS = timing.COUPLINGS | {"theta": (0.35, -1.25, 0.78)}  # those of time1 
 SECONDS = 0.4  # of one turn
 
 
-def peer(folder, precision, needs="Using AVX and FMA3"):
+def peer(folder, precision, is_port=False):
     """Its seconds for a site, its lattice and its threads."""
     program = PROGRAMS[precision]
     with tempfile.TemporaryDirectory() as scratch:
         command([folder.absolute() / program, "-bc", "3"], scratch)
         log = Path(scratch, f"{program}.log").read_text()
-    if needs not in log:
+    if is_port and b"deo_avx512" not in (folder / program).read_bytes():  # its log does not say
+        raise SystemExit(f"{folder / program} was built without -DAVX512, or stripped")
+    if not is_port and "Using AVX and FMA3" not in log:
         raise SystemExit(f"{folder / program} was built without -DAVX -DFMA3")
     size = tuple(map(int, re.search(r"(\d+)x(\d+)x(\d+)x(\d+) lattice", log).groups()))
     share = re.search(r"(\d+)x(\d+)x(\d+)x(\d+) thread-local", log)
@@ -64,7 +66,7 @@ def compare(folder, size, threads, port, precision, options):
     diracs = [Dirac(gauge, **COUPLINGS, precision=stored, columns=columns) for stored, columns in ways]
     watches = {dirac: timing.Stopwatch(dirac, dirac.columns) for dirac in diracs}
     runs = {"openQCD": lambda: peer(folder, precision)[0]} if folder else {}
-    runs |= {"its AVX-512 port": lambda: peer(port, precision, "Using AVX")[0]} if port else {}
+    runs |= {"its AVX-512 port": lambda: peer(port, precision, is_port=True)[0]} if port else {}
     times = alternate(runs | {dirac: partial(ours, watch) for dirac, watch in watches.items()}, options.rounds)
     for dirac in diracs:
         moved, is_plain = timing.bytes_for_a_site(dirac, dirac.columns), dirac is diracs[0]
@@ -85,8 +87,11 @@ def compare(folder, size, threads, port, precision, options):
 
 def rows(options):
     cases = [(folder, *peer(folder, options.precisions[0])[1:]) for folder in options.folders]
-    ports = {peer(folder, options.precisions[0], "Using AVX")[1:]: folder for folder in options.avx512}
-    for case in cases or [(None, (side,) * 4, 1) for side in SIDES_WITHOUT_A_PEER]:
+    ports = {peer(folder, options.precisions[0], is_port=True)[1:]: folder for folder in options.avx512}
+    cases = cases or [(None, (side,) * 4, 1) for side in SIDES_WITHOUT_A_PEER]
+    for unmatched in ports.keys() - {case[1:] for case in cases}:
+        raise SystemExit(f"no FOLDER has the lattice of {ports[unmatched]} on one thread; add one, or leave that out")
+    for case in cases:
         for precision in options.precisions:
             yield from compare(*case, ports.get(case[1:]), precision, options)
 
