@@ -48,7 +48,9 @@ def cross_section(cpu, folder, monkeypatch, seeds, floats=(np.float32, np.float6
         numbers["test_integers_wrap_and_divide_as_numpys_do"](cpu, dtype)
     numbers["test_a_store_converts_as_astype_does"](cpu, np.array([0, -1, -129, 2**31, 2**53 + 1, -(2**63)] * 7))
     flow["test_an_item_that_skips_an_access_touches_no_memory"](cpu, 65)
-    fresh("arrays")["test_each_item_may_choose_its_own_array"](cpu)
+    arrays = fresh("arrays")
+    arrays["test_each_item_may_choose_its_own_array"](cpu)
+    arrays["test_each_item_may_choose_its_own_local"](cpu)
     fresh("atomics")["test_add_min_and_max"](cpu, np.float32)
     monkeypatch.setenv("OUTBOARD_CXXFLAGS", os.environ["OUTBOARD_CXXFLAGS"] + " -ffp-contract=off")
     for seed in seeds:

@@ -121,6 +121,20 @@ def test_each_item_may_choose_its_own_array(device):
     assert_identical(filled(device, choose, 37, float, a, b), np.where(i % 3, a + 37, b[::-1][:37] + 50))
 
 
+def test_each_item_may_choose_its_own_local(device):
+    @ob.kernel
+    def choose(out):
+        for i in ob.parallel(len(out)):
+            a, b = ob.local(3, float), ob.local(3, float)
+            a[2], b[2] = 100, 200
+            chosen = a if i % 2 else b
+            chosen[i % 2] = i
+            out[i] = a[1] + 2 * b[0] + chosen[2]
+
+    i = np.arange(37.0)
+    assert_identical(filled(device, choose, 37, float), np.where(i % 2, i + 100, 2 * i + 200))
+
+
 @pytest.mark.parametrize("index_type", [np.uint8, np.int32, np.int64])
 def test_gathers_and_scatters(device, index_type):
     @ob.kernel

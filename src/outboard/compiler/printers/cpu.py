@@ -98,8 +98,10 @@ class CpuPrinter(CLikePrinter):
             return super().operation(node)
         self.needs_vector_math |= node.name in ir.MATH_FUNCTIONS
         match node.name:
+            case "splat" if node.type.kind == "p":
+                return f"ob::splat<{t}>(ob::exposed({args[0]}))"
             case "splat":
-                return f"ob::splat<{t}>({'-' * (node.type.kind == 'b')}{'(i64)' * (node.type.kind in 'bp')}{args[0]})"
+                return f"ob::splat<{t}>({'-(i64)' * (node.type.kind == 'b')}{args[0]})"
             case "lane":
                 assert isinstance(start := node.args[0], Const)
                 return f"{{{', '.join(str(start.value + k) for k in range(node.width))}}}"

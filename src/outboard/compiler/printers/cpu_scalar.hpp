@@ -55,6 +55,13 @@ OB_INLINE char* address(i64 number) {
   return p;
 }
 
+// A number that may come back through `address`. GCC assumes that such a pointer misses the locals it has seen no
+// assembly receive.
+OB_INLINE i64 exposed(char* p) {
+  asm("" : "+r"(p));
+  return (i64)p;
+}
+
 OB_INLINE void prefetch(const void* p) { __builtin_prefetch(p); }
 
 // GCC moves the builtin up to the start of its block. Clang does not, and refuses this operand.
