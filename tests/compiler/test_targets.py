@@ -69,6 +69,13 @@ def test_narrower_registers_and_clang(choose, tmp_path, monkeypatch, compiler, a
     cross_section(cpu, tmp_path, monkeypatch, [seed, seed + 1])
 
 
+@pytest.mark.parametrize(
+    "architecture, expected", [("znver3", 32), ("znver4", 32), ("znver5", 64), ("skylake-avx512", 64)]
+)
+def test_vector_bytes_is_the_width_of_the_units(choose, architecture, expected):
+    assert choose(CLANG, architecture).vector_bytes == expected
+
+
 @pytest.mark.parametrize("compiler", ["g++", CLANG])
 def test_a_prefetch_within_a_long_run_compiles(choose, tmp_path, compiler):
     choose(compiler, "x86-64-v3")

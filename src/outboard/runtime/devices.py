@@ -48,7 +48,7 @@ class Device(ABC):
 
     @property
     def vector_bytes(self) -> int:
-        """How much of a row neighbouring items load at once: a CPU's vector register, or a GPU's sector of memory."""
+        """How much of a row neighbouring items load at once: a CPU's vector unit, or a GPU's sector of memory."""
         return 32
 
     @property
@@ -136,7 +136,7 @@ class _Cpu(Device):
     def vector_bytes(self) -> int:
         from outboard.toolchain.host import host_compiler
 
-        return host_compiler().instruction_set[1]
+        return host_compiler().unit_bytes
 
     @property
     def description(self) -> str:

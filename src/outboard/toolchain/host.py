@@ -45,6 +45,12 @@ class HostCompiler:
         return "NEON" if self._has("aarch64") else "SSE" if self._has("SSE2") else "128-bit vectors", 16
 
     @property
+    def unit_bytes(self) -> int:
+        """What a vector unit takes at once. Zen 4, which lacks the VP2INTERSECT of later cores, halves a register."""
+        in_halves = self._has("AVX512F", "SSE4A") and not self._has("AVX512VP2INTERSECT")
+        return 32 if in_halves else self.instruction_set[1]
+
+    @property
     def name(self) -> str:
         values = dict(line.split(" ", 2)[1:] for line in self.macros.splitlines() if line.count(" ") >= 2)
         return f"Clang {values['__clang_major__']}" if self._has("clang") else f"GCC {values['__GNUC__']}"
