@@ -96,6 +96,7 @@ def test_a_prefetch_within_a_long_run_compiles(choose, tmp_path, compiler):
     assert (x == 1).all()
 
 
+@pytest.mark.thorough
 def test_64_byte_vectors_in_their_portable_form(choose, tmp_path, monkeypatch):
     cpu = choose("g++", "x86-64-v3")
     monkeypatch.setattr(HostCompiler, "instruction_set", ("AVX2", 64))

@@ -94,6 +94,7 @@ def test_table_is_periodic_and_of_full_rank():
     assert abs(np.corrcoef(rows.T) - np.eye(30)).max() < 5 / math.sqrt(len(rows))  # five standard deviations
 
 
+@pytest.mark.thorough  # debug checks every index too, on a smaller system
 def test_no_index_is_out_of_bounds(monkeypatch):
     monkeypatch.setenv("OUTBOARD_CHECK", "1")
     assert not failures(finished(dataclasses.replace(AWKWARD, radius=2.2, tile=15), ob.device("cpu"))[0])
