@@ -123,6 +123,15 @@ def test_an_unrolled_kernel_with_its_workspace_in_memory():
     residuals.check_slogdet(a, *(part.numpy() for part in linalg.slogdet(a)))
 
 
+def test_only_a_small_qr_gets_a_kernel_for_its_shape(monkeypatch):
+    shaped, for_shapes = [], batches._for_shapes
+    monkeypatch.setattr(batches, "_for_shapes", lambda *shapes: shaped.append(shapes[1]) or for_shapes(*shapes))
+    for shape, dtype in [((3, 2), float), ((7, 6), float), ((5, 4), complex)]:
+        a = conditioned(*shape, dtype, count=batches.LONG_BATCH)
+        residuals.check_qr(a, *(factor.numpy() for factor in linalg.qr(a)))
+    assert shaped == [(3, 2)]
+
+
 def test_lu_pivots_as_scipy_does(device):
     a = np.random.default_rng(2).normal(size=(37, 5, 5))
     a[3, :, 2] = 0  # singular, which SciPy's `lu` accepts too

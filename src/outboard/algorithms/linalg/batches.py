@@ -17,6 +17,7 @@ from outboard.runtime.kernels import kernel
 
 _MOST_FOR_A_LANE = 32 * 32  # elements of workspace; a larger matrix gets a team
 _MOST_UNROLLED, _MOST_IN_REGISTERS = 8 * 8, 6 * 6
+_MOST_UNROLLED_QR = 6 * 6  # real numbers; a larger one compiles for up to half a minute, and is no faster
 LONG_BATCH = 128  # matrices, from which each shape gets a kernel of its own
 _LONGEST_UNROLLED_SUM = 8  # terms of a product's element; more would spill, so their number is hidden
 _TILE = 96  # rows and columns of a product that one team takes
@@ -115,7 +116,8 @@ def for_each(
     """Runs `job(work, *matrices[k], *options)` for each k. Its first matrices may be None."""
     count, size, shapes = len(matrices[-1]), math.prod(workspace), None
     absent = tuple(stack for stack in matrices if stack is None)
-    if size <= _MOST_UNROLLED and _is_worth_its_own_kernel(matrices):
+    most = _MOST_UNROLLED_QR // (1 + (np.dtype(dtype).kind == "c")) if job is factors.qr else _MOST_UNROLLED
+    if size <= most and _is_worth_its_own_kernel(matrices):
         shapes = tuple(None if stack is None else stack.shape[1:] for stack in matrices)
     if size > _MOST_FOR_A_LANE:
         return Launch(_a_team_each, absent, (job, options, count, workspace, dtype))
