@@ -211,3 +211,26 @@ def test_a_reducer_must_be_declared_and_may_only_compute():
         fold(np.ones(3, int), ob.reducer(join))
     with pytest.raises(TypeError, match="must take two values"):
         ob.reducer(lambda a: a)
+
+
+@pytest.mark.parametrize(
+    "loop, make, inside, after",
+    [
+        ("parallel", "local", "x[i] += kept[0]; kept = new", "pass"),
+        ("parallel", "local", "kept = new if k == 1 else kept", "x[i] = kept[0]"),
+        ("parallel", "local", "if k == 1: kept = new[1:]; x[i] = 0", "x[i] = kept[0]"),
+        ("parallel", "local", "before, kept = kept, new", "x[i] = before[0]"),
+        ("teams", "scratch", "x[i] += kept[0]; kept = new", "pass"),
+    ],
+)
+def test_an_array_of_an_earlier_iteration_is_refused(tmp_path, loop, make, inside, after):
+    body = f"""
+        for i in ob.{loop}(len(x)):
+            kept = {"x" if make == "scratch" else "ob.local(2, float)"}
+            for k in range(n):
+                new = ob.{make}(2, float)
+                {inside}
+            {after}
+        """
+    error = refusal(with_body(tmp_path / "user.py", textwrap.dedent(body)), np.zeros(3), 2)
+    assert "`kept` would carry an array out of the iteration" in str(error) and "copy the elements" in str(error)

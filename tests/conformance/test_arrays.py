@@ -125,14 +125,52 @@ def test_each_item_may_choose_its_own_local(device):
     @ob.kernel
     def choose(out):
         for i in ob.parallel(len(out)):
-            a, b = ob.local(3, float), ob.local(3, float)
-            a[2], b[2] = 100, 200
-            chosen = a if i % 2 else b
-            chosen[i % 2] = i
-            out[i] = a[1] + 2 * b[0] + chosen[2]
+            a, b = ob.local((3, 4), float), ob.local((2, 4), float)
+            a[1, 3], b[1, 3] = 7, 9
+            row = a[i % 3] if i % 2 else b[1]
+            row[i % 3] = i
+            out[i] = a[0, 0] + 2 * a[1, 1] + 3 * a[2, 2] + 5 * b[1, 0] + row[3]
 
     i = np.arange(37.0)
-    assert_identical(filled(device, choose, 37, float), np.where(i % 2, i + 100, 2 * i + 200))
+    expected = np.where(i % 2, (1 + i % 3) * i + 7 * (i % 3 == 1), 5 * i * (i % 3 == 0) + 9)
+    assert_identical(filled(device, choose, 37, float), expected)
+
+
+def test_a_local_outlives_the_branch_or_loop_that_makes_it(device):
+    @ob.kernel
+    def outlive(out, n):
+        for i in ob.parallel(len(out)):
+            found = ob.local(40, float)
+            if n > 1:
+                found = ob.local(40, float)
+                found[i] = 100
+            for k in range(n):
+                last = ob.local(40, float)
+                last[i] += k
+            if n > 2:
+                other = ob.local(40, float)  # would take the memory of one that had died
+                other[i] = 1000
+                out[i] = other[i * n % 40]
+            out[i] += found[i] + last[i]
+
+    i = np.arange(37)
+    assert_identical(filled(device, outlive, 37, float, 3), 102.0 + 1000 * (3 * i % 40 == i))
+
+
+def test_a_loop_may_choose_among_arrays_made_before_it_or_in_the_same_iteration(device):
+    @ob.kernel
+    def choose(out, n):
+        for t in ob.teams(len(out)):
+            a, b = ob.scratch(1, float), ob.scratch(1, float)
+            a[0], b[0], out[t] = 1, 2, 0
+            old = new = a
+            for k in range(n):
+                old, new = a if k % 2 else b, ob.scratch(1, float)
+                new[0] = 10 * k
+                out[t] += old[0] + new[0]
+            out[t] += 100 * old[0] + new[0]
+
+    assert_identical(filled(device, choose, 2, float, 3), np.full(2, 35.0 + 220))
 
 
 @pytest.mark.parametrize("index_type", [np.uint8, np.int32, np.int64])

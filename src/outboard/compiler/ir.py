@@ -264,6 +264,7 @@ class VectorAccess(Node):
     contiguous: bool
     masked: bool
     swapped: bool = False
+    absolute: bool = False  # the offsets are whole addresses, and the pointer is null
     pinned: bool = False  # whether the C++ compiler must load it once, where it stands
     place_in_group: int | None = None  # see passes/group_gathers.py
 

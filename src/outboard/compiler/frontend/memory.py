@@ -66,7 +66,9 @@ def scratch(unit: Translation, shape: Value, dtype: Value) -> Value:
         count = b.op("mul", b.op("min", count, b.op("quot", _BEYOND_MEMORY, b.op("max", extent, 1))), extent)
     pointers = []
     for t in arrays.components(element):
-        pointers.append(unit.builder.op("offset", team.loop.scratch, team.scratch_bytes))
+        # Never folded, so that even the first array has a node that says where it is made.
+        start = ir.Op(name="offset", args=(team.loop.scratch, team.scratch_bytes), type=POINTER)
+        pointers.append(unit.builder.emit(start))
         size = b.op("and", b.op("add", b.op("mul", count, t.size), ALIGNMENT - 1), -ALIGNMENT)
         team.scratch_bytes = b.op("add", team.scratch_bytes, size)
     return View(element, tuple(pointers), ZERO, tuple(extents), strides)

@@ -8,7 +8,7 @@ from outboard.compiler import ir
 from outboard.compiler.builder import ONE, ZERO
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arrays, expressions, flow, library, statements
+from outboard.compiler.frontend import arrays, expressions, flow, library, stale_arrays, statements
 from outboard.compiler.frontend.conversions import as_index
 from outboard.compiler.frontend.state import Frame, Target
 from outboard.compiler.frontend.syntax import assigned_in
@@ -174,11 +174,12 @@ def _repeat(node: ast.For | ast.While, loop: ir.Node, begin: Callable[[Target], 
     b.emit(ir.Block(label=breaks.label, bodies=([loop],)))
     with b.inside(body.bodies[0]), targets(frame, breaks, continues):
         read_carried()
+        entering = {name: frame.bindings[name] for name in carried}
         begin(breaks)
         statements.run(node.body, frame)
         if frame.reachable:
             continues.edges.append(flow.arrive(frame))
-    edges = breaks.edges + continues.edges
+    edges, stale = breaks.edges + continues.edges, stale_arrays.find(entering, continues.edges, loop, start, frame)
     for name, (value, variables) in carried.items():
         for edge in edges:
             last = edge.bindings.pop(name)
@@ -186,20 +187,9 @@ def _repeat(node: ast.For | ast.While, loop: ir.Node, begin: Callable[[Target], 
                 frame.slots.spent.add((node.lineno, name))
                 frame.slots.widened = True
             elif flow.is_alike(value, last):
-                _refuse_outliving(name, last, start, frame)
                 flow.move(edge, variables, operands(last))
     # A name that the body is the first to assign holds its last value afterwards.
     frame.bindings = before | flow.merge(b, declare, edges, before, start)
     read_carried()
+    stale_arrays.refuse(stale, loop, frame)
     frame.reachable = isinstance(loop, ir.For) or bool(breaks.edges)
-
-
-def _refuse_outliving(name: str, value: Value, start: int, frame: Frame) -> None:
-    """Every iteration reuses the memory of an `ob.local` or `ob.scratch` that is made in the loop."""
-    scratch = frame.unit.team and frame.unit.team.loop.scratch
-    for operand in operands(value):
-        is_block = isinstance(operand, ir.Allocate) or (isinstance(operand, ir.Op) and scratch in operand.args)
-        if is_block and isinstance(operand, ir.Node) and operand.serial > start:
-            raise Refusal(
-                f"`{name}` would carry an array out of the iteration that made it", "Make it before the loop."
-            )

@@ -55,7 +55,7 @@ class _Distributor(Rewriter):
     def __init__(self, kernel: ir.Kernel, register_bytes: int) -> None:
         super().__init__()
         self.register_bytes = register_bytes
-        self.origins = Origins(kernel)
+        self.origins = Origins(kernel.body)
         self.partial: dict[ir.Reduction, ir.Reduction] = {}
         self.team: ir.Parallel | None = None
 

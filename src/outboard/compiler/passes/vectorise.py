@@ -314,10 +314,13 @@ class _Loop:
             steps = None if index.scale == ZERO else b.op("add", math.vector(rows), math.lane_numbers())
             index = Affine(b.op("mul", index.base, self.lanes), ONE, steps)
         scale, steps = b.op("mul", index.scale, size), index.steps
-        if pointer.width > 1:  # each lane has an array of its own
-            offsets = math.vector(Affine(ZERO, scale, steps))
-            pointer, scale, steps = Const(POINTER, 0), ONE, b.op("add", b.op("bitcast", pointer, type=I64), offsets)
-        start = _address(b, pointer, index.base, size)
+        start: Operand
+        if absolute := pointer.width > 1:  # each lane has an array of its own
+            offsets = math.vector(Affine(b.op("mul", index.base, size), scale, steps))
+            steps = b.op("add", b.op("bitcast", pointer, type=I64), offsets)
+            start, scale = Const(POINTER, 0), ONE
+        else:
+            start = _address(b, pointer, index.base, size)
         values = [self._vector(value) for value in node.args[2:]]
         contiguous = steps is None and scale == Const(I64, size) and not isinstance(node, ir.Atomic)
 
@@ -326,7 +329,7 @@ class _Loop:
             made = ir.VectorAccess(
                 access=access, contiguous=contiguous, masked=bool(lanes), args=(start, *args, *lanes)
             )
-            made.type, made.width = node.type, self.lanes
+            made.type, made.width, made.absolute = node.type, self.lanes, absolute
             return b.emit(made)
 
         if isinstance(node, ir.Prefetch) or (contiguous and node.private):

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from outboard.compiler import ir
 from outboard.compiler.diagnostics import Place
 from outboard.compiler.ir import Const, Operand
+from outboard.compiler.passes.pointers import Origins
 from outboard.compiler.scalars import Scalar
 
 INFIX = {
@@ -31,6 +32,8 @@ class CLikePrinter:
         self.depth = 0
         self.names: dict[object, str] = {}
         self._count = 0
+        self._origins = Origins(kernel.body)
+        self._early_blocks: dict[ir.Allocate, str] = {}
         self._source_line: tuple[str, int] | None = None
 
     def line(self, text: str) -> None:
@@ -112,6 +115,11 @@ class CLikePrinter:
 
     def print_declare(self, node: ir.Declare) -> None:
         for variable in node.variables:
+            # A variable may take a block out of the braces where it is made, so the block must live as long.
+            held = (value for value in self._origins.held_by(variable) if isinstance(value, ir.Allocate))
+            for block in sorted(held, key=lambda block: block.serial):
+                if block not in self.names:
+                    self._early_blocks[block] = self._declare_block(block, zeroed=False)
             name = self.name(variable, identifier(variable.name.partition(" ")[0]) + "_")  # the rest is an address
             self.line(f"{self.type_name(variable.type, variable.width)} {name} = {{}};")
 
@@ -122,11 +130,18 @@ class CLikePrinter:
     def print_read(self, node: ir.Read) -> None:
         self.define(node, self.names[node.variable])
 
-    def print_allocate(self, node: ir.Allocate) -> None:
+    def _declare_block(self, node: ir.Allocate, zeroed: bool) -> str:
         size = node.args[0]
         assert isinstance(size, Const)
-        self.line(f"alignas(64) char {self.name(node, 'block')}[{size.value}]{' = {}' * node.zeroed};")
-        self.define(node, self.names[node])
+        self.line(f"alignas(64) char {self.name(node, 'block')}[{size.value}]{' = {}' * zeroed};")
+        return self.names[node]
+
+    def print_allocate(self, node: ir.Allocate) -> None:
+        if (block := self._early_blocks.get(node)) is None:
+            block = self._declare_block(node, node.zeroed)
+        elif node.zeroed:
+            self.line(f"for (char& byte : {block}) byte = 0;")
+        self.define(node, block)
 
     def print_load(self, node: ir.Load) -> None:
         self.define(node, self.element(node))

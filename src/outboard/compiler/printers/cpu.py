@@ -114,7 +114,9 @@ class CpuPrinter(CLikePrinter):
         return super().operation(node)
 
     def print_vectoraccess(self, node: ir.VectorAccess) -> None:
-        args, t, access = ", ".join(self.values(node)), self.type_name(node.type, node.width), node.access
+        start, *rest = self.values(node)
+        start = "ob::Absolute{}" if node.absolute else start
+        args, t, access = ", ".join((start, *rest)), self.type_name(node.type, node.width), node.access
         if isinstance(access, ir.Atomic):
             mask = "" if node.masked or access.name != "cas" else f", ~ob::Mask<{t}>{{}}"
             self.define(node, f"ob::each_atomic({self.atomic_function(access)}, {args}{mask})")

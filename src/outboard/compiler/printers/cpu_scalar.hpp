@@ -55,8 +55,7 @@ OB_INLINE char* address(i64 number) {
   return p;
 }
 
-// A number that may come back through `address`. GCC assumes that such a pointer misses the locals it has seen no
-// assembly receive.
+// An address that will become a pointer again. The assembly tells the compiler that any such pointer may reach it.
 OB_INLINE i64 exposed(char* p) {
   asm("" : "+r"(p));
   return (i64)p;

@@ -212,11 +212,15 @@ template <class V, class M> OB_INLINE void store(char* p, V v, M mask) {
     if (mask[k]) ((Lane<V>*)p)[k] = v[k];
 }
 
+// Stands for `p` below when the steps are whole addresses. A compiler takes `p + step` to stay in the object of `p`.
+struct Absolute {};
+OB_INLINE char* operator+(Absolute, i64 address) { return (char*)address; }
+
 // Separate loads are at least as fast as a gather instruction on most processors.
-template <class V, class I, int... k> OB_INLINE V gather(const char* p, i64 scale, I steps, Numbers<k...>) {
+template <class V, class P, class I, int... k> OB_INLINE V gather(P p, i64 scale, I steps, Numbers<k...>) {
   return V{*(const Lane<V>*)(p + scale * (i64)steps[k])...};
 }
-template <class V, class I> OB_INLINE V gather(const char* p, i64 scale, I steps) {
+template <class V, class P, class I> OB_INLINE V gather(P p, i64 scale, I steps) {
   return gather<V>(p, scale, steps, Upto<lanes<V>>{});
 }
 
@@ -232,7 +236,7 @@ template <int run, bool upper, class V, int... k> OB_INLINE V interleave(V a, V 
 }
 
 // The 16 bytes of lane `from`, then those of the lanes that stand in the same place of each later 16 bytes.
-template <class V, int from, class I> OB_INLINE V gather_groups(const char* p, i64 scale, I steps) {
+template <class V, int from, class P, class I> OB_INLINE V gather_groups(P p, i64 scale, I steps) {
   if constexpr (sizeof(V) == 16) {
     return load<V>(p + scale * (i64)steps[from]);
   } else {
@@ -242,7 +246,7 @@ template <class V, int from, class I> OB_INLINE V gather_groups(const char* p, i
 }
 
 // A gather of element `place` of 16 readable bytes. The C++ compiler shares the loads among the group's gathers.
-template <class V, int place, class I> OB_INLINE V gather_from_group(const char* p, i64 scale, I steps) {
+template <class V, int place, class P, class I> OB_INLINE V gather_from_group(P p, i64 scale, I steps) {
   p -= place * sizeof(Lane<V>);
   Upto<lanes<V>> all;
   V a = gather_groups<V, 0>(p, scale, steps), b = gather_groups<V, 1>(p, scale, steps);
@@ -254,39 +258,39 @@ template <class V, int place, class I> OB_INLINE V gather_from_group(const char*
   }
 }
 
-template <class V, class I, int... k> OB_INLINE void scatter_all(char* p, i64 scale, I steps, V v, Numbers<k...>) {
+template <class V, class P, class I, int... k> OB_INLINE void scatter_all(P p, i64 scale, I steps, V v, Numbers<k...>) {
   ((*(Lane<V>*)(p + scale * (i64)steps[k]) = v[k]), ...);
 }
-template <class V, class I> OB_INLINE void scatter(char* p, i64 scale, I steps, V v) {
+template <class V, class P, class I> OB_INLINE void scatter(P p, i64 scale, I steps, V v) {
   scatter_all(p, scale, steps, v, Upto<lanes<V>>{});
 }
 
 #define OB_EACH_LANE(k, mask) for (u64 k, rest = bits(mask); rest && (k = __builtin_ctzll(rest), true); rest &= rest - 1)
 
-template <class V, class I, class M> OB_INLINE void scatter(char* p, i64 scale, I steps, V v, M mask) {
+template <class V, class P, class I, class M> OB_INLINE void scatter(P p, i64 scale, I steps, V v, M mask) {
   OB_EACH_LANE(k, mask) *(Lane<V>*)(p + scale * (i64)steps[k]) = v[k];
 }
 
-template <class I, int... k> OB_INLINE void prefetch(const char* p, i64 scale, I steps, Numbers<k...>) {
+template <class P, class I, int... k> OB_INLINE void prefetch(P p, i64 scale, I steps, Numbers<k...>) {
   (prefetch(p + scale * (i64)steps[k]), ...);
 }
-template <class I> OB_INLINE void prefetch(const char* p, i64 scale, I steps) {
+template <class P, class I> OB_INLINE void prefetch(P p, i64 scale, I steps) {
   prefetch(p, scale, steps, Upto<lanes<I>>{});
 }
 
-template <class F, class I, class V, int... k>
-OB_INLINE V every_atomic(F atomic, char* p, i64 scale, I steps, V v, Numbers<k...>) {
+template <class F, class P, class I, class V, int... k>
+OB_INLINE V every_atomic(F atomic, P p, i64 scale, I steps, V v, Numbers<k...>) {
   return V{atomic((Lane<V>*)(p + scale * (i64)steps[k]), v[k])...};
 }
-template <class F, class I, class V> OB_INLINE V each_atomic(F atomic, char* p, i64 scale, I steps, V v) {
+template <class F, class P, class I, class V> OB_INLINE V each_atomic(F atomic, P p, i64 scale, I steps, V v) {
   return every_atomic(atomic, p, scale, steps, v, Upto<lanes<V>>{});
 }
-template <class F, class I, class V, class M> OB_INLINE V each_atomic(F atomic, char* p, i64 scale, I steps, V v, M mask) {
+template <class F, class P, class I, class V, class M> OB_INLINE V each_atomic(F atomic, P p, i64 scale, I steps, V v, M mask) {
   OB_EACH_LANE(k, mask) v[k] = atomic((Lane<V>*)(p + scale * (i64)steps[k]), v[k]);
   return v;
 }
-template <class F, class I, class V, class M>
-OB_INLINE V each_atomic(F atomic, char* p, i64 scale, I steps, V expected, V v, M mask) {
+template <class F, class P, class I, class V, class M>
+OB_INLINE V each_atomic(F atomic, P p, i64 scale, I steps, V expected, V v, M mask) {
   OB_EACH_LANE(k, mask) v[k] = atomic((Lane<V>*)(p + scale * (i64)steps[k]), expected[k], v[k]);
   return v;
 }

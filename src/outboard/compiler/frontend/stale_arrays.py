@@ -1,0 +1,61 @@
+"""Every iteration of a serial loop reuses the memory of an `ob.local` or `ob.scratch` that is made in it.
+
+So an array that a name carries into the next iteration is stale, and any use of it is refused.
+"""
+
+from outboard.compiler import ir
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.frontend.state import Edge, Frame
+from outboard.compiler.frontend.values import Binding, Reducing, Unset, operands
+from outboard.compiler.frontend.variable_types import RESULT
+from outboard.compiler.ir import Operand
+from outboard.compiler.passes.pointers import Origins
+from outboard.compiler.scalars import POINTER
+
+_ADVICE = "Make an array before the loop, and copy the elements into it."
+
+
+def _pointers(value: Binding | None) -> list[Operand]:
+    if value is None or isinstance(value, Unset | Reducing):
+        return []
+    return [operand for operand in operands(value) if operand.type == POINTER]
+
+
+def find(
+    entering: dict[str, Binding], again: list[Edge], loop: ir.Node, start: int, frame: Frame
+) -> dict[Operand, str]:
+    """The stale pointers among those that enter an iteration, with their names. `again` lead to the next iteration."""
+    if not any(map(_pointers, entering.values())):
+        return {}
+    origins, scratch = Origins([loop]), frame.unit.team and frame.unit.team.loop.scratch
+
+    def is_made_in_loop(value: Operand) -> bool:
+        is_block = isinstance(value, ir.Allocate) or (isinstance(value, ir.Op) and scratch in value.args)
+        return is_block and isinstance(value, ir.Node) and value.serial > start
+
+    return {
+        first: name
+        for name, value in entering.items()
+        for edge in again
+        for first, last in zip(_pointers(value), _pointers(edge.bindings.get(name)), strict=False)
+        if any(map(is_made_in_loop, origins.behind([last])))
+    }
+
+
+def refuse(stale: dict[Operand, str], loop: ir.Node, frame: Frame) -> None:
+    """At once for a use in the loop. A name that leaves it with a stale array is refused if it is read."""
+    if not stale:
+        return
+    origins = Origins([loop])
+
+    def complaint(pointers: list[Operand]) -> str | None:
+        name = min((stale[value] for value in origins.behind(pointers) if value in stale), default=None)
+        return name and f"`{name}` would carry an array out of the iteration that made it"
+
+    accessed = [node.args[0] for node in ir.walk([loop]) if isinstance(node, ir.Access)]
+    returned = [pointer for edge in frame.returns.edges for pointer in _pointers(edge.bindings.get(RESULT))]
+    if message := complaint(accessed + returned):
+        raise Refusal(message, _ADVICE)
+    for name, value in frame.bindings.items():
+        if message := complaint(_pointers(value)):
+            frame.bindings[name] = Unset(message, _ADVICE)
