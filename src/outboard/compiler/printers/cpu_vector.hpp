@@ -285,7 +285,8 @@ OB_INLINE V every_atomic(F atomic, P p, i64 scale, I steps, V v, Numbers<k...>) 
 template <class F, class P, class I, class V> OB_INLINE V each_atomic(F atomic, P p, i64 scale, I steps, V v) {
   return every_atomic(atomic, p, scale, steps, v, Upto<lanes<V>>{});
 }
-template <class F, class P, class I, class V, class M> OB_INLINE V each_atomic(F atomic, P p, i64 scale, I steps, V v, M mask) {
+template <class F, class P, class I, class V, class M>
+OB_INLINE V each_atomic(F atomic, P p, i64 scale, I steps, V v, M mask) {
   OB_EACH_LANE(k, mask) v[k] = atomic((Lane<V>*)(p + scale * (i64)steps[k]), v[k]);
   return v;
 }
