@@ -179,7 +179,8 @@ def _repeat(node: ast.For | ast.While, loop: ir.Node, begin: Callable[[Target], 
         statements.run(node.body, frame)
         if frame.reachable:
             continues.edges.append(flow.arrive(frame))
-    edges, stale = breaks.edges + continues.edges, stale_arrays.find(entering, continues.edges, loop, start, frame)
+    stale = stale_arrays.find(entering, continues.edges, loop, start, frame)
+    edges = breaks.edges + continues.edges
     for name, (value, variables) in carried.items():
         for edge in edges:
             last = edge.bindings.pop(name)

@@ -236,7 +236,7 @@ template <int run, bool upper, class V, int... k> OB_INLINE V interleave(V a, V 
 }
 
 // The 16 bytes of lane `from`, then those of the lanes that stand in the same place of each later 16 bytes.
-template <class V, int from, class P, class I> OB_INLINE V gather_groups(P p, i64 scale, I steps) {
+template <class V, int from, class I> OB_INLINE V gather_groups(const char* p, i64 scale, I steps) {
   if constexpr (sizeof(V) == 16) {
     return load<V>(p + scale * (i64)steps[from]);
   } else {
@@ -246,7 +246,7 @@ template <class V, int from, class P, class I> OB_INLINE V gather_groups(P p, i6
 }
 
 // A gather of element `place` of 16 readable bytes. The C++ compiler shares the loads among the group's gathers.
-template <class V, int place, class P, class I> OB_INLINE V gather_from_group(P p, i64 scale, I steps) {
+template <class V, int place, class I> OB_INLINE V gather_from_group(const char* p, i64 scale, I steps) {
   p -= place * sizeof(Lane<V>);
   Upto<lanes<V>> all;
   V a = gather_groups<V, 0>(p, scale, steps), b = gather_groups<V, 1>(p, scale, steps);
