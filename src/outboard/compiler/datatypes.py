@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from types import GenericAlias
 from typing import Any, TypeAlias
 
-from outboard.compiler.scalars import Scalar
+from outboard.compiler.ir.scalars import Scalar
 
 
 class Fixed(tuple[Any, ...]):

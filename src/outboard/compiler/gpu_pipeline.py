@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 from functools import partial
 
-from outboard.compiler import gpu_ir, ir
-from outboard.compiler.builder import ZERO
-from outboard.compiler.ir import Const
-from outboard.compiler.passes import scopes
-from outboard.compiler.passes.barriers import place_barriers
-from outboard.compiler.passes.placement import State, prepare
-from outboard.compiler.passes.simplify import simplify, sweep
-from outboard.compiler.passes.solo import isolate_writes
-from outboard.compiler.passes.stages import cut_into_stages
-from outboard.compiler.passes.team_memory import place_team_memory
-from outboard.compiler.passes.threads import map_to_threads
+from outboard.compiler.analysis import scopes
+from outboard.compiler.ir import gpu as gpu_ir
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.builder import ZERO
+from outboard.compiler.ir.nodes import Const
+from outboard.compiler.passes.common.simplify import eliminate_dead_code, simplify
+from outboard.compiler.passes.gpu.barriers import place_barriers
+from outboard.compiler.passes.gpu.placement import State, prepare
+from outboard.compiler.passes.gpu.single_thread import guard_team_writes
+from outboard.compiler.passes.gpu.stages import cut_into_stages
+from outboard.compiler.passes.gpu.team_memory import place_team_memory
+from outboard.compiler.passes.gpu.threads import map_to_threads
 from outboard.compiler.pipeline import optimise, run_passes
 from outboard.compiler.printers.cuda import CudaPrinter
 from outboard.compiler.printers.gpu import GpuPrinter
@@ -70,12 +71,12 @@ def _lower(stage: gpu_ir.Stage, is_cuda: bool) -> None:
     stage.kernel = run_passes(
         stage.kernel,
         _cutting,
-        *[isolate_writes] * stage.shares_items,
+        *[guard_team_writes] * stage.shares_items,
         partial(map_to_threads, stage=stage, has_shuffles=is_cuda),
         simplify,
         partial(place_barriers, loop=loop),
         partial(place_team_memory, stage=stage, loop=loop, has_room_on_chip=is_cuda),
-        sweep,
+        eliminate_dead_code,
     )
 
 

@@ -8,7 +8,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from outboard.compiler import scalars, structs
+from outboard.compiler import structs
+from outboard.compiler.ir import scalars
 
 
 def _indices(extents: tuple[int, ...]) -> Iterable[Any]:

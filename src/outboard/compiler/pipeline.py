@@ -5,22 +5,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from outboard.compiler import ir
-from outboard.compiler.passes.confine import confine
-from outboard.compiler.passes.distribute import distribute
-from outboard.compiler.passes.group_gathers import group_gathers
-from outboard.compiler.passes.hoist_keys import hoist_keys
-from outboard.compiler.passes.hold import hold
-from outboard.compiler.passes.lane_atomics import lane_atomics
-from outboard.compiler.passes.promote_locals import promote_locals
-from outboard.compiler.passes.refill import refill
-from outboard.compiler.passes.schedule import schedule
-from outboard.compiler.passes.simplify import simplify, sweep
-from outboard.compiler.passes.split import split
-from outboard.compiler.passes.vectorise import vectorise
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.verify import verify
+from outboard.compiler.passes.common.hoist_invariants import hoist_invariants
+from outboard.compiler.passes.common.promote_locals import promote_locals
+from outboard.compiler.passes.common.simplify import eliminate_dead_code, simplify
+from outboard.compiler.passes.cpu.distribute import distribute
+from outboard.compiler.passes.cpu.group_gathers import group_gathers
+from outboard.compiler.passes.cpu.merge_atomics import merge_atomics
+from outboard.compiler.passes.cpu.pin_loads import pin_loads
+from outboard.compiler.passes.cpu.refill import refill
+from outboard.compiler.passes.cpu.schedule import schedule
+from outboard.compiler.passes.cpu.sink_variables import sink_variables
+from outboard.compiler.passes.cpu.split_vectors import split_vectors
+from outboard.compiler.passes.cpu.vectorise import vectorise
 from outboard.compiler.printers.cpu import CpuPrinter
 from outboard.compiler.report import REFILLED, LoopReport
-from outboard.compiler.verify import verify
 
 Pass = Callable[[ir.Kernel], ir.Kernel]
 
@@ -57,17 +57,17 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
     kernel = run_passes(
         kernel,
         partial(distribute, register_bytes=register_bytes),
-        confine,
+        sink_variables,
         partial(refill, register_bytes=register_bytes),
         partial(vectorise, register_bytes=register_bytes, reports=vectorised),
         simplify,
-        lane_atomics,
-        partial(split, register_bytes=register_bytes),
-        sweep,
+        merge_atomics,
+        partial(split_vectors, register_bytes=register_bytes),
+        eliminate_dead_code,
         group_gathers,
         schedule,
-        hoist_keys,
-        hold,
+        hoist_invariants,
+        pin_loads,
     )
     reports = [LoopReport(loop.place) if loop.kind == "teams" else vectorised.pop(0) for loop in loops]
     for report, loop in zip(reports, loops, strict=True):

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler import scalars, structs
+from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, ArrayType, Fixed, RecordType, Static, Type, unit_axis
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.functions import Func
+from outboard.compiler.ir import scalars
 
 MAX_NESTING = 32
 

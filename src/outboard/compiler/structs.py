@@ -11,10 +11,10 @@ from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 
-from outboard.compiler import scalars
 from outboard.compiler.datatypes import Fixed, RecordType, Type
 from outboard.compiler.functions import Func, resolve_annotation
-from outboard.compiler.scalars import Scalar
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.scalars import Scalar
 
 T = TypeVar("T")
 _COUNT = tuple[None, ...]

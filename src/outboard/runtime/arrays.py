@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from outboard.compiler import scalars, structs
+from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, ArrayType, unit_axis
-from outboard.compiler.scalars import Scalar
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.scalars import Scalar
 from outboard.runtime import layouts
 from outboard.runtime.layouts import HostArray
 

@@ -10,7 +10,7 @@ from importlib import resources
 from types import FunctionType
 from typing import Any, NoReturn
 
-from outboard.compiler import ir
+from outboard.compiler.ir import nodes as ir
 from outboard.compiler.printers.cpu import ENTRY_POINT, START_OF_KERNEL
 from outboard.runtime import cache, shortcuts, threads
 from outboard.runtime.launchers import LauncherText, Specialisation
@@ -38,7 +38,7 @@ def _build(specialisation: Specialisation, compiler: HostCompiler) -> tuple[Buil
     if (built := shortcuts.find(specialisation, compiler.identity)) and (library := cache.built_library(built.library)):
         return built, library, []
     from outboard.compiler import pipeline
-    from outboard.compiler.passes.pointers import written_parameters
+    from outboard.compiler.analysis.aliasing import written_parameters
 
     translated = specialisation.translate()
     kernel = translated.kernel

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from outboard.compiler import structs
-from outboard.compiler.scalars import Scalar
+from outboard.compiler.ir.scalars import Scalar
 from outboard.errors import DeviceUnavailable
 from outboard.plumbing.spelling import suggestion
 from outboard.runtime import layouts, memory, threads

@@ -16,10 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler import scalars, structs
+from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayType, RecordType, Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.functions import Definition, Func
+from outboard.compiler.ir import scalars
 
 Capture = tuple[Any, str, Any]
 LookUp = tuple[int, str, str]

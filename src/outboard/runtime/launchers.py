@@ -15,10 +15,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from outboard.compiler import scalars, structs
+from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayType, RecordType, Static, Type
 from outboard.compiler.functions import Definition
-from outboard.compiler.scalars import Scalar
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.scalars import Scalar
 from outboard.runtime.arrays import Array
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ import numpy as np
 
 from outboard.compiler import structs
 from outboard.compiler.datatypes import Fixed, RecordType, Type
-from outboard.compiler.scalars import Scalar
+from outboard.compiler.ir.scalars import Scalar
 from outboard.runtime.memory import ALIGNMENT
 
 HostArray = np.ndarray[Any, Any]

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler import scalars, structs
+from outboard.compiler import structs
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.functions import Definition
+from outboard.compiler.ir import scalars
 from outboard.errors import InputError
 from outboard.runtime.arrays import Array
 from outboard.runtime.devices import Device

@@ -17,7 +17,7 @@ import numpy as np
 from outboard import compiler
 from outboard.compiler.datatypes import Fixed, RecordType, Static, Type
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.scalars import Scalar
+from outboard.compiler.ir.scalars import Scalar
 from outboard.plumbing import files
 from outboard.runtime.fingerprints import Capture, Fingerprint, Unrepeatable, digest
 from outboard.runtime.launchers import Specialisation

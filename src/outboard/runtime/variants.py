@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from typing import Any
 
-from outboard.compiler.passes.pointers import written_parameters
+from outboard.compiler.analysis.aliasing import written_parameters
 from outboard.runtime import tuning
 from outboard.runtime.arrays import arrays_in
 from outboard.runtime.launchers import MISS, LauncherText, Specialisation

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler import scalars, structs
+from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, Fixed
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.conversions import convert
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, type_of
+from outboard.compiler.ir import scalars
 
 
 def conform(unit: Translation, value: Value, annotation: Any, name: str, is_field: bool = False) -> Value:

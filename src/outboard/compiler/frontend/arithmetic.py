@@ -2,15 +2,15 @@
 
 import math
 
-from outboard.compiler import scalars
-from outboard.compiler.builder import Builder
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.folding import constant
 from outboard.compiler.frontend.conversions import convert
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import Number, literal, real
-from outboard.compiler.ir import Const, Operand
-from outboard.compiler.scalars import BOOL, I64, INT, U64, Scalar
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.builder import Builder
+from outboard.compiler.ir.folding import constant
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import BOOL, I64, INT, U64, Scalar
 
 SYMBOLS = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@",

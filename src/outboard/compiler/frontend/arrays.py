@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from outboard.compiler import ir, structs
-from outboard.compiler.builder import ONE, ZERO, Builder
+from outboard.compiler import structs
 from outboard.compiler.datatypes import Fixed, RecordType, Type, outline
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import conversions
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import Number, Record, Value, View, as_number, type_of
-from outboard.compiler.ir import Const, Operand
-from outboard.compiler.scalars import U64, Scalar
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.builder import ONE, ZERO, Builder
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import U64, Scalar
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,9 @@
 from types import MethodType
 from typing import Any
 
-from outboard.compiler import scalars, structs
-from outboard.compiler.builder import ZERO
+from outboard.compiler import structs
 from outboard.compiler.datatypes import Fixed, Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.folding import constant
 from outboard.compiler.frontend import arrays, calls
 from outboard.compiler.frontend.state import Frame, Translation
 from outboard.compiler.frontend.values import (
@@ -24,8 +22,11 @@ from outboard.compiler.frontend.values import (
 )
 from outboard.compiler.frontend.variable_types import Slot
 from outboard.compiler.functions import Func
-from outboard.compiler.ir import Const
-from outboard.compiler.scalars import I64, Scalar
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.builder import ZERO
+from outboard.compiler.ir.folding import constant
+from outboard.compiler.ir.nodes import Const
+from outboard.compiler.ir.scalars import I64, Scalar
 from outboard.plumbing.spelling import suggestion
 
 _UNCHANGING_MODULES = ("math", "cmath", "numpy", "outboard")

@@ -1,11 +1,11 @@
 """Turns code with branches into Ops alone, by computing every path and selecting the outcome."""
 
-from outboard.compiler import ir
-from outboard.compiler.builder import Builder
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.folding import constant
-from outboard.compiler.ir import Const, Operand
-from outboard.compiler.scalars import BOOL
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.builder import Builder
+from outboard.compiler.ir.folding import constant
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import BOOL
 
 _NEVER = Const(BOOL, False)
 

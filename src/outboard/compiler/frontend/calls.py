@@ -8,7 +8,7 @@ from pathlib import Path
 from types import MethodType
 from typing import Any
 
-from outboard.compiler import scalars, structs
+from outboard.compiler import structs
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, library, statements
@@ -17,8 +17,9 @@ from outboard.compiler.frontend.conversions import truth
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import Number, Record, Value, View, integer, lift, real, type_of
 from outboard.compiler.functions import Definition, Func, Routine
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.scalars import BOOL
 from outboard.compiler.math_funcs import MATH_FUNCS
-from outboard.compiler.scalars import BOOL
 
 MAX_CALL_DEPTH = 32
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}

@@ -1,13 +1,13 @@
 """Changing a number's type, and the bit patterns of the types that exist only in memory."""
 
-from outboard.compiler import ir
-from outboard.compiler.builder import Builder
 from outboard.compiler.datatypes import RecordType, Type
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.folding import constant
 from outboard.compiler.frontend.values import Number, Record, Value, as_number, real, type_of
-from outboard.compiler.ir import Operand
-from outboard.compiler.scalars import BOOL, F16, F32, F64, I32, I64, U8, U16, U32, Scalar
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.builder import Builder
+from outboard.compiler.ir.folding import constant
+from outboard.compiler.ir.nodes import Operand
+from outboard.compiler.ir.scalars import BOOL, F16, F32, F64, I32, I64, U8, U16, U32, Scalar
 
 
 def convert(b: Builder, number: Number, t: Scalar) -> Number:

@@ -28,8 +28,8 @@ from outboard.compiler.frontend.values import (
     real,
     type_of,
 )
-from outboard.compiler.ir import Const, Operand
-from outboard.compiler.scalars import BOOL, FLOAT
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import BOOL, FLOAT
 from outboard.compiler.source import is_constant
 
 _OUTCOME = "choice"

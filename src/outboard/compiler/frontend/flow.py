@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from outboard.compiler import ir
-from outboard.compiler.builder import Builder
 from outboard.compiler.datatypes import outline
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.state import Edge, Frame, Target
@@ -18,7 +16,9 @@ from outboard.compiler.frontend.values import (
     rebuild,
     type_of,
 )
-from outboard.compiler.ir import Const, Operand
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.builder import Builder
+from outboard.compiler.ir.nodes import Const, Operand
 
 Bindings = dict[str, Binding]
 _SPECULATION_BUDGET = 16  # both sides of a branch this cheap are computed, and the outcome selected

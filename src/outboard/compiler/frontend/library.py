@@ -8,11 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler import ir, language, scalars
-from outboard.compiler.builder import ZERO, Builder
+from outboard.compiler import language
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.folding import constant
 from outboard.compiler.frontend import arithmetic, conversions, memory
 from outboard.compiler.frontend.conversions import convert
 from outboard.compiler.frontend.state import Translation
@@ -29,8 +27,12 @@ from outboard.compiler.frontend.values import (
     real,
     type_of,
 )
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.builder import ZERO, Builder
+from outboard.compiler.ir.folding import constant
+from outboard.compiler.ir.scalars import BOOL, F16, F32, FLOAT, I64, INT, Scalar
 from outboard.compiler.mathnames import BINARY, NUMPY_NAMES, UNARY
-from outboard.compiler.scalars import BOOL, F16, F32, FLOAT, I64, INT, Scalar
 
 Implementation = Callable[..., Value]
 

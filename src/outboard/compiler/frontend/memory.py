@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 
-from outboard.compiler import ir, scalars, structs
-from outboard.compiler.builder import ONE, ZERO
+from outboard.compiler import structs
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, conversions
 from outboard.compiler.frontend.state import Team, Translation
 from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, as_number, type_of
-from outboard.compiler.ir import Const, Operand
-from outboard.compiler.scalars import BOOL, F16, I64, POINTER, Scalar
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.builder import ONE, ZERO
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import BOOL, F16, I64, POINTER, Scalar
 
 ALIGNMENT = 64
 MAX_LOCAL_BYTES = 64 * 1024

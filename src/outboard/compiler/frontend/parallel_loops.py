@@ -2,8 +2,6 @@
 
 import ast
 
-from outboard.compiler import ir
-from outboard.compiler.builder import ONE
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import expressions, flow, reductions, serial_loops, statements
 from outboard.compiler.frontend.conversions import as_index
@@ -11,8 +9,10 @@ from outboard.compiler.frontend.state import Frame, Team
 from outboard.compiler.frontend.syntax import assigned_in
 from outboard.compiler.frontend.tiles import emit_tiled
 from outboard.compiler.frontend.values import NONE, Record, Unset, View, integer
-from outboard.compiler.ir import Operand
-from outboard.compiler.scalars import I64, POINTER
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.builder import ONE
+from outboard.compiler.ir.nodes import Operand
+from outboard.compiler.ir.scalars import I64, POINTER
 
 _MISPLACED = {
     ("lanes", "kernel"): "Put it inside `for ... in ob.teams(n)`, or use `ob.parallel`.",

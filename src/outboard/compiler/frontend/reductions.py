@@ -8,11 +8,8 @@ import ast
 import math
 from collections.abc import Iterator
 
-from outboard.compiler import ir, scalars
-from outboard.compiler.builder import Builder
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.folding import constant
 from outboard.compiler.frontend import arithmetic, calls, expressions, library, serial_loops
 from outboard.compiler.frontend.branchless import without_branches
 from outboard.compiler.frontend.conversions import convert, convert_to
@@ -33,8 +30,12 @@ from outboard.compiler.frontend.values import (
     type_of,
 )
 from outboard.compiler.functions import Func, Reducer
-from outboard.compiler.ir import Const, Operand
-from outboard.compiler.scalars import BOOL, I32, Scalar
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.builder import Builder
+from outboard.compiler.ir.folding import constant
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import BOOL, I32, Scalar
 
 Operation = str | Reducer[..., object]
 _EXTREMA = ("min", "max")

@@ -4,8 +4,6 @@ import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
-from outboard.compiler import ir
-from outboard.compiler.builder import ONE, ZERO
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, expressions, flow, library, stale_arrays, statements
@@ -14,8 +12,10 @@ from outboard.compiler.frontend.state import Frame, Target
 from outboard.compiler.frontend.syntax import assigned_in
 from outboard.compiler.frontend.values import Reducing, Unset, Value, integer, operands, rebuild
 from outboard.compiler.frontend.variable_types import RESULT
-from outboard.compiler.ir import Const, Operand
-from outboard.compiler.scalars import I64
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.builder import ONE, ZERO
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import I64
 
 UNROLL_ITERATIONS = 16
 UNROLL_NODES = 6000
@@ -121,7 +121,7 @@ def translate_while(node: ast.While, frame: Frame) -> None:
     def begin(breaks: Target) -> None:
         flow.branch(frame, expressions.condition(node.test, frame), lambda: None, lambda: flow.jump(frame, breaks))
 
-    _repeat(node, ir.Forever(bodies=([],)), begin, frame)
+    _repeat(node, ir.Loop(bodies=([],)), begin, frame)
 
 
 def _unroll(node: ast.For, items: Sequence[Value], frame: Frame) -> None:
@@ -145,7 +145,7 @@ def _is_worth_unrolling(node: ast.For, known: range, frame: Frame) -> bool:
         del frame.returns.edges[edges:]
         if unit.team and scratch_bytes:
             unit.team.scratch_bytes = scratch_bytes
-        has_loops = any(isinstance(inner, ir.Parallel | ir.For | ir.Forever) for inner in trial)
+        has_loops = any(isinstance(inner, ir.Parallel | ir.For | ir.Loop) for inner in trial)
         frame.slots.unrolled[key] = not has_loops and len(trial) * len(known) <= UNROLL_NODES
     return frame.slots.unrolled[key]
 

@@ -3,14 +3,14 @@
 So an array that a name carries into the next iteration is stale, and any use of it is refused.
 """
 
-from outboard.compiler import ir
+from outboard.compiler.analysis.aliasing import Origins
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.state import Edge, Frame
 from outboard.compiler.frontend.values import Binding, Reducing, Unset, operands
 from outboard.compiler.frontend.variable_types import RESULT
-from outboard.compiler.ir import Operand
-from outboard.compiler.passes.pointers import Origins
-from outboard.compiler.scalars import POINTER
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.nodes import Operand
+from outboard.compiler.ir.scalars import POINTER
 
 _ADVICE = "Make an array before the loop, and copy the elements into it."
 

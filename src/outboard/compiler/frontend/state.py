@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from outboard.compiler import ir
-from outboard.compiler.builder import ZERO, Builder
 from outboard.compiler.datatypes import Type
 from outboard.compiler.diagnostics import Place
 from outboard.compiler.frontend.values import Binding, Value
 from outboard.compiler.frontend.variable_types import Slot, Slots, VariableTypes
 from outboard.compiler.functions import Definition
-from outboard.compiler.ir import Const, Operand
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.builder import ZERO, Builder
+from outboard.compiler.ir.nodes import Const, Operand
 
 
 @dataclass

@@ -7,12 +7,12 @@ becomes
 
 from dataclasses import replace
 
-from outboard.compiler import ir
-from outboard.compiler.builder import ZERO, Builder
 from outboard.compiler.frontend.arrays import range_length
-from outboard.compiler.ir import Operand
-from outboard.compiler.passes.rewriter import Rewriter
-from outboard.compiler.scalars import I64, POINTER
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.builder import ZERO, Builder
+from outboard.compiler.ir.nodes import Operand
+from outboard.compiler.ir.rewriter import Rewriter
+from outboard.compiler.ir.scalars import I64, POINTER
 
 
 class _Items(Rewriter):

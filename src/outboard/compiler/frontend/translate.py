@@ -10,8 +10,6 @@ A launch passes 8 bytes for each parameter, in the order of the arguments, depth
 from dataclasses import dataclass
 from typing import Any
 
-from outboard.compiler import ir
-from outboard.compiler.builder import ONE, ZERO, Builder
 from outboard.compiler.datatypes import ArrayType, RecordType, Static, Type
 from outboard.compiler.diagnostics import InternalError, Refusal
 from outboard.compiler.frontend import arrays, statements
@@ -20,8 +18,10 @@ from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import Number, Record, Value, View, operands, type_of
 from outboard.compiler.frontend.variable_types import VariableTypes
 from outboard.compiler.functions import Definition
-from outboard.compiler.ir import Operand
-from outboard.compiler.scalars import F64, I64, POINTER, U64, Scalar
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.builder import ONE, ZERO, Builder
+from outboard.compiler.ir.nodes import Operand
+from outboard.compiler.ir.scalars import F64, I64, POINTER, U64, Scalar
 
 _MAX_ATTEMPTS = 200
 

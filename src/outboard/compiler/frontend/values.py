@@ -6,12 +6,14 @@ from functools import cached_property
 from types import ModuleType
 from typing import Any, TypeAlias
 
-from outboard.compiler import ir, scalars, structs
+from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayType, Fixed, RecordType, Static, Type, record_type
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.folding import constant
-from outboard.compiler.ir import Const, Operand
-from outboard.compiler.scalars import INT, Scalar
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.folding import constant
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import INT, Scalar
 from outboard.compiler.signature import MAX_NESTING, cannot_live
 
 

@@ -7,14 +7,14 @@ The debug device reads the finished tables, to convert where compiled code does.
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from outboard.compiler import scalars
-from outboard.compiler.builder import Builder
 from outboard.compiler.datatypes import RecordType, Type, outline, record_type
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.conversions import convert_to
 from outboard.compiler.frontend.values import Number, Record, Value, type_of
 from outboard.compiler.functions import Definition
-from outboard.compiler.scalars import INT, Scalar
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.builder import Builder
+from outboard.compiler.ir.scalars import INT, Scalar
 
 RESULT = "return"
 Slot: TypeAlias = str | tuple[int | None, ...]  # a variable, RESULT, or the span of an expression

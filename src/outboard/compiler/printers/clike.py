@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
 
-from outboard.compiler import ir
+from outboard.compiler.analysis.aliasing import Origins
 from outboard.compiler.diagnostics import Place
-from outboard.compiler.ir import Const, Operand
-from outboard.compiler.passes.pointers import Origins
-from outboard.compiler.scalars import Scalar
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import Scalar
 
 INFIX = {
     "add": "+", "sub": "-", "mul": "*", "div": "/", "quot": "/", "rem": "%", "offset": "+", "and": "&", "or": "|",
@@ -177,7 +177,7 @@ class CLikePrinter:
         with self.braces(f"for (i64 {index} = {start}; {index} < {stop}; {index} += {step})"):
             self.body(node.bodies[0])
 
-    def print_forever(self, node: ir.Forever) -> None:
+    def print_loop(self, node: ir.Loop) -> None:
         with self.braces("for (;;)"):
             self.body(node.bodies[0])
 

@@ -8,10 +8,10 @@ from collections import Counter
 from functools import cache
 from importlib import resources
 
-from outboard.compiler import ir
-from outboard.compiler.ir import Const
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.nodes import Const
+from outboard.compiler.ir.scalars import Scalar
 from outboard.compiler.printers.clike import INFIX, CLikePrinter, identifier
-from outboard.compiler.scalars import Scalar
 
 ENTRY_POINT = "outboard_launch"
 _SHORT_LOOP = 128  # nodes

@@ -1,6 +1,7 @@
 """CUDA C++, for NVRTC and for the emulator alike. A stage takes its parameters as one struct of 8-byte fields."""
 
-from outboard.compiler import gpu_ir, ir
+from outboard.compiler.ir import gpu as gpu_ir
+from outboard.compiler.ir import nodes as ir
 from outboard.compiler.printers.cpu import START_OF_KERNEL, header
 from outboard.compiler.printers.gpu import GpuPrinter
 

@@ -4,7 +4,8 @@ import math
 import struct
 from abc import ABC, abstractmethod
 
-from outboard.compiler import gpu_ir, ir
+from outboard.compiler.ir import gpu as gpu_ir
+from outboard.compiler.ir import nodes as ir
 from outboard.compiler.printers.clike import INFIX, CLikePrinter, identifier
 
 GEOMETRY = ("thread", "team_size", "team", "team_count", "shared")
@@ -48,6 +49,6 @@ class GpuPrinter(CLikePrinter, ABC):
             return f"-{args[0]}" if node.name == "neg" else f" {INFIX[node.name]} ".join(args)
         return super().operation(node)
 
-    def print_apart(self, node: gpu_ir.Apart) -> None:
+    def print_divergent(self, node: gpu_ir.Divergent) -> None:
         with self.braces(""):
             self.body(node.bodies[0])

@@ -8,7 +8,7 @@ added to the ledger; that tells this kernel from any other that the runtime migh
 
 import hashlib
 
-from outboard.compiler import gpu_ir
+from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.printers.cpu import START_OF_KERNEL, header
 from outboard.compiler.printers.gpu import GEOMETRY, GpuPrinter
 

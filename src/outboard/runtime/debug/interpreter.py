@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler import functions, language, scalars, structs
+from outboard.compiler import functions, language, structs
 from outboard.compiler.datatypes import RecordType, Static, Type, outline, without_layout
 from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
 from outboard.compiler.frontend.translate import Translated
 from outboard.compiler.frontend.variable_types import Slot, Slots
 from outboard.compiler.functions import Definition
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.scalars import Scalar
 from outboard.compiler.math_funcs import MATH_FUNCS
-from outboard.compiler.scalars import Scalar
 from outboard.compiler.signature import type_of
 from outboard.runtime.arrays import Array
 from outboard.runtime.debug import numbers, views

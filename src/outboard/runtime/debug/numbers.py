@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler import scalars
+from outboard.compiler.ir import scalars
+from outboard.compiler.ir.scalars import BOOL, F16, F64, INT, Scalar
 from outboard.compiler.mathnames import BINARY, NUMPY_NAMES, UNARY
-from outboard.compiler.scalars import BOOL, F16, F64, INT, Scalar
 from outboard.compiler.structs import as_number
 
 _BITWISE = (operator.and_, operator.or_, operator.xor)

@@ -11,7 +11,7 @@ import numpy as np
 from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, ArrayType, RecordType, Type
 from outboard.compiler.functions import interpreter
-from outboard.compiler.scalars import BOOL, F16, Scalar
+from outboard.compiler.ir.scalars import BOOL, F16, Scalar
 from outboard.runtime import layouts, memory
 from outboard.runtime.arrays import as_shape, element_of
 from outboard.runtime.layouts import HostArray

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from outboard.compiler import structs
-from outboard.compiler.scalars import Scalar
+from outboard.compiler.ir.scalars import Scalar
 from outboard.runtime import layouts
 from outboard.runtime.arrays import Array
 from outboard.runtime.devices import CPU

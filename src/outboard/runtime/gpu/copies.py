@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler import scalars
+from outboard.compiler.ir import scalars
 from outboard.compiler.language import parallel
 from outboard.runtime.gpu.arrays import DeviceArray, remote_view
 from outboard.runtime.gpu.device import ON_DEVICE, GpuDevice

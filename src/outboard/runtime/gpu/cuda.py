@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from outboard.compiler.gpu_ir import MAX_TEAM_SIZE, WARP
+from outboard.compiler.ir.gpu import MAX_TEAM_SIZE, WARP
 from outboard.errors import DeviceUnavailable
 from outboard.runtime.arrays import element_of
 from outboard.runtime.devices import DLPACK_CUDA

@@ -3,8 +3,8 @@
 from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from outboard.compiler import ir
-from outboard.compiler.gpu_ir import DEFAULT_SHARED_BYTES
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.gpu import DEFAULT_SHARED_BYTES
 from outboard.runtime.gpu.device import GpuDevice, Start
 from outboard.runtime.gpu.geometry import Geometry
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from outboard.compiler import ir
-from outboard.compiler.scalars import Scalar
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.scalars import Scalar
 from outboard.errors import OutOfMemory
 from outboard.runtime import layouts, profiling, tuning
 from outboard.runtime.arrays import Array

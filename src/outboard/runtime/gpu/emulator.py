@@ -7,7 +7,7 @@ from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 from outboard.compiler.diagnostics import InternalError
-from outboard.compiler.gpu_ir import DEFAULT_SHARED_BYTES, MAX_SLOTS, MAX_TEAM_SIZE, WARP
+from outboard.compiler.ir.gpu import DEFAULT_SHARED_BYTES, MAX_SLOTS, MAX_TEAM_SIZE, WARP
 from outboard.runtime import cache, memory
 from outboard.runtime.gpu import nvrtc
 from outboard.runtime.gpu.arrays import Buffer

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from outboard.compiler.gpu_ir import DEFAULT_SHARED_BYTES, MAX_PARTIALS, MAX_TEAM_SIZE, Stage
+from outboard.compiler.ir.gpu import DEFAULT_SHARED_BYTES, MAX_PARTIALS, MAX_TEAM_SIZE, Stage
 
 
 @dataclass(frozen=True)

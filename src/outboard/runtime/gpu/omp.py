@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from outboard.compiler import ir
+from outboard.compiler.ir import nodes as ir
 from outboard.errors import DeviceUnavailable
 from outboard.runtime import cache, memory
 from outboard.runtime.gpu.arrays import Buffer

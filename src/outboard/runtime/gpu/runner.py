@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler import gpu_ir, ir
-from outboard.compiler.folding import constant, fold
-from outboard.compiler.gpu_ir import MAX_TEAM_SIZE, RESULTS_OFFSET
+from outboard.compiler.analysis.aliasing import written_parameters
 from outboard.compiler.gpu_pipeline import GpuProgram
-from outboard.compiler.ir import Const
-from outboard.compiler.passes.pointers import written_parameters
+from outboard.compiler.ir import gpu as gpu_ir
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.folding import constant, fold
+from outboard.compiler.ir.gpu import MAX_TEAM_SIZE, RESULTS_OFFSET
+from outboard.compiler.ir.nodes import Const
 from outboard.compiler.printers.cpu import START_OF_KERNEL
 from outboard.compiler.report import short_place
 from outboard.errors import InputError

@@ -1,0 +1,1 @@
+"""What passes know about a kernel. An analysis changes nothing."""

@@ -1,0 +1,98 @@
+"""What the IR gains on its way to a GPU: a host program of launches, and stages that every thread runs.
+
+A stage also has Ops without arguments: `thread`, `team_size`, `team`, `team_count`, and `shared`, a pointer to the
+team's on-chip memory. Its `For` loops may have a step that is not constant.
+"""
+
+from dataclasses import dataclass, field
+
+from outboard.compiler.diagnostics import Place
+from outboard.compiler.ir import nodes as ir
+
+WARP = 32
+MAX_TEAM_SIZE = 256  # with this many threads, each may still use all 255 registers
+MAX_PARTIALS = 1024  # teams in a launch that reduces
+MAX_SLOTS = 4096 // 8  # CUDA's limit on a kernel's arguments
+DEFAULT_SHARED_BYTES = 48 * 1024  # what a block gets without opting in to more
+SHARED_ALIGNMENT = 64
+
+# The state is a small device buffer for what passes between stages. It starts with a status, which is 0 or 1 + the
+# number of a failure, and that failure's two details; the kernel's results follow, 8 bytes each.
+RESULTS_OFFSET = 24
+
+
+@dataclass(eq=False, kw_only=True, repr=False)
+class Launch(ir.Node):
+    """Runs a stage on `args[0]` items, and yields the number of teams that it started.
+
+    The stage's inputs follow. For a teams loop, so do the offset at which each scratch array starts, and their end.
+    """
+
+    stage: int
+
+
+@dataclass(eq=False, kw_only=True, repr=False)
+class Fetch(ir.Node):
+    """Waits for the device, and yields the value at an offset in the state."""
+
+    offset: int
+
+
+class SingleThread(ir.Node):
+    """Team code that one thread runs for all."""
+
+
+@dataclass(eq=False, kw_only=True, repr=False)
+class Divergent(ir.Node):
+    """Code in which a team's threads go separate ways, and which therefore holds no barrier.
+
+    Outside it, every thread takes the same path with the same values. With `single_thread`, only thread 0 acts.
+    """
+
+    single_thread: bool = False
+
+
+class Barrier(ir.Node):
+    """Waits for the team's threads, and makes their writes visible to each other."""
+
+
+class Shuffle(ir.Node):
+    """Yields `args[0]` of the thread that is `args[1]` places higher in the warp. All of the warp take part."""
+
+
+@dataclass
+class Stage:
+    """One device kernel. Its parameters are global memory for the teams' scratch, `inputs`, then `places`.
+
+    A teams loop has a place for each scratch array, then one for its `ob.local`s: an offset in shared memory, or the
+    complement of an offset in the team's global memory. The last is the size of that. Past MAX_SLOTS, the kernel's
+    second parameter is a pointer to the inputs and places.
+    """
+
+    kernel: ir.Kernel
+    inputs: list[ir.Parameter]
+    places: list[ir.Parameter]
+    state: ir.Operand
+    place: Place | None
+    kind: str  # "parallel", "teams" or "serial"
+    partials: dict[ir.Variable, int] = field(default_factory=dict)  # where in the state each team leaves its share
+    may_fail: bool = False
+    shares_items: bool = False  # whether an item is a whole team's, not one thread's
+    widest: int = MAX_TEAM_SIZE  # no lanes loop has work for more threads
+    shared_bytes: int = 0  # for reductions and broadcasts
+    local_bytes: int = 0  # for a team's `ob.local`s
+    always_on_chip: bool = False  # whether the scratch is known to fit in shared memory
+
+    @property
+    def is_indirect(self) -> bool:
+        return len(self.inputs) + len(self.places) >= MAX_SLOTS
+
+
+@dataclass
+class Plan:
+    """`host` takes the kernel's parameters, then the address of `state_bytes` of device memory."""
+
+    host: ir.Kernel
+    stages: list[Stage]
+    state_bytes: int
+    results: int

@@ -1,0 +1,1 @@
+"""The passes that map a kernel onto threads and vector registers."""

@@ -1,0 +1,69 @@
+"""Finds gathers of neighbouring elements, such as the columns of a table's row or the two parts of a complex number.
+
+Assumes split IR. Where the gathers of a straight stretch of code read all of 16 bytes in each lane, with no write
+between them, each is told its place among those bytes. The lane's 16 bytes are then loaded once, and transposed.
+
+    a = gather(p, k); b = gather(p + 8, k)      becomes      a = gather(p, k) as 0 of 2; b = gather(p + 8, k) as 1 of 2
+"""
+
+from collections import Counter, defaultdict
+
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.rewriter import Rewriter
+
+_GROUP_BYTES = 16
+
+
+def group_gathers(kernel: ir.Kernel) -> ir.Kernel:
+    places: dict[ir.Node, int] = {}
+    for body in (kernel.body, *(inner for node in ir.walk(kernel.body) for inner in node.bodies)):
+        stretch: list[ir.VectorAccess] = []
+        for node in body:
+            if isinstance(node, ir.VectorAccess) and isinstance(node.access, ir.Load):
+                fits = node.type.size in (4, 8) and node.type.size * node.width >= _GROUP_BYTES
+                stretch += [node] * (fits and not node.contiguous)
+            elif not isinstance(node, ir.Op | ir.Load | ir.Read | ir.Assign | ir.Declare):
+                places |= _places(stretch)
+                stretch = []
+        places |= _places(stretch)
+    return _Marker(places).run(kernel) if places else kernel
+
+
+def _places(gathers: list[ir.VectorAccess]) -> dict[ir.Node, int]:
+    by_row: dict[object, dict[int, ir.VectorAccess]] = defaultdict(dict)
+    for node in gathers:
+        terms = _terms(node.args[0], 1)
+        offset = terms.pop(None, 0)
+        by_row[node.type, node.args[1:], frozenset(terms.items())][offset] = node
+    places: dict[ir.Node, int] = {}
+    for row in by_row.values():
+        for start, first in sorted(row.items()):
+            group = [row.get(start + offset) for offset in range(0, _GROUP_BYTES, first.type.size)]
+            members = [node for node in group if node is not None and node not in places]
+            if len(members) == len(group):
+                places.update((node, place) for place, node in enumerate(members))
+    return places
+
+
+def _terms(value: Operand, factor: int, depth: int = 8) -> Counter[Operand | None]:
+    """An address as a sum of multiples of values; None stands for the number 1."""
+    match value:
+        case Const():
+            return Counter({None: factor * int(value.value)})
+        case ir.Op(name="add" | "offset", args=(left, right)) if depth:
+            terms = _terms(left, factor, depth - 1)
+            terms.update(_terms(right, factor, depth - 1))
+            return terms
+        case ir.Op(name="mul", args=(other, Const(value=multiple))) if depth:
+            return _terms(other, factor * int(multiple), depth - 1)
+    return Counter({value: factor})
+
+
+class _Marker(Rewriter):
+    def __init__(self, places: dict[ir.Node, int]) -> None:
+        super().__init__()
+        self.places = places
+
+    def visit(self, node: ir.Node) -> None:
+        self.copy(node, **({"place_in_group": self.places[node]} if node in self.places else {}))

@@ -1,0 +1,352 @@
+"""Runs each `lanes` loop several items at a time, as ISPC does.
+
+Assumes that `distribute` has left only `lanes` loops. Guarantees that none remains, that a statement runs only while
+some lane needs it, and that an idle lane touches no memory of its own. A mask of None means every lane.
+
+    lanes j < n { if x[j] > 0 { y[j] = 1 } }
+becomes
+    for j < whole(n) by 8 { m = x[j:j+8] > 0; if any(m) { y[j:j+8] = 1 where m } }   and once more for the rest
+
+It adds the operations `splat` (a scalar in every lane), `lane` (the lane numbers, from its argument), `any`,
+`first` (a value from some lane of a mask) and `slice` (`width` lanes, from its second argument).
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from outboard.compiler.analysis.ranges import tamest_form
+from outboard.compiler.analysis.uniformity import Uniformity
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.builder import ONE, ZERO, Builder
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.rewriter import Rewriter, accumulate, clone, combine
+from outboard.compiler.ir.scalars import BOOL, I64, POINTER
+from outboard.compiler.passes.cpu.lane_values import Affine, LaneArithmetic, LaneValue
+from outboard.compiler.passes.cpu.refill import STEP
+from outboard.compiler.passes.cpu.widths import choose_width
+from outboard.compiler.report import REFILLED, LoopReport
+
+Mask = Operand | None
+_LARGEST_COPIED_BODY = 1200  # nodes; a larger body is emitted once, under a mask, to keep compile times short
+_LARGEST_UNGUARDED_BODY = 12  # nodes; jumping over less costs more than running it
+_LANE_BY_LANE = frozenset(
+    "quot rem pow cbrt erf erfc gamma lgamma fmod remainder nextafter ldexp asinh acosh atanh log10".split()
+)
+
+
+def vectorise(kernel: ir.Kernel, register_bytes: int, reports: list[LoopReport]) -> ir.Kernel:
+    """Appends to `reports` how each loop was mapped."""
+
+    class Outside(Rewriter):
+        def visit(self, node: ir.Node) -> None:
+            if isinstance(node, ir.Parallel):
+                reports.append(_Loop(self, node, register_bytes).emit())
+            else:
+                self.copy(node)
+
+    return Outside().run(kernel)
+
+
+def _without_constant(b: Builder, index: Operand, depth: int = 6) -> tuple[Operand, int]:
+    """`index` as a value plus a constant."""
+    match index:
+        case Const(value=constant):
+            return ZERO, int(constant)
+        case ir.Op(name="add", args=(left, right)) if depth:
+            (left, first), (right, second) = (_without_constant(b, term, depth - 1) for term in (left, right))
+            return b.op("add", left, right), first + second
+        case ir.Op(name="mul", args=(rest, Const() as factor) | (Const() as factor, rest)) if depth:
+            rest, constant = _without_constant(b, rest, depth - 1)
+            if constant:
+                return b.op("mul", rest, factor), constant * int(factor.value)
+    return index, 0
+
+
+def _address(b: Builder, pointer: Operand, index: Operand, size: int) -> Operand:
+    """With its constant part last, so that neighbouring accesses share one register."""
+    base, constant = _without_constant(b, index)
+    return b.op("offset", b.op("offset", pointer, b.op("mul", base, size)), Const(I64, I64.wrap(constant * size)))
+
+
+class _Loop:
+    def __init__(self, outside: Rewriter, loop: ir.Parallel, register_bytes: int) -> None:
+        self.b, self.outside, self.loop = outside.b, outside, loop
+        self.facts = Uniformity(loop)
+        width = choose_width(loop, self.facts, register_bytes)
+        self.lanes = width.lanes
+        self.math = LaneArithmetic(self.b, width.lanes, width.lane_bytes)
+        self.report = LoopReport(loop.place, width.lanes, -(-width.lanes * width.lane_bytes // register_bytes))
+        self.values: dict[Operand, LaneValue] = {}
+        self.variables: dict[ir.Variable, ir.Variable] = {}
+        self.labels: dict[ir.Label, ir.Label] = {}
+        self.remaining: dict[ir.Label, ir.Variable] = {}  # the lanes that have not taken an exit to the label
+        self.swaps: dict[Operand | None, Operand] = {}  # steps that are `lane ^ k`, and each one's k
+        self.sums: dict[ir.Reduction, list[ir.Variable]] = {}
+
+    def emit(self) -> LoopReport:
+        b, loop = self.b, self.loop
+        if loop.refilled:
+            self.report.note(REFILLED, loop.place)
+        for reduction in loop.reductions:
+            self.sums[reduction] = b.variables(
+                reduction.variables[0].name, list(map(self.math.vector, reduction.identity))
+            )
+        *outer, count = (self.outside.get(extent) for extent in loop.extents)
+        with ExitStack() as rows:
+            for index, extent in zip(loop.indices, outer, strict=False):
+                self.values[index] = rows.enter_context(b.counting(ZERO, extent))
+            whole = b.op("and", count, -self.lanes)
+            if whole != count and sum(1 for _ in ir.walk(loop.bodies[0])) > _LARGEST_COPIED_BODY:
+                with b.counting(ZERO, count, self.lanes) as first:
+                    self._items(first, self.math.compare_lane("lt", first, count))
+            else:
+                with b.counting(ZERO, whole, self.lanes) as first:
+                    self._items(first, None)
+                if whole != count:
+                    with b.when(b.op("lt", whole, count)):
+                        self._items(whole, self.math.compare_lane("lt", whole, count))
+        for reduction, sums in self.sums.items():
+            parts: list[Operand] = [b.read(variable) for variable in sums]
+            while half := parts[0].width // 2:
+                low, high = (
+                    [b.op("slice", p, Const(I64, k), type=p.type, width=half) for p in parts] for k in (0, half)
+                )
+                halves = LaneArithmetic(b, half, self.math.mask_type.size)
+                parts = combine(reduction, low, high, halves.op if half > 1 else b.op)
+                parts = [halves.vector(part) if half > 1 else part for part in parts]
+            accumulate(b, reduction, reduction.variables, parts)
+        return self.report
+
+    def _items(self, first: Operand, mask: Mask) -> None:
+        self.values[self.loop.indices[-1]] = Affine(first, ONE)
+        self._body(self.loop.bodies[0], mask)
+
+    def _get(self, operand: Operand) -> LaneValue:
+        return self.values.get(operand) or self.outside.get(operand)
+
+    def _scalar(self, operand: Operand) -> Operand:
+        value = self._get(operand)
+        assert not isinstance(value, Affine) and value.width == 1
+        return value
+
+    def _vector(self, operand: Operand) -> Operand:
+        return self.math.vector(self._get(operand))
+
+    def _both(self, mask: Mask, other: Operand) -> Operand:
+        return other if mask is None else self.b.op("and", mask, other)
+
+    def _blend(self, mask: Mask, new: Operand, old: Operand) -> Operand:
+        return new if mask is None else self.math.op("select", mask, new, old, type=new.type)
+
+    def _any(self, mask: Operand) -> Operand:
+        return self.b.op("any", mask, type=BOOL, width=1)
+
+    def _some_lane(self, mask: Mask, vector: Operand) -> Operand:
+        if mask is None:
+            return self.b.op("slice", vector, ZERO, type=vector.type, width=1)
+        return self.b.op("first", self.math.mask_for(mask, vector.type), vector, width=1)
+
+    @contextmanager
+    def _if_needed(self, nodes: ir.Body, mask: Operand, is_likely: bool = False) -> Iterator[None]:
+        harmless = (ir.Op, ir.Read, ir.Assign, ir.Declare, ir.Reduce, ir.Exit, ir.If)
+        nodes = list(ir.walk(nodes))
+        is_short = len(nodes) <= _LARGEST_UNGUARDED_BODY * (3 if self.loop.refilled else 1)
+        is_light = is_short and all(getattr(node, "name", "") not in ir.MATH_FUNCTIONS for node in nodes)
+        is_cheap = (is_likely or is_light) and all(isinstance(node, harmless) for node in nodes)
+        # Only a masked exit or a blend can follow an empty mask: anything else would act for the lanes elsewhere.
+        if is_cheap and all(node in self.facts.masked_exits for node in nodes if isinstance(node, ir.Exit)):
+            yield
+        else:
+            with self.b.when(self._any(mask)):
+                yield
+
+    def _escapes(self, node: ir.Node) -> list[ir.Label]:
+        """The enclosing blocks that some lanes may leave from inside `node`."""
+        nodes = list(ir.walk([node])) if node.bodies else []
+        inner = {block.label for block in nodes if isinstance(block, ir.Block)}
+        exits = (exit for exit in nodes if isinstance(exit, ir.Exit) and exit in self.facts.masked_exits)
+        return list({exit.label: None for exit in exits if exit.label not in inner})
+
+    def _still_running(self, mask: Mask, labels: list[ir.Label]) -> Mask:
+        for label in labels:
+            mask = self._both(mask, self.b.read(self.remaining[label]))
+        return mask
+
+    def _body(self, nodes: ir.Body, mask: Mask) -> None:
+        with ExitStack() as guards:
+            for position, node in enumerate(nodes):
+                self.b.place = node.place
+                self._statement(node, mask)
+                if position + 1 < len(nodes) and (labels := self._escapes(node)):
+                    mask = self._still_running(mask, labels)
+                    assert mask is not None
+                    is_likely = self.loop.refilled and all(label.name == STEP for label in labels)
+                    guards.enter_context(self._if_needed(nodes[position + 1 :], mask, is_likely))
+
+    def _statement(self, node: ir.Node, mask: Mask) -> None:
+        b, facts = self.b, self.facts
+        match node:
+            case ir.Op():
+                self.values[node] = self._operation(node)
+            case ir.Declare():
+                for old in node.variables:
+                    is_vector = facts.stride(old) is None
+                    t, width = (self.math.vector_type(old.type), self.lanes) if is_vector else (old.type, 1)
+                    self.variables[old] = ir.Variable(t, old.name, width)
+                b.emit(ir.Declare(variables=[self.variables[old] for old in node.variables]))
+            case ir.Assign():
+                values = [self._assigned(node, *pair, mask) for pair in zip(node.variables, node.args, strict=True)]
+                b.assign([self.variables[old] for old in node.variables], values)
+            case ir.Read():
+                value, stride = b.read(self.variables[node.variable]), facts.stride(node.variable)
+                self.values[node] = Affine(value, Const(I64, stride)) if stride else value
+            case ir.Reduce():
+                sums = self.sums[node.reduction]
+                before = [b.read(variable) for variable in sums]
+                after = combine(node.reduction, before, list(map(self._vector, node.args)), self.math.op)
+                b.assign(sums, [self._blend(mask, *pair) for pair in zip(after, before, strict=True)])
+            case ir.Access():
+                self._access(node, mask)
+            case ir.Allocate():
+                self.values[node] = b.emit(clone(node, args=(b.op("mul", node.args[0], self.lanes),)))
+            case ir.Fail():
+                b.emit(clone(node, args=tuple(self._some_lane(mask, self._vector(arg)) for arg in node.args)))
+            case ir.If() if not facts.is_uniform(*node.args):
+                self.report.note("masks", node.place)
+                taken = self._vector(node.args[0])
+                for side, lanes in zip(node.bodies, (taken, b.op("not", taken)), strict=True):
+                    if side:
+                        with self._if_needed(side, both := self._both(mask, lanes)):
+                            self._body(side, both)
+            case ir.For() | ir.Loop():
+                self._repeat(node, mask)
+            case ir.Block():
+                self.labels[node.label] = ir.Label(node.label.name)
+                if node.label in facts.masked_labels:
+                    (self.remaining[node.label],) = b.variables("running", [self.math.vector(Const(BOOL, True))])
+                with b.inside(b.emit(ir.Block(label=self.labels[node.label], bodies=([],))).bodies[0]):
+                    self._body(node.bodies[0], mask)
+            case ir.Exit() if node in facts.masked_exits:
+                running = self.remaining[node.label]
+                staying = self.math.vector(Const(BOOL, False)) if mask is None else b.op("not", mask)
+                b.assign([running], [b.op("and", b.read(running), staying)])
+            case ir.Exit():
+                b.exit(self.labels[node.label])
+            case _:
+                self._uniform(node, mask)
+
+    def _uniform(self, node: ir.Node, mask: Mask) -> None:
+        twin = clone(node, args=tuple(map(self._scalar, node.args)), bodies=tuple([] for _ in node.bodies))
+        self.values[node] = self.b.emit(twin)
+        if isinstance(node, ir.For) and isinstance(twin, ir.For):
+            self.values[node.index] = twin.index = ir.Parameter(type=I64)
+        for old, new in zip(node.bodies, twin.bodies, strict=True):
+            with self.b.inside(new):
+                self._body(old, mask)
+
+    def _operation(self, node: ir.Op) -> LaneValue:
+        if self.facts.is_uniform(node):
+            return self.b.op(node.name, *map(self._scalar, node.args), type=node.type)
+        index = self.loop.indices[-1]
+        if node.name in ir.COMPARISONS and index in node.args and self.math.mask_type.bits < 64:
+            lane_first = node.args[0] is index
+            if self.facts.is_uniform(bound := node.args[lane_first]):
+                base = self.math.affine(self._get(index)).base
+                return self.math.compare_lane(node.name, base, self._scalar(bound), lane_first)
+        if node.name == "xor" and index in node.args and self.facts.is_uniform(key := node.args[node.args[0] is index]):
+            return self._swapped(self.math.affine(self._get(index)).base, self._scalar(key))
+        if node.name in _LANE_BY_LANE:
+            self.report.note("lane-by-lane arithmetic", node.place)
+        return self.math.apply(clone(node, name=tamest_form(node)), list(map(self._get, node.args)))
+
+    def _swapped(self, first: Operand, key: Operand) -> Affine:
+        """`(first + lane) ^ key`, which is another whole vector in another order, since `first` starts a vector."""
+        b, within = self.b, self.b.op("and", key, self.lanes - 1)
+        steps = b.op("xor", self.math.lane_numbers(), self.math.vector(within))
+        self.swaps[steps] = within
+        return Affine(b.op("xor", first, b.op("and", key, -self.lanes)), ONE, steps)
+
+    def _assigned(self, node: ir.Assign, variable: ir.Variable, value: Operand, mask: Mask) -> Operand:
+        if self.facts.stride(variable) is not None:
+            return self.math.affine(self._get(value)).base
+        if (node, variable) not in self.facts.blended:
+            return self._vector(value)
+        return self._blend(mask, self._vector(value), self.b.read(self.variables[variable]))
+
+    def _repeat(self, node: ir.For | ir.Loop, mask: Mask) -> None:
+        b, labels, is_uniform = self.b, self._escapes(node), self.facts.is_uniform(*node.args)
+        if is_uniform and not labels:
+            self._uniform(node, mask)
+            return
+        self.report.note("masks", node.place)
+        (counter,) = b.variables("count", [ZERO])
+        with b.repeating() as done:
+            mask = self._still_running(mask, labels)
+            if isinstance(node, ir.For):
+                start, stop, step = node.args
+                count, first = b.read(counter), self.math.affine(self._get(start))
+                b.assign([counter], [b.op("add", count, step)])
+                index = Affine(b.op("add", first.base, count), first.scale, first.steps)
+                self.values[node.index] = index.base if self.facts.is_uniform(start) else index
+                if is_uniform:
+                    with b.when(b.op("le", self._scalar(stop), index.base)):
+                        b.exit(done)
+                else:
+                    mask = self._both(mask, self.math.op("lt", self.values[node.index], self._get(stop), type=BOOL))
+            assert mask is not None
+            with b.when(b.op("not", self._any(mask))):
+                b.exit(done)
+            self._body(node.bodies[0], mask)
+
+    def _access(self, node: ir.Access, mask: Mask) -> None:
+        b, math, size = self.b, self.math, node.type.size
+        if self.facts.is_uniform(*node.args) and not node.private and not isinstance(node, ir.Atomic):
+            if isinstance(node, ir.Prefetch):
+                array, at = map(self._scalar, node.args)
+                b.emit(clone(node, args=(_address(b, array, at, size), ZERO)))
+            else:
+                self._uniform(node, mask)
+            return
+        pointer, index = self._get(node.args[0]), math.affine(self._get(node.args[1]))
+        assert not isinstance(pointer, Affine)
+        if node.private:  # element k of every lane, then element k + 1
+            rows = Affine(ZERO, b.op("mul", index.scale, self.lanes), index.steps)
+            steps = None if index.scale == ZERO else b.op("add", math.vector(rows), math.lane_numbers())
+            index = Affine(b.op("mul", index.base, self.lanes), ONE, steps)
+        scale, steps = b.op("mul", index.scale, size), index.steps
+        start: Operand
+        if absolute := pointer.width > 1:  # each lane has an array of its own
+            offsets = math.vector(Affine(b.op("mul", index.base, size), scale, steps))
+            steps = b.op("add", b.op("bitcast", pointer, type=I64), offsets)
+            start, scale = Const(POINTER, 0), ONE
+        else:
+            start = _address(b, pointer, index.base, size)
+        values = [self._vector(value) for value in node.args[2:]]
+        contiguous = steps is None and scale == Const(I64, size) and not isinstance(node, ir.Atomic)
+
+        def emit(access: ir.Access, *args: Operand, mask: Mask = None) -> ir.Node:
+            lanes = () if mask is None else (math.mask_for(mask, node.type) if contiguous else mask,)
+            made = ir.VectorAccess(
+                access=access, contiguous=contiguous, masked=bool(lanes), args=(start, *args, *lanes)
+            )
+            made.type, made.width, made.absolute = node.type, self.lanes, absolute
+            return b.emit(made)
+
+        if isinstance(node, ir.Prefetch) or (contiguous and node.private):
+            if mask is not None and values:
+                values = [self._blend(mask, values[0], emit(ir.Load(type=node.type)))]
+            mask = None
+        if contiguous:
+            self.values[node] = emit(node, *values, mask=mask)
+            return
+        if isinstance(node, ir.Load) and mask is None and steps in self.swaps and scale == Const(I64, size):
+            swapped = ir.VectorAccess(access=node, contiguous=True, masked=False, swapped=True, type=node.type)
+            swapped.args, swapped.width = (start, self.swaps[steps]), self.lanes
+            self.values[node] = b.emit(swapped)
+            return
+        kind = "atomics" if isinstance(node, ir.Atomic) else "scatters" if values else "gathers"
+        self.report.note(kind if steps is not None or kind == "atomics" else f"strided {kind}", node.place)
+        steps = steps or math.lane_numbers()
+        if isinstance(node, ir.Load) and mask is not None:  # an idle lane repeats the load of a running one
+            steps, mask = self._blend(mask, steps, math.vector(self._some_lane(mask, steps))), None
+        self.values[node] = emit(node, scale, steps, *values, mask=mask)

@@ -1,0 +1,1 @@
+"""The passes that cut a kernel into launches, and map each onto a GPU's threads."""
