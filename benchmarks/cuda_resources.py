@@ -7,11 +7,11 @@ import argparse
 import time
 
 import outboard as ob
+from outboard.backends.emulator.device import Emulator
+from outboard.build import nvrtc
 from outboard.qmc.nio import Crystal
 from outboard.qmc.settings import Settings
 from outboard.qmc.workload import Workload
-from outboard.runtime.gpu import nvrtc
-from outboard.runtime.gpu.emulator import Emulator
 
 
 class DryRun(Emulator):

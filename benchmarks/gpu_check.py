@@ -219,7 +219,13 @@ def main():
     parser.add_argument(
         "--tests",
         nargs="+",
-        default=["tests/conformance", "tests/algorithms", "tests/gpu", *QMC_TESTS, "tests/lattice/test_devices.py"],
+        default=[
+            "tests/conformance",
+            "tests/algorithms",
+            "tests/backends",
+            *QMC_TESTS,
+            "tests/lattice/test_devices.py",
+        ],
     )
     parser.add_argument("--precisions", nargs="*", choices=["double", "mixed"], default=["double", "mixed"])
     options = parser.parse_args()

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from measuring import OUTBOARD, Row, alternate, command, parser_for, report
 
+from outboard.diagnostics.inspect.inspection import inspect
 from outboard.errors import InputError
-from outboard.toolchain.binary.inspection import inspect
 
 
 def timed(path: Path, rounds: int) -> Row:

@@ -6,13 +6,13 @@ import tempfile
 import pytest
 
 import outboard as ob
-from outboard.runtime.gpu import nvrtc
+from outboard.build import nvrtc
 
 # Every device that the conformance suite runs on. Wrap a name in `pytest.param(..., marks=pytest.mark.gpu)` if CI
 # cannot run it.
 DEVICES = ["cpu", "debug", "cuda-emulator", "omp", pytest.param("cuda", marks=pytest.mark.gpu)]
 EVERYTHING = bool(os.environ.get("OUTBOARD_TEST_EVERYTHING"))
-STRICT_FOLDERS = "compiler", "conformance", "gpu"
+STRICT_FOLDERS = "compiler", "conformance", "backends"
 APPLICATION_FILES = "test_qmc.py", "test_gpu_check.py"
 _ARCHS = pytest.StashKey[str]()
 
@@ -52,7 +52,7 @@ def pytest_configure(config):
     config.stash[_ARCHS] = ""
     for name in ("OUTBOARD_CHECK", "OUTBOARD_DEVICE", "OUTBOARD_TEAM_SIZE", "OUTBOARD_TUNE"):
         os.environ.pop(name, None)
-    with contextlib.suppress(ob.DeviceUnavailable):  # tests/gpu/test_nvrtc.py then skips, which fails CI
+    with contextlib.suppress(ob.DeviceUnavailable):  # tests/backends/test_nvrtc.py then skips, which fails CI
         nvrtc.version()
         config.stash[_ARCHS] = os.environ.get("OUTBOARD_NVRTC_ARCHS", "sm_80,sm_90")
     if not hasattr(config, "workerinput"):  # xdist's workers start later, and inherit the variable

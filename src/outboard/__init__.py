@@ -29,8 +29,7 @@ from outboard.compiler.language import (
 )
 from outboard.compiler.structs import replace, struct
 from outboard.errors import CompileError, DeviceUnavailable
-from outboard.runtime.arrays import Array
-from outboard.runtime.devices import Device, device
+from outboard.runtime.devices import Array, Device, device
 from outboard.runtime.kernels import kernel
 from outboard.runtime.profiling import profile, region
 from outboard.runtime.ranks import ranks

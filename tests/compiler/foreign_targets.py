@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from outboard.backends.cpu import runner as cpu
+from outboard.build.host import HostCompiler, host_compiler
 from outboard.compiler.printers.cpu import ENTRY_POINT
-from outboard.runtime import cpu, memory
-from outboard.toolchain.host import HostCompiler, host_compiler
+from outboard.runtime import memory
 
 _ADDRESS, _BYTES, _FRAME_BYTES = 0x30_0000_0000, 1 << 28, 1 << 16
 # What Intel's manual says that each instruction does. The immediates are a rounding mode, plus 8 to raise no exception.
@@ -52,7 +53,7 @@ def emulate_arm(monkeypatch, folder):
     """Each launch runs under QEMU, on device arrays that live in a file which both processes map."""
     driver, pool, shared = folder / "driver", folder / "pool.so", folder / "memory"
     subprocess.run(["aarch64-linux-gnu-gcc", Path(__file__).with_name("arm_driver.c"), "-o", driver], check=True)
-    host_compiler().build(resources.files("outboard.runtime").joinpath("thread_pool.cpp").read_text(), pool)
+    host_compiler().build(resources.files("outboard.backends.cpu").joinpath("thread_pool.cpp").read_text(), pool)
     libc = ctypes.CDLL(None)
     libc.mmap.restype = ctypes.c_long
     span = ctypes.c_long(_ADDRESS), ctypes.c_long(_BYTES)

@@ -12,8 +12,8 @@ from compiler import foreign_targets, random_kernels
 from compiler.support import compare_with_debug, load
 
 import outboard as ob
+from outboard.build.host import HostCompiler, host_compiler
 from outboard.compiler import pipeline
-from outboard.toolchain.host import HostCompiler, host_compiler
 
 CLANG = "clang++-19"
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy, as the oracle, overflows

@@ -11,16 +11,16 @@ import subprocess
 import sys
 
 import pytest
+from diagnostics.support import RECIPES, script, sh
 from manual import pages
 from manual.pages import PAGES, ROOT
 from runtime.support import environment
-from toolchain.support import RECIPES, script, sh
 
 # test_commands_parse.py still checks their names and flags.
 NOT_RUN = {
     r"pip (install|download) ": "installs or downloads packages; test_wheel.py checks what would be installed",
     r"make (demo|test|lint)\b": "installs packages; CI itself runs `make lint` and `make test`",
-    r"make gpu-check": "needs a GPU; tests/gpu/test_gpu_check.py rehearses it",
+    r"make gpu-check": "needs a GPU; tests/backends/test_gpu_check.py rehearses it",
     r"nsys ": "needs a GPU, and NVIDIA's profiler",
     r"make bench|(\w+=\S+ +)*python benchmarks/": "measures speed for minutes, mostly beside a peer's build",
 }

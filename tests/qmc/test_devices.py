@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gpu.support import counting
+from backends.support import counting
 
 import outboard as ob
 from outboard.qmc.inputs import basis

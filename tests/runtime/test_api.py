@@ -9,6 +9,7 @@ import outboard as ob
 def test_importing_loads_nothing_heavy():
     loaded = python("-c", "import sys, outboard; print(*sys.modules)").stdout.split()
     assert "outboard.algorithms.operands" not in loaded
+    assert not {"outboard.backends", "outboard.build", "outboard.diagnostics"} & set(loaded)
     assert not {"outboard.compiler.frontend", "outboard.cli", "typer", "rich", "filelock", "scipy"} & set(loaded)
 
 

@@ -10,8 +10,8 @@ import pytest
 from runtime.support import environment, python
 
 import outboard as ob
-from outboard.runtime.gpu import opening
-from outboard.toolchain import job
+from outboard.backends.gpu.device import own_gpu
+from outboard.runtime import job
 
 BENCH = ["-m", "outboard", "qmc", "bench", "-m", "0.3", "-n", "2", "-t", "coarse", "--device", "cpu", "--json"]
 
@@ -81,4 +81,4 @@ def test_each_local_rank_takes_its_own_gpu(monkeypatch, variables, expected):
     for setting in variables.split():
         monkeypatch.setenv(*setting.split("="))
     assert job.current() == (expected and job.Job(*expected))
-    assert (opening.own_gpu(8), opening.own_gpu(2)) == ((expected[2], expected[2] % 2) if expected else (0, 0))
+    assert (own_gpu(8), own_gpu(2)) == ((expected[2], expected[2] % 2) if expected else (0, 0))

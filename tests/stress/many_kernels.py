@@ -20,9 +20,10 @@ from compiler import random_kernels
 from compiler.support import compare_devices, load
 
 import outboard as ob
+from outboard.build import cache
+from outboard.build.host import host_compiler
 from outboard.compiler.printers.cpu import ENTRY_POINT, START_OF_KERNEL
-from outboard.runtime import cache, shortcuts
-from outboard.toolchain.host import host_compiler
+from outboard.runtime import shortcuts
 
 BATCH = 50
 

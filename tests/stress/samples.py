@@ -5,9 +5,9 @@ import struct
 import zlib
 from pathlib import Path
 
+from diagnostics import support
 from lattice.oracle import random_angles, random_links
 from stress.support import warm_up
-from toolchain import support
 
 from outboard import lattice, qmc
 

@@ -8,10 +8,10 @@ import re
 from pathlib import Path
 
 import pytest
+from diagnostics import support as toolchain
 from runtime.support import python, script
 from stress import samples
 from stress.support import forked, limit_files, warm_up
-from toolchain import support as toolchain
 
 from outboard import neutron
 from outboard.neutron.output import write_folder

@@ -17,7 +17,7 @@ from outboard.algorithms.operands import (
 from outboard.algorithms.scans import RUNS, team_scan
 from outboard.compiler.functions import func, routine
 from outboard.compiler.language import checks_bounds, fail, lanes, lanes_are_threads, local, scratch, spread, teams
-from outboard.runtime.arrays import Array
+from outboard.runtime.devices import Array
 from outboard.runtime.kernels import kernel
 
 _BLOCK = 2**30  # flags that an int32 can count

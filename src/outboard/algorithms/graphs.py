@@ -10,7 +10,7 @@ from outboard.algorithms.operands import device_of
 from outboard.compiler.language import parallel, teams
 from outboard.errors import InputError
 from outboard.runtime import devices
-from outboard.runtime.arrays import Array, arrays_in
+from outboard.runtime.devices import Array, arrays_in
 from outboard.runtime.kernels import kernel
 
 _SHOWN = 12  # tasks of a cycle

@@ -19,7 +19,7 @@ from outboard.compiler.language import (
     unfused_product,
 )
 from outboard.compiler.structs import struct
-from outboard.runtime.arrays import Array
+from outboard.runtime.devices import Array
 from outboard.runtime.kernels import kernel
 
 _AHEAD, _BLOCK = 256, 64  # items

@@ -7,7 +7,8 @@ import numpy as np
 from outboard.compiler.functions import func
 from outboard.compiler.language import fail
 from outboard.runtime import devices
-from outboard.runtime.arrays import Array, element_of
+from outboard.runtime.devices import Array
+from outboard.runtime.layouts import element_of
 
 MOST_TEAMS = 255
 _LEAST_FOR_A_THREAD, _LEAST_FOR_A_BLOCK = 32768, 2048  # elements
@@ -25,7 +26,7 @@ def as_array(value: Any) -> Array:
         return view
     if not (view.dtype.isnative and view.flags.aligned) or any(stride % view.itemsize for stride in view.strides):
         raise TypeError("this array is unaligned or byte-swapped; copy it with device.array(...)")
-    return Array(devices.CPU, element_of(view.dtype), [view])
+    return Array(devices.host_device(), element_of(view.dtype), [view])
 
 
 def device_of(*arrays: Any) -> devices.Device:
@@ -86,7 +87,7 @@ def require_apart(name: str, out: Any, *inputs: Any) -> None:
 
 def teams_for(array: Any) -> int:
     """Among how many teams to share out a vector."""
-    device = array.device if isinstance(array, Array) else devices.CPU
+    device = array.device if isinstance(array, Array) else devices.host_device()
     worthwhile = len(array) // (_LEAST_FOR_A_BLOCK if device._lanes_are_threads else _LEAST_FOR_A_THREAD)
     return min(worthwhile, device.concurrency, MOST_TEAMS) if worthwhile else 1
 

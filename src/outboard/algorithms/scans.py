@@ -14,7 +14,7 @@ from outboard.algorithms.operands import (
 )
 from outboard.compiler.functions import func, routine
 from outboard.compiler.language import checks_bounds, lanes, lanes_are_threads, local, scratch, teams
-from outboard.runtime.arrays import Array
+from outboard.runtime.devices import Array
 from outboard.runtime.kernels import kernel
 
 RUNS = 128  # into which a team of threads cuts its elements

@@ -7,8 +7,7 @@ import numpy as np
 from outboard.algorithms.operands import agree, device_of, require_alike, require_apart, vectors, writable
 from outboard.compiler.functions import Func, func, routine
 from outboard.compiler.language import checks_bounds, lanes, parallel
-from outboard.runtime.arrays import Array
-from outboard.runtime.devices import CPU
+from outboard.runtime.devices import Array, host_device
 from outboard.runtime.kernels import kernel
 
 _RUN = 64  # the elements of a merge that one item makes
@@ -74,7 +73,7 @@ def sort(keys: Any, values: Any = None) -> None:
     device, kind = device_of(keys, values), keys.dtype.kind if isinstance(keys.dtype, np.dtype) else None
     if kind == "c" or (kind is None and not isinstance(keys.dtype.__lt__, Func)):
         raise TypeError("ob.sort needs keys with an order: real numbers, or structs with a method `__lt__`")
-    if device is CPU and values is None and kind:
+    if device is host_device() and values is None and kind:
         keys._shared().sort()  # NumPy's is vectorised, and several times as fast
         return
     source = given

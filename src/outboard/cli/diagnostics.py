@@ -11,7 +11,7 @@ from outboard.cli.output import Output
 from outboard.plumbing.tables import table
 
 if TYPE_CHECKING:
-    from outboard.toolchain.catalogue import Problem
+    from outboard.build.catalogue import Problem
 
 ArchFlag = Annotated[
     list[str] | None,

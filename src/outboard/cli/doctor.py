@@ -12,7 +12,7 @@ from outboard.cli.output import JsonFlag, Output
 from outboard.errors import DeviceUnavailable, InputError
 
 if TYPE_CHECKING:
-    from outboard.toolchain.doctor.survey import Survey
+    from outboard.diagnostics.doctor.survey import Survey
 
 LOG_LIMIT = 64 << 20
 
@@ -34,7 +34,7 @@ def doctor(
     as_json: JsonFlag = False,
 ) -> None:
     """Find the compilers, GPUs, toolkits and MPI, and prove by running a probe what can offload."""
-    from outboard.toolchain.doctor import report, survey
+    from outboard.diagnostics.doctor import report, survey
 
     output = open_output(as_json)
     if explain:
@@ -61,7 +61,7 @@ def _watch(jobs: Sequence[Any], label: str) -> Iterable[Any]:
 
 
 def _explain(output: Output, log: bytes) -> int:
-    from outboard.toolchain.catalogue import FAILURES, recognise
+    from outboard.build.catalogue import FAILURES, recognise
 
     if len(log) > LOG_LIMIT:
         raise InputError(f"the log is over {LOG_LIMIT >> 20} MiB. Pass its end: tail -c 10M LOG | outboard doctor ...")
@@ -77,7 +77,7 @@ def _explain(output: Output, log: bytes) -> int:
 def _say_survey(output: Output, found: "Survey", verbose: bool) -> None:
     import shlex
 
-    from outboard.toolchain.doctor import report
+    from outboard.diagnostics.doctor import report
 
     for label, text in report.machine_lines(found).items():
         output.say(f"{label + ':':<10}{text}")
@@ -111,7 +111,7 @@ def _say_survey(output: Output, found: "Survey", verbose: bool) -> None:
 
 def _say_recipes(output: Output, found: "Survey") -> bool:
     """Print how to build for each target that works. False if none does."""
-    from outboard.toolchain.doctor import report
+    from outboard.diagnostics.doctor import report
 
     working = [(entry.compiler, row) for entry in found.compilers for row in entry.rows if row.best.usable]
     for compiler, row in working:

@@ -12,7 +12,7 @@ from outboard.cli.diagnostics import ArchFlag, open_output, say_problems
 from outboard.cli.output import JsonFlag, Output
 
 if TYPE_CHECKING:
-    from outboard.toolchain.binary.inspection import Inspection, Runtime
+    from outboard.diagnostics.inspect.inspection import Inspection, Runtime
 
 KERNELS_SHOWN = 8
 
@@ -27,8 +27,9 @@ def inspect(
     as_json: JsonFlag = False,
 ) -> None:
     """List a binary's device images and runtimes, and say why it would not run on a GPU. Never runs it."""
-    from outboard.toolchain import architectures, machine
-    from outboard.toolchain.binary import images, inspection
+    from outboard.build import architectures, machine
+    from outboard.build.binary import images
+    from outboard.diagnostics.inspect import inspection
 
     for name in arch or ():
         architectures.vendor_of(name)
@@ -60,8 +61,8 @@ def _fields(found: "Inspection") -> dict[str, Any]:
 
 
 def _say_images(output: Output, found: "Inspection", everything: bool) -> None:
-    from outboard.toolchain.architectures import Vendor
-    from outboard.toolchain.binary.names import readable
+    from outboard.build.architectures import Vendor
+    from outboard.build.binary.names import readable
 
     if not found.images:
         output.say(f"No device images in {found.file} or its libraries.")

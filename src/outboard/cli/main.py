@@ -16,8 +16,7 @@ from outboard import __version__
 from outboard.cli.output import warn
 from outboard.errors import OutboardError
 from outboard.plumbing import files
-from outboard.runtime import ranks
-from outboard.toolchain import job
+from outboard.runtime import job, ranks
 
 _TURN_SECONDS = 3
 _COMMANDS = ("devices", "qmc", "neutron", "lattice", "show", "doctor", "inspect", "trace")

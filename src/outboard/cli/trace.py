@@ -12,8 +12,8 @@ from outboard.errors import InputError
 from outboard.plumbing.scratch import folder as scratch_folder
 
 if TYPE_CHECKING:
-    from outboard.toolchain.tracing.records import Counts
-    from outboard.toolchain.tracing.summary import Trace
+    from outboard.diagnostics.trace.records import Counts
+    from outboard.diagnostics.trace.summary import Trace
 
 KERNELS_SHOWN = 20
 _MEANINGS = {
@@ -35,9 +35,9 @@ def trace(
     as_json: JsonFlag = False,
 ) -> None:
     """Run a program and count its launches, fallbacks and copies. Exits 1 unless all ran on a device."""
-    from outboard.toolchain import job, timeline
-    from outboard.toolchain.tracing import launch, records, summary
-    from outboard.toolchain.tracing.chrome import events
+    from outboard.diagnostics.trace import launch, records, summary
+    from outboard.diagnostics.trace.chrome import events
+    from outboard.runtime import job, timeline
 
     rank = ours.rank if (ours := job.current()) else None
     chrome = chrome and timeline.destination(chrome)
@@ -72,7 +72,7 @@ def _numbers(counts: "Counts", copies: "Counts") -> dict[str, Any]:
 
 
 def _fields(seen: "Trace") -> dict[str, Any]:
-    from outboard.toolchain.tracing.summary import total_of, verdict
+    from outboard.diagnostics.trace.summary import total_of, verdict
 
     return {
         "verdict": seen.verdict,
@@ -94,7 +94,7 @@ def _fields(seen: "Trace") -> dict[str, Any]:
 def _say(output: Output, seen: "Trace") -> None:
     from rich.filesize import decimal
 
-    from outboard.toolchain.tracing.summary import total_of
+    from outboard.diagnostics.trace.summary import total_of
 
     def row(name: str, counts: "Counts", copies: "Counts") -> list[str]:
         moved = [(copies.to_device, copies.bytes_to_device), (copies.from_device, copies.bytes_from_device)]

@@ -1,1 +1,1 @@
-"""Devices, arrays, launches and the kernel cache."""
+"""The device protocol, arrays, kernels and launches, tuning, profiles and ranks."""

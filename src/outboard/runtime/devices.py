@@ -1,25 +1,163 @@
-"""Devices, and choosing one by name. A named device runs there or fails."""
+"""The device protocol, and choosing a device by name. A named device runs there or fails.
+
+A `Device` makes each `Array` and compiles each `Specialisation`, and both know their device, so they share a module.
+"""
 
 import math
+import operator
 import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from outboard.compiler import structs
+from outboard.compiler.datatypes import ArrayBase, ArrayType, Type, unit_axis
+from outboard.compiler.functions import Definition
 from outboard.compiler.ir.scalars import Scalar
 from outboard.errors import DeviceUnavailable
 from outboard.plumbing.spelling import suggestion
-from outboard.runtime import layouts, memory, threads
-from outboard.runtime.arrays import Array, as_shape, element_of, host_view
+from outboard.runtime import layouts, memory
+from outboard.runtime.layouts import HostArray, as_shape, element_of, host_view
 
 if TYPE_CHECKING:
-    from outboard.runtime.launchers import Specialisation
+    from outboard.compiler.frontend.translate import Translated
 
-NAMES = ("cpu", "cuda", "omp", "cuda-emulator", "debug")
+# For each kind of device, its package in `outboard.backends` and what may follow its name. A back end is imported only
+# when it is asked for, which keeps `import outboard` quick.
+_BACKENDS = {
+    "cpu": ("cpu", ""),
+    "cuda": ("cuda", "(:[0-9]{1,6})?"),
+    "omp": ("omp", "(:[0-9]{1,6}|:host)?"),
+    "cuda-emulator": ("emulator", ""),
+    "debug": ("debug", ""),
+}
+NAMES = tuple(_BACKENDS)
 DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
+_DEVICES: dict[str, "Device"] = {}
+_interned: dict[object, object] = {}
+
+
+def array_key(device: "Device", t: ArrayType) -> object:
+    """One object for each device and type, so that a launch can compare them by identity."""
+    return _interned.setdefault((device, t), object())
+
+
+class Array(ArrayBase):
+    """An array on a device, made by `device.array`, `device.zeros` or `device.empty`. Slices are views."""
+
+    __slots__ = ("_device", "_key", "_origin", "_planes", "_slots", "_type", "__weakref__")
+    _planes: list[HostArray]
+
+    def __init__(
+        self, device: "Device", element: Scalar | type, planes: list[HostArray], origin: tuple[int, ...] = ()
+    ) -> None:
+        """For structs, `origin` is the address of the first plane, and the elements from one plane to the next."""
+        first = planes[0]
+        strides = tuple(stride // first.itemsize for stride in first.strides)
+        self._device, self._planes, self._origin = device, planes, origin
+        self._type = ArrayType(element, first.ndim, unit_axis(strides, 1))
+        self._key = array_key(device, self._type)
+        # What a launch passes, as compiler/frontend/translate.py lays it out.
+        address = first.ctypes.data
+        start = (*origin, (address - origin[0]) // first.itemsize) if origin else (address,)
+        self._slots = (*start, *first.shape, *strides)
+
+    @property
+    def device(self) -> "Device":
+        return self._device
+
+    @property
+    def T(self) -> "Array":
+        return self.transpose()
+
+    def __repr__(self) -> str:
+        return f"<ob.Array {self.shape} of {getattr(self.dtype, '__name__', self.dtype)} on {self.device.name}>"
+
+    def _view(self, planes: list[HostArray]) -> "Array":
+        return Array(self._device, self._type.element, planes, self._origin)
+
+    def transpose(self, *axes: Any) -> "Array":
+        return self._view([plane.transpose(*axes) for plane in self._planes])
+
+    def reshape(self, *shape: Any) -> "Array":
+        """A view with another shape. Raises ValueError if that would need a copy."""
+        return self._view([plane.reshape(*shape, copy=False) for plane in self._planes])
+
+    def _select(self, index: Any) -> "Array":
+        parts = index if isinstance(index, tuple) else (index,)
+        basic = [part if part is None or part is ... or type(part) is slice else _as_integer(part) for part in parts]
+        whole = (*basic, ...) if ... not in basic else tuple(basic)
+        return self._view([plane[whole] for plane in self._planes])
+
+    def __getitem__(self, index: Any) -> Any:
+        """A view, or a copy of one element."""
+        view, element = self._select(index), self._type.element
+        if view.shape:
+            return view
+        numbers = (plane[()] for plane in view._planes)
+        return (
+            next(numbers) if isinstance(element, Scalar) else layouts.as_record(structs.stored_type(element), numbers)
+        )
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """Copy from the host or from another array, broadcasting and converting as NumPy does."""
+        planes, element = self._select(index)._planes, self._type.element
+        value = value.numpy() if isinstance(value, Array) else value
+        if isinstance(element, Scalar):
+            planes[0][...] = value
+            return
+        stored = structs.stored_type(element)
+        host = np.asarray(layouts.as_nested(value), layouts.host_dtype(stored))
+        for plane, source in zip(planes, layouts.host_planes(host, stored, host.ndim), strict=True):
+            plane[...] = source
+
+    def numpy(self) -> HostArray:
+        """A copy on the host. An array of structs becomes a structured array."""
+        element = self._type.element
+        if isinstance(element, Scalar):
+            return self._planes[0].copy()
+        stored = structs.stored_type(element)
+        host = np.empty(self.shape, layouts.host_dtype(stored))
+        for target, plane in zip(layouts.host_planes(host, stored, host.ndim), self._planes, strict=True):
+            target[...] = plane
+        return host
+
+    def _shared(self) -> HostArray:
+        if self._origin:
+            raise TypeError("an array of structs has a layout of the device's own; copy it with .numpy()")
+        return self._planes[0]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> HostArray:
+        return np.array(self._shared(), dtype, copy=copy)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._shared().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._shared().__dlpack_device__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._device.array, (self.numpy(), self.dtype)
+
+
+def arrays_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, Array | np.ndarray):
+        yield value
+    elif structs.is_record(value):
+        for item in structs.items_of(value):
+            yield from arrays_in(item)
+
+
+def _as_integer(index: Any) -> int:
+    if isinstance(index, bool) or np.ndim(index) or not hasattr(index, "__index__"):
+        raise IndexError(f"a device array takes integers and slices, not {type(index).__name__}; use .numpy() first")
+    return operator.index(index)
 
 
 class Device(ABC):
@@ -58,9 +196,11 @@ class Device(ABC):
 
     def fastest(self, subject: str, options: Sequence[str], seconds: Callable[[str], float]) -> str:
         """The option for which `seconds` is least, timed once and kept in the cache. With tuning off, the first."""
-        from outboard.runtime import tuning
+        from outboard.runtime import choices
 
-        return tuning.fastest(self, subject, options, seconds)
+        if len(options) == 1 or not choices.is_on(self._tunes_by_default):
+            return options[0]
+        return choices.fastest(self.description, subject, options, seconds)
 
     def free_memory(self) -> int:
         """Bytes that new arrays can still take."""
@@ -124,70 +264,56 @@ class Device(ABC):
         return device, (self.name,)
 
 
-# The compiler is imported at the first launch, which keeps `import outboard` quick.
-class _Cpu(Device):
-    name = "cpu"
+@dataclass
+class Specialisation:
+    """A kernel, with the arguments of the call that needs it compiled."""
+
+    definition: Definition
+    device: Device
+    arguments: dict[str, Any]
+    types: dict[str, Type]
+    by_default: bool  # whether no array chose the device
+    checked: bool = field(default_factory=lambda: os.environ.get("OUTBOARD_CHECK", "").strip() not in ("", "0"))
 
     @property
-    def threads(self) -> int:
-        return threads.threads()
+    def key(self) -> object:
+        return self.device, self.checked, tuple(self.types.values()), _classes(tuple(self.arguments.values()))
 
-    @property
-    def vector_bytes(self) -> int:
-        from outboard.toolchain.host import host_compiler
+    def translate(self) -> "Translated":
+        from outboard.compiler.frontend.translate import translate
 
-        return host_compiler().unit_bytes
-
-    @property
-    def description(self) -> str:
-        from outboard.toolchain.host import host_compiler
-
-        compiler, count = host_compiler(), self.threads
-        return f"cpu ({count} thread{'s' * (count > 1)}, {compiler.instruction_set[0]}, {compiler.name})"
-
-    def _launcher(self, specialisation: "Specialisation") -> Callable[..., Any]:
-        from outboard.runtime import cpu
-
-        return cpu.launcher(specialisation)
-
-    def _explain(self, specialisation: "Specialisation") -> tuple[str, list[str]]:
-        from outboard.runtime import cpu
-
-        return cpu.explain(specialisation)
+        device = self.device
+        return translate(self.definition, self.types, self.checked, device.interpreted, device._lanes_are_threads)
 
 
-class _Debug(Device):
-    name = "debug"
-    interpreted = slow = True
-    _tunes_by_default = False
-    description = "debug (plain Python)"
-
-    def _launcher(self, specialisation: "Specialisation") -> Callable[..., Any]:
-        from outboard.runtime.debug import interpreter
-
-        return interpreter.launcher(specialisation)
-
-    def _explain(self, specialisation: "Specialisation") -> tuple[str, list[str]]:
-        from outboard.runtime.debug import interpreter
-
-        return interpreter.explain(specialisation)
+def _classes(value: Any) -> object:
+    return tuple(map(_classes, structs.items_of(value))) if structs.is_record(value) else type(value)
 
 
-CPU = _Cpu()
-_DEVICES: dict[str, Device] = {known.name: known for known in (CPU, _Debug())}
+def _open(name: str) -> Device | None:
+    """None if no device could have that name."""
+    for kind, (package, suffix) in _BACKENDS.items():
+        if re.fullmatch(kind + suffix, name):
+            opened: Device = import_module(f"outboard.backends.{package}.device").named(name)
+            return opened
+    return None
+
+
+@cache
+def host_device() -> Device:
+    """`cpu`, as the home of arrays in the host's memory. Unlike `device("cpu")`, it needs no C++ compiler."""
+    cpu = _open("cpu")
+    assert cpu
+    return cpu
 
 
 def device(name: str | None = None) -> Device:
     """The device of that name; with none, the one in OUTBOARD_DEVICE, else the best that is usable."""
     origin = " (from OUTBOARD_DEVICE)" * (name is None)
     if name is None and not (name := os.environ.get("OUTBOARD_DEVICE", "").strip()):
-        from outboard.runtime.gpu import opening
-
-        name = opening.default_name()
+        name = import_module("outboard.backends.default").default_name()
     if (key := str(name).strip().lower()) not in _DEVICES:
-        from outboard.runtime.gpu import opening
-
-        if not (opened := opening.open_device(key)):
+        if not (opened := _open(key)):
             usable = f"Use one of {', '.join(NAMES)}, cuda:N, omp:N or omp:host."
             raise DeviceUnavailable(f"there is no device named `{name}`{origin}.{suggestion(key, NAMES)} {usable}")
         _DEVICES[key] = opened

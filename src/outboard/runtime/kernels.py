@@ -17,8 +17,8 @@ from outboard.compiler.functions import Definition
 from outboard.compiler.signature import MAX_NESTING, type_of
 from outboard.errors import CompileError
 from outboard.runtime import devices, profiling
-from outboard.runtime.arrays import Array, arrays_in
-from outboard.runtime.launchers import MISS, Specialisation
+from outboard.runtime.devices import Array, Specialisation, arrays_in
+from outboard.runtime.launchers import MISS
 from outboard.runtime.profiling import running
 
 P = ParamSpec("P")
@@ -135,7 +135,7 @@ class Kernel(Generic[P, R]):
             for name, value in arguments.items():
                 types[name] = type_of(value, name)
                 for array in arrays_in(value):
-                    placed.setdefault(array.device if isinstance(array, Array) else devices.CPU, name)
+                    placed.setdefault(array.device if isinstance(array, Array) else devices.host_device(), name)
                 if len(placed) > 1:
                     where = " and ".join(f"`{owner}` is on {device.name}" for device, owner in placed.items())
                     advice = "Copy one with `device.array(...)`. A NumPy array is on cpu."

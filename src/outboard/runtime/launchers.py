@@ -9,54 +9,22 @@ import os
 import struct
 import types
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayType, RecordType, Static, Type
-from outboard.compiler.functions import Definition
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import Scalar
-from outboard.runtime.arrays import Array
-
-if TYPE_CHECKING:
-    from outboard.compiler.frontend.translate import Translated
-    from outboard.runtime.devices import Device
+from outboard.runtime.devices import Array, Specialisation
 
 MISS: Any = object()
 _ENVIRONMENT: dict[bytes, bytes] = vars(os.environ)["_data"]  # os.environ.get alone takes a third of a launch
 _DATA_FIELD = object.__basicsize__  # where an ndarray keeps its address: part of NumPy's ABI, and quick to read
 # The address space from byte 8 on, as 64-bit words. Reading one is several times quicker than any call into ctypes.
 _WORDS = memoryview((ctypes.c_char * 2**60).from_address(8)).cast("B").cast("q")
-
-
-@dataclass
-class Specialisation:
-    """A kernel, with the arguments of the call that needs it compiled."""
-
-    definition: Definition
-    device: "Device"
-    arguments: dict[str, Any]
-    types: dict[str, Type]
-    by_default: bool  # whether no array chose the device
-    checked: bool = field(default_factory=lambda: os.environ.get("OUTBOARD_CHECK", "").strip() not in ("", "0"))
-
-    @property
-    def key(self) -> object:
-        return self.device, self.checked, tuple(self.types.values()), _classes(tuple(self.arguments.values()))
-
-    def translate(self) -> "Translated":
-        from outboard.compiler.frontend.translate import translate
-
-        device = self.device
-        return translate(self.definition, self.types, self.checked, device.interpreted, device._lanes_are_threads)
-
-
-def _classes(value: Any) -> object:
-    return tuple(map(_classes, structs.items_of(value))) if structs.is_record(value) else type(value)
 
 
 @lru_cache(maxsize=256)

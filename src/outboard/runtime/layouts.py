@@ -4,14 +4,17 @@ Each real number of the struct has a plane of its own, so that neighbouring item
 """
 
 import math
+import operator
 from collections.abc import Iterator
 from functools import cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from outboard.compiler import structs
 from outboard.compiler.datatypes import Fixed, RecordType, Type
+from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import Scalar
 from outboard.runtime.memory import ALIGNMENT
 
@@ -66,3 +69,34 @@ def as_record(t: Type, numbers: Iterator[Any]) -> Any:
         return structs.record_of(t.cls, [as_record(item, numbers) for item in t.items])
     assert isinstance(t, Scalar)
     return structs.as_number(complex(next(numbers), next(numbers)) if t.kind == "c" else next(numbers), t.loaded)
+
+
+def element_of(dtype: Any) -> Scalar | type:
+    if structs.is_struct(dtype):
+        structs.stored_type(dtype)
+        cls: type = dtype
+        return cls
+    element = scalars.from_dtype(np.dtype(dtype).newbyteorder("="))
+    if element is None:
+        raise TypeError(f"a device array cannot have dtype {np.dtype(dtype)}; use a number type or an @ob.struct")
+    return element
+
+
+def as_shape(shape: Any) -> tuple[int, ...]:
+    extents = tuple(map(operator.index, shape)) if hasattr(shape, "__iter__") else (operator.index(shape),)
+    if any(extent < 0 for extent in extents):
+        raise ValueError(f"the shape {extents} has a negative extent")
+    return extents
+
+
+def host_view(value: Any) -> np.ndarray[Any, Any]:
+    view = np.from_dlpack(value)
+    if view.flags.writeable:
+        return view
+    # NumPy takes all that comes by DLPack before 1.0 as read-only, but only writable memory may be exported that way.
+    try:
+        value.__dlpack__()
+    except BufferError:
+        return view
+    interface = {**view.__array_interface__, "data": (view.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=view))

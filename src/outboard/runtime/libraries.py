@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from outboard.runtime.arrays import Array
-from outboard.runtime.devices import CPU, Device
+from outboard.runtime.devices import Array, Device, host_device
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,6 @@ class ArrayLibrary:
 
 
 def library_of(device: Device) -> ArrayLibrary | None:
-    if device is CPU:
+    if device is host_device():
         return ArrayLibrary(np, "scipy", np.asarray, lambda: np.errstate(all="ignore"))
     return getattr(device, "_array_library", None)

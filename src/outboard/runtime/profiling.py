@@ -95,7 +95,7 @@ def profile(path: str | os.PathLike[str] | None = None) -> Iterator[Profile]:
 
     With `path`, also write a Chrome trace, even after an error. Under `mpirun` each rank adds its number to the name.
     """
-    from outboard.toolchain import timeline
+    from outboard.runtime import timeline
 
     file = None if path is None else timeline.destination(Path(path).absolute())
     recorded = Profile(timeline.EVENT_LIMIT if file else 0)

@@ -7,7 +7,7 @@ from types import TracebackType
 from typing import Any, TypeVar
 
 from outboard.errors import DeviceUnavailable
-from outboard.toolchain import job
+from outboard.runtime import job
 
 T = TypeVar("T")
 

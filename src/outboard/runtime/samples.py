@@ -13,8 +13,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.functions import Definition
 from outboard.compiler.ir import scalars
 from outboard.errors import InputError
-from outboard.runtime.arrays import Array
-from outboard.runtime.devices import Device
+from outboard.runtime.devices import Array, Device
 
 _SPELLING = re.compile(r"(\w+)(?:\[((?::(?:,:)*)?)\])?")
 _PYTHON_NAMES = {"None": None, "bool": bool, "int": int, "float": float, "complex": complex}

@@ -14,13 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from outboard import compiler
 from outboard.compiler.datatypes import Fixed, RecordType, Static, Type
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.ir.scalars import Scalar
 from outboard.plumbing import files
+from outboard.runtime.devices import Specialisation
 from outboard.runtime.fingerprints import Capture, Fingerprint, Unrepeatable, digest
-from outboard.runtime.launchers import Specialisation
 
 FORMAT = "shortcuts-v1"
 _VERSIONS_KEPT = 16
@@ -41,8 +40,9 @@ class Built:
 
 @cache
 def _our_version() -> str:
-    files = sorted(path for path in Path(compiler.__file__).parent.rglob("*") if path.suffix in (".py", ".hpp"))
-    texts = (path.read_text(encoding="utf-8") for path in [*files, *Path(__file__).parent.glob("*.py")])
+    root = Path(__file__).parents[1]
+    paths = (path for package in ("compiler", "runtime", "backends") for path in (root / package).rglob("*"))
+    texts = (path.read_text(encoding="utf-8") for path in paths if path.suffix in (".py", ".hpp"))
     return digest("".join(sorted(texts)) + sys.version + np.__version__)
 
 

@@ -3,7 +3,7 @@
 import os
 
 from outboard.errors import InputError
-from outboard.toolchain import job
+from outboard.runtime import job
 
 MAX_THREADS = 1024
 count = [0]  # 0 until decided; a list, so that launchers can read it at each launch

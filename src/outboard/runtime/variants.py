@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any
 
 from outboard.compiler.analysis.aliasing import written_parameters
-from outboard.runtime import tuning
-from outboard.runtime.arrays import arrays_in
-from outboard.runtime.launchers import MISS, LauncherText, Specialisation
+from outboard.runtime import choices, tuning
+from outboard.runtime.devices import Specialisation, arrays_in
+from outboard.runtime.launchers import MISS, LauncherText
 
 
 def _guard(specialisation: Specialisation) -> Callable[..., Any]:
@@ -33,7 +33,7 @@ def launcher(specialisations: list[Specialisation]) -> Callable[..., Any]:
         if dry:
             return None
         choice = tuner.variants[0]
-        if tuning.is_on(device._tunes_by_default):
+        if choices.is_on(device._tunes_by_default):
             addresses = {address for addresses in written for address in addresses}
             choice = tuner.choose(device, list(arrays_in(args)), addresses, lambda name: launchers[name](args))
         return launchers[choice](args)

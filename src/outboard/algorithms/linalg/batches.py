@@ -12,7 +12,7 @@ from outboard.algorithms.linalg.interleaved import dense, group_size, group_work
 from outboard.algorithms.operands import is_dense
 from outboard.compiler.functions import Func, func
 from outboard.compiler.language import lanes, local, prefetch, scratch, teams
-from outboard.runtime.arrays import Array
+from outboard.runtime.devices import Array
 from outboard.runtime.kernels import kernel
 
 _MOST_FOR_A_LANE = 32 * 32  # elements of workspace; a larger matrix gets a team

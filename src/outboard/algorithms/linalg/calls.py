@@ -12,7 +12,7 @@ from outboard.algorithms.linalg import batches
 from outboard.algorithms.operands import as_array, device_of, overlap, writable
 from outboard.compiler.functions import Func
 from outboard.runtime import devices
-from outboard.runtime.arrays import Array
+from outboard.runtime.devices import Array
 from outboard.runtime.libraries import ArrayLibrary, library_of
 
 _LARGE_ALONE, _LARGE_IN_A_BATCH = 64, 256  # rows or columns, from which the device's own library takes a matrix

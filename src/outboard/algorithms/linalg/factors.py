@@ -11,7 +11,7 @@ from outboard.algorithms.linalg.products import matrix_times_vector, vector_time
 from outboard.compiler.functions import func
 from outboard.compiler.language import has_lanes, spread
 from outboard.compiler.structs import struct
-from outboard.runtime.arrays import Array
+from outboard.runtime.devices import Array
 
 
 @struct

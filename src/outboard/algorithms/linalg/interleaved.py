@@ -13,7 +13,7 @@ from outboard.algorithms.linalg import factors
 from outboard.algorithms.linalg.factors import Work
 from outboard.compiler.functions import func
 from outboard.compiler.language import as_dense, lanes, lanes_are_threads, prefetch, scratch, teams
-from outboard.runtime.arrays import Array
+from outboard.runtime.devices import Array
 from outboard.runtime.kernels import kernel
 
 RUN = 4  # neighbours that are read together, so that they share their loads

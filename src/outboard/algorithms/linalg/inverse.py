@@ -13,7 +13,7 @@ from outboard.algorithms.linalg.factors import size
 from outboard.algorithms.linalg.products import multiply
 from outboard.compiler.functions import func
 from outboard.compiler.language import lanes, scratch
-from outboard.runtime.arrays import Array
+from outboard.runtime.devices import Array
 
 _PANEL = 24  # pivots taken between updates of the whole matrix
 _PADDING = 8  # keeps the rows of a matrix out of each other's cache sets

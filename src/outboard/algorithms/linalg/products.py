@@ -4,7 +4,7 @@ from typing import Any
 
 from outboard.compiler.functions import func
 from outboard.compiler.language import has_lanes, local, prefetch, spread
-from outboard.runtime.arrays import Array
+from outboard.runtime.devices import Array
 
 
 @func

@@ -11,7 +11,7 @@ from outboard.algorithms.linalg.inverse import invert
 from outboard.algorithms.operands import agree
 from outboard.compiler.functions import func
 from outboard.compiler.language import checks_bounds, fail, lanes, scratch, team_number
-from outboard.runtime.arrays import Array
+from outboard.runtime.devices import Array
 
 
 @func

@@ -15,7 +15,7 @@ from outboard.cli.output import JsonFlag, Output
 from outboard.cli.running import DeviceOption, ProfileOption, ThreadsOption, open_device, profiled
 from outboard.collective import on_first_rank
 from outboard.errors import InputError
-from outboard.toolchain import job as launcher
+from outboard.runtime import job as launcher
 
 
 def _panel(title: str) -> Any:

@@ -1,0 +1,1 @@
+"""The `cpu` device: vector code on a pool of threads."""

@@ -1,0 +1,1 @@
+"""The `cuda` device: NVIDIA's GPUs, through NVRTC and CuPy."""

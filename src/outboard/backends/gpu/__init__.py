@@ -1,0 +1,1 @@
+"""What the devices with memory of their own share: `cuda`, `cuda-emulator` and `omp`."""

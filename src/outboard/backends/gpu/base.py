@@ -1,0 +1,129 @@
+"""What arrays, copies and launches need of a device with memory of its own. A back end supplies the abstract steps."""
+
+import threading
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from outboard.backends.gpu.geometry import Geometry, Limits
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.scalars import Scalar
+from outboard.errors import OutOfMemory
+from outboard.runtime import choices, profiling
+from outboard.runtime.devices import Array, Device
+from outboard.runtime.layouts import HostArray
+
+if TYPE_CHECKING:
+    from outboard.compiler.gpu_pipeline import GpuProgram
+
+LAUNCH, TO_DEVICE, TO_HOST, ON_DEVICE = "launch", "to_device", "to_host", "on_device"
+_GRANULE = 64  # bytes; an atomic on a small element touches the whole word around it
+
+Start = Callable[[Geometry, bytes], None]  # starts one stage, with its parameters packed
+
+
+class Buffer(NamedTuple):
+    address: int
+    owner: object  # the memory is freed with it
+
+
+class _Remote(np.ndarray[Any, Any]):
+    """Safe to show in a debugger or a traceback."""
+
+    def __repr__(self) -> str:
+        return f"<{self.shape} of {self.dtype} at device address {self.ctypes.data:#x}>"
+
+    __str__ = __repr__
+
+
+def remote_view(
+    owner: object, address: int, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...] | None = None
+) -> HostArray:
+    interface = {"version": 3, "data": (address, False), "typestr": dtype.str, "shape": shape, "strides": strides}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).view(_Remote)
+
+
+class GpuBase(Device):
+    _limits: Limits
+    _lanes_are_threads = True
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()  # of launches, and of copies in each direction
+        self._lock = threading.RLock()
+
+    @property
+    def concurrency(self) -> int:
+        return self._limits.resident_teams
+
+    @property
+    def tunes(self) -> bool:
+        return choices.is_on(self._tunes_by_default)
+
+    @abstractmethod
+    def _reserve(self, size: int) -> Buffer:
+        """Raises MemoryError."""
+
+    @abstractmethod
+    def _transfer(self, kind: str, target: int, source: int, size: int) -> None:
+        """Copy after all earlier work. Host memory is filled, or free for reuse, on return."""
+
+    @abstractmethod
+    def _clear(self, address: int, size: int) -> None: ...
+
+    @abstractmethod
+    def _generate(self, kernel: ir.Kernel) -> "GpuProgram": ...
+
+    @abstractmethod
+    def _load(self, program: "GpuProgram") -> list[Start]: ...
+
+    @abstractmethod
+    def _array_of(self, element: Scalar, plane: HostArray) -> Array:
+        """`plane` is in this device's memory."""
+
+    def _export(self, plane: HostArray, **options: Any) -> Any:
+        """A DLPack capsule for device memory."""
+        raise BufferError(f"no other library can use the memory of {self.name}; copy the array with .numpy()")
+
+    def _dlpack_device(self) -> tuple[int, int]:
+        return 12, 0  # kDLExtDev
+
+    def _perform(self, kind: str, action: Callable[..., None], *args: Any) -> None:
+        """Every launch and every copy passes through here."""
+        with self._lock:
+            self._counts[kind] += 1
+            action(*args)
+
+    def _copy(self, kind: str, target: int, source: int, size: int) -> None:
+        if size:
+            with profiling.span(profiling.COPY, f"copy {kind.replace('_', ' ')}", bytes=size, device=self.name):
+                self._perform(kind, self._transfer, kind, target, source, size)
+                if profiling.running:
+                    self.synchronize()
+
+    def _download(self, address: int, size: int) -> HostArray:
+        host = np.empty(size, np.uint8)
+        self._copy(TO_HOST, host.ctypes.data, address, size)
+        return host
+
+    def _upload(self, address: int, host: HostArray) -> None:
+        """`host` is contiguous."""
+        self._copy(TO_DEVICE, address, host.ctypes.data, host.nbytes)
+
+    def _buffer(self, size: int, zeroed: bool = False, purpose: str = "an array") -> Buffer:
+        try:
+            if size >= 2**62:
+                raise MemoryError
+            buffer = self._reserve((size // _GRANULE + 1) * _GRANULE)
+        except MemoryError:
+            raise self._out_of_memory(size, purpose) from None
+        if zeroed:
+            self._clear(buffer.address, size)
+        return buffer
+
+    def _out_of_memory(self, size: int, purpose: str) -> MemoryError:
+        cause = f"cannot allocate {size:,} bytes for {purpose}: {self.name} has {self.free_memory():,} bytes free"
+        return OutOfMemory(f"{cause}. Use a smaller problem, or drop the arrays that are no longer needed.")

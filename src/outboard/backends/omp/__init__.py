@@ -1,0 +1,1 @@
+"""The `omp` device: OpenMP target offload."""

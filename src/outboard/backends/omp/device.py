@@ -1,0 +1,186 @@
+"""The `omp` device: OpenMP target offload, with a proof for every launch.
+
+A region that falls back to the host says so at once, and does no work. One that runs on the device adds its own
+signature to a ledger there. The ledger is compared with what was launched when a kernel is loaded, and before
+anything is copied to the host or waited for. So a kernel that was skipped, or swapped for another library's, never
+yields a result, and the proof costs no copy between launches.
+"""
+
+import ctypes
+import os
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from outboard.backends.gpu.base import TO_DEVICE, TO_HOST, Buffer, Start
+from outboard.backends.gpu.device import GpuDevice, own_gpu
+from outboard.backends.gpu.geometry import Geometry, Limits
+from outboard.build import cache, machine
+from outboard.build.architectures import Vendor
+from outboard.build.offload import OffloadCompiler, offload_compiler
+from outboard.compiler.ir import nodes as ir
+from outboard.errors import DeviceUnavailable
+from outboard.runtime import memory
+
+if TYPE_CHECKING:
+    from outboard.compiler.gpu_pipeline import GpuProgram
+
+# A library with a region, so that loading it brings in the runtime and its devices. The region is empty, because
+# LLVM's runtime may run it in the place of a kernel whose image it has discarded.
+_ANCHOR = """extern "C" void outboard_anchor() {
+#pragma omp target
+  {}
+}
+"""
+_GPU = Limits(warp=32, team_size=128, block_size=128, teams=65535, resident_teams=1024, shared_bytes=0)
+# Left alone, the host plugin runs one team, which hides every fault between teams.
+_HOST_PLUGIN = Limits(warp=1, team_size=2, block_size=1, teams=8, resident_teams=8, shared_bytes=0)
+_HOST_TEAMS = 2  # started at once
+# LLVM's runtime reads these as it starts: allow more threads than cores, and let them sleep soon after a launch.
+_HOST_SETTINGS = {"KMP_TEAMS_THREAD_LIMIT": "512", "KMP_BLOCKTIME": "1"}
+_CLEAR_BYTES = 64 << 20
+_DOCTOR = "Run `outboard doctor` to see what this compiler can do."
+
+_opened: dict[int, "Omp"] = {}
+_opening = threading.RLock()  # threads that ask at once must get one device, with one lock on its launches
+
+
+class _Launch(ctypes.Structure):
+    """ob::Launch in compiler/printers/omp.hpp."""
+
+    _fields_ = [(name, ctypes.c_int64) for name in "device teams started team_size ledger ran_on_host".split()]
+
+
+def named(name: str) -> "Omp":
+    _, _, given = name.partition(":")
+    with _opening:
+        return open_device(int(given) if given.isdecimal() else None, on_host=given == "host")
+
+
+def open_device(number: int | None, on_host: bool) -> "Omp":
+    gpus = [] if on_host else machine.find_gpus()
+    usable = [gpu for gpu in gpus if gpu.arch or gpu.vendor is Vendor.INTEL]
+    if gpus and not usable:
+        fix = "Install its driver, or use omp:host, which runs on the CPU."
+        raise DeviceUnavailable(f"this machine has a GPU ({gpus[0].vendor}, {gpus[0].name}) with no driver. {fix}")
+    usable = [gpu for gpu in usable if gpu.vendor is usable[0].vendor]
+    number = own_gpu(max(len(usable), 1)) if number is None else number
+    if number >= max(len(usable), 1):
+        raise DeviceUnavailable(f"there is no omp:{number}: this machine has {len(usable)} GPUs. Use omp.")
+    gpu = usable[number] if usable else machine.Gpu(Vendor.HOST, "Clang's host plugin, not a GPU", "")
+    for other in _opened.values():
+        if (other._compiler.vendor, other._compiler.arch) != (gpu.vendor, gpu.arch):
+            cause = "with two targets in one process, the OpenMP runtime can launch the wrong kernel"
+            raise DeviceUnavailable(f"{other.name} is already in use, and {cause}. Use another process.")
+    if number not in _opened:
+        _opened[number] = Omp(number, gpu.name, offload_compiler(gpu.vendor, gpu.arch))
+    return _opened[number]
+
+
+class Omp(GpuDevice):
+    def __init__(self, number: int, model: str, compiler: OffloadCompiler) -> None:
+        super().__init__()
+        self._number, self._model, self._compiler = number, model, compiler
+        self._is_host = compiler.vendor is Vendor.HOST
+        self.name = "omp:host" if self._is_host else f"omp:{number}" if number else "omp"
+        self._limits, self._tunes_by_default = _HOST_PLUGIN if self._is_host else _GPU, not self._is_host
+        self._runtime = runtime = self._start_runtime()
+        address, size, device = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+        runtime.omp_target_alloc.argtypes, runtime.omp_target_alloc.restype = [size, device], address
+        runtime.omp_target_free.argtypes = [address, device]
+        runtime.omp_target_memcpy.argtypes = [address, address, size, size, size, device, device]
+        if number >= (present := runtime.omp_get_num_devices()):
+            raise DeviceUnavailable(f"{self.name} cannot run: the OpenMP runtime has {present} devices. {_DOCTOR}")
+        self._host = runtime.omp_get_initial_device()
+        self._ledger, self._signed, self._is_proven = self._buffer(8, zeroed=True), 0, True
+
+    def _start_runtime(self) -> ctypes.CDLL:
+        added = [name for name in _HOST_SETTINGS if self._is_host and name not in os.environ]
+        os.environ.update((name, _HOST_SETTINGS[name]) for name in added)
+        try:
+            runtime = cache.library(_ANCHOR, self._compiler)
+            runtime.omp_get_max_threads()
+            return runtime
+        finally:
+            for name in added:
+                del os.environ[name]
+
+    @property
+    def description(self) -> str:
+        return f"{self.name} ({', '.join(filter(None, (self._model, self._compiler.arch, self._compiler.name)))})"
+
+    def free_memory(self) -> int:
+        """OpenMP has no way to ask, so on a GPU this finds the largest block that it grants, to a sixteenth."""
+        if self._is_host:
+            return memory.available()
+        size = 1 << 40
+        while size and not (address := self._runtime.omp_target_alloc(size, self._number)):
+            size = size * 15 // 16
+        if size:
+            self._runtime.omp_target_free(address, self._number)
+        return size
+
+    def synchronize(self) -> None:
+        """A launch has ended when it returns, so only the proof remains."""
+        with self._lock:
+            if self._is_proven:
+                return
+            found = np.zeros(1, np.uint64)
+            self._move(found.ctypes.data, self._ledger.address, 8, self._host, self._number)
+            expected, self._signed, self._is_proven = self._signed % 2**64, int(found[0]), True
+            if self._signed != expected:
+                cause = "the OpenMP runtime reported a launch, but that kernel did not run on the device"
+                raise DeviceUnavailable(f"on {self.name}, {cause}: it may have discarded the image. {_DOCTOR}")
+
+    def _reserve(self, size: int) -> Buffer:
+        if not (address := self._runtime.omp_target_alloc(size, self._number)):
+            raise MemoryError
+        owner = ctypes.c_void_p(address)
+        weakref.finalize(owner, self._runtime.omp_target_free, address, self._number).atexit = False
+        return Buffer(address, owner)
+
+    def _move(self, target: int, source: int, size: int, to: int, out_of: int) -> None:
+        if self._runtime.omp_target_memcpy(target, source, size, 0, 0, to, out_of):
+            raise DeviceUnavailable(f"on {self.name}, the OpenMP runtime failed to copy {size} bytes. {_DOCTOR}")
+
+    def _transfer(self, kind: str, target: int, source: int, size: int) -> None:
+        if kind == TO_HOST:
+            self.synchronize()
+        to, out_of = (self._host if kind == hosted else self._number for hosted in (TO_HOST, TO_DEVICE))
+        self._move(target, source, size, to, out_of)
+
+    def _clear(self, address: int, size: int) -> None:
+        zeros = np.zeros(min(size, _CLEAR_BYTES), np.uint8)
+        for start in range(0, size, _CLEAR_BYTES):
+            self._upload(address + start, zeros[: size - start])
+
+    def _generate(self, kernel: ir.Kernel) -> "GpuProgram":
+        from outboard.compiler.gpu_pipeline import for_omp
+
+        return for_omp(kernel)
+
+    def _load(self, program: "GpuProgram") -> list[Start]:
+        if not program.entries:
+            return []
+        with self._lock:  # LLVM's runtime deadlocks if one thread loads a library while another launches
+            library = cache.library(program.text, self._compiler)
+            starts = [self._starter(library[entry]) for entry in program.entries]
+            for start, stage in zip(starts, program.plan.stages, strict=True):  # with no teams, it only signs
+                start(Geometry(0, self._limits.warp, 0), bytes(8 * len(stage.kernel.parameters)))
+            self.synchronize()
+        return starts
+
+    def _starter(self, entry: Any) -> Start:
+        entry.restype = ctypes.c_uint64
+
+        def start(shape: Geometry, arguments: bytes) -> None:
+            started = max(1, min(shape.teams, _HOST_TEAMS) if self._is_host else shape.teams)
+            launch = _Launch(self._number, shape.teams, started, shape.team_size, self._ledger.address)
+            signature = entry(ctypes.byref(launch), arguments)
+            if launch.ran_on_host:
+                raise DeviceUnavailable(f"the OpenMP runtime sent a kernel for {self.name} to the host. {_DOCTOR}")
+            self._signed, self._is_proven = self._signed + signature, False
+
+        return start

@@ -1,0 +1,1 @@
+"""Other people's toolchains and programs: `outboard doctor`, `inspect` and `trace`."""

@@ -1,0 +1,1 @@
+"""Proving by compile, link and run what each compiler on this machine can offload."""

@@ -1,0 +1,35 @@
+"""The matrix of OpenMP constructs that miscompile in practice."""
+
+from collections.abc import Sequence
+
+from outboard.build.flags import Flags
+from outboard.build.identity import Compiler
+from outboard.build.probe import Result, Stage, Target, probe
+
+LEVELS = ("-O0", "-O2")
+# A group is built as one program. Those that often fail to build stand alone, which saves searching for them.
+GROUPS = (
+    ("atomic-8", "atomic-16", "atomic-32", "atomic-64", "atomic-float", "atomic-double"),
+    ("cas-8", "cas-16", "cas-32", "cas-64"),
+    ("cas-128",),
+    ("team-reduction", "nested-reduction", "team-loops-3d", "device-pointers", "mapped-struct"),
+    ("scan",),
+    ("math", "complex-math"),
+)
+FEATURES = tuple(name for group in GROUPS for name in group)
+
+
+def check(
+    compiler: Compiler, target: Target, flags: Flags, names: Sequence[str], level: str, timeout: float
+) -> dict[str, Result]:
+    """Each feature runs in a process of its own. A build that fails is halved until the culprits stand alone."""
+    functions = [name.replace("-", "_") for name in names]
+    chosen = [*(f"-DWITH_{name}" for name in functions), "-DFEATURES=" + "".join(f"RUN({f})" for f in functions)]
+    if "cas-128" in names:  # the host version of the region needs it
+        flags = Flags(flags.compile, (*flags.link, "-latomic"))
+    results = probe(compiler, target, flags, "features.c", timeout, [level, *chosen], [[name] for name in functions])
+    if results[0].stage >= Stage.LINKS or len(names) == 1:
+        return dict(zip(names, results, strict=True))
+    half = len(names) // 2
+    first, second = (check(compiler, target, flags, part, level, timeout) for part in (names[:half], names[half:]))
+    return first | second

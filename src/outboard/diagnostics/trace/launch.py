@@ -1,0 +1,99 @@
+"""Building the preloaded library, and running a command under it."""
+
+import hashlib
+import os
+import platform
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+
+from outboard.build.process import run
+from outboard.errors import DeviceUnavailable, InputError
+from outboard.plumbing import scratch
+from outboard.plumbing.files import cache_folder
+
+LIBRARY = "liboutboard-trace.so"
+_FLAGS = ("-std=gnu11", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector", "-pthread")
+_FORWARDED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+
+
+def build_shim() -> Path:
+    """The library for this machine, built on first use. It appears by rename, so ranks may race to build it."""
+    if platform.machine() not in ("x86_64", "aarch64") or platform.libc_ver()[0] != "glibc":
+        raise DeviceUnavailable("trace needs Linux with glibc, on x86-64 or AArch64. `outboard inspect` works here.")
+    sources = {item.name: item.read_bytes() for item in files(__package__).joinpath("shim").iterdir()}
+    key = hashlib.sha256(repr((sorted(sources.items()), _FLAGS, platform.machine(), platform.libc_ver())).encode())
+    cache = cache_folder("trace")
+    library = cache / f"{key.hexdigest()[:24]}.so"
+    if library.exists():
+        return library
+    compiler = next(filter(None, map(shutil.which, ("gcc", "clang", "cc"))), None)
+    if not compiler:
+        raise DeviceUnavailable("trace builds a small library on first use. Put gcc, clang or cc on PATH.")
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with scratch.folder(cache) as folder:
+            for name, text in sources.items():
+                Path(folder, name).write_bytes(text)
+            units = sorted(name for name in sources if name.endswith(".c"))
+            outcome = run([compiler, *_FLAGS, *units, "-o", LIBRARY, "-ldl"], timeout=120, cwd=folder)
+            if not outcome.ok:
+                raise DeviceUnavailable(f"{compiler} could not build the tracing library:\n{outcome.output}")
+            os.replace(Path(folder, LIBRARY), library)
+    except OSError as error:
+        raise InputError(f"cannot write to {cache}: {error.strerror}. Point OUTBOARD_CACHE_DIR elsewhere.") from None
+    return library
+
+
+def _environment(folder: Path, events: int) -> dict[str, str]:
+    if re.search(r"[\s:$]", str(folder)):
+        raise InputError(f"LD_PRELOAD cannot name {folder}. Give a --scratch folder with no space, colon or $ in it.")
+    (folder / LIBRARY).symlink_to(build_shim())
+    theirs = [name for name in re.findall(r"[^:\s]+", os.environ.get("LD_PRELOAD", "")) if not name.endswith(LIBRARY)]
+    return {
+        **os.environ,
+        "LD_PRELOAD": ":".join([*theirs, str(folder / LIBRARY)]),
+        "OUTBOARD_TRACE_FOLDER": str(folder),
+        "OUTBOARD_TRACE_EVENTS": str(events),
+        # AddressSanitizer refuses to start behind any preloaded library, though we replace nothing that it needs.
+        "ASAN_OPTIONS": "verify_asan_link_order=0:" + os.environ.get("ASAN_OPTIONS", ""),
+    }
+
+
+def _in_foreground() -> bool:
+    with suppress(OSError), open("/dev/tty") as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def run_traced(command: Sequence[str], folder: Path, events: int, output_to_stderr: bool) -> tuple[int, int]:
+    """Run `command` with our descriptors and signals, recording into `folder`. Returns its process ID and status."""
+    env = _environment(folder, events)
+    child: subprocess.Popen[bytes] | None = None
+    early: list[int] = []
+
+    def forward(number: int, _: object) -> None:
+        if child is None:
+            early.append(number)
+        elif number not in (signal.SIGINT, signal.SIGQUIT) or not _in_foreground():  # else the terminal sent it too
+            child.send_signal(number)
+
+    handled = [number for number in _FORWARDED if signal.getsignal(number) is not signal.SIG_IGN]  # as under nohup
+    previous = {number: signal.signal(number, forward) for number in handled}
+    try:
+        child = subprocess.Popen(command, env=env, close_fds=False, stdout=sys.stderr if output_to_stderr else None)
+        for number in early:
+            child.send_signal(number)
+        return child.pid, child.wait()
+    except OSError as error:
+        hint = f"Did you mean ./{command[0]}?" if "/" not in command[0] and os.path.isfile(command[0]) else ""
+        raise InputError(f"cannot run {command[0]}: {error.strerror}. {hint or 'Check its path and mode.'}") from None
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,1 +1,0 @@
-"""The devices with memory of their own: `cuda`, `cuda-emulator` and `omp`."""

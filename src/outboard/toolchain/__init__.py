@@ -1,1 +1,0 @@
-"""Other people's compilers and binaries: identity, flags, probes, inspection and tracing."""

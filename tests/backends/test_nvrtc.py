@@ -1,0 +1,68 @@
+"""The real NVRTC. Every kernel that any test runs on cuda-emulator also goes through it: see tests/conftest.py."""
+
+import dataclasses
+import os
+import re
+from pathlib import Path
+
+import pytest
+from backends.support import python, translated
+from backends.test_barriers import edit_text, outcome, read_after_write
+
+import outboard as ob
+from outboard.build import cache, nvrtc
+from outboard.compiler.diagnostics import InternalError
+from outboard.compiler.gpu_pipeline import for_cuda
+from outboard.qmc.nio import Crystal
+from outboard.qmc.settings import Settings
+from outboard.qmc.workload import Workload
+
+
+@pytest.fixture(autouse=True)
+def needs_nvrtc():
+    try:
+        nvrtc.version()
+    except ob.DeviceUnavailable as error:
+        pytest.skip(str(error))
+
+
+def test_the_suite_compiles_for_two_architectures(emulator, monkeypatch):
+    archs = os.environ["OUTBOARD_NVRTC_ARCHS"]
+    assert {"sm_80", "sm_90"} <= set(archs.split(","))
+    edit_text(monkeypatch, emulator, lambda text: text + "int on_host() { return __builtin_cpu_is_missing; }")
+    monkeypatch.setenv("OUTBOARD_NVRTC_ARCHS", archs)
+    with pytest.raises(InternalError, match="NVRTC refused the generated code"):
+        outcome(emulator, ob.kernel(read_after_write))
+
+
+def test_a_cubin_is_cached_and_a_damaged_one_is_built_again(monkeypatch, tmp_path):
+    monkeypatch.setenv("OUTBOARD_CACHE_DIR", str(tmp_path))
+    text = 'extern "C" __global__ void kernel_k(int* p) { *p = 1; }'
+    image, (used,) = nvrtc.compile_text(text, "sm_90")
+    assert image.startswith(b"\x7fELF") and dataclasses.astuple(used)[::2] == ("kernel_k", 0)
+    assert nvrtc.cubin(text, "sm_90") == image
+    (entry,) = cache.directory().glob("*.cubin")
+    entry.write_bytes(entry.read_bytes()[:100])
+    assert nvrtc.cubin(text, "sm_90") == image
+    monkeypatch.setattr(nvrtc, "compile_text", None)
+    assert nvrtc.cubin(text, "sm_90") == image
+
+
+def test_a_gpu_that_nvrtc_does_not_know_gets_the_nearest_older_architecture():
+    assert nvrtc.architecture_for("sm_90") == nvrtc.architecture_for("sm_93") == "sm_90"
+
+
+def test_qmcs_plain_orbitals_compile_too():
+    """Other tests run them only on cpu."""
+    settings = Settings(Crystal((1, 1, 1)), walkers=1, mesh_factor=0.3, plain=True, fine_timers=False)
+    for kernel, arguments in Workload(settings, ob.device("debug")).launches():
+        program = for_cuda(translated(kernel, *arguments))
+        assert all(nvrtc.cubin(program.text, arch).startswith(b"\x7fELF") for arch in ("sm_80", "sm_90"))
+
+
+@pytest.mark.thorough
+def test_the_benchmark_lists_each_kernels_resources():
+    done = python(Path(__file__).parents[2] / "benchmarks/cuda_resources.py", "--arch", "sm_90")
+    assert done.returncode == 0, done.stderr
+    registers = dict(re.findall(r"^(\w+) +sm_90 +(\d+) +\d+ +\d+ +\d+", done.stdout, re.MULTILINE))
+    assert "diffuse_0" in registers and all(0 < int(count) <= 255 for count in registers.values())
