@@ -28,3 +28,7 @@ class CompileError(OutboardError):
 
 class OutOfMemory(OutboardError, MemoryError):
     """A device has no room for an array, or for a kernel's scratch."""
+
+
+class RaceError(OutboardError, RuntimeError):
+    """The debug device saw two items touch one element, so that the result would depend on their order."""

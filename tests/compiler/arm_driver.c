@@ -11,7 +11,7 @@ int main(int argc, char** argv) {
   if (!kernel || !pool) return fprintf(stderr, "%s\n", dlerror()), 1;
   void** frame = mmap(address, atol(argv[5]), PROT_READ | PROT_WRITE, MAP_SHARED, open(argv[3], O_RDWR), 0);
   if (frame != address) return fprintf(stderr, "cannot map the arrays at %p\n", address), 1;
-  frame[0] = dlsym(pool, "outboard_run");
+  frame[0] = dlsym(pool, "outboard_services");
   ((int (*)(void*))dlsym(kernel, "outboard_launch"))(frame);
   return 0;
 }

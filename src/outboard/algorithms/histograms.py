@@ -16,7 +16,6 @@ from outboard.compiler.language import (
     prefetch,
     scratch,
     teams,
-    unfused_product,
 )
 from outboard.compiler.structs import struct
 from outboard.runtime.devices import Array
@@ -40,11 +39,12 @@ class _Even:
     low: float
     high: float
 
+    @func(fuse=False)
     def bin_of(self, i: int, bins: int) -> Any:
         """The edges are those of `np.linspace`, to the bit. `bins` stands for no bin."""
         x, step, last = float(self.items[i]), (self.high - self.low) / bins, float(bins - 1)
         edge = np.rint((x - self.low) * (bins / (self.high - self.low)))  # the nearest
-        found = edge - (1.0 if x < unfused_product(edge, step) + self.low else 0.0)
+        found = edge - (1.0 if x < edge * step + self.low else 0.0)
         return np.int32((found if found < last else last) if (self.low <= x) & (x <= self.high) else last + 1)
 
 

@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from outboard.compiler.functions import func
-from outboard.compiler.language import unfused_product
 
 __all__ = ["bits", "integer", "normal", "uniform"]
 
@@ -69,7 +68,7 @@ def uniform(seed: int, item: int, draw: int = 0) -> float:
 def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
     total = coefficients[0]
     for coefficient in coefficients[1:]:
-        total = unfused_product(total, x) + coefficient
+        total = total * x + coefficient
     return total
 
 
@@ -81,13 +80,13 @@ def _minus_log(x: float) -> float:
         if x * 2.0**step < math.sqrt(2):
             x, doublings = x * 2.0**step, doublings + step
     s = (1 - x) / (1 + x)
-    return unfused_product(doublings, 0.6931471805599453) + unfused_product(s, _polynomial(_LOG_SERIES, s * s))
+    return doublings * 0.6931471805599453 + s * _polynomial(_LOG_SERIES, s * s)
 
 
-@func
+@func(fuse=False)
 def normal(seed: int, item: int, draw: int = 0) -> float:
     """A standard normal number, by the Box-Muller transform."""
     words = _words(seed, item, draw)
     radius = math.sqrt(2 * _minus_log(1 - _fraction(words[0], words[1])))
     angle = (_fraction(words[2], words[3]) - 0.5) * math.pi
-    return unfused_product(radius, angle * _polynomial(_SINE_SERIES, angle * angle))
+    return radius * (angle * _polynomial(_SINE_SERIES, angle * angle))

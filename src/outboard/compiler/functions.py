@@ -7,6 +7,7 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
@@ -21,13 +22,35 @@ R = TypeVar("R", covariant=True)
 interpreter: ContextVar[Callable[..., Any] | None] = ContextVar("interpreter", default=None)
 
 
+@dataclass(frozen=True)
+class Options:
+    """What a function trades for speed. None stands for whatever its caller has."""
+
+    checked: bool | None = None
+    wraparound: bool | None = None
+    fuse: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name, setting in vars(self).items():
+            if not isinstance(setting, bool | None):
+                raise TypeError(f"`{name}` must be True or False, not {setting!r}")
+
+    def within(self, caller: "Options") -> "Options":
+        if self is INHERITED:
+            return caller
+        return Options(*(vars(caller)[name] if own is None else own for name, own in vars(self).items()))
+
+
+INHERITED, SAFE = Options(), Options(checked=True, wraparound=True, fuse=False)
+
+
 class Definition:
     """A Python function with its source, and the scope that its annotations were written in."""
 
-    def __init__(self, function: Callable[..., Any], scope: Mapping[str, Any]) -> None:
+    def __init__(self, function: Callable[..., Any], scope: Mapping[str, Any], options: Options = INHERITED) -> None:
         if not isinstance(function, FunctionType):
             raise TypeError(f"expected a function written with `def`, not {function!r}")
-        self.function = function
+        self.function, self.options = function, options
         self.name = function.__name__
         self.source = Source(function)
         # Whether arguments given by position need no binding: no parameter is variadic or keyword-only.
@@ -51,6 +74,12 @@ class Definition:
         nodes = ast.walk(self.source.tree)
         stored = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
         return frozenset(stored | set(self.signature.parameters))
+
+    @functools.cached_property
+    def has_many_ends(self) -> bool:
+        """Whether it may return from anywhere but its last statement."""
+        tree = self.source.tree
+        return any(isinstance(node, ast.Return) and node is not tree.body[-1] for node in ast.walk(tree))
 
     def resolve(self, annotation: object) -> object:
         try:
@@ -87,8 +116,8 @@ def resolve_annotation(annotation: object, module: dict[str, Any], scope: Mappin
 
 
 class Func(Generic[P, R]):
-    def __init__(self, function: Callable[P, R], scope: Mapping[str, Any]) -> None:
-        self._definition = Definition(function, scope)
+    def __init__(self, function: Callable[P, R], scope: Mapping[str, Any], options: Options = INHERITED) -> None:
+        self._definition = Definition(function, scope, options)
         functools.update_wrapper(self, function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -110,9 +139,21 @@ class Func(Generic[P, R]):
         return self._definition.function.__qualname__
 
 
-def func(function: Callable[P, R]) -> Func[P, R]:
-    """Make a function callable from kernels. It stays callable from plain Python."""
-    return Func(function, sys._getframe(1).f_locals)
+@overload
+def func(
+    function: Callable[P, R], *, checked: bool | None = None, wraparound: bool | None = None, fuse: bool | None = None
+) -> Func[P, R]: ...
+@overload
+def func(
+    *, checked: bool | None = None, wraparound: bool | None = None, fuse: bool | None = None
+) -> Callable[[Callable[P, R]], Func[P, R]]: ...
+def func(
+    function: Any = None, *, checked: bool | None = None, wraparound: bool | None = None, fuse: bool | None = None
+) -> Any:
+    """Make a function callable from kernels, and still from plain Python. Options left out are its caller's."""
+    scope = sys._getframe(1).f_locals
+    options = INHERITED if (checked, wraparound, fuse) == (None,) * 3 else Options(checked, wraparound, fuse)
+    return functools.partial(Func, scope=scope, options=options) if function is None else Func(function, scope, options)
 
 
 class Reducer(Func[P, R]):

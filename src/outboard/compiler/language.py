@@ -1,9 +1,11 @@
 """The language's own functions, each defined by what it means in plain Python."""
 
+import ctypes
 import itertools
 import time
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from functools import cache, reduce
 from typing import Any, overload
 
 import numpy as np
@@ -119,9 +121,16 @@ def clock() -> int:
     return time.monotonic_ns()
 
 
-def unfused_product(a: float, b: float, /) -> float:
-    """`a * b`, rounded before any addition, so that every device gives the same bits."""
-    return a * b
+@cache
+def _libm_fma(bits: int) -> Callable[[float, float, float], float]:
+    real = ctypes.c_float if bits == 32 else ctypes.c_double
+    return ctypes.CFUNCTYPE(real, real, real, real)(("fmaf" if bits == 32 else "fma", ctypes.CDLL("libm.so.6")))
+
+
+def fma(a: float, b: float, c: float, /) -> Any:
+    """`a * b + c`, rounded once. Every device gives the same bits."""
+    t = scalars.floating(reduce(scalars.promote, (scalars.type_of_number(x) or scalars.FLOAT for x in (a, b, c))))
+    return structs.as_number(_libm_fma(t.bits)(*(float(structs.as_number(x, t)) for x in (a, b, c))), t)
 
 
 # The rest serve outboard's own algorithms, and are not public.
@@ -160,7 +169,7 @@ def lanes_are_threads() -> bool:
 
 
 def checks_bounds() -> bool:
-    """A check costs a GPU a wait for the launch, so work that cannot fail otherwise makes it only on request."""
+    """Whether the code where this stands is checked."""
     return True
 
 

@@ -54,14 +54,6 @@ def comb(n: int, k: int, /) -> int:
 
 
 @func
-def prod(values: tuple[Any, ...], /, *, start: Any = 1) -> Any:
-    product = start
-    for value in values:
-        product *= value
-    return product
-
-
-@func
 def modf(x: float, /) -> tuple[float, float]:
     fraction = math.copysign(0.0 if math.isinf(x) else math.fmod(x, 1), x)
     return fraction, math.copysign(x - fraction, x)
@@ -112,7 +104,7 @@ def log(z: complex, /) -> complex:
     return complex(math.log(abs(z)), phase(z))
 
 
-_REAL: tuple[Func[..., Any], ...] = (gcd, lcm, isqrt, perm, factorial, comb, prod, modf, frexp, isclose, dist)
+_REAL: tuple[Func[..., Any], ...] = (gcd, lcm, isqrt, perm, factorial, comb, modf, frexp, isclose, dist)
 MATH_FUNCS: dict[Any, Func[..., Any]] = {
     **{getattr(math, own._definition.name): own for own in _REAL},
     cmath.phase: phase,

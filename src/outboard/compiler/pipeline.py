@@ -1,19 +1,29 @@
-"""The order of the passes, for each kind of device."""
+"""The order of the passes: those that every device shares, and the CPU's."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.verify import verify
+from outboard.compiler.passes.common.drop_proved_checks import drop_proved_checks
+from outboard.compiler.passes.common.expand_checks import expand_checks
 from outboard.compiler.passes.common.hoist_invariants import hoist_invariants
+from outboard.compiler.passes.common.lower import lower
 from outboard.compiler.passes.common.promote_locals import promote_locals
+from outboard.compiler.passes.common.protect_updates import protect_updates
+from outboard.compiler.passes.common.refuse_races import refuse_races
 from outboard.compiler.passes.common.simplify import eliminate_dead_code, simplify
 from outboard.compiler.passes.cpu.distribute import distribute
 from outboard.compiler.passes.cpu.group_gathers import group_gathers
+from outboard.compiler.passes.cpu.hoist_checks import hoist_checks
+from outboard.compiler.passes.cpu.limit_stack import limit_stack
 from outboard.compiler.passes.cpu.merge_atomics import merge_atomics
 from outboard.compiler.passes.cpu.pin_loads import pin_loads
+from outboard.compiler.passes.cpu.poll_interrupts import poll_interrupts
 from outboard.compiler.passes.cpu.refill import refill
 from outboard.compiler.passes.cpu.schedule import schedule
 from outboard.compiler.passes.cpu.sink_variables import sink_variables
@@ -23,35 +33,52 @@ from outboard.compiler.printers.cpu import CpuPrinter
 from outboard.compiler.report import REFILLED, LoopReport
 
 Pass = Callable[[ir.Kernel], ir.Kernel]
+Observer = Callable[[str, ir.Kernel], None]
+_observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
 
 
 @dataclass
 class Program:
     text: str
     loops: list[LoopReport]
+    remarks: list[str]
+
+
+@contextmanager
+def observing(observer: Observer) -> Iterator[None]:
+    """Meanwhile, `observer` is given the name and the result of each pass that runs."""
+    token = _observer.set(observer)
+    try:
+        yield
+    finally:
+        _observer.reset(token)
+
+
+def passed(name: str, kernel: ir.Kernel) -> ir.Kernel:
+    if os.environ.get("OUTBOARD_VERIFY_IR") == "1":
+        verify(kernel, name)
+    if observer := _observer.get():
+        observer(name, kernel)
+    return kernel
 
 
 def run_passes(kernel: ir.Kernel, *passes: Pass) -> ir.Kernel:
-    verifying = os.environ.get("OUTBOARD_VERIFY_IR") == "1"
     for step in passes:
-        kernel = step(kernel)
-        if verifying:
-            verify(kernel, getattr(step, "func", step).__name__)
+        kernel = passed(getattr(step, "func", step).__name__, step(kernel))
     return kernel
 
 
-def front_end(kernel: ir.Kernel) -> ir.Kernel:
-    """Stands for the front end among the passes, so that its output is verified too."""
-    return kernel
+def analyse(kernel: ir.Kernel) -> ir.Kernel:
+    """From the front end's IR to the last that every device starts from. It still has its arrays."""
+    return run_passes(passed("front_end", kernel), simplify, drop_proved_checks, refuse_races)
 
 
-def optimise(kernel: ir.Kernel) -> ir.Kernel:
-    """The passes that every device shares."""
-    return run_passes(kernel, front_end, simplify, promote_locals, simplify)
+def to_pointers(kernel: ir.Kernel) -> ir.Kernel:
+    return run_passes(kernel, protect_updates, lower, promote_locals, simplify)
 
 
 def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
-    kernel = optimise(kernel)
+    kernel = to_pointers(kernel)
     loops = [node for node in ir.walk(kernel.body) if isinstance(node, ir.Parallel)]
     vectorised: list[LoopReport] = []
     kernel = run_passes(
@@ -59,12 +86,16 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
         partial(distribute, register_bytes=register_bytes),
         sink_variables,
         partial(refill, register_bytes=register_bytes),
+        hoist_checks,
         partial(vectorise, register_bytes=register_bytes, reports=vectorised),
+        expand_checks,
         simplify,
+        poll_interrupts,
         merge_atomics,
         partial(split_vectors, register_bytes=register_bytes),
         eliminate_dead_code,
         group_gathers,
+        limit_stack,
         schedule,
         hoist_invariants,
         pin_loads,
@@ -73,4 +104,4 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
     for report, loop in zip(reports, loops, strict=True):
         report.kind = loop.kind
     is_refilled = any(REFILLED in report.notes for report in reports)
-    return Program(CpuPrinter(kernel).text(overlap_chains=is_refilled), reports)
+    return Program(CpuPrinter(kernel).text(overlap_chains=is_refilled), reports, kernel.remarks)

@@ -78,8 +78,3 @@ def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
         for field in ("body", "orelse", "finalbody", "handlers", "cases"):
             pending += getattr(node, field, ())
     return found
-
-
-def is_constant(node: ast.expr, local_names: frozenset[str]) -> bool:
-    """Whether an expression is made only of literals and captured names."""
-    return not any(isinstance(part, ast.Name) and part.id in local_names for part in ast.walk(node))

@@ -1,5 +1,6 @@
 """`@ob.struct`: immutable values with methods, and how arrays store them."""
 
+import cmath
 import dataclasses
 import inspect
 import sys
@@ -32,6 +33,7 @@ def struct(cls: type[T]) -> type[T]:
         if not name.startswith("__annotate") and (wrapped := _as_func(member, scope)) is not member:
             setattr(cls, name, wrapped)
     made: Any = cls
+    made._members = Members(cls)
     made.__post_init__ = _convert_fields
     made.__array_ufunc__ = None  # so that `np.float64(2) * value` reaches the struct's __rmul__
     dataclasses.dataclass(frozen=True)(made)
@@ -48,6 +50,34 @@ def _as_func(member: Any, scope: Mapping[str, Any]) -> Any:
     if isinstance(member, staticmethod | classmethod):
         return type(member)(_as_func(member.__func__, scope))
     return property(_as_func(member.fget, scope)) if isinstance(member, property) else member
+
+
+def member(cls: type, name: str) -> Any:
+    """A struct class's own attribute, unbound; None if it has none. A function assigned later becomes a func."""
+    for base in cls.__mro__[:-1]:
+        if name in vars(base):
+            if _is_users_function(found := vars(base)[name]) and is_struct(base):
+                setattr(base, name, _as_func(found, {}))
+            return vars(base)[name]
+    return None
+
+
+class Members:
+    """A struct class's unbound attributes, as the home of names that a kernel has captured."""
+
+    def __init__(self, cls: type) -> None:
+        self.cls, self.names = cls, vars(cls)  # a live view
+
+    @staticmethod
+    def of(cls: type) -> "Members":
+        members: Members = vars(cls)["_members"]
+        return members
+
+
+def _is_users_function(member: Any) -> bool:
+    """Those that `dataclass` writes, such as `__eq__`, have no file."""
+    inner = member.fget if isinstance(member, property) else getattr(member, "__func__", member)
+    return isinstance(inner, FunctionType) and (inner.__code__.co_filename, inner.__name__[:2]) != ("<string>", "__")
 
 
 def replace(value: T, /, **changes: Any) -> T:
@@ -114,6 +144,14 @@ def as_number(value: Any, t: Scalar) -> Any:
     return converted.item() if t.weak else converted
 
 
+def fits(value: Any, t: Scalar) -> bool:
+    """Whether a Python number would neither wrap nor become infinite as a `t`."""
+    if t.is_integer:
+        return bool(t.weak or t.limits[0] <= value <= t.limits[1])
+    with np.errstate(over="ignore"):
+        return bool(np.isfinite(as_number(value, t))) or not cmath.isfinite(value)
+
+
 def _convert_fields(self: Any) -> None:
     for name, annotation in fields(type(self)).items():
         if not _is_as_declared(value := vars(self)[name], annotation):
@@ -132,6 +170,8 @@ def _convert(value: Any, annotation: Any, name: str) -> Any:
         given = scalars.type_of_number(value)
         if not (target := given and field_type(declared, given)):
             raise TypeError(f"{name} is declared {declared}, and cannot hold {value!r}")
+        if given and given.weak and not fits(value, target):
+            raise OverflowError(f"{name} is declared {declared}, and cannot hold {value!r}")
         return value if target == given else as_number(value, target)
     if expected := item_annotations(annotation, len(value) if hasattr(value, "__len__") else 0):
         cls, annotations = expected

@@ -10,19 +10,22 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partialmethod
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, ArrayType, Type, unit_axis
+from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.functions import Definition
 from outboard.compiler.ir.scalars import Scalar
 from outboard.errors import DeviceUnavailable
 from outboard.plumbing.spelling import suggestion
 from outboard.runtime import layouts, memory
+from outboard.runtime.built import Built
 from outboard.runtime.layouts import HostArray, as_shape, element_of, host_view
 
 if TYPE_CHECKING:
@@ -51,7 +54,7 @@ def array_key(device: "Device", t: ArrayType) -> object:
 class Array(ArrayBase):
     """An array on a device, made by `device.array`, `device.zeros` or `device.empty`. Slices are views."""
 
-    __slots__ = ("_device", "_key", "_origin", "_planes", "_slots", "_type", "__weakref__")
+    __slots__ = ("_device", "_high", "_key", "_low", "_origin", "_planes", "_slots", "_type", "__weakref__")
     _planes: list[HostArray]
 
     def __init__(
@@ -67,6 +70,7 @@ class Array(ArrayBase):
         address = first.ctypes.data
         start = (*origin, (address - origin[0]) // first.itemsize) if origin else (address,)
         self._slots = (*start, *first.shape, *strides)
+        self._low, self._high = (address, address + first.nbytes) if first.flags.forc else byte_bounds(first)
 
     @property
     def device(self) -> "Device":
@@ -110,10 +114,9 @@ class Array(ArrayBase):
         planes, element = self._select(index)._planes, self._type.element
         value = value.numpy() if isinstance(value, Array) else value
         if isinstance(element, Scalar):
-            planes[0][...] = value
+            planes[0][...] = layouts.unmasked(value)
             return
-        stored = structs.stored_type(element)
-        host = np.asarray(layouts.as_nested(value), layouts.host_dtype(stored))
+        stored, host = structs.stored_type(element), layouts.as_structs(value, element)
         for plane, source in zip(planes, layouts.host_planes(host, stored, host.ndim), strict=True):
             plane[...] = source
 
@@ -127,6 +130,25 @@ class Array(ArrayBase):
         for target, plane in zip(layouts.host_planes(host, stored, host.ndim), self._planes, strict=True):
             target[...] = plane
         return host
+
+    def _in_place(self, function: Callable[[Any, Any], Any], other: Any) -> "Array":
+        """`a += b` and its like, as NumPy does them."""
+        if self._origin:
+            raise TypeError("an array of structs has no operators; change it in a kernel")
+        function(np.asarray(self), layouts.unmasked(other))
+        return self
+
+    def __eq__(self, other: object) -> Any:
+        """Element by element, as in NumPy. A GPU's array raises TypeError."""
+        return np.asarray(self) == other if isinstance(other, _COMPARABLE) else NotImplemented
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != other if isinstance(other, _COMPARABLE) else NotImplemented
+
+    __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy() if self.size == 1 else np.broadcast_to(False, self.shape))
 
     def _shared(self) -> HostArray:
         if self._origin:
@@ -144,6 +166,11 @@ class Array(ArrayBase):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._device.array, (self.numpy(), self.dtype)
+
+
+_COMPARABLE = Array, np.ndarray, np.generic, int, float, complex, list, tuple
+for _name in "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift".split():
+    setattr(Array, f"__i{_name}__", partialmethod(Array._in_place, getattr(operator, f"i{_name}")))
 
 
 def arrays_in(value: Any) -> Iterator[Any]:
@@ -229,10 +256,7 @@ class Device(ABC):
         while isinstance(first, list) and first:
             first = first[0]
         dtype = type(first) if dtype is None and structs.is_struct(type(first)) else dtype
-        if structs.is_struct(dtype):
-            host = np.asarray(layouts.as_nested(x), layouts.host_dtype(structs.stored_type(dtype)))
-        else:
-            host = np.asarray(x, dtype)
+        host = layouts.as_structs(x, dtype) if structs.is_struct(dtype) else np.asarray(layouts.unmasked(x), dtype)
         made = self.empty(host.shape, host.dtype if dtype is None else dtype)
         made[...] = host
         return made
@@ -273,17 +297,32 @@ class Specialisation:
     arguments: dict[str, Any]
     types: dict[str, Type]
     by_default: bool  # whether no array chose the device
+    relaunch: Callable[[tuple[Any, ...]], Any]  # runs the same kernel on other arguments, one for each parameter
     checked: bool = field(default_factory=lambda: os.environ.get("OUTBOARD_CHECK", "").strip() not in ("", "0"))
 
     @property
     def key(self) -> object:
         return self.device, self.checked, tuple(self.types.values()), _classes(tuple(self.arguments.values()))
 
-    def translate(self) -> "Translated":
+    def translate(self) -> tuple["Translated", Built]:
+        """Up to the last IR that every device shares."""
+        from outboard.compiler.analysis.aliasing import written_parameters
+        from outboard.compiler.analysis.overlaps import hazards
+        from outboard.compiler.frontend.state import Target
         from outboard.compiler.frontend.translate import translate
+        from outboard.compiler.pipeline import analyse
 
-        device = self.device
-        return translate(self.definition, self.types, self.checked, device.interpreted, device._lanes_are_threads)
+        device, definition = self.device, self.definition
+        target = Target(self.checked or device.interpreted, device.interpreted, device._lanes_are_threads)
+        translated = translate(definition, self.types, target)
+        try:
+            kernel = translated.kernel = analyse(translated.kernel)
+        except Refusal as refusal:
+            raise refusal.as_error(definition.source.start) from None
+        writes = [(position, str(statement.place)) for position, statement in written_parameters(kernel).items()]
+        pairs = hazards(kernel) if target.always_checked or definition.options.checked is not False else []
+        counts, said = (len(kernel.parameters), len(kernel.body[-1].args)), (kernel.failures, kernel.messages)
+        return translated, Built(*counts, writes, pairs, *said, translated.result, translated.captures)
 
 
 def _classes(value: Any) -> object:

@@ -21,11 +21,12 @@ from outboard.compiler.datatypes import ArrayType, RecordType, Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.functions import Definition, Func
 from outboard.compiler.ir import scalars
+from outboard.runtime.built import Capture
 
-Capture = tuple[Any, str, Any]
 LookUp = tuple[int, str, str]
 _ANNOTATION = ":"  # leads the text of a local variable's annotation, in place of a name
 _OURS = "."  # leads a name in `outboard` itself, which the front end does not count as a capture
+_MEMBER = "@"  # leads the name of a struct's member, which is looked up unbound
 _SPELLED = frozenset({str, int, bool, NoneType, EllipsisType, scalars.Scalar})  # whose `repr` says all
 
 
@@ -92,7 +93,9 @@ class Fingerprint:
             text = _file_digest("".join(source.lines))
             presets = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
             notes = (f"{name}:{self._annotation(note)}" for name, note in value.annotations.items())
-            return self._all(source.filename, text, source.code.co_firstlineno, value.name, presets, *notes)
+            return self._all(
+                source.filename, text, source.code.co_firstlineno, value.name, presets, repr(value.options), *notes
+            )
         if structs.is_struct(value):
             fields = (f"{name}:{self._annotation(note)}" for name, note in structs.fields(value).items())
             defaults = (each.default for each in dataclasses.fields(value) if each.default is not dataclasses.MISSING)
@@ -115,6 +118,9 @@ class Fingerprint:
             return digest(self._annotation(owner.resolve(name[1:]))), None
         if name.startswith(_OURS):
             return digest(self.describe(getattr(sys.modules["outboard"], name[1:]))), None
+        if name.startswith(_MEMBER):
+            value = structs.member(owner, name[1:])
+            return digest(self.describe(value)), (structs.Members.of(owner), name[1:], value)
         home, value = owner.captured(name) if isinstance(owner, Definition) else (owner, getattr(owner, name))
         return digest(self.describe(value)), (home, name, value)
 
@@ -127,7 +133,7 @@ class Fingerprint:
             for name in _names_in(owner, wanted):
                 description, capture = self._look_up(number, name)
                 found.append((number, name, description))
-                missing -= {(id(capture[0]), name)} if capture else set()
+                missing -= {(id(capture[0]), capture[1])} if capture else set()
         if missing:
             raise Unrepeatable
         return found
@@ -167,7 +173,8 @@ def _mentions(tree: ast.FunctionDef) -> tuple[set[str], set[str]]:
 
 def _names_in(owner: Any, wanted: set[tuple[int, str]]) -> list[str]:
     if not isinstance(owner, Definition):
-        return sorted(name for home, name in wanted if home == id(owner))
+        members = id(structs.Members.of(owner)) if structs.is_struct(owner) else None
+        return sorted(_MEMBER * (home == members) + name for home, name in wanted if home in (id(owner), members))
     if "tree" not in vars(owner.source):  # it was never inlined
         return []
     certain, possible = _mentions(owner.source.tree)

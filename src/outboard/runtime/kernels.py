@@ -6,14 +6,14 @@ import gc
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 import numpy as np
 
 from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, Type
 from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
-from outboard.compiler.functions import Definition
+from outboard.compiler.functions import Definition, Options
 from outboard.compiler.signature import MAX_NESTING, type_of
 from outboard.errors import CompileError
 from outboard.runtime import devices, profiling
@@ -23,11 +23,12 @@ from outboard.runtime.profiling import running
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_MOST_BOUND = 7  # older launchers that a bound kernel keeps
 
 
 class Kernel(Generic[P, R]):
-    def __init__(self, function: Callable[P, R], scope: Mapping[str, Any]) -> None:
-        self._definition = Definition(function, scope)
+    def __init__(self, function: Callable[P, R], scope: Mapping[str, Any], options: Options) -> None:
+        self._definition = Definition(function, scope, options)
         self._variants: list[Definition] = []
         self._launchers: list[Callable[..., Any]] = []
         self._is_positional = self._definition.is_positional
@@ -66,14 +67,16 @@ class Kernel(Generic[P, R]):
             result = call(*(args := (*leading, *rest)))
             for launch in self._launchers if self._is_positional and not running else ():
                 if (quick := vars(launch).get("bind")) and launch(args, dry=True) is not MISS:
-                    launchers.append(quick(lambda: self._specialise(self._bind(args, {})), leading))
+                    made = quick(lambda: self._specialise(self._bind(args, {})), leading)
+                    launchers[:] = made, *launchers[:_MOST_BOUND]
             return result
 
         return bound
 
     def variant(self, function: Callable[P, R]) -> "Kernel[P, R]":
         """A decorator that declares another way to do this kernel's job. Calls then take the fastest."""
-        other = function if isinstance(function, Kernel) else Kernel(function, sys._getframe(1).f_locals)
+        scope, options = sys._getframe(1).f_locals, self._definition.options
+        other = function if isinstance(function, Kernel) else Kernel(function, scope, options)
         ours, theirs = (list(each._definition.signature.parameters) for each in (self, other))
         if ours != theirs:
             name = self._definition.name
@@ -144,7 +147,10 @@ class Kernel(Generic[P, R]):
         except Refusal as refusal:
             raise refusal.as_error(self._definition.source.parameter(name)) from None
         device = next(iter(placed), default) or devices.device()
-        return Specialisation(self._definition, device, arguments, types, by_default=not placed)
+        return Specialisation(self._definition, device, arguments, types, not placed, self._relaunch)
+
+    def _relaunch(self, values: tuple[Any, ...]) -> Any:
+        return self._launcher_for(dict(zip(self._definition.signature.parameters, values, strict=True)))(values)
 
     def __repr__(self) -> str:
         return f"<ob.kernel {self._definition.name}>"
@@ -177,6 +183,19 @@ def _imported(value: Any, depth: int = 0) -> Any:
     return value
 
 
-def kernel(function: Callable[P, R]) -> Kernel[P, R]:
-    """Make a function run on the device that holds its arrays. It is compiled at the first call with new types."""
-    return Kernel(function, sys._getframe(1).f_locals)
+@overload
+def kernel(
+    *, checked: bool = True, wraparound: bool = True, fuse: bool = False
+) -> Callable[[Callable[P, R]], Kernel[P, R]]: ...
+@overload
+def kernel(
+    function: Callable[P, R], *, checked: bool = True, wraparound: bool = True, fuse: bool = False
+) -> Kernel[P, R]: ...
+def kernel(function: Any = None, *, checked: bool = True, wraparound: bool = True, fuse: bool = False) -> Any:
+    """Make a function run on the device that holds its arrays. It is compiled at the first call with new types.
+
+    Without `checked`, the caller promises that no check would fail. Without `wraparound`, only a negative constant
+    counts from the end. With `fuse`, a product may enter a sum unrounded.
+    """
+    make = functools.partial(Kernel, scope=sys._getframe(1).f_locals, options=Options(checked, wraparound, fuse))
+    return make if function is None else make(function)

@@ -6,21 +6,28 @@ the arguments and the captured constants are what the code was compiled for, and
 
 import ctypes
 import os
+import re
 import struct
 import types
-from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache, partial
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayType, RecordType, Static, Type
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import Scalar
+from outboard.runtime import overlaps
+from outboard.runtime.built import Built, Capture
 from outboard.runtime.devices import Array, Specialisation
 
 MISS: Any = object()
+_FEW_CAPTURES = 4
 _ENVIRONMENT: dict[bytes, bytes] = vars(os.environ)["_data"]  # os.environ.get alone takes a third of a launch
 _DATA_FIELD = object.__basicsize__  # where an ndarray keeps its address: part of NumPy's ABI, and quick to read
 # The address space from byte 8 on, as 64-bit words. Reading one is several times quicker than any call into ctypes.
@@ -32,38 +39,116 @@ def _compiled(text: str) -> types.CodeType:
     return compile(text, "<outboard launch>", "exec")
 
 
-class LauncherText:
-    """Collects the lines of a launcher. Users' objects enter only as constants, never as text."""
+class _Found(NamedTuple):
+    """An array among the arguments."""
 
-    def __init__(self, specialisation: Specialisation, captures: list[tuple[Any, str, Any]]) -> None:
+    variable: str
+    name: str  # the user's
+    place: int  # among all the arrays
+    is_numpy: bool
+
+
+class LauncherText:
+    """Collects the lines of a launcher. Users' objects enter only as constants, never as text.
+
+    The first `bound` arguments are left out: `binder` makes launchers that have them packed already.
+    """
+
+    def __init__(self, specialisation: Specialisation, built: Built, bound: int = 0) -> None:
         self.lines: list[str] = []
-        self.constants: dict[str, Any] = {"MISS": MISS, "words": _WORDS}
+        self.constants: dict[str, Any] = {"MISS": MISS, "words": _WORDS, "leading": ()}
         self.codes = ""  # the `struct` format of the parameters
         self.slots: list[str] = []  # expressions for their values
-        self.numpy_arrays: dict[int, tuple[str, str]] = {}  # by parameter: the variable here, the user's name
-        names = [f"a{k}" for k in range(len(specialisation.arguments))]
-        self.require(f"len(args) == {len(names)}")
-        self.lines.append(f"[{', '.join(names)}] = args")
-        for variable, (name, value) in zip(names, specialisation.arguments.items(), strict=True):
-            self._argument(variable, name, value, specialisation.types[name])
+        self.arrays: dict[int, _Found] = {}  # by parameter
+        self._skipped = 0  # parameters that `codes` no longer lists
+        arguments = [(f"a{k}", name, value) for k, (name, value) in enumerate(specialisation.arguments.items())]
+        self._arguments(arguments[:bound], specialisation.types)
+        self._head = self.lines, struct.Struct(f"={self.codes}"), self.slots, [a.variable for a in self.arrays.values()]
+        size = self._head[1].size
+        self.lines, self.codes, self.slots, self._skipped = (
+            [],
+            f"{size}s" * bool(size),
+            ["head"] * bool(size),
+            size // 8,
+        )
+        self._arguments(arguments[bound:], specialisation.types)
         for setting in (b"OUTBOARD_CHECK", *[b"OUTBOARD_DEVICE"] * specialisation.by_default):
             self.require(
                 f"{self.constant(_ENVIRONMENT)}.get({setting!r}) == {self.constant(_ENVIRONMENT.get(setting))}"
             )
-        self._captures(captures)
+        self._captures(built.captures)
         self.lines.append("if dry: return None")
+        for position, place in built.writes:
+            if (array := self.arrays[position]).is_numpy:
+                message = f"{place}: this writes to `{array.name}`, which is read-only; pass a copy of it"
+                self.lines.append(
+                    f"if not {array.variable}_flags.writeable: raise ValueError({self.constant(message)})"
+                )
+        self._hazards(built, specialisation.relaunch)
 
-    def _captures(self, captures: list[tuple[Any, str, Any]]) -> None:
-        """Loops, since a large kernel has hundreds, and Python would take milliseconds to compile a line for each."""
-        checks: dict[str, list[tuple[Any, str, Any]]] = {}
-        for home, name, value in captures:
-            found = "home.get(name)" if isinstance(home, dict) else "getattr(home, name, None)"
-            checks.setdefault("home.cell_contents" if isinstance(home, types.CellType) else found, []).append(
-                (home, name, value)
-            )
+    def _arguments(self, arguments: list[tuple[str, str, Any]], types: dict[str, Type]) -> None:
+        self.require(f"len(args) == {len(arguments)}")
+        self.lines.append(f"[{', '.join(variable for variable, _, _ in arguments)}] = args")
+        for variable, name, value in arguments:
+            self._argument(variable, name, value, types[name])
+
+    def _captures(self, captures: list[Capture]) -> None:
+        """A large kernel has hundreds, so those that equal only themselves are compared a dictionary at a time."""
+        groups: dict[int, list[Capture]] = defaultdict(list)
+        checks: dict[str, list[Capture]] = defaultdict(list)
+        for home, name, value in _in_plain_homes(captures):
+            if (
+                isinstance(home, Mapping)
+                and (callable(value) or isinstance(value, types.ModuleType))
+                and not structs.is_record(value)
+            ):
+                groups[id(home)].append((home, name, value))
+            else:
+                found = "home.get(name)" if isinstance(home, Mapping) else "getattr(home, name, None)"
+                checks["home.cell_contents" if isinstance(home, types.CellType) else found].append((home, name, value))
+        for group in groups.values():
+            homes, names, values = zip(*group, strict=True)
+            if len(group) < _FEW_CAPTURES:
+                checks["home.get(name)"] += group
+                continue
+            self.lines.append("try:")
+            found = f"{self.constant(itemgetter(*names))}({self.constant(homes[0])})"
+            self.lines.append(f" if {found} != {self.constant(values)}: return MISS")
+            self.lines.append("except Exception: return MISS")  # a name was deleted, or is now an array
         for found, group in checks.items():
             self.lines.append(f"for home, name, value in {self.constant(tuple(group))}:")
             self.lines.append(f" if {found} is not value: return MISS")
+
+    def _hazards(self, built: Built, relaunch: Callable[[tuple[Any, ...]], Any]) -> None:
+        """Only where the bounds of two arrays meet is there more to find out."""
+        written, tests, pairs = {position for position, _ in built.writes}, dict[str, None](), []
+        for hazard in built.hazards:
+            x, y = self.arrays[hazard.written], self.arrays[hazard.other]
+            complaint = (
+                f"{hazard.place}: this writes to `{x.name}`, which overlaps `{y.name}`, so the result would depend "
+                "on the order of the items; pass a copy of one"
+            )
+            pairs.append(
+                overlaps.Pair(x.place, y.place, hazard.may_coincide, complaint if hazard.other in written else None)
+            )
+            (low, high), (start, stop) = map(_bounds, sorted((x, y)))
+            tests[
+                f"{low} < {stop} and {start} < {high}"
+                + f" and {max(x, y).variable} is not {min(x, y).variable}" * hazard.may_coincide
+            ] = None
+        for array in {self.arrays[position] for hazard in built.hazards for position in hazard[:2]}:
+            if array.is_numpy:
+                v, (low, high) = array.variable, _bounds(array)
+                self.lines.append(f"if {v}_flags.forc: {low} = {_address(v)}; {high} = {low} + {v}.nbytes")
+                self.lines.append(f"else: {low}, {high} = {self.constant(byte_bounds)}({v})")
+        if pairs:
+            separate = self.constant(partial(overlaps.separated, pairs))
+            self.lines.append(f"if ({' or '.join(tests)}) and (apart := {separate}(leading + args)):")
+            self.lines.append(f" return {self.constant(relaunch)}(apart)")
+
+    def _found(self, variable: str, name: str, is_numpy: bool) -> None:
+        position = self._skipped + len(re.sub(r"\d+[sx]", "", self.codes))
+        self.arrays[position] = _Found(variable, name, len(self.arrays), is_numpy)
 
     def constant(self, value: Any) -> str:
         name = f"c{len(self.constants)}"
@@ -93,10 +178,12 @@ class LauncherText:
             keys = [] if is_tuple else list(structs.fields(t.cls))
             parts = variable if is_tuple else "".join(f"{variable}.{key}, " for key in keys) or "()"
             self.lines.append(f"[{', '.join(items)}] = {parts}")
-            for item, part, part_type in zip(items, structs.items_of(value), t.items, strict=True):
-                self._argument(item, name, part, part_type)
+            names = [f"{name}.{key}" for key in keys] or [f"{name}[{k}]" for k in range(len(items))]
+            for each in zip(items, names, structs.items_of(value), t.items, strict=True):
+                self._argument(*each)
         elif isinstance(value, Array):
             self.require(f"{same_class} and {variable}._key is {self.constant(value._key)}")
+            self._found(variable, name, is_numpy=False)
             self.codes += "q" * len(value._slots)
             self.slots.append(f"*{variable}._slots")
         else:
@@ -114,9 +201,9 @@ class LauncherText:
             layout.append(f"{stride} == {size}" if axis == t.unit_axis else f"not {stride} % {size}")
             layout += [f"{stride} != {size}"] * is_later
         self.require(" and ".join(layout))
-        self.numpy_arrays[len(self.codes.replace("?7x", "q"))] = variable, name
+        self._found(variable, name, is_numpy=True)
         self.codes += "q" * (1 + 2 * t.rank)
-        self.slots += [f"words[id({variable}) + {_DATA_FIELD - 8} >> 3]", f"*{variable}.shape"]
+        self.slots += [_address(variable), f"*{variable}.shape"]
         self.slots += ["1" if axis == t.unit_axis else f"{stride} // {size}" for axis, stride in enumerate(strides)]
 
     def result(self, t: Type, frame: str, offset: int) -> None:
@@ -142,7 +229,41 @@ class LauncherText:
 
     def function(self) -> Callable[..., Any]:
         """With `dry`, it only checks the arguments."""
-        text = "\n ".join(["def launch(args, dry=False):", *self.lines])
-        exec(_compiled(text), self.constants)
+        return self._define(self.lines)
+
+    def binder(self) -> Callable[[tuple[Any, ...]], Callable[..., Any]]:
+        """What gives, for the first arguments, a launcher for the rest."""
+        lines, layout, slots, variables = self._head
+        kept = "".join(f"{variable}={variable}, " for variable in variables)
+        pack = self._define(
+            [*lines, f"return dict({kept}leading=args, head={self.constant(layout.pack)}({', '.join(slots)}))"]
+        )
+        launch = self.function()
+        return lambda leading: types.FunctionType(launch.__code__, self.constants | pack(leading), argdefs=(False,))
+
+    def _define(self, lines: list[str]) -> Callable[..., Any]:
+        exec(_compiled("\n ".join(["def launch(args, dry=False):", *lines])), self.constants)
         launch: Callable[..., Any] = self.constants["launch"]
         return launch
+
+
+def _address(variable: str) -> str:
+    return f"words[id({variable}) + {_DATA_FIELD - 8} >> 3]"
+
+
+def _bounds(array: _Found) -> tuple[str, str]:
+    joint = "_" if array.is_numpy else "._"
+    return f"{array.variable}{joint}low", f"{array.variable}{joint}high"
+
+
+def _in_plain_homes(captures: list[Capture]) -> Iterator[Capture]:
+    """A struct's member is in the dictionary of one of its classes, and absent from those before that."""
+    for home, name, value in captures:
+        if not isinstance(home, structs.Members):
+            yield home, name, value
+            continue
+        for base in home.cls.__mro__[:-1]:
+            members = structs.Members.of(base).names if structs.is_struct(base) else vars(base)
+            yield members, name, members.get(name)
+            if name in members:
+                break

@@ -47,20 +47,86 @@ def host_dtype(t: Type) -> np.dtype[Any]:
 
 def host_planes(host: HostArray, t: Type, rank: int) -> Iterator[HostArray]:
     """Views into a structured array of `rank` dimensions, one for each plane."""
+    for number in _host_numbers(host, t, rank):
+        yield from (number.real, number.imag) if number.dtype.kind == "c" else (number,)
+
+
+def _host_numbers(host: HostArray, t: Type, rank: int) -> Iterator[HostArray]:
     if isinstance(t, Scalar):
-        yield from (host.real, host.imag) if t.kind == "c" else (host,)
+        yield host
         return
     assert isinstance(t, RecordType)
     for k, item in enumerate(t.items):
         index: Any = (*[slice(None)] * rank, k, ...) if t.cls is Fixed else (host.dtype.names or ())[k]
-        yield from host_planes(host[index], item, rank)
+        yield from _host_numbers(host[index], item, rank)
 
 
-def as_nested(value: Any) -> Any:
+def unmasked(value: Any) -> Any:
+    """The same value, unless a copy of it would lose a mask."""
+    if isinstance(value, list | tuple):
+        for item in value if any(issubclass(t, list | tuple | np.ndarray) for t in set(map(type, value))) else ():
+            unmasked(item)
+    elif isinstance(value, np.ndarray) and hasattr(value, "mask"):
+        raise TypeError("a device array has no mask; pass `x.filled(value)` or `x.compressed()`")
+    return value
+
+
+def as_structs(value: Any, cls: type) -> HostArray:
+    """A structured array of structs of one class. Fields match by name, and plain numbers by their last axis."""
+    stored = structs.stored_type(cls)
+    dtype, count = host_dtype(stored), len(structs.stored_scalars(stored))
+    first = unmasked(value)
+    while isinstance(first, list) and first:
+        first = first[0]
+    if structs.is_struct(type(first)) or type(first) is tuple or (isinstance(first, list) and not first):
+        return np.asarray(_as_nested(value, stored), dtype)
+    given = np.asarray(value)
+    if given.dtype == dtype:
+        return given
+    if given.dtype.names:
+        return _by_name(given, dtype, cls.__name__)
+    if not given.ndim and given == 0:
+        return np.zeros((), dtype)
+    if given.dtype.kind not in "biufc" or given.shape[-1:] != (count,):
+        advice = f"Give structs, a structured array, or numbers whose last axis has length {count}."
+        raise ValueError(
+            f"a {cls.__name__} has {count} numbers, and cannot be made from the shape {given.shape}. {advice}"
+        )
+    made = np.empty(given.shape[:-1], dtype)
+    for k, number in enumerate(_host_numbers(made, stored, made.ndim)):
+        number[...] = given[..., k]
+    return made
+
+
+def _by_name(given: HostArray, dtype: np.dtype[Any], name: str) -> HostArray:
+    theirs, ours = given.dtype.names or (), dtype.names or ()
+    if set(theirs) != set(ours):
+        raise ValueError(
+            f"{name} has the fields ({', '.join(ours)}), but this array has ({', '.join(theirs)}); rename them"
+        )
+    made = np.empty(given.shape, dtype)
+    for field in ours:
+        if given.dtype[field].shape != dtype[field].shape:
+            raise ValueError(f"{name}.{field} has the shape {dtype[field].shape}, not {given.dtype[field].shape}")
+        is_nested = dtype[field].base.names or given.dtype[field].base.names
+        made[field] = _by_name(given[field], dtype[field].base, f"{name}.{field}") if is_nested else given[field]
+    return made
+
+
+def _as_nested(value: Any, t: Type) -> Any:
     """Structs, and lists of them, in the form that `np.array` reads for a structured dtype."""
-    if structs.is_struct(type(value)) or type(value) is tuple:
-        return tuple(map(as_nested, structs.items_of(value)))
-    return [as_nested(item) for item in value] if isinstance(value, list | Fixed) else value
+    if isinstance(value, list) and not (isinstance(t, RecordType) and t.cls is Fixed):
+        return [_as_nested(item, t) for item in value]
+    if not isinstance(t, RecordType) or isinstance(value, np.void):
+        return value
+    if structs.is_struct(type(value)):
+        if not structs.is_struct(t.cls) or set(structs.fields(type(value))) != set(structs.fields(t.cls)):
+            raise TypeError(f"a {type(value).__name__} cannot stand for {t}: their fields differ")
+        value = [getattr(value, name) for name in structs.fields(t.cls)]
+    if not hasattr(value, "__len__") or len(value) != len(t.items):
+        raise ValueError(f"{t} has {len(t.items)} parts, and cannot be made from {value!r}")
+    parts = map(_as_nested, value, t.items)
+    return list(parts) if t.cls is Fixed else tuple(parts)
 
 
 def as_record(t: Type, numbers: Iterator[Any]) -> Any:

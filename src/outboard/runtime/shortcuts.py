@@ -7,35 +7,27 @@ the C++ compiler. It lists the libraries built under that key, each with the cap
 import contextlib
 import json
 import sys
-from dataclasses import astuple, dataclass
+from collections.abc import Callable
+from dataclasses import astuple
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from outboard.compiler.datatypes import Fixed, RecordType, Static, Type
-from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.diagnostics import Place, Refusal
 from outboard.compiler.ir.scalars import Scalar
+from outboard.compiler.messages import Failure, Hazard, Message
 from outboard.plumbing import files
+from outboard.runtime.built import Built
 from outboard.runtime.devices import Specialisation
-from outboard.runtime.fingerprints import Capture, Fingerprint, Unrepeatable, digest
+from outboard.runtime.fingerprints import Fingerprint, Unrepeatable, digest
 
 FORMAT = "shortcuts-v1"
 _VERSIONS_KEPT = 16
 _SEQUENCES: dict[str, type] = {"tuple": tuple, "Fixed": Fixed}
-
-
-@dataclass
-class Built:
-    """What a launcher needs to know of a library, besides its arguments."""
-
-    library: str  # its key in the kernel cache
-    parameters: int
-    results: int
-    writes: list[tuple[int, str]]  # the parameters that are written through, and where
-    result: Type
-    captures: list[Capture]
 
 
 @cache
@@ -43,7 +35,7 @@ def _our_version() -> str:
     root = Path(__file__).parents[1]
     paths = (path for package in ("compiler", "runtime", "backends") for path in (root / package).rglob("*"))
     texts = (path.read_text(encoding="utf-8") for path in paths if path.suffix in (".py", ".hpp"))
-    return digest("".join(sorted(texts)) + sys.version + np.__version__)
+    return digest("".join(sorted(texts)) + sys.version + np.__version__ + str(sys.flags.optimize))
 
 
 def _start(specialisation: Specialisation, toolchain: str) -> tuple[Fingerprint, Path]:
@@ -63,20 +55,41 @@ def _versions(entry: Path) -> list[Any]:
 def find(specialisation: Specialisation, toolchain: str) -> Built | None:
     with contextlib.suppress(Unrepeatable, Refusal, RecursionError):
         fingerprint, entry = _start(specialisation, toolchain)
-        for look_ups, library, parameters, results, writes, result in _versions(entry):
+        for look_ups, *stored in _versions(entry):
             if (captures := (trial := fingerprint.copy()).replay(look_ups)) is not None:
-                return Built(library, parameters, results, writes, _decoded(result, trial), captures)
+                parameters, results, writes, hazards, failures, messages, result, program = stored
+                pairs, said = (
+                    [Hazard(*each) for each in hazards],
+                    (list(map(_failure, failures)), list(map(_message, messages))),
+                )
+                return Built(parameters, results, writes, pairs, *said, _decoded(result, trial), captures, program)
     return None
 
 
-def keep(specialisation: Specialisation, toolchain: str, built: Built) -> None:
+def build(specialisation: Specialisation, toolchain: str, generate: Callable[[Any], Any]) -> Built:
+    """Translate, and keep the way to the result. `generate` makes the device's program from the IR."""
+    translated, built = specialisation.translate()
+    built.program = generate(translated.kernel)
     with contextlib.suppress(Unrepeatable, Refusal, RecursionError, OSError):
         fingerprint, entry = _start(specialisation, toolchain)
         look_ups = fingerprint.record(built.captures)
-        result = _encoded(built.result, fingerprint)
-        version = [look_ups, built.library, built.parameters, built.results, built.writes, result]
+        failures = [
+            [f.error.__module__, f.error.__name__, astuple(f.message), astuple(f.place)] for f in built.failures
+        ]
+        said, result = (failures, list(map(astuple, built.messages))), _encoded(built.result, fingerprint)
+        version = [look_ups, built.parameters, built.results, built.writes, built.hazards, *said, result, built.program]
         versions = [version, *_versions(entry)][:_VERSIONS_KEPT]
         files.keep(entry, json.dumps([digest(json.dumps(versions)), versions]).encode())
+    return built
+
+
+def _message(stored: list[Any]) -> Message:
+    return Message(stored[0], tuple(Scalar(*t) for t in stored[1]))
+
+
+def _failure(stored: list[Any]) -> Failure:
+    module, name, message, place = stored
+    return Failure(getattr(import_module(module), name), _message(message), Place(*place))
 
 
 def _encoded(t: Type, fingerprint: Fingerprint) -> Any:

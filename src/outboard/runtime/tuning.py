@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from outboard.runtime import choices
+from outboard.runtime import choices, printing
 from outboard.runtime.devices import Array, Device
 
 _TRIALS = 5  # for each variant, unless they take longer than this in all:
@@ -80,7 +80,8 @@ def _time(device: Device, saved: list[tuple[Any, Any]], run: Callable[[str], Any
         try:
             device.synchronize()
             start = time.perf_counter()
-            run(variant)
+            with printing.silenced():
+                run(variant)
             device.synchronize()
             elapsed = time.perf_counter() - start
         finally:

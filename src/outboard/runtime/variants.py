@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from outboard.compiler.analysis.aliasing import written_parameters
 from outboard.runtime import choices, tuning
 from outboard.runtime.devices import Specialisation, arrays_in
 from outboard.runtime.launchers import MISS, LauncherText
@@ -12,10 +12,10 @@ from outboard.runtime.launchers import MISS, LauncherText
 
 def _guard(specialisation: Specialisation) -> Callable[..., Any]:
     """Checks the arguments as a launcher does, but only returns the addresses of the arrays that it would write."""
-    translated = specialisation.translate()
-    text = LauncherText(specialisation, translated.captures)
+    built = replace(specialisation.translate()[1], hazards=[])
+    text = LauncherText(specialisation, built)
     text.lines.append(f"slots = [{', '.join(text.slots)}]")
-    text.lines.append(f"return [slots[k] for k in {text.constant(list(written_parameters(translated.kernel)))}]")
+    text.lines.append(f"return [slots[k] for k in {text.constant([position for position, _ in built.writes])}]")
     return text.function()
 
 

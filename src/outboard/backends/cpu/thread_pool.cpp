@@ -3,20 +3,32 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
-using i64 = long long;
-using Task = void(const void* closure, i64 task, char* scratch);
+// From Python's stable ABI, which the process has.
+extern "C" {
+__attribute__((weak)) int PyGILState_Ensure(), PyErr_CheckSignals();
+__attribute__((weak)) void PyGILState_Release(int), Py_DecRef(void*);
+__attribute__((weak)) void PyErr_Fetch(void**, void**, void**), PyErr_Restore(void*, void*, void*);
+__attribute__((weak)) void *PyBytes_FromStringAndSize(const void*, long), *PyObject_CallFunctionObjArgs(void*, ...);
+}
 
 namespace {
+
+using namespace ob;
 
 constexpr int MAX_THREADS = 1024;
 constexpr int SPINS_BEFORE_SLEEP = 4000;  // of the order of 100 microseconds
 constexpr size_t STACK_BYTES = 16 << 20;
+constexpr i64 SIGNAL_NANOSECONDS = 50'000'000;  // between looks at Python's signals, each of which takes its lock
+constexpr int LONGEST_PERIOD = 64;
 
 struct Pool {
   // Thread t starts on its own share, which keeps data in the same cache from launch to launch, then helps the others.
   struct alignas(64) Share { i64 next, stop; } shares[MAX_THREADS];
+  Launch* launch;
   Task* task;
   const void* closure;
   i64 threads, scratch_bytes;
@@ -56,11 +68,62 @@ char* scratch_of(i64 bytes) {
   return (char*)block + 64;
 }
 
+// Runs Python, which may launch a kernel of its own. If it raises, the launch ends with that exception.
+template <class F> void in_python(Launch* launch, F has_succeeded) {
+  void* scratch = pthread_getspecific(scratch_key);
+  pthread_setspecific(scratch_key, nullptr);
+  int state = PyGILState_Ensure();
+  if (!has_succeeded()) {
+    void* error[3];
+    PyErr_Fetch(error, error + 1, error + 2);
+    bool is_first = __sync_bool_compare_and_swap(&launch->status, 0, PYTHON_RAISED);
+    for (int k = 0; k < 3; k++)
+      if (is_first) launch->details[k] = (i64)error[k];
+      else Py_DecRef(error[k]);
+  }
+  PyGILState_Release(state);
+  free(pthread_getspecific(scratch_key));
+  pthread_setspecific(scratch_key, scratch);
+}
+
+// Returns the time. Only the main thread runs Python's handlers.
+i64 handle_signals(Launch* launch) {
+  static thread_local i64 due;
+  timespec clock;
+  clock_gettime(CLOCK_MONOTONIC, &clock);
+  i64 now = clock.tv_sec * 1'000'000'000ll + clock.tv_nsec;
+  if (now > due) {
+    due = now + SIGNAL_NANOSECONDS;
+    if (PyErr_CheckSignals && syscall(SYS_gettid) == getpid()) in_python(launch, [] { return !PyErr_CheckSignals(); });
+  }
+  return now;
+}
+
+Pacer pace(Launch* launch, Pacer pacer) {
+  i64 now = handle_signals(launch);
+  int period = now - pacer.last > SIGNAL_NANOSECONDS / 50 ? 1 : pacer.period < LONGEST_PERIOD ? 2 * pacer.period : pacer.period;
+  return {load(launch->status) ? 0 : period, period, now};
+}
+
+bool print(Launch* launch, const i64* words, i64 count) {
+  in_python(launch, [&] {
+    void* line = PyBytes_FromStringAndSize(words, count * sizeof *words);
+    void* result = line ? PyObject_CallFunctionObjArgs(launch->printer, line, nullptr) : nullptr;
+    Py_DecRef(line);
+    Py_DecRef(result);
+    return result != nullptr;
+  });
+  return load(launch->status);
+}
+
 void work(i64 thread, char* scratch) {
   for (i64 k = 0; k < pool.threads; k++) {
     Pool::Share& share = pool.shares[(thread + k) % pool.threads];
-    for (i64 task; load(share.next) < share.stop && (task = add(share.next, 1)) < share.stop;)
+    for (i64 task; load(share.next) < share.stop && (task = add(share.next, 1)) < share.stop;) {
+      if (load(pool.launch->status)) return;
       pool.task(pool.closure, task, scratch);
+      if (!thread) handle_signals(pool.launch);
+    }
   }
 }
 
@@ -109,17 +172,16 @@ __attribute__((constructor)) void set_up() {
   pthread_atfork(nullptr, nullptr, start_afresh);
 }
 
-}  // namespace
-
-extern "C" bool outboard_run(Task* task, const void* closure, i64 tasks, i64 threads, i64 scratch_bytes) {
+bool run(Launch* launch, Task* task, const void* closure, i64 tasks, i64 scratch_bytes) {
   char* scratch = scratch_of(scratch_bytes);
   if (!scratch) return false;
-  if (threads > tasks) threads = tasks;
+  i64 threads = launch->threads < tasks ? launch->threads : tasks;
   if (threads <= 1 || __atomic_exchange_n(&pool.busy, 1, __ATOMIC_ACQUIRE)) {
-    for (i64 k = 0; k < tasks; k++) task(closure, k, scratch);
+    for (i64 k = 0; k < tasks && !launch->status; k++) task(closure, k, scratch);
     return true;
   }
-  pool.task = task, pool.closure = closure, pool.threads = threads, pool.scratch_bytes = scratch_bytes;
+  pool.launch = launch, pool.task = task, pool.closure = closure;
+  pool.threads = threads, pool.scratch_bytes = scratch_bytes;
   for (i64 t = 0; t < threads; t++) pool.shares[t] = {tasks * t / threads, tasks * (t + 1) / threads};
   store(pool.open, 1);
   add(pool.launches, 1);
@@ -133,7 +195,16 @@ extern "C" bool outboard_run(Task* task, const void* closure, i64 tasks, i64 thr
   store(pool.open, 0);
   for (i64 spin = 0; load(pool.working); spin++)
     if (spin < 20 * SPINS_BEFORE_SLEEP) pause_briefly(spin);
-    else usleep(50);
+    else usleep(50), handle_signals(launch);
   __atomic_store_n(&pool.busy, 0, __ATOMIC_RELEASE);
   return true;
+}
+
+}  // namespace
+
+extern "C" const ob::Services outboard_services = {run, pace, print};
+
+// Called with Python's lock held.
+extern "C" void outboard_raise(ob::Launch* launch) {
+  PyErr_Restore((void*)launch->details[0], (void*)launch->details[1], (void*)launch->details[2]);
 }

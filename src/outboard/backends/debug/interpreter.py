@@ -1,17 +1,22 @@
 """Launches a kernel as Python. The front end checks it first, and says which type each variable has."""
 
-import math
+import contextvars
 import operator
+import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from outboard.backends.debug import numbers, views
-from outboard.backends.debug.rewriting import rewritten
+from outboard.backends.debug.conflicts import ATOMIC, UPDATES, Watch, kernel_line, watch
+from outboard.backends.debug.numbers import Literal
+from outboard.backends.debug.rewriting import MACHINE, rewritten
 from outboard.compiler import functions, language, structs
 from outboard.compiler.datatypes import RecordType, Static, Type, outline, without_layout
 from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
+from outboard.compiler.frontend.syntax import Span
 from outboard.compiler.frontend.translate import Translated
 from outboard.compiler.frontend.variable_types import Slot, Slots
 from outboard.compiler.functions import Definition
@@ -35,9 +40,13 @@ def explain(specialisation: Specialisation) -> tuple[str, list[str]]:
 
 
 def launcher(specialisation: Specialisation) -> Callable[..., Any]:
-    translated = specialisation.translate()
-    text = LauncherText(specialisation, translated.captures)
-    text.lines.append(f"return {text.constant(_Interpreter(specialisation, translated).launch)}(args)")
+    translated, built = specialisation.translate()
+    text = LauncherText(specialisation, built)
+    written = {position for position, _ in built.writes}
+    arrays = [(f"`{array.name}`", 0 if position in written else None) for position, array in text.arrays.items()]
+    text.lines.append(
+        f"return {text.constant(_Interpreter(specialisation.definition, translated, arrays).launch)}(args)"
+    )
     return text.function()
 
 
@@ -50,42 +59,93 @@ def _type_of(value: Any) -> Type:
         return Static(value)
 
 
-def _converted(value: Any, t: Type) -> Any:
-    if isinstance(t, RecordType):
-        return structs.record_of(t.cls, map(_converted, structs.items_of(value), t.items))
-    return structs.as_number(value, t) if isinstance(t, Scalar) and scalars.type_of_number(value) != t else value
-
-
-def _as_seen_inside(value: Any) -> Any:
-    if isinstance(value, Array):
-        return views.View(value._type.element, value._planes)
+def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
     if structs.is_record(value):
-        return structs.record_of(type(value), map(_as_seen_inside, structs.items_of(value)))
-    return np.float32(value) if isinstance(value, np.float16) else value
+        return structs.record_of(type(value), [_mapped(function, item) for item in structs.items_of(value)])
+    return function(value)
+
+
+def _converted(value: Any, t: Type, name: str = "") -> Any:
+    """With the `name` of an annotated variable, a Python number must fit, and a literal may stay one."""
+    if isinstance(t, RecordType):
+        return structs.record_of(
+            t.cls, [_converted(*pair, name) for pair in zip(structs.items_of(value), t.items, strict=True)]
+        )
+    if not isinstance(t, Scalar) or ((given := numbers.type_of(value)) == t and (name or type(value) is not Literal)):
+        return value
+    if name and given.weak and not structs.fits(value, t):
+        raise OverflowError(f"{kernel_line()}: `{name}` is declared {t}, and cannot hold {value}")
+    return structs.as_number(value, t)
+
+
+def _lifted(value: Any) -> Any:
+    return _mapped(lambda item: Literal(item) if type(item) is int else item, value)
+
+
+def _returned(value: Any) -> Any:
+    return bool(value) if isinstance(value, np.bool_) else int(value) if type(value) is Literal else value
+
+
+def _with_line(error: Exception) -> Exception:
+    """Python's own error, with the place in front as a compiled device has it."""
+    frames = traceback.walk_tb(error.__traceback__)
+    frame, line = [(frame, line) for frame, line in frames if MACHINE in frame.f_code.co_freevars][-1]
+    text = f"{frame.f_code.co_filename}:{line}: {error if error.args else 'this assertion failed'}"
+    return type(error)(text).with_traceback(error.__traceback__)
+
+
+def _atomically(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
+    with watch.get().counting_as(ATOMIC):
+        return function(*args, **keywords)
+
+
+def _watched(loop: Callable[..., Any], *extents: Any, **tile: Any) -> Any:
+    return watch.get().items(loop.__name__, loop, *extents, **tile)
+
+
+_SUBSTITUTES = {
+    **numbers.substitutes(),
+    **MATH_FUNCS,
+    **{loop: partial(_watched, loop) for loop in (language.parallel, language.teams, language.lanes, language.spread)},
+    **{atomic: partial(_atomically, atomic) for name, atomic in vars(language).items() if name.startswith("atomic_")},
+    language.scratch: views.scratch,
+    language.local: views.local,
+}
 
 
 class _Interpreter:
-    def __init__(self, specialisation: Specialisation, translated: Translated) -> None:
-        self.definition, self.checked = specialisation.definition, specialisation.checked
-        self.translated = translated
+    """`arrays` has the name and the depth of each array among the arguments."""
+
+    def __init__(self, definition: Definition, translated: Translated, arrays: list[tuple[str, int | None]]) -> None:
+        self.definition, self.translated, self.arrays = definition, translated, arrays
         self.functions: dict[object, Callable[..., Any]] = {}
-        self.substitutes = numbers.substitutes(self.checked)
-        self.substitutes |= {language.scratch: views.scratch, language.local: views.local, **MATH_FUNCS}
 
     def launch(self, values: tuple[Any, ...]) -> Any:
-        token = functions.interpreter.set(self.call)
+        return contextvars.copy_context().run(self._launch, values)
+
+    def _launch(self, values: tuple[Any, ...]) -> Any:
+        arrays = iter(self.arrays)
+
+        def as_seen_inside(value: Any) -> Any:
+            if isinstance(value, Array):
+                return views.View(value._type.element, value._planes, *next(arrays))
+            return np.float32(value) if isinstance(value, np.float16) else value
+
+        functions.interpreter.set(self.call)
+        watch.set(Watch())
         try:
             with np.errstate(all="ignore"):
-                result = self._run(self.definition, _as_seen_inside(values))
-                return _returned(_converted(result, self.translated.result))
-        finally:
-            functions.interpreter.reset(token)
+                result = self._run(self.definition, _mapped(as_seen_inside, values))
+                return _mapped(_returned, _converted(result, self.translated.result))
+        except (AssertionError, UnboundLocalError) as error:
+            raise _with_line(error) from None
 
     def call(self, definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if kwargs or len(args) != len(definition.signature.parameters) or not definition.is_positional:
             bound = definition.signature.bind(*args, **kwargs)
+            given = set(bound.arguments)
             bound.apply_defaults()
-            args = tuple(bound.arguments.values())
+            args = tuple(value if name in given else _lifted(value) for name, value in bound.arguments.items())
         return self._run(definition, args)
 
     def _run(self, definition: Definition, values: tuple[Any, ...]) -> Any:
@@ -94,59 +154,68 @@ class _Interpreter:
         if key not in self.functions:
             slots = self.translated.variable_types.get(key, Slots())
             with refusing_deep_nesting(definition.source.start):
-                self.functions[key] = rewritten(definition, slots.converted, _Machine(self, slots))
-        return self.functions[key](*values)
-
-
-def _returned(value: Any) -> Any:
-    if structs.is_record(value):
-        return structs.record_of(type(value), map(_returned, structs.items_of(value)))
-    return bool(value) if isinstance(value, np.bool_) else value
+                self.functions[key] = rewritten(definition, slots, _Machine(slots))
+        token = views.options.set(definition.options.within(views.options.get()))
+        try:
+            return self.functions[key](*values)
+        finally:
+            views.options.reset(token)
 
 
 class _Machine:
     """What rewritten code calls, in one function with one set of argument types."""
 
-    indices = np.s_
+    indices, unassigned, literal, captured = np.s_, NameError, Literal, staticmethod(_lifted)
 
-    def __init__(self, interpreter: _Interpreter, slots: Slots) -> None:
-        self.checked, self.substitutes, self.slots = interpreter.checked, interpreter.substitutes, slots
+    def __init__(self, slots: Slots) -> None:
+        self.slots = slots
 
-    def hold(self, slot: Slot, value: Any) -> Any:
-        t = self.slots.types.get((slot, outline(_type_of(value))))
+    def joined(self, slot: tuple[Any, ...], value: Any) -> Any:
+        t = self.slots.types.get((Slot(*slot), outline(_type_of(value))))
         return value if t is None else _converted(value, t)
 
-    def callee(self, function: Any) -> Any:
-        if function is math.prod:  # its argument may be a generator
-            return lambda values, **start: MATH_FUNCS[math.prod](tuple(values), **start)
-        return function if structs.is_record(function) else self.substitutes.get(function, function)
+    def annotated(self, where: Span, name: str, value: Any) -> Any:
+        t = self.slots.annotated.get((where, name), {}).get(_type_of(value))
+        return value if t is None else _converted(value, t, name)
 
-    def binary(self, name: str, x: Any, y: Any) -> Any:
+    def attribute(self, owner: Any, name: str) -> Any:
+        """That of a module or a class is a constant."""
+        found = getattr(owner, name)
+        if structs.is_struct(type(owner)):
+            is_constant = name not in vars(owner) and not isinstance(structs.member(type(owner), name), property)
+        else:
+            is_constant = not isinstance(owner, views.View | tuple) and scalars.type_of_number(owner) is None
+        return _lifted(found) if is_constant else found
+
+    def callee(self, function: Any) -> Any:
+        return function if structs.is_record(function) else _SUBSTITUTES.get(function, function)
+
+    def binary(self, name: str, x: Any, y: Any, augmented: bool = False) -> Any:
         try:
-            return numbers.binary(self.checked, _OPERATORS[name], x, y)
-        except (ZeroDivisionError, ValueError) as error:
+            return numbers.binary(_OPERATORS[name], x, y, augmented)
+        except (ZeroDivisionError, ValueError, OverflowError) as error:
             if structs.is_record(x) or structs.is_record(y):
                 raise  # from a method, which has named its own line
-            raise type(error)(f"{views.kernel_line()}{error}") from None
+            raise type(error)(f"{kernel_line()}: {error}") from None
 
-    def augmented(self, name: str, x: Any, y: Any) -> Any:
+    def augmented(self, name: str, x: Any, y: Any, keeps_type: bool = True) -> Any:
         method = structs.is_struct(type(x)) and getattr(x, f"__i{name}__", None)
-        return method(y) if method else self.binary(name, x, y)
+        return method(y) if method else self.binary(name, x, y, keeps_type)
 
     def unary(self, name: str, x: Any) -> Any:
         return numbers.unary(_OPERATORS[name], x)
 
-    def index(self, value: Any) -> Any:
-        if isinstance(value, tuple):
-            return tuple(map(self.index, value))
-        return views.FromEnd(value) if isinstance(value, int | np.integer) and value < 0 else value
+    def old_value(self, array: Any, index: Any) -> Any:
+        with watch.get().counting_as(UPDATES):
+            return array[index]
 
-    def exponent(self, value: Any) -> Any:
-        return float(value) if isinstance(value, int | np.integer) and value < 0 else value
+    def new_value(self, value: Any, array: Any, index: Any) -> None:
+        with watch.get().counting_as(UPDATES):
+            array[index] = value
 
     def element(self, array: Any, index: Any) -> tuple[Any, Any, Any]:
-        return array, index, array[index]
+        return array, index, self.old_value(array, index)
 
     def update(self, name: str, element: tuple[Any, Any, Any], value: Any) -> None:
         array, index, old = element
-        array[index] = self.augmented(name, old, value)
+        self.new_value(self.augmented(name, old, value, keeps_type=False), array, index)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from outboard.compiler import structs
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import BOOL, F16, F64, INT, Scalar
 from outboard.compiler.mathnames import BINARY, NUMPY_NAMES, UNARY
@@ -38,14 +39,50 @@ def _parts(value: Any, t: Scalar) -> tuple[Any, Any]:
     return number.real, number.imag
 
 
-def binary(checked: bool, function: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
+class Literal(int):
+    """A Python int made only of literals and captured constants. Unlike another, it may take a narrower type."""
+
+    __slots__ = ()
+
+
+_INTS = (int, Literal)
+
+
+def _would_wrap(x: Any, other: Any) -> bool:
+    t = type_of(other)
+    return type(x) in _INTS and t.is_integer and t.bits < 64 and not (type(x) is Literal and structs.fits(x, t))
+
+
+def _met(x: Any, y: Any) -> tuple[Any, Any]:
+    return (x, np.int64(y)) if _would_wrap(x, y) else (np.int64(x), y) if _would_wrap(y, x) else (x, y)
+
+
+def _fitted(x: int, like: Any) -> Any:
+    if not structs.fits(x, type_of(like)):
+        raise OverflowError(f"the Python integer {x} is out of bounds for {type_of(like)}")
+    return type(like)(x)
+
+
+def binary(function: Callable[[Any, Any], Any], x: Any, y: Any, augmented: bool = False) -> Any:
     if type(x) in _FLOATS and type(y) in _FLOATS and function in _NEVER_RAISING:  # the common cases, quickly
         return function(x, y)
-    if type(x) is type(y) is int and (function in _NEVER_RAISING or function in _BITWISE):
-        return (function(x, y) + 2**63) % 2**64 - 2**63
-    left, right = scalars.type_of_number(x), scalars.type_of_number(y)
-    if left is None or right is None:
+    if type(x) in _INTS and type(y) in _INTS and (function in _NEVER_RAISING or function in _BITWISE):
+        made = (function(x, y) + 2**63) % 2**64 - 2**63
+    elif scalars.type_of_number(x) is None or scalars.type_of_number(y) is None:
         return function(x, y)
+    elif type(y) is int and _would_wrap(y, x) and (function in _BITWISE or (augmented and function in _NEVER_RAISING)):
+        made = _binary(function, x, _fitted(y, x))
+    elif type(x) is int and _would_wrap(x, y) and function in _BITWISE:
+        made = _binary(function, _fitted(x, y), y)
+    elif function in (operator.lshift, operator.rshift) and _would_wrap(y, x):
+        made = _binary(function, x, as_number(min(max(y, -1), type_of(x).bits), type_of(x)))
+    else:
+        made = _binary(function, *_met(x, float(y) if function is operator.pow and type(y) is Literal and y < 0 else y))
+    return Literal(made) if type(x) is type(y) is Literal and type(made) is int else made
+
+
+def _binary(function: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
+    left, right = type_of(x), type_of(y)
     t = scalars.promote(left, right)
     if (t == BOOL and function not in _BITWISE) or t == scalars.BIG_INT:
         t = INT
@@ -56,14 +93,12 @@ def binary(checked: bool, function: Callable[[Any, Any], Any], x: Any, y: Any) -
             raise ValueError("an integer cannot be raised to a negative power; make the base a float")
         return as_number(pow(int(x), int(y), 2**64), t)
     if left.kind != "c" == right.kind and function is operator.mul:
-        return binary(checked, function, y, x)
+        return _binary(function, y, x)
     if left.kind == "c" != right.kind and function in (operator.mul, operator.truediv):  # each part on its own
         return as_number(complex(*(function(part, _in_numpy(y, t.real)) for part in _parts(x, t))), t)
-    divides = t.is_integer and function in (operator.floordiv, operator.mod)
-    if divides and t.bits < 64:
-        return as_number(binary(checked, function, int(x), int(y)), t)
+    is_pythons = function is operator.truediv and t.weak and "f" not in (left.kind, right.kind) and t.kind == "f"
     x, y = _in_numpy(x, t), _in_numpy(y, t)
-    if checked and divides and y == 0:
+    if (is_pythons or (t.is_integer and function in (operator.floordiv, operator.mod))) and y == 0:
         raise ZeroDivisionError("integer division by zero")
     return _result(function(x, y), t)
 
@@ -73,7 +108,8 @@ def unary(function: Callable[[Any], Any], x: Any) -> Any:
     if t is None:
         return function(x)
     t = INT if (t == BOOL and function is not operator.invert) or t == scalars.BIG_INT else t
-    return _result(function(_in_numpy(x, t)), t)
+    made = _result(function(_in_numpy(x, t)), t)
+    return Literal(made) if type(x) is Literal and function is not abs else made
 
 
 def _floats(*values: Any) -> tuple[Scalar, list[float]]:
@@ -103,7 +139,7 @@ def _in_own_precision(function: Callable[..., Any], *values: Any) -> Any:
 def _log(x: Any, *base: Any) -> Any:
     t, arguments = _floats(x, *base)
     logarithms = [_real_function("log", as_number(value, t)) for value in arguments]
-    return binary(False, operator.truediv, *logarithms) if base else logarithms[0]
+    return binary(operator.truediv, *logarithms) if base else logarithms[0]
 
 
 def _to_whole(function: Callable[[Any], Any], x: Any = 0) -> Any:
@@ -117,11 +153,12 @@ def _to_whole(function: Callable[[Any], Any], x: Any = 0) -> Any:
 def _extremum(prefers: Callable[[Any, Any], Any], *values: Any) -> Any:
     def better(x: Any, y: Any) -> Any:
         if isinstance(x, tuple):
+            x, y = zip(*map(_met, x, y), strict=True)
             types = [scalars.promote(type_of(a), type_of(b)) for a, b in zip(x, y, strict=True)]
             x, y = (tuple(map(as_number, items, types)) for items in (x, y))
             old, new = next(((a, b) for a, b in zip(x, y, strict=True) if a != b and (a == a or b == b)), (0, 0))
             return y if prefers(new, old) or new != new else x
-        t = scalars.promote(type_of(x), type_of(y))
+        t = scalars.promote(*map(type_of, _met(x, y)))
         x, y = (as_number(min(max(int(v), t.limits[0]), t.limits[1]) if t.is_integer else v, t) for v in (x, y))
         return y if prefers(y, x) or y != y else x
 
@@ -149,9 +186,8 @@ def _construct(t: Scalar, x: Any = 0) -> Any:
     return np.float32(as_number(x, t)) if t == F16 else as_number(x, t)
 
 
-def substitutes(checked: bool) -> dict[Any, Callable[..., Any]]:
+def substitutes() -> dict[Any, Callable[..., Any]]:
     """For each function that kernels may call and that Python defines otherwise, its machine version."""
-    apply = partial(binary, checked)
     table: dict[Any, Callable[..., Any]] = {
         **{getattr(math, name): partial(_real_function, name) for name in (*UNARY, *BINARY, "fabs", "hypot", "pow")},
         **{getattr(math, name): partial(_to_whole, getattr(np, name)) for name in ("floor", "ceil", "trunc")},
@@ -166,13 +202,14 @@ def substitutes(checked: bool) -> dict[Any, Callable[..., Any]]:
         cmath.exp: _complex_exp,
         abs: partial(unary, abs),
         complex: _complex,
-        divmod: lambda x, y: (apply(operator.floordiv, x, y), apply(operator.mod, x, y)),
+        divmod: lambda x, y: (binary(operator.floordiv, x, y), binary(operator.mod, x, y)),
         float: lambda x=0: float(as_number(x, F64)),
         int: partial(_to_whole, np.trunc),
         max: partial(_extremum, operator.gt),
         min: partial(_extremum, operator.lt),
-        pow: partial(apply, operator.pow),
+        pow: partial(binary, operator.pow),
         round: partial(_to_whole, np.rint),
-        sum: lambda values, start=0: reduce(partial(apply, operator.add), values, start),
+        sum: lambda values, start=Literal(0): reduce(partial(binary, operator.add), values, start),  # noqa: B008
+        math.prod: lambda values, start=Literal(1): reduce(partial(binary, operator.mul), values, start),  # noqa: B008
     }
     return table | {ufunc: partial(_as_ufunc, table[function]) for ufunc, function in NUMPY_NAMES.items()}

@@ -3,21 +3,22 @@
 import ast
 import copy
 import types
+from collections.abc import Container
 from typing import Any
 
-from outboard.compiler.frontend.syntax import OPERATORS, span, targets_of
-from outboard.compiler.frontend.variable_types import RESULT, Slot
+from outboard.compiler.frontend.syntax import OPERATORS, span, targets_of, updated_operand
+from outboard.compiler.frontend.variable_types import RESULT, RESULT_SLOT, Slot, Slots
 from outboard.compiler.functions import Definition
-from outboard.compiler.source import is_constant
 
 MACHINE = "__ob"
 
 
-def rewritten(definition: Definition, converted: set[Slot], machine: Any) -> types.FunctionType:
-    """The result takes one argument for each parameter. `machine.hold` is called for the slots in `converted`."""
+def rewritten(definition: Definition, slots: Slots, machine: Any) -> types.FunctionType:
+    """The result takes one argument for each parameter, and converts values wherever `slots` says that they change."""
     original, tree = definition.function, copy.deepcopy(definition.source.tree)
-    rewriter = _Rewriter(definition, converted)
-    tree.body = [*rewriter.holds(list(definition.signature.parameters), tree.body[0]), *rewriter.statements(tree.body)]
+    first, names = tree.body[0], [name for name in definition.signature.parameters if ((), name) in slots.annotated]
+    conversions = [_assign(name, _ask("annotated", first, (), name, _name(name)), first) for name in names]
+    tree.body = [*conversions, *_Rewriter(definition, slots).statements(tree.body)]
     tree.decorator_list, tree.returns = [], None
     tree.args = ast.arguments([], [ast.arg(name) for name in definition.signature.parameters], None, [], [], None, [])
     cells = dict(zip(original.__code__.co_freevars, original.__closure__ or (), strict=True))
@@ -38,98 +39,118 @@ def _ask(method: str, at: ast.AST, *args: Any) -> ast.expr:
     return ast.copy_location(call, at)
 
 
+def _name(name: str) -> ast.Name:
+    return ast.Name(name, ast.Load())
+
+
+def _assign(name: str, value: ast.expr, at: ast.stmt) -> ast.stmt:
+    return ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], value), at)
+
+
+def _if_assigned(statement: ast.stmt, at: ast.stmt) -> ast.stmt:
+    handler = ast.ExceptHandler(ast.Attribute(_name(MACHINE), "unassigned", ast.Load()), None, [ast.Pass()])
+    return ast.copy_location(ast.Try([statement], [handler], [], []), at)
+
+
+def _as_value(index: ast.expr) -> ast.expr:
+    """An index that can stand outside brackets."""
+    return ast.Subscript(ast.Attribute(_name(MACHINE), "indices", ast.Load()), index, ast.Load())
+
+
 class _Rewriter(ast.NodeTransformer):
-    def __init__(self, definition: Definition, converted: set[Slot]) -> None:
-        self.local_names = definition.local_names
-        self.converted = converted
+    def __init__(self, definition: Definition, slots: Slots) -> None:
+        self.local_names, self.slots = definition.local_names, slots
+        self.updated: set[ast.Subscript] = set()
 
     def statements(self, body: list[ast.stmt]) -> list[ast.stmt]:
         module = ast.Module(body, [])
         self.generic_visit(module)
         return module.body
 
-    def holds(self, names: list[str], at: ast.stmt) -> list[ast.stmt]:
-        made: list[ast.stmt] = []
-        for name in names:
-            if name in self.converted:
-                value = _ask("hold", at, name, ast.Name(name, ast.Load()))
-                made.append(ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], value), at))
-        return made
+    def _joins(self, node: ast.stmt, but: Container[str] = ()) -> list[ast.stmt]:
+        """Give variables the types that they have where a statement's paths meet."""
+        slots = [slot for slot in sorted(self.slots.converted.get(span(node), ())) if slot.name not in but]
+        joins = (_assign(slot.name, _ask("joined", node, tuple(slot), _name(slot.name)), node) for slot in slots)
+        return [_if_assigned(join, node) for join in joins]
 
-    def _held(self, node: ast.expr) -> ast.AST:
-        slot = span(node)
+    def _joined(self, node: ast.expr) -> ast.expr:
+        slot = Slot(span(node))
         self.generic_visit(node)
-        return _ask("hold", node, slot, node) if slot in self.converted else node
+        return _ask("joined", node, tuple(slot), node) if slot.span in self.slots.converted else node
 
-    visit_IfExp = visit_BoolOp = _held
+    visit_IfExp = visit_BoolOp = _joined
 
-    def _marked(self, node: ast.expr, method: str) -> ast.expr:
-        """A negative index or exponent means something else when it is written as a constant."""
-        may_be_negative = not isinstance(node, ast.Constant | ast.Slice | ast.Starred)
-        is_marked = may_be_negative and is_constant(node, self.local_names)
-        visited: ast.expr = self.visit(node)
-        return _ask(method, node, visited) if is_marked else visited
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        return _ask("literal", node, node) if type(node.value) is int else node
 
-    def _index(self, node: ast.expr) -> ast.expr:
-        if not isinstance(node, ast.Tuple):
-            return self._marked(node, "index")
-        node.elts = [self._marked(item, "index") for item in node.elts]
-        return node
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return node if node.id in self.local_names or node.id == "breakpoint" else _ask("captured", node, node)
 
-    def _right(self, operator: ast.operator, node: ast.expr) -> ast.expr:
-        return self._marked(node, "exponent") if isinstance(operator, ast.Pow) else self.visit(node)
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        return _ask("attribute", node, self.visit(node.value), node.attr)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        return _ask("binary", node, OPERATORS[type(node.op)], self.visit(node.left), self._right(node.op, node.right))
+        return _ask("binary", node, OPERATORS[type(node.op)], self.visit(node.left), self.visit(node.right))
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
         return node if isinstance(node.op, ast.Not) else _ask("unary", node, OPERATORS[type(node.op)], node.operand)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        takes_index = ast.unparse(node.func).rpartition(".")[2].startswith(("atomic_", "streaming_store"))
-        index = self._index(node.args.pop(1)) if takes_index and len(node.args) > 1 else None
         self.generic_visit(node)
-        node.args[1:1] = [index] if index else []
         if not (isinstance(node.func, ast.Name) and node.func.id == "breakpoint"):
             node.func = _ask("callee", node.func, node.func)
         return node
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
-        node.value, node.slice = self.visit(node.value), self._index(node.slice)
-        is_converted = isinstance(node.ctx, ast.Load) and span(node) in self.converted
-        return _ask("hold", node, span(node), node) if is_converted else node
+        if node in self.updated:
+            return _ask("old_value", node, self.visit(node.value), _as_value(self.visit(node.slice)))
+        return self._joined(node) if isinstance(node.ctx, ast.Load) else self.generic_visit(node)
 
-    def visit_Assign(self, node: ast.Assign) -> list[ast.stmt]:
-        self.generic_visit(node)
-        return [node, *self.holds([name.id for name in targets_of(node)], node)]
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        if not (operand := updated_operand(node)):
+            return self.generic_visit(node)
+        self.updated.add(operand)
+        value, target = self.visit(node.value), self.visit(node.targets[0])
+        return ast.copy_location(ast.Expr(_ask("new_value", node, value, target.value, _as_value(target.slice))), node)
 
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> list[ast.stmt]:
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         if node.value is None:
-            return [ast.copy_location(ast.Pass(), node)]
-        return self.visit_Assign(ast.copy_location(ast.Assign([node.target], node.value), node))
+            return ast.copy_location(ast.Pass(), node)
+        value = _ask("annotated", node, span(node), ast.unparse(node.target), self.visit(node.value))
+        return ast.copy_location(ast.Assign([self.visit(node.target)], value), node)
 
-    def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.stmt]:
-        name, right = OPERATORS[type(node.op)], self._right(node.op, node.value)
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        name, right = OPERATORS[type(node.op)], self.visit(node.value)
         if isinstance(node.target, ast.Name):
-            value = _ask("augmented", node, name, ast.Name(node.target.id, ast.Load()), right)
-            return [ast.copy_location(ast.Assign([node.target], value), node), *self.holds([node.target.id], node)]
+            return _assign(node.target.id, _ask("augmented", node, name, _name(node.target.id), right), node)
         target = self.visit(node.target)
         update = _ask("update", node, name, _ask("element", node, target.value, _as_value(target.slice)), right)
-        return [ast.copy_location(ast.Expr(update), node)]
+        return ast.copy_location(ast.Expr(update), node)
 
-    def visit_For(self, node: ast.For) -> ast.AST:
+    def visit_If(self, node: ast.If) -> list[ast.stmt]:
         self.generic_visit(node)
-        node.body[:0] = self.holds([name.id for name in targets_of(node)], node.body[0])
-        return node
+        return [node, *self._joins(node)]
+
+    def visit_For(self, node: ast.For) -> list[ast.stmt]:
+        self.generic_visit(node)
+        indices = {name.id for name in targets_of(node)}
+        own = [name for name in self.slots.item_names.get(span(node), ()) if name not in indices]
+        forget = [_if_assigned(ast.Delete([ast.Name(name, ast.Del())]), node) for name in own]
+        node.body[:0] = *forget, *self._joins(node, but=indices)
+        return [node, *self._joins(node)]
+
+    def visit_While(self, node: ast.While) -> list[ast.stmt]:
+        self.generic_visit(node)
+        if joins := self._joins(node):
+            leave = ast.copy_location(ast.If(ast.UnaryOp(ast.Not(), node.test), [ast.Break()], []), node)
+            node.test, node.body = ast.Constant(True), [*joins, leave, *node.body]
+        return [node, *self._joins(node)]
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
         self.generic_visit(node)
-        if node.value is not None and RESULT in self.converted:
-            node.value = _ask("hold", node, RESULT, node.value)
+        if node.value is not None and ((), RESULT) in self.slots.annotated:
+            node.value = _ask("annotated", node, (), RESULT, node.value)
+        if node.value is not None and RESULT_SLOT.span in self.slots.converted:
+            node.value = _ask("joined", node, tuple(RESULT_SLOT), node.value)
         return node
-
-
-def _as_value(index: ast.expr) -> ast.expr:
-    """An index that can stand outside brackets."""
-    return ast.Subscript(ast.Attribute(ast.Name(MACHINE, ast.Load()), "indices", ast.Load()), index, ast.Load())

@@ -2,36 +2,46 @@
 
 import math
 import operator
-import sys
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
+from outboard.backends.debug.conflicts import READS, REWRITES, WRITES, kernel_line, watch
+from outboard.backends.debug.numbers import Literal
 from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, ArrayType, RecordType, Type
-from outboard.compiler.functions import interpreter
+from outboard.compiler.functions import SAFE, Options
 from outboard.compiler.ir.scalars import BOOL, F16, Scalar
 from outboard.runtime import layouts, memory
 from outboard.runtime.layouts import HostArray, as_shape, element_of
 
 _UNSET_BYTE = 0xFF  # NaN in every float type
-
-
-class FromEnd(int):
-    """A negative index that is written as a constant."""
+options: ContextVar[Options] = ContextVar("options", default=SAFE)  # of the running function
 
 
 class View(ArrayBase):
-    __slots__ = ("_element", "_planes", "_type")
+    """`depth` is how many parallel loops were open when its array was made; None if no item can write to that."""
 
-    def __init__(self, element: Scalar | type, planes: list[HostArray]) -> None:
-        self._element, self._planes = element, planes
+    __slots__ = ("_address", "_depth", "_element", "_name", "_planes", "_type")
+
+    def __init__(self, element: Scalar | type, planes: list[HostArray], name: str, depth: int | None) -> None:
+        self._element, self._planes, self._name, self._depth = element, planes, name, depth
         self._type = ArrayType(element, planes[0].ndim)
+        self._address: int | None = None
+
+    def _view(self, planes: list[HostArray]) -> "View":
+        return View(
+            self._element,
+            planes,
+            self._name if self._name.startswith("a view") else f"a view of {self._name}",
+            self._depth,
+        )
 
     @property
     def T(self) -> "View":
-        return View(self._element, [plane.T for plane in self._planes])
+        return self._view([plane.T for plane in self._planes])
 
     def __repr__(self) -> str:
         return repr(self._planes[0] if isinstance(self._element, Scalar) else [self[k] for k in range(len(self))])
@@ -42,26 +52,49 @@ class View(ArrayBase):
         if gap is not None:
             parts = (*parts[:gap], *[slice(None)] * (self.ndim - len(parts) + 1), *parts[gap + 1 :])
         for axis, (part, extent) in enumerate(zip(parts, self.shape, strict=False)):
-            if type(part) is not slice and not (-extent if type(part) is FromEnd else 0) <= part < extent:
-                raise IndexError(f"{kernel_line()}index {part} is out of bounds for axis {axis} with size {extent}")
+            if type(part) is not slice and not 0 <= part < extent:
+                if not (-extent <= part < 0 and (type(part) is Literal or options.get().wraparound)):
+                    raise IndexError(
+                        f"{kernel_line()}: index {part} is out of bounds for axis {axis} with size {extent}"
+                    )
         return parts
+
+    def _touch(self, way: str, parts: tuple[Any, ...]) -> None:
+        plane = self._planes[0]
+        if self._address is None:
+            self._address = plane.ctypes.data
+        steps = zip(parts, plane.shape, plane.strides, strict=True)
+        address = self._address + sum(int(index) % extent * stride for index, extent, stride in steps)
+        watch.get().touch(
+            way, address, self._depth or 0, lambda: f"element [{', '.join(map(str, parts))}] of {self._name}"
+        )
+
+    def _is_shared(self) -> bool:
+        return self._depth is not None and len(watch.get().loops) > self._depth
 
     def __getitem__(self, index: Any) -> Any:
         parts, element = self._checked(index), self._element
         found = [plane[parts] for plane in self._planes]
         if isinstance(found[0], np.ndarray):
-            return View(element, found)
+            return self._view(found)
+        if self._is_shared() and not watch.get().way:
+            self._touch(READS, parts)
         if isinstance(element, Scalar):
             return np.float32(found[0]) if element == F16 else bool(found[0]) if element == BOOL else found[0]
         return layouts.as_record(structs.stored_type(element), iter(found))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         parts, element = self._checked(index), self._element
+        before = [plane[parts].tobytes() for plane in self._planes] if self._is_shared() else None
         if isinstance(element, Scalar):
             self._planes[0][parts] = value if type(value) is self.dtype.type else structs.as_number(value, element)
-            return
-        for plane, number in zip(self._planes, _numbers(value, structs.stored_type(element)), strict=True):
-            plane[parts] = number
+        else:
+            for plane, number in zip(self._planes, _numbers(value, structs.stored_type(element)), strict=True):
+                plane[parts] = number
+        if before is not None:
+            way, is_news = watch.get().way, before != [plane[parts].tobytes() for plane in self._planes]
+            if is_news or not way:
+                self._touch(way or (WRITES if is_news else REWRITES), parts)
 
 
 def _numbers(value: Any, t: Type) -> Iterator[Any]:
@@ -73,27 +106,20 @@ def _numbers(value: Any, t: Type) -> Iterator[Any]:
         yield from (number.real, number.imag) if t.kind == "c" else (number,)
 
 
-def kernel_line() -> str:
-    """ "file:line: " of the innermost kernel or func that is running."""
-    frame: Any = sys._getframe()
-    while frame and "__ob" not in frame.f_code.co_freevars:
-        frame = frame.f_back
-    return f"{frame.f_code.co_filename}:{frame.f_lineno}: " if frame and interpreter.get() else ""
-
-
-def _allocate(shape: Any, dtype: Any, fill: int) -> View:
+def _allocate(shape: Any, dtype: Any, fill: int, name: str) -> View:
     element = element_of(dtype)
     extents = as_shape([max(0, operator.index(n)) for n in (shape if isinstance(shape, tuple) else (shape,))])
     types = [element] if isinstance(element, Scalar) else layouts.plane_types(element)
     blocks = [memory.allocate(math.prod(extents) * t.size, zeroed=False) for t in types]
     for block in blocks:
         block.fill(fill)
-    return View(element, [block.view(t.dtype).reshape(extents) for block, t in zip(blocks, types, strict=True)])
+    planes = [block.view(t.dtype).reshape(extents) for block, t in zip(blocks, types, strict=True)]
+    return View(element, planes, name, len(watch.get().loops))
 
 
 def scratch(shape: Any, dtype: Any) -> View:
-    return _allocate(shape, dtype, _UNSET_BYTE)
+    return _allocate(shape, dtype, _UNSET_BYTE, "an `ob.scratch`")
 
 
 def local(shape: Any, dtype: Any) -> View:
-    return _allocate(shape, dtype, 0)
+    return _allocate(shape, dtype, 0, "an `ob.local`")

@@ -56,6 +56,8 @@ OB_LIBM_1(sinh) OB_LIBM_1(cosh) OB_LIBM_1(tanh) OB_LIBM_1(asinh) OB_LIBM_1(acosh
 OB_LIBM_1(erf) OB_LIBM_1(erfc) OB_LIBM_1(tgamma) OB_LIBM_1(lgamma)
 OB_LIBM_2(copysign) OB_LIBM_2(atan2) OB_LIBM_2(pow) OB_LIBM_2(hypot) OB_LIBM_2(fmod) OB_LIBM_2(remainder)
 OB_LIBM_2(nextafter)
+float fmaf(float, float, float);
+double fma(double, double, double);
 float ldexpf(float, int);
 double ldexp(double, int);
 }

@@ -42,15 +42,14 @@ class DeviceArray(Array):
             for plane, source in zip(planes, value._planes, strict=True):
                 copies.assign(self._device, plane, source)
             return
-        value = value.numpy() if isinstance(value, Array) else value
+        value = value.numpy() if isinstance(value, Array) else layouts.unmasked(value)
         if isinstance(element, Scalar):
             is_ready = type(value) is np.ndarray and value.dtype == element.dtype
             sources = [value if is_ready else np.empty(np.shape(value), element.dtype)]
             if not is_ready:
                 sources[0][...] = value
         else:
-            stored = structs.stored_type(element)
-            host = np.asarray(layouts.as_nested(value), layouts.host_dtype(stored))
+            stored, host = structs.stored_type(element), layouts.as_structs(value, element)
             sources = list(layouts.host_planes(host, stored, host.ndim))
         for plane, source in zip(planes, sources, strict=True):
             copies.upload(self._device, plane, source)
@@ -65,6 +64,7 @@ class DeviceArray(Array):
     def __dlpack__(self, **options: Any) -> Any:
         plane = self._shared()
         if options.get("dl_device") != _DLPACK_CPU:
+            self._device._raise_failure()
             return self._device._export(plane, **options)
         if options.get("copy") is False:
             raise BufferError(f"this array is on {self._device.name}, so the host can have only a copy of it")

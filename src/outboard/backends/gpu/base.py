@@ -1,24 +1,27 @@
 """What arrays, copies and launches need of a device with memory of its own. A back end supplies the abstract steps."""
 
+import atexit
 import threading
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable
+from functools import cached_property
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from outboard.backends.gpu.geometry import Geometry, Limits
-from outboard.compiler.ir import nodes as ir
+from outboard.compiler.gpu_program import STATUS_WORDS
 from outboard.compiler.ir.scalars import Scalar
+from outboard.compiler.messages import Failure
 from outboard.errors import OutOfMemory
 from outboard.runtime import choices, profiling
 from outboard.runtime.devices import Array, Device
 from outboard.runtime.layouts import HostArray
 
 if TYPE_CHECKING:
-    from outboard.compiler.gpu_pipeline import GpuProgram
+    from outboard.compiler.gpu_program import GpuProgram
 
 LAUNCH, TO_DEVICE, TO_HOST, ON_DEVICE = "launch", "to_device", "to_host", "on_device"
 _GRANULE = 64  # bytes; an atomic on a small element touches the whole word around it
@@ -50,10 +53,12 @@ def remote_view(
 class GpuBase(Device):
     _limits: Limits
     _lanes_are_threads = True
+    _language: str  # of its programs
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()  # of launches, and of copies in each direction
         self._lock = threading.RLock()
+        self._unconfirmed: dict[int, list[Failure]] = {}  # of each kernel whose launches may have failed, by number
 
     @property
     def concurrency(self) -> int:
@@ -74,8 +79,8 @@ class GpuBase(Device):
     @abstractmethod
     def _clear(self, address: int, size: int) -> None: ...
 
-    @abstractmethod
-    def _generate(self, kernel: ir.Kernel) -> "GpuProgram": ...
+    def _wait(self) -> None:
+        """Until all earlier work has ended."""
 
     @abstractmethod
     def _load(self, program: "GpuProgram") -> list[Start]: ...
@@ -91,6 +96,32 @@ class GpuBase(Device):
     def _dlpack_device(self) -> tuple[int, int]:
         return 12, 0  # kDLExtDev
 
+    @cached_property
+    def _status(self) -> Buffer:
+        """Where a launch records that it failed: see compiler/gpu_program.py."""
+        atexit.register(self._raise_failure)  # or an error that nothing waits for would pass in silence
+        return self._buffer(8 * STATUS_WORDS, zeroed=True)
+
+    def _peek(self, address: int, words: int) -> list[int]:
+        """Read what the device has to say of its launches, which is no result."""
+        found = np.empty(words, np.int64)
+        self._transfer(TO_HOST, found.ctypes.data, address, found.nbytes)
+        return list(found.tolist())
+
+    def _raise_failure(self) -> None:
+        with self._lock:
+            if not self._unconfirmed:
+                return
+            kernels, self._unconfirmed = self._unconfirmed, {}
+            ticket, number, *words = self._peek(self._status.address, STATUS_WORDS)
+            if ticket:
+                self._clear(self._status.address, 8)
+                raise kernels[ticket >> 32][number].as_error(words)
+
+    def synchronize(self) -> None:
+        self._wait()
+        self._raise_failure()
+
     def _perform(self, kind: str, action: Callable[..., None], *args: Any) -> None:
         """Every launch and every copy passes through here."""
         with self._lock:
@@ -100,6 +131,8 @@ class GpuBase(Device):
     def _copy(self, kind: str, target: int, source: int, size: int) -> None:
         if size:
             with profiling.span(profiling.COPY, f"copy {kind.replace('_', ' ')}", bytes=size, device=self.name):
+                if kind != ON_DEVICE:
+                    self._raise_failure()
                 self._perform(kind, self._transfer, kind, target, source, size)
                 if profiling.running:
                     self.synchronize()

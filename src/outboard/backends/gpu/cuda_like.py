@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING, Any
 from outboard.backends.gpu.base import Start
 from outboard.backends.gpu.device import GpuDevice
 from outboard.backends.gpu.geometry import Geometry
-from outboard.compiler.ir import nodes as ir
-from outboard.compiler.ir.gpu import DEFAULT_SHARED_BYTES
+from outboard.compiler.gpu_program import DEFAULT_SHARED_BYTES
 
 if TYPE_CHECKING:
-    from outboard.compiler.gpu_pipeline import GpuProgram
+    from outboard.compiler.gpu_program import GpuProgram
 
 MAX_GRID = 2**31 - 1
 
 
 class CudaLike(GpuDevice):
+    _language = "cuda"
+
     @abstractmethod
     def _functions(self, program: "GpuProgram") -> list[Any]:
         """Build and load the text: one handle for each entry."""
@@ -27,11 +28,6 @@ class CudaLike(GpuDevice):
     @abstractmethod
     def _start(self, function: Any, blocks: int, threads: int, shared_bytes: int, arguments: bytes) -> None:
         """`arguments` is the function's one struct."""
-
-    def _generate(self, kernel: ir.Kernel) -> "GpuProgram":
-        from outboard.compiler.gpu_pipeline import for_cuda
-
-        return for_cuda(kernel)
 
     def _load(self, program: "GpuProgram") -> list[Start]:
         return [self._starter(function) for function in self._functions(program)]

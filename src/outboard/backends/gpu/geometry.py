@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from outboard.compiler.ir.gpu import DEFAULT_SHARED_BYTES, MAX_PARTIALS, MAX_TEAM_SIZE, Stage
+from outboard.compiler.gpu_program import DEFAULT_SHARED_BYTES, MAX_PARTIALS, MAX_TEAM_SIZE, Launchable
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class TeamMemory(NamedTuple):
     global_bytes: int
 
 
-def team_memory(stage: Stage, bounds: list[int], limits: Limits, variant: Variant) -> TeamMemory:
+def team_memory(stage: Launchable, bounds: list[int], limits: Limits, variant: Variant) -> TeamMemory:
     """`bounds` are where each scratch array starts, then where the last ends.
 
     If not all fit in shared memory, the smallest take what a block has without opting in to more, and the rest are
@@ -66,17 +66,17 @@ def team_memory(stage: Stage, bounds: list[int], limits: Limits, variant: Varian
     return TeamMemory([*(places[start] for start in bounds[:-1]), places[end], off_chip], on_chip, off_chip)
 
 
-def geometry(stage: Stage, items: int, memory: TeamMemory, limits: Limits, variant: Variant) -> Geometry:
+def geometry(stage: Launchable, items: int, memory: TeamMemory, limits: Limits, variant: Variant) -> Geometry:
     """A team that has run its items goes on to those of the teams that were not started."""
     wanted = variant.team_size or (limits.team_size if stage.shares_items else limits.block_size)
     size = -(-min(wanted, stage.widest if stage.shares_items else items) // limits.warp) * limits.warp
-    teams = min(items if stage.shares_items else -(-items // size), MAX_PARTIALS if stage.partials else limits.teams)
+    teams = min(items if stage.shares_items else -(-items // size), MAX_PARTIALS if stage.reduces else limits.teams)
     if variant.resident or memory.global_bytes:
         teams = min(teams, limits.resident_teams)
     return Geometry(min(teams, limits.teams), size, memory.shared_bytes, memory.global_bytes)
 
 
-def variants(stages: list[Stage], limits: Limits) -> list[Variant]:
+def variants(stages: list[Launchable], limits: Limits) -> list[Variant]:
     """Those that may make a difference to a kernel, the default first."""
     loops = [stage for stage in stages if stage.kind != "serial"]
     widest = max((stage.widest for stage in loops), default=0)

@@ -4,55 +4,48 @@ import hashlib
 import itertools
 import os
 import struct
-from collections.abc import Callable, Sequence
-from typing import Any
+import warnings
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import numpy as np
 
 from outboard.backends.gpu.base import LAUNCH, Buffer, GpuBase
 from outboard.backends.gpu.geometry import Geometry, Variant, geometry, team_memory, variants
-from outboard.compiler.analysis.aliasing import written_parameters
-from outboard.compiler.gpu_pipeline import GpuProgram
-from outboard.compiler.ir import gpu as gpu_ir
-from outboard.compiler.ir import nodes as ir
-from outboard.compiler.ir.folding import constant, fold
-from outboard.compiler.ir.gpu import MAX_TEAM_SIZE, RESULTS_OFFSET
-from outboard.compiler.ir.nodes import Const
+from outboard.backends.gpu.host import Host
+from outboard.compiler.gpu_program import MAX_TEAM_SIZE, PRINTED_WORDS, GpuProgram
+from outboard.compiler.ir.scalars import Scalar
 from outboard.compiler.printers.cpu import START_OF_KERNEL
-from outboard.compiler.report import short_place
 from outboard.errors import InputError
-from outboard.runtime import tuning
+from outboard.runtime import printing, shortcuts, tuning
+from outboard.runtime.built import Built
 from outboard.runtime.devices import Specialisation, arrays_in
 from outboard.runtime.launchers import LauncherText
 
+_numbers, _tickets = itertools.count(1), itertools.count()  # a ticket is its kernel's number, then its own
+
+
+def generate(device: GpuBase, kernel: Any) -> GpuProgram:
+    from outboard.compiler import gpu_pipeline
+
+    return gpu_pipeline.generate(kernel, device._language)[0]
+
 
 def launcher(device: GpuBase, specialisation: Specialisation) -> Callable[..., Any]:
-    translated = specialisation.translate()
-    runner = _Runner(device, device._generate(translated.kernel), list(written_parameters(translated.kernel)))
-    text = LauncherText(specialisation, translated.captures)
+    built = shortcuts.find(specialisation, device._language)
+    built = built or shortcuts.build(specialisation, device._language, lambda kernel: generate(device, kernel))
+    runner, text = _Runner(device, specialisation.definition.name, built), LauncherText(specialisation, built)
     pack = text.constant(struct.Struct(f"={text.codes}").pack)
     text.lines.append(f"state = {text.constant(runner)}(args, {pack}({', '.join(text.slots)}))")
-    text.result(translated.result, "state", RESULTS_OFFSET)
+    text.result(built.result, "state", 0)
     return text.function()
 
 
 def explain(device: GpuBase, specialisation: Specialisation) -> tuple[str, list[str]]:
-    program = device._generate(specialisation.translate().kernel)
-    return program.text.partition(START_OF_KERNEL)[2], list(map(_describe, program.plan.stages))
+    from outboard.compiler import gpu_pipeline
 
-
-def _describe(stage: gpu_ir.Stage) -> str:
-    barriers = sum(isinstance(node, gpu_ir.Barrier) for node in ir.walk(stage.kernel.body))
-    what = "serial code" if stage.kind == "serial" else f"ob.{stage.kind}"
-    mapping = "a block of threads to each team" if stage.shares_items else "a thread to each item"
-    detail = "one team" if stage.kind == "serial" else mapping
-    return (
-        f"{short_place(stage.place)}: {what} is a launch with {detail}, and {barriers} barrier{'s' * (barriers != 1)}"
-    )
-
-
-def _layout(parameters: Sequence[ir.Parameter]) -> struct.Struct:
-    return struct.Struct("=" + "".join({"f": "d", "i": "q"}.get(given.type.kind, "Q") for given in parameters))
+    program, plan = gpu_pipeline.generate(specialisation.translate()[0].kernel, device._language)
+    return program.text.partition(START_OF_KERNEL)[2], [*map(gpu_pipeline.describe, plan.stages), *plan.host.remarks]
 
 
 def _forced_team_size() -> int:
@@ -65,103 +58,82 @@ def _forced_team_size() -> int:
 
 
 class _Runner:
-    """`written` are the positions of the parameters whose arrays the kernel may change."""
-
-    def __init__(self, device: GpuBase, program: GpuProgram, written: list[int]) -> None:
-        self.device, self.plan, self.written = device, program.plan, written
+    def __init__(self, device: GpuBase, name: str, built: Built) -> None:
+        self.device, self.built, self.number = device, built, next(_numbers)
+        self.program = program = GpuProgram.from_lists(built.program)
         self.starts = device._load(program)
-        self.state = device._buffer(self.plan.state_bytes)
-        device._clear(self.state.address, RESULTS_OFFSET)
-        self.parameters = _layout(self.plan.host.parameters[:-1])
-        self.inputs = [_layout([*stage.inputs, *stage.places]) for stage in self.plan.stages]
-        self.variants = {str(variant): variant for variant in variants(self.plan.stages, device._limits)}
-        identity = hashlib.sha256(program.text.encode()).hexdigest()
-        self.tuner = tuning.Tuner(self.plan.host.name, identity, list(self.variants))
+        self.state = device._buffer(program.state_bytes)
+        if program.printed is not None:
+            device._clear(self.state.address + program.printed, 8)
+        self.parameters = struct.Struct(f"={program.host.codes}")
+        self.inputs = [struct.Struct(f"={stage.codes}") for stage in program.stages]
+        self.variants = {str(variant): variant for variant in variants(program.stages, device._limits)}
+        self.tuner = tuning.Tuner(name, hashlib.sha256(program.text.encode()).hexdigest(), list(self.variants))
 
     def __call__(self, args: tuple[Any, ...], packed: bytes) -> Any:
         """The start of the state, if it holds results."""
-        values, device = (*self.parameters.unpack(packed), self.state.address), self.device
-        with device._lock:
-            _Call(self, values, self._variant(args, values)).run(self.plan.host.body)
-            return self.plan.results and device._download(self.state.address, RESULTS_OFFSET + 8 * self.plan.results)
+        values, results = (*self.parameters.unpack(packed), self.state.address), self.program.results
+        with self.device._lock:
+            _Call(self, values, self._variant(args, values)).run(self.program.host.code)
+            return results and self.device._download(self.state.address, 8 * results)
 
     def _variant(self, args: tuple[Any, ...], values: tuple[Any, ...]) -> Variant:
         if forced := _forced_team_size():
             return Variant(forced)
         if not self.device.tunes:
             return Variant()
-        arrays, addresses = list(arrays_in(args)), {values[position] for position in self.written}
+        arrays, addresses = list(arrays_in(args)), {values[position] for position, _ in self.built.writes}
 
         def trial(name: str) -> None:
-            _Call(self, values, self.variants[name]).run(self.plan.host.body)
+            _Call(self, values, self.variants[name]).run(self.program.host.code)
 
         return self.variants[self.tuner.choose(self.device, arrays, addresses, trial)]
 
+    def print_lines(self, offset: int) -> None:
+        device, address = self.device, self.state.address + offset
+        if not (count := device._peek(address, 1)[0]):
+            return
+        words, at = device._peek(address + 8, min(count, PRINTED_WORDS)), 0
+        device._clear(address, 8)
+        while at < len(words) and at + (message := self.built.messages[words[at]]).words < len(words):
+            printing.say(message.text(words[at + 1 : at + 1 + message.words]))
+            at += 1 + message.words
+        if count > PRINTED_WORDS:
+            warnings.warn(
+                f"a launch printed more than {PRINTED_WORDS:,} lines and numbers; the rest is lost", stacklevel=1
+            )
 
-class _Call:
-    """One run of a host program. Each method runs a kind of node, and returns the label of an exit, if it took one."""
 
+class _Call(Host):
     def __init__(self, runner: _Runner, values: tuple[Any, ...], variant: Variant) -> None:
+        super().__init__([*values, *runner.program.host.registers[len(values) :]])
         self.runner, self.device, self.variant = runner, runner.device, variant
-        self.values: dict[object, Any] = dict(zip(runner.plan.host.parameters, values, strict=True))
 
-    def run(self, body: ir.Body) -> ir.Label | None:
-        values = self.values
-        for node in body:
-            args: list[Any] = [arg.value if isinstance(arg, Const) else values[arg] for arg in node.args]
-            match node:
-                case ir.Op():
-                    found = fold(node.name, tuple(map(Const, (arg.type for arg in node.args), args)), node.type)
-                    values[node] = found.value if isinstance(found, Const) else 0  # NaN has no integer
-                case gpu_ir.Launch():
-                    values[node] = self._launch(node.stage, args[0], args[1:])
-                case gpu_ir.Fetch():
-                    found_bytes = self.device._download(self.runner.state.address + node.offset, node.type.size)
-                    values[node] = found_bytes.view(node.type.dtype).item()
-                case ir.Declare():
-                    values.update((variable, constant(variable.type, 0).value) for variable in node.variables)
-                case ir.Assign():
-                    values.update(zip(node.variables, args, strict=True))
-                case ir.Read():
-                    values[node] = values[node.variable]
-                case ir.Fail():
-                    raise self._failure(node.number, args)
-                case ir.Exit():
-                    return node.label
-                case _ if label := self._steer(node, args):
-                    return label
-        return None
+    def fetch(self, offset: int, t: Scalar) -> Any:
+        return self.device._download(self.runner.state.address + offset, t.size).view(t.dtype).item()
 
-    def _steer(self, node: ir.Node, args: list[Any]) -> ir.Label | None:
-        if isinstance(node, ir.If):
-            return self.run(node.bodies[0 if args[0] else 1])
-        if isinstance(node, ir.Block):
-            label = self.run(node.bodies[0])
-            return None if label is node.label else label
-        for index in range(*args) if isinstance(node, ir.For) else itertools.count():
-            self.values.update((given, index) for given in ir.supplied_by(node))
-            if label := self.run(node.bodies[0]):
-                return label
-        return None
+    def fail(self, number: int, words: list[int]) -> NoReturn:
+        self.device._raise_failure()  # which came first
+        raise self.runner.built.failures[number].as_error(words)
 
-    def _launch(self, number: int, items: int, args: list[Any]) -> int:
-        runner, device, stage = self.runner, self.device, self.runner.plan.stages[number]
+    def launch(self, stage: int, items: int, args: list[Any]) -> int:
+        runner, device, facts = self.runner, self.device, self.runner.program.stages[stage]
         if items <= 0:
             return 0
-        inputs, bounds = args[: len(stage.inputs)], args[len(stage.inputs) :]
-        memory = team_memory(stage, bounds, device._limits, self.variant)
-        shape, scratch = self._with_scratch(geometry(stage, items, memory, device._limits, self.variant))
-        packed = runner.inputs[number].pack(*inputs, *memory.places)
-        if stage.is_indirect:
+        given = len(facts.codes) - facts.places - 2  # the status and the ticket are ours to give
+        memory = team_memory(facts, args[given:], device._limits, self.variant)
+        shape, scratch = self._with_scratch(geometry(facts, items, memory, device._limits, self.variant))
+        ticket = runner.number << 32 | next(_tickets) & 0xFFFFFFFF
+        packed = runner.inputs[stage].pack(device._status.address, ticket, *args[:given], *memory.places)
+        if facts.is_indirect:
             table = device._buffer(len(packed))
             device._upload(table.address, np.frombuffer(packed, np.uint8))
             packed = struct.pack("=Q", table.address)
-        device._perform(LAUNCH, runner.starts[number], shape, struct.pack("=Q", scratch.address) + packed)
-        if stage.may_fail:
-            status, *details = device._download(runner.state.address, RESULTS_OFFSET).view(np.int64).tolist()
-            if status:
-                device._clear(runner.state.address, RESULTS_OFFSET)
-                raise self._failure(status - 1, details)
+        if facts.may_fail:
+            device._unconfirmed[runner.number] = runner.built.failures
+        device._perform(LAUNCH, runner.starts[stage], shape, struct.pack("=Q", scratch.address) + packed)
+        if runner.program.printed is not None:
+            runner.print_lines(runner.program.printed)
         return shape.teams
 
     def _with_scratch(self, shape: Geometry) -> tuple[Geometry, Buffer]:
@@ -174,6 +146,3 @@ class _Call:
                     raise
                 shape = shape._replace(teams=shape.teams // 2)
         return shape, Buffer(0, None)
-
-    def _failure(self, number: int, details: list[int]) -> Exception:
-        return self.runner.plan.host.failures[number].as_error(*details)

@@ -20,12 +20,11 @@ from outboard.backends.gpu.geometry import Geometry, Limits
 from outboard.build import cache, machine
 from outboard.build.architectures import Vendor
 from outboard.build.offload import OffloadCompiler, offload_compiler
-from outboard.compiler.ir import nodes as ir
 from outboard.errors import DeviceUnavailable
 from outboard.runtime import memory
 
 if TYPE_CHECKING:
-    from outboard.compiler.gpu_pipeline import GpuProgram
+    from outboard.compiler.gpu_program import GpuProgram
 
 # A library with a region, so that loading it brings in the runtime and its devices. The region is empty, because
 # LLVM's runtime may run it in the place of a kernel whose image it has discarded.
@@ -80,6 +79,8 @@ def open_device(number: int | None, on_host: bool) -> "Omp":
 
 
 class Omp(GpuDevice):
+    _language = "omp"
+
     def __init__(self, number: int, model: str, compiler: OffloadCompiler) -> None:
         super().__init__()
         self._number, self._model, self._compiler = number, model, compiler
@@ -122,7 +123,7 @@ class Omp(GpuDevice):
             self._runtime.omp_target_free(address, self._number)
         return size
 
-    def synchronize(self) -> None:
+    def _wait(self) -> None:
         """A launch has ended when it returns, so only the proof remains."""
         with self._lock:
             if self._is_proven:
@@ -147,7 +148,7 @@ class Omp(GpuDevice):
 
     def _transfer(self, kind: str, target: int, source: int, size: int) -> None:
         if kind == TO_HOST:
-            self.synchronize()
+            self._wait()
         to, out_of = (self._host if kind == hosted else self._number for hosted in (TO_HOST, TO_DEVICE))
         self._move(target, source, size, to, out_of)
 
@@ -156,20 +157,15 @@ class Omp(GpuDevice):
         for start in range(0, size, _CLEAR_BYTES):
             self._upload(address + start, zeros[: size - start])
 
-    def _generate(self, kernel: ir.Kernel) -> "GpuProgram":
-        from outboard.compiler.gpu_pipeline import for_omp
-
-        return for_omp(kernel)
-
     def _load(self, program: "GpuProgram") -> list[Start]:
         if not program.entries:
             return []
         with self._lock:  # LLVM's runtime deadlocks if one thread loads a library while another launches
             library = cache.library(program.text, self._compiler)
             starts = [self._starter(library[entry]) for entry in program.entries]
-            for start, stage in zip(starts, program.plan.stages, strict=True):  # with no teams, it only signs
-                start(Geometry(0, self._limits.warp, 0), bytes(8 * len(stage.kernel.parameters)))
-            self.synchronize()
+            for start, stage in zip(starts, program.stages, strict=True):  # with no teams, it only signs
+                start(Geometry(0, self._limits.warp, 0), bytes(8 * (1 + len(stage.codes))))
+            self._wait()
         return starts
 
     def _starter(self, entry: Any) -> Start:

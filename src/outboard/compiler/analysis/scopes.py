@@ -1,4 +1,4 @@
-"""What a stretch of code takes from around it and leaves behind. It changes nothing."""
+"""What a stretch of code takes from around it and leaves behind."""
 
 from outboard.compiler.ir import nodes as ir
 

@@ -1,10 +1,11 @@
-"""How each value of a loop differs from lane to lane, and where lanes part ways. It changes nothing.
+"""How each value of a loop differs from lane to lane, and where lanes part ways.
 
 A value's stride is 0 if it is uniform, k if it grows by k from one lane to the next, and None if it is varying.
 These hold among the lanes that are running: one that has left a block no longer counts inside it.
 """
 
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import I64
 
@@ -52,6 +53,11 @@ class Uniformity:
                 case ir.Block():
                     self._depths[node.label] = len(parted)
                     self._visit(node.bodies[0], [*parted, node if node.label in self.masked_labels else None])
+                case ir.Versioned():
+                    for inner in node.bodies:
+                        self._visit(inner, parted)
+                case ir.Check():
+                    pass
                 case ir.If() | ir.For() | ir.Loop():
                     if isinstance(node, ir.For):
                         self._strides[node.index] = self.stride(node.args[0])
@@ -79,11 +85,11 @@ class Uniformity:
         if not isinstance(node, ir.Op) or node.type != I64 or len(strides) < len(node.args):
             return None
         factors = [int(arg.value) for arg in node.args if isinstance(arg, Const)]
-        match node.name, strides, factors:
-            case "add", [a, b], _:
+        match node.opcode, strides, factors:
+            case ops.ADD, [a, b], _:
                 return I64.wrap(a + b) or None
-            case "sub", [a, b], _:
+            case ops.SUB, [a, b], _:
                 return I64.wrap(a - b) or None
-            case "mul", [a, b], [factor]:
+            case ops.MUL, [a, b], [factor]:
                 return I64.wrap((a + b) * factor) or None
         return None

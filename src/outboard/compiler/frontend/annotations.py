@@ -9,8 +9,7 @@ import numpy as np
 from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, Fixed
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arrays
-from outboard.compiler.frontend.conversions import convert
+from outboard.compiler.frontend import arithmetic, arrays
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, type_of
 from outboard.compiler.ir import scalars
@@ -20,7 +19,7 @@ def conform(unit: Translation, value: Value, annotation: Any, name: str, is_fiel
     if (fit := (id(annotation), type_of(value), is_field)) in unit.exact_fits:
         return value
     try:
-        fitted = _fit(unit, value, annotation, is_field)
+        fitted = _fit(unit, value, annotation, name, is_field)
     except TypeError as error:
         raise Refusal(str(error)) from None
     if fitted is None:
@@ -33,15 +32,19 @@ def conform(unit: Translation, value: Value, annotation: Any, name: str, is_fiel
     return fitted
 
 
-def _fit(unit: Translation, value: Value, annotation: Any, is_field: bool) -> Value | None:
+def _fit(unit: Translation, value: Value, annotation: Any, name: str, is_field: bool) -> Value | None:
     origin = typing.get_origin(annotation) or annotation
     if declared := scalars.named_by(annotation):
         if not isinstance(value, Number) or not (target := structs.field_type(declared, value.type)):
             return None
         may_convert = is_field or declared.weak or value.type.weak or value.type == target
-        return convert(unit.builder, value, target) if may_convert else None
+        return (
+            arithmetic.fit(unit, value, target, f"{name} is declared {declared}, and cannot hold {{0}}")
+            if may_convert
+            else None
+        )
     if origin in (typing.Union, types.UnionType):
-        options = (_fit(unit, value, option, is_field) for option in typing.get_args(annotation))
+        options = (_fit(unit, value, option, name, is_field) for option in typing.get_args(annotation))
         return next((option for option in options if option is not None), None)
     if annotation in (None, types.NoneType):
         return value if value == NONE else None
@@ -49,7 +52,9 @@ def _fit(unit: Translation, value: Value, annotation: Any, is_field: bool) -> Va
         if isinstance(value, View) and origin is Fixed and is_field:
             value = arrays.snapshot(unit, value)
         return (
-            _fit_items(unit, value, annotation, is_field) if isinstance(value, Record) and value.is_sequence else None
+            _fit_items(unit, value, annotation, name, is_field)
+            if isinstance(value, Record) and value.is_sequence
+            else None
         )
     if origin is np.ndarray or (isinstance(origin, type) and issubclass(origin, ArrayBase)):
         return value if isinstance(value, View) and _describes(annotation, origin, value) else None
@@ -58,12 +63,12 @@ def _fit(unit: Translation, value: Value, annotation: Any, is_field: bool) -> Va
     return None if origin in (str, bytes, list, dict, set) else value
 
 
-def _fit_items(unit: Translation, value: Record, annotation: Any, is_field: bool) -> Value | None:
+def _fit_items(unit: Translation, value: Record, annotation: Any, name: str, is_field: bool) -> Value | None:
     expected = structs.item_annotations(annotation, len(value.items))
     if expected is None:
         return value
     cls, annotations = expected
-    items = [_fit(unit, item, note, is_field) for item, note in zip(value.items, annotations, strict=False)]
+    items = [_fit(unit, item, note, name, is_field) for item, note in zip(value.items, annotations, strict=False)]
     fitted = tuple(item for item in items if item is not None)
     return (
         Record(cls if is_field else value.cls, fitted) if len(fitted) == len(annotations) == len(value.items) else None

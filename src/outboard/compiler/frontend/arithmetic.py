@@ -6,18 +6,18 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.conversions import convert
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import Number, literal, real
-from outboard.compiler.ir import scalars
+from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import Builder
 from outboard.compiler.ir.folding import constant
 from outboard.compiler.ir.nodes import Const, Operand
-from outboard.compiler.ir.scalars import BOOL, I64, INT, U64, Scalar
+from outboard.compiler.ir.scalars import BOOL, FLOAT, I64, INT, U64, Scalar
 
 SYMBOLS = {
     "add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**", "matmul": "@",
     "and": "&", "or": "|", "xor": "^", "lshift": "<<", "rshift": ">>", "neg": "-", "pos": "+", "invert": "~",
     "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
 }  # fmt: skip
-_BITWISE = ("and", "or", "xor")
+_BITWISE, _SHIFTS, _KEEPING = ("and", "or", "xor"), ("lshift", "rshift"), ("add", "sub", "mul")
 _LONGEST_PRODUCT = 4  # a real power up to this is multiplied out, which stays within 2 ulp
 
 
@@ -25,40 +25,97 @@ def result_type(name: str, x: Scalar, y: Scalar) -> Scalar:
     t = scalars.promote(x, y)
     if (t == BOOL and name not in _BITWISE) or t == scalars.BIG_INT:
         t = INT
-    needs_integers = name in (*_BITWISE, "lshift", "rshift")
+    needs_integers = name in (*_BITWISE, *_SHIFTS)
     if name == "matmul" or (needs_integers and t.kind in "fc") or (name in ("floordiv", "mod") and t.kind == "c"):
         advice = "Convert one of them: these two meet as floats." if x.is_integer and y.is_integer else ""
         raise Refusal(f"`{SYMBOLS[name]}` does not apply to {x} and {y}", advice)
     return scalars.floating(t) if name == "truediv" else t
 
 
-def binary(unit: Translation, name: str, x: Number, y: Number) -> Number:
+def meet(b: Builder, x: Number, y: Number) -> tuple[Number, Number]:
+    """A Python int takes a narrower integer's type only if it is a literal that fits. Else both have 64 bits."""
+    if _would_wrap(x, y.type):
+        return x, convert(b, y, I64)
+    return (convert(b, x, I64), y) if _would_wrap(y, x.type) else (x, y)
+
+
+def _would_wrap(x: Number, t: Scalar) -> bool:
+    is_python_int = x.type.weak and x.type.is_integer
+    return is_python_int and t.is_integer and t.bits < 64 and not (x.is_literal and _fits(x, t))
+
+
+def fit(unit: Translation, x: Number, t: Scalar, template: str) -> Number:
+    """Convert. As in NumPy, a Python number that is too large raises; in `template`, `{0}` stands for it."""
+    b, made = unit.builder, convert(unit.builder, x, t)
+    if not (unit.checked and x.type.weak) or t.weak:
+        return made
+    if t.is_integer and not _fits(x, t):
+        low, high = max(t.limits[0], x.type.limits[0]), min(t.limits[1], x.type.limits[1])
+        is_lost = b.op(ops.OR, b.op(ops.LT, x.operand, low), b.op(ops.LT, high, x.operand))
+        unit.fail_if(is_lost, OverflowError, template, b.cast(x.operand, I64))
+    elif x.type.kind in "fc" and scalars.is_narrow(t):
+        for old, new in zip(x.parts, made.parts, strict=False):
+            was_finite, is_infinite = (
+                b.op(ops.LT, b.op(ops.ABS, old), math.inf),
+                b.op(ops.EQ, b.op(ops.ABS, new), math.inf),
+            )
+            unit.fail_if(b.op(ops.AND, was_finite, is_infinite), OverflowError, template.format("so large a number"))
+    return made
+
+
+def keeps_type(name: str, x: Number, y: Number, augmented: bool = False) -> bool:
+    """Whether the Python int `y` must fit the narrower `x`, as in NumPy: bit patterns and `x += y` keep their width."""
+    return _would_wrap(y, x.type) and not y.is_literal and (name in _BITWISE or (augmented and name in _KEEPING))
+
+
+def binary(unit: Translation, name: str, x: Number, y: Number, augmented: bool = False) -> Number:
+    b = unit.builder
+    if keeps_type(name, x, y, augmented):
+        y = fit(unit, y, x.type, f"the Python integer {{0}} is out of bounds for {x.type}")
+    elif keeps_type(name, y, x):
+        x = fit(unit, x, y.type, f"the Python integer {{0}} is out of bounds for {y.type}")
+    elif name in _SHIFTS and _would_wrap(y, x.type):  # any count that is out of range shifts every bit out
+        count = convert(b, y, INT).operand
+        y = convert(b, real(INT, b.op(ops.MIN, b.op(ops.MAX, count, -1), x.type.bits)), x.type)
+    elif name == "pow" and y.is_literal and (y.known or 0) < 0:
+        y = literal(FLOAT, y.known)  # so that 10 ** -3 is a float
+    made = _binary(unit, name, *meet(b, x, y))
+    return Number(made.type, made.parts, x.is_literal and y.is_literal and made.type.is_integer)
+
+
+def _binary(unit: Translation, name: str, x: Number, y: Number) -> Number:
     b = unit.builder
     t = result_type(name, x.type, y.type)
     if name == "pow":
         return _power(unit, x, y, t)
     if t.kind == "c":
         return complex_binary(b, name, x, y, t)
-    if name in ("floordiv", "mod") and t.is_integer and t.bits < 64 and not (_fits(x, t) and _fits(y, t)):
-        # Wrapping first would make `byte % 256` a division by zero.
-        return convert(b, binary(unit, name, convert(b, x, INT), convert(b, y, INT)), t)
     left, right = convert(b, x, t).operand, convert(b, y, t).operand
+    is_pythons = name == "truediv" and t.weak and x.type.kind != "f" and y.type.kind != "f"
+    if unit.checked and (is_pythons or (name in ("floordiv", "mod") and t.is_integer)):
+        divisor = convert(b, y, INT).operand if is_pythons else right
+        unit.fail_if(b.op(ops.EQ, divisor, 0), ZeroDivisionError, "integer division by zero")
     if name in ("floordiv", "mod"):
-        quotient, remainder = _float_divmod(b, left, right) if t.kind == "f" else _divmod(unit, left, right)
+        quotient, remainder = (_float_divmod if t.kind == "f" else _divmod)(b, left, right)
         return real(t, quotient if name == "floordiv" else remainder)
-    if name in ("lshift", "rshift"):
+    if name in _SHIFTS:
         return real(t, _shift(b, name, left, right))
-    return real(t, _divide(b, left, right) if name == "truediv" else b.op(name, left, right))
+    return real(t, _divide(b, left, right) if name == "truediv" else b.op(ops.named(name), left, right))
 
 
 def unary(b: Builder, name: str, x: Number) -> Number:
+    made = _unary(b, name, x)
+    return Number(made.type, made.parts, x.is_literal)
+
+
+def _unary(b: Builder, name: str, x: Number) -> Number:
     if name == "invert":
         if x.type.kind in "fc":
             raise Refusal(f"`~` does not apply to {x.type}")
         x = convert(b, x, INT) if x.type == scalars.BIG_INT else x
-        return real(x.type, b.op("not", x.operand))
+        return real(x.type, b.op(ops.NOT, x.operand))
     x = convert(b, x, result_type("add", x.type, x.type))
-    return x if name == "pos" else Number(x.type, tuple(b.op("neg", part) for part in x.parts))
+    return x if name == "pos" else Number(x.type, tuple(b.op(ops.NEG, part) for part in x.parts))
 
 
 def compare(b: Builder, name: str, x: Number, y: Number) -> Operand:
@@ -70,8 +127,8 @@ def compare(b: Builder, name: str, x: Number, y: Number) -> Operand:
     pairs = zip(convert(b, x, t).parts, convert(b, y, t).parts, strict=True)
     if t.kind == "c" and name not in ("eq", "ne"):
         raise Refusal("complex numbers have no order", "Compare their `.real` or `abs(...)`.")
-    flags = [b.op(name, *pair) for pair in pairs]
-    return b.op("and" if name == "eq" else "or", flags[0], flags[-1])
+    flags = [b.op(ops.named(name), *pair) for pair in pairs]
+    return b.op(ops.AND if name == "eq" else ops.OR, flags[0], flags[-1])
 
 
 def _fits(x: Number, t: Scalar) -> bool:
@@ -81,86 +138,77 @@ def _fits(x: Number, t: Scalar) -> bool:
 
 def _compare_exactly(b: Builder, name: str, x: Number, y: Number) -> Operand:
     if _fits(x, I64) and _fits(y, I64):
-        return b.op(name, b.cast(x.operand, I64), b.cast(y.operand, I64))
-    unsigned = b.op(name, b.cast(x.operand, U64), b.cast(y.operand, U64))
+        return b.op(ops.named(name), b.cast(x.operand, I64), b.cast(y.operand, I64))
+    unsigned = b.op(ops.named(name), b.cast(x.operand, U64), b.cast(y.operand, U64))
     if _fits(x, U64) and _fits(y, U64):
         return unsigned
     left_is_signed = not _fits(x, U64)
     if_negative = name == "ne" or (name != "eq" and left_is_signed)
-    return b.op("select", b.op("lt", (x if left_is_signed else y).operand, 0), Const(BOOL, if_negative), unsigned)
+    return b.op(ops.SELECT, b.op(ops.LT, (x if left_is_signed else y).operand, 0), Const(BOOL, if_negative), unsigned)
 
 
 def extremum(b: Builder, name: str, x: Number, y: Number) -> Number:
+    x, y = meet(b, x, y)
     t = scalars.promote(x.type, y.type)
-    operation = {"min": "and", "max": "or"}[name] if t == BOOL else name
-    return real(t, b.op(operation, saturate(b, x, t).operand, saturate(b, y, t).operand))
+    opcode = {"min": ops.AND, "max": ops.OR}[name] if t == BOOL else ops.named(name)
+    return real(t, b.op(opcode, saturate(b, x, t).operand, saturate(b, y, t).operand))
 
 
 def saturate(b: Builder, x: Number, t: Scalar) -> Number:
-    """Convert without wrapping, so that `min(byte, 1000)` is the byte."""
+    """Convert without wrapping, so that the greater of a uint64 and -1 is the uint64."""
     if x.type.is_integer and t.is_integer and not _fits(x, t):
         low, high = max(t.limits[0], x.type.limits[0]), min(t.limits[1], x.type.limits[1])
-        x = real(x.type, b.op("min", b.op("max", x.operand, low), high))
+        x = real(x.type, b.op(ops.MIN, b.op(ops.MAX, x.operand, low), high))
     return convert(b, x, t)
 
 
 def absolute(b: Builder, x: Number) -> Number:
-    x = unary(b, "pos", x)
+    x = _unary(b, "pos", Number(x.type, x.parts))
     if x.type.kind == "c":
-        return real(x.type.real, b.op("hypot", *x.parts))
-    return x if x.type.kind == "u" else real(x.type, b.op("abs", x.operand))
+        return real(x.type.real, b.op(ops.HYPOT, *x.parts))
+    return x if x.type.kind == "u" else real(x.type, b.op(ops.ABS, x.operand))
 
 
 def _divide(b: Builder, x: Operand, y: Operand) -> Operand:
     if isinstance(y, Const) and abs(math.frexp(y.value)[0]) == 0.5 and 2.0**-100 < abs(y.value) < 2.0**100:
-        return b.op("mul", x, 1 / y.value)  # exact for a power of two
-    return b.op("div", x, y)
+        return b.op(ops.MUL, x, 1 / y.value)  # exact for a power of two
+    return b.op(ops.DIV, x, y)
 
 
-def _divmod(unit: Translation, x: Operand, y: Operand) -> tuple[Operand, Operand]:
-    """Rounds toward minus infinity. Dividing by zero gives 0."""
-    b = unit.builder
+def _divmod(b: Builder, x: Operand, y: Operand) -> tuple[Operand, Operand]:
     if isinstance(y, Const) and y.value > 0 and int(y.value).bit_count() == 1:
-        return b.op("shr", x, int(y.value).bit_length() - 1), b.op("and", x, y.value - 1)
-    by_zero = b.op("eq", y, 0)
-    if unit.checked:
-        unit.fail_if(by_zero, ZeroDivisionError, "integer division by zero")
-    signed = x.type.kind == "i"
-    by_minus_one = b.op("eq", y, -1) if signed else Const(BOOL, False)  # the hardware traps on the lowest int // -1
-    divisor = b.op("select", b.op("or", by_zero, by_minus_one), 1, y)
-    quotient, remainder = b.op("quot", x, divisor), b.op("rem", x, divisor)
-    if signed:
-        rounded_up = b.op("and", b.op("ne", remainder, 0), b.op("lt", b.op("xor", remainder, y), 0))
-        quotient = b.op("select", rounded_up, b.op("sub", quotient, 1), quotient)
-        remainder = b.op("select", rounded_up, b.op("add", remainder, y), remainder)
-        quotient = b.op("select", by_minus_one, b.op("neg", x), quotient)
-    return b.op("select", by_zero, 0, quotient), remainder
+        return b.op(ops.SHR, x, int(y.value).bit_length() - 1), b.op(ops.AND, x, y.value - 1)
+    return b.op(ops.FLOOR_DIV, x, y), b.op(ops.MOD, x, y)
 
 
 def _float_divmod(b: Builder, x: Operand, y: Operand) -> tuple[Operand, Operand]:
     if y == constant(y.type, 1):
-        remainder = b.op("sub", x, b.op("floor", x))
-        return b.op("select", b.op("eq", remainder, remainder), b.op("floor", x), remainder), remainder
-    truncated = b.op("fmod", x, y)
-    exact = b.op("eq", truncated, 0)
-    rounded_up = b.op("and", b.op("not", exact), b.op("xor", b.op("lt", truncated, 0), b.op("lt", y, 0)))
-    remainder = b.op("select", rounded_up, b.op("add", truncated, y), truncated)
-    nearly_whole = b.op("div", b.op("sub", x, truncated), y)
-    nearly_whole = b.op("select", rounded_up, b.op("sub", nearly_whole, 1), nearly_whole)
-    below = b.op("floor", nearly_whole)
-    quotient = b.op("select", b.op("lt", 0.5, b.op("sub", nearly_whole, below)), b.op("add", below, 1), below)
-    plain = b.op("div", x, y)
-    quotient = b.op("select", b.op("eq", nearly_whole, 0), b.op("copysign", 0, plain), quotient)
-    return b.op("select", b.op("eq", y, 0), plain, quotient), b.op("select", exact, b.op("copysign", 0, y), remainder)
+        remainder = b.op(ops.SUB, x, b.op(ops.FLOOR, x))
+        return b.op(ops.SELECT, b.op(ops.EQ, remainder, remainder), b.op(ops.FLOOR, x), remainder), remainder
+    truncated = b.op(ops.FMOD, x, y)
+    exact = b.op(ops.EQ, truncated, 0)
+    rounded_up = b.op(ops.AND, b.op(ops.NOT, exact), b.op(ops.XOR, b.op(ops.LT, truncated, 0), b.op(ops.LT, y, 0)))
+    remainder = b.op(ops.SELECT, rounded_up, b.op(ops.ADD, truncated, y), truncated)
+    nearly_whole = b.op(ops.DIV, b.op(ops.SUB, x, truncated), y)
+    nearly_whole = b.op(ops.SELECT, rounded_up, b.op(ops.SUB, nearly_whole, 1), nearly_whole)
+    below = b.op(ops.FLOOR, nearly_whole)
+    quotient = b.op(ops.SELECT, b.op(ops.LT, 0.5, b.op(ops.SUB, nearly_whole, below)), b.op(ops.ADD, below, 1), below)
+    plain = b.op(ops.DIV, x, y)
+    quotient = b.op(ops.SELECT, b.op(ops.EQ, nearly_whole, 0), b.op(ops.COPYSIGN, 0, plain), quotient)
+    return b.op(ops.SELECT, b.op(ops.EQ, y, 0), plain, quotient), b.op(
+        ops.SELECT, exact, b.op(ops.COPYSIGN, 0, y), remainder
+    )
 
 
 def _shift(b: Builder, name: str, x: Operand, count: Operand) -> Operand:
     """A count outside the type's width shifts every bit out, as NumPy's does."""
     bits = x.type.bits
-    in_range = b.op("eq", b.op("and", count, -bits), 0)
+    in_range = b.op(ops.EQ, b.op(ops.AND, count, -bits), 0)
     if name == "rshift" and x.type.kind == "i":
-        return b.op("shr", x, b.op("select", in_range, count, bits - 1))
-    return b.op("select", in_range, b.op("shl" if name == "lshift" else "shr", x, b.op("and", count, bits - 1)), 0)
+        return b.op(ops.SHR, x, b.op(ops.SELECT, in_range, count, bits - 1))
+    return b.op(
+        ops.SELECT, in_range, b.op(ops.SHL if name == "lshift" else ops.SHR, x, b.op(ops.AND, count, bits - 1)), 0
+    )
 
 
 def _power(unit: Translation, x: Number, y: Number, t: Scalar) -> Number:
@@ -180,9 +228,9 @@ def _power(unit: Translation, x: Number, y: Number, t: Scalar) -> Number:
         unit.fail_if(negative, ValueError, "an integer cannot be raised to a negative power; make the base a float")
         return real(t, _integer_power(b, base.operand, b.cast(y.operand, U64)))
     if exponent == 0.5:
-        root = b.op("add", b.op("sqrt", base.operand), 0.0)
-        return real(t, b.op("select", b.op("eq", base.operand, -math.inf), math.inf, root))
-    return real(t, b.op("pow", base.operand, convert(b, y, t).operand))
+        root = b.op(ops.ADD, b.op(ops.SQRT, base.operand), 0.0)
+        return real(t, b.op(ops.SELECT, b.op(ops.EQ, base.operand, -math.inf), math.inf, root))
+    return real(t, b.op(ops.POW, base.operand, convert(b, y, t).operand))
 
 
 def _multiply_out(unit: Translation, base: Number, exponent: int) -> Number:
@@ -199,31 +247,31 @@ def _integer_power(b: Builder, base: Operand, exponent: Operand) -> Operand:
     state = b.variables("power", [constant(base.type, 1), base, exponent])
     with b.repeating() as done:
         product, square, rest = map(b.read, state)
-        with b.when(b.op("eq", rest, 0)):
+        with b.when(b.op(ops.EQ, rest, 0)):
             b.exit(done)
-        more = b.op("select", b.op("ne", b.op("and", rest, 1), 0), b.op("mul", product, square), product)
-        b.assign(state, [more, b.op("mul", square, square), b.op("shr", rest, 1)])
+        more = b.op(ops.SELECT, b.op(ops.NE, b.op(ops.AND, rest, 1), 0), b.op(ops.MUL, product, square), product)
+        b.assign(state, [more, b.op(ops.MUL, square, square), b.op(ops.SHR, rest, 1)])
     return b.read(state[0])
 
 
 def complex_binary(b: Builder, name: str, x: Number, y: Number, t: Scalar) -> Number:
     if y.type.kind != "c" and name in ("mul", "truediv"):
         factor = convert(b, y, t.real).operand
-        return Number(t, tuple(b.op("mul" if name == "mul" else "div", p, factor) for p in convert(b, x, t).parts))
+        return Number(t, tuple(b.op(ops.MUL if name == "mul" else ops.DIV, p, factor) for p in convert(b, x, t).parts))
     if x.type.kind != "c" and name == "mul":
         return complex_binary(b, name, y, x, t)
     (p, q), (r, s) = convert(b, x, t).parts, convert(b, y, t).parts
     if name == "mul":
-        re = b.op("sub", b.op("mul", p, r), b.op("mul", q, s))
-        return Number(t, (re, b.op("add", b.op("mul", p, s), b.op("mul", q, r))))
+        re = b.op(ops.SUB, b.op(ops.MUL, p, r), b.op(ops.MUL, q, s))
+        return Number(t, (re, b.op(ops.ADD, b.op(ops.MUL, p, s), b.op(ops.MUL, q, r))))
     if name != "truediv":
-        return Number(t, (b.op(name, p, r), b.op(name, q, s)))
+        return Number(t, (b.op(ops.named(name), p, r), b.op(ops.named(name), q, s)))
     # Smith's method, which divides through by the larger component so that no square overflows.
-    swap = b.op("lt", b.op("abs", r), b.op("abs", s))
-    large, small = b.op("select", swap, s, r), b.op("select", swap, r, s)
-    first, second = b.op("select", swap, q, p), b.op("select", swap, p, q)
-    ratio = b.op("select", b.op("eq", large, 0), 0, b.op("div", small, large))
-    scale = b.op("add", large, b.op("mul", small, ratio))
-    re = b.op("div", b.op("add", first, b.op("mul", second, ratio)), scale)
-    im = b.op("div", b.op("sub", second, b.op("mul", first, ratio)), scale)
-    return Number(t, (re, b.op("select", swap, b.op("neg", im), im)))
+    swap = b.op(ops.LT, b.op(ops.ABS, r), b.op(ops.ABS, s))
+    large, small = b.op(ops.SELECT, swap, s, r), b.op(ops.SELECT, swap, r, s)
+    first, second = b.op(ops.SELECT, swap, q, p), b.op(ops.SELECT, swap, p, q)
+    ratio = b.op(ops.SELECT, b.op(ops.EQ, large, 0), 0, b.op(ops.DIV, small, large))
+    scale = b.op(ops.ADD, large, b.op(ops.MUL, small, ratio))
+    re = b.op(ops.DIV, b.op(ops.ADD, first, b.op(ops.MUL, second, ratio)), scale)
+    im = b.op(ops.DIV, b.op(ops.SUB, second, b.op(ops.MUL, first, ratio)), scale)
+    return Number(t, (re, b.op(ops.SELECT, swap, b.op(ops.NEG, im), im)))

@@ -1,5 +1,6 @@
 """Array views: making them, indexing and slicing them, and moving elements to and from memory."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -9,19 +10,18 @@ from outboard.compiler.datatypes import Fixed, RecordType, Type, outline
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import conversions
 from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Number, Record, Value, View, as_number, type_of
+from outboard.compiler.frontend.values import Number, Record, Value, View, Window, as_number, operands, type_of
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
-from outboard.compiler.ir.scalars import U64, Scalar
+from outboard.compiler.ir.scalars import Scalar
 
 
 @dataclass(frozen=True)
 class Position:
-    """One index. Only one that is written as a constant may count from the end."""
-
     index: Operand
-    from_end: bool = False
+    wraps: bool = False  # whether it counts from the end if it is negative
 
 
 @dataclass(frozen=True)
@@ -50,67 +50,96 @@ def dense_strides(b: Builder, shape: Sequence[Operand]) -> tuple[tuple[Operand, 
     count: Operand = ONE
     for extent in reversed(shape):
         strides.insert(0, count)
-        count = b.op("mul", count, extent)
+        count = b.op(ops.MUL, count, extent)
     return tuple(strides), count
 
 
+def position(unit: Translation, value: Value) -> Position:
+    index = conversions.as_index(unit.builder, value, "an index")
+    assert isinstance(value, Number)
+    return Position(index, value.type.kind == "i" and (bool(unit.options.wraparound) or value.is_literal))
+
+
+def window_of(view: View) -> Window:
+    rank = len(view.shape)
+    return view.window or Window(view, (ZERO,) * rank, tuple((axis, ONE) for axis in range(rank)))
+
+
+def transposed(view: View) -> View:
+    window = window_of(view)
+    return replace(
+        view, shape=view.shape[::-1], strides=view.strides[::-1], window=replace(window, axes=window.axes[::-1])
+    )
+
+
 def subscript(unit: Translation, view: View, parts: Sequence[Subscript], checked: bool = True) -> View:
-    b = unit.builder
-    if len(parts) > len(view.shape):
+    b, window, rank = unit.builder, window_of(view), len(view.shape)
+    if len(parts) > rank:
         raise Refusal(f"{len(parts)} indices are too many for {type_of(view)}")
-    offset, shape, strides = view.offset, [], []
-    for axis, (part, extent, stride) in enumerate(zip(parts, view.shape, view.strides, strict=False)):
+    is_element = len(parts) == rank and all(isinstance(part, Position) for part in parts)
+    offset, corner, shape, strides, axes = view.offset, list(window.first), [], [], []
+    for axis, part in enumerate(parts):
+        extent, stride, (along, pace) = view.shape[axis], view.strides[axis], window.axes[axis]
         if isinstance(part, Slice):
             first, count, step = _resolve(unit, part, extent)
             shape.append(count)
-            strides.append(b.op("mul", stride, step))
+            strides.append(b.op(ops.MUL, stride, step))
+            axes.append((along, b.op(ops.MUL, pace, step)))
         else:
-            first = b.op("add", part.index, extent) if part.from_end else part.index
-            if checked and unit.checked:
-                check_bounds(unit, first, extent, f"axis {axis}", shown=part.index)
-        offset = b.op("add", offset, b.op("mul", first, stride))
+            first = b.op(ops.WRAP, part.index, extent) if part.wraps else part.index
+            if checked:
+                unit.check(first, extent, f"axis {axis}", shown=part.index)
+        corner[along] = b.op(ops.ADD, corner[along], b.op(ops.MUL, first, pace))
+        if not is_element:
+            offset = b.op(ops.ADD, offset, b.op(ops.MUL, first, stride))
     rest = slice(len(parts), None)
-    return replace(view, offset=offset, shape=(*shape, *view.shape[rest]), strides=(*strides, *view.strides[rest]))
+    inner = Window(window.whole, tuple(corner), (*axes, *window.axes[rest]))
+    shape, strides = [*shape, *view.shape[rest]], [*strides, *view.strides[rest]]
+    return View(view.element, view.pointers, offset, tuple(shape), tuple(strides), view.private, view.name, inner)
 
 
-def check_bounds(unit: Translation, index: Operand, extent: Operand, what: str, shown: Operand) -> None:
-    b = unit.builder
-    outside = b.op("le", b.cast(extent, U64), b.cast(index, U64))
-    unit.fail_if(outside, IndexError, f"index {{0}} is out of bounds for {what} with size {{1}}", shown, extent)
+def address(b: Builder, element: View) -> tuple[Operand, ...]:
+    """The first arguments of an access to a view of rank 0: the whole array, and the indices in it."""
+    window = window_of(element)
+    whole = window.whole
+    return b.array(whole.name, len(whole.shape), tuple(operands(whole))), *window.first
 
 
 def _resolve(unit: Translation, part: Slice, extent: Operand) -> tuple[Operand, Operand, Operand]:
     """A slice's first index, length and step, by Python's rules."""
     b, step = unit.builder, part.step or ONE
-    unit.fail_if(b.op("eq", step, 0), ValueError, "a slice's step cannot be zero")
-    backward = b.op("lt", step, 0)
-    low, high = b.op("select", backward, -1, ZERO), b.op("select", backward, b.op("sub", extent, 1), extent)
+    unit.fail_if(b.op(ops.EQ, step, 0), ValueError, "a slice's step cannot be zero")
+    backward = b.op(ops.LT, step, 0)
+    low, high = b.op(ops.SELECT, backward, -1, ZERO), b.op(ops.SELECT, backward, b.op(ops.SUB, extent, 1), extent)
 
     def clip(bound: Operand | None, default: Operand) -> Operand:
         if bound is None:
             return default
         return b.op(
-            "select", b.op("lt", bound, 0), b.op("max", b.op("add", bound, extent), low), b.op("min", bound, high)
+            ops.SELECT,
+            b.op(ops.LT, bound, 0),
+            b.op(ops.MAX, b.op(ops.ADD, bound, extent), low),
+            b.op(ops.MIN, bound, high),
         )
 
-    start = clip(part.start, b.op("select", backward, high, low))
-    stop = clip(part.stop, b.op("select", backward, low, high))
+    start = clip(part.start, b.op(ops.SELECT, backward, high, low))
+    stop = clip(part.stop, b.op(ops.SELECT, backward, low, high))
     if part.start is None and part.stop is None and step == ONE:
         return start, extent, step
     return start, range_length(b, start, stop, step), step
 
 
 def range_length(b: Builder, start: Operand, stop: Operand, step: Operand) -> Operand:
-    span = b.op("select", b.op("lt", step, 0), b.op("sub", start, stop), b.op("sub", stop, start))
-    size = b.op("max", b.op("abs", step), 1)
+    span = b.op(ops.SELECT, b.op(ops.LT, step, 0), b.op(ops.SUB, start, stop), b.op(ops.SUB, stop, start))
+    size = b.op(ops.MAX, b.op(ops.ABS, step), 1)
     if size == ONE:
-        return b.op("max", span, 0)
-    return b.op("select", b.op("lt", 0, span), b.op("add", b.op("quot", b.op("sub", span, 1), size), 1), 0)
+        return b.op(ops.MAX, span, 0)
+    return b.op(ops.SELECT, b.op(ops.LT, 0, span), b.op(ops.ADD, b.op(ops.QUOT, b.op(ops.SUB, span, 1), size), 1), 0)
 
 
-def load(b: Builder, view: View) -> Value:
+def load(b: Builder, view: View, update: int = 0) -> Value:
     """The element that a view of rank 0 stands on."""
-    pointers = iter(view.pointers)
+    where, planes = address(b, view), itertools.count()
 
     def read(t: Type) -> Value:
         if isinstance(t, RecordType):
@@ -118,7 +147,7 @@ def load(b: Builder, view: View) -> Value:
         assert isinstance(t, Scalar)
         stored = conversions.in_memory(t.real)
         raw = [
-            b.emit(ir.Load(args=(next(pointers), view.offset), type=stored, private=view.private))
+            b.emit(ir.Load(args=where, component=next(planes), type=stored, private=view.private, update=update))
             for _ in range(2 if t.kind == "c" else 1)
         ]
         return Number(t.loaded, tuple(conversions.from_memory(b, part, t.real) for part in raw))
@@ -126,15 +155,17 @@ def load(b: Builder, view: View) -> Value:
     return read(element_type(view.element))
 
 
-def store(b: Builder, view: View, value: Value, streaming: bool = False) -> None:
+def store(b: Builder, view: View, value: Value, streaming: bool = False, update: int = 0) -> None:
     if view.shape:
         advice = "Give an index for every axis, in a loop: a kernel stores one element at a time."
         raise Refusal(f"this is {type_of(view)}, not one element", advice)
     t = element_type(view.element)
     if isinstance(t, RecordType) and outline(type_of(value)) != outline(t):
         raise Refusal(f"an array of {t.cls.__name__} cannot hold {type_of(value)}")
-    for pointer, part in zip(view.pointers, list(_stored_parts(b, value, t)), strict=True):
-        b.emit(ir.Store(args=(pointer, view.offset, part), type=part.type, private=view.private, streaming=streaming))
+    where = address(b, view)
+    for plane, part in enumerate(list(_stored_parts(b, value, t))):
+        made = ir.Store(args=(*where, part), component=plane, type=part.type, private=view.private, update=update)
+        b.emit(made).streaming = streaming
 
 
 def _stored_parts(b: Builder, value: Value, t: Type) -> Iterator[Operand]:

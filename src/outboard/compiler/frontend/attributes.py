@@ -6,7 +6,7 @@ from typing import Any
 from outboard.compiler import structs
 from outboard.compiler.datatypes import Fixed, Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arrays, calls
+from outboard.compiler.frontend import arrays, flow, inlining
 from outboard.compiler.frontend.state import Frame, Translation
 from outboard.compiler.frontend.values import (
     Number,
@@ -22,7 +22,7 @@ from outboard.compiler.frontend.values import (
 )
 from outboard.compiler.frontend.variable_types import Slot
 from outboard.compiler.functions import Func
-from outboard.compiler.ir import scalars
+from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.folding import constant
 from outboard.compiler.ir.nodes import Const
@@ -61,11 +61,11 @@ def _of_struct(unit: Translation, value: Record, name: str, spelling: str) -> Va
     fields = list(structs.fields(value.cls))
     if name in fields:
         return value.items[fields.index(name)]
-    found = calls.member(value.cls, name)
+    found = inlining.member(unit, value.cls, name)
     if found is None:
         raise _missing(f"`{value.cls.__name__}`", name, [*fields, *dir(value.cls)])
     if isinstance(found, property) and isinstance(found.fget, Func):
-        return calls.inline(unit, found.fget._definition, [value], {})
+        return inlining.inline(unit, found.fget._definition, [value], {})
     return Static(MethodType(found, value)) if isinstance(found, Func) else _of_static(unit, value.cls, name, spelling)
 
 
@@ -82,7 +82,7 @@ def _plain_attributes(unit: Translation, value: Number | Record | View, name: st
         "ndim": integer(len(value.shape)),
         "size": integer(arrays.dense_strides(unit.builder, value.shape)[1] if name == "size" else ZERO),
         "dtype": Static(element.dtype if isinstance(element, Scalar) else element),
-        "T": View(element, value.pointers, value.offset, value.shape[::-1], value.strides[::-1], value.private),
+        "T": arrays.transposed(value),
     }
 
 
@@ -91,7 +91,7 @@ def _fixed_shape(value: Value) -> list[int]:
 
 
 def item(frame: Frame, sequence: Record, part: arrays.Subscript, slot: Slot) -> Value:
-    """One index or slice into a tuple or a `Fixed`. As in Python, any negative index counts from the end."""
+    """One index or slice into a tuple or a `Fixed`."""
     b, items = frame.builder, sequence.items
     if isinstance(part, arrays.Slice):
         bounds = (part.start, part.stop, part.step)
@@ -104,11 +104,14 @@ def item(frame: Frame, sequence: Record, part: arrays.Subscript, slot: Slot) -> 
         return items[int(index.value)]
     if isinstance(index, Const) or not items:
         raise Refusal(f"this index is outside a tuple of length {len(items)}")
-    position = b.op("select", b.op("lt", index, 0), b.op("add", index, len(items)), index)
-    if frame.unit.checked:
-        arrays.check_bounds(frame.unit, position, Const(I64, len(items)), "a tuple", shown=index)
+    if unlike := next((option for option in items if not flow.is_alike(items[0], option)), None):
+        raise Refusal(f"this is either {type_of(items[0])} or {type_of(unlike)}", "Give every outcome the same type.")
+    position = b.op(ops.WRAP, index, len(items)) if part.wraps else index
+    frame.unit.check(position, Const(I64, len(items)), "a tuple", shown=index)
     options = [frame.settle(slot, option) for option in items]
     chosen = operands(options[-1])
     for k, option in enumerate(options[:-1]):
-        chosen = [b.op("select", b.op("eq", position, k), *pair) for pair in zip(operands(option), chosen, strict=True)]
+        chosen = [
+            b.op(ops.SELECT, b.op(ops.EQ, position, k), *pair) for pair in zip(operands(option), chosen, strict=True)
+        ]
     return rebuild(options[-1], iter(chosen))

@@ -1,7 +1,8 @@
-"""Calls: inlining funcs, building structs, and the operators that structs define."""
+"""Calls: what each kind of callee does, building structs, and the operators that structs define."""
 
 import dataclasses
 import inspect
+import math
 from collections.abc import Sequence
 from functools import cache, partial, reduce
 from pathlib import Path
@@ -11,17 +12,26 @@ from typing import Any
 from outboard.compiler import structs
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arithmetic, library, statements
+from outboard.compiler.frontend import arithmetic, inlining, library
 from outboard.compiler.frontend.annotations import conform
 from outboard.compiler.frontend.conversions import truth
 from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Number, Record, Value, View, integer, lift, real, type_of
-from outboard.compiler.functions import Definition, Func, Routine
-from outboard.compiler.ir import scalars
+from outboard.compiler.frontend.values import (
+    Number,
+    Record,
+    Value,
+    View,
+    as_variable,
+    items_in,
+    lift,
+    real,
+    type_of,
+)
+from outboard.compiler.functions import Func, Routine
+from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.scalars import BOOL
 from outboard.compiler.math_funcs import MATH_FUNCS
 
-MAX_CALL_DEPTH = 32
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _PACKAGE = f"{Path(__file__).parents[2]}/"
 _signature = cache(inspect.signature)
@@ -29,28 +39,35 @@ _signature = cache(inspect.signature)
 
 def call(unit: Translation, callee: Value, name: str, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
     """`name` is the callee as the user wrote it."""
-    if method := method_of(callee, "__call__"):
-        return inline(unit, method, [callee, *args], keywords)
+    if method := inlining.method_of(unit, callee, "__call__"):
+        return inlining.inline(unit, method, [callee, *args], keywords)
     if not isinstance(callee, Static):
         raise Refusal(f"`{name}` is {type_of(callee)}, which cannot be called")
     target = callee.value
     if isinstance(target, MethodType) and isinstance(target.__func__, Func):
         receiver = target.__self__
         bound = receiver if isinstance(receiver, Record) else lift(receiver, name)
-        return inline(unit, target.__func__._definition, [bound, *args], keywords)
-    if isinstance(target, Routine) and unit.routine_call is None:
+        return inlining.inline(unit, target.__func__._definition, [bound, *args], keywords)
+    if isinstance(target, Routine) and unit.library_call is None:
         return _call_routine(unit, target, name, args, keywords)
     if isinstance(target, Func):
-        return inline(unit, target._definition, args, keywords)
+        return inlining.inline(unit, target._definition, args, keywords)
     if target in MATH_FUNCS:
+        outer, unit.library_call = unit.library_call, unit.library_call or unit.builder.place
         try:
-            return inline(unit, MATH_FUNCS[target]._definition, args, keywords)
+            return as_variable(inlining.inline(unit, MATH_FUNCS[target]._definition, args, keywords))
         except Refusal as refusal:  # the fault is in the user's call, not in our text
             raise Refusal(f"`{name}` cannot take these arguments: {refusal.reason}") from None
+        finally:
+            unit.library_call = outer
     if structs.is_struct(target):
         return _construct(unit, target, args, keywords)
-    if target in (abs, bool, len) and len(args) == 1 and (method := method_of(args[0], f"__{target.__name__}__")):
-        return inline(unit, method, args, keywords)
+    if (
+        target in (abs, bool, len)
+        and len(args) == 1
+        and (method := inlining.method_of(unit, args[0], f"__{target.__name__}__"))
+    ):
+        return inlining.inline(unit, method, args, keywords)
     implementation = _OWN.get(target) or library.FUNCTIONS.get(target)
     if implementation is None and isinstance(target, type) and (t := scalars.named_by(target)):
         implementation = _constructor(t)
@@ -72,15 +89,15 @@ def _call_routine(
     if unit.level != "teams":
         advice = "Call it from the host, or inside `ob.teams` and outside any `ob.lanes` loop."
         raise Refusal(f"`{name}` is work for a whole team", advice)
-    unit.routine_call = unit.builder.place
+    unit.library_call = unit.builder.place
     try:
-        return inline(unit, target._definition, args, keywords)
+        return inlining.inline(unit, target._definition, args, keywords)
     except Refusal as refusal:
         if refusal.place and not refusal.place.filename.startswith(_PACKAGE):
             raise
         raise Refusal(f"`{name}` cannot take these arguments: {refusal.reason}", refusal.advice) from None
     finally:
-        unit.routine_call = None
+        unit.library_call = None
 
 
 @cache
@@ -89,58 +106,13 @@ def _constructor(t: scalars.Scalar) -> library.Implementation:
 
 
 def _not_callable(target: Any, name: str) -> Refusal:
-    if target in (print, breakpoint):
+    if target is breakpoint:
         return Refusal(f"`{name}` works only on the debug device", 'Put the arrays on `ob.device("debug")`.')
     if hasattr(target, "_definition"):
         return Refusal(f"`{name}` is a kernel, and a kernel cannot launch another", "Make it an `@ob.func`.")
     if inspect.isfunction(target):
         return Refusal(f"`{name}` is a plain Python function", "Decorate it with `@ob.func`.")
     return Refusal(f"`{name}` is not available in a kernel", "docs/language.md lists the functions that are.")
-
-
-def inline(unit: Translation, callee: Definition, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
-    if len(unit.calls) >= MAX_CALL_DEPTH:
-        if callee in unit.calls:
-            raise Refusal(f"`{callee.name}` calls itself, and a device has no call stack", "Write it as a loop.")
-        raise Refusal(f"calls nest more than {MAX_CALL_DEPTH} deep")
-    arguments, site = _arguments(callee, args, keywords), unit.builder.place
-    try:
-        return statements.run_function(unit, callee, arguments)
-    except Refusal as refusal:
-        if refusal.place is None:
-            refusal.place = site
-        elif site and site != refusal.place and site not in refusal.callers:
-            refusal.callers.append(site)
-        raise
-    finally:
-        unit.builder.place = site
-
-
-def _arguments(callee: Definition, args: Sequence[Value], keywords: dict[str, Value]) -> dict[str, Value]:
-    parameters = callee.signature.parameters
-    if callee.is_positional and not keywords and len(args) == len(parameters):
-        return dict(zip(parameters, args, strict=True))
-    try:
-        given = callee.signature.bind(*args, **keywords).arguments
-    except TypeError as error:
-        raise Refusal(f"wrong arguments for `{callee.name}`: {error}") from None
-    arguments: dict[str, Value] = {}
-    for name, parameter in parameters.items():
-        if parameter.kind == parameter.VAR_POSITIONAL:
-            arguments[name] = Record(tuple, given.get(name, ()))
-        elif parameter.kind != parameter.VAR_KEYWORD:
-            arguments[name] = given[name] if name in given else lift(parameter.default, name)
-    return arguments
-
-
-def member(cls: type, name: str) -> Any:
-    """A struct class's own attribute, unbound; None if it has none."""
-    return next((vars(base)[name] for base in cls.__mro__[:-1] if name in vars(base)), None)
-
-
-def method_of(value: Value, name: str) -> Definition | None:
-    found = member(value.cls, name) if isinstance(value, Record) else None
-    return found._definition if isinstance(found, Func) else None
 
 
 def _construct(unit: Translation, cls: type, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
@@ -152,7 +124,7 @@ def _construct(unit: Translation, cls: type, args: Sequence[Value], keywords: di
     for field in dataclasses.fields(cls):
         if field.name not in given:
             default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
-            given[field.name] = lift(default, field.name)
+            given[field.name] = as_variable(lift(default, field.name))
         annotation = structs.fields(cls)[field.name]
         items.append(conform(unit, given[field.name], annotation, f"`{cls.__name__}.{field.name}`", is_field=True))
     return Record(cls, tuple(items))
@@ -164,33 +136,39 @@ def _replace(unit: Translation, value: Value, /, **changes: Value) -> Value:
     return _construct(unit, value.cls, (), dict(zip(structs.fields(value.cls), value.items, strict=True)) | changes)
 
 
-def _sum(unit: Translation, values: Value, /, start: Value | None = None) -> Value:
-    first: Value = integer(0) if start is None else start
-    return reduce(partial(operate, unit, "add"), library.items_in(values), first)
+def _fold(name: str, identity: int, unit: Translation, values: Value, /, start: Value | None = None) -> Value:
+    return reduce(partial(operate, unit, name), items_in(values), lift(identity, name) if start is None else start)
 
 
-_OWN: dict[Any, library.Implementation] = {structs.replace: _replace, sum: _sum}
+_OWN: dict[Any, library.Implementation] = {
+    structs.replace: _replace,
+    sum: partial(_fold, "add", 0),
+    math.prod: partial(_fold, "mul", 1),
+}
 
 
-def operate(unit: Translation, name: str, x: Value, y: Value, augmented: bool = False) -> Value:
-    """A binary operator or a comparison, on any two values. `augmented` is for `+=` and its like."""
+def operate(
+    unit: Translation, name: str, x: Value, y: Value, augmented: bool = False, keeps_type: bool = True
+) -> Value:
+    """A binary operator or a comparison, on any two values. `augmented` is for `+=` and its like, which on a variable
+    `keeps_type`; an element is converted when it is stored."""
     b = unit.builder
-    if augmented and (method := method_of(x, f"__i{name}__")):
-        return inline(unit, method, [x, y], {})
+    if augmented and (method := inlining.method_of(unit, x, f"__i{name}__")):
+        return inlining.inline(unit, method, [x, y], {})
     if isinstance(x, Number) and isinstance(y, Number):
-        return (
-            real(BOOL, arithmetic.compare(b, name, x, y)) if name in _MIRRORED else arithmetic.binary(unit, name, x, y)
-        )
-    if method := method_of(x, f"__{name}__"):
-        return inline(unit, method, [x, y], {})
-    if method := method_of(y, f"__{_MIRRORED.get(name, 'r' + name)}__"):
-        return inline(unit, method, [y, x], {})
+        if name in _MIRRORED:
+            return real(BOOL, arithmetic.compare(b, name, x, y))
+        return arithmetic.binary(unit, name, x, y, augmented and keeps_type)
+    if method := inlining.method_of(unit, x, f"__{name}__"):
+        return inlining.inline(unit, method, [x, y], {})
+    if method := inlining.method_of(unit, y, f"__{_MIRRORED.get(name, 'r' + name)}__"):
+        return inlining.inline(unit, method, [y, x], {})
     if isinstance(x, Record) and isinstance(y, Record) and x.cls == y.cls:
         if name == "add" and x.cls is tuple:
             return Record(tuple, x.items + y.items)
         if name in ("eq", "ne") and len(x.items) == len(y.items):
-            if name == "ne" and method_of(x, "__eq__"):
-                return real(BOOL, b.op("not", truth(b, operate(unit, "eq", x, y))))
+            if name == "ne" and inlining.method_of(unit, x, "__eq__"):
+                return real(BOOL, b.op(ops.NOT, truth(b, operate(unit, "eq", x, y))))
             flags = Record(tuple, tuple(operate(unit, name, *pair) for pair in zip(x.items, y.items, strict=True)))
             return library.FUNCTIONS[all if name == "eq" else any](unit, flags)
     if isinstance(x, Static) and isinstance(y, Static) and name in ("eq", "ne"):

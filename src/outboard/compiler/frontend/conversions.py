@@ -4,10 +4,13 @@ from outboard.compiler.datatypes import RecordType, Type
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.values import Number, Record, Value, as_number, real, type_of
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import Builder
 from outboard.compiler.ir.folding import constant
 from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.scalars import BOOL, F16, F32, F64, I32, I64, U8, U16, U32, Scalar
+
+_MODULAR = (ops.ADD, ops.SUB, ops.MUL, ops.AND, ops.OR, ops.XOR)  # low bits depend only on low bits
 
 
 def convert(b: Builder, number: Number, t: Scalar) -> Number:
@@ -38,21 +41,38 @@ def _cast(b: Builder, operand: Operand, t: Scalar) -> Operand:
     source = operand.type
     if source.kind == "f" and t.is_integer and (t.bits < 32 or t == U32):
         operand = b.cast(operand, I64 if t == U32 else I32)  # so that the value wraps, as NumPy's does
-    if t.kind == "f" and source == I64 and isinstance(operand, ir.Op) and operand.name == "cast":
+    if t.kind == "f" and source == I64 and isinstance(operand, ir.Op) and operand.opcode is ops.CAST:
         inner = operand.args[0]
         if inner.type.kind == "f":  # `x - math.floor(x)` need not pass through an integer
-            is_whole = isinstance(inner, ir.Op) and inner.name in ("floor", "ceil", "trunc", "rint")
-            return b.cast(b.op("add", inner if is_whole else b.op("trunc", inner), 0.0), t)
+            is_whole = isinstance(inner, ir.Op) and inner.opcode in (ops.FLOOR, ops.CEIL, ops.TRUNC, ops.RINT)
+            return b.cast(b.op(ops.ADD, inner if is_whole else b.op(ops.TRUNC, inner), 0.0), t)
         operand = inner if inner.type.bits < 64 else operand
-    return b.cast(operand, t)
+    return _narrowed(b, operand, t) or b.cast(operand, t)
+
+
+def _narrowed(b: Builder, wide: Operand, t: Scalar, depth: int = 4) -> Operand | None:
+    """The same as a cast to `t`, if `wide` was computed from a `t` and need not have been widened first."""
+    if not isinstance(wide, ir.Op) or wide.type.bits <= t.bits or wide.type.is_integer != t.is_integer or not depth:
+        return None
+    if wide.opcode is ops.CAST:
+        return wide.args[0] if wide.args[0].type == t else None
+    if wide.opcode is not ops.SELECT and not (t.is_integer and wide.opcode in _MODULAR):
+        return None
+    kept = int(wide.opcode is ops.SELECT)
+    narrow = [_narrowed(b, arg, t, depth - 1) for arg in wide.args[kept:]]
+    if not any(narrow):
+        return None
+    return b.op(
+        wide.opcode, *wide.args[:kept], *(n or b.cast(a, t) for n, a in zip(narrow, wide.args[kept:], strict=True))
+    )
 
 
 def truth(b: Builder, value: Value) -> Operand:
     number = as_number(value, "a condition")
     if number.type == BOOL:
         return number.operand
-    flags = [b.op("ne", part, 0) for part in number.parts]
-    return b.op("or", flags[0], flags[-1])
+    flags = [b.op(ops.NE, part, 0) for part in number.parts]
+    return b.op(ops.OR, flags[0], flags[-1])
 
 
 def as_index(b: Builder, value: Value, role: str) -> Operand:
@@ -70,7 +90,7 @@ def in_memory(t: Scalar) -> Scalar:
 
 def from_memory(b: Builder, bits: Operand, t: Scalar) -> Operand:
     if t == BOOL:
-        return b.op("ne", bits, 0)
+        return b.op(ops.NE, bits, 0)
     return _widen_half(b, bits) if t == F16 else bits
 
 
@@ -83,32 +103,32 @@ def to_memory(b: Builder, number: Number, t: Scalar) -> tuple[Operand, ...]:
 
 def _widen_half(b: Builder, half: Operand) -> Operand:
     bits = b.cast(half, I32)
-    magnitude = b.op("and", bits, 0x7FFF)
-    moved = b.op("shl", magnitude, 13)
-    normal = b.op("add", moved, (127 - 15) << 23)
-    subnormal = b.op("bitcast", b.op("mul", b.cast(magnitude, F32), 2.0**-24), type=I32)
-    finite = b.op("select", b.op("lt", magnitude, 0x400), subnormal, normal)
-    unsigned = b.op("select", b.op("lt", magnitude, 0x7C00), finite, b.op("or", moved, 0x7F800000))
-    return b.op("bitcast", b.op("or", unsigned, b.op("shl", b.op("and", bits, 0x8000), 16)), type=F32)
+    magnitude = b.op(ops.AND, bits, 0x7FFF)
+    moved = b.op(ops.SHL, magnitude, 13)
+    normal = b.op(ops.ADD, moved, (127 - 15) << 23)
+    subnormal = b.op(ops.BITCAST, b.op(ops.MUL, b.cast(magnitude, F32), 2.0**-24), type=I32)
+    finite = b.op(ops.SELECT, b.op(ops.LT, magnitude, 0x400), subnormal, normal)
+    unsigned = b.op(ops.SELECT, b.op(ops.LT, magnitude, 0x7C00), finite, b.op(ops.OR, moved, 0x7F800000))
+    return b.op(ops.BITCAST, b.op(ops.OR, unsigned, b.op(ops.SHL, b.op(ops.AND, bits, 0x8000), 16)), type=F32)
 
 
 def _narrow_to_half(b: Builder, single: Operand) -> Operand:
     """Rounds to nearest, ties to even."""
-    size = b.op("abs", single)
-    bits = b.op("bitcast", size, type=I32)
-    tie_breaker = b.op("and", b.op("shr", bits, 13), 1)
-    normal = b.op("shr", b.op("add", b.op("add", bits, 0xFFF - ((127 - 15) << 23)), tie_breaker), 13)
+    size = b.op(ops.ABS, single)
+    bits = b.op(ops.BITCAST, size, type=I32)
+    tie_breaker = b.op(ops.AND, b.op(ops.SHR, bits, 13), 1)
+    normal = b.op(ops.SHR, b.op(ops.ADD, b.op(ops.ADD, bits, 0xFFF - ((127 - 15) << 23)), tie_breaker), 13)
     # Next to 0.5, a float32 moves in steps of 2^-24, the step of a subnormal float16.
-    subnormal = b.op("sub", b.op("bitcast", b.op("add", size, 0.5), type=I32), 0x3F000000)
-    finite = b.op("select", b.op("lt", size, 2.0**-14), subnormal, normal)
-    beyond = b.op("select", b.op("ne", size, size), constant(I32, 0x7E00), 0x7C00)
-    sign = b.op("and", b.op("shr", b.op("bitcast", single, type=I32), 16), 0x8000)
-    return b.cast(b.op("or", b.op("select", b.op("lt", size, 65536.0), finite, beyond), sign), U16)
+    subnormal = b.op(ops.SUB, b.op(ops.BITCAST, b.op(ops.ADD, size, 0.5), type=I32), 0x3F000000)
+    finite = b.op(ops.SELECT, b.op(ops.LT, size, 2.0**-14), subnormal, normal)
+    beyond = b.op(ops.SELECT, b.op(ops.NE, size, size), constant(I32, 0x7E00), 0x7C00)
+    sign = b.op(ops.AND, b.op(ops.SHR, b.op(ops.BITCAST, single, type=I32), 16), 0x8000)
+    return b.cast(b.op(ops.OR, b.op(ops.SELECT, b.op(ops.LT, size, 65536.0), finite, beyond), sign), U16)
 
 
 def _round_to_odd(b: Builder, double: Operand) -> Operand:
     """A float32 that rounds to the same float16 as `double` does."""
     dropped = (1 << 29) - 1
-    bits = b.op("bitcast", double, type=I64)
-    sticky = b.op("add", b.op("and", bits, dropped), dropped)
-    return b.cast(b.op("bitcast", b.op("and", b.op("or", bits, sticky), ~dropped), type=F64), F32)
+    bits = b.op(ops.BITCAST, double, type=I64)
+    sticky = b.op(ops.ADD, b.op(ops.AND, bits, dropped), dropped)
+    return b.cast(b.op(ops.BITCAST, b.op(ops.AND, b.op(ops.OR, bits, sticky), ~dropped), type=F64), F32)

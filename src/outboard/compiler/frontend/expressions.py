@@ -1,99 +1,59 @@
-"""Evaluates expressions. Syntax without a handler here is refused."""
+"""A handler for each kind of expression."""
 
 import ast
 import math
 import re
-from collections.abc import Callable, Sequence
-from functools import cache, singledispatch
 
 import numpy as np
 
 from outboard.compiler import language
 from outboard.compiler.datatypes import Fixed, Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arithmetic, arrays, attributes, calls, flow, library, serial_loops, statements
-from outboard.compiler.frontend.conversions import as_index, truth
+from outboard.compiler.frontend import (
+    arithmetic,
+    arrays,
+    assignment,
+    attributes,
+    calls,
+    inlining,
+    iterables,
+    library,
+    printing,
+    walk,
+)
+from outboard.compiler.frontend.conditions import choose, condition, short_circuit
+from outboard.compiler.frontend.conversions import truth
 from outboard.compiler.frontend.state import Frame
-from outboard.compiler.frontend.syntax import OPERATORS, assigned_in, span, unsupported
+from outboard.compiler.frontend.syntax import OPERATORS, assigned_in, span
 from outboard.compiler.frontend.values import (
     Number,
+    Perhaps,
     Record,
     Reducing,
     Unset,
     Value,
     View,
     as_number,
+    items_in,
     lift,
     literal,
     real,
     type_of,
 )
-from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.frontend.variable_types import Slot
+from outboard.compiler.frontend.walk import at, evaluate, sequence
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.scalars import BOOL, FLOAT
-from outboard.compiler.source import is_constant
 
-_OUTCOME = "choice"
-_VALUES = (Number, Record, View, Static)
 _NOT_FINITE = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE)
 
 
-class at:
-    """Stamps `node`'s place on what is emitted, and on a refusal that has none yet."""
-
-    __slots__ = ("builder", "outer", "place")
-
-    def __init__(self, frame: Frame, node: ast.stmt | ast.expr | ast.arg) -> None:
-        self.builder, self.place = frame.unit.builder, frame.definition.source.place(node)
-
-    def __enter__(self) -> None:
-        self.outer, self.builder.place = self.builder.place, self.place
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.builder.place = self.outer
-        if error is not None and isinstance(error, Refusal):
-            error.place = error.place or self.place
-
-
-def evaluate(node: ast.expr, frame: Frame) -> Value:
-    if type(node) is ast.Name and isinstance(found := frame.bindings.get(node.id), _VALUES):
-        return found
-    with at(frame, node):
-        return _handler(type(node))(node, frame)
-
-
-def condition(node: ast.expr, frame: Frame) -> Operand:
-    """An expression of which only the truth matters."""
-    with at(frame, node):
-        if not isinstance(node, ast.BoolOp):
-            return _truth(frame, _evaluate(node, frame))
-        steps = [lambda part=part: real(BOOL, condition(part, frame)) for part in node.values]
-        return truth(frame.builder, _short_circuit(frame, node, isinstance(node.op, ast.And), steps, settle=False))
-
-
-def _truth(frame: Frame, value: Value) -> Operand:
-    method = calls.method_of(value, "__bool__")
-    return truth(frame.builder, calls.inline(frame.unit, method, [value], {}) if method else value)
-
-
-def index(node: ast.expr, frame: Frame, role: str) -> Operand:
-    with at(frame, node):
-        return as_index(frame.builder, _evaluate(node, frame), role)
-
-
-@singledispatch
-def _evaluate(node: ast.expr, frame: Frame) -> Value:
-    raise unsupported(node)
-
-
-_handler: Callable[[type], Callable[..., Value]] = cache(_evaluate.dispatch)
-
-
-@_evaluate.register
+@walk.expression.register
 def _constant(node: ast.Constant, frame: Frame) -> Value:
     return lift(node.value, repr(node.value) if isinstance(node.value, int | float) else ast.unparse(node))
 
 
-@_evaluate.register
+@walk.expression.register
 def _name(node: ast.Name, frame: Frame) -> Value:
     name = node.id
     found = frame.bindings.get(name)
@@ -103,7 +63,7 @@ def _name(node: ast.Name, frame: Frame) -> Value:
         advice = "Read it after the loop, or keep each item's share in a variable of its own."
         raise Refusal(f"`{name}` is being reduced in this loop, so it has no value until the loop ends", advice)
     if found is not None:
-        return found
+        return _assigned_value(name, found, frame) if isinstance(found, Perhaps) else found
     if name in frame.definition.local_names and name in assigned_in(frame.definition.source.tree.body):
         raise Refusal(f"`{name}` is used before it has a value", "Give it one first, before any loop that carries it.")
     try:
@@ -114,23 +74,22 @@ def _name(node: ast.Name, frame: Frame) -> Value:
     return lift(value, name)
 
 
-def sequence(nodes: list[ast.expr], frame: Frame) -> list[Value]:
-    values: list[Value] = []
-    for node in nodes:
-        if isinstance(node, ast.Starred):
-            with at(frame, node):
-                values += library.items_in(evaluate(node.value, frame))
-        else:
-            values.append(evaluate(node, frame))
-    return values
+def _assigned_value(name: str, found: Perhaps, frame: Frame) -> Value:
+    if name not in frame.slots.read_unassigned:  # loops have so far not kept its value from one iteration to the next
+        frame.slots.read_unassigned.add(name)
+        frame.slots.is_stale = True
+    if frame.unit.checked:
+        is_missing = frame.builder.op(ops.NOT, found.is_assigned)
+        frame.unit.fail_if(is_missing, UnboundLocalError, f"`{name}` has not been given a value")
+    return found.value
 
 
-@_evaluate.register
+@walk.expression.register
 def _tuple(node: ast.Tuple, frame: Frame) -> Value:
     return Record(tuple, tuple(sequence(node.elts, frame)))
 
 
-@_evaluate.register
+@walk.expression.register
 def _attribute(node: ast.Attribute, frame: Frame) -> Value:
     return attributes.attribute(frame.unit, evaluate(node.value, frame), node.attr, _spelling(node))
 
@@ -141,78 +100,35 @@ def _spelling(node: ast.expr) -> str:
     return node.id if isinstance(node, ast.Name) else "(...)"
 
 
-@_evaluate.register
+@walk.expression.register
 def _binary(node: ast.BinOp, frame: Frame) -> Value:
-    return operate(frame, node.op, evaluate(node.left, frame), node.right)
+    left = evaluate(node.left, frame)
+    return calls.operate(frame.unit, OPERATORS[type(node.op)], left, evaluate(node.right, frame))
 
 
-def operate(frame: Frame, operator: ast.operator, left: Value, right_node: ast.expr, augmented: bool = False) -> Value:
-    right = evaluate(right_node, frame)
-    if isinstance(operator, ast.Pow) and _is_negative_constant(frame, right_node, right):
-        right = literal(FLOAT, as_number(right, "the exponent").known)  # so that 10 ** -3 is a float
-    return calls.operate(frame.unit, OPERATORS[type(operator)], left, right, augmented)
-
-
-def _is_negative_constant(frame: Frame, node: ast.expr, value: Value) -> bool:
-    is_negative = isinstance(value, Number) and value.type.is_integer and (value.known or 0) < 0
-    return is_negative and is_constant(node, frame.definition.local_names)
-
-
-@_evaluate.register
+@walk.expression.register
 def _unary(node: ast.UnaryOp, frame: Frame) -> Value:
     if isinstance(node.op, ast.Not):
-        return real(BOOL, frame.builder.op("not", condition(node.operand, frame)))
+        return real(BOOL, frame.builder.op(ops.NOT, condition(node.operand, frame)))
     name, value = OPERATORS[type(node.op)], evaluate(node.operand, frame)
-    if method := calls.method_of(value, f"__{name}__"):
-        return calls.inline(frame.unit, method, [value], {})
+    if method := inlining.method_of(frame.unit, value, f"__{name}__"):
+        return inlining.inline(frame.unit, method, [value], {})
     return arithmetic.unary(frame.builder, name, as_number(value, f"the operand of `{arithmetic.SYMBOLS[name]}`"))
 
 
-def _choose(
-    frame: Frame, node: ast.expr, test: Operand, yes: Callable[[], Value], no: Callable[[], Value], settle: bool
-) -> Value:
-    if isinstance(test, Const) and not settle:
-        return yes() if test.value else no()
-    key = f"{_OUTCOME} {id(node)}"
-
-    def keep(option: Callable[[], Value]) -> None:
-        value = option()
-        frame.bindings[key] = frame.settle(span(node), value) if settle else value
-
-    flow.branch(frame, test, lambda: keep(yes), lambda: keep(no))
-    outcome = frame.bindings.pop(key)
-    assert not isinstance(outcome, Unset | Reducing)
-    return outcome
-
-
-@_evaluate.register
+@walk.expression.register
 def _conditional(node: ast.IfExp, frame: Frame) -> Value:
     test = condition(node.test, frame)
-    return _choose(frame, node, test, lambda: evaluate(node.body, frame), lambda: evaluate(node.orelse, frame), True)
+    return choose(frame, node, test, lambda: evaluate(node.body, frame), lambda: evaluate(node.orelse, frame), True)
 
 
-def _short_circuit(
-    frame: Frame, node: ast.expr, is_and: bool, steps: Sequence[Callable[..., Value]], settle: bool
-) -> Value:
-    first = steps[0]()
-    if len(steps) == 1:
-        return first
-    b = frame.builder
-    test = _truth(frame, first)
-    decided = literal(BOOL, not is_and) if type_of(first) == BOOL else first
-    go_on = test if is_and else b.op("not", test)
-    return _choose(
-        frame, node, go_on, lambda: _short_circuit(frame, node, is_and, steps[1:], settle), lambda: decided, settle
-    )
-
-
-@_evaluate.register
+@walk.expression.register
 def _boolean(node: ast.BoolOp, frame: Frame) -> Value:
     steps = [lambda part=part: evaluate(part, frame) for part in node.values]
-    return _short_circuit(frame, node, isinstance(node.op, ast.And), steps, settle=True)
+    return short_circuit(frame, node, isinstance(node.op, ast.And), steps, settle=True)
 
 
-@_evaluate.register
+@walk.expression.register
 def _compare(node: ast.Compare, frame: Frame) -> Value:
     seen = [evaluate(node.left, frame)]
 
@@ -221,7 +137,7 @@ def _compare(node: ast.Compare, frame: Frame) -> Value:
         return _comparison(frame, operator, seen[-2], seen[-1])
 
     steps = [lambda pair=pair: step(*pair) for pair in zip(node.ops, node.comparators, strict=True)]
-    return _short_circuit(frame, node, True, steps, settle=False)
+    return short_circuit(frame, node, True, steps, settle=False)
 
 
 def _comparison(frame: Frame, operator: ast.cmpop, left: Value, right: Value) -> Value:
@@ -230,58 +146,36 @@ def _comparison(frame: Frame, operator: ast.cmpop, left: Value, right: Value) ->
             raise Refusal("`is` can only test for `None` or a func", "Compare values with `==`.")
         return literal(BOOL, (left == right) == isinstance(operator, ast.Is))
     if isinstance(operator, ast.In | ast.NotIn):
-        matches = Record(tuple, tuple(calls.operate(frame.unit, "eq", left, item) for item in library.items_in(right)))
+        matches = Record(tuple, tuple(calls.operate(frame.unit, "eq", left, item) for item in items_in(right)))
         found = truth(frame.builder, library.FUNCTIONS[any](frame.unit, matches))
-        return real(BOOL, found if isinstance(operator, ast.In) else frame.builder.op("not", found))
+        return real(BOOL, found if isinstance(operator, ast.In) else frame.builder.op(ops.NOT, found))
     return calls.operate(frame.unit, OPERATORS[type(operator)], left, right)
 
 
-@_evaluate.register
+@walk.expression.register
 def _subscript(node: ast.Subscript, frame: Frame) -> Value:
     value = evaluate(node.value, frame)
     if isinstance(value, View):
-        view = locate(node, value, frame)
+        view, update = assignment.locate(node, value, frame), frame.update
+        if update and update.operand is node and not view.shape:
+            update.element = view
+            return arrays.load(frame.builder, view, update.number)
         return view if view.shape else arrays.load(frame.builder, view)
-    if method := calls.method_of(value, "__getitem__"):
-        return calls.inline(frame.unit, method, [value, evaluate(node.slice, frame)], {})
+    if method := inlining.method_of(frame.unit, value, "__getitem__"):
+        return inlining.inline(frame.unit, method, [value, evaluate(node.slice, frame)], {})
     if not isinstance(value, Record) or not value.is_sequence:
         raise Refusal(f"{type_of(value)} cannot be indexed")
-    parts = _subscripts(node.slice, 1, frame)
+    parts = assignment.subscripts(node.slice, 1, frame)
     for depth, part in enumerate(parts):
         if not isinstance(value, Record) or (
             len(parts) > 1 and (value.cls is not Fixed or isinstance(part, arrays.Slice))
         ):
             raise Refusal(f"{type_of(value)} cannot take these {len(parts)} indices")
-        value = attributes.item(frame, value, part, span(node) + (depth,) * (depth < len(parts) - 1))
+        value = attributes.item(frame, value, part, Slot(span(node) + (depth,) * (depth < len(parts) - 1)))
     return value
 
 
-def locate(node: ast.Subscript, array: View, frame: Frame) -> View:
-    return arrays.subscript(frame.unit, array, _subscripts(node.slice, len(array.shape), frame))
-
-
-def _subscripts(node: ast.expr, rank: int, frame: Frame) -> list[arrays.Subscript]:
-    parts: list[arrays.Subscript] = []
-    gap = None
-    for item in node.elts if isinstance(node, ast.Tuple) else [node]:
-        if isinstance(item, ast.Slice):
-            bounds = (item.lower, item.upper, item.step)
-            parts.append(arrays.Slice(*(index(n, frame, "a slice's bound") if n else None for n in bounds)))
-        elif isinstance(item, ast.Constant) and item.value is ... and gap is None:
-            gap = len(parts)
-        else:
-            for value in sequence([item], frame):
-                is_whole_index = isinstance(value, Record) and value.is_sequence and item is node
-                with at(frame, item):
-                    for one in library.items_in(value) if is_whole_index else (value,):
-                        position = as_index(frame.builder, one, "an index")
-                        parts.append(arrays.Position(position, _is_negative_constant(frame, item, one)))
-    if gap is not None:
-        parts[gap:gap] = [arrays.Slice()] * (rank - len(parts))
-    return parts
-
-
-@_evaluate.register
+@walk.expression.register
 def _call(node: ast.Call, frame: Frame) -> Value:
     if isinstance(node.func, ast.Attribute):
         owner = evaluate(node.func.value, frame)
@@ -291,7 +185,9 @@ def _call(node: ast.Call, frame: Frame) -> Value:
             callee = attributes.attribute(frame.unit, owner, node.func.attr, _spelling(node.func))
     else:
         callee = evaluate(node.func, frame)
-    if callee in (Static(print), Static(breakpoint)):
+    if callee == Static(print):
+        return printing.translate_print(node, frame)
+    if callee == Static(breakpoint):
         return calls.call(frame.unit, callee, _spelling(node.func), (), {})
     if any(keyword.arg is None for keyword in node.keywords):
         raise Refusal("`**` arguments are not part of the kernel language", "Name each argument.")
@@ -310,27 +206,9 @@ def _argument(node: ast.expr, callee: Value, frame: Frame) -> list[Value]:
             return [literal(FLOAT, float(text))]
         case ast.GeneratorExp(), Static(function) if function in (tuple, sum, min, max, math.prod):
             with at(frame, node):
-                return [Record(tuple, tuple(_generate(node.elt, node.generators, frame)))]
+                return [Record(tuple, tuple(iterables.generate(node.elt, node.generators, frame)))]
     return sequence([node], frame)
 
 
 def _is_float_type(cls: object) -> bool:
     return isinstance(cls, type) and issubclass(cls, float | np.floating)
-
-
-def _generate(element: ast.expr, clauses: list[ast.comprehension], frame: Frame) -> list[Value]:
-    """The items of a generator expression, which is unrolled."""
-    if not clauses:
-        return [evaluate(element, frame)]
-    clause, values, outer = clauses[0], [], frame.bindings
-    for item in serial_loops.constant_items(clause.iter, frame):
-        frame.bindings = dict(outer)
-        statements.bind(clause.target, item, frame, settle=False)
-        tests = [condition(test, frame) for test in clause.ifs]
-        if not all(isinstance(test, Const) for test in tests):
-            raise Refusal("the `if` of a generator must be known at compile time", "Write a `for` statement.")
-        if all(test == Const(BOOL, True) for test in tests):
-            with serial_loops.fresh_types(frame):
-                values += _generate(element, clauses[1:], frame)
-    frame.bindings = outer
-    return values

@@ -23,16 +23,18 @@ from outboard.compiler.frontend.values import (
     as_number,
     as_real,
     integer,
+    items_in,
     literal,
     real,
     type_of,
 )
 from outboard.compiler.ir import nodes as ir
-from outboard.compiler.ir import scalars
+from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ZERO, Builder
 from outboard.compiler.ir.folding import constant
 from outboard.compiler.ir.scalars import BOOL, F16, F32, FLOAT, I64, INT, Scalar
 from outboard.compiler.mathnames import BINARY, NUMPY_NAMES, UNARY
+from outboard.compiler.messages import Message
 
 Implementation = Callable[..., Value]
 
@@ -45,7 +47,7 @@ def _floats(unit: Translation, *values: Value) -> list[Number]:
 
 def _apply(name: str, unit: Translation, *values: Value) -> Number:
     numbers = _floats(unit, *values)
-    return real(numbers[0].type, unit.builder.op(name, *(number.operand for number in numbers)))
+    return real(numbers[0].type, unit.builder.op(ops.named(name), *(number.operand for number in numbers)))
 
 
 def _unary(name: str, unit: Translation, x: Value, /) -> Number:
@@ -74,7 +76,8 @@ def _hypot(unit: Translation, x: Value, /, *more: Value) -> Number:
 
 
 def _pow(unit: Translation, x: Value, y: Value, /) -> Number:
-    return arithmetic.binary(unit, "pow", *_floats(unit, x, y))
+    base, exponent = _floats(unit, x, y)
+    return arithmetic.binary(unit, "pow", base, exponent)
 
 
 def _scaled(factor: float, unit: Translation, x: Value, /) -> Number:
@@ -83,25 +86,25 @@ def _scaled(factor: float, unit: Translation, x: Value, /) -> Number:
 
 def _ldexp(unit: Translation, x: Value, exponent: Value, /) -> Number:
     b, (number,) = unit.builder, _floats(unit, x)
-    count = b.op("min", b.op("max", conversions.as_index(b, exponent, "the exponent"), -9999), 9999)
-    return real(number.type, b.op("ldexp", number.operand, b.cast(count, number.type.strong)))
+    count = b.op(ops.MIN, b.op(ops.MAX, conversions.as_index(b, exponent, "the exponent"), -9999), 9999)
+    return real(number.type, b.op(ops.LDEXP, number.operand, b.cast(count, number.type.strong)))
 
 
 def _to_whole(name: str, unit: Translation, x: Value, /) -> Number:
     number = as_real(x, "the argument")
-    return convert(unit.builder, _apply(name, unit, number) if number.type.kind == "f" else number, INT)
+    return construct(INT, unit, _apply(name, unit, number) if number.type.kind == "f" else number)
 
 
 def _classify(name: str, unit: Translation, x: Value, /) -> Number:
     b, size = unit.builder, _apply("abs", unit, x).operand
-    return real(BOOL, b.op(name, size, size if name == "ne" else math.inf))
+    return real(BOOL, b.op(ops.named(name), size, size if name == "ne" else math.inf))
 
 
 def _complex_exp(unit: Translation, z: Value, /) -> Number:
     number = as_number(z, "the argument")
     t = scalars.promote(scalars.floating(number.type), scalars.COMPLEX)
     b, (x, y) = unit.builder, convert(unit.builder, number, t).parts
-    return Number(t, tuple(b.op("mul", b.op("exp", x), b.op(name, y)) for name in ("cos", "sin")))
+    return Number(t, tuple(b.op(ops.MUL, b.op(ops.EXP, x), b.op(ops.named(name), y)) for name in ("cos", "sin")))
 
 
 def _complex(unit: Translation, re: Value, im: Value | None = None, /) -> Number:
@@ -114,7 +117,7 @@ def _complex(unit: Translation, re: Value, im: Value | None = None, /) -> Number
 
 def conjugate(unit: Translation, z: Value, /) -> Number:
     number = as_number(z, "the argument")
-    return Number(number.type, (number.operand, *(unit.builder.op("neg", im) for im in number.parts[1:])))
+    return Number(number.type, (number.operand, *(unit.builder.op(ops.NEG, im) for im in number.parts[1:])))
 
 
 def construct(t: Scalar, unit: Translation, x: Value | None = None, /) -> Number:
@@ -122,14 +125,7 @@ def construct(t: Scalar, unit: Translation, x: Value | None = None, /) -> Number
     b, number = unit.builder, integer(0) if x is None else as_number(x, "the argument")
     if t == F16:
         return real(F32, conversions.from_memory(b, conversions.to_memory(b, number, t)[0], t))
-    return convert(b, number, t)
-
-
-def items_in(value: Value) -> tuple[Value, ...]:
-    if isinstance(value, Record) and value.is_sequence:
-        return value.items
-    advice = "Loop over `range(len(...))` and index it." if isinstance(value, View) else ""
-    raise Refusal(f"this needs a tuple, not {type_of(value)}", advice)
+    return convert(b, Number(number.type, number.parts), t)
 
 
 def _extremum(name: str, unit: Translation, x: Value, /, *more: Value) -> Value:
@@ -148,7 +144,7 @@ def _extreme_tuple(b: Builder, name: str, x: Value, y: Value) -> Value:
         raise Refusal(f"`{name}` needs tuples of one length")
     pairs = []
     for pair in zip(items_in(x), items_in(y), strict=True):
-        old, new = (as_real(item, f"an item of an argument of `{name}`") for item in pair)
+        old, new = arithmetic.meet(b, *(as_real(item, f"an item of an argument of `{name}`") for item in pair))
         t = scalars.promote(old.type, new.type)
         pairs.append((convert(b, old, t), convert(b, new, t)))
     wins: ir.Operand = constant(BOOL, False)
@@ -157,16 +153,16 @@ def _extreme_tuple(b: Builder, name: str, x: Value, y: Value) -> Value:
         ties = arithmetic.compare(b, "eq", new, old)
         if old.type.kind == "f":
             is_nan, was_nan = (arithmetic.compare(b, "ne", number, number) for number in (new, old))
-            beats = b.op("or", beats, b.op("and", is_nan, b.op("not", was_nan)))
-            ties = b.op("or", ties, b.op("and", is_nan, was_nan))
-        wins = b.op("or", beats, b.op("and", ties, wins))
-    return Record(tuple, tuple(real(old.type, b.op("select", wins, new.operand, old.operand)) for old, new in pairs))
+            beats = b.op(ops.OR, beats, b.op(ops.AND, is_nan, b.op(ops.NOT, was_nan)))
+            ties = b.op(ops.OR, ties, b.op(ops.AND, is_nan, was_nan))
+        wins = b.op(ops.OR, beats, b.op(ops.AND, ties, wins))
+    return Record(tuple, tuple(real(old.type, b.op(ops.SELECT, wins, new.operand, old.operand)) for old, new in pairs))
 
 
 def _all_or_any(name: str, unit: Translation, values: Value, /) -> Number:
     flags = (conversions.truth(unit.builder, value) for value in items_in(values))
     result: ir.Operand = constant(BOOL, name == "and")
-    return real(BOOL, reduce(partial(unit.builder.op, name), flags, result))
+    return real(BOOL, reduce(partial(unit.builder.op, ops.named(name)), flags, result))
 
 
 def _divmod(unit: Translation, x: Value, y: Value, /) -> Record:
@@ -188,7 +184,7 @@ def _zip(unit: Translation, *sequences: Value, strict: Value | None = None) -> R
 def _enumerate(unit: Translation, sequence: Value, /, start: Value | None = None) -> Record:
     b = unit.builder
     first = conversions.as_index(b, integer(0) if start is None else start, "the start")
-    pairs = ((integer(b.op("add", first, k)), item) for k, item in enumerate(items_in(sequence)))
+    pairs = ((integer(b.op(ops.ADD, first, k)), item) for k, item in enumerate(items_in(sequence)))
     return Record(tuple, tuple(Record(tuple, pair) for pair in pairs))
 
 
@@ -212,13 +208,13 @@ def _team_number(unit: Translation) -> Number:
     b, loop = unit.builder, unit.team.loop
     number: ir.Operand = ZERO
     for index, extent in zip(loop.indices, loop.extents, strict=True):
-        number = b.op("add", b.op("mul", number, extent), index)
+        number = b.op(ops.ADD, b.op(ops.MUL, number, extent), index)
     return integer(number)
 
 
 def _fail(unit: Translation, error: Static, message: Static, /, *details: Value) -> Value:
     numbers = [conversions.as_index(unit.builder, detail, "a detail") for detail in details]
-    unit.fail_if(constant(BOOL, True), error.value, message.value, *[*numbers, ZERO, ZERO][:2])
+    unit.fail(error.value, Message(message.value, (INT,) * len(numbers)), *numbers)
     return NONE
 
 
@@ -279,9 +275,9 @@ FUNCTIONS: dict[Any, Implementation] = {
     language.prefetch: memory.prefetch,
     language.clock: lambda unit: integer(unit.builder.emit(ir.Clock(type=I64))),
     language.team_number: _team_number,
-    language.lanes_are_threads: lambda unit: literal(BOOL, unit.lanes_are_threads),
-    language.checks_bounds: lambda unit: literal(BOOL, unit.checked or unit.interpreted),
+    language.lanes_are_threads: lambda unit: literal(BOOL, unit.target.lanes_are_threads),
+    language.checks_bounds: lambda unit: literal(BOOL, unit.checked),
     language.fail: _fail,
-    language.unfused_product: partial(_binary, "unfused_mul"),
+    language.fma: lambda unit, a, b, c, /: _apply("fma", unit, a, b, c),
 }
 FUNCTIONS |= {ufunc: partial(_as_ufunc, FUNCTIONS[function]) for ufunc, function in NUMPY_NAMES.items()}

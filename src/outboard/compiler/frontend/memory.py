@@ -9,7 +9,7 @@ from outboard.compiler.frontend import arrays, conversions
 from outboard.compiler.frontend.state import Team, Translation
 from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, as_number, type_of
 from outboard.compiler.ir import nodes as ir
-from outboard.compiler.ir import scalars
+from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ONE, ZERO
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import BOOL, F16, I64, POINTER, Scalar
@@ -52,7 +52,7 @@ def local(unit: Translation, shape: Value, dtype: Value) -> Value:
         raise Refusal(f"this kernel's `ob.local` arrays pass the limit of {MAX_LOCAL_BYTES} bytes an item", advice)
     private = unit.level in ("parallel", "lanes")
     blocks = [ir.Allocate(args=(Const(I64, size),), type=POINTER, private=private, zeroed=True) for size in sizes]
-    return View(element, tuple(map(b.emit, blocks)), ZERO, tuple(extents), strides, private)
+    return View(element, tuple(map(b.emit, blocks)), ZERO, tuple(extents), strides, private, "local")
 
 
 def scratch(unit: Translation, shape: Value, dtype: Value) -> Value:
@@ -61,19 +61,19 @@ def scratch(unit: Translation, shape: Value, dtype: Value) -> Value:
         advice = "Make it inside `ob.teams`, outside any `ob.lanes` loop; an item's own array is `ob.local`."
         raise Refusal("`ob.scratch` belongs to a team", advice)
     b, element = team.prologue, _element(dtype)
-    extents = [b.op("max", _before_team(team, extent), 0) for extent in _indices(unit, shape, "an extent")]
+    extents = [b.op(ops.MAX, _before_team(team, extent), 0) for extent in _indices(unit, shape, "an extent")]
     strides, _ = arrays.dense_strides(b, extents)
     count: Operand = ONE
-    for extent in (b.op("min", extent, _BEYOND_MEMORY) for extent in extents):  # a product that saturates
-        count = b.op("mul", b.op("min", count, b.op("quot", _BEYOND_MEMORY, b.op("max", extent, 1))), extent)
+    for extent in (b.op(ops.MIN, extent, _BEYOND_MEMORY) for extent in extents):  # a product that saturates
+        count = b.op(ops.MUL, b.op(ops.MIN, count, b.op(ops.QUOT, _BEYOND_MEMORY, b.op(ops.MAX, extent, 1))), extent)
     pointers = []
     for t in arrays.components(element):
         # Never folded, so that even the first array has a node that says where it is made.
-        start = ir.Op(name="offset", args=(team.loop.scratch, team.scratch_bytes), type=POINTER)
+        start = ir.Op(opcode=ops.OFFSET, args=(team.loop.scratch, team.scratch_bytes), type=POINTER)
         pointers.append(unit.builder.emit(start))
-        size = b.op("and", b.op("add", b.op("mul", count, t.size), ALIGNMENT - 1), -ALIGNMENT)
-        team.scratch_bytes = b.op("add", team.scratch_bytes, size)
-    return View(element, tuple(pointers), ZERO, tuple(extents), strides)
+        size = b.op(ops.AND, b.op(ops.ADD, b.op(ops.MUL, count, t.size), ALIGNMENT - 1), -ALIGNMENT)
+        team.scratch_bytes = b.op(ops.ADD, team.scratch_bytes, size)
+    return View(element, tuple(pointers), ZERO, tuple(extents), strides, name="scratch")
 
 
 def _before_team(team: Team, value: Operand) -> Operand:
@@ -83,16 +83,18 @@ def _before_team(team: Team, value: Operand) -> Operand:
     if not isinstance(value, ir.Op):
         advice = "Compute it from the kernel's arguments, or before the `ob.teams` loop."
         raise Refusal("the shape of `ob.scratch` must be the same for every team, and known at their start", advice)
-    return team.prologue.op(value.name, *(_before_team(team, arg) for arg in value.args), type=value.type)
+    return team.prologue.op(value.opcode, *(_before_team(team, arg) for arg in value.args), type=value.type)
 
 
 def _locate(unit: Translation, array: Value, index: Value, checked: bool = True) -> View:
     if not isinstance(array, View):
         raise Refusal(f"the first argument must be an array, not {type_of(array)}")
-    indices = _indices(unit, index, "an index")
+    indices = index.items if isinstance(index, Record) and index.is_sequence else (index,)
     if len(indices) != len(array.shape):
         raise Refusal(f"{type_of(array)} needs {len(array.shape)} indices here, not {len(indices)}", "Pass a tuple.")
-    positions = [arrays.Position(i, from_end=isinstance(i, Const) and i.value < 0) for i in indices]
+    positions = [arrays.position(unit, each) for each in indices]
+    if not checked:  # a hint: only a constant is worth wrapping
+        positions = [replace(each, wraps=each.wraps and isinstance(each.index, Const)) for each in positions]
     return arrays.subscript(unit, array, positions, checked)
 
 
@@ -103,11 +105,17 @@ def atomic(name: str, unit: Translation, array: Value, index: Value, *values: Va
     if not isinstance(t, Scalar) or t.kind not in kinds or t in (BOOL, F16):
         raise Refusal(f"`ob.atomic_{name}` does not apply to {type_of(array)}")
     inputs = [conversions.convert(b, as_number(value, "an atomic's value"), t).parts for value in values]
+    where, opcode = arrays.address(b, view), ops.named(name)
     old = (
         ir.Atomic(
-            name=name, args=(pointer, view.offset, *parts), type=t.real, private=view.private, contended=contended
+            opcode=opcode,
+            args=(*where, *parts),
+            component=plane,
+            type=t.real,
+            private=view.private,
+            contended=contended,
         )
-        for pointer, *parts in zip(view.pointers, *inputs, strict=True)
+        for plane, parts in enumerate(zip(*inputs, strict=True))
     )
     return Number(t, tuple(map(b.emit, old)))
 
@@ -128,13 +136,13 @@ def streaming_store(unit: Translation, array: Value, index: Value, value: Value,
 
 def prefetch(unit: Translation, array: Value, index: Value) -> Value:
     view = _locate(unit, array, index, checked=False)
-    for pointer, t in zip(view.pointers, arrays.components(view.element), strict=True):
+    for plane, t in enumerate(arrays.components(view.element)):
         if not view.private:
-            unit.builder.emit(ir.Prefetch(args=(pointer, view.offset), type=t))
+            unit.builder.emit(ir.Prefetch(args=arrays.address(unit.builder, view), component=plane, type=t))
     return NONE
 
 
 def as_dense(unit: Translation, array: View, shape: Value, /) -> Value:
     b, extents = unit.builder, _indices(unit, shape, "an extent")
-    strides = (b.op("mul", stride, array.strides[-1]) for stride in arrays.dense_strides(b, extents)[0])
-    return replace(array, shape=tuple(extents), strides=tuple(strides))
+    strides = (b.op(ops.MUL, stride, array.strides[-1]) for stride in arrays.dense_strides(b, extents)[0])
+    return replace(array, shape=tuple(extents), strides=tuple(strides), window=None)

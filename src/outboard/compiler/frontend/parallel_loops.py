@@ -1,19 +1,28 @@
 """`ob.parallel`, `ob.teams` and `ob.lanes`."""
 
 import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import expressions, flow, reductions, serial_loops, statements
+from outboard.compiler.frontend import (
+    assignment,
+    flow,
+    iterables,
+    reductions,
+    walk,
+)
 from outboard.compiler.frontend.conversions import as_index
 from outboard.compiler.frontend.state import Frame, Team
-from outboard.compiler.frontend.syntax import assigned_in
+from outboard.compiler.frontend.syntax import assigned_in, names_read, span
 from outboard.compiler.frontend.tiles import emit_tiled
-from outboard.compiler.frontend.values import NONE, Record, Unset, View, integer
+from outboard.compiler.frontend.values import NONE, Record, Unset, integer
 from outboard.compiler.ir import nodes as ir
-from outboard.compiler.ir.builder import ONE
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.scalars import I64, POINTER
 
+_START_AND_STOP = "Write `ob.{0}(stop - start)` and add `start` inside; for two indices, `for i, j in ob.{0}(n, m)`."
 _MISPLACED = {
     ("lanes", "kernel"): "Put it inside `for ... in ob.teams(n)`, or use `ob.parallel`.",
     ("lanes", "parallel"): "Make the outer loop `ob.teams`, or this one `range`.",
@@ -27,15 +36,18 @@ def translate(node: ast.For, kind: str, frame: Frame) -> None:
     unit, b = frame.unit, frame.builder
     if unit.level != ("teams" if kind == "lanes" else "kernel"):
         where = "outside a team" if unit.level == "kernel" else f"inside `ob.{unit.level}`"
-        with expressions.at(frame, node.iter):
+        with walk.at(frame, node.iter):
             raise Refusal(f"`ob.{kind}` cannot run {where}", _MISPLACED.get((kind, unit.level), "Use `range` here."))
+    with walk.at(frame, node.iter):
+        _refuse_start_and_stop(node, kind)
     extents, tile = _extents_and_tile(node.iter, kind, frame)
-    outside = dict(frame.bindings)
     reduced = reductions.open_all(node, frame)
+    outside = dict(frame.bindings)
     loop = ir.Parallel(kind=kind, args=tuple(extents), bodies=([],), indices=[])
-    loop.indices = [ir.Parameter(type=I64) for _ in extents]  # made after the loop, as all that belongs to its items
+    names = [getattr(name, "id", "") for name in getattr(node.target, "elts", [node.target])] + [""] * len(extents)
+    loop.indices = [ir.Parameter(type=I64, name=name) for name in names[: len(extents)]]  # later than the loop
     loop.reductions = [reducing.reduction for reducing in reduced.values()]
-    own = [name for name in assigned_in([node]) if name not in reduced]
+    own = frame.slots.item_names[span(node)] = [name for name in assigned_in([node]) if name not in reduced]
     frame.bindings = {name: value for name, value in outside.items() if name not in own} | reduced
     if kind == "teams":
         loop.scratch = ir.Parameter(type=POINTER)
@@ -43,12 +55,13 @@ def translate(node: ast.For, kind: str, frame: Frame) -> None:
     unit.loops.append(loop)
     with (
         b.inside(loop.bodies[0]),
-        flow.block(frame, "continue") as continues,
-        serial_loops.targets(frame, None, continues),
+        flow.block(frame, "continue", merge=False) as continues,
+        flow.destinations(frame, None, continues),
     ):
         indices = tuple(map(integer, loop.indices))
-        statements.bind(node.target, indices[0] if len(indices) == 1 else Record(tuple, indices), frame)
-        statements.run(node.body, frame)
+        assignment.bind(node.target, indices[0] if len(indices) == 1 else Record(tuple, indices), frame)
+        with _suspecting_start_and_stop(node, kind, len(extents)):
+            walk.run(node.body, frame)
     unit.loops.pop()
     if kind == "teams" and unit.team:
         b.body += unit.team.prologue.body
@@ -60,7 +73,6 @@ def translate(node: ast.For, kind: str, frame: Frame) -> None:
         b.emit(loop)
     frame.bindings, frame.reachable = outside, True
     for name in own:
-        frame.first_types.pop(name, None)
         advice = "Store it in an array, or give it a value before the loop and reduce into it."
         outside[name] = Unset(
             f"`{name}` belongs to the items of the loop on line {node.lineno}, which has ended", advice
@@ -72,40 +84,38 @@ def _extents_and_tile(call: ast.expr, kind: str, frame: Frame) -> tuple[list[Ope
     assert isinstance(call, ast.Call)
     b, tiles = frame.builder, [word.value for word in call.keywords if word.arg == "tile" and kind == "parallel"]
     plain = ast.copy_location(ast.Call(call.func, call.args, call.keywords * (len(call.keywords) > len(tiles))), call)
-    extents = [b.op("max", extent, 0) for extent in serial_loops.integer_arguments(plain, frame, "an extent")]
-    if not tiles or (tile := expressions.evaluate(tiles[0], frame)) == NONE:
+    extents = [b.op(ops.MAX, extent, 0) for extent in iterables.integer_arguments(plain, frame, "an extent")]
+    if not tiles or (tile := walk.evaluate(tiles[0], frame)) == NONE:
         return extents, []
-    with expressions.at(frame, tiles[0]):
+    with walk.at(frame, tiles[0]):
         sides = tile.items if isinstance(tile, Record) and tile.is_sequence else (tile,)
         if len(sides) != len(extents):
             raise Refusal(f"this loop has {len(extents)} extents, so its tile needs {len(extents)} sides")
-        return extents, [b.op("max", as_index(b, side, "a tile's side"), 1) for side in sides]
+        return extents, [b.op(ops.MAX, as_index(b, side, "a tile's side"), 1) for side in sides]
 
 
-def refuse_shared_update(frame: Frame, element: View) -> None:
-    """Refuse `a[k] += ...` where it is plain that several items do it to the same element."""
-    unit = frame.unit
-    if not unit.loops or frame.builder.body is not unit.loops[-1].bodies[0] or element.private:
+def _refuse_start_and_stop(node: ast.For, kind: str) -> None:
+    """`prange(0, n)` and `range(1, n)` are easily renamed, and would run other items without a word."""
+    assert isinstance(node.iter, ast.Call)
+    if len(node.iter.args) < 2 or any(isinstance(arg, ast.Starred) for arg in node.iter.args):
         return
-    loop = unit.loops[-1]
-    if any(isinstance(node, ir.Exit) for node in ir.walk(loop.bodies[0])):
-        return
-    sources = _sources([element.offset, *element.pointers], loop.serial)
-    if sources <= set(loop.indices):
-        unused = [extent for index, extent in zip(loop.indices, loop.extents, strict=True) if index not in sources]
-        if any(extent != ONE for extent in unused):
-            advice = (
-                "Use `ob.atomic_add(array, index, value)`, or reduce into a variable and store that after the loop."
-            )
-            raise Refusal("many items of this loop would update the same element at once", advice)
+    literal = first.value if isinstance(first := node.iter.args[0], ast.Constant) else None
+    is_one_index = isinstance(node.target, ast.Name) and (literal == 1 or node.target.id not in names_read(*node.body))
+    if literal == 0 or is_one_index:
+        raise Refusal(
+            f"`ob.{kind}` takes an extent for each index, not a start and a stop", _START_AND_STOP.format(kind)
+        )
 
 
-def _sources(values: list[Operand], since: int) -> set[ir.Node]:
-    """The nodes made since a serial, other than Ops, that `values` are computed from."""
-    seen: set[ir.Node] = set()
-    while values:
-        value = values.pop()
-        if isinstance(value, ir.Node) and value.serial > since and value not in seen:
-            seen.add(value)
-            values += value.args if isinstance(value, ir.Op) else ()
-    return {node for node in seen if not isinstance(node, ir.Op)}
+@contextmanager
+def _suspecting_start_and_stop(node: ast.For, kind: str, rank: int) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        if (
+            isinstance(node.target, ast.Name)
+            and rank > 1
+            and ("tuple" in refusal.reason or "indices" in refusal.reason)
+        ):
+            refusal.advice = f"`{node.target.id}` is a tuple of {rank} indices. {_START_AND_STOP.format(kind)}"
+        raise

@@ -8,9 +8,17 @@ import ast
 import math
 from collections.abc import Iterator
 
-from outboard.compiler.datatypes import Static
+from outboard.compiler.datatypes import Static, outline
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arithmetic, calls, expressions, library, serial_loops
+from outboard.compiler.frontend import (
+    arithmetic,
+    calls,
+    flow,
+    inlining,
+    iterables,
+    library,
+    walk,
+)
 from outboard.compiler.frontend.branchless import without_branches
 from outboard.compiler.frontend.conversions import convert, convert_to
 from outboard.compiler.frontend.state import Frame
@@ -29,9 +37,10 @@ from outboard.compiler.frontend.values import (
     rebuild,
     type_of,
 )
+from outboard.compiler.frontend.variable_types import Slot
 from outboard.compiler.functions import Func, Reducer
 from outboard.compiler.ir import nodes as ir
-from outboard.compiler.ir import scalars
+from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import Builder
 from outboard.compiler.ir.folding import constant
 from outboard.compiler.ir.nodes import Const, Operand
@@ -47,17 +56,19 @@ def open_all(node: ast.For, frame: Frame) -> dict[str, Reducing]:
     inner = list(statements_in(node.body))
     indices = {name.id for loop in (node, *inner) if isinstance(loop, ast.For) for name in targets_of(loop)}
     opened: dict[str, Reducing] = {}
+    slots = {slot.name: slot for slot in flow.slots_of(node)}
     for statement in (node, *inner):
         for target in targets_of(statement):
             name, outer = target.id, frame.bindings.get(target.id)
             if outer is None or isinstance(outer, Unset) or (name in indices and not isinstance(outer, Reducing)):
                 continue
-            with expressions.at(frame, target):
+            with walk.at(frame, target):
                 parsed = _parse(statement, frame)
                 if parsed is None:
                     raise _race(name, statement, frame)
                 if name not in opened:
-                    opened[name] = _open(name, parsed[0], outer, frame)
+                    start = outer if isinstance(outer, Reducing) else walk.evaluate(target, frame)
+                    opened[name] = _open(slots[name], parsed[0], start, frame)
                 if opened[name].operation != parsed[0]:
                     raise Refusal(f"`{name}` is reduced in two different ways in this loop", "Use a variable for each.")
     return opened
@@ -65,7 +76,7 @@ def open_all(node: ast.For, frame: Frame) -> dict[str, Reducing]:
 
 def _callee(call: ast.expr, frame: Frame) -> object:
     bound = frame.bindings.get(call.func.id) if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) else None
-    callee = bound or serial_loops.callee_of(call, frame)
+    callee = bound or iterables.callee_of(call, frame)
     return callee.value if isinstance(callee, Static) else None
 
 
@@ -112,7 +123,7 @@ def _packed(b: Builder, value: Value) -> list[Operand]:
 
 def _unpacked(b: Builder, like: Value, parts: list[Operand]) -> Value:
     pairs = zip(operands(like), parts, strict=False)  # without the flag
-    return rebuild(like, (b.op("ne", part, 0) if old.type == BOOL else part for old, part in pairs))
+    return rebuild(like, (b.op(ops.NE, part, 0) if old.type == BOOL else part for old, part in pairs))
 
 
 def _numbers(value: Value, name: str) -> Iterator[Number]:
@@ -135,8 +146,9 @@ def _identity(operation: str, t: Scalar) -> list[Const]:
     return [part for part in number.parts if isinstance(part, Const)]
 
 
-def _open(name: str, operation: Operation, outer: Value | Reducing, frame: Frame) -> Reducing:
-    like = outer.like if isinstance(outer, Reducing) else outer
+def _open(slot: Slot, operation: Operation, outer: Value | Reducing, frame: Frame) -> Reducing:
+    slot, like = (outer.slot, outer.like) if isinstance(outer, Reducing) else (slot, frame.settle(slot, outer))
+    name = slot.name
     types = [number.type for number in _numbers(like, name)]
     has_identity = operation in _EXTREMA or (isinstance(operation, str) and isinstance(like, Number))
     if has_identity:
@@ -146,24 +158,24 @@ def _open(name: str, operation: Operation, outer: Value | Reducing, frame: Frame
     b = Builder()
     left, right = ([ir.Parameter(type=part.type) for part in identity] for _ in range(2))
     if not (isinstance(like, Number) and isinstance(operation, str)):
-        results = _join(b, name, operation, like, [*left], [*right], frame)
+        results = _join(b, slot, operation, like, [*left], [*right], frame)
     elif (t := like.type).kind == "c":
         results = list(arithmetic.complex_binary(b, operation, Number(t, (*left,)), Number(t, (*right,)), t).parts)
     else:
-        results = [b.op(operation, left[0], right[0])]
+        results = [b.op(ops.named(operation), left[0], right[0])]
     if not has_identity:
-        has_left, has_right = b.op("ne", left[-1], 0), b.op("ne", right[-1], 0)
+        has_left, has_right = b.op(ops.NE, left[-1], 0), b.op(ops.NE, right[-1], 0)
         triples = zip(results, left, right, strict=False)
-        results = [b.op("select", has_left, b.op("select", has_right, both, x), y) for both, x, y in triples]
-        results.append(b.op("or", left[-1], right[-1]))
+        results = [b.op(ops.SELECT, has_left, b.op(ops.SELECT, has_right, both, x), y) for both, x, y in triples]
+        results.append(b.op(ops.OR, left[-1], right[-1]))
     start = identity if isinstance(outer, Reducing) else [*_packed(frame.builder, like), _PRESENT][: len(identity)]
     reduction = ir.Reduction(frame.builder.variables(name, start), identity, left, right, b.body, results)
-    return Reducing(operation, like, reduction)
+    return Reducing(operation, like, reduction, slot)
 
 
 def _join(
     steps: Builder,
-    name: str,
+    slot: Slot,
     operation: Operation,
     like: Value,
     left: list[Operand],
@@ -172,12 +184,12 @@ def _join(
 ) -> list[Operand]:
     """Emit the operation on two values of the variable's type."""
     unit, b = frame.unit, Builder()
-    outer, checked, b.place = unit.builder, unit.checked, unit.builder.place
-    unit.builder, unit.checked = b, False
+    outer, b.place, b.fuses = unit.builder, unit.builder.place, unit.builder.fuses
+    unit.builder, unit.in_reducer = b, True
     try:
         x, y = _unpacked(b, like, left), _unpacked(b, like, right)
         if isinstance(operation, Reducer):
-            joined = calls.inline(unit, operation._definition, [x, y], {})
+            joined = inlining.inline(unit, operation._definition, [x, y], {})
         elif operation in _EXTREMA:
             joined = library.FUNCTIONS[min if operation == "min" else max](unit, x, y)
         elif isinstance(like, Record) and like.is_sequence:
@@ -185,9 +197,9 @@ def _join(
             raise Refusal(f"`{arithmetic.SYMBOLS[operation]}=` does not combine tuples item by item", advice)
         else:
             joined = calls.operate(unit, operation, x, y, augmented=True)
-        results = _packed(b, convert_to(b, frame.settle(name, joined), type_of(like)))
+        results = _packed(b, _like(slot, like, joined, frame))
     finally:
-        unit.builder, unit.checked = outer, checked
+        unit.builder, unit.in_reducer = outer, False
     return without_branches(steps, b.body, results)
 
 
@@ -197,26 +209,38 @@ def contribute(statement: ast.stmt, frame: Frame) -> None:
     reducing, parsed = frame.bindings[name], _parse(statement, frame)
     assert isinstance(reducing, Reducing) and parsed is not None
     (operation, nodes), like, reduction = parsed, reducing.like, reducing.reduction
-    for value in expressions.sequence(nodes, frame):
+    for value in walk.sequence(nodes, frame):
         if isinstance(like, Number) and isinstance(operation, str):
-            fitted = _as_contribution(name, operation, like, value, frame)
+            fitted = _as_contribution(reducing.slot, operation, like, value, frame)
         else:
-            fitted = convert_to(b, frame.settle(name, value), type_of(like))
+            fitted = _like(reducing.slot, like, value, frame)
         parts = [*_packed(b, fitted), _PRESENT][: len(reduction.variables)]
         b.emit(ir.Reduce(reduction=reduction, args=tuple(parts)))
 
 
-def _as_contribution(name: str, operation: str, like: Number, value: Value, frame: Frame) -> Value:
+def _like(slot: Slot, like: Value, value: Value, frame: Frame) -> Value:
+    if outline(type_of(value)) != outline(type_of(like)):
+        advice = "Reduce values of one type."
+        raise Refusal(f"`{slot.name}` holds {type_of(like)}, and cannot also hold {type_of(value)}", advice)
+    return convert_to(frame.builder, frame.settle(slot, value), type_of(like))
+
+
+def _as_contribution(slot: Slot, operation: str, like: Number, value: Value, frame: Frame) -> Value:
+    b = frame.builder
+    number = (as_real if operation in _EXTREMA else as_number)(value, f"a contribution to `{slot.name}`")
+    if operation not in _EXTREMA and arithmetic.keeps_type(operation, like, number, augmented=True):
+        return arithmetic.fit(
+            frame.unit, number, like.type, f"the Python integer {{0}} is out of bounds for {like.type}"
+        )
+    left, right = arithmetic.meet(b, like, number)
     if operation in _EXTREMA:
-        number = as_real(value, f"an argument of `{operation}`")
-        t = scalars.promote(as_real(like, f"`{name}`").type, number.type)
+        t = scalars.promote(as_real(left, f"`{slot.name}`").type, right.type)
     else:
-        number = as_number(value, f"a contribution to `{name}`")
-        t = arithmetic.result_type(operation, like.type, number.type)
-    frame.settle(name, literal(t, 0))
+        t = arithmetic.result_type(operation, left.type, right.type)
+    frame.settle(slot, literal(t, 0))
     if not scalars.holds(like.type, t):
         return like
-    b, fit = frame.builder, arithmetic.saturate if operation in _EXTREMA else convert
+    fit = arithmetic.saturate if operation in _EXTREMA else convert
     return convert(b, fit(b, number, t), like.type)
 
 

@@ -5,8 +5,9 @@ So an array that a name carries into the next iteration is stale, and any use of
 
 from outboard.compiler.analysis.aliasing import Origins
 from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.frontend.flow import value_of
 from outboard.compiler.frontend.state import Edge, Frame
-from outboard.compiler.frontend.values import Binding, Reducing, Unset, operands
+from outboard.compiler.frontend.values import Binding, Unset, operands
 from outboard.compiler.frontend.variable_types import RESULT
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.nodes import Operand
@@ -15,8 +16,8 @@ from outboard.compiler.ir.scalars import POINTER
 _ADVICE = "Make an array before the loop, and copy the elements into it."
 
 
-def _pointers(value: Binding | None) -> list[Operand]:
-    if value is None or isinstance(value, Unset | Reducing):
+def _pointers(bound: Binding | None) -> list[Operand]:
+    if (value := value_of(bound)) is None:
         return []
     return [operand for operand in operands(value) if operand.type == POINTER]
 

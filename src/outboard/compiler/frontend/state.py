@@ -1,16 +1,29 @@
 """What the front end keeps track of: for the whole kernel, and for one function being inlined."""
 
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from outboard.compiler.datatypes import Type
 from outboard.compiler.diagnostics import Place
-from outboard.compiler.frontend.values import Binding, Value
+from outboard.compiler.frontend.values import Binding, Value, View
 from outboard.compiler.frontend.variable_types import Slot, Slots, VariableTypes
-from outboard.compiler.functions import Definition
+from outboard.compiler.functions import SAFE, Definition, Options
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.builder import ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import INT
+from outboard.compiler.messages import Failure, Message
+
+
+class Target(NamedTuple):
+    """What a translation must know of the device and the environment."""
+
+    always_checked: bool = False  # whatever a kernel or a func asks for
+    interpreted: bool = False  # `print` may take anything, and `breakpoint` is allowed
+    lanes_are_threads: bool = False
 
 
 @dataclass
@@ -25,36 +38,61 @@ class Team:
 @dataclass
 class Translation:
     types: VariableTypes
-    checked: bool
-    interpreted: bool
-    lanes_are_threads: bool
+    target: Target
+    options: Options = SAFE  # of the function being inlined
     builder: Builder = field(default_factory=Builder)
-    failures: list[ir.Failure] = field(default_factory=list)
+    failures: dict[Failure, int] = field(default_factory=dict)  # each with its number
+    messages: dict[Message, int] = field(default_factory=dict)
     captures: dict[tuple[int, str], tuple[Any, str, Any]] = field(default_factory=dict)
     exact_fits: dict[tuple[int, Type, bool], Any] = field(default_factory=dict)  # annotations that convert nothing
     loops: list[ir.Parallel] = field(default_factory=list)
     team: Team | None = None
     calls: list[Definition] = field(default_factory=list)
     local_bytes: int = 0
-    routine_call: Place | None = None  # where the user called the algorithm that is being inlined
+    library_call: Place | None = None  # where the user called the code of ours that is being inlined
+    in_reducer: bool = False  # which runs on lanes that hold no item too, and so cannot fail
 
     @property
     def level(self) -> str:
         """ "kernel", or the kind of the innermost parallel loop."""
         return self.loops[-1].kind if self.loops else "kernel"
 
+    @property
+    def checked(self) -> bool:
+        return bool(self.options.checked or self.target.always_checked) and not self.in_reducer
+
+    @contextmanager
+    def under(self, options: Options) -> Iterator[None]:
+        outer, self.options = self.options, options.within(self.options)
+        self.builder.fuses = bool(self.options.fuse)
+        try:
+            yield
+        finally:
+            self.options, self.builder.fuses = outer, bool(outer.fuse)
+
     def capture(self, home: Any, name: str, value: Any) -> None:
         """Note that the code is right only while `name` in `home` is still `value`."""
         self.captures[id(home), name] = home, name, value
 
-    def fail_if(self, condition: Operand, error: type[Exception], message: str, *details: Operand) -> None:
-        b = self.builder
-        if isinstance(condition, Const) and not condition.value:
-            return
-        assert b.place is not None
-        self.failures.append(ir.Failure(error, message, self.routine_call or b.place))
-        with b.when(condition):
-            b.emit(ir.Fail(number=len(self.failures) - 1, args=details or (ZERO, ZERO)))
+    def _number_of(self, error: type[Exception], message: Message) -> int:
+        place = self.library_call or self.builder.place
+        assert place is not None
+        return self.failures.setdefault(Failure(error, message, place), len(self.failures))
+
+    def fail(self, error: type[Exception], message: Message, *words: Operand) -> None:
+        self.builder.emit(ir.Fail(number=self._number_of(error, message), args=words))
+
+    def fail_if(self, condition: Operand, error: type[Exception], template: str, *integers: Operand) -> None:
+        if not isinstance(condition, Const) or condition.value:
+            with self.builder.when(condition):
+                self.fail(error, Message(template, (INT,) * len(integers)), *integers)
+
+    def check(self, position: Operand, extent: Operand, what: str, shown: Operand) -> None:
+        """A bounds check. `shown` is the index as the user gave it."""
+        is_known = isinstance(position, Const) and isinstance(extent, Const) and 0 <= position.value < extent.value
+        if self.checked and not is_known:
+            message = Message(f"index {{0}} is out of bounds for {what} with size {{1}}", (INT, INT))
+            self.builder.emit(ir.Check(number=self._number_of(IndexError, message), args=(position, extent, shown)))
 
 
 @dataclass
@@ -66,11 +104,21 @@ class Edge:
 
 
 @dataclass
-class Target:
-    """Where `break`, `continue` or `return` goes."""
+class Destination:
+    """Where `break`, `continue` or `return` goes. `slots` are the variables whose types join there."""
 
     label: ir.Label
+    slots: tuple[Slot, ...] = ()
     edges: list[Edge] = field(default_factory=list)
+
+
+@dataclass
+class Update:
+    """`a[k] = a[k] + v`, while its right side is evaluated. `operand` is the `a[k]` there."""
+
+    operand: ast.Subscript
+    number: int
+    element: View | None = None
 
 
 @dataclass
@@ -80,10 +128,11 @@ class Frame:
     slots: Slots
     depth: int  # how many parallel loops were open at the call
     bindings: dict[str, Binding] = field(default_factory=dict)
-    first_types: dict[Slot, Type] = field(default_factory=dict)
-    returns: Target = field(default_factory=lambda: Target(ir.Label("return")))
-    breaks: Target | None = None
-    continues: Target | None = None
+    result: Type | None = None  # of the first `return`
+    returns: Destination = field(default_factory=lambda: Destination(ir.Label("return")))
+    breaks: Destination | None = None
+    continues: Destination | None = None
+    update: Update | None = None
     reachable: bool = True
 
     @property
@@ -91,5 +140,4 @@ class Frame:
         return self.unit.builder
 
     def settle(self, slot: Slot, value: Value) -> Value:
-        """`value`, converted to the one type of a variable or of an expression with several outcomes."""
-        return self.slots.settle(self.builder, slot, value, self.first_types)
+        return self.slots.settle(self.builder, slot, value)

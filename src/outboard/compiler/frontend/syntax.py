@@ -1,10 +1,14 @@
 """Facts about Python's syntax tree, and what to say of the parts that kernels cannot use."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import TypeGuard
 
 from outboard.compiler.diagnostics import Refusal
 
+Span = tuple[int | None, ...]
 OPERATORS: dict[type, str] = {
     ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod",
     ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor",
@@ -13,7 +17,6 @@ OPERATORS: dict[type, str] = {
 }  # fmt: skip
 
 _SMALL_ARRAY = "Use a tuple, or `ob.local(shape, dtype)` to change its items."
-_REPORT = "Record the problem in an array, and check that after the launch."
 _FUNC = "Define an `@ob.func` outside the kernel."
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.List: ("a list", _SMALL_ARRAY),
@@ -23,14 +26,13 @@ _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.Dict: ("a dict", "Use an `@ob.struct`."),
     ast.DictComp: ("a dict comprehension", "Use an `@ob.struct`."),
     ast.GeneratorExp: ("a generator outside `tuple`, `sum`, `min` and `max`", "Write a `for` statement."),
-    ast.JoinedStr: ("a string", "A kernel computes only on numbers."),
+    ast.JoinedStr: ("a string", "A kernel computes only on numbers; `print` and `assert` take text."),
     ast.Lambda: ("`lambda`", _FUNC),
     ast.FunctionDef: ("a nested `def`", _FUNC),
     ast.ClassDef: ("`class`", "Define an `@ob.struct` outside the kernel."),
     ast.NamedExpr: ("`:=`", "Assign in a statement of its own."),
-    ast.Raise: ("`raise`", _REPORT),
-    ast.Assert: ("`assert`", _REPORT),
-    ast.Try: ("`try`", "Nothing in a kernel raises: test the condition with `if`."),
+    ast.Raise: ("`raise`", "Use `assert`, or record the problem in an array and check that after the launch."),
+    ast.Try: ("`try`", "An error ends the launch: test the condition with `if`."),
     ast.Import: ("`import`", "Import at the top of the file."),
     ast.ImportFrom: ("`import`", "Import at the top of the file."),
     ast.Global: ("`global`", "Return the value, or store it in an array."),
@@ -46,7 +48,7 @@ def unsupported(node: ast.AST) -> Refusal:
     return Refusal(f"{what} is not part of the kernel language", advice)
 
 
-def span(node: ast.expr) -> tuple[int | None, ...]:
+def span(node: ast.expr | ast.stmt) -> Span:
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
@@ -73,6 +75,87 @@ def assigned_in(body: Iterable[ast.stmt]) -> list[str]:
     return list({name.id: None for statement in statements_in(body) for name in targets_of(statement)})
 
 
+def names_read(*nodes: ast.AST) -> set[str]:
+    return {n.id for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
+
+
+def _is_extremum(node: ast.expr) -> TypeGuard[ast.Call]:
+    match node:
+        case ast.Call(ast.Name("min" | "max") | ast.Attribute(attr="minimum" | "maximum"), _, []):
+            return True
+    return False
+
+
+def fed_back(body: list[ast.stmt]) -> dict[str, bool]:
+    """The variables that a loop's body computes from themselves, each with whether it does more than choose a value."""
+    chosen: dict[str, set[str]] = defaultdict(set)  # the names that each may become a copy of
+    sources: dict[str, set[str]] = defaultdict(set)
+
+    def choices(value: ast.expr) -> set[str]:
+        options = (
+            value.args if _is_extremum(value) else [value.body, value.orelse] if isinstance(value, ast.IfExp) else []
+        )
+        return {value.id} if isinstance(value, ast.Name) else set().union(*map(choices, options))
+
+    def note(target: ast.expr, value: ast.expr) -> None:
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple) and len(target.elts) == len(value.elts):
+            for pair in zip(target.elts, value.elts, strict=True):
+                note(*pair)
+            return
+        for name in _names_in(target):
+            chosen[name.id] |= choices(value)
+            sources[name.id] |= names_read(value) - choices(value)
+
+    for statement in statements_in(body):
+        if isinstance(statement, ast.AugAssign):
+            note(
+                statement.target,
+                ast.BinOp(ast.Name(getattr(statement.target, "id", ""), ast.Load()), statement.op, statement.value),
+            )
+        elif isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+            for target in statement.targets if isinstance(statement, ast.Assign) else [statement.target]:
+                note(target, statement.value)
+    found = {}
+    for name in list(chosen):
+        reached, pending = set[tuple[str, bool]](), [(name, False)]
+        while pending:
+            here, is_computed = pending.pop()
+            steps = {(other, is_computed) for other in chosen[here]} | {(other, True) for other in sources[here]}
+            pending += steps - reached
+            reached |= steps
+        if (name, True) in reached or (name, False) in reached:
+            found[name] = (name, True) in reached
+    return found
+
+
+_CHAINS = (ast.Add, ast.Sub), (ast.Mult, ast.Div), (ast.BitAnd,), (ast.BitOr,), (ast.BitXor,)
+
+
+def updated_operand(node: ast.Assign) -> ast.Subscript | None:
+    """The second `a[k]` of `a[k] = a[k] + v`, `a[k] = v * a[k] / w`, `a[k] = max(a[k], v)` and the like."""
+    value, target = node.value, node.targets[0]
+    if len(node.targets) > 1 or not isinstance(target, ast.Subscript):
+        return None
+    terms = list(value.args) if _is_extremum(value) else []
+    if isinstance(value, ast.BinOp) and (chain := next((kin for kin in _CHAINS if isinstance(value.op, kin)), None)):
+        while isinstance(value, ast.BinOp) and isinstance(value.op, chain):
+            terms += [value.right] * isinstance(value.op, chain[0])
+            value = value.left
+        terms.append(value)
+    elements = [term for term in terms if isinstance(term, ast.Subscript)]
+    return next((term for term in elements if ast.unparse(term) == ast.unparse(target)), None)
+
+
+def is_for_debugging(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Expr(ast.Call(ast.Name("print" | "breakpoint") | ast.Attribute(attr="set_trace"))):
+            return True
+        case ast.Import([ast.alias("pdb" | "ipdb")]):
+            return True
+    return False
+
+
+@lru_cache(maxsize=256)
 def as_nested_ranges(node: ast.For) -> ast.For:
     """`for i, j in f(n, m)`, as `for i in range(n): for j in range(m)`."""
     assert isinstance(node.iter, ast.Call)
@@ -80,5 +163,5 @@ def as_nested_ranges(node: ast.For) -> ast.For:
     body = node.body
     for target, extent in zip(targets[::-1], node.iter.args[::-1], strict=True):
         loop = ast.For(target, ast.Call(ast.Name("range", ast.Load()), [extent], []), body, [])
-        body = [ast.fix_missing_locations(ast.copy_location(loop, target))]
+        body = [ast.fix_missing_locations(ast.copy_location(loop, node))]
     return loop

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from outboard.compiler.frontend.arrays import range_length
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ZERO, Builder
 from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.rewriter import Rewriter
@@ -35,17 +36,17 @@ def emit_tiled(b: Builder, loop: ir.Parallel, tile: list[Operand]) -> None:
     teams = _loop(b, "teams", counts, loop.reductions)
     teams.args, teams.scratch = (*teams.args, ZERO), ir.Parameter(type=POINTER)
     with b.inside(teams.bodies[0]):
-        starts = [b.op("mul", index, side) for index, side in zip(teams.indices, tile, strict=True)]
-        rests = (b.op("sub", extent, start) for extent, start in zip(loop.extents, starts, strict=True))
+        starts = [b.op(ops.MUL, index, side) for index, side in zip(teams.indices, tile, strict=True)]
+        rests = (b.op(ops.SUB, extent, start) for extent, start in zip(loop.extents, starts, strict=True))
         within = {
             whole: replace(whole, variables=b.variables(whole.variables[0].name, whole.identity))
             for whole in loop.reductions
         }
-        sides = [b.op("min", side, rest) for side, rest in zip(tile, rests, strict=True)]
+        sides = [b.op(ops.MIN, side, rest) for side, rest in zip(tile, rests, strict=True)]
         lanes, items = _loop(b, "lanes", sides, list(within.values())), _Items(b, within)
         with b.inside(lanes.bodies[0]):
             for index, start, step in zip(loop.indices, starts, lanes.indices, strict=True):
-                items.values[index] = b.op("add", start, step)
+                items.values[index] = b.op(ops.ADD, start, step)
             items.body(loop.bodies[0])
         for whole, part in within.items():
             b.emit(ir.Reduce(reduction=whole, args=tuple(map(b.read, part.variables))))

@@ -1,7 +1,8 @@
 """What an expression stands for while a kernel is being translated."""
 
+import operator
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -23,6 +24,7 @@ class Number:
 
     type: Scalar
     parts: tuple[Operand, ...]
+    is_literal: bool = False  # a Python int made only of literals and captured constants, however loops are unrolled
 
     @property
     def operand(self) -> Operand:
@@ -60,6 +62,18 @@ class View:
     shape: tuple[Operand, ...]
     strides: tuple[Operand, ...]
     private: bool = False
+    name: str = ""
+    window: "Window | None" = None  # if it is part of another array
+
+
+@dataclass(frozen=True)
+class Window:
+    """Where a view lies in a whole array: the indices of its first element, and for each of its axes, the whole's axis
+    and the step along that. A view of one element has no other use for its own `offset`."""
+
+    whole: View
+    first: tuple[Operand, ...]
+    axes: tuple[tuple[int, Operand], ...]
 
 
 Value: TypeAlias = Number | Record | View | Static
@@ -81,9 +95,18 @@ class Reducing:
     operation: object
     like: Value
     reduction: ir.Reduction
+    slot: Any  # the `Slot` that decides that type
 
 
-Binding: TypeAlias = Value | Unset | Reducing
+@dataclass(frozen=True)
+class Perhaps:
+    """A name that only some paths have assigned."""
+
+    value: Value
+    is_assigned: Operand
+
+
+Binding: TypeAlias = Value | Perhaps | Unset | Reducing
 
 
 def real(t: Scalar, operand: Operand) -> Number:
@@ -102,7 +125,7 @@ def literal(t: Scalar, value: Any) -> Number:
 def lift(value: Any, name: str, depth: int = 0) -> Value:
     """A Python object that a kernel captures, as a compile-time constant."""
     if t := scalars.type_of_number(value):
-        return literal(t, value)
+        return Number(t, literal(t, value).parts, is_literal=t.weak and t.is_integer)
     if structs.is_record(value) and depth <= MAX_NESTING:
         return Record(
             type(value), tuple(lift(item, f"an item of {name}", depth + 1) for item in structs.items_of(value))
@@ -113,6 +136,21 @@ def lift(value: Any, name: str, depth: int = 0) -> Value:
     if value is None or is_code or scalars.named_by(value) or isinstance(value, ModuleType):
         return Static(value)
     raise cannot_live(value, name)
+
+
+def as_variable(value: Value) -> Value:
+    """The same value, in which no number counts as a literal."""
+    if isinstance(value, Record):
+        items = tuple(map(as_variable, value.items))
+        return value if all(map(operator.is_, items, value.items)) else Record(value.cls, items)
+    return Number(value.type, value.parts) if isinstance(value, Number) and value.is_literal else value
+
+
+def items_in(value: Value) -> tuple[Value, ...]:
+    if isinstance(value, Record) and value.is_sequence:
+        return value.items
+    advice = "Loop over `range(len(...))` and index it." if isinstance(value, View) else ""
+    raise Refusal(f"this needs a tuple, not {type_of(value)}", advice)
 
 
 def type_of(value: Value) -> Type:
@@ -142,7 +180,7 @@ def rebuild(like: Value, source: Iterator[Operand]) -> Value:
         return Record(like.cls, tuple(rebuild(item, source) for item in like.items))
     if isinstance(like, View):
         pointers, offset = take(like.pointers), next(source)
-        return replace(like, pointers=pointers, offset=offset, shape=take(like.shape), strides=take(like.strides))
+        return View(like.element, pointers, offset, take(like.shape), take(like.strides), like.private, like.name)
     return Number(like.type, take(like.parts)) if isinstance(like, Number) else like
 
 

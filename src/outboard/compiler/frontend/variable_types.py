@@ -1,72 +1,104 @@
-"""Gives each variable one type: the join of all that is assigned to it.
+"""The types of variables where paths meet: after a branch, around a loop, and at a function's end.
 
-Types only widen. When one does, what has been translated is stale, and the kernel is translated again.
-The debug device reads the finished tables, to convert where compiled code does.
+Anywhere else, a variable has the type of what it was last given. The type at a meeting only widens. When one does,
+what has been translated is stale, and the kernel is translated again. The debug device reads the finished tables, to
+convert where compiled code does.
 """
 
+import math
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
-from outboard.compiler.datatypes import RecordType, Type, outline, record_type
-from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.datatypes import Type, outline, record_type
 from outboard.compiler.frontend.conversions import convert_to
-from outboard.compiler.frontend.values import Number, Record, Value, type_of
+from outboard.compiler.frontend.syntax import Span
+from outboard.compiler.frontend.values import Number, Record, Unset, Value, as_variable, type_of
 from outboard.compiler.functions import Definition
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.builder import Builder
-from outboard.compiler.ir.scalars import INT, Scalar
+from outboard.compiler.ir.folding import constant
+from outboard.compiler.ir.nodes import Const
+from outboard.compiler.ir.scalars import BOOL, F32, Scalar
 
 RESULT = "return"
-Slot: TypeAlias = str | tuple[int | None, ...]  # a variable, RESULT, or the span of an expression
+
+
+class Slot(NamedTuple):
+    """A variable at the meeting that a statement makes, or the outcome of an expression or of the function."""
+
+    span: Span = ()
+    name: str = ""
+    is_fed_back: bool = False  # whether a loop computes its next value from its last
+    accumulates: bool = False  # and does so by more than `min` and `max`
+
+
+RESULT_SLOT = Slot(name=RESULT)
+
+
+class _Seen(NamedTuple):
+    """The numbers that have reached one place."""
+
+    numpy: Scalar = BOOL
+    python: Scalar = BOOL
+    is_exact: bool = True  # whether float32 holds every one of the Python numbers
+
+    def plus(self, number: Number) -> "_Seen":
+        if not number.type.weak:
+            return self._replace(numpy=scalars.promote(self.numpy, number.type))
+        is_exact = all(isinstance(part, Const) and _is_single(part.value) for part in number.parts)
+        return _Seen(self.numpy, scalars.promote(self.python, number.type), self.is_exact and is_exact)
+
+    def joined(self, slot: Slot) -> Scalar:
+        """A Python number keeps its 64 bits, unless it is a constant such as the 0.0 of `x if x > 0 else 0.0`."""
+        t = scalars.promote(self.numpy, self.python)
+        if self.python == BOOL or not scalars.is_narrow(t):
+            return t
+        if self.is_exact and not t.is_integer and not slot.accumulates:
+            return t
+        return scalars.python_type(t).strong if slot.is_fed_back else scalars.python_type(t)
+
+
+def _is_single(value: float) -> bool:
+    return math.isnan(value) or constant(F32, value).value == value
 
 
 @dataclass
 class Slots:
-    """The types in one function, for one set of argument types."""
+    """What is known of one function, for one set of argument types."""
 
-    widened: bool = False
-    types: dict[tuple[Slot, Type], Type] = field(default_factory=dict)
-    converted: set[Slot] = field(default_factory=set)
-    spent: set[tuple[int, str]] = field(default_factory=set)  # per loop line, names that its body leaves unset
+    is_stale: bool = False
+    types: dict[tuple[Slot, Type], Type] = field(default_factory=dict)  # by outline
+    converted: dict[Span, set[Slot]] = field(default_factory=dict)  # those at which some value changes
+    annotated: dict[tuple[Span, str], dict[Type, Type]] = field(default_factory=dict)  # what annotations convert
+    item_names: dict[Span, list[str]] = field(default_factory=dict)  # the variables of each parallel loop's items
+    not_carried: dict[Slot, Unset] = field(default_factory=dict)  # names that a loop's body leaves unfit to read
+    read_unassigned: set[str] = field(default_factory=set)  # names that are read where they may have no value
+    first_values: dict[Slot, Value] = field(default_factory=dict)  # of names that a loop is the first to assign
     unrolled: dict[tuple[int, int, int], bool] = field(default_factory=dict)  # by a loop's line, column and length
-    _needs_64_bits: set[object] = field(default_factory=set)
+    _seen: dict[object, _Seen] = field(default_factory=dict)
 
-    def settle(self, b: Builder, slot: Slot, value: Value, first_types: dict[Slot, Type]) -> Value:
+    def settle(self, b: Builder, slot: Slot, value: Value) -> Value:
+        """`value`, converted to the type that it has after the meeting."""
         t = type_of(value)
         key = slot, outline(t)
-        if (first := first_types.setdefault(slot, t)) is not t and outline(first) != key[1]:
-            raise _mismatch(slot, first, t)
-        known = self.types.setdefault(key, t)
-        if known is t or known == t:
-            return value
-        joined = self.types[key] = self._join(known, value, key)
-        self.widened |= joined != known
-        self.converted.add(slot)
-        return convert_to(b, value, joined)
+        joined = self._join(slot, value, key)
+        self.is_stale |= self.types.setdefault(key, joined) != joined
+        self.types[key] = joined
+        settled = as_variable(convert_to(b, value, joined))
+        if settled is not value:
+            self.converted.setdefault(slot.span, set()).add(slot)
+        return settled
 
-    def _join(self, known: Type, value: Value, path: object) -> Type:
-        if isinstance(known, RecordType) and isinstance(value, Record):
-            pairs = enumerate(zip(known.items, value.items, strict=True))
-            return record_type(known.cls, tuple(self._join(t, item, (path, i)) for i, (t, item) in pairs))
-        if not (isinstance(known, Scalar) and isinstance(value, Number)):
-            return known
-        joined = scalars.promote(known, value.type)
-        if not joined.is_integer or joined.bits == 64:
-            return joined
-        # A Python int adopts a narrower type only if it is a constant that fits.
-        if value.type.weak and (value.known is None or joined.wrap(int(value.known)) != value.known):
-            self._needs_64_bits.add(path)
-        return INT if path in self._needs_64_bits else joined
+    def _join(self, slot: Slot, value: Value, path: object) -> Type:
+        if isinstance(value, Record):
+            return record_type(
+                value.cls, tuple(self._join(slot, item, (path, k)) for k, item in enumerate(value.items))
+            )
+        if not isinstance(value, Number):
+            return type_of(value)
+        seen = self._seen[path] = self._seen.get(path, _NOTHING).plus(value)
+        return seen.joined(slot)
 
 
-def _mismatch(slot: Slot, first: Type, now: Type) -> Refusal:
-    if slot == RESULT:
-        return Refusal(f"this returns {now}, but another path returns {first}", "Return one type on every path.")
-    if isinstance(slot, str):
-        return Refusal(
-            f"`{slot}` holds {first}, and cannot also hold {now}", "A variable has one type: use a new name."
-        )
-    return Refusal(f"this is either {first} or {now}", "Give every outcome the same type.")
-
-
+_NOTHING = _Seen()
 VariableTypes: TypeAlias = dict[tuple[Definition, tuple[Type, ...]], Slots]

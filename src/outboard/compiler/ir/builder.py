@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 from outboard.compiler.diagnostics import Place
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.folding import constant, fold
 from outboard.compiler.ir.nodes import Const, Operand
-from outboard.compiler.ir.scalars import BOOL, I64, Scalar
+from outboard.compiler.ir.scalars import BOOL, I64, POINTER, Scalar
 
 N = TypeVar("N", bound=ir.Node)
 ZERO, ONE = Const(I64, 0), Const(I64, 1)
@@ -20,7 +21,8 @@ class Builder:
         self.body: ir.Body = []
         self.place: Place | None = None
         self.emitted = 0
-        self._shared: dict[object, ir.Op] = {}
+        self.fuses = False  # whether a product of floats may fuse into a sum
+        self._shared: dict[object, ir.Node] = {}
 
     def emit(self, node: N) -> N:
         node.place = node.place or self.place
@@ -28,7 +30,9 @@ class Builder:
         self.emitted += 1
         return node
 
-    def op(self, name: str, *given: Operand | int | float, type: Scalar | None = None, width: int = 0) -> Operand:
+    def op(
+        self, opcode: ops.Opcode, *given: Operand | int | float, type: Scalar | None = None, width: int = 0
+    ) -> Operand:
         """Python numbers among the arguments take the type of the last operand, and so does the result by default."""
         like: Operand = ZERO
         args: tuple[Any, ...] = given
@@ -41,16 +45,23 @@ class Builder:
         if has_numbers:
             args = tuple([constant(like.type, arg) if isinstance(arg, _NUMBERS) else arg for arg in given])
         if type is None:
-            type = BOOL if name in ir.COMPARISONS else args[0].type if name == "offset" else like.type
-        if (folded := fold(name, args, type)) is not None:
+            type = BOOL if opcode.is_comparison else args[0].type if opcode is ops.OFFSET else like.type
+        if (folded := fold(opcode, args, type)) is not None:
             return folded
-        key = (name, args, type, width or widest)
+        if self.fuses and opcode is ops.MUL and type.kind == "f":
+            opcode = ops.FUSABLE_MUL
+        key = (opcode, args, type, width or widest)
         if (made := self._shared.get(key)) is None:
-            made = self._shared[key] = self.emit(ir.Op(name=name, args=args, type=type, width=width or widest))
+            made = self._shared[key] = self.emit(ir.Op(opcode=opcode, args=args, type=type, width=width or widest))
         return made
 
     def cast(self, value: Operand, t: Scalar) -> Operand:
-        return self.op("cast", value, type=t)
+        return self.op(ops.CAST, value, type=t)
+
+    def array(self, name: str, rank: int, args: tuple[Operand, ...]) -> ir.Node:
+        if (made := self._shared.get(args)) is None:
+            made = self._shared[args] = self.emit(ir.Array(name=name, rank=rank, args=args, type=POINTER))
+        return made
 
     def mark(self) -> tuple[int, int]:
         return len(self.body), len(self._shared)

@@ -1,24 +1,14 @@
 """What the IR gains on its way to a GPU: a host program of launches, and stages that every thread runs.
 
-A stage also has Ops without arguments: `thread`, `team_size`, `team`, `team_count`, and `shared`, a pointer to the
-team's on-chip memory. Its `For` loops may have a step that is not constant.
+A stage's `For` loops may have a step that is not constant.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from outboard.compiler.diagnostics import Place
+from outboard.compiler.gpu_program import MAX_SLOTS, MAX_TEAM_SIZE, Launchable
 from outboard.compiler.ir import nodes as ir
-
-WARP = 32
-MAX_TEAM_SIZE = 256  # with this many threads, each may still use all 255 registers
-MAX_PARTIALS = 1024  # teams in a launch that reduces
-MAX_SLOTS = 4096 // 8  # CUDA's limit on a kernel's arguments
-DEFAULT_SHARED_BYTES = 48 * 1024  # what a block gets without opting in to more
-SHARED_ALIGNMENT = 64
-
-# The state is a small device buffer for what passes between stages. It starts with a status, which is 0 or 1 + the
-# number of a failure, and that failure's two details; the kernel's results follow, 8 bytes each.
-RESULTS_OFFSET = 24
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -40,6 +30,10 @@ class Fetch(ir.Node):
 
 class SingleThread(ir.Node):
     """Team code that one thread runs for all."""
+
+
+class GiveUp(ir.Fail):
+    """Ends a team's work, after the failure that its one thread has recorded."""
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -64,6 +58,7 @@ class Shuffle(ir.Node):
 class Stage:
     """One device kernel. Its parameters are global memory for the teams' scratch, `inputs`, then `places`.
 
+    The first two inputs come from the device, not from a `Launch`: the address of its status, and the launch's ticket.
     A teams loop has a place for each scratch array, then one for its `ob.local`s: an offset in shared memory, or the
     complement of an offset in the team's global memory. The last is the size of that. Past MAX_SLOTS, the kernel's
     second parameter is a pointer to the inputs and places.
@@ -87,6 +82,18 @@ class Stage:
     def is_indirect(self) -> bool:
         return len(self.inputs) + len(self.places) >= MAX_SLOTS
 
+    def launchable(self, entry: str) -> Launchable:
+        sizes = self.widest, self.shared_bytes, self.local_bytes, self.always_on_chip
+        codes = codes_of([*self.inputs, *self.places])
+        return Launchable(
+            entry, self.kind, codes, len(self.places), bool(self.partials), self.may_fail, self.shares_items, *sizes
+        )
+
+
+def codes_of(parameters: Sequence[ir.Parameter]) -> str:
+    """For `struct`."""
+    return "".join({"f": "d", "i": "q"}.get(given.type.kind, "Q") for given in parameters)
+
 
 @dataclass
 class Plan:
@@ -96,3 +103,4 @@ class Plan:
     stages: list[Stage]
     state_bytes: int
     results: int
+    printed: int | None  # where in the state the printed lines are counted

@@ -1,8 +1,9 @@
 """The intermediate representation: structured statements over machine numbers.
 
 A node that yields a value is that value, and is visible from where it stands to the end of its enclosing body.
-Values leave a body only through a `Variable`. Structs, tuples, complex numbers and array views are gone by now,
-and funcs are inlined. Nothing here names a device; `width` stays 1 until the CPU passes make vectors.
+Values leave a body only through a `Variable`. Structs, tuples and complex numbers are gone by now, and funcs are
+inlined. An access names an `Array` and its indices, until `lower` leaves only pointers. Nothing here names a device;
+`width` stays 1 until the CPU passes make vectors.
 """
 
 import itertools
@@ -11,7 +12,9 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from outboard.compiler.diagnostics import Place
+from outboard.compiler.ir.ops import Opcode
 from outboard.compiler.ir.scalars import BOOL, Scalar
+from outboard.compiler.messages import Failure, Message
 
 _serials = itertools.count()
 
@@ -63,35 +66,19 @@ class Label:
     name: str
 
 
+@dataclass(eq=False, kw_only=True, repr=False)
 class Parameter(Node):
     """A kernel's argument, a loop's index or a reduction's input: a value that its owner supplies."""
 
-
-COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
-MATH_FUNCTIONS = frozenset(
-    "exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh "
-    "pow cbrt hypot erf erfc gamma lgamma fmod remainder nextafter ldexp "
-    "normal_log near_sin near_cos".split()  # vectors only: see analysis/ranges.py
-)
+    name: str = ""  # only for people to read
+    is_extent: bool = False  # of an array, and so neither negative nor huge
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
 class Op(Node):
-    """A pure operation that is safe to evaluate on any input, so it may be moved, shared or dropped.
+    """One of the pure operations of ops.py."""
 
-    add sub mul neg min max abs      numbers; integers wrap; min and max pass NaN on
-    div unfused_mul copysign sqrt floor ceil trunc rint, and MATH_FUNCTIONS      floats
-    quot rem                         integers, truncating; the divisor is never 0 or -1
-    and or xor not shl shr           integers and bools; a shift's count is in range
-    lt le eq ne select cast bitcast
-    offset                           a pointer plus bytes
-    threads                          how many threads the launch may use
-    low_product                      vectors of 64-bit integers: the product of their unsigned low halves
-    splat lane slice concat any first swap      vectors: see passes/cpu/vectorise.py and passes/cpu/split_vectors.py
-    bits lowest_bit                  see passes/cpu/merge_atomics.py
-    """
-
-    name: str
+    opcode: Opcode
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -119,13 +106,55 @@ class Allocate(Node):
 
     private: bool = False
     zeroed: bool = False
+    on_heap: bool = False  # and not on a CPU thread's stack
+
+
+@dataclass(eq=False, kw_only=True, repr=False)
+class Array(Node):
+    """A whole array. Real component k of the element at `index` is `pointers[k][offset + Σ index * strides]`.
+
+    Views of it are gone: an access through one has this array's own indices. Equal arguments mean the same array.
+    """
+
+    name: str
+    rank: int
+
+    @property
+    def pointers(self) -> tuple[Operand, ...]:
+        return self.args[: -2 * self.rank - 1]
+
+    @property
+    def offset(self) -> Operand:
+        return self.args[-2 * self.rank - 1]
+
+    @property
+    def shape(self) -> tuple[Operand, ...]:
+        return self.args[len(self.args) - 2 * self.rank : len(self.args) - self.rank]
+
+    @property
+    def strides(self) -> tuple[Operand, ...]:
+        return self.args[len(self.args) - self.rank :]
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
 class Access(Node):
-    """Touches element `args[1]` of the `type`s at pointer `args[0]`."""
+    """Touches one number. The arguments are an `Array` and its indices, or a pointer and one index; then any values."""
 
     private: bool = False
+    component: int = 0  # of an `Array`'s element
+    update: int = 0  # if not 0, it is shared by the loads and stores of one `a[k] += v` or the like
+
+    @property
+    def _rank(self) -> int:
+        return self.args[0].rank if isinstance(self.args[0], Array) else 1
+
+    @property
+    def indices(self) -> tuple[Operand, ...]:
+        return self.args[1 : 1 + self._rank]
+
+    @property
+    def values(self) -> tuple[Operand, ...]:
+        return self.args[1 + self._rank :]
 
 
 class Load(Access):
@@ -134,7 +163,7 @@ class Load(Access):
 
 @dataclass(eq=False, kw_only=True, repr=False)
 class Store(Access):
-    """Writes `args[2]`."""
+    """Writes its one value."""
 
     streaming: bool = False  # whether it may go past the caches
 
@@ -146,33 +175,42 @@ class Prefetch(Access):
 
 @dataclass(eq=False, kw_only=True, repr=False)
 class Atomic(Access):
-    """Applies add, min, max, and, or, xor, exchange or cas with `args[2:]`, and yields the old element."""
+    """Applies add, min, max, and, or, xor, exchange or cas with its values, and yields the old element."""
 
-    name: str
+    opcode: Opcode
     contended: bool = True  # whether another CPU thread can reach the element
+    is_implied: bool = False  # by an update, so that only the items of its own loop contend
+    is_rare: bool = False  # it stands in for a plain update, when a test of the sizes has failed
 
 
 class Clock(Node):
     pass
 
 
-@dataclass(frozen=True)
-class Failure:
-    """What a launch raises when it reaches a `Fail`. The message is formatted with the node's two arguments."""
+@dataclass(eq=False, kw_only=True, repr=False)
+class Fail(Node):
+    """Ends the launch with `Kernel.failures[number]`. The arguments are the words of its message."""
 
-    error: type[Exception]
-    message: str
-    place: Place
-
-    def as_error(self, *details: int) -> Exception:
-        return self.error(f"{self.place}: {self.message.format(*details)}\n{self.place.excerpt()}")
+    number: int
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
-class Fail(Node):
-    """Ends the launch with `Kernel.failures[number]`."""
+class Check(Node):
+    """Fails as a `Fail` does, unless 0 <= `args[0]` < `args[1]`. Its message has `args[2]`, then `args[1]`."""
 
     number: int
+    may_be_negative: bool = True
+
+
+@dataclass(eq=False, kw_only=True, repr=False)
+class Print(Node):
+    """Prints `Kernel.messages[number]`. The arguments are its words."""
+
+    number: int
+
+
+class Poll(Node):
+    """Lets Python handle its signals now and then, and ends the launch if a handler raised or another thread failed."""
 
 
 class If(Node):
@@ -243,6 +281,11 @@ class Parallel(Node):
         return self.args[: len(self.indices)]
 
 
+class Versioned(Node):
+    """Ends a lanes loop's body. `bodies[0]` is right for any item, and the quicker `bodies[1]` for those whose last
+    index is from `args[0]` to below `args[1]`. Only values that all lanes share stand before it."""
+
+
 @dataclass(eq=False, kw_only=True, repr=False)
 class Tasks(Node):
     """Runs its body `args[0]` times on the CPU's threads, each time with `args[1]` bytes at `scratch`."""
@@ -279,6 +322,16 @@ class Kernel:
     parameters: list[Parameter]
     body: Body
     failures: list[Failure]
+    messages: list[Message] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)  # for `outboard show`
+
+
+def opcode_of(value: Operand) -> Opcode | None:
+    return value.opcode if isinstance(value, Op) else None
+
+
+def is_math(node: Node) -> bool:
+    return isinstance(node, Op) and node.opcode.is_math
 
 
 def walk(body: Body) -> Iterator[Node]:
@@ -289,6 +342,15 @@ def walk(body: Body) -> Iterator[Node]:
         yield node
         for inner in reversed(node.bodies):
             pending += inner[::-1]
+
+
+def blocks_of(body: Body) -> Iterator[Allocate]:
+    """Those that lie in one function's stack frame: a task's are its own."""
+    for node in body:
+        if isinstance(node, Allocate):
+            yield node
+        for inner in () if isinstance(node, Tasks) else node.bodies:
+            yield from blocks_of(inner)
 
 
 def supplied_by(node: Node) -> list[Parameter]:

@@ -45,7 +45,7 @@ class Rewriter:
 
     def copy(self, node: ir.Node, **changes: Any) -> None:
         if isinstance(node, ir.Op):
-            self.values[node] = self.b.op(node.name, *self.args(node), type=node.type, width=node.width)
+            self.values[node] = self.b.op(node.opcode, *self.args(node), type=node.type, width=node.width)
             return
         changes = {"args": self.args(node), "bodies": tuple([] for _ in node.bodies), **changes}
         twin = self.values[node] = self.b.emit(clone(node, **changes))
@@ -58,6 +58,39 @@ class Rewriter:
         self.body(nodes)
 
 
+class Duplicator(Rewriter):
+    """Makes a copy that can stand beside the original: it has variables, labels and loop indices of its own."""
+
+    def __init__(self, builder: Builder | None = None) -> None:
+        super().__init__(builder)
+        self.twins: dict[Any, Any] = {}
+
+    def visit(self, node: ir.Node) -> None:
+        twins = self.twins
+        match node:
+            case ir.Declare() | ir.Assign():
+                if isinstance(node, ir.Declare):
+                    twins.update((variable, replace(variable)) for variable in node.variables)
+                self.copy(node, variables=[twins.get(variable, variable) for variable in node.variables])
+            case ir.Read():
+                self.copy(node, variable=twins.get(node.variable, node.variable))
+            case ir.Block():
+                twins[node.label] = replace(node.label)
+                self.copy(node, label=twins[node.label])
+            case ir.Exit():
+                self.copy(node, label=twins.get(node.label, node.label))
+            case ir.For():
+                twins[node.index] = clone(node.index)
+                self.copy(node, index=twins[node.index])
+            case _:
+                self.copy(node)
+
+    def nested(self, owner: ir.Node, nodes: ir.Body) -> None:
+        if isinstance(owner, ir.For):
+            self.values[owner.index] = self.twins[owner.index]
+        self.body(nodes)
+
+
 def combine(
     reduction: ir.Reduction, left: Sequence[Operand], right: Sequence[Operand], op: Callable[..., Operand]
 ) -> list[Operand]:
@@ -65,7 +98,7 @@ def combine(
     values: dict[Operand, Operand] = dict(zip([*reduction.left, *reduction.right], [*left, *right], strict=True))
     for step in reduction.steps:
         assert isinstance(step, ir.Op)
-        values[step] = op(step.name, *(values.get(arg, arg) for arg in step.args), type=step.type)
+        values[step] = op(step.opcode, *(values.get(arg, arg) for arg in step.args), type=step.type)
     return [values.get(result, result) for result in reduction.results]
 
 

@@ -127,6 +127,15 @@ def promote(a: Scalar, b: Scalar) -> Scalar:
     return Scalar(result.kind, 8 * result.itemsize)
 
 
+def is_narrow(t: Scalar) -> bool:
+    """Whether it is a NumPy type that holds fewer digits than the Python number of its kind."""
+    return t != BOOL and t.real.bits < 64
+
+
+def python_type(t: Scalar) -> Scalar:
+    return {"f": FLOAT, "c": COMPLEX}.get(t.kind, INT)
+
+
 def floating(t: Scalar) -> Scalar:
     """The type in which `/` and `math.*` compute on a `t`."""
     if t.kind in "fc":

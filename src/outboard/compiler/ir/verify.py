@@ -2,10 +2,8 @@
 
 from outboard.compiler.diagnostics import InternalError
 from outboard.compiler.ir import nodes as ir
-from outboard.compiler.ir.scalars import I64, POINTER
-
-_MIXED_TYPES = frozenset({"cast", "bitcast", "offset", "splat", "lane", "slice", "any", "first", "swap", "bits"})
-_MIXED_WIDTHS = frozenset({"splat", "lane", "slice", "concat", "any", "first", "swap", "bits"})
+from outboard.compiler.ir import ops
+from outboard.compiler.ir.scalars import I64, POINTER, Scalar
 
 
 def verify(kernel: ir.Kernel, stage: str) -> None:
@@ -13,7 +11,7 @@ def verify(kernel: ir.Kernel, stage: str) -> None:
         visible = set(outer)
         for position, node in enumerate(body):
             if fault := _fault(node, visible, is_last=position == len(body) - 1):
-                what = getattr(node, "name", type(node).__name__)
+                what = getattr(node, "opcode", type(node).__name__)
                 raise InternalError(f"after {stage}, `{what}` from {node.place} {fault}")
             given = {*ir.supplied_by(node), *getattr(node, "reductions", ())}
             if isinstance(node, ir.Block):
@@ -43,11 +41,19 @@ def _fault(node: ir.Node, visible: set[object], is_last: bool) -> str | None:
             return "changes a variable's type"
         case ir.If() if node.args[0].type.kind != "b" or node.args[0].width != 1:
             return "needs one bool"
-        case ir.Access() if [arg.type for arg in node.args] != [POINTER, I64] + [node.type] * (len(node.args) - 2):
+        case ir.Access() if [arg.type for arg in node.args] != _access_types(node):
             return "has arguments of the wrong types"
-        case ir.Op() if node.name not in _MIXED_WIDTHS and any(arg.width != node.width for arg in node.args):
+        case ir.Check() | ir.Fail() | ir.Print() if any(arg.type != I64 for arg in node.args):
+            return "needs 64-bit words"
+        case ir.Op() if len(node.args) != node.opcode.arity:
+            return "has the wrong number of arguments"
+        case ir.Op() if not node.opcode.mixes_widths and any(arg.width != node.width for arg in node.args):
             return "mixes widths"
-        case ir.Op() if node.name not in _MIXED_TYPES:
-            types = {arg.type for arg in node.args[node.name == "select" :]}
-            return "mixes types" if len(types | (set() if node.name in ir.COMPARISONS else {node.type})) > 1 else None
+        case ir.Op() if not node.opcode.mixes_types:
+            types = {arg.type for arg in node.args[node.opcode is ops.SELECT :]}
+            return "mixes types" if len(types | (set() if node.opcode.is_comparison else {node.type})) > 1 else None
     return None
+
+
+def _access_types(node: ir.Access) -> list[Scalar]:
+    return [POINTER, *[I64] * len(node.indices), *[node.type] * len(node.values)]

@@ -9,13 +9,9 @@ from pathlib import PurePath
 from outboard.compiler.analysis.aliasing import Origins
 from outboard.compiler.diagnostics import Place
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import Scalar
-
-INFIX = {
-    "add": "+", "sub": "-", "mul": "*", "div": "/", "quot": "/", "rem": "%", "offset": "+", "and": "&", "or": "|",
-    "xor": "^", "shl": "<<", "shr": ">>", "lt": "<", "le": "<=", "eq": "==", "ne": "!=",
-}  # fmt: skip
 
 
 def identifier(text: str) -> str:
@@ -91,20 +87,22 @@ class CLikePrinter:
 
     def operation(self, node: ir.Op) -> str:
         args, t = self.values(node), self.type_name(node.type, node.width)
-        if node.name in INFIX:
-            return f"{args[0]} {INFIX[node.name]} {args[1]}"
-        match node.name:
-            case "neg":
+        if node.opcode is ops.MUL and node.type.kind == "f":
+            return f"ob::rounded_product({args[0]}, {args[1]})"
+        if node.opcode.symbol:
+            return f"{args[0]} {node.opcode.symbol} {args[1]}"
+        match node.opcode:
+            case ops.NEG:
                 return f"-{args[0]}"
-            case "not":
+            case ops.NOT:
                 return ("!" if t == "bool" else "~") + args[0]
-            case "select":
+            case ops.SELECT:
                 return f"{args[0]} ? {args[1]} : {args[2]}"
-            case "cast":
+            case ops.CAST:
                 return f"({t}){args[0]}"
-            case "bitcast":
+            case ops.BITCAST:
                 return f"ob::bitcast<{t}>({args[0]})"
-        return f"ob::{node.name}({', '.join(args)})"
+        return f"ob::{node.opcode.name}({', '.join(args)})"
 
     def element(self, node: ir.Access) -> str:
         pointer, index = self.values(node)[:2]
@@ -153,16 +151,13 @@ class CLikePrinter:
         self.line(f"ob::prefetch(&{self.element(node)});")
 
     def atomic_function(self, node: ir.Atomic) -> str:
-        return f"ob::atomic_{node.name}<{self.type_name(node.type)}, {str(node.contended).lower()}>"
+        return f"ob::atomic_{node.opcode.name}<{self.type_name(node.type)}, {str(node.contended).lower()}>"
 
     def print_atomic(self, node: ir.Atomic) -> None:
         self.define(node, f"{self.atomic_function(node)}(&{self.element(node)}, {', '.join(self.values(node)[2:])})")
 
     def print_clock(self, node: ir.Clock) -> None:
         self.define(node, "ob::clock()")
-
-    def print_fail(self, node: ir.Fail) -> None:
-        self.line(f"return ob::fail(launch, {node.number}, {', '.join(self.values(node))});")
 
     def print_if(self, node: ir.If) -> None:
         then, otherwise = node.bodies

@@ -1,6 +1,6 @@
 """C++ with the vector extensions of GCC and Clang.
 
-The entry point takes one buffer of 8-byte slots: the fields of `ob::Launch` in cpu_scalar.hpp, the kernel's parameters,
+The entry point takes one buffer of 8-byte slots: the fields of `ob::Launch` in cpu_launch.hpp, the kernel's parameters,
 then room for its results. It returns 0, or the `status` that it left there.
 """
 
@@ -9,9 +9,10 @@ from functools import cache
 from importlib import resources
 
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Const
 from outboard.compiler.ir.scalars import Scalar
-from outboard.compiler.printers.clike import INFIX, CLikePrinter, identifier
+from outboard.compiler.printers.clike import CLikePrinter, identifier
 
 ENTRY_POINT = "outboard_launch"
 _SHORT_LOOP = 128  # nodes
@@ -43,7 +44,7 @@ def _reused_in_short_loops(kernel: ir.Kernel) -> set[ir.Operand]:
 def _aligned_alike(node: ir.VectorAccess) -> ir.Operand:
     """An address that a row of accesses share, so that one test of its alignment serves them all."""
     match node.args[0]:
-        case ir.Op(name="offset", args=(start, Const(value=gap))) if gap % (node.width * node.type.size) == 0:
+        case ir.Op(opcode=ops.OFFSET, args=(start, Const(value=gap))) if gap % (node.width * node.type.size) == 0:
             return start
     return node.args[0]
 
@@ -61,18 +62,30 @@ class CpuPrinter(CLikePrinter):
             for slot, parameter in enumerate(self.kernel.parameters):
                 t = self.type_name(parameter.type)
                 self.line(f"{t} {self.name(parameter, 'p')} = ob::slot<{t}>(launch, {slot});")
-            self.body(self.kernel.body)
+            self._function_body(self.kernel.body)
         with self.braces(f'extern "C" int {ENTRY_POINT}(ob::Launch* launch)'):
             self.line(f"{function}(launch);")
             self.line("return launch->status;")
         headers = [
             "types.hpp",
+            "cpu_launch.hpp",
             "cpu_scalar.hpp",
             *["cpu_vector.hpp"] * bool(self.vector_types),
             *["cpu_math.hpp"] * self.needs_vector_math,
         ]
         before = (_OVERLAP_CHAINS if overlap_chains else _KEEP_ORDER * self.pins_loads) + "".join(map(header, headers))
         return before + START_OF_KERNEL + "\n".join([*self.vector_types.values(), *self.lines, ""])
+
+    def _function_body(self, body: ir.Body) -> None:
+        self.line("ob::Pacer pacer;")
+        for block in ir.blocks_of(body):
+            if block.on_heap:
+                size, name = self.value(block.args[0]), self.name(block, "block")
+                self.line(f"ob::Heap<{size}> {name}_heap;")
+                self.line(f"if (!{name}_heap.bytes) return ob::fail(launch, ob::OUT_OF_MEMORY, {size});")
+                self.line(f"auto& {name} = *{name}_heap.bytes;")
+                self._early_blocks[block] = name
+        self.body(body)
 
     def type_name(self, t: Scalar, width: int = 1) -> str:
         if width == 1:
@@ -87,30 +100,30 @@ class CpuPrinter(CLikePrinter):
 
     def operation(self, node: ir.Op) -> str:
         args, t = self.values(node), self.type_name(node.type, node.width)
-        if node.name == "threads":
+        if node.opcode is ops.THREADS:
             return "launch->threads"
-        if node.name == "slice":
+        if node.opcode is ops.SLICE:
             assert isinstance(start := node.args[1], Const)
             return (
                 f"ob::slice<{start.value}, {node.width}>({args[0]})" if node.width > 1 else f"{args[0]}[{start.value}]"
             )
         if node.width == 1:
             return super().operation(node)
-        self.needs_vector_math |= node.name in ir.MATH_FUNCTIONS
-        match node.name:
-            case "splat" if node.type.kind == "p":
+        self.needs_vector_math |= node.opcode.is_math
+        match node.opcode:
+            case ops.SPLAT if node.type.kind == "p":
                 return f"ob::splat<{t}>(ob::exposed({args[0]}))"
-            case "splat":
+            case ops.SPLAT:
                 return f"ob::splat<{t}>({'-(i64)' * (node.type.kind == 'b')}{args[0]})"
-            case "lane":
+            case ops.LANE:
                 assert isinstance(start := node.args[0], Const)
                 return f"{{{', '.join(str(start.value + k) for k in range(node.width))}}}"
-            case "select":
+            case ops.SELECT:
                 return f"ob::select({', '.join(args)})"
-            case "cast":
+            case ops.CAST:
                 return f"ob::convert<{t}>({args[0]})"
-            case name if name in ir.COMPARISONS:
-                return f"({t})({args[0]} {INFIX[name]} {args[1]})"
+            case opcode if opcode.is_comparison:
+                return f"({t})({args[0]} {opcode.symbol} {args[1]})"
         return super().operation(node)
 
     def print_vectoraccess(self, node: ir.VectorAccess) -> None:
@@ -118,7 +131,7 @@ class CpuPrinter(CLikePrinter):
         start = "ob::Absolute{}" if node.absolute else start
         args, t, access = ", ".join((start, *rest)), self.type_name(node.type, node.width), node.access
         if isinstance(access, ir.Atomic):
-            mask = "" if node.masked or access.name != "cas" else f", ~ob::Mask<{t}>{{}}"
+            mask = "" if node.masked or access.opcode is not ops.CAS else f", ~ob::Mask<{t}>{{}}"
             self.define(node, f"ob::each_atomic({self.atomic_function(access)}, {args}{mask})")
         elif node.place_in_group is not None:
             self.define(node, f"ob::gather_from_group<{t}, {node.place_in_group}>({args})")
@@ -142,10 +155,19 @@ class CpuPrinter(CLikePrinter):
     def print_tasks(self, node: ir.Tasks) -> None:
         head = f"[=](i64 {self.name(node.index, 'task')}, char* {self.name(node.scratch, 'scratch')})"
         with self.braces(f"ob::run(launch, {', '.join(self.values(node))}, {head} OB_INLINED", ");"):
-            self.body(node.bodies[0])
+            self._function_body(node.bodies[0])
             if self.streams:
                 self.line("ob::finish_streaming();")
         self.line("if (launch->status) return;")
+
+    def print_fail(self, node: ir.Fail) -> None:
+        self.line(f"return ob::fail({', '.join(['launch', str(node.number + 1), *self.values(node)])});")
+
+    def print_print(self, node: ir.Print) -> None:
+        self.line(f"if (ob::print({', '.join(['launch', str(node.number), *self.values(node)])})) return;")
+
+    def print_poll(self, node: ir.Poll) -> None:
+        self.line("if (ob::poll(launch, pacer)) return;")
 
     def print_return(self, node: ir.Return) -> None:
         for slot, value in enumerate(node.args, len(self.kernel.parameters)):

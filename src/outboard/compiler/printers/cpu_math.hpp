@@ -198,7 +198,7 @@ template <class V> OB_INLINE V hypot(V x, V y) {
   return (abs(x) == T(INFINITE)) | (abs(y) == T(INFINITE)) ? splat<V>(INFINITE) : length;
 }
 
-// The rest call the C library for each lane. passes/cpu/vectorise.py lists them too, for its report.
+// The rest call the C library for each lane. ir/ops.py marks them too, for the report.
 OB_LANE_BY_LANE(pow) OB_LANE_BY_LANE(cbrt) OB_LANE_BY_LANE(log10) OB_LANE_BY_LANE(erf) OB_LANE_BY_LANE(erfc)
 OB_LANE_BY_LANE(gamma) OB_LANE_BY_LANE(lgamma) OB_LANE_BY_LANE(asinh) OB_LANE_BY_LANE(acosh) OB_LANE_BY_LANE(atanh)
 OB_LANE_BY_LANE(fmod) OB_LANE_BY_LANE(remainder) OB_LANE_BY_LANE(nextafter) OB_LANE_BY_LANE(ldexp)

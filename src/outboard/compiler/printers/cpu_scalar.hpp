@@ -1,32 +1,39 @@
-// Scalar operations and the launch protocol. No system header is included: that keeps compile times short.
+// Scalar operations. No system header is included: that keeps compile times short.
 
 #define OB_INLINED __attribute__((always_inline))
 #define OB_INLINE static inline OB_INLINED
 
 extern "C" int clock_gettime(int, void*);
+extern "C" void* aligned_alloc(unsigned long, unsigned long);
+extern "C" void free(void*);
 
 namespace ob {
 
 constexpr f64 INFINITE = __builtin_inf(), NOT_A_NUMBER = __builtin_nan("");
-constexpr int OUT_OF_MEMORY = -1;
-
-using Task = void(const void* closure, i64 task, char* scratch);
-
-struct Launch {
-  bool (*run)(Task*, const void* closure, i64 tasks, i64 threads, i64 scratch_bytes);  // false if out of memory
-  i64 threads;
-  i64 status;  // 0, OUT_OF_MEMORY, or 1 + the number of a failure
-  i64 details[2];
-};
 
 template <class T> OB_INLINE T& slot(Launch* launch, int k) { return *(T*)((i64*)(launch + 1) + k); }
 
-__attribute__((cold, noinline, unused)) static void fail(Launch* launch, i64 number, i64 first, i64 second) {
-  if (__sync_bool_compare_and_swap(&launch->status, 0, number + 1)) {
-    launch->details[0] = first;
-    launch->details[1] = second;
-  }
+template <class... T> __attribute__((cold, noinline)) static void fail(Launch* launch, i64 status, T... details) {
+  [[maybe_unused]] int k = 0;
+  if (__sync_bool_compare_and_swap(&launch->status, 0, status)) ((launch->details[k++] = details), ...);
 }
+
+// These two say whether the launch must end.
+template <class... T> __attribute__((noinline)) static bool print(Launch* launch, T... words) {
+  const i64 line[] = {words...};
+  return launch->services->print(launch, line, sizeof...(T));
+}
+__attribute__((cold, noinline, unused)) static Pacer pace(Launch* launch, Pacer pacer) {
+  return launch->services->pace(launch, pacer);
+}
+OB_INLINE bool poll(Launch* launch, Pacer& pacer) {
+  return __builtin_expect(!--pacer.countdown, 0) && !(pacer = pace(launch, pacer)).countdown;
+}
+
+template <i64 size> struct Heap {
+  char (*bytes)[size] = (char (*)[size])aligned_alloc(64, (size + 63) / 64 * 64);
+  ~Heap() { free(bytes); }
+};
 
 // The closure is copied, so that the compiler knows that no store through an array can change it. That needs `body`
 // inlined, however large.
@@ -38,8 +45,8 @@ template <class F> __attribute__((noinline)) static void call(const void* closur
 template <class F> OB_INLINE void run(Launch* launch, i64 tasks, i64 scratch_bytes, const F& body) {
   if (tasks == 1 && scratch_bytes == 0)
     call<F>(&body, 0, nullptr);
-  else if (tasks > 0 && !launch->run(call<F>, &body, tasks, launch->threads, scratch_bytes))
-    fail(launch, OUT_OF_MEMORY - 1, scratch_bytes, 0);
+  else if (tasks > 0 && !launch->services->run(launch, call<F>, &body, tasks, scratch_bytes))
+    fail(launch, OUT_OF_MEMORY, scratch_bytes);
 }
 
 OB_INLINE i64 clock() {
@@ -99,18 +106,28 @@ OB_EXTREME(lesser, <, "vmin") OB_EXTREME(greater, >, "vmax")
 template <class T> OB_INLINE T min(T a, T b) { return b != b ? b : lesser(a, b); }
 template <class T> OB_INLINE T max(T a, T b) { return b != b ? b : greater(a, b); }
 
-template <class T> OB_INLINE T unfused_mul(T a, T b) {
+template <class T> OB_INLINE T wrap(T index, T extent) { return index + (index < 0 ? extent : T{}); }
+
+template <class T> constexpr bool is_scalar = false;
+template <> constexpr bool is_scalar<f32> = true;
+template <> constexpr bool is_scalar<f64> = true;
+
+// The compiler cannot see through the assembly, so it cannot fuse the product into a sum.
+template <class T> OB_INLINE T rounded_product(T a, T b) {
   T product = a * b;
 #if defined(__x86_64__)
-  if constexpr (sizeof(T) >= 16) asm("" : "+v"(product));
+  if constexpr (sizeof(T) >= 16 || is_scalar<T>) asm("" : "+v"(product));
 #elif defined(__aarch64__)
-  if constexpr (sizeof(T) >= 16) asm("" : "+w"(product));
+  if constexpr (sizeof(T) >= 16 || is_scalar<T>) asm("" : "+w"(product));
 #else
   if constexpr (false) {}
 #endif
   else asm("" : "+m"(product));
   return product;
 }
+
+OB_INLINE f32 fma(f32 a, f32 b, f32 c) { return __builtin_fmaf(a, b, c); }
+OB_INLINE f64 fma(f64 a, f64 b, f64 c) { return __builtin_fma(a, b, c); }
 
 // GCC would load a vector again for each of its uses, which starves a matrix product's multipliers.
 template <class V> OB_INLINE V in_register(V v) {
@@ -191,7 +208,9 @@ template <class T, bool contended> static inline T atomic_add(T* p, T v) {
     return update<T, contended>(p, [v](T old) -> T { return old + v; });
 }
 
-template <class T, bool> static inline T atomic_cas(T* p, T expected, T v) {
+template <class T, bool contended> static inline T atomic_cas(T* p, T expected, T v) {
+  if constexpr (!contended)
+    return update<T, false>(p, [=](T old) -> T { return __builtin_memcmp(&old, &expected, sizeof old) ? old : v; });
   __atomic_compare_exchange(p, &expected, &v, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST);
   return expected;
 }

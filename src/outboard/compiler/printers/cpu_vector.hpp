@@ -314,6 +314,20 @@ template <class V> OB_INLINE V copysign(V x, V sign) {
   }
 OB_LANE_BY_LANE(sqrt) OB_LANE_BY_LANE(floor) OB_LANE_BY_LANE(ceil) OB_LANE_BY_LANE(trunc) OB_LANE_BY_LANE(rint)
 
+template <class V> OB_INLINE V fma(V a, V b, V c) {
+#if defined(__clang__) && __clang_major__ >= 17
+  return __builtin_elementwise_fma(a, b, c);
+#elif defined(__FMA__)
+  if constexpr (sizeof(V) >= 16) {
+    if constexpr (sizeof(Lane<V>) == 8) asm("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+    else asm("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+    return c;
+  }
+#endif
+  for (int k = 0; k < lanes<V>; k++) c[k] = fma(a[k], b[k], c[k]);
+  return c;
+}
+
 #define OB_INSTRUCTION(name, T, n, text, registers) \
   OB_INLINE Vector<T, n> name(Vector<T, n> x) { \
     Vector<T, n> y; \

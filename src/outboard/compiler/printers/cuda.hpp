@@ -6,8 +6,8 @@ extern __shared__ __align__(64) char shared_memory[];
 
 namespace ob {
 
-OB_INLINE f32 unfused_mul(f32 a, f32 b) { return __fmul_rn(a, b); }
-OB_INLINE f64 unfused_mul(f64 a, f64 b) { return __dmul_rn(a, b); }
+OB_INLINE f32 rounded_product(f32 a, f32 b) { return __fmul_rn(a, b); }
+OB_INLINE f64 rounded_product(f64 a, f64 b) { return __dmul_rn(a, b); }
 
 OB_INLINE i64 clock() {
   i64 nanoseconds;

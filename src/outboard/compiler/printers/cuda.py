@@ -1,19 +1,15 @@
 """CUDA C++, for NVRTC and for the emulator alike. A stage takes its parameters as one struct of 8-byte fields."""
 
+from outboard.compiler.gpu_program import MAX_TEAM_SIZE
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.printers.cpu import START_OF_KERNEL, header
 from outboard.compiler.printers.gpu import GpuPrinter
 
 
 class CudaPrinter(GpuPrinter):
-    geometry = {
-        "thread": "threadIdx.x",
-        "team_size": "blockDim.x",
-        "team": "blockIdx.x",
-        "team_count": "gridDim.x",
-        "shared": "shared_memory",
-    }
+    geometry = dict(zip(ops.GEOMETRY, "threadIdx.x blockDim.x blockIdx.x gridDim.x shared_memory".split(), strict=True))
 
     @staticmethod
     def module(functions: str, uses_math: bool) -> str:
@@ -22,7 +18,7 @@ class CudaPrinter(GpuPrinter):
 
     def text(self) -> str:
         self.line(f"struct {self.entry}_arguments {{ {'; '.join(self.declarations)}; }};")
-        head = f'extern "C" __global__ void __launch_bounds__({gpu_ir.MAX_TEAM_SIZE})'
+        head = f'extern "C" __global__ void __launch_bounds__({MAX_TEAM_SIZE})'
         with self.braces(f"{head} {self.entry}(const {self.entry}_arguments arguments)"):
             for parameter, declaration in zip(self.kernel.parameters, self.declarations, strict=True):
                 self.line(f"{declaration} = arguments.{self.names[parameter]};")

@@ -6,15 +6,14 @@ from abc import ABC, abstractmethod
 
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
-from outboard.compiler.printers.clike import INFIX, CLikePrinter, identifier
-
-GEOMETRY = ("thread", "team_size", "team", "team_count", "shared")
+from outboard.compiler.ir import ops
+from outboard.compiler.printers.clike import CLikePrinter, identifier
 
 
 class GpuPrinter(CLikePrinter, ABC):
     """Prints one stage."""
 
-    geometry: dict[str, str]  # how each of GEOMETRY is spelled
+    geometry: dict[ops.Opcode, str]  # how each of ops.GEOMETRY is spelled
 
     def __init__(self, stage: gpu_ir.Stage, number: int) -> None:
         super().__init__(stage.kernel)
@@ -40,13 +39,13 @@ class GpuPrinter(CLikePrinter, ABC):
         return f"({self.type_name(constant.type)})ob::bitcast<f64>({bits:#x}ull)"
 
     def operation(self, node: ir.Op) -> str:
-        if node.name in GEOMETRY:
-            return self.geometry[node.name]
-        self.uses_math |= node.name in ir.MATH_FUNCTIONS
-        if node.type.is_integer and node.name in ("add", "sub", "mul", "neg", "shl"):
+        if node.opcode in ops.GEOMETRY:
+            return self.geometry[node.opcode]
+        self.uses_math |= node.opcode.is_math
+        if node.type.is_integer and node.opcode in (ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.SHL):
             # These compilers have no -fwrapv, and C promises that only unsigned numbers wrap.
             args = [f"(u{max(node.type.bits, 32)}){arg}" for arg in self.values(node)]
-            return f"-{args[0]}" if node.name == "neg" else f" {INFIX[node.name]} ".join(args)
+            return f"-{args[0]}" if node.opcode is ops.NEG else f" {node.opcode.symbol} ".join(args)
         return super().operation(node)
 
     def print_divergent(self, node: gpu_ir.Divergent) -> None:

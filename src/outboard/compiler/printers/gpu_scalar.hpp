@@ -17,6 +17,9 @@ OB_EXACT(abs, fabs) OB_EXACT(sqrt, sqrt) OB_EXACT(floor, floor) OB_EXACT(ceil, c
 OB_EXACT(rint, rint)
 OB_INLINE f32 copysign(f32 x, f32 y) { return OB_BUILTIN(copysignf)(x, y); }
 OB_INLINE f64 copysign(f64 x, f64 y) { return OB_BUILTIN(copysign)(x, y); }
+OB_INLINE f32 fma(f32 a, f32 b, f32 c) { return OB_BUILTIN(fmaf)(a, b, c); }
+OB_INLINE f64 fma(f64 a, f64 b, f64 c) { return OB_BUILTIN(fma)(a, b, c); }
+OB_INLINE i64 wrap(i64 index, i64 extent) { return index < 0 ? index + extent : index; }
 
 template <int bytes> struct Unsigned;
 template <> struct Unsigned<1> { using Bits = u8; using Word = u32; };

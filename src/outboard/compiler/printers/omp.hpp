@@ -26,9 +26,14 @@ OB_INLINE bool sign(i64 ledger, i64 alarm, u64 signature) {
   return !on_host;
 }
 
-template <class T> OB_INLINE T unfused_mul(T a, T b) {
+template <class T> OB_INLINE T rounded_product(T a, T b) {
+#if defined(__clang__) && !defined(__INTEL_LLVM_COMPILER)
+#pragma clang fp contract(off)
+  return a * b;
+#else
   volatile T product = a * b;
   return product;
+#endif
 }
 
 OB_INLINE i64 clock() { return (i64)(omp_get_wtime() * 1e9); }

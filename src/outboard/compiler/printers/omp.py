@@ -9,12 +9,13 @@ added to the ledger; that tells this kernel from any other that the runtime migh
 import hashlib
 
 from outboard.compiler.ir import gpu as gpu_ir
+from outboard.compiler.ir import ops
 from outboard.compiler.printers.cpu import START_OF_KERNEL, header
-from outboard.compiler.printers.gpu import GEOMETRY, GpuPrinter
+from outboard.compiler.printers.gpu import GpuPrinter
 
 
 class OmpPrinter(GpuPrinter):
-    geometry = {name: f"where.{name}" for name in GEOMETRY}
+    geometry = {opcode: f"where.{opcode.name}" for opcode in ops.GEOMETRY}
 
     @staticmethod
     def module(functions: str, uses_math: bool) -> str:

@@ -1,20 +1,20 @@
-"""Makes the vectors of a random generator's round keys once, before its loop. GCC would make them at every turn.
+"""Computes before a loop what is the same at every turn.
 
-Assumes split IR. It moves pure operations only.
+Assumes nothing. It moves pure operations only, and from inside a branch only cheap ones. What serves only a failure
+stays where it is.
 
-    for i { k = splat(seed + c); x = low_product(x ^ k, m) }      becomes      k = splat(seed + c); for i { ... }
+    for i { k = splat(seed + c); x[i] = x[i] ^ k }      becomes      k = splat(seed + c); for i { x[i] = x[i] ^ k }
 """
 
 from dataclasses import replace
 
-from outboard.compiler.analysis import scopes
+from outboard.compiler.analysis.invariance import Invariance
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.rewriter import clone
-from outboard.compiler.passes.cpu.narrow_products import draws_random_numbers
 
 
 def hoist_invariants(kernel: ir.Kernel) -> ir.Kernel:
-    return replace(kernel, body=_hoisted(kernel.body)) if draws_random_numbers(ir.walk(kernel.body)) else kernel
+    return replace(kernel, body=_hoisted(kernel.body))
 
 
 def _hoisted(body: ir.Body) -> ir.Body:
@@ -22,27 +22,26 @@ def _hoisted(body: ir.Body) -> ir.Body:
     for node in body:
         if node.bodies:
             node = clone(node, bodies=tuple(map(_hoisted, node.bodies)))
-        if isinstance(node, ir.For | ir.Loop) and draws_random_numbers(ir.walk([node])):
-            done += (keys := _keys(node))
-            node.bodies = (_without(node.bodies[0], set(keys)),)
+        if isinstance(node, ir.For | ir.Loop):
+            moved: dict[ir.Node, None] = {}
+            node.bodies = (_without_invariants(node.bodies[0], Invariance(node), moved, is_sure=True),)
+            done += moved
         done.append(node)
     return done
 
 
-def _keys(loop: ir.Node) -> ir.Body:
-    """The integer vectors that are the same at every turn, and what they are made from, in order."""
-    fixed: set[object] = set(scopes.free([loop]))
-    steady = []
-    for node in ir.walk([loop]):
-        if isinstance(node, ir.Op) and all(isinstance(arg, ir.Const) or arg in fixed for arg in node.args):
-            fixed.add(node)
-            steady.append(node)
-    needed: set[ir.Operand] = {node for node in steady if node.name == "splat" and node.type.is_integer}
-    for node in reversed(steady):
-        needed.update(node.args if node in needed else ())
-    return [node for node in steady if node in needed]
-
-
-def _without(body: ir.Body, gone: set[ir.Node]) -> ir.Body:
-    kept = (node for node in body if node not in gone)
-    return [clone(n, bodies=tuple(_without(inner, gone) for inner in n.bodies)) if n.bodies else n for n in kept]
+def _without_invariants(body: ir.Body, invariance: Invariance, moved: dict[ir.Node, None], is_sure: bool) -> ir.Body:
+    """`is_sure` is whether every turn runs the start of `body`."""
+    if body and isinstance(body[-1], ir.Fail):
+        return body
+    kept: ir.Body = []
+    for node in body:
+        if isinstance(node, ir.Op) and invariance.holds(node) and (is_sure or node.opcode.cost == 1):
+            if all(arg in moved or arg not in invariance.inside for arg in node.args):
+                moved[node] = None
+                continue
+        if node.bodies:
+            is_entered = is_sure and isinstance(node, ir.Block)
+            node = clone(node, bodies=tuple(_without_invariants(b, invariance, moved, is_entered) for b in node.bodies))
+        kept.append(node)
+    return kept

@@ -9,6 +9,7 @@ falls through to its block's end, and no node is unused.
 from collections import defaultdict
 from dataclasses import replace
 
+from outboard.compiler.analysis import scopes
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.nodes import Const, Operand
@@ -48,23 +49,13 @@ def _with_bodies(node: ir.Node, bodies: tuple[ir.Body, ...]) -> ir.Node:
     return clone(node, bodies=bodies) if bodies else node
 
 
-def _assigned(nodes: ir.Body) -> set[ir.Variable]:
-    found: set[ir.Variable] = set()
-    for node in ir.walk(nodes):
-        if isinstance(node, ir.Assign):
-            found.update(node.variables)
-        elif isinstance(node, ir.Parallel):
-            found.update(variable for reduction in node.reductions for variable in reduction.variables)
-    return found
-
-
 class _Forwarder(Rewriter):
     """Replaces a read of a variable by the value that it is known to hold."""
 
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__()
         self.current: dict[ir.Variable, Operand] = {}
-        self.forever: dict[ir.Variable, Operand] = {}
+        self.only_value: dict[ir.Variable, Operand] = {}
         self.sources: dict[ir.Variable, set[object]] = defaultdict(set)
         self.declared: set[ir.Variable] = set()
         self.targeted: set[ir.Label] = set()
@@ -94,8 +85,10 @@ class _Forwarder(Rewriter):
                 self.copy(node, variables=list(changes), args=tuple(changes.values()))
                 self.current.update(changes)
             case ir.Read():
-                known = self.forever.get(node.variable) or self.current.get(node.variable)
+                known = self.only_value.get(node.variable) or self.current.get(node.variable)
                 self.values[node] = self.current[node.variable] = known or self.b.read(node.variable)
+            case ir.Array():
+                self.values[node] = self.b.array(node.name, node.rank, self.args(node))
             case ir.If(args=(test,)) if isinstance(decided := self.get(test), Const):
                 self.body(node.bodies[0 if decided.value else 1])
             case ir.Block() if node.label not in self.targeted:
@@ -118,8 +111,8 @@ class _Forwarder(Rewriter):
             for source in self.sources[pending.pop()]:
                 if isinstance(source, Const) or (isinstance(source, ir.Node) and source in self.values):
                     found.add(self.get(source))
-                elif isinstance(source, ir.Read) and source.variable in self.forever:
-                    found.add(self.forever[source.variable])
+                elif isinstance(source, ir.Read) and source.variable in self.only_value:
+                    found.add(self.only_value[source.variable])
                 elif not isinstance(source, ir.Read) or source.variable in self.declared:
                     return
                 elif source.variable not in copies:
@@ -128,7 +121,7 @@ class _Forwarder(Rewriter):
             if len(found) > 1 or len(copies) > _MAX_COPIES_FOLLOWED:
                 return
         if found:
-            self.forever[variable] = found.pop()
+            self.only_value[variable] = found.pop()
 
     def nested(self, owner: ir.Node, nodes: ir.Body) -> None:
         if not isinstance(owner, ir.If | ir.Block):
@@ -138,7 +131,7 @@ class _Forwarder(Rewriter):
         self.current = outer
 
     def _forget(self, node: ir.Node) -> None:
-        for variable in _assigned([node]):
+        for variable in scopes.assigned([node]):
             self.current.pop(variable, None)
 
 
@@ -190,4 +183,17 @@ def eliminate_dead_code(kernel: ir.Kernel) -> ir.Kernel:
     return replace(kernel, body=keep(kernel.body))
 
 
-_EFFECTS = (ir.Store, ir.Atomic, ir.Prefetch, ir.Fail, ir.Return, ir.Exit, ir.Loop, ir.Reduce, gpu_ir.Barrier)
+_EFFECTS = (
+    ir.Store,
+    ir.Atomic,
+    ir.Prefetch,
+    ir.Fail,
+    ir.Check,
+    ir.Print,
+    ir.Poll,
+    ir.Return,
+    ir.Exit,
+    ir.Loop,
+    ir.Reduce,
+    gpu_ir.Barrier,
+)

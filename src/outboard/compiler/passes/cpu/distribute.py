@@ -1,7 +1,8 @@
 """Shares a kernel's top-level loops among the CPU's threads.
 
 Guarantees that only `lanes` loops remain. The number of tasks depends on the extents and the thread count alone, and
-their partial results are combined in order, so a reduction's bits do not depend on which thread ran what.
+their partial results are combined in order, so a reduction's bits do not depend on which thread ran what. The
+updates of a loop that is one task take no locks.
 
     parallel i < n { s += x[i] }
 becomes
@@ -16,7 +17,9 @@ from dataclasses import replace
 from outboard.compiler.analysis.aliasing import Origins
 from outboard.compiler.analysis.uniformity import Uniformity
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
+from outboard.compiler.ir.folding import constant
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, accumulate
 from outboard.compiler.ir.scalars import I64, POINTER
@@ -25,6 +28,8 @@ from outboard.compiler.passes.cpu.widths import choose_width, short_row
 MAX_TASKS = 1024
 _TASKS_PER_THREAD = 8
 _NODES_PER_TASK = 20_000  # a few microseconds: less work than this is not worth waking a thread for
+_LOCK = 100  # operations that a locked update costs, when threads pass its cache line between them
+_TURNS = 32  # a guess at the length of a loop
 
 
 def distribute(kernel: ir.Kernel, register_bytes: int) -> ir.Kernel:
@@ -42,8 +47,23 @@ def _cost(body: ir.Body) -> int:
             case ir.For() | ir.Loop() | ir.Parallel():
                 total += _NODES_PER_TASK
             case _:
-                total += inner + (20 if getattr(node, "name", "") in ir.MATH_FUNCTIONS else 1)
+                total += inner + (20 if ir.is_math(node) else 1)
     return total
+
+
+def _locks(body: ir.Body, weight: int = 1) -> tuple[int, int]:
+    """Roughly how much an item computes, and how many locks its updates take meanwhile."""
+    work = locks = 0
+    for node in body:
+        is_loop = isinstance(node, ir.For | ir.Loop | ir.Parallel)
+        inner = [_locks(side, weight * (_TURNS if is_loop else 1)) for side in node.bodies]
+        work += weight * (20 if ir.is_math(node) else 1) + sum(part for part, _ in inner)
+        locks += weight * (_is_locked_update(node) and not getattr(node, "is_rare", 0)) + sum(part for _, part in inner)
+    return work, locks
+
+
+def _is_locked_update(node: ir.Node) -> bool:
+    return isinstance(node, ir.Atomic) and node.is_implied and node.contended
 
 
 def _keeps_rows_whole(loop: ir.Parallel) -> bool:
@@ -58,6 +78,7 @@ class _Distributor(Rewriter):
         self.origins = Origins(kernel.body)
         self.partial: dict[ir.Reduction, ir.Reduction] = {}
         self.team: ir.Parallel | None = None
+        self.tasks: Operand = ONE
 
     def visit(self, node: ir.Node) -> None:
         if isinstance(node, ir.Parallel) and node.kind != "lanes":
@@ -66,6 +87,14 @@ class _Distributor(Rewriter):
             accumulate(self.b, node.reduction, self.partial[node.reduction].variables, self.args(node))
         elif isinstance(node, ir.Reduce):
             self.copy(node, reduction=self.partial.get(node.reduction, node.reduction))
+        elif _is_locked_update(node):
+            (old,) = self.b.variables("old", [constant(node.type, 0)])
+            sides = self.b.emit(ir.If(args=(self.b.op(ops.EQ, self.tasks, 1),), bodies=([], []))).bodies
+            for side, contended in zip(sides, (False, True), strict=True):
+                with self.b.inside(side):
+                    self.copy(node, contended=contended)
+                    self.b.assign([old], [self.get(node)])
+            self.values[node] = self.b.read(old)
         elif isinstance(node, ir.Atomic):
             in_scratch = self.team and self.origins.of(node.args[0]) == {self.team.scratch}
             self.copy(node, contended=node.contended and not (node.private or in_scratch))
@@ -80,15 +109,18 @@ class _Distributor(Rewriter):
         granule = 1 if self.team else choose_width(loop, Uniformity(loop), self.register_bytes).lanes
         if _keeps_rows_whole(loop):
             granule = short_row(loop)
-        per_row = total = b.op("quot", b.op("add", last, granule - 1), granule)
+        per_row = total = b.op(ops.QUOT, b.op(ops.ADD, last, granule - 1), granule)
         for extent in outer:
-            total = b.op("mul", total, extent)
-        threads = b.op("threads", type=I64)
+            total = b.op(ops.MUL, total, extent)
+        threads = b.op(ops.THREADS, type=I64)
         most = b.op(
-            "select", b.op("eq", threads, 1), 1, b.op("min", b.op("mul", threads, _TASKS_PER_THREAD), MAX_TASKS)
+            ops.SELECT, b.op(ops.EQ, threads, 1), 1, b.op(ops.MIN, b.op(ops.MUL, threads, _TASKS_PER_THREAD), MAX_TASKS)
         )
-        worthwhile = b.op("quot", total, max(1, _NODES_PER_TASK // max(1, _cost(loop.bodies[0]))))
-        count = b.op("min", b.op("min", b.op("max", worthwhile, 1), most), total)
+        work, locks = _locks(loop.bodies[0])
+        if locks:  # one thread needs none, and may be quicker than a few
+            most = b.op(ops.SELECT, b.op(ops.LE, threads, _LOCK * locks // work + 1), 1, most)
+        worthwhile = b.op(ops.QUOT, total, max(1, _NODES_PER_TASK // max(1, _cost(loop.bodies[0]))))
+        count = self.tasks = b.op(ops.MIN, b.op(ops.MIN, b.op(ops.MAX, worthwhile, 1), most), total)
         totals = [variable for reduction in loop.reductions for variable in reduction.variables]
         slots = {v: b.emit(ir.Allocate(args=(Const(I64, MAX_TASKS * v.type.size),), type=POINTER)) for v in totals}
         task, scratch = ir.Parameter(type=I64), loop.scratch or ir.Parameter(type=POINTER)
@@ -97,9 +129,9 @@ class _Distributor(Rewriter):
             for reduction in loop.reductions:
                 variables = b.variables(reduction.variables[0].name, reduction.identity)
                 self.partial[reduction] = replace(reduction, variables=variables)
-            share, extra = b.op("quot", total, count), b.op("rem", total, count)
+            share, extra = b.op(ops.QUOT, total, count), b.op(ops.REM, total, count)
             first, stop = (
-                b.op("add", b.op("mul", t, share), b.op("min", t, extra)) for t in (task, b.op("add", task, 1))
+                b.op(ops.ADD, b.op(ops.MUL, t, share), b.op(ops.MIN, t, extra)) for t in (task, b.op(ops.ADD, task, 1))
             )
             self._run_share(loop, first, stop, per_row, granule)
             for reduction in loop.reductions:
@@ -116,17 +148,17 @@ class _Distributor(Rewriter):
         """Counts rows, and with them the indices before the last, by carrying: a division for each would be slow."""
         b, start, digits = self.b, first, []
         for extent in extents[:0:-1]:
-            divisor = b.op("max", extent, 1)
-            digits.append(b.op("rem", start, divisor))
-            start = b.op("quot", start, divisor)
+            divisor = b.op(ops.MAX, extent, 1)
+            digits.append(b.op(ops.REM, start, divisor))
+            start = b.op(ops.QUOT, start, divisor)
         counters = b.variables("index", [*digits, start]) if digits else []
         with b.counting(first, stop) as row:
             now: list[Operand] = [*map(b.read, counters)] or [row]
             self.values.update(zip(loop.indices[-2::-1], now, strict=True))
             carry: Operand = ONE
             for counter, value, extent in zip(counters, now, extents[::-1], strict=False):
-                wraps = b.op("eq", following := b.op("add", value, carry), extent)
-                b.assign([counter], [b.op("select", wraps, ZERO, following)])
+                wraps = b.op(ops.EQ, following := b.op(ops.ADD, value, carry), extent)
+                b.assign([counter], [b.op(ops.SELECT, wraps, ZERO, following)])
                 carry = b.cast(wraps, I64)
             yield row
 
@@ -136,20 +168,20 @@ class _Distributor(Rewriter):
         *outer, last = (self.get(extent) for extent in loop.extents)
         with ExitStack() as rows:
             if outer:
-                first_row, last_row = b.op("quot", first, per_row), b.op("quot", b.op("sub", stop, ONE), per_row)
-                row = rows.enter_context(self._rows(loop, outer, first_row, b.op("add", last_row, 1)))
-                before = b.op("mul", row, per_row)
-                first, stop = b.op("max", b.op("sub", first, before), 0), b.op("sub", stop, before)
-            start, end = b.op("mul", first, granule), b.op("min", b.op("mul", stop, granule), last)
+                first_row, last_row = b.op(ops.QUOT, first, per_row), b.op(ops.QUOT, b.op(ops.SUB, stop, ONE), per_row)
+                row = rows.enter_context(self._rows(loop, outer, first_row, b.op(ops.ADD, last_row, 1)))
+                before = b.op(ops.MUL, row, per_row)
+                first, stop = b.op(ops.MAX, b.op(ops.SUB, first, before), 0), b.op(ops.SUB, stop, before)
+            start, end = b.op(ops.MUL, first, granule), b.op(ops.MIN, b.op(ops.MUL, stop, granule), last)
             if _keeps_rows_whole(loop):
                 start, end = ZERO, last
             if self.team:
                 with b.counting(start, end) as self.values[loop.indices[-1]]:
                     self.body(loop.bodies[0])
                 return
-            lanes = ir.Parallel(kind="lanes", args=(b.op("sub", end, start),), bodies=([],), indices=[], place=place)
+            lanes = ir.Parallel(kind="lanes", args=(b.op(ops.SUB, end, start),), bodies=([],), indices=[], place=place)
             lanes.indices = [ir.Parameter(type=I64)]
             lanes.reductions = [self.partial[reduction] for reduction in loop.reductions]
             with b.inside(b.emit(lanes).bodies[0]):
-                self.values[loop.indices[-1]] = b.op("add", start, lanes.indices[0])
+                self.values[loop.indices[-1]] = b.op(ops.ADD, start, lanes.indices[0])
                 self.body(loop.bodies[0])

@@ -9,6 +9,7 @@ between them, each is told its place among those bytes. The lane's 16 bytes are 
 from collections import Counter, defaultdict
 
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter
 
@@ -51,11 +52,11 @@ def _terms(value: Operand, factor: int, depth: int = 8) -> Counter[Operand | Non
     match value:
         case Const():
             return Counter({None: factor * int(value.value)})
-        case ir.Op(name="add" | "offset", args=(left, right)) if depth:
+        case ir.Op(opcode=ops.ADD | ops.OFFSET, args=(left, right)) if depth:
             terms = _terms(left, factor, depth - 1)
             terms.update(_terms(right, factor, depth - 1))
             return terms
-        case ir.Op(name="mul", args=(other, Const(value=multiple))) if depth:
+        case ir.Op(opcode=ops.MUL, args=(other, Const(value=multiple))) if depth:
             return _terms(other, factor * int(multiple), depth - 1)
     return Counter({value: factor})
 

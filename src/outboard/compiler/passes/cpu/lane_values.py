@@ -4,12 +4,15 @@ A uniform value is a scalar. A 64-bit integer that differs between lanes is kept
 as possible, because that form tells a contiguous address from a scattered one.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
-from outboard.compiler.ir.scalars import BOOL, I64, Scalar
+from outboard.compiler.ir.scalars import BOOL, I64, POINTER, Scalar
 from outboard.compiler.passes.cpu.narrow_products import narrowed
 
 
@@ -26,7 +29,7 @@ LaneValue = Operand | Affine
 
 
 def _is_always(mask: Operand, truth: bool) -> bool:
-    return isinstance(mask, ir.Op) and mask.name == "splat" and mask.args[0] == Const(BOOL, truth)
+    return isinstance(mask, ir.Op) and mask.opcode is ops.SPLAT and mask.args[0] == Const(BOOL, truth)
 
 
 class LaneArithmetic:
@@ -39,49 +42,51 @@ class LaneArithmetic:
         return self.mask_type if t == BOOL else t
 
     def lane_numbers(self, t: Scalar = I64) -> Operand:
-        return self.b.op("lane", ZERO, type=t, width=self.lanes)
+        return self.b.op(ops.LANE, ZERO, type=t, width=self.lanes)
 
     def vector(self, value: LaneValue, t: Scalar = I64) -> Operand:
         """`value` in every lane. An affine one is computed in the integer type `t`."""
         b = self.b
         if not isinstance(value, Affine):
             return (
-                value if value.width > 1 else b.op("splat", value, type=self.vector_type(value.type), width=self.lanes)
+                value
+                if value.width > 1
+                else b.op(ops.SPLAT, value, type=self.vector_type(value.type), width=self.lanes)
             )
         total = self.lane_numbers(t) if value.steps is None else b.cast(value.steps, t)
         if value.scale != ONE:
-            total = narrowed(b, "mul", [total, self.vector(b.cast(value.scale, t))], t)
-        return total if value.base == ZERO else b.op("add", total, self.vector(b.cast(value.base, t)))
+            total = narrowed(b, ops.MUL, [total, self.vector(b.cast(value.scale, t))], t)
+        return total if value.base == ZERO else b.op(ops.ADD, total, self.vector(b.cast(value.base, t)))
 
     def mask_for(self, mask: Operand, t: Scalar) -> Operand:
         """The mask with lanes as wide as a `t`."""
-        if isinstance(mask, ir.Op) and mask.name == "cast" and mask.args[0].type.kind == "b":
+        if isinstance(mask, ir.Op) and mask.opcode is ops.CAST and mask.args[0].type.kind == "b":
             mask = mask.args[0]
         return self.b.cast(mask, Scalar("b", t.bits))
 
-    def op(self, name: str, *args: LaneValue, type: Scalar) -> Operand:
+    def op(self, opcode: ops.Opcode, *args: LaneValue, type: Scalar) -> Operand:
         """Like `Builder.op`, on vectors; bools become masks."""
         b, vectors = self.b, [self.vector(arg) for arg in args]
         first = vectors[0]
-        if name == "select" and isinstance(first, ir.Op) and first.name == "not":
-            return self.op(name, first.args[0], vectors[2], vectors[1], type=type)
-        if name == "select" and first.type == vectors[1].type and (logic := self._as_logic(*vectors)):
+        if opcode is ops.SELECT and isinstance(first, ir.Op) and first.opcode is ops.NOT:
+            return self.op(opcode, first.args[0], vectors[2], vectors[1], type=type)
+        if opcode is ops.SELECT and first.type == vectors[1].type and (logic := self._as_logic(*vectors)):
             return logic
-        if name == "select":
-            return b.op(name, self.mask_for(first, vectors[1].type), *vectors[1:])
-        if name in ir.COMPARISONS:
-            return b.cast(b.op(name, *vectors, type=Scalar("b", first.type.bits)), self.mask_type)
-        if name == "cast" and first.type.kind == "b":
-            return self.op("select", first, b.cast(ONE, type), b.cast(ZERO, type), type=type)
-        return narrowed(b, name, vectors, self.vector_type(type))
+        if opcode is ops.SELECT:
+            return b.op(opcode, self.mask_for(first, vectors[1].type), *vectors[1:])
+        if opcode.is_comparison:
+            return b.cast(b.op(opcode, *vectors, type=Scalar("b", first.type.bits)), self.mask_type)
+        if opcode is ops.CAST and first.type.kind == "b":
+            return self.op(ops.SELECT, first, b.cast(ONE, type), b.cast(ZERO, type), type=type)
+        return narrowed(b, opcode, vectors, self.vector_type(type))
 
     def _as_logic(self, mask: Operand, yes: Operand, no: Operand) -> Operand | None:
         """A choice between masks, of which one is constant, needs no blend."""
         b = self.b
         if _is_always(yes, True) or _is_always(no, True):
-            return b.op("or", mask, no) if _is_always(yes, True) else b.op("or", b.op("not", mask), yes)
+            return b.op(ops.OR, mask, no) if _is_always(yes, True) else b.op(ops.OR, b.op(ops.NOT, mask), yes)
         if _is_always(no, False) or _is_always(yes, False):
-            return b.op("and", mask, yes) if _is_always(no, False) else b.op("and", b.op("not", mask), no)
+            return b.op(ops.AND, mask, yes) if _is_always(no, False) else b.op(ops.AND, b.op(ops.NOT, mask), no)
         return None
 
     def affine(self, value: LaneValue) -> Affine:
@@ -92,32 +97,57 @@ class LaneArithmetic:
     def apply(self, node: ir.Op, args: list[LaneValue]) -> LaneValue:
         """An operation of which some argument is not uniform."""
         b, first = self.b, args[0]
-        if node.name == "cast" and node.type.is_integer and node.args[0].type.is_integer:
+        if node.opcode is ops.CAST and node.type.is_integer and node.args[0].type.is_integer:
             if isinstance(first, Affine):
                 return self.vector(first, node.type)
             if node.type == I64:
                 return Affine(ZERO, ONE, first)
-        if node.type != I64 or node.name not in ("add", "sub", "mul", "shl"):
-            return self.op(node.name, *args, type=node.type)
+        if node.type != I64 or node.opcode not in (ops.ADD, ops.SUB, ops.MUL, ops.SHL):
+            return self.op(node.opcode, *args, type=node.type)
         x, y = map(self.affine, args)
-        if node.name == "shl" and isinstance(args[1], Const):
-            return self._scaled(x, b.op("shl", ONE, args[1]))
-        if node.name == "mul" and ZERO in (x.scale, y.scale):
+        if node.opcode is ops.SHL and isinstance(args[1], Const):
+            return self._scaled(x, b.op(ops.SHL, ONE, args[1]))
+        if node.opcode is ops.MUL and ZERO in (x.scale, y.scale):
             return self._scaled(x, y.base) if y.scale == ZERO else self._scaled(y, x.base)
-        if node.name in ("mul", "shl"):
-            return self.op(node.name, *args, type=I64)
-        base = b.op(node.name, x.base, y.base)
+        if node.opcode in (ops.MUL, ops.SHL):
+            return self.op(node.opcode, *args, type=I64)
+        base = b.op(node.opcode, x.base, y.base)
         if x.steps is y.steps or ZERO in (x.scale, y.scale):
-            return Affine(base, b.op(node.name, x.scale, y.scale), y.steps if x.scale == ZERO else x.steps)
+            return Affine(base, b.op(node.opcode, x.scale, y.scale), y.steps if x.scale == ZERO else x.steps)
         parts = (Affine(ZERO, part.scale, part.steps) for part in (x, y))
-        return Affine(base, ONE, self.op(node.name, *parts, type=I64))
+        return Affine(base, ONE, self.op(node.opcode, *parts, type=I64))
 
     def _scaled(self, value: Affine, factor: Operand) -> Affine:
-        return Affine(self.b.op("mul", value.base, factor), self.b.op("mul", value.scale, factor), value.steps)
+        return Affine(self.b.op(ops.MUL, value.base, factor), self.b.op(ops.MUL, value.scale, factor), value.steps)
 
-    def compare_lane(self, name: str, base: Operand, bound: Operand, lane_first: bool = True) -> Operand:
+    def compare_lane(self, opcode: ops.Opcode, base: Operand, bound: Operand, lane_first: bool = True) -> Operand:
         """Compare `base + lane` with `bound` in lanes as narrow as the masks. `base` is not negative."""
         b, narrow = self.b, Scalar("i", self.mask_type.bits)
-        clipped = b.op("min", b.op("max", bound, b.op("sub", base, 1)), b.op("add", base, self.lanes))
-        pair = self.lane_numbers(narrow), b.cast(b.op("sub", clipped, base), narrow)
-        return self.op(name, *(pair if lane_first else pair[::-1]), type=BOOL)
+        clipped = b.op(ops.MIN, b.op(ops.MAX, bound, b.op(ops.SUB, base, 1)), b.op(ops.ADD, base, self.lanes))
+        pair = self.lane_numbers(narrow), b.cast(b.op(ops.SUB, clipped, base), narrow)
+        return self.op(opcode, *(pair if lane_first else pair[::-1]), type=BOOL)
+
+
+def _in_memory(b: Builder, vector: Operand) -> Operand:
+    t, width = vector.type, vector.width
+    block = b.emit(ir.Allocate(args=(Const(I64, width * t.size),), type=POINTER))
+    b.emit(
+        ir.VectorAccess(
+            access=ir.Store(type=t), contiguous=True, masked=False, args=(block, vector), type=t, width=width
+        )
+    )
+    return block
+
+
+@contextmanager
+def each_lane(b: Builder, mask: Operand, vectors: list[Operand]) -> Iterator[dict[Operand, Operand]]:
+    """A loop over the lanes of a mask, in order. It yields each vector's value in the lane."""
+    blocks = {vector: _in_memory(b, vector) for vector in dict.fromkeys(vectors)}
+    (running,) = b.variables("lanes", [b.op(ops.BITS, mask, type=I64, width=1)])
+    with b.repeating() as done:
+        left = b.read(running)
+        with b.when(b.op(ops.EQ, left, 0)):
+            b.exit(done)
+        b.assign([running], [b.op(ops.AND, left, b.op(ops.SUB, left, 1))])
+        lane = b.op(ops.LOWEST_BIT, left)
+        yield {vector: b.emit(ir.Load(args=(block, lane), type=vector.type)) for vector, block in blocks.items()}

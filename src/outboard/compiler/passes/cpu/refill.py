@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from outboard.compiler.analysis import scopes
 from outboard.compiler.analysis.uniformity import Uniformity
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, clone
 from outboard.compiler.ir.scalars import BOOL, I64
@@ -24,7 +25,7 @@ from outboard.compiler.passes.cpu.widths import choose_width, short_row
 STEP = "refilled_step"  # names the block of one step, which few lanes leave early
 _LEAST_STEP = 80  # vector operations; a shorter step does not repay the bookkeeping
 _STEP_TO_REST = 4  # `start` and `finish` will run about as often as `step`
-_REPEATABLE = (ir.Op, ir.Read, ir.Load, ir.Declare, ir.Assign, ir.If, ir.Fail)
+_REPEATABLE = (ir.Op, ir.Read, ir.Load, ir.Declare, ir.Assign, ir.If, ir.Fail, ir.Check)
 
 
 @dataclass
@@ -59,7 +60,7 @@ def _test(step: ir.Body, label: ir.Label) -> ir.Body:
         match node:
             case ir.If(bodies=([], [ir.Exit() as leaving])) if leaving.label is label:
                 return step[: position + 1]
-        if not isinstance(node, ir.Op | ir.Read | ir.Load):
+        if not isinstance(node, ir.Op | ir.Read | ir.Load | ir.Check):
             break
     return []
 
@@ -71,7 +72,7 @@ def _cost(body: ir.Body, facts: Uniformity) -> int:
         if isinstance(node, ir.Access):
             return 8
         is_work = isinstance(node, ir.Op) and not facts.is_uniform(node)
-        return 30 if getattr(node, "name", "") in ir.MATH_FUNCTIONS else int(is_work)
+        return 30 if ir.is_math(node) else int(is_work)
 
     return sum(map(cost, ir.walk(body)))
 
@@ -130,12 +131,12 @@ class _Writer(Rewriter):
                     self.body(parts.test)  # again, or a lane would sit out a whole step to learn of its end
                 with b.when(b.read(self.ended)):
                     self.body(parts.finish)
-                    self._begin(b.op("add", self.values[self.index], lanes), done)
+                    self._begin(b.op(ops.ADD, self.values[self.index], lanes), done)
         return step
 
     def _begin(self, item: Operand, done: ir.Label) -> None:
         b = self.b
-        with b.when(b.op("le", self.count, item)):
+        with b.when(b.op(ops.LE, self.count, item)):
             b.exit(done)
         self.values[self.index] = item
         self.body(self.parts.start)

@@ -14,6 +14,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.rewriter import clone
 from outboard.compiler.passes.cpu.narrow_products import draws_random_numbers
 
@@ -60,7 +61,7 @@ def _strands(work: ir.Body, inputs: dict[ir.Node, ir.Body]) -> dict[ir.Node, int
 
     for node in work:
         for arg in node.args:
-            if arg.width > 1 and getattr(arg, "name", "") != "splat":
+            if arg.width > 1 and ir.opcode_of(arg) != ops.SPLAT:
                 leader[find(arg)] = find(node)
     numbers: dict[ir.Operand, int] = {}
     return {node: numbers.setdefault(find(node), len(numbers)) for node in work}
@@ -79,7 +80,7 @@ def _ordered(run: ir.Body, uses: Counter[ir.Operand]) -> ir.Body:
     for node in work:
         for arg in inputs[node]:
             users[arg].append(node)
-        varying = [arg for arg in node.args if arg.width > 1 and getattr(arg, "name", "") != "splat"]
+        varying = [arg for arg in node.args if arg.width > 1 and ir.opcode_of(arg) != ops.SPLAT]
         if not varying or _is_load(node):
             if not any(arg in lazy for arg in inputs[node]) or _is_load(node):
                 lazy[node] = 1
@@ -101,16 +102,16 @@ def _ordered(run: ir.Body, uses: Counter[ir.Operand]) -> ir.Body:
 
     def extends_a_sum(node: ir.Node) -> bool:
         """A product of what is already loaded, which will fuse into a sum that is waiting for it."""
-        if getattr(node, "name", "") != "mul" or uses[node] != 1 or not users[node]:
+        if ir.opcode_of(node) not in (ops.MUL, ops.FUSABLE_MUL) or uses[node] != 1 or not users[node]:
             return False
         total, others = users[node][0], [arg for arg in inputs[users[node][0]] if arg is not node]
         is_ready = not pending.intersection(inputs[node] + others) and any(arg in lazy for arg in inputs[node])
-        return is_ready and getattr(total, "name", "") in ("add", "sub") and [left[arg] for arg in others] == [1]
+        return is_ready and ir.opcode_of(total) in (ops.ADD, ops.SUB) and [left[arg] for arg in others] == [1]
 
     def joins_a_total(node: ir.Node) -> bool:
         """Adds a finished value to one from before the run, which waits in memory."""
         is_ready = len(inputs[node]) == 1 and inputs[node][0] not in pending and inputs[node][0] not in lazy
-        return is_ready and getattr(node, "name", "") in ("add", "sub")
+        return is_ready and ir.opcode_of(node) in (ops.ADD, ops.SUB)
 
     def is_due(node: ir.Node) -> bool:
         return ends_a_life(node) or extends_a_sum(node) or joins_a_total(node)

@@ -9,6 +9,7 @@ Assumes vectorised IR. Guarantees that no value is wider than a register. Where 
 from functools import partial, reduce
 
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, clone
 from outboard.compiler.ir.scalars import BOOL, I64
@@ -31,21 +32,21 @@ class _Splitter(Rewriter):
 
     def _pieces(self, value: Operand, lanes: int) -> list[Operand]:
         b, starts = self.b, range(0, value.width, lanes)
-        if isinstance(value, ir.Op) and value.name in ("splat", "lane"):
+        if isinstance(value, ir.Op) and value.opcode in (ops.SPLAT, ops.LANE):
             scalar = self.get(value.args[0])
-            firsts = (scalar if value.name == "splat" else Const(I64, start) for start in starts)
+            firsts = (scalar if value.opcode is ops.SPLAT else Const(I64, start) for start in starts)
             if lanes == 1:
                 return [b.cast(first, value.type) for first in firsts]
-            return [b.op(value.name, first, type=value.type, width=lanes) for first in firsts]
+            return [b.op(value.opcode, first, type=value.type, width=lanes) for first in firsts]
         parts = self.parts[value]
         while parts[0].width < lanes:
             parts = [
-                b.op("concat", *pair, width=2 * pair[0].width) for pair in zip(parts[::2], parts[1::2], strict=True)
+                b.op(ops.CONCAT, *pair, width=2 * pair[0].width) for pair in zip(parts[::2], parts[1::2], strict=True)
             ]
         have = parts[0].width
         if have == lanes:
             return parts
-        return [b.op("slice", parts[k // have], Const(I64, k % have), type=value.type, width=lanes) for k in starts]
+        return [b.op(ops.SLICE, parts[k // have], Const(I64, k % have), type=value.type, width=lanes) for k in starts]
 
     def _rows(self, node: ir.Node, lanes: int) -> list[tuple[Operand, ...]]:
         """The arguments for each piece of `node`."""
@@ -67,24 +68,24 @@ class _Splitter(Rewriter):
                     b.assign(new, self._pieces(value, new[0].width) if old.width > 1 else [self.get(value)])
             case ir.Read():
                 self._define(node, [b.read(variable) for variable in self.variables[node.variable]])
-            case ir.Op(name="splat" | "lane"):
+            case ir.Op(opcode=ops.SPLAT | ops.LANE):
                 pass  # made where they are used, at the width needed there
-            case ir.Op(name="slice", args=(source, Const(value=start))):
+            case ir.Op(opcode=ops.SLICE, args=(source, Const(value=start))):
                 lanes = min(node.width, self._fit(source))
                 self._define(node, self._pieces(source, lanes)[int(start) // lanes :][: node.width // lanes])
-            case ir.Op(name="any", args=(mask,)):
-                merged = reduce(partial(b.op, "or"), self._pieces(mask, self._fit(mask)))
-                self.values[node] = b.op("any", merged, type=BOOL, width=1)
-            case ir.Op(name="bits", args=(mask,)):
-                pieces = (b.op("bits", piece, type=I64, width=1) for piece in self._pieces(mask, self._fit(mask)))
-                shifted = (b.op("shl", piece, k * self._fit(mask)) for k, piece in enumerate(pieces))
-                self.values[node] = reduce(partial(b.op, "or"), shifted)
-            case ir.Op(name="first", args=(mask, value)):
+            case ir.Op(opcode=ops.ANY, args=(mask,)):
+                merged = reduce(partial(b.op, ops.OR), self._pieces(mask, self._fit(mask)))
+                self.values[node] = b.op(ops.ANY, merged, type=BOOL, width=1)
+            case ir.Op(opcode=ops.BITS, args=(mask,)):
+                pieces = (b.op(ops.BITS, piece, type=I64, width=1) for piece in self._pieces(mask, self._fit(mask)))
+                shifted = (b.op(ops.SHL, piece, k * self._fit(mask)) for k, piece in enumerate(pieces))
+                self.values[node] = reduce(partial(b.op, ops.OR), shifted)
+            case ir.Op(opcode=ops.FIRST, args=(mask, value)):
                 masks, values = (self._pieces(arg, self._fit(value)) for arg in (mask, value))
                 chosen = values[0]
                 for other_mask, other in zip(masks[1:], values[1:], strict=True):
-                    chosen = b.op("select", other_mask, other, chosen)
-                self.values[node] = b.op("first", reduce(partial(b.op, "or"), masks), chosen, width=1)
+                    chosen = b.op(ops.SELECT, other_mask, other, chosen)
+                self.values[node] = b.op(ops.FIRST, reduce(partial(b.op, ops.OR), masks), chosen, width=1)
             case ir.Op() if node.width > 1:
                 rows = self._rows(node, self._fit(node, *node.args))
                 self._define(node, [self._operation(node, row) for row in rows])
@@ -94,10 +95,12 @@ class _Splitter(Rewriter):
                 self.copy(node)
 
     def _operation(self, node: ir.Op, args: tuple[Operand, ...]) -> Operand:
-        match node.name, args:
-            case "add" | "sub", (ir.Op(name="swap") as x, ir.Op(name="swap") as y) if x.args[1] == y.args[1]:
-                return self.b.op("swap", self.b.op(node.name, x.args[0], y.args[0]), x.args[1], type=node.type)
-        return self.b.op(node.name, *args, type=node.type)
+        match node.opcode, args:
+            case ops.ADD | ops.SUB, (ir.Op(opcode=ops.SWAP) as x, ir.Op(opcode=ops.SWAP) as y) if (
+                x.args[1] == y.args[1]
+            ):
+                return self.b.op(ops.SWAP, self.b.op(node.opcode, x.args[0], y.args[0]), x.args[1], type=node.type)
+        return self.b.op(node.opcode, *args, type=node.type)
 
     def _define(self, node: ir.Node, parts: list[Operand]) -> None:
         self.parts[node] = parts
@@ -111,18 +114,18 @@ class _Splitter(Rewriter):
             if isinstance(node.access, ir.Prefetch) and skipped % 64:
                 continue  # one hint serves a cache line
             if node.swapped and lanes < node.width:  # the key's high bits choose the register
-                register = self.b.op("xor", self.b.op("and", rest[0], -lanes), k * lanes)
+                register = self.b.op(ops.XOR, self.b.op(ops.AND, rest[0], -lanes), k * lanes)
                 match pointer:  # a constant goes last, so that neighbouring loads share the rest of their address
-                    case ir.Op(name="offset", args=(base, Const(value=constant))):
+                    case ir.Op(opcode=ops.OFFSET, args=(base, Const(value=constant))):
                         pointer, skipped = base, int(constant)
                     case _:
                         skipped = 0
-                pointer = self.b.op("offset", pointer, self.b.op("mul", register, node.type.size))
-                rest = [self.b.op("and", rest[0], lanes - 1)]
-            start = self.b.op("offset", pointer, Const(I64, skipped))
+                pointer = self.b.op(ops.OFFSET, pointer, self.b.op(ops.MUL, register, node.type.size))
+                rest = [self.b.op(ops.AND, rest[0], lanes - 1)]
+            start = self.b.op(ops.OFFSET, pointer, Const(I64, skipped))
             if node.swapped:
                 plain = self.b.emit(clone(node, args=(start,), width=lanes, swapped=False))
-                parts.append(self.b.op("swap", plain, *rest, type=node.type))
+                parts.append(self.b.op(ops.SWAP, plain, *rest, type=node.type))
             else:
                 parts.append(self.b.emit(clone(node, args=(start, *rest), width=lanes)))
         self._define(node, parts)

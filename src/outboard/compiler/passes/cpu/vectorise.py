@@ -6,32 +6,29 @@ some lane needs it, and that an idle lane touches no memory of its own. A mask o
     lanes j < n { if x[j] > 0 { y[j] = 1 } }
 becomes
     for j < whole(n) by 8 { m = x[j:j+8] > 0; if any(m) { y[j:j+8] = 1 where m } }   and once more for the rest
-
-It adds the operations `splat` (a scalar in every lane), `lane` (the lane numbers, from its argument), `any`,
-`first` (a value from some lane of a mask) and `slice` (`width` lanes, from its second argument).
 """
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from outboard.compiler.analysis.ranges import tamest_form
+from outboard.compiler.analysis.intervals import Intervals
 from outboard.compiler.analysis.uniformity import Uniformity
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
+from outboard.compiler.ir.expansions import is_outside
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, accumulate, clone, combine
-from outboard.compiler.ir.scalars import BOOL, I64, POINTER
-from outboard.compiler.passes.cpu.lane_values import Affine, LaneArithmetic, LaneValue
+from outboard.compiler.ir.scalars import BOOL, I64, POINTER, U64
+from outboard.compiler.passes.cpu.lane_values import Affine, LaneArithmetic, LaneValue, each_lane
 from outboard.compiler.passes.cpu.refill import STEP
 from outboard.compiler.passes.cpu.widths import choose_width
 from outboard.compiler.report import REFILLED, LoopReport
 
 Mask = Operand | None
 _LARGEST_COPIED_BODY = 1200  # nodes; a larger body is emitted once, under a mask, to keep compile times short
+_TAME = {ops.LOG: (ops.NORMAL_LOG, 1e-25, 1e25), ops.SIN: (ops.NEAR_SIN, -1e3, 1e3), ops.COS: (ops.NEAR_COS, -1e3, 1e3)}
 _LARGEST_UNGUARDED_BODY = 12  # nodes; jumping over less costs more than running it
-_LANE_BY_LANE = frozenset(
-    "quot rem pow cbrt erf erfc gamma lgamma fmod remainder nextafter ldexp asinh acosh atanh log10".split()
-)
 
 
 def vectorise(kernel: ir.Kernel, register_bytes: int, reports: list[LoopReport]) -> ir.Kernel:
@@ -52,26 +49,26 @@ def _without_constant(b: Builder, index: Operand, depth: int = 6) -> tuple[Opera
     match index:
         case Const(value=constant):
             return ZERO, int(constant)
-        case ir.Op(name="add", args=(left, right)) if depth:
+        case ir.Op(opcode=ops.ADD, args=(left, right)) if depth:
             (left, first), (right, second) = (_without_constant(b, term, depth - 1) for term in (left, right))
-            return b.op("add", left, right), first + second
-        case ir.Op(name="mul", args=(rest, Const() as factor) | (Const() as factor, rest)) if depth:
+            return b.op(ops.ADD, left, right), first + second
+        case ir.Op(opcode=ops.MUL, args=(rest, Const() as factor) | (Const() as factor, rest)) if depth:
             rest, constant = _without_constant(b, rest, depth - 1)
             if constant:
-                return b.op("mul", rest, factor), constant * int(factor.value)
+                return b.op(ops.MUL, rest, factor), constant * int(factor.value)
     return index, 0
 
 
 def _address(b: Builder, pointer: Operand, index: Operand, size: int) -> Operand:
     """With its constant part last, so that neighbouring accesses share one register."""
     base, constant = _without_constant(b, index)
-    return b.op("offset", b.op("offset", pointer, b.op("mul", base, size)), Const(I64, I64.wrap(constant * size)))
+    return b.op(ops.OFFSET, b.op(ops.OFFSET, pointer, b.op(ops.MUL, base, size)), Const(I64, I64.wrap(constant * size)))
 
 
 class _Loop:
     def __init__(self, outside: Rewriter, loop: ir.Parallel, register_bytes: int) -> None:
         self.b, self.outside, self.loop = outside.b, outside, loop
-        self.facts = Uniformity(loop)
+        self.facts, self.intervals = Uniformity(loop), Intervals()
         width = choose_width(loop, self.facts, register_bytes)
         self.lanes = width.lanes
         self.math = LaneArithmetic(self.b, width.lanes, width.lane_bytes)
@@ -95,21 +92,16 @@ class _Loop:
         with ExitStack() as rows:
             for index, extent in zip(loop.indices, outer, strict=False):
                 self.values[index] = rows.enter_context(b.counting(ZERO, extent))
-            whole = b.op("and", count, -self.lanes)
-            if whole != count and sum(1 for _ in ir.walk(loop.bodies[0])) > _LARGEST_COPIED_BODY:
-                with b.counting(ZERO, count, self.lanes) as first:
-                    self._items(first, self.math.compare_lane("lt", first, count))
+            body = loop.bodies[0]
+            if body and isinstance(body[-1], ir.Versioned):
+                self._versioned_row(body[:-1], body[-1], count)
             else:
-                with b.counting(ZERO, whole, self.lanes) as first:
-                    self._items(first, None)
-                if whole != count:
-                    with b.when(b.op("lt", whole, count)):
-                        self._items(whole, self.math.compare_lane("lt", whole, count))
+                self._row(body, count)
         for reduction, sums in self.sums.items():
             parts: list[Operand] = [b.read(variable) for variable in sums]
             while half := parts[0].width // 2:
                 low, high = (
-                    [b.op("slice", p, Const(I64, k), type=p.type, width=half) for p in parts] for k in (0, half)
+                    [b.op(ops.SLICE, p, Const(I64, k), type=p.type, width=half) for p in parts] for k in (0, half)
                 )
                 halves = LaneArithmetic(b, half, self.math.mask_type.size)
                 parts = combine(reduction, low, high, halves.op if half > 1 else b.op)
@@ -117,9 +109,53 @@ class _Loop:
             accumulate(b, reduction, reduction.variables, parts)
         return self.report
 
-    def _items(self, first: Operand, mask: Mask) -> None:
+    def _row(self, body: ir.Body, count: Operand) -> None:
+        b = self.b
+        whole = b.op(ops.AND, count, -self.lanes)
+        if whole != count and sum(1 for _ in ir.walk(body)) > _LARGEST_COPIED_BODY:
+            self._vectors(body, ZERO, count, count)
+            return
+        self._vectors(body, ZERO, whole, None)
+        if whole != count:
+            with b.when(b.op(ops.LT, whole, count)):
+                self._items(body, whole, count)
+
+    def _versioned_row(self, shared: ir.Body, versions: ir.Versioned, count: Operand) -> None:
+        """Whole vectors run the quick body where it is right. The careful one, masked, does those before and after."""
+        b, (careful, quick) = self.b, versions.bodies
+        self._body(shared, None)
+        first, stop = map(self._scalar, versions.args)
+        low = (
+            ZERO
+            if first == ZERO
+            else b.op(ops.AND, b.op(ops.ADD, b.op(ops.MIN, first, count), self.lanes - 1), -self.lanes)
+        )
+        high = b.op(ops.MAX, b.op(ops.AND, stop, -self.lanes), low)
+        report = self.report
+        if low == ZERO:
+            self._vectors(quick, low, high, None)
+            self.report = LoopReport(None)
+            self._vectors(careful, high, count, count)
+        else:
+            with b.counting(ZERO, Const(I64, 2)) as side:
+                is_before, self.report = b.op(ops.EQ, side, 0), LoopReport(None)
+                start, end = (
+                    b.op(ops.SELECT, is_before, *pair) for pair in ((ZERO, high), (b.op(ops.MIN, low, count), count))
+                )
+                self._vectors(careful, start, end, count)
+                self.report = report
+                with b.when(is_before):
+                    self._vectors(quick, low, high, None)
+        self.report = report
+
+    def _vectors(self, body: ir.Body, start: Operand, stop: Operand, count: Operand | None) -> None:
+        with self.b.counting(start, stop, self.lanes) as first:
+            self._items(body, first, count)
+
+    def _items(self, body: ir.Body, first: Operand, count: Operand | None) -> None:
+        """One vector. With a `count`, the lanes from there on are idle."""
         self.values[self.loop.indices[-1]] = Affine(first, ONE)
-        self._body(self.loop.bodies[0], mask)
+        self._body(body, count and self.math.compare_lane(ops.LT, first, count))
 
     def _get(self, operand: Operand) -> LaneValue:
         return self.values.get(operand) or self.outside.get(operand)
@@ -133,25 +169,25 @@ class _Loop:
         return self.math.vector(self._get(operand))
 
     def _both(self, mask: Mask, other: Operand) -> Operand:
-        return other if mask is None else self.b.op("and", mask, other)
+        return other if mask is None else self.b.op(ops.AND, mask, other)
 
     def _blend(self, mask: Mask, new: Operand, old: Operand) -> Operand:
-        return new if mask is None else self.math.op("select", mask, new, old, type=new.type)
+        return new if mask is None else self.math.op(ops.SELECT, mask, new, old, type=new.type)
 
     def _any(self, mask: Operand) -> Operand:
-        return self.b.op("any", mask, type=BOOL, width=1)
+        return self.b.op(ops.ANY, mask, type=BOOL, width=1)
 
     def _some_lane(self, mask: Mask, vector: Operand) -> Operand:
         if mask is None:
-            return self.b.op("slice", vector, ZERO, type=vector.type, width=1)
-        return self.b.op("first", self.math.mask_for(mask, vector.type), vector, width=1)
+            return self.b.op(ops.SLICE, vector, ZERO, type=vector.type, width=1)
+        return self.b.op(ops.FIRST, self.math.mask_for(mask, vector.type), vector, width=1)
 
     @contextmanager
     def _if_needed(self, nodes: ir.Body, mask: Operand, is_likely: bool = False) -> Iterator[None]:
         harmless = (ir.Op, ir.Read, ir.Assign, ir.Declare, ir.Reduce, ir.Exit, ir.If)
         nodes = list(ir.walk(nodes))
         is_short = len(nodes) <= _LARGEST_UNGUARDED_BODY * (3 if self.loop.refilled else 1)
-        is_light = is_short and all(getattr(node, "name", "") not in ir.MATH_FUNCTIONS for node in nodes)
+        is_light = is_short and all(not ir.is_math(node) for node in nodes)
         is_cheap = (is_likely or is_light) and all(isinstance(node, harmless) for node in nodes)
         # Only a masked exit or a blend can follow an empty mask: anything else would act for the lanes elsewhere.
         if is_cheap and all(node in self.facts.masked_exits for node in nodes if isinstance(node, ir.Exit)):
@@ -208,13 +244,19 @@ class _Loop:
             case ir.Access():
                 self._access(node, mask)
             case ir.Allocate():
-                self.values[node] = b.emit(clone(node, args=(b.op("mul", node.args[0], self.lanes),)))
+                self.values[node] = b.emit(clone(node, args=(b.op(ops.MUL, node.args[0], self.lanes),)))
             case ir.Fail():
                 b.emit(clone(node, args=tuple(self._some_lane(mask, self._vector(arg)) for arg in node.args)))
+            case ir.Check():
+                self._check(node, mask)
+            case ir.Print():
+                vectors = list(map(self._vector, node.args))
+                with each_lane(b, mask or self.math.vector(Const(BOOL, True)), vectors) as own:
+                    b.emit(clone(node, args=tuple(own[vector] for vector in vectors)))
             case ir.If() if not facts.is_uniform(*node.args):
                 self.report.note("masks", node.place)
                 taken = self._vector(node.args[0])
-                for side, lanes in zip(node.bodies, (taken, b.op("not", taken)), strict=True):
+                for side, lanes in zip(node.bodies, (taken, b.op(ops.NOT, taken)), strict=True):
                     if side:
                         with self._if_needed(side, both := self._both(mask, lanes)):
                             self._body(side, both)
@@ -228,12 +270,31 @@ class _Loop:
                     self._body(node.bodies[0], mask)
             case ir.Exit() if node in facts.masked_exits:
                 running = self.remaining[node.label]
-                staying = self.math.vector(Const(BOOL, False)) if mask is None else b.op("not", mask)
-                b.assign([running], [b.op("and", b.read(running), staying)])
+                staying = self.math.vector(Const(BOOL, False)) if mask is None else b.op(ops.NOT, mask)
+                b.assign([running], [b.op(ops.AND, b.read(running), staying)])
             case ir.Exit():
                 b.exit(self.labels[node.label])
             case _:
                 self._uniform(node, mask)
+
+    def _check(self, node: ir.Check, mask: Mask) -> None:
+        b, math = self.b, self.math
+        self.report.note("bounds checks", node.place)
+        if self.facts.is_uniform(*node.args):
+            self._uniform(node, mask)
+            return
+        position, extent = math.affine(self._get(node.args[0])), self._get(node.args[1])
+        with ExitStack() as doubts:
+            is_short_step = isinstance(position.scale, Const) and abs(position.scale.value) < 2**32
+            if position.steps is None and is_short_step and self.facts.is_uniform(node.args[1]):
+                last = b.op(ops.ADD, position.base, b.op(ops.MUL, position.scale, self.lanes - 1))
+                ends = (is_outside(b, end, self._scalar(node.args[1])) for end in (position.base, last))
+                doubts.enter_context(b.when(b.op(ops.OR, *ends)))
+            unsigned = (b.cast(math.vector(value), U64) for value in (extent, position))
+            strays = self._both(mask, math.op(ops.LE, *unsigned, type=BOOL))
+            with b.when(self._any(strays)):
+                shown = (self._some_lane(strays, self._vector(node.args[k])) for k in (2, 1))
+                b.emit(ir.Fail(number=node.number, args=tuple(shown)))
 
     def _uniform(self, node: ir.Node, mask: Mask) -> None:
         twin = clone(node, args=tuple(map(self._scalar, node.args)), bodies=tuple([] for _ in node.bodies))
@@ -246,25 +307,36 @@ class _Loop:
 
     def _operation(self, node: ir.Op) -> LaneValue:
         if self.facts.is_uniform(node):
-            return self.b.op(node.name, *map(self._scalar, node.args), type=node.type)
+            return self.b.op(node.opcode, *map(self._scalar, node.args), type=node.type)
         index = self.loop.indices[-1]
-        if node.name in ir.COMPARISONS and index in node.args and self.math.mask_type.bits < 64:
+        if node.opcode.is_comparison and index in node.args and self.math.mask_type.bits < 64:
             lane_first = node.args[0] is index
             if self.facts.is_uniform(bound := node.args[lane_first]):
                 base = self.math.affine(self._get(index)).base
-                return self.math.compare_lane(node.name, base, self._scalar(bound), lane_first)
-        if node.name == "xor" and index in node.args and self.facts.is_uniform(key := node.args[node.args[0] is index]):
+                return self.math.compare_lane(node.opcode, base, self._scalar(bound), lane_first)
+        if (
+            node.opcode is ops.XOR
+            and index in node.args
+            and self.facts.is_uniform(key := node.args[node.args[0] is index])
+        ):
             return self._swapped(self.math.affine(self._get(index)).base, self._scalar(key))
-        if node.name in _LANE_BY_LANE:
+        if node.opcode.is_lane_by_lane:
             self.report.note("lane-by-lane arithmetic", node.place)
-        return self.math.apply(clone(node, name=tamest_form(node)), list(map(self._get, node.args)))
+        return self.math.apply(clone(node, opcode=self._tamest_form(node)), list(map(self._get, node.args)))
+
+    def _tamest_form(self, node: ir.Op) -> ops.Opcode:
+        """A function whose argument is known to be tame needs none of its special cases, and gives the same bits."""
+        if node.opcode not in _TAME:
+            return node.opcode
+        (tame, least, most), (low, high) = _TAME[node.opcode], self.intervals.of(node.args[0])
+        return tame if least <= low and high <= most else node.opcode
 
     def _swapped(self, first: Operand, key: Operand) -> Affine:
         """`(first + lane) ^ key`, which is another whole vector in another order, since `first` starts a vector."""
-        b, within = self.b, self.b.op("and", key, self.lanes - 1)
-        steps = b.op("xor", self.math.lane_numbers(), self.math.vector(within))
+        b, within = self.b, self.b.op(ops.AND, key, self.lanes - 1)
+        steps = b.op(ops.XOR, self.math.lane_numbers(), self.math.vector(within))
         self.swaps[steps] = within
-        return Affine(b.op("xor", first, b.op("and", key, -self.lanes)), ONE, steps)
+        return Affine(b.op(ops.XOR, first, b.op(ops.AND, key, -self.lanes)), ONE, steps)
 
     def _assigned(self, node: ir.Assign, variable: ir.Variable, value: Operand, mask: Mask) -> Operand:
         if self.facts.stride(variable) is not None:
@@ -285,16 +357,16 @@ class _Loop:
             if isinstance(node, ir.For):
                 start, stop, step = node.args
                 count, first = b.read(counter), self.math.affine(self._get(start))
-                b.assign([counter], [b.op("add", count, step)])
-                index = Affine(b.op("add", first.base, count), first.scale, first.steps)
+                b.assign([counter], [b.op(ops.ADD, count, step)])
+                index = Affine(b.op(ops.ADD, first.base, count), first.scale, first.steps)
                 self.values[node.index] = index.base if self.facts.is_uniform(start) else index
                 if is_uniform:
-                    with b.when(b.op("le", self._scalar(stop), index.base)):
+                    with b.when(b.op(ops.LE, self._scalar(stop), index.base)):
                         b.exit(done)
                 else:
-                    mask = self._both(mask, self.math.op("lt", self.values[node.index], self._get(stop), type=BOOL))
+                    mask = self._both(mask, self.math.op(ops.LT, self.values[node.index], self._get(stop), type=BOOL))
             assert mask is not None
-            with b.when(b.op("not", self._any(mask))):
+            with b.when(b.op(ops.NOT, self._any(mask))):
                 b.exit(done)
             self._body(node.bodies[0], mask)
 
@@ -310,14 +382,14 @@ class _Loop:
         pointer, index = self._get(node.args[0]), math.affine(self._get(node.args[1]))
         assert not isinstance(pointer, Affine)
         if node.private:  # element k of every lane, then element k + 1
-            rows = Affine(ZERO, b.op("mul", index.scale, self.lanes), index.steps)
-            steps = None if index.scale == ZERO else b.op("add", math.vector(rows), math.lane_numbers())
-            index = Affine(b.op("mul", index.base, self.lanes), ONE, steps)
-        scale, steps = b.op("mul", index.scale, size), index.steps
+            rows = Affine(ZERO, b.op(ops.MUL, index.scale, self.lanes), index.steps)
+            steps = None if index.scale == ZERO else b.op(ops.ADD, math.vector(rows), math.lane_numbers())
+            index = Affine(b.op(ops.MUL, index.base, self.lanes), ONE, steps)
+        scale, steps = b.op(ops.MUL, index.scale, size), index.steps
         start: Operand
         if absolute := pointer.width > 1:  # each lane has an array of its own
-            offsets = math.vector(Affine(b.op("mul", index.base, size), scale, steps))
-            steps = b.op("add", b.op("bitcast", pointer, type=I64), offsets)
+            offsets = math.vector(Affine(b.op(ops.MUL, index.base, size), scale, steps))
+            steps = b.op(ops.ADD, b.op(ops.BITCAST, pointer, type=I64), offsets)
             start, scale = Const(POINTER, 0), ONE
         else:
             start = _address(b, pointer, index.base, size)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from outboard.compiler.analysis.uniformity import Uniformity
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.nodes import Const
+from outboard.compiler.ir.rewriter import clone
 
 _SHORT_BODY = 8  # vector operations; a sum with fewer waits on its own last step, unless it has four registers
 _NARROWEST_BYTES = 16
@@ -19,6 +20,7 @@ class Width:
 
 def choose_width(loop: ir.Parallel, facts: Uniformity, register_bytes: int) -> Width:
     """As a rule, two registers of the widest floats in the loop: one hides the latency of the other."""
+    loop = clone(loop, bodies=(usual_body(loop),))
     varying = [node for node in ir.walk(loop.bodies[0]) if facts.stride(node) is None]
     accessed = [node.type.size for node in varying if isinstance(node, ir.Access)]
     lane_bytes = max(4, *([node.type.size for node in varying if node.type.kind == "f"] or accessed or [8]))
@@ -32,6 +34,12 @@ def choose_width(loop: ir.Parallel, facts: Uniformity, register_bytes: int) -> W
     if row := short_row(loop):
         lanes = row if _NARROWEST_BYTES <= row * lane_bytes < lanes * lane_bytes and row.bit_count() == 1 else lanes
     return Width(lanes, lane_bytes)
+
+
+def usual_body(loop: ir.Parallel) -> ir.Body:
+    """What most of its items run."""
+    body = loop.bodies[0]
+    return body[-1].bodies[1] if body and isinstance(body[-1], ir.Versioned) else body
 
 
 def short_row(loop: ir.Parallel) -> int:

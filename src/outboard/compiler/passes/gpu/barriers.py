@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.rewriter import clone
 from outboard.compiler.ir.scalars import POINTER
@@ -79,7 +80,7 @@ class _Placer:
             if (value := waiting.pop()) in seen or value.type != POINTER:
                 continue
             seen.add(value)
-            if isinstance(value, ir.Op) and value.name == "offset" and value.args[0] is self.loop.scratch:
+            if isinstance(value, ir.Op) and value.opcode is ops.OFFSET and value.args[0] is self.loop.scratch:
                 found.add(value.args[1])
             elif isinstance(value, ir.Op | ir.Read):
                 waiting += value.args if isinstance(value, ir.Op) else self.assigned[value.variable]

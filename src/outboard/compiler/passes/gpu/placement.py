@@ -1,7 +1,7 @@
 """Which of a kernel's serial code the host runs, and which the device.
 
 The host steers: it runs the branches and loops around parallel loops, and straight code that depends on the arguments
-alone. `prepare` leaves the rest with no exit to the host's blocks, no `ob.local` and no return value:
+alone. `prepare` leaves the rest with no exit to the host's blocks, no `ob.local`, no `print` and no result:
 
     for i < n { if x[i] < 0 { exit done } }
 becomes
@@ -11,8 +11,9 @@ becomes
 from dataclasses import replace
 
 from outboard.compiler.analysis import scopes
-from outboard.compiler.ir import gpu as gpu_ir
+from outboard.compiler.gpu_program import PRINTED_WORDS
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter
@@ -20,8 +21,9 @@ from outboard.compiler.ir.scalars import I64, POINTER
 
 # Those that `folding.fold` evaluates to the very bits that a device would give.
 _HOST_OPERATIONS = frozenset(
-    "add sub mul neg abs min max div quot rem and or xor not shl shr lt le eq ne select cast".split()
-    + "sqrt floor ceil trunc rint".split()
+    ops.named(name)
+    for name in "add sub mul fusable_mul neg abs min max div quot rem and or xor not shl shr lt le eq ne select cast "
+    "wrap sqrt floor ceil trunc rint".split()
 )
 
 
@@ -30,7 +32,8 @@ class State:
 
     def __init__(self, results: int) -> None:
         self.pointer = ir.Parameter(type=POINTER)
-        self.size = gpu_ir.RESULTS_OFFSET + 8 * results
+        self.size = 8 * results
+        self.printed: int | None = None
 
     def reserve(self, size: int = 8) -> int:
         offset, self.size = self.size, self.size + -(-size // 8) * 8
@@ -68,11 +71,13 @@ class _Preparer(Rewriter):
             return
         if isinstance(node, ir.Return):
             for k, value in enumerate(self.args(node)):
-                store_at(b, self.state.pointer, gpu_ir.RESULTS_OFFSET + 8 * k, value)
+                store_at(b, self.state.pointer, 8 * k, value)
+        elif isinstance(node, ir.Print):
+            self._print(node)
         elif isinstance(node, ir.Allocate) and not self.in_parallel:
             assert isinstance(size := node.args[0], Const)
             block = self.values[node] = b.op(
-                "offset", self.state.pointer, Const(I64, self.state.reserve(int(size.value)))
+                ops.OFFSET, self.state.pointer, Const(I64, self.state.reserve(int(size.value)))
             )
             with b.counting(ZERO, Const(I64, -(-int(size.value) // 8))) as word:
                 b.emit(ir.Store(args=(block, word, ZERO), type=I64))
@@ -87,6 +92,18 @@ class _Preparer(Rewriter):
         else:
             self.copy(node)
 
+    def _print(self, node: ir.Print) -> None:
+        """The count goes on past the end of the buffer, which tells the host that lines were lost."""
+        b, state = self.b, self.state
+        if state.printed is None:
+            state.printed = state.reserve(8 * (1 + PRINTED_WORDS))
+        count, words = state.printed // 8, (Const(I64, node.number), *self.args(node))
+        taken = ir.Atomic(opcode=ops.ADD, args=(state.pointer, Const(I64, count), Const(I64, len(words))), type=I64)
+        b.emit(taken)
+        for k, word in enumerate(words):
+            with b.when(b.op(ops.LT, taken, PRINTED_WORDS - k)):
+                b.emit(ir.Store(args=(state.pointer, b.op(ops.ADD, taken, count + 1 + k), word), type=I64))
+
     def _seal(self, node: ir.Node) -> None:
         b, labels = self.b, scopes.escapes([node])
         if not labels:
@@ -98,7 +115,7 @@ class _Preparer(Rewriter):
             self.copy(node)
         self.detours, taken = {}, b.read(way)
         for number, label in enumerate(labels, 1):
-            with b.when(b.op("eq", taken, number)):
+            with b.when(b.op(ops.EQ, taken, number)):
                 b.exit(label)
 
 
@@ -131,7 +148,7 @@ class Placement:
 
     def _survey(self, body: ir.Body) -> None:
         for node in body:
-            if isinstance(node, ir.Op) and node.name in _HOST_OPERATIONS and self.host_knows(*node.args):
+            if isinstance(node, ir.Op) and node.opcode in _HOST_OPERATIONS and self.host_knows(*node.args):
                 self._known.add(node)
             elif isinstance(node, ir.Read) and node.variable not in self.on_device:
                 self._known.add(node)

@@ -1,8 +1,9 @@
 """Makes team code act as if run once, though all of a team's threads reach it.
 
 Assumes a stage whose loop is over teams. Guarantees that every store, atomic and clock read outside `lanes` is in a
-`SingleThread`, and that the other threads get what they need of its values through team memory. A `SingleThread` takes in as much as
-it can, from the first access of a stretch without `lanes` to the last write, since it needs no barrier inside.
+`SingleThread`, and that the other threads get what they need of its values through team memory. It needs no barrier
+inside, so it takes in as much as it can: from the first access of a stretch without `lanes` to the last write. If it
+fails, the others learn of that in the same way.
 
     k = atomic_add(n, 0, 1); a[k] = 1; lanes j { b[k, j] = 0 }
 becomes
@@ -15,7 +16,8 @@ from itertools import groupby
 from outboard.compiler.analysis import scopes
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
-from outboard.compiler.ir.builder import ZERO
+from outboard.compiler.ir import ops
+from outboard.compiler.ir.builder import ONE, ZERO
 from outboard.compiler.ir.nodes import Const
 from outboard.compiler.ir.rewriter import Rewriter
 from outboard.compiler.ir.scalars import I64, POINTER
@@ -33,7 +35,7 @@ def _count_uses(nodes: ir.Body) -> Counter[ir.Node | ir.Variable]:
 
 
 def _needs_all_threads(node: ir.Node) -> bool:
-    return scopes.holds([node], ir.Parallel, ir.Fail, ir.Allocate) or bool(scopes.escapes([node]))
+    return scopes.holds([node], ir.Parallel, ir.Allocate) or bool(scopes.escapes([node]))
 
 
 class _Isolator(Rewriter):
@@ -83,15 +85,23 @@ class _Isolator(Rewriter):
         inside = _count_uses(list(kept))
         made: list[ir.Node | ir.Variable] = [*kept, *changed]
         wanted = [item for item in made if self.uses[item] > inside[item]]
-        box = ir.Allocate(args=(Const(I64, 8 * len(wanted)),), type=POINTER)
-        if wanted:
+        may_fail = scopes.holds(list(kept), ir.Fail)
+        box = ir.Allocate(args=(Const(I64, 8 * (len(wanted) + may_fail)),), type=POINTER)
+        if wanted or may_fail:
             b.emit(box)
         self.in_team_code = False
         with b.inside(b.emit(gpu_ir.SingleThread(bodies=([],))).bodies[0]):
+            if may_fail:
+                store_at(b, box, 8 * len(wanted), ONE)
             self.body(list(kept))
+            if may_fail:
+                store_at(b, box, 8 * len(wanted), ZERO)
             for k, item in enumerate(wanted):
                 store_at(b, box, 8 * k, b.read(item) if isinstance(item, ir.Variable) else self.get(item))
         self.in_team_code = True
+        if may_fail:
+            with b.when(b.op(ops.NE, load_at(b, box, 8 * len(wanted), ZERO), 0)):
+                b.emit(gpu_ir.GiveUp(number=0))
         for k, item in enumerate(wanted):
             if isinstance(item, ir.Variable):
                 b.assign([item], [load_at(b, box, 8 * k, item)])

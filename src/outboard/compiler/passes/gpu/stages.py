@@ -14,8 +14,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from outboard.compiler.analysis import scopes
+from outboard.compiler.gpu_program import MAX_PARTIALS
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, clone
@@ -28,11 +30,11 @@ _UNKNOWN = Const(I64, 2**62)  # more than any device has
 def cut_into_stages(kernel: ir.Kernel, state: State, results: int) -> gpu_ir.Plan:
     cutter = _Cutter(kernel, state)
     cutter.body(kernel.body)
-    return gpu_ir.Plan(replace(kernel, body=cutter.b.body), cutter.stages, state.size, results)
+    return gpu_ir.Plan(replace(kernel, body=cutter.b.body), cutter.stages, state.size, results, state.printed)
 
 
 def _is_scratch_array(node: ir.Node, loop: ir.Parallel) -> bool:
-    return isinstance(node, ir.Op) and node.name == "offset" and node.args[0] is loop.scratch
+    return isinstance(node, ir.Op) and node.opcode is ops.OFFSET and node.args[0] is loop.scratch
 
 
 def _scratch_offsets(loop: ir.Parallel) -> list[Operand]:
@@ -52,12 +54,12 @@ class _ScratchPlacer(Rewriter):
 
     def nested(self, owner: ir.Node, nodes: ir.Body) -> None:
         if owner is self.loop and self.loop.scratch:
-            self.values[self.loop.scratch] = self.b.op("offset", self.loop.scratch, self.supplied[ZERO])
+            self.values[self.loop.scratch] = self.b.op(ops.OFFSET, self.loop.scratch, self.supplied[ZERO])
         self.body(nodes)
 
     def visit(self, node: ir.Node) -> None:
         if _is_scratch_array(node, self.loop):
-            self.values[node] = self.b.op("offset", node.args[0], self.supplied[node.args[1]])
+            self.values[node] = self.b.op(ops.OFFSET, node.args[0], self.supplied[node.args[1]])
         else:
             self.copy(node)
 
@@ -87,10 +89,15 @@ class _Cutter(Rewriter):
             for k, variable in enumerate(node.variables):
                 part = clone(node, variables=[variable], args=node.args[k : k + 1])
                 (self.pending.emit if variable in self.placement.on_device else self._run_on_host)(part)
-        elif steers(node) or self.placement.host_runs(node):
+        elif steers(node) or (self.placement.host_runs(node) and not self._would_cut_a_stage(node)):
             self._run_on_host(node)
         else:
             self.pending.emit(node)
+
+    def _would_cut_a_stage(self, node: ir.Node) -> bool:
+        """A check between two accesses is cheaper on the device than a launch for each."""
+        is_check = scopes.holds([node], ir.Fail) and not scopes.assigned([node])
+        return is_check and scopes.holds(self.pending.body, ir.Access)
 
     def _run_on_host(self, node: ir.Node) -> None:
         args = self._for_host(node.args)
@@ -145,7 +152,7 @@ class _Cutter(Rewriter):
         inner.copy(loop, args=args)
         items: Operand = ONE
         for extent in extents:
-            items = self.b.op("mul", items, extent)
+            items = self.b.op(ops.MUL, items, extent)
         stage, teams = outline.launch(items, bounds, inner.places)
         if loop.reductions:
             self._gather(loop, stage, teams)
@@ -158,8 +165,8 @@ class _Cutter(Rewriter):
             for reduction in loop.reductions:
                 parts = []
                 for variable in reduction.variables:
-                    offset = stage.partials[variable] = self.state.reserve(gpu_ir.MAX_PARTIALS * variable.type.size)
-                    index = b.op("add", team, offset // variable.type.size)
+                    offset = stage.partials[variable] = self.state.reserve(MAX_PARTIALS * variable.type.size)
+                    index = b.op(ops.ADD, team, offset // variable.type.size)
                     parts.append(b.emit(ir.Load(args=(self.state.pointer, index), type=variable.type, private=True)))
                 b.emit(ir.Reduce(reduction=reduction, args=tuple(parts)))
 
@@ -214,7 +221,7 @@ class _Outline:
 
     def _is_recomputed(self, op: ir.Op) -> bool:
         """A sum might fuse on the device, and so differ from the one that the host steers by."""
-        return not (op.type.kind == "f" and op.name in ("add", "sub") and self.cutter.placement.host_knows(op))
+        return not (op.type.kind == "f" and op.opcode in (ops.ADD, ops.SUB) and self.cutter.placement.host_knows(op))
 
     def bring_in(self, needed: Sequence[ir.Node | ir.Variable], statements: Sequence[ir.Node] = ()) -> None:
         """Make `needed` available, and copy `statements`, each after the Ops that it needs."""
@@ -243,7 +250,12 @@ class _Outline:
     def launch(
         self, items: Operand, bounds: Sequence[Operand], places: list[ir.Parameter]
     ) -> tuple[gpu_ir.Stage, gpu_ir.Launch]:
-        cutter, inputs, body = self.cutter, list(self.inputs.values()), self.inner.b.body
+        cutter, body = self.cutter, self.inner.b.body
+        inputs = [
+            ir.Parameter(type=POINTER, name="status"),
+            ir.Parameter(type=I64, name="ticket"),
+            *self.inputs.values(),
+        ]
         number = len(cutter.stages)
         kernel = ir.Kernel(
             cutter.kernel.name, [ir.Parameter(type=POINTER), *inputs, *places], body, cutter.kernel.failures

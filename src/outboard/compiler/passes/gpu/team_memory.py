@@ -7,8 +7,10 @@ after those slots, or in global memory.
 
 from dataclasses import replace
 
+from outboard.compiler.gpu_program import DEFAULT_SHARED_BYTES, SHARED_ALIGNMENT
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter
 from outboard.compiler.ir.scalars import I64, POINTER
@@ -21,7 +23,7 @@ def _lay_out(blocks: list[ir.Allocate]) -> tuple[dict[ir.Node, int], int]:
     for block in blocks:
         assert isinstance(size := block.args[0], Const)
         offsets[block], end = end, end + -(-int(size.value) // 8) * 8
-    return offsets, -(-end // gpu_ir.SHARED_ALIGNMENT) * gpu_ir.SHARED_ALIGNMENT
+    return offsets, -(-end // SHARED_ALIGNMENT) * SHARED_ALIGNMENT
 
 
 def place_team_memory(kernel: ir.Kernel, stage: gpu_ir.Stage, loop: ir.Parallel, has_room_on_chip: bool) -> ir.Kernel:
@@ -30,15 +32,15 @@ def place_team_memory(kernel: ir.Kernel, stage: gpu_ir.Stage, loop: ir.Parallel,
     slots, stage.shared_bytes = _lay_out([block for block in blocks if not block.zeroed])
     arrays, stage.local_bytes = _lay_out([block for block in blocks if block.zeroed])
     if has_room_on_chip and stage.places and isinstance(size := loop.args[-1], Const):
-        stage.always_on_chip = stage.shared_bytes + stage.local_bytes + size.value <= gpu_ir.DEFAULT_SHARED_BYTES
+        stage.always_on_chip = stage.shared_bytes + stage.local_bytes + size.value <= DEFAULT_SHARED_BYTES
     placer, given = _Placer(stage, loop, has_room_on_chip), [*stage.inputs, *stage.places]
     b, parameters = placer.b, [kernel.parameters[0], *given]
     if stage.is_indirect:
         parameters[1:] = [ir.Parameter(type=POINTER)]
         placer.values.update((value, load_at(b, parameters[1], 8 * k, value)) for k, value in enumerate(given))
-    starts = [(b.op("shared", type=POINTER), slots), *([(placer.at(stage.places[-2]), arrays)] if arrays else [])]
+    starts = [(b.op(ops.SHARED, type=POINTER), slots), *([(placer.at(stage.places[-2]), arrays)] if arrays else [])]
     for start, offsets in starts:
-        placer.values.update((block, b.op("offset", start, Const(I64, at))) for block, at in offsets.items())
+        placer.values.update((block, b.op(ops.OFFSET, start, Const(I64, at))) for block, at in offsets.items())
     placer.body(kernel.body)
     return replace(kernel, parameters=parameters, body=b.body)
 
@@ -51,17 +53,17 @@ class _Placer(Rewriter):
     def at(self, parameter: Operand) -> Operand:
         """The address that one of the stage's places stands for."""
         b, stage, place = self.b, self.stage, self.get(parameter)
-        on_chip = b.op("offset", b.op("shared", type=POINTER), place)
-        share = b.op("mul", b.op("team", type=I64), self.get(stage.places[-1]))
-        spill, spilled_at = stage.kernel.parameters[0], b.op("add", share, b.op("not", place))
+        on_chip = b.op(ops.OFFSET, b.op(ops.SHARED, type=POINTER), place)
+        share = b.op(ops.MUL, b.op(ops.TEAM, type=I64), self.get(stage.places[-1]))
+        spill, spilled_at = stage.kernel.parameters[0], b.op(ops.ADD, share, b.op(ops.NOT, place))
         if stage.always_on_chip or not self.has_room_on_chip:
-            return on_chip if stage.always_on_chip else b.op("offset", spill, spilled_at)
-        is_spilled = b.op("lt", place, 0)  # otherwise `spill` may be null, and C++ allows no offset from that
-        start = b.op("select", is_spilled, spill, b.op("shared", type=POINTER))
-        return b.op("offset", start, b.op("select", is_spilled, spilled_at, place))
+            return on_chip if stage.always_on_chip else b.op(ops.OFFSET, spill, spilled_at)
+        is_spilled = b.op(ops.LT, place, 0)  # otherwise `spill` may be null, and C++ allows no offset from that
+        start = b.op(ops.SELECT, is_spilled, spill, b.op(ops.SHARED, type=POINTER))
+        return b.op(ops.OFFSET, start, b.op(ops.SELECT, is_spilled, spilled_at, place))
 
     def visit(self, node: ir.Node) -> None:
-        if isinstance(node, ir.Op) and node.name == "offset" and node.args[0] is self.scratch:
+        if isinstance(node, ir.Op) and node.opcode is ops.OFFSET and node.args[0] is self.scratch:
             self.values[node] = self.at(node.args[1])
         elif not isinstance(node, ir.Allocate) or node.private:
             self.copy(node)

@@ -1,8 +1,8 @@
 """Turns a stage's loops into the code that each thread of a GPU runs.
 
-Assumes `single_thread.guard_team_writes`. Guarantees that no `Parallel`, `Reduce`, `SingleThread` or `Fail` remains, and that threads part
-ways only inside an `Divergent`. Barriers are still missing. Each reduction is folded in an order that the launch's shape
-fixes: within a thread, then a warp, then the team.
+Assumes `guard_team_writes`. Guarantees that no `Parallel`, `Reduce`, `SingleThread` or `Fail` remains, and that threads
+part ways only inside a `Divergent`. Barriers are still missing. Each reduction is folded in an order that the launch's
+shape fixes: within a thread, then a warp, then the team.
 
     lanes j < n { s += x[j] }
 becomes
@@ -16,10 +16,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from outboard.compiler.analysis import scopes
+from outboard.compiler.gpu_program import MAX_TEAM_SIZE, WARP
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
-from outboard.compiler.ir.gpu import MAX_TEAM_SIZE, WARP
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, accumulate, combine
 from outboard.compiler.ir.scalars import I32, I64, POINTER
@@ -39,18 +40,28 @@ class _Mapper(Rewriter):
         super().__init__()
         self.stage, self.has_shuffles = stage, has_shuffles
         self.thread, self.team_size, self.team, self.team_count = (
-            self.b.op(name, type=I64) for name in ("thread", "team_size", "team", "team_count")
+            self.b.op(opcode, type=I64) for opcode in ops.GEOMETRY[:4]
         )
         self.own: dict[ir.Reduction, list[ir.Variable]] = {}  # this thread's partial results
         self.give_up = ir.Label("failed")
         self.failed: list[ir.Variable] = []  # inside a lanes loop that may fail, the flag that says so
 
     def visit(self, node: ir.Node) -> None:
-        if isinstance(node, ir.Parallel):
-            (self._lanes if node.kind == "lanes" else self._top_level)(node)
+        if isinstance(node, ir.Parallel) and node.kind == "lanes":
+            self._lanes(node)
+        elif isinstance(node, ir.Parallel):
+            with self.b.when(self._may_start()):
+                self._top_level(node)
         elif isinstance(node, gpu_ir.SingleThread):
-            with self._only(self.b.op("eq", self.thread, 0), single_thread=True):
+            team_gives_up, self.give_up = self.give_up, ir.Label("failed")
+            with (
+                self._only(self.b.op(ops.EQ, self.thread, 0), single_thread=True),
+                self._within(ir.Block(label=self.give_up)),
+            ):
                 self.body(node.bodies[0])
+            self.give_up = team_gives_up
+        elif isinstance(node, gpu_ir.GiveUp):
+            self.b.exit(self.give_up)
         elif isinstance(node, ir.Reduce):
             accumulate(self.b, node.reduction, self.own[node.reduction], self.args(node))
         elif isinstance(node, ir.Fail):
@@ -76,20 +87,26 @@ class _Mapper(Rewriter):
         b, extents = self.b, [self.get(extent) for extent in loop.extents]
         total: Operand = ONE
         for extent in extents:
-            total = b.op("mul", total, extent)
-        divisors = [b.op("max", extent, 1) for extent in extents[1:]]
+            total = b.op(ops.MUL, total, extent)
+        divisors = [b.op(ops.MAX, extent, 1) for extent in extents[1:]]
         items = ir.For(args=(first, total, step), index=loop.indices[0])
         with self._within(ir.Block(label=self.give_up)), self._within(items):
             rest: Operand = items.index
             for index, divisor in zip(loop.indices[:0:-1], divisors[::-1], strict=True):
-                quotient = b.op("quot", rest, divisor)
-                self.values[index], rest = b.op("sub", rest, b.op("mul", quotient, divisor)), quotient
+                quotient = b.op(ops.QUOT, rest, divisor)
+                self.values[index], rest = b.op(ops.SUB, rest, b.op(ops.MUL, quotient, divisor)), quotient
             self.values[loop.indices[0]] = rest
             self.body(loop.bodies[0])
 
     def _start(self, reductions: Sequence[ir.Reduction]) -> None:
         for reduction in reductions:
             self.own[reduction] = self.b.variables(reduction.variables[0].name, reduction.identity)
+
+    def _may_start(self) -> Operand:
+        """Nothing runs after a launch that failed. A failure of this one does not count, so that all threads agree."""
+        b, (status, ticket) = self.b, self.stage.inputs[:2]
+        failed = b.emit(ir.Load(args=(status, ZERO), type=I64, private=True))
+        return b.op(ops.OR, b.op(ops.EQ, failed, 0), b.op(ops.EQ, failed, ticket))
 
     def _top_level(self, loop: ir.Parallel) -> None:
         b = self.b
@@ -98,16 +115,16 @@ class _Mapper(Rewriter):
             self._share(loop, self.team, self.team_count)
         else:
             with self._within(gpu_ir.Divergent()):
-                first = b.op("add", b.op("mul", self.team, self.team_size), self.thread)
-                self._share(loop, first, b.op("mul", self.team_count, self.team_size))
+                first = b.op(ops.ADD, b.op(ops.MUL, self.team, self.team_size), self.thread)
+                self._share(loop, first, b.op(ops.MUL, self.team_count, self.team_size))
             for reduction in loop.reductions:
                 b.assign(reduction.variables, reduction.identity)
             self._fold_team(loop.reductions)
-        with self._only(b.op("eq", self.thread, 0), single_thread=True):
+        with self._only(b.op(ops.EQ, self.thread, 0), single_thread=True):
             for reduction in loop.reductions:
                 totals = self.own[reduction] if self.stage.shares_items else reduction.variables
                 for variable, total in zip(reduction.variables, totals, strict=True):
-                    index = b.op("add", self.team, self.stage.partials[variable] // variable.type.size)
+                    index = b.op(ops.ADD, self.team, self.stage.partials[variable] // variable.type.size)
                     b.emit(ir.Store(args=(self.stage.state, index, b.read(total)), type=total.type, private=True))
 
     def _lanes(self, loop: ir.Parallel) -> None:
@@ -121,20 +138,20 @@ class _Mapper(Rewriter):
         self.give_up, self.failed = team_gives_up, []
         self._fold_team([*loop.reductions, *alarms])
         for alarm in alarms:
-            with b.when(b.op("ne", b.read(alarm.variables[0]), 0)):
+            with b.when(b.op(ops.NE, b.read(alarm.variables[0]), 0)):
                 b.exit(team_gives_up)
 
     def _new_alarm(self) -> ir.Reduction:
         left, right, quiet = ir.Parameter(type=I32), ir.Parameter(type=I32), Const(I32, 0)
-        either = ir.Op(name="or", args=(left, right), type=I32)
+        either = ir.Op(opcode=ops.OR, args=(left, right), type=I32)
         return ir.Reduction(self.b.variables("failed", [quiet]), [quiet], [left], [right], [either], [either])
 
     def _fail(self, node: ir.Fail) -> None:
-        b, state = self.b, self.stage.state
-        claim = ir.Atomic(name="cas", args=(state, ZERO, ZERO, Const(I64, node.number + 1)), type=I64, private=True)
-        with b.when(b.op("eq", b.emit(claim), 0)):
-            for slot, detail in enumerate(self.args(node), 1):
-                b.emit(ir.Store(args=(state, Const(I64, slot), b.cast(detail, I64)), type=I64, private=True))
+        b, (status, ticket) = self.b, self.stage.inputs[:2]
+        claim = ir.Atomic(opcode=ops.CAS, args=(status, ZERO, ZERO, ticket), type=I64, private=True)
+        with b.when(b.op(ops.EQ, b.emit(claim), 0)):
+            for slot, word in enumerate((Const(I64, node.number), *self.args(node)), 1):
+                b.emit(ir.Store(args=(status, Const(I64, slot), word), type=I64, private=True))
         b.assign(self.failed, [Const(I32, 1)] * len(self.failed))
         b.exit(self.give_up)
 
@@ -143,8 +160,8 @@ class _Mapper(Rewriter):
         if not reductions:
             return
         b, group = self.b, WARP if self.has_shuffles else _GROUP
-        number = b.op("shr", self.thread, group.bit_length() - 1)
-        leads = b.op("eq", b.op("and", self.thread, group - 1), 0)
+        number = b.op(ops.SHR, self.thread, group.bit_length() - 1)
+        leads = b.op(ops.EQ, b.op(ops.AND, self.thread, group - 1), 0)
         slots = self._new_slots(reductions, MAX_TEAM_SIZE // group)
         if self.has_shuffles:
             for reduction in reductions:
@@ -156,10 +173,10 @@ class _Mapper(Rewriter):
             with self._within(gpu_ir.Divergent()):
                 self._publish(each, self.thread)
             with self._only(leads):
-                stop = b.op("min", b.op("add", self.thread, group), self.team_size)
-                self._collect(each, b.op("add", self.thread, 1), stop, self.own)
+                stop = b.op(ops.MIN, b.op(ops.ADD, self.thread, group), self.team_size)
+                self._collect(each, b.op(ops.ADD, self.thread, 1), stop, self.own)
                 self._publish(slots, number)
-        groups = b.op("shr", b.op("add", self.team_size, group - 1), group.bit_length() - 1)
+        groups = b.op(ops.SHR, b.op(ops.ADD, self.team_size, group - 1), group.bit_length() - 1)
         self._collect(slots, ZERO, groups, {reduction: reduction.variables for reduction in reductions})
 
     def _fold_warp(self, reduction: ir.Reduction) -> None:

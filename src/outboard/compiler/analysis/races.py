@@ -1,0 +1,199 @@
+"""Finds two items of a parallel loop of which one surely writes an element that the other reads.
+
+It runs the integer arithmetic of a few items on made-up sizes. A race counts only if it shows however the sizes and the
+other unknown integers compare with each other, and on a path that depends on no element's value. A race that needs
+particular data is left to the debug device.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from outboard.compiler.analysis import scopes
+from outboard.compiler.analysis.aliasing import Origins, array_of, shared_accesses
+from outboard.compiler.analysis.dependence import owns_axes
+from outboard.compiler.analysis.invariance import Invariance
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
+from outboard.compiler.ir.folding import evaluate
+from outboard.compiler.ir.nodes import Const, Operand
+
+_SMALL, _LARGE = 12, 1009
+_BUDGET = 20_000  # accesses in one trial
+
+Path = Sequence[tuple[ir.Node, int]]  # the statements around a node, each with the number of the body that holds it
+
+
+@dataclass(frozen=True)
+class Race:
+    write: ir.Access
+    other: ir.Access
+
+
+def _kind(access: ir.Access) -> str:
+    return "atomic" if isinstance(access, ir.Atomic) else "update" if access.update else type(access).__name__.lower()
+
+
+_CLASHES = {("store", "load"), ("update", "load"), ("store", "update"), ("store", "atomic")}
+
+
+def find_race(loop: ir.Parallel, around: Path, origins: Origins) -> Race | None:
+    suspects: set[ir.Access] = set()
+    for accesses in shared_accesses(loop, origins).values():
+        stored = {access.update for access in accesses if isinstance(access, ir.Store)}
+        accesses = [a for a in accesses if not (isinstance(a, ir.Load) and a.update and a.update in stored)]
+        kinds = set(map(_kind, accesses))
+        if any(kinds.issuperset(clash) for clash in _CLASHES) and not owns_axes(loop, accesses):
+            suspects.update(accesses)
+    if not suspects:
+        return None
+    invariance = Invariance(loop)
+    suspects = {access for access in suspects if invariance.holds(access.args[0])}
+    plan = _pruned(loop.bodies[0], suspects)
+    first = _Trial(loop, plan, invariance, None)
+    races = first.races(around)
+    for large in list(first.unknowns) if races else ():
+        if not (races := [race for race in _Trial(loop, plan, invariance, large).races(around) if race in races]):
+            break
+    return next(iter(races), None) or _test_and_set(loop.bodies[0], suspects, invariance, [])
+
+
+def _test_and_set(body: ir.Body, suspects: set[ir.Access], invariance: Invariance, tests: list[Operand]) -> Race | None:
+    """`if x[i] > best[0]: best[0] = x[i]`"""
+    for node in body:
+        if isinstance(node, ir.Store) and node in suspects and not node.update:
+            if all(map(invariance.holds, node.indices)) and not invariance.holds(node.values[0]):
+                for load in _loads_behind(tests):
+                    if array_of(load).args == array_of(node).args and load.indices == node.indices:
+                        return Race(node, load)
+        if isinstance(node, ir.If) and not _loads_behind(node.args):
+            continue  # it may single out one item
+        for inner in node.bodies:
+            if race := _test_and_set(inner, suspects, invariance, [*tests, *node.args]):
+                return race
+    return None
+
+
+def _loads_behind(values: Sequence[Operand]) -> list[ir.Load]:
+    seen, pending = dict[Operand, None](), list(values)
+    while pending:
+        if (value := pending.pop()) not in seen:
+            seen[value] = None
+            pending += value.args if isinstance(value, ir.Op) else ()
+    return [value for value in seen if isinstance(value, ir.Load)]
+
+
+_Plan = list[tuple[ir.Node, list["_Plan"]]]
+
+
+def _pruned(body: ir.Body, suspects: set[ir.Access]) -> _Plan:
+    """Only the suspects, and the statements that decide whether they are reached."""
+    plan: _Plan = []
+    for node in body:
+        inner = [_pruned(side, suspects) for side in node.bodies]
+        if any(inner) or node in suspects or isinstance(node, ir.Exit | ir.Fail):
+            plan.append((node, inner))
+    return plan
+
+
+class _Stop(Exception):
+    """This item goes no further, as far as is sure; or, with a label, no further in that block."""
+
+
+def _some(items: range, count: int) -> list[int]:
+    return list(dict.fromkeys([*items[:count], *items[len(items) // 2 :][:1], *items[-max(1, count // 3) :]]))
+
+
+class _Trial:
+    """Every unknown integer is small, except `large`."""
+
+    def __init__(self, loop: ir.Parallel, plan: _Plan, invariance: Invariance, large: Operand | None) -> None:
+        self.loop, self.plan, self.invariance, self.large = loop, plan, invariance, large
+        self.unknowns: dict[Operand, None] = {}
+        self.fixed: dict[Operand, int | None] = {}
+        self.own: dict[Operand, int | None] = {}
+        self.item: tuple[int, ...] = ()
+        self.touches: dict[object, dict[ir.Access, set[tuple[int, ...]]]] = {}
+        self.budget = _BUDGET
+
+    def races(self, around: Path) -> list[Race]:
+        for node, side in around:
+            if isinstance(node, ir.If) and self._value(node.args[0]) == side:  # side 0 needs a true condition
+                return []
+            for index, items in self._ranges(node):
+                if items is not None and not items:
+                    return []
+                self.fixed[index] = None if items is None else items[len(items) // 2]
+        ranges = [items for _, items in self._ranges(self.loop)]
+        count = 9 if len(ranges) == 1 else 3
+        for self.item in itertools.product(*(_some(items or range(0), count) for items in ranges)):
+            self.own = dict(zip(self.loop.indices, self.item, strict=True))
+            try:
+                self._run(self.plan)
+            except _Stop:
+                continue
+        pairs = (pair for touches in self.touches.values() for pair in itertools.permutations(touches.items(), 2))
+        found = (Race(x, y) for (x, xs), (y, ys) in pairs if (_kind(x), _kind(y)) in _CLASHES and len(xs | ys) > 1)
+        return list(dict.fromkeys(found))
+
+    def _ranges(self, node: ir.Node) -> Iterator[tuple[ir.Node, range | None]]:
+        if isinstance(node, ir.For):
+            start, stop = self._value(node.args[0]), self._value(node.args[1])
+            yield node.index, None if start is None or stop is None else range(start, min(stop, start + 2**62))
+        elif isinstance(node, ir.Parallel):
+            for index, extent in zip(node.indices, map(self._value, node.extents), strict=True):
+                yield index, None if extent is None else range(extent)
+
+    def _run(self, plan: _Plan) -> None:
+        for node, inner in plan:
+            if isinstance(node, ir.Access):
+                self._touch(node)
+            elif isinstance(node, ir.Exit | ir.Fail):
+                raise _Stop(getattr(node, "label", None))
+            elif isinstance(node, ir.Block):
+                try:
+                    self._run(inner[0])
+                except _Stop as stop:
+                    if stop.args != (node.label,):
+                        raise
+            elif isinstance(node, ir.If) and (truth := self._value(node.args[0])) is not None:
+                self._run(inner[not truth])
+            elif isinstance(node, ir.For | ir.Parallel) and None not in (ranges := dict(self._ranges(node))).values():
+                before = self.own
+                for values in itertools.product(*(_some(items or range(0), 3) for items in ranges.values())):
+                    self.own = before | dict(zip(ranges, values, strict=True))
+                    self._run(inner[0])
+                self.own = before
+            elif labels := scopes.escapes([node]):
+                raise _Stop(labels[0] if len(labels) == 1 else None)
+
+    def _touch(self, access: ir.Access) -> None:
+        self.budget -= 1
+        if self.budget < 0:
+            raise _Stop(None)
+        if None not in (indices := tuple(map(self._value, access.indices))):
+            element = array_of(access).args, access.component, indices
+            self.touches.setdefault(element, {}).setdefault(access, set()).add(self.item)
+
+    def _value(self, value: Operand, depth: int = 200) -> int | None:
+        if value.type.kind not in "iub" or not depth:
+            return None
+        if isinstance(value, Const):
+            return int(value.value)
+        known = self.fixed if (is_fixed := self.invariance.holds(value)) else self.own
+        if value not in known:
+            if isinstance(value, ir.Op) and all(arg.type.kind != "f" for arg in value.args):
+                known[value] = self._operation(value, depth - 1)
+            elif is_fixed and value.type.is_integer:
+                self.unknowns[value] = None
+                known[value] = _LARGE if value is self.large else _SMALL
+            else:
+                known[value] = None
+        return known[value]
+
+    def _operation(self, node: ir.Op, depth: int) -> int | None:
+        args = [known for arg in node.args if (known := self._value(arg, depth)) is not None]
+        if node.opcode is ops.NOT and node.type.kind == "b":
+            return int(not args[0]) if args else None
+        found = evaluate(node.opcode, node.type, args) if len(args) == len(node.args) else None
+        return int(found.value) if found else None

@@ -1,0 +1,107 @@
+"""Translates a function's body in the place of its call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from outboard.compiler import structs
+from outboard.compiler.datatypes import outline
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.frontend import flow, walk
+from outboard.compiler.frontend.annotations import conform
+from outboard.compiler.frontend.state import Frame, Translation
+from outboard.compiler.frontend.syntax import Span
+from outboard.compiler.frontend.values import NONE, Record, Value, lift, type_of
+from outboard.compiler.frontend.variable_types import RESULT, RESULT_SLOT, Slots
+from outboard.compiler.functions import Definition, Func
+
+MAX_CALL_DEPTH = 32
+
+
+def inline(unit: Translation, callee: Definition, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    if len(unit.calls) >= MAX_CALL_DEPTH:
+        if callee in unit.calls:
+            raise Refusal(f"`{callee.name}` calls itself, and a device has no call stack", "Write it as a loop.")
+        raise Refusal(f"calls nest more than {MAX_CALL_DEPTH} deep")
+    arguments, site = _arguments(callee, args, keywords), unit.builder.place
+    try:
+        return run_function(unit, callee, arguments)
+    except Refusal as refusal:
+        if refusal.place is None:
+            refusal.place = site
+        elif site and site != refusal.place and site not in refusal.callers:
+            refusal.callers.append(site)
+        raise
+    finally:
+        unit.builder.place = site
+
+
+def _arguments(callee: Definition, args: Sequence[Value], keywords: dict[str, Value]) -> dict[str, Value]:
+    parameters = callee.signature.parameters
+    if callee.is_positional and not keywords and len(args) == len(parameters):
+        return dict(zip(parameters, args, strict=True))
+    try:
+        given = callee.signature.bind(*args, **keywords).arguments
+    except TypeError as error:
+        raise Refusal(f"wrong arguments for `{callee.name}`: {error}") from None
+    arguments: dict[str, Value] = {}
+    for name, parameter in parameters.items():
+        if parameter.kind == parameter.VAR_POSITIONAL:
+            arguments[name] = Record(tuple, given.get(name, ()))
+        elif parameter.kind != parameter.VAR_KEYWORD:
+            arguments[name] = given[name] if name in given else lift(parameter.default, name)
+    return arguments
+
+
+def run_function(unit: Translation, definition: Definition, arguments: dict[str, Value]) -> Value:
+    tree = definition.source.tree
+    slots = unit.types.setdefault((definition, tuple(map(type_of, arguments.values()))), Slots())
+    frame = Frame(unit, definition, slots, len(unit.loops))
+    if tree.args.kwarg:
+        with walk.at(frame, tree.args.kwarg):
+            raise Refusal("`**` parameters are not part of the kernel language", "Name each parameter.")
+    for node in (*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs):
+        if node.arg in definition.annotations:
+            with walk.at(frame, node):
+                arguments[node.arg] = annotated(
+                    frame, (), node.arg, arguments[node.arg], definition.annotations[node.arg]
+                )
+    frame.bindings.update(arguments)
+    unit.calls.append(definition)
+    with unit.under(definition.options), flow.block(frame, "return") as frame.returns:
+        walk.run(tree.body, frame)
+        if frame.reachable:
+            with walk.at(frame, tree.body[-1]):
+                if frame.result not in (None, NONE):
+                    raise Refusal(f"`{definition.name}` can end here without a result", "Return one on every path.")
+                leave(frame, NONE)
+    unit.calls.pop()
+    return flow.value_of(frame.bindings.get(RESULT)) or NONE
+
+
+def annotated(frame: Frame, where: Span, name: str, value: Value, annotation: Any) -> Value:
+    fitted = conform(frame.unit, value, annotation, "the result" if name == RESULT else f"`{name}`")
+    if type_of(fitted) != type_of(value):
+        frame.slots.annotated.setdefault((where, name), {})[type_of(value)] = type_of(fitted)
+    return fitted
+
+
+def leave(frame: Frame, result: Value) -> None:
+    if RESULT in (annotations := frame.definition.annotations):
+        result = annotated(frame, (), RESULT, result, annotations[RESULT])
+    first = frame.result = frame.result or type_of(result)
+    if outline(first) != outline(now := type_of(result)):
+        raise Refusal(f"this returns {now}, but another path returns {first}", "Return one type on every path.")
+    frame.bindings = {RESULT: frame.settle(RESULT_SLOT, result) if frame.definition.has_many_ends else result}
+    flow.jump(frame, frame.returns)
+
+
+def member(unit: Translation, cls: type, name: str) -> Any:
+    """A struct class's own attribute, unbound; None if it has none."""
+    found = structs.member(cls, name)
+    unit.capture(structs.Members.of(cls), name, found)
+    return found
+
+
+def method_of(unit: Translation, value: Value, name: str) -> Definition | None:
+    found = member(unit, value.cls, name) if isinstance(value, Record) and not value.is_sequence else None
+    return found._definition if isinstance(found, Func) else None

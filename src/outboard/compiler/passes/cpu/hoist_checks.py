@@ -1,0 +1,157 @@
+"""Gives a loop a second body without checks, and tests once, before it, where that body is right.
+
+Assumes that `distribute` has left only `lanes` loops. It takes the checks whose index the loops' own ranges bound. In
+the second body such an index is not negative either, so neighbouring lanes load neighbouring elements. An innermost
+serial loop takes one body or the other as a whole.
+
+    lanes i < n { k = wrap(i - 1, m); check k < m; y[i] = x[k] }
+becomes
+    lanes i < n { versioned { as before } for 1 <= i < m + 1 { y[i] = x[i - 1] } }
+"""
+
+from collections.abc import Callable
+
+from outboard.compiler.analysis import polynomials as poly
+from outboard.compiler.analysis import scopes
+from outboard.compiler.analysis.invariance import Invariance
+from outboard.compiler.analysis.polynomials import Polynomial
+from outboard.compiler.analysis.ranges import Ranges
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
+from outboard.compiler.ir.builder import ZERO
+from outboard.compiler.ir.expansions import floor_division
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.rewriter import Duplicator, Rewriter, clone
+from outboard.compiler.ir.scalars import I64
+from outboard.compiler.passes.common.claims import ClaimWriter, strongest
+
+_LONGEST_STEP = 2**20  # of an index from one lane to the next
+
+
+def hoist_checks(kernel: ir.Kernel) -> ir.Kernel:
+    return _Hoister(Ranges(kernel)).run(kernel) if any(map(_is_care, ir.walk(kernel.body))) else kernel
+
+
+def _is_care(node: ir.Node) -> bool:
+    return isinstance(node, ir.Check) or ir.opcode_of(node) is ops.WRAP
+
+
+class _Carefree(Duplicator):
+    def __init__(self, outside: Rewriter, dropped: set[ir.Node]) -> None:
+        super().__init__(outside.b)
+        self.outside, self.dropped = outside, dropped
+
+    def get(self, operand: Operand) -> Operand:
+        return super().get(operand) if operand in self.values else self.outside.get(operand)
+
+    def visit(self, node: ir.Node) -> None:
+        if node in self.dropped:
+            self.values[node] = self.get(node.args[0])
+        else:
+            super().visit(node)
+
+
+class _Hoister(Rewriter):
+    def __init__(self, ranges: Ranges) -> None:
+        super().__init__()
+        self.ranges = ranges
+
+    def visit(self, node: ir.Node) -> None:
+        if isinstance(node, ir.Parallel):
+            (self._lanes if not node.refilled else self._unchanged)(node)
+        elif isinstance(node, ir.For) and not _has_long_loops(node):
+            self._serial(node)
+        else:
+            self.copy(node)
+
+    def _unchanged(self, node: ir.Node) -> None:
+        plain = Rewriter(self.b)
+        plain.values = self.values
+        plain.copy(node)
+
+    def _survey(
+        self, loop: ir.Node, invariance: Invariance, settle: Callable[[ir.Node, Polynomial], list[Polynomial] | None]
+    ) -> tuple[set[ir.Node], list[Polynomial]]:
+        """The checks and wraps that can go, and what must hold for that."""
+        ranges, dropped, needed = self.ranges, set[ir.Node](), list[Polynomial]()
+        unwrapped: dict[int, Polynomial] = {}
+        for node in filter(_is_care, ir.walk(loop.bodies[0])):
+            if invariance.holds(node):
+                continue
+            position = poly.substituted(ranges.polynomial(node.args[0]), unwrapped)
+            claims = [position] * (not isinstance(node, ir.Check) or node.may_be_negative)
+            if isinstance(node, ir.Check):
+                claims.append(poly.minus(poly.minus(ranges.exact(node.args[1]), 1), position))
+            if None not in (parts := [settle(node, claim) for claim in claims]):
+                dropped.add(node)
+                needed += (claim for part in parts for claim in part or ())
+                unwrapped[ranges.position[node]] = position
+        return dropped, needed
+
+    def _serial(self, loop: ir.For) -> None:
+        ranges, invariance = self.ranges, Invariance(loop)
+
+        def settle(node: ir.Node, claim: Polynomial) -> list[Polynomial] | None:
+            return ranges.at(node).sufficient(claim, lambda number: invariance.holds(ranges.nodes[number]))
+
+        dropped, claims = self._survey(loop, invariance, settle)
+        if not dropped:
+            self._unchanged(loop)
+            return
+        is_safe = ClaimWriter(self.b, ranges, invariance, self.get).all_hold(claims)
+        quick, careful = self.b.emit(ir.If(args=(is_safe,), bodies=([], []))).bodies
+        with self.b.inside(quick):
+            _Carefree(self, dropped).visit(loop)
+        with self.b.inside(careful):
+            self._unchanged(loop)
+
+    def _lanes(self, loop: ir.Parallel) -> None:
+        b, ranges, invariance = self.b, self.ranges, Invariance(loop, loop.indices[:-1])
+        lane = ranges.position[loop.indices[-1]]
+
+        def is_invariant(number: int) -> bool:
+            return invariance.holds(ranges.nodes[number])
+
+        def settle(node: ir.Node, claim: Polynomial) -> list[Polynomial] | None:
+            here = ranges.at(node)
+            found = here.sufficient(claim, lambda number: number == lane or is_invariant(number))
+            if found is not None and all(_step(each, lane) is not None for each in found):
+                return found
+            return here.sufficient(claim, is_invariant)
+
+        dropped, claims = self._survey(loop, invariance, settle)
+        if not dropped:
+            self._unchanged(loop)
+            return
+        with b.inside(b.emit(clone(loop, args=self.args(loop), bodies=([],))).bodies[0]):
+            writer = ClaimWriter(b, ranges, invariance, self.get)
+            first: Operand = ZERO
+            stop = self.get(loop.extents[-1])
+            for claim in strongest(claims):  # step * lane + rest >= 0
+                if step := _step(claim, lane):
+                    rest = writer.value(poly.substituted(claim, {lane: {}}))
+                    most = rest if abs(step) == 1 else floor_division(b, ops.FLOOR_DIV, rest, Const(I64, abs(step)))
+                    if step > 0:
+                        first = b.op(ops.MAX, first, b.op(ops.NEG, most))
+                    else:
+                        stop = b.op(ops.MIN, stop, b.op(ops.ADD, most, 1))
+            stop = b.op(ops.SELECT, writer.all_hold(claim for claim in claims if not _step(claim, lane)), stop, ZERO)
+            careful, quick = b.emit(ir.Versioned(args=(first, stop), bodies=([], []))).bodies
+            with b.inside(quick):
+                _Carefree(self, dropped).body(loop.bodies[0])
+            with b.inside(careful):
+                for node in loop.bodies[0]:
+                    b.place = node.place
+                    self._unchanged(node)
+
+
+def _step(claim: Polynomial, lane: int) -> int | None:
+    factor = poly.coefficient_of(claim, lane)
+    step = None if factor is None else poly.as_constant(factor)
+    return step if step is not None and abs(step) <= _LONGEST_STEP else None
+
+
+def _has_long_loops(loop: ir.For) -> bool:
+    inner = [node for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.For)]
+    is_long = any(not all(isinstance(arg, Const) for arg in node.args) for node in inner)
+    return is_long or scopes.holds(loop.bodies[0], ir.Parallel, ir.Tasks)

@@ -1,0 +1,77 @@
+"""Lets Ctrl-C end a long launch, by polls in the kernel's serial loops and in the outer two loops of each task.
+
+Assumes vectorised IR. A poll holds a call, which would cost a busy loop its registers, so an innermost loop runs in
+strips with a poll between them. A short loop never reaches one.
+
+    for i < n { s += x[i] }      becomes      loop { for i in the next strip { s += x[i] }; if at n { exit }; poll }
+"""
+
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
+from outboard.compiler.ir.builder import ZERO
+from outboard.compiler.ir.nodes import Const
+from outboard.compiler.ir.rewriter import Rewriter
+from outboard.compiler.ir.scalars import I64, U64
+
+_LEVELS = 2
+_STRIP = 2**22  # operations
+_SHORT = 1024  # turns
+
+
+def poll_interrupts(kernel: ir.Kernel) -> ir.Kernel:
+    return _Poller().run(kernel)
+
+
+def _is_long(node: ir.Node) -> bool:
+    match node:
+        case ir.For(args=(Const(value=start), Const(value=stop), Const(value=step))):
+            return stop - start > _SHORT * step
+    return isinstance(node, ir.For | ir.Loop)
+
+
+class _Poller(Rewriter):
+    def __init__(self) -> None:
+        super().__init__()
+        self.levels = -1  # of loops that may still poll; there is no limit outside a task
+        self.polling: set[ir.Node] = set()
+
+    def visit(self, node: ir.Node) -> None:
+        outer = self.levels
+        if isinstance(node, ir.Tasks):
+            self.levels = _LEVELS
+        elif self.levels and _is_long(node):
+            inner = list(ir.walk(node.bodies[0]))
+            if not any(isinstance(each, ir.Tasks) or _is_long(each) for each in inner):
+                turns = max(_SHORT, _STRIP // sum(1 + 20 * ir.is_math(each) for each in [node, *inner]))
+                (self._counted if isinstance(node, ir.For) else self._endless)(node, turns)
+                return
+            self.polling.add(node)
+            self.levels -= 1
+        self.copy(node)
+        self.levels = outer
+
+    def nested(self, owner: ir.Node, nodes: ir.Body) -> None:
+        if owner in self.polling:
+            self.b.emit(ir.Poll())
+        self.body(nodes)
+
+    def _counted(self, loop: ir.Node, turns: int) -> None:
+        b, (start, stop, step) = self.b, self.args(loop)
+        assert isinstance(step, Const)
+        (reached,) = b.variables("strip", [start])
+        with b.repeating() as done:
+            first = b.read(reached)
+            is_last = b.op(ops.LE, b.cast(b.op(ops.SUB, b.op(ops.MAX, stop, first), first), U64), turns * step.value)
+            end = b.op(ops.SELECT, is_last, stop, b.op(ops.ADD, first, turns * step.value))
+            self.copy(loop, args=(first, end, step))
+            with b.when(is_last):
+                b.exit(done)
+            b.assign([reached], [end])
+            b.emit(ir.Poll())
+
+    def _endless(self, loop: ir.Node, turns: int) -> None:
+        b = self.b
+        with b.inside(b.emit(ir.Loop(bodies=([],))).bodies[0]):
+            with b.counting(ZERO, Const(I64, turns)):
+                self.body(loop.bodies[0])
+            b.emit(ir.Poll())

@@ -1,0 +1,22 @@
+"""What a launcher needs to know of a compiled kernel, besides its arguments."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from outboard.compiler.datatypes import Type
+from outboard.compiler.messages import Failure, Hazard, Message
+
+Capture = tuple[Any, str, Any]  # a cell, dictionary, module, class or `Members`; a name in it; the value compiled in
+
+
+@dataclass
+class Built:
+    parameters: int
+    results: int
+    writes: list[tuple[int, str]]  # the parameters that are written through, and where
+    hazards: list[Hazard]
+    failures: list[Failure]
+    messages: list[Message]
+    result: Type
+    captures: list[Capture]
+    program: Any = None  # the device's own part, which JSON can hold
