@@ -1,5 +1,6 @@
 """Sums over ranks, work that one does for all, and errors that all raise. Every rank must make the same calls."""
 
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -8,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from outboard.errors import InputError
-from outboard.runtime.ranks import ranks
+from outboard.runtime.ranks import MESSAGE_BYTES, is_small, ranks, unbounded
 
 T = TypeVar("T")
+_SEEDS = 2**48  # a million runs seldom share one, and a reader of JSON that has only doubles keeps it exact
 
 
 @contextmanager
@@ -32,20 +34,39 @@ def on_first_rank(work: Callable[[], T]) -> T:
     return ranks().gather(outcome)[0][0]
 
 
+def fresh_seed() -> int:
+    """The same on every rank."""
+    return ranks().gather(secrets.randbelow(_SEEDS))[0]
+
+
+def collected(value: T) -> list[T]:
+    """On rank 0 every rank's value, in rank order; on the others, nothing."""
+    comm = ranks().comm
+    return [value] if comm is None else unbounded(comm).gather(value) or []
+
+
 def swap(outgoing: list[Any]) -> list[Any]:
     """Send item r to rank r, and return what each rank sent here."""
     comm = ranks().comm
-    return outgoing if comm is None else list(comm.alltoall(outgoing))
+    if comm is None:
+        return outgoing
+    is_large = summed(int(not is_small(outgoing, comm.size)))[0]  # all that the ranks send may go to one of them
+    return list((unbounded(comm) if is_large else comm).alltoall(outgoing))
 
 
 def summed(values: Any) -> NDArray[Any]:
-    """The sum over ranks, with the same bits on each."""
-    mine, comm = np.array(values, ndmin=1), ranks().comm
+    """The sum over ranks, with the same bits on each, which MPI's Allreduce does not promise."""
+    mine, comm = np.array(values, ndmin=1, order="C"), ranks().comm
     if comm is None:
         return mine
-    each = np.empty((comm.size, *mine.shape), mine.dtype)
-    comm.Allgather(np.ascontiguousarray(mine), each)
-    return np.asarray(each.sum(0))
+    if mine.nbytes * comm.size <= MESSAGE_BYTES:
+        each = np.empty((comm.size, *mine.shape), mine.dtype)
+        comm.Allgather(mine, each)
+        return np.asarray(each.sum(0))
+    for piece in np.array_split(mine.reshape(-1), 1 + mine.nbytes // MESSAGE_BYTES):
+        comm.Reduce(piece.copy(), piece)
+        comm.Bcast(piece)
+    return mine
 
 
 def largest(value: float) -> float:

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from runtime.support import environment, python
@@ -56,6 +57,23 @@ def test_a_refusal_on_one_rank_ends_the_job(tmp_path):
     done = mpirun(tmp_path, *BENCH, "--profile", "run.json")
     assert done.returncode == 2
     assert "error on rank 1:" in done.stderr
+
+
+@pytest.mark.parametrize("size", ["scaled", pytest.param("real", marks=pytest.mark.thorough)])
+def test_collectives_pass_the_limit_of_one_message(tmp_path, size):
+    done = mpirun(tmp_path, Path(__file__).with_name("large_collectives.py"), size)
+    assert (done.returncode, done.stdout.count("checked")) == (0, 2), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("namespace", "tasks", "status"), [("slurm.pmix.7.0", 1, 0), ("slurm.pmix.7.0", 2, 3), ("prterun-node-9@1", 1, 3)]
+)
+def test_only_an_srun_of_one_task_needs_no_mpi4py(tmp_path, namespace, tasks, status):
+    (tmp_path / "mpi4py.py").write_text("raise ModuleNotFoundError(\"No module named 'mpi4py'\")")
+    variables = environment(PMIX_RANK=0, PMIX_NAMESPACE=namespace, SLURM_PROCID=0, SLURM_STEP_NUM_TASKS=tasks)
+    command = [sys.executable, "-m", "outboard", "qmc", "bench", "--version"]  # `-m` puts the folder on the path
+    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert done.returncode == status and ("outboard[mpi]" in done.stderr) == bool(status), done.stderr
 
 
 def test_a_job_without_mpi4py_is_an_error(tmp_path):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard.collective import summed
 from outboard.neutron.rays import Ray
 from outboard.neutron.results import FAMILIES, Numbers, family_error
 
@@ -51,7 +52,7 @@ def new_tally(device: ob.Device, bins: int, is_split: bool) -> Tally:
 
 def read_out(tally: Tally, scale: float) -> Sums:
     """Collective: the sums of every rank, with each weight multiplied by `scale`."""
-    total = np.sum(ob.ranks().gather(tally.sums.numpy().sum(axis=0)), axis=0)
+    total = summed(tally.sums.numpy().sum(axis=0))
     rays, intensity, squares = total[:-FAMILIES].reshape(-1, _SUMS).T
     error = scale * family_error(total[-FAMILIES:]) if tally.is_split else None
     return Sums(rays.copy(), intensity * scale, squares * scale**2, error)

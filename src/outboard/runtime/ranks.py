@@ -1,5 +1,6 @@
 """The ranks of an MPI job. Outside one there is a single rank, and mpi4py is not needed."""
 
+import pickle
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +11,7 @@ from outboard.errors import DeviceUnavailable
 from outboard.toolchain import job
 
 T = TypeVar("T")
+MESSAGE_BYTES = 1 << 26  # in one collective call, from all ranks; before MPI 4, its counts and offsets end at 2 GiB
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,24 @@ class Ranks:
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value, in rank order, on every rank. No rank returns before all have called it."""
-        return [value] if self.comm is None else list(self.comm.allgather(value))
+        if self.comm is None:
+            return [value]
+        boxes = self.comm.allgather([value] if is_small(value, self.size) else [])
+        return [box[0] if box else unbounded(self.comm).bcast(value, rank) for rank, box in enumerate(boxes)]
+
+
+def is_small(value: object, count: int) -> bool:
+    """Whether `count` such values fit in one collective call. Contiguous arrays are measured without a copy."""
+    buffers: list[pickle.PickleBuffer] = []
+    rest = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    return count * (len(rest) + sum(buffer.raw().nbytes for buffer in buffers)) <= MESSAGE_BYTES
+
+
+def unbounded(comm: Any) -> Any:
+    """The same communicator, which sends each array as a buffer of any size, at the price of more messages."""
+    from mpi4py.util import pkl5
+
+    return pkl5.Intracomm(comm)
 
 
 @cache

@@ -29,7 +29,9 @@ def _number(name: str) -> int | None:
 
 def current() -> Job | None:
     """None unless a launcher started this process. A batch script has SLURM_PROCID too, but is not a rank."""
-    slurm = [_SLURM] if (_number(_SLURM[1]) or 1) > 1 else []
+    # PMIx does not tell the job's size. A step of one task does, unless another launcher started us from within it.
+    is_sruns_pmix = _number("PMIX_RANK") == 0 and os.environ.get("PMIX_NAMESPACE", "slurm").startswith("slurm")
+    slurm = [_SLURM] if (_number(_SLURM[1]) or 0) > (0 if is_sruns_pmix else 1) else []
     launchers = [names for names in (*_LAUNCHERS, *slurm) if _number(names[0]) is not None]
     if not launchers:
         return None

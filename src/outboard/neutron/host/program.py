@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 import outboard
+from outboard.collective import summed
 from outboard.errors import InputError
 from outboard.neutron.exchange import Argument, Columns, Settings, Setup
 from outboard.neutron.host import build, data, dependencies, diagnosis, process, routes, sharing
@@ -148,7 +149,7 @@ class Run:
             while True:
                 kind, items = child.receive()
                 if kind == "sum":
-                    child.send(np.sum(self._ranks.gather(items[0]), axis=0).tobytes())
+                    child.send(summed(items[0]).tobytes())
                 elif kind in ("histogram", "events"):
                     self._data.append(data.read(kind, items))
                 else:
@@ -227,7 +228,7 @@ class Run:
         lists = [each for each in self._data if each.monitor.events is not None]
         data.check_axes(self._ranks.gather([(each.monitor.component, each.monitor.axes) for each in histograms]))
         merged = data.merge(histograms, self._ranks.gather(lists))
-        weights = np.sum(self._ranks.gather(self._process.weights), axis=0)
+        weights = summed(self._process.weights)
         merged = [data.with_honest_error(each, weights, self._layout.sees_copies) for each in merged]
         if not 0 < traced < self._rays:
             return [each.monitor for each in merged]

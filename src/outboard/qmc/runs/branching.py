@@ -3,6 +3,7 @@
 import numpy as np
 
 import outboard as ob
+from outboard.collective import swap
 from outboard.qmc.runs.plan import own_walkers
 from outboard.qmc.walk.population import Population, take_columns
 
@@ -35,7 +36,7 @@ def branch(population: Population, parents: np.ndarray) -> int:
 
     arrivals = 0
     if ranks.comm is not None:
-        parcels = ranks.comm.alltoall([parcel(rank) for rank in range(ranks.size)])
+        parcels = swap([parcel(rank) for rank in range(ranks.size)])
         before, after = np.hstack(parcels[: ranks.rank + 1]), np.hstack(parcels[ranks.rank :])
         for first, walkers in ((0, before), (len(own) - after.shape[1], after)):
             if count := walkers.shape[1]:

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 import outboard as ob
+from outboard.collective import summed
 from outboard.plumbing import statistics
 from outboard.qmc.inputs.jastrow_form import Jastrow
 from outboard.qmc.runs.chain import Chain
@@ -56,7 +57,7 @@ def _sample(chain: Chain, blocks: int) -> tuple[np.ndarray, np.ndarray, np.ndarr
         basis = np.vstack([np.ones(population.count), logs])
         applied = basis * population.measured.energies.numpy() + np.vstack([np.zeros(population.count), slopes])
         sums = sums + np.array([basis @ basis.T, basis @ applied.T])
-    overlap, hamiltonian = np.sum(ob.ranks().gather(sums), axis=0) / (blocks * chain.plan.walkers)
+    overlap, hamiltonian = summed(sums) / (blocks * chain.plan.walkers)
     return overlap, hamiltonian, np.array(chain.progress.history[-blocks:])
 
 

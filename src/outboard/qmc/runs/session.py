@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import outboard as ob
-from outboard.collective import on_first_rank
+from outboard.collective import collected, on_first_rank
 from outboard.errors import InputError
 from outboard.plumbing.files import write
 from outboard.qmc.inputs.jastrow_form import Jastrow, default_jastrow, parse_jastrow, read_jastrow
@@ -135,10 +135,8 @@ class Session:
             scalars = ScalarFile(files["scalars"], chain.population.ion_energy, progress.counted)
 
         def save() -> float:
-            if path:
-                own = chain.population.state.numpy()
-                if everyone := ranks.comm.gather(own) if ranks.comm else [own]:
-                    records.Saved(fingerprint, name, text, plan, progress, np.hstack(everyone)).write(path)
+            if path and (everyone := collected(chain.population.state.numpy())):
+                records.Saved(fingerprint, name, text, plan, progress, np.hstack(everyone)).write(path)
             return time.monotonic() + interval
 
         due = save()
