@@ -148,7 +148,7 @@ class Check:
     def vmc(self):
         self.python("-m", "outboard", "qmc", "example", limit=30)
         size = ("--blocks", 32, "--steps", 2, "--equilibration", 8) if self.facts.get("slow") else ("--blocks", 128)
-        flags = "--device", self.options.device, "--jastrow", "none", *size, "--json"
+        flags = "--device", self.options.device, "--jastrow", "none", "--seed", 1, *size, "--json"
         result = json.loads(self.python("-m", "outboard", "qmc", "vmc", "water.chk", *flags, limit=120))
         score = abs(result["energy"] - result["scf_energy"]) / result["error"]
         return "ok" if score < 4 else "FAILED", (

@@ -20,7 +20,7 @@ TARGET = 1.7
 def gauge_file(options):
     path = Path(options.file or options.work / f"beta6_{options.side}.cnfg")
     if not options.file and not path.exists():
-        chain = lattice.generate((options.side,) * 4, 6.0, sweeps=50, overrelaxations=1, device=options.device)
+        chain = lattice.generate((options.side,) * 4, 6.0, sweeps=50, overrelaxations=1, seed=0, device=options.device)
         lattice.write_gauge(path, chain.gauge)
     return path
 

@@ -38,7 +38,7 @@ def checkpoint(folder, name):
 def determinants(folder, options):
     print("| System | Hartree-Fock | VMC | Error bars apart |")
     for name in SYSTEMS:
-        run = qmc.vmc(checkpoint(folder, name), jastrow="none", walkers=128, blocks=256 * options.effort)
+        run = qmc.vmc(checkpoint(folder, name), jastrow="none", walkers=128, blocks=256 * options.effort, seed=1)
         score = (run.energy - run.scf_energy) / run.error
         print(f"| {name} | {run.scf_energy:.4f} | {run.energy:.4f} ± {run.error:.4f} | {score:+.1f} |", flush=True)
         yield abs(score) < 4
@@ -47,8 +47,9 @@ def determinants(folder, options):
 def exact(folder, options):
     print(f"| System | VMC | {' | '.join(f'DMC, {tau}' for tau in TIME_STEPS)} | Extrapolated | Exact |")
     for name, truth in EXACT.items():
-        trial = qmc.optimize(path := checkpoint(folder, name))
-        runs = [qmc.dmc(path, jastrow=trial.jastrow, time_step=tau, blocks=1000 * options.effort) for tau in TIME_STEPS]
+        trial = qmc.optimize(path := checkpoint(folder, name), seed=1)
+        settings = {"jastrow": trial.jastrow, "blocks": 1000 * options.effort, "seed": 1}
+        runs = [qmc.dmc(path, time_step=tau, **settings) for tau in TIME_STEPS]
         line = qmc.extrapolate(runs)
         cells = (f"{found.energy:.5f} ± {found.error:.5f}" for found in (trial, *runs, line))
         print(f"| {name} | {' | '.join(cells)} | {truth:.5f} |", flush=True)

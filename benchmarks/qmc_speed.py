@@ -26,8 +26,8 @@ def peer(python, *flags):
 
 
 def our_trial(jastrow):
-    qmc.optimize(qmc.EXAMPLE, output=jastrow, device="cpu")
-    run = qmc.vmc(qmc.EXAMPLE, jastrow=jastrow, walkers=64, blocks=4096, device="cpu")
+    qmc.optimize(qmc.EXAMPLE, output=jastrow, seed=1, device="cpu")
+    run = qmc.vmc(qmc.EXAMPLE, jastrow=jastrow, walkers=64, blocks=4096, seed=1, device="cpu")
     noise = run.error**2 * run.walkers * run.blocks * run.steps
     return json.dumps({"energy": run.energy, "variance": run.variance, "noise": noise})
 
@@ -40,7 +40,7 @@ def rows(options):
             path.write_text(our_trial(jastrow) if name == "outboard" else peer(options.python))
 
     def ours(walkers=WALKERS, blocks=options.blocks):
-        run = qmc.vmc(qmc.EXAMPLE, jastrow=jastrow, walkers=walkers, blocks=blocks, steps=STEPS, device="cpu")
+        run = qmc.vmc(qmc.EXAMPLE, jastrow=jastrow, walkers=walkers, blocks=blocks, steps=STEPS, seed=1, device="cpu")
         return 1 / run.walker_steps_per_second
 
     def theirs(backend, walkers):

@@ -26,20 +26,20 @@ NOT_RUN = {
 }
 SLOW = {"docs/qmc-bench.md": pytest.mark.thorough}  # compiles two variants of the workload that no other test needs
 # What a pattern matches gives way to something that takes a second.
-FEW = "--walkers 16 --blocks 8 --steps 2 --equilibration 2"
+FEW = "--walkers 16 --blocks 8 --steps 2 --equilibration 2 --seed 1"
 SMALLER = {
     r"--target-error \S+": "--target-error 10",
     r"outboard qmc optimize \S+": rf"\g<0> {FEW} --iterations 1",
     r"outboard qmc (vmc|dmc) \S+(?!\S)(?!.*--restart)": rf"\g<0> {FEW}",
     r"outboard qmc bench.*": r'\g<0> -g "1 1 1" -m 0.3 -n 1',
     r"(outboard neutron run .*)": r"\1 -n 1e4",
-    r"outboard lattice generate .*": r"\g<0> --size 8x4x4x4 --sweeps 2",
-    r"qmc\.optimize\(qmc\.EXAMPLE": r"\g<0>, walkers=16, blocks=8, steps=2, equilibration=2, iterations=1",
-    r"qmc\.dmc\(qmc\.EXAMPLE": r"\g<0>, walkers=16, blocks=8, steps=2, equilibration=2",
+    r"outboard lattice generate .*": r"\g<0> --size 8x4x4x4 --sweeps 2 --seed 0",
+    r"qmc\.optimize\(qmc\.EXAMPLE": r"\g<0>, walkers=16, blocks=8, steps=2, equilibration=2, iterations=1, seed=1",
+    r"qmc\.dmc\(qmc\.EXAMPLE": r"\g<0>, walkers=16, blocks=8, steps=2, equilibration=2, seed=1",
 }
 # The files that a page takes its reader to have.
 GIVEN = {
-    "run1n10": "outboard lattice generate run1n10 --size 8x4x4x4 --sweeps 2",
+    "run1n10": "outboard lattice generate run1n10 --size 8x4x4x4 --sweeps 2 --seed 0",
     "ms4.in": r"printf '[Dirac operator]\nkappa 0.1\ncsw 1.4\n' > ms4.in",
     "monochromator.instr": "outboard neutron example",
 }

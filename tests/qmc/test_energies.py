@@ -12,13 +12,14 @@ from outboard.qmc.walk.population import Population
 
 pytestmark = pytest.mark.filterwarnings("ignore:the run is short")
 HELIUM, HYDROGEN = -2.903724, -1.174476
+SEEDED = {"seed": 1, "device": "cpu"}
 
 
 @pytest.mark.parametrize("name", [*REFERENCES, "h", "h2-triplet", "li-down", "h-cell"])
 def test_vmc_of_the_bare_determinant_gives_the_hartree_fock_energy(name):
     mf = solved(name)
     walkers = max(64, 512 // mf.mol.nelectron)  # the smallest energies need the smallest error bars
-    result = qmc.vmc(checkpoint(name), jastrow="none", walkers=walkers, blocks=64, device="cpu")
+    result = qmc.vmc(checkpoint(name), jastrow="none", walkers=walkers, blocks=64, **SEEDED)
     assert abs(result.energy - mf.e_tot) < 4 * result.error < 0.04 * abs(mf.e_tot)
     kinetic = (mf.mol.pbc_intor if "a" in vars(mf.mol) else mf.mol.intor)("int1e_kin")
     assert abs(result.parts["kinetic"] - (kinetic * mf.make_rdm1()).sum()) < 4 * result.part_errors["kinetic"]
@@ -27,8 +28,8 @@ def test_vmc_of_the_bare_determinant_gives_the_hartree_fock_energy(name):
 
 @pytest.mark.parametrize(("name", "exact"), [("he", HELIUM), ("h2", HYDROGEN)])
 def test_dmc_extrapolates_to_the_exact_energy(name, exact):
-    trial = qmc.optimize(checkpoint(name), walkers=256, iterations=4, device="cpu")
-    options = {"jastrow": trial.jastrow, "walkers": 512, "blocks": 600, "device": "cpu"}
+    trial = qmc.optimize(checkpoint(name), walkers=256, iterations=4, **SEEDED)
+    options = {"jastrow": trial.jastrow, "walkers": 512, "blocks": 600} | SEEDED
     runs = [qmc.dmc(checkpoint(name), time_step=time_step, **options) for time_step in (0.04, 0.01)]
     line = qmc.extrapolate(runs)
     assert abs(line.energy - exact) < 4 * line.error < 0.003
@@ -37,27 +38,27 @@ def test_dmc_extrapolates_to_the_exact_energy(name, exact):
 
 
 def test_dmc_mends_a_poor_trial_function():
-    result = qmc.dmc(checkpoint("h2"), jastrow="none", walkers=512, blocks=400, device="cpu")
+    result = qmc.dmc(checkpoint("h2"), jastrow="none", walkers=512, blocks=400, **SEEDED)
     assert abs(result.energy - HYDROGEN) < 4 * result.error < (result.scf_energy - HYDROGEN) / 3
 
 
 def test_optimisation_recovers_from_a_bad_start_and_t_moves_go_lower():
     start = default_jastrow(system_of("h2o-ccecp"))
     start = start.moved(-start.parameters)
-    before = qmc.vmc(qmc.EXAMPLE, jastrow=start, walkers=128, blocks=20, device="cpu")
-    after = qmc.optimize(qmc.EXAMPLE, jastrow=start, walkers=256, blocks=12, iterations=6, device="cpu")
+    before = qmc.vmc(qmc.EXAMPLE, jastrow=start, walkers=128, blocks=20, **SEEDED)
+    after = qmc.optimize(qmc.EXAMPLE, jastrow=start, walkers=256, blocks=12, iterations=6, **SEEDED)
     assert after.energy < after.scf_energy - 0.25 < before.energy - 0.1
     assert after.variance < before.variance / 2
-    dmc = qmc.dmc(qmc.EXAMPLE, jastrow=after.jastrow, walkers=128, blocks=300, time_step=0.02, device="cpu")
+    dmc = qmc.dmc(qmc.EXAMPLE, jastrow=after.jastrow, walkers=128, blocks=300, time_step=0.02, **SEEDED)
     assert dmc.energy < after.energy - 4 * np.hypot(dmc.error, after.error)
 
 
 def test_a_target_error_is_met_without_much_waste():
-    result = qmc.vmc(checkpoint("he"), walkers=32, target_error=6e-4, device="cpu")
+    result = qmc.vmc(checkpoint("he"), walkers=32, target_error=6e-4, **SEEDED)
     assert 3e-4 < result.error <= 6e-4
     assert result.reliable and result.blocks > 128
     with pytest.warns(UserWarning, match="before it met --target-error"):
-        assert qmc.vmc(checkpoint("he"), walkers=32, target_error=1e-6, blocks=10, device="cpu").blocks == 10
+        assert qmc.vmc(checkpoint("he"), walkers=32, target_error=1e-6, blocks=10, **SEEDED).blocks == 10
 
 
 def test_error_bars_of_real_runs_cover_the_truth():

@@ -7,21 +7,26 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
+from pyscf import gto, mcscf, qmmm, scf
 from qmc.support import checkpoint, command, run, system_of
 from typer.testing import CliRunner
 
+import outboard as ob
 from outboard import qmc
 from outboard.cli.main import application
 from outboard.errors import InputError
 from outboard.qmc.inputs.jastrow_form import default_jastrow, read_jastrow
-from outboard.qmc.runs import records
+from outboard.qmc.inputs.pyscf_file import read_checkpoint
+from outboard.qmc.runs import kept_jastrow, records
+from outboard.qmc.runs.plan import Listener
 
 pytestmark = pytest.mark.filterwarnings("ignore:the run is short")
-SHORT = "-w", 16, "-n", 8, "--equilibration", 4
+SHORT = "-w", 16, "-n", 8, "--equilibration", 4, "-s", 1
 MPI = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "OMPI_MCA_btl": "^tcp,openib"}
 MPI |= {"OMPI_MCA_rmaps_base_oversubscribe": "1", "OMPI_MCA_hwloc_base_binding_policy": "none"}
 
@@ -89,7 +94,7 @@ def test_plot_finds_the_equilibration_in_another_programs_file(tmp_path):
 
 
 def test_after_kill_9_a_restart_ends_as_an_unbroken_run_does(tmp_path):
-    arguments = "dmc", qmc.EXAMPLE, "--jastrow", "default", "-w", 24, "-n", 300, "--time-step", 0.03
+    arguments = "dmc", qmc.EXAMPLE, "--jastrow", "default", "-w", 24, "-n", 300, "--time-step", 0.03, "-s", 1
     whole = call(*arguments, "-o", "whole")
     victim = command(*arguments, "-o", "cut", "--checkpoint-seconds", 0)
     with subprocess.Popen(victim, stdout=subprocess.DEVNULL) as process:
@@ -108,7 +113,7 @@ def test_after_kill_9_a_restart_ends_as_an_unbroken_run_does(tmp_path):
 @pytest.mark.parametrize("blocks", [3, 150])
 def test_a_death_while_writing_leaves_the_last_checkpoint(monkeypatch, blocks):
     """Once during equilibration, and once between two looks at the error bar."""
-    options, calls, sync = {"walkers": 8, "target_error": 1.2e-3}, iter(range(blocks, -1, -1)), os.fsync
+    options, calls, sync = {"walkers": 8, "target_error": 1.2e-3, "seed": 1}, iter(range(blocks, -1, -1)), os.fsync
     whole = qmc.vmc("he.chk", **options)
     monkeypatch.setattr(os, "fsync", lambda file: next(calls) or sys.exit(os.ftruncate(file, 100)))
     with pytest.raises(SystemExit):
@@ -124,8 +129,108 @@ def test_a_finished_run_can_be_made_longer():
     assert longer["energy"] == call("vmc", "he.chk", *SHORT, "-n", 20)["energy"]
 
 
+@pytest.mark.parametrize("method", ["vmc", "optimize"])
+def test_a_default_seed_is_fresh_and_stored_and_repeats_its_run(method):
+    options = {"walkers": 8, "blocks": 4, "equilibration": 1} | ({"iterations": 1} if method == "optimize" else {})
+    said, work = [], getattr(qmc, method)
+    first, second = work("he.chk", output="a", listener=Listener(said.append), **options), work("he.chk", **options)
+    assert first.seed != second.seed and first.energy != second.energy
+    assert f"seed {first.seed}" in "".join(said)
+    stored = (
+        json.loads(Path("a").read_text()) if method == "optimize" else vars(records.read_run(Path("a.s000.h5")).plan)
+    )
+    assert work("he.chk", seed=stored["seed"], **options).energy == first.energy
+
+
+def test_default_dmc_runs_share_a_jastrow_and_extrapolate_together(tmp_path, monkeypatch):
+    def dmc(time_step, *flags):
+        monkeypatch.setattr(kept_jastrow, "_known", {})  # as in a new process
+        return call("dmc", "he.chk", "-w", 8, "-n", 8, "--equilibration", 1, "--time-step", time_step, *flags)
+
+    monkeypatch.setattr("outboard.qmc.runs.optimizer.ITERATIONS", 1)
+    runs = [dmc(0.02), dmc(0.02), dmc(0.04, "-s", 2), dmc(0.04, "-o", "elsewhere/he")]
+    assert ["optimization" in each["seconds"] for each in runs] == [True, False, False, True]
+    runs.append(dmc(0.01, "--jastrow", "he.s000.h5"))
+    assert len({each["energy"] for each in runs}) == 5
+    assert len(call("extrapolate", *(each["files"]["checkpoint"] for each in runs))["points"]) == 5
+    monkeypatch.setattr(kept_jastrow, "_known", {})
+    results = [qmc.dmc("he.chk", walkers=8, blocks=8, equilibration=1, time_step=step) for step in (0.02, 0.04)]
+    assert "optimization" not in results[1].seconds and len(qmc.extrapolate([*results, "he.s000.h5"]).points) == 3
+    scf.RHF(gto.M(atom="He", basis="cc-pvdz", verbose=0)).run(chkfile="he.chk")
+    assert "optimization" in dmc(0.02)["seconds"] and len(list(tmp_path.glob("he.jastrow-*.json"))) == 2
+
+
+def test_a_run_says_when_the_checkpoint_solved_another_problem():
+    def helium():
+        return scf.RHF(gto.M(atom="He", basis="cc-pvtz", verbose=0))
+
+    options = {"jastrow": "none", "walkers": 64, "blocks": 64, "seed": 1}
+    plain = qmc.vmc("he.chk", **options)
+    assert plain.notes == [] and "non-relativistic" in plain.hamiltonian and "as PySCF stored it" in str(plain)
+    qmmm.mm_charge(helium(), [(0, 0, 0.7)], [2.0]).run(chkfile="charge.chk")
+    with pytest.warns(UserWarning, match="DFT.*solvent.*point charges.*x2c.*exxdiv"):
+        assert len(qmc.vmc("charge.chk", **options).notes) == 1
+    assert qmc.vmc("charge.chk", **(options | {"jastrow": "default"})).notes == []
+    mcscf.CASSCF(helium().run(chkfile="cas.chk"), 2, 2).run()
+    with pytest.warns(UserWarning, match="`mcscf`. is ignored"):
+        qmc.vmc("cas.chk", **options)
+
+
+def test_the_functions_take_threads_a_profile_and_a_folder():
+    Path("out").mkdir()
+    before, options = ob.device("cpu").threads, {"walkers": 8, "blocks": 2, "equilibration": 1}
+    result = qmc.vmc("he.chk", threads=before + 1, profile="p.json", output="out", **options)
+    assert (result.threads, result.files["checkpoint"]) == (before + 1, "out/he.s000.h5")
+    assert "Block" in Path("p.json").read_text()
+    assert qmc.optimize("he.chk", threads=before + 2, iterations=1, **options).threads == before + 2
+    with pytest.raises(InputError, match="threads"):
+        qmc.dmc("he.chk", threads=0)
+    assert ob.device("cpu").threads == before
+
+
+def test_a_restart_replaces_no_file_of_another_run(tmp_path):
+    call("vmc", "he.chk", *SHORT), call("vmc", "he.chk", *SHORT)  # one seed, so only their timings differ
+    shutil.copy("he.s000.h5", "he.s001.h5"), shutil.copy("he.s000.h5", "he.s000.bak"), shutil.copy("he.s000.h5", "x.h5")
+    Path("x.scalar.dat").write_text("#   index  LocalEnergy\n0 -2.9\n")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for stem in ("he.s001", "x"):
+        with pytest.raises(InputError, match=f"would replace {stem}.scalar.dat"):
+            call("vmc", "he.chk", "--restart", f"{stem}.h5", "-n", 20)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    call("vmc", "he.chk", "--restart", "he.s000.bak", "-n", 20)
+    assert [path.name for path in before if path.read_bytes() != before[path]] == ["he.s000.bak"]
+    assert len(scalars("he.s000.bak.scalar.dat")) == 20
+
+
+def test_a_run_that_dies_long_before_a_checkpoint_is_due_restarts():
+    options = {"walkers": 8, "blocks": 20, "equilibration": 2, "seed": 1}
+    with pytest.raises(SystemExit):
+        qmc.vmc("he.chk", output="he", listener=Listener(progress=lambda done: done > 0.5 and sys.exit()), **options)
+    assert len(scalars("he.s000.scalar.dat")) == 10
+    assert qmc.vmc("he.chk", restart="he.s000.h5").energy == qmc.vmc("he.chk", **options).energy
+
+
+def test_files_of_version_1_open_whole(tmp_path):
+    """The files in `stored` were written by outboard 0.1.0, which printed these figures. Never write them again."""
+    shutil.copytree(Path(__file__).with_name("stored"), tmp_path, dirs_exist_ok=True)
+    lines, jastrow = Path("water.s000.scalar.dat").read_text(), Path("water.jastrow.json").read_text()
+    assert read_jastrow(Path("water.jastrow.json"), read_checkpoint(qmc.EXAMPLE)).text() == jastrow
+    same = qmc.dmc(qmc.EXAMPLE, restart="water.s000.h5")
+    figures = same.energy, same.error, same.variance, same.parts["ecp"], same.acceptance
+    printed = -17.095927363572912, 0.050680159212036086, 0.22570814779084003, 1.3025905885661582, 0.99609375
+    assert figures == pytest.approx(printed, rel=1e-11)  # the variance cancels three digits
+    assert (same.walkers, same.blocks, same.equilibration_blocks, same.steps, same.seed) == (8, 6, 2, 2, 1)
+    assert same.jastrow.text() == jastrow
+    longer = qmc.dmc(qmc.EXAMPLE, restart="water.s000.h5", blocks=10)
+    unbroken = qmc.dmc(
+        qmc.EXAMPLE, jastrow="water.jastrow.json", walkers=8, blocks=10, steps=2, equilibration=2, seed=1
+    )
+    assert longer.trace == pytest.approx(unbroken.trace, abs=1e-6)  # another CPU rounds otherwise, and the walk adds up
+    assert Path("water.s000.scalar.dat").read_text().startswith(lines)
+
+
 def test_three_ranks_trade_walkers_and_get_the_result_of_one(tmp_path):
-    arguments = "dmc", "he.chk", "--jastrow", "none", "-w", 50, "--steps", 30, "--equilibration", 5
+    arguments = "dmc", "he.chk", "--jastrow", "none", "-w", 50, "--steps", 30, "--equilibration", 5, "-s", 1
     alone, longer = (call(*arguments, "-n", blocks, "-o", "alone") for blocks in (30, 40))
     done = run(tmp_path, *arguments, "-n", 30, "--json", launcher=("mpirun", "-n", "3"), **MPI)
     assert done.returncode == 0, done.stderr

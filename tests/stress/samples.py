@@ -12,7 +12,7 @@ from toolchain import support
 from outboard import lattice, qmc
 
 HERE, SIZE = Path(__file__).parent, (4, 4, 4, 4)
-SHORT = "-w 4 --steps 1 --equilibration 1"
+SHORT = "-w 4 --steps 1 --equilibration 1 -s 1"
 INPUT = """\
 [Lattice parameters]
 kappa 0.12 0.11   # two flavours

@@ -25,7 +25,7 @@ Walkers = Annotated[int | None, _option("-w", "--walkers", help="On all ranks to
 Steps = Annotated[int | None, _option(help="In a block; each moves every electron once.")]
 TargetError = Annotated[float | None, _option(help="Run until the error bar is this small, in hartree.")]
 Equilibration = Annotated[int | None, _option(help="Blocks to drop first.", default="detected")]
-Seed = Annotated[int | None, _option("-s", "--seed", help="Of the random numbers.", default="1")]
+Seed = Annotated[int | None, _option("-s", "--seed", help="Of the random numbers.", default="a fresh one")]
 
 
 def _run(
@@ -81,11 +81,10 @@ def _sampling_command(name: str, summary: str, usual_jastrow: str, usual_time_st
         profile: ProfileOption = None,
         as_json: JsonFlag = False,
     ) -> None:
-        prefix = output / checkpoint.stem if output and output.is_dir() else output or checkpoint.stem
         _run(
             name, checkpoint, device, threads, profile, as_json, jastrow=jastrow, target_error=target_error,
             blocks=blocks, walkers=walkers, steps=steps, time_step=time_step, equilibration=equilibration, seed=seed,
-            output=prefix, restart=restart, checkpoint_seconds=checkpoint_seconds,
+            output=output or Path(), restart=restart, checkpoint_seconds=checkpoint_seconds,
         )  # fmt: skip
 
     command.__name__, command.__doc__ = name, summary

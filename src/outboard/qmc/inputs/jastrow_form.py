@@ -41,11 +41,13 @@ class Jastrow:
     def moved(self, change: np.ndarray) -> "Jastrow":
         return replace(self, parameters=self.parameters + change.reshape(self.parameters.shape))
 
-    def text(self) -> str:
+    def text(self, seed: int | None = None) -> str:
+        """`seed` records that of the optimisation."""
         rows = self.parameters.tolist()
         fields = {
             "format": FORMAT,
             "version": VERSION,
+            **({} if seed is None else {"seed": seed}),
             "electron_electron": {"cutoff": self.pair_cutoff, **dict(zip(PAIRS, rows, strict=False))},
             "electron_ion": {"cutoff": self.ion_cutoff, **dict(zip(self.elements, rows[2:], strict=True))},
         }

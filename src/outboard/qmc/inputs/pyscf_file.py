@@ -7,6 +7,7 @@ ignores them, and uses the numeric tables `_atm`, `_bas`, `_ecpbas` and `_env`, 
 import itertools
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,11 +34,12 @@ def read_checkpoint(path: Path) -> System:
     if not path.is_file():
         raise InputError(f"{path}: no such file. {_HOW}")
     try:
-        file = hdf5.read(path, ["mol", *(f"scf/{name}{end}" for name in _RESULTS for end in ("", "__from_list__"))])
+        results = (f"scf/{name}{end}" for name in _RESULTS for end in ("", "__from_list__"))
+        file = hdf5.read(path, ["mol", "mcscf/e_tot", *results])
         for name in ("mol", "scf"):
             if name not in file:
                 raise InputError(f"{path} is not a PySCF checkpoint of an SCF run: it has no `{name}`. {_HOW}")
-        return _system(json.loads(file["mol"][()]), file["scf"])
+        return replace(_system(json.loads(file["mol"][()]), file["scf"]), has_mcscf="mcscf" in file)
     except hdf5.Unreadable as error:
         raise InputError(f"{path} cannot be read as a PySCF checkpoint: {error}. {_HOW}") from None
     except _Unsupported as error:

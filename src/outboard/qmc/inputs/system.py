@@ -63,6 +63,7 @@ class System:
     first_down: int
     lattice: np.ndarray | None
     scf_energy: float | None
+    has_mcscf: bool = False  # whether the checkpoint also holds a CASSCF or CASCI result
 
     @property
     def electrons(self) -> int:
@@ -123,6 +124,14 @@ class System:
         parts += [(t.channel, t.power, t.exponent, t.strength) for ion in self.ions for t in ion.terms]
         parts += [part for s in self.shells for part in (s.centre, s.exponents, s.weights, s.coefficients)]
         return hashlib.sha256(b"".join(np.asarray(part, "<f8").tobytes() for part in parts)).hexdigest()
+
+    @property
+    def hamiltonian(self) -> str:
+        """The one that is solved. A checkpoint does not say which one made its orbitals."""
+        ions = {ion.element for ion in self.ions if ion.terms}
+        cores = f"pseudopotentials on {', '.join(sorted(ions))}" if ions else "point nuclei"
+        space = "in vacuum" if self.lattice is None else "periodic by Ewald sums, with no finite-size correction"
+        return f"non-relativistic electrons with {cores}, {space}; no solvent, outside charges or fields"
 
     @property
     def description(self) -> str:

@@ -119,10 +119,13 @@ def extrapolate(runs: Sequence[Result | str | Path]) -> Extrapolation:
         if method != "dmc":
             raise InputError(f"run {len(points) + 1} is from {method}, and only DMC has a time-step error")
         if point in points:
-            raise InputError(f"run {len(points) + 1} repeats an earlier one. Give each once, or use another --seed.")
+            raise InputError(f"run {len(points) + 1} repeats an earlier one. Give each once, or rerun without --seed.")
         points.append(point)
     if len(kinds) > 1:
-        raise InputError("the runs differ in their system or their Jastrow factor. Give each the same --jastrow.")
+        raise InputError(
+            "the runs differ in their system or their Jastrow factor. "
+            "Give each the same --jastrow, which may be the .h5 file of the first."
+        )
     if len({point[0] for point in points}) < 2:
         raise InputError("an extrapolation needs runs at two or more values of --time-step")
     return Extrapolation(*statistics.line_at_zero(*np.transpose(points)), sorted(points))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 
 import outboard as ob
+from outboard.collective import fresh_seed
 from outboard.errors import InputError
 from outboard.qmc.inputs.system import System
 from outboard.qmc.walk.population import bytes_per_walker
@@ -106,7 +107,7 @@ def make_plan(method: str, request: Request, system: System, device: ob.Device) 
         time_step=time_step,
         target_error=request.target_error,
         equilibration=request.equilibration,
-        seed=1 if request.seed is None else request.seed,
+        seed=fresh_seed() if request.seed is None else request.seed,
     )
 
 

@@ -109,4 +109,5 @@ def next_series(prefix: Path) -> Path:
 
 
 def scalar_path(checkpoint: Path) -> Path:
-    return checkpoint.with_suffix(".scalar.dat")
+    """A copy under another suffix, such as run.s000.bak, does not get the file of run.s000.h5."""
+    return checkpoint.with_name(checkpoint.name.removesuffix(".h5") + ".scalar.dat")

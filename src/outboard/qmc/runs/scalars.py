@@ -30,27 +30,47 @@ def _scalars(row: np.ndarray, ion_energy: float) -> dict[str, float]:
     }
 
 
+def _line(index: int, row: np.ndarray, ion_energy: float) -> str:
+    return f"{index:9}" + "".join(f"{x:20.10e}" for x in _scalars(row, ion_energy).values()) + "\n"
+
+
+def _text(rows: np.ndarray, ion_energy: float) -> str:
+    header = "#   index" + "".join(f"{name:>20}" for name in _scalars(np.zeros(len(COLUMNS)), 0))
+    return header + "\n" + "".join(_line(index, row, ion_energy) for index, row in enumerate(rows))
+
+
+def require_own(path: Path, ion_energy: float, rows: np.ndarray) -> None:
+    """Refuses a file that the run with these blocks did not write. Their timings tell even runs of one seed apart.
+
+    The file may end early, or go on past the checkpoint. But its first line is written after a checkpoint that has it.
+    """
+    if not path.exists():
+        return
+    found, ours = files.read_text(path, _MAX_CHARACTERS), _text(rows, ion_energy)
+    if not (ours.startswith(found) or (len(rows) and found.startswith(ours))):
+        raise InputError(
+            f"a restart would replace {path}, which does not hold this checkpoint's blocks. "
+            "Move that file away, or give the checkpoint another name."
+        )
+
+
 class ScalarFile:
     """Has a line for each block that counts. Opening it drops what a killed run wrote after its checkpoint."""
 
     def __init__(self, path: Path, ion_energy: float, rows: np.ndarray) -> None:
-        self.path, self._ion_energy, self._count = path, ion_energy, 0
-        header = "#   index" + "".join(f"{name:>20}" for name in _scalars(np.zeros(len(COLUMNS)), 0))
-        files.write(path, (header + "\n" + "".join(map(self._line, rows))).encode(), ELSEWHERE)
-
-    def _line(self, row: np.ndarray) -> str:
-        self._count += 1
-        return f"{self._count - 1:9}" + "".join(f"{x:20.10e}" for x in _scalars(row, self._ion_energy).values()) + "\n"
+        self.path, self._ion_energy, self._count = path, ion_energy, len(rows)
+        files.write(path, _text(rows, ion_energy).encode(), ELSEWHERE)
 
     def append(self, row: np.ndarray) -> None:
         with files.explained("write", self.path, ELSEWHERE):
             size = self.path.stat().st_size
             try:
                 with self.path.open("a") as file:
-                    file.write(self._line(row))
+                    file.write(_line(self._count, row, self._ion_energy))
             except OSError:
                 os.truncate(self.path, size)  # half a line would spoil the file for its readers
                 raise
+        self._count += 1
 
 
 def read_scalars(path: Path) -> tuple[np.ndarray, np.ndarray]:

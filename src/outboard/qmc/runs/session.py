@@ -10,16 +10,17 @@ from pathlib import Path
 import numpy as np
 
 import outboard as ob
-from outboard.collective import collected, on_first_rank
+from outboard.collective import collected, fresh_seed, on_first_rank
 from outboard.errors import InputError
 from outboard.plumbing.files import write
 from outboard.qmc.inputs.jastrow_form import Jastrow, default_jastrow, parse_jastrow, read_jastrow
 from outboard.qmc.inputs.pyscf_file import read_checkpoint
-from outboard.qmc.runs import optimizer, records
+from outboard.qmc.runs import kept_jastrow, optimizer, records
 from outboard.qmc.runs.chain import Chain
 from outboard.qmc.runs.plan import Listener, Plan, Request, default_walkers, make_plan, own_walkers, require_room
 from outboard.qmc.runs.results import Result, summarise
-from outboard.qmc.runs.scalars import ScalarFile
+from outboard.qmc.runs.scalars import ScalarFile, require_own
+from outboard.qmc.walk.coulomb import ion_energy
 from outboard.qmc.walk.population import Population
 
 Choice = str | Path | Jastrow | None
@@ -34,6 +35,7 @@ class Session:
         with self._timed("setup"):
             self.system = read_checkpoint(checkpoint)
         listener.say(f"Device: {self.device.description}\nSystem: {self.system.description}")
+        listener.say(f"Hamiltonian: {self.system.hamiltonian}")
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:
@@ -50,7 +52,12 @@ class Session:
         with self._timed("setup"):
             if choice in ("default", "optimize", "auto"):
                 return on_first_rank(lambda: default_jastrow(self.system))
+            if Path(choice).suffix == ".h5":
+                return self._jastrow_of(records.read_run(Path(choice)), Path(choice))
             return read_jastrow(Path(choice), self.system)
+
+    def _jastrow_of(self, saved: records.Saved, path: Path) -> Jastrow | None:
+        return parse_jastrow(saved.jastrow, str(path), self.system) if saved.jastrow else None
 
     def _populate(self, plan: Plan, jastrow: Jastrow | None, is_optimizing: bool = False) -> Population:
         """Each method, and each time step of DMC, has random numbers of its own."""
@@ -70,17 +77,34 @@ class Session:
         blocks, steps = request.blocks or optimizer.default_blocks(start, walkers), request.steps or optimizer.STEPS
         plan = make_plan("vmc", replace(request, walkers=walkers, blocks=blocks, steps=steps), self.system, self.device)
         population = self._populate(plan, start, is_optimizing=True)
-        listener.say(f"Optimising {start.parameters.size} parameters, on {walkers * blocks} samples each time")
+        samples = f"{walkers * blocks} samples each time"
+        listener.say(f"Optimising {start.parameters.size} parameters, on {samples}; seed {plan.seed}")
         with self._timed("optimization"):
             return optimizer.optimize(population, start, plan, iterations, listener, keep)
+
+    def _shared_jastrow(self, start: Jastrow, prefix: Path | None) -> Jastrow:
+        path = prefix and kept_jastrow.path_in(prefix.parent, self.checkpoint, self.system)
+        request, quiet = Request(seed=kept_jastrow.SEED), Listener(self.listener.say)
+
+        def optimize() -> Jastrow:
+            return self._optimized(start, request, optimizer.ITERATIONS, lambda _: None, quiet)[0]
+
+        if self.device.slow:  # its few walkers give a factor that real runs should not inherit
+            return optimize()
+        jastrow = kept_jastrow.shared(self.system, path, optimize)
+        if path:
+            self.listener.say(f"Runs in this folder share the optimised Jastrow in {path}")
+        return jastrow
 
     def optimize(self, choice: Choice, request: Request, iterations: int, output: Path | None) -> Result:
         if (start := self._jastrow(choice)) is None:
             raise InputError("--jastrow none has nothing to optimise. Start from `default`, or from a file.")
+        if request.seed is None:
+            request = replace(request, seed=fresh_seed())
 
         def keep(jastrow: Jastrow) -> None:
             if output and ob.ranks().rank == 0:
-                write(output, jastrow.text().encode(), records.ELSEWHERE)
+                write(output, jastrow.text(request.seed).encode(), records.ELSEWHERE)
 
         if output and ob.ranks().rank == 0:
             records.require_writable(output)
@@ -99,8 +123,7 @@ class Session:
         if prefix and ob.ranks().rank == 0:
             records.require_writable(prefix)
         if jastrow and choice == "optimize":
-            quiet = Listener(self.listener.say)
-            jastrow, _ = self._optimized(jastrow, Request(seed=plan.seed), optimizer.ITERATIONS, lambda _: None, quiet)
+            jastrow = self._shared_jastrow(jastrow, prefix)
         chain = Chain(self._populate(plan, jastrow), plan)
         path = on_first_rank(lambda: records.next_series(prefix)) if prefix else None
         try:
@@ -117,8 +140,8 @@ class Session:
             raise InputError(f"{path} is for other orbitals or another system than {self.checkpoint}")
         if choice != "auto" and _name(choice) != saved.jastrow_name:
             raise InputError(f"{path} was run with --jastrow {saved.jastrow_name}, and holds it. Leave --jastrow out.")
-        jastrow = parse_jastrow(saved.jastrow, str(path), self.system) if saved.jastrow else None
-        plan = saved.plan.continued(request, path)
+        jastrow, plan = self._jastrow_of(saved, path), saved.plan.continued(request, path)
+        on_first_rank(lambda: require_own(records.scalar_path(path), ion_energy(self.system), saved.progress.counted))
         population, own = self._populate(plan, jastrow), own_walkers(plan.walkers)
         if len(saved.walkers) != len(population.state):
             raise InputError(f"{path} is damaged: its walkers do not fit this system. Start a new run.")
@@ -128,7 +151,7 @@ class Session:
 
     def _sample(self, chain: Chain, jastrow: Jastrow | None, name: str, path: Path | None, interval: float) -> Result:
         plan, progress, ranks = chain.plan, chain.progress, ob.ranks()
-        self.listener.say(f"{plan.method.upper()} with {plan.walkers} walkers; Jastrow: {name}")
+        self.listener.say(f"{plan.method.upper()} with {plan.walkers} walkers; Jastrow: {name}; seed {plan.seed}")
         files = {"scalars": records.scalar_path(path), "checkpoint": path} if path else {}
         scalars, text, fingerprint = None, jastrow.text() if jastrow else "", self.system.fingerprint
         if path and ranks.rank == 0:
@@ -141,22 +164,22 @@ class Session:
 
         due = save()
         while not chain.is_done():
-            counts = progress.start is not None
+            counts, is_first = progress.start is not None, progress.start == len(progress.history)
             chain.advance()
+            if is_first or ranks.gather(time.monotonic() >= due)[0]:  # by the first, a restart knows the run's file
+                due = save()
             if scalars and counts:
                 scalars.append(progress.history[-1])
-            if ranks.gather(time.monotonic() >= due)[0]:
-                due = save()
             self.listener.progress(chain.fraction_done)
         save()
         return self._finish(chain, jastrow, files)
 
     def _finish(self, chain: Chain, jastrow: Jastrow | None, files: dict[str, Path]) -> Result:
         result, target = summarise(chain, jastrow, self.seconds, files), chain.plan.target_error
-        if ob.ranks().rank == 0 and not result.reliable:
-            warnings.warn("the run is short for its correlation time, so its error bar is rough", stacklevel=4)
-        if ob.ranks().rank == 0 and target and result.error > target:
-            warnings.warn("--blocks ended the run before it met --target-error", stacklevel=4)
+        doubts = ["the run is short for its correlation time, so its error bar is rough"] * (not result.reliable)
+        doubts += ["--blocks ended the run before it met --target-error"] * bool(target and result.error > target)
+        for text in (doubts + result.notes) * (ob.ranks().rank == 0):
+            warnings.warn(text, stacklevel=4)
         return result
 
 
