@@ -36,6 +36,18 @@ def random_angles(size, seed=2):
     return 0.2 * noise(seed, *size, 4).real
 
 
+def ordered_fields(size, cstar, seed=1):
+    """Links and angles near unity, in a random gauge that obeys the boundaries. Neighbours then fit each other."""
+    links, angles = su3(seed, (*size, 4), 0.2), random_angles(size, seed + 1)
+    turns, phases = su3(seed + 2, size, 100), 3 * noise(seed + 3, *size).real
+    for x, mu in itertools.product(np.ndindex(size), range(4)):
+        y = tuple(np.mod(moved(x, mu), size))
+        turn, phase = (turns[y].conj(), -phases[y]) if 1 <= mu <= cstar and y[mu] == 0 else (turns[y], phases[y])
+        links[x][mu] = turns[x] @ links[x][mu] @ turn.conj().T
+        angles[x][mu] += phases[x] - phase
+    return links, angles
+
+
 def distance(found, expected):
     return abs(found - expected).max() / abs(expected).max()
 

@@ -20,8 +20,9 @@ for name, (boundaries, quark, method) in json.loads((folder / "cases.json").read
         eta = np.load(folder / f"{name}.npy")
         results[f"{name}.{k}.image"] = dirac.apply(eta)
         results[f"{name}.{k}.psi"] = dirac.solve(eta, method=method, tolerance=1e-4).psi
-results["links"] = (chain := lattice.generate((4, 4, 4, 4), 5.5, sweeps=1, device="cpu")).gauge.lattice.assemble(
-    chain.gauge.links
-)
+for grid in [*grids, [1, 4, 1, 1]]:  # the last fits only the doubled lattice
+    assert lattice.read_gauge(folder / "untold", grid=grid, device="cpu").lattice.cstar == 2
+chain = lattice.generate((4, 4, 4, 4), 5.5, sweeps=2, output=folder / "chain", checkpoint_seconds=0, device="cpu")
+results["links"] = chain.gauge.lattice.assemble(chain.gauge.links)
 if ob.ranks().rank == 0:
     np.savez(folder / "results.npz", **results)

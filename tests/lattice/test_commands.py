@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from lattice.oracle import residual
+from lattice.oracle import Field, random_angles, residual, times
 
 from outboard import lattice
 from outboard.cli.main import main
@@ -17,6 +17,7 @@ from outboard.lattice.correlator import effective_mass
 
 ROOT = Path(__file__).parents[2]
 QUARK = "field --kappa 0.125 --csw 1.4"
+SMALL = "--size 4x4x4x4 --beta 5.5 --sweeps 4"
 
 
 @pytest.fixture
@@ -72,6 +73,38 @@ def test_solve_takes_an_input_file_which_flags_override(outboard, system):
     assert residual(system.matrix, np.load("psi.npy"), system.eta) <= 1e-12
 
 
+def test_an_input_files_group_source_and_norm_are_obeyed_and_stated(outboard, system):
+    angles = random_angles(system.size)
+    lattice.write_gauge("both", lattice.Gauge(system.links, angles))
+    Path("run.in").write_text(
+        "[Gauge group]\ngauge U(1)\n[Flavour 0]\nkappa 0.1\nqhat 2\ncsw 0.9\n[Source fields]\nx0 3\nnsrc 4\n"
+        "[Solver 0]\nistop 1\nres 1e-6\n"
+    )
+    matrix = Field(lattice.Gauge.unit(system.size).links, angles).matrix(kappa=0.1, charge=2, u1csw=0.9)
+    result, point = outboard("solve both --input run.in -o psi.npy --json"), np.zeros_like(system.eta)
+    point[3, 0, 0, 0, 0, 0] = 1
+    assert residual(matrix, np.load("psi.npy"), point) <= 1e-6
+    stated = {"kappa": 0.1, "csw": 0, "u1csw": 0.9, "charge": 2, "cf": None, "source": [3, 0, 0, 0], "norm": "uniform"}
+    stated |= {"gauge_group": "U(1)", "boundary": "periodic", "cstar": 0}
+    assert {key: result[key] for key in stated} == stated
+    np.save("eta.npy", system.eta)
+    text = outboard("solve both --input run.in --source-file eta.npy -o psi.npy --force")
+    assert re.search(r"gauge group U\(1\)\nOperator: kappa 0.1, csw 0.0, .*charge 2, u1csw 0.9\n", text)
+    missed = times(matrix, np.load("psi.npy")) - system.eta
+    assert np.linalg.norm(missed) <= 1e-6 * np.linalg.norm(system.eta, axis=(4, 5)).max()
+
+
+def test_a_u1_field_needs_a_charge_which_may_be_0(outboard, system):
+    charged = lattice.Gauge(system.links, random_angles(system.size))
+    lattice.write_gauge("field", charged)
+    assert "give --charge" in outboard(f"solve {QUARK} --json", 2)["error"]
+    np.save("eta.npy", system.eta)
+    assert outboard(f"solve {QUARK} --charge 0 --source-file eta.npy -o psi.npy --json")["charge"] == 0
+    assert residual(system.matrix, np.load("psi.npy"), system.eta) <= 1e-10
+    with pytest.raises(ValueError, match="needs a charge"):
+        lattice.Dirac(system.gauge, **system.quark).changed(charged)
+
+
 @pytest.mark.parametrize(
     ("line", "status", "cause"),
     [
@@ -88,6 +121,9 @@ def test_solve_takes_an_input_file_which_flags_override(outboard, system):
         ("generate field", 2, "--force"),
         ("generate new --size 8x8x8x7", 2, "odd"),
         ("generate new --beta -1", 2, "beta"),
+        ("generate new --start field", 2, "give --beta"),
+        ("generate new --start field --beta 6 --size 4x4x4x4", 2, "its lattice is 4x4x4x6"),
+        (f"pion {QUARK} --flavour 1", 2, "give --input"),
         ("bench --size 4096x4096x4096x4096", 2, "sites a rank"),
     ],
 )
@@ -98,14 +134,54 @@ def test_a_refusal_names_its_cause_and_writes_nothing(outboard, system, line, st
 
 
 def test_generate_reproduces_the_published_plaquette(outboard):
-    result = outboard("generate new --size 8x8x8x8 --beta 6.0 --sweeps 160 --overrelaxations 1 --json")
+    result = outboard("generate new --size 8x8x8x8 --beta 6.0 --sweeps 160 --overrelaxations 1 --seed 0 --json")
     # 0.5937 is for a large lattice; 8⁴ lies about 0.0005 above it.
     assert abs(result["plaquette"] - (0.5937 + 0.0005)) < 3 * result["error"] < 0.002
     assert outboard("plaquette new --json")["plaquette"] == pytest.approx(result["history"][-1], abs=1e-13)
 
 
+def test_a_default_seed_is_fresh_and_stored_and_repeats_its_field(outboard):
+    text, other = outboard(f"generate a {SMALL}"), outboard(f"generate b {SMALL} --json")
+    seed = json.loads(Path("a.chain.json").read_text())["seed"]
+    outboard(f"generate c {SMALL} --seed {seed}")
+    assert f"seed {seed}" in text and other["seed"] != seed
+    assert Path("c").read_bytes() == Path("a").read_bytes() != Path("b").read_bytes()
+
+
+def test_a_chain_continues_from_its_field_and_never_reuses_random_numbers(outboard):
+    whole = outboard(f"generate whole {SMALL} --seed 3 --sweeps 8 --json")
+    outboard(f"generate half {SMALL} --seed 3")
+    rest = outboard("generate rest --start half --seed 3 --sweeps 4 --json")
+    assert (rest["beta"], rest["history"]) == (5.5, whole["history"][4:])
+    assert Path("rest").read_bytes() == Path("whole").read_bytes()
+    # With no record, the same numbers on the same sweeps would pull any two starts together.
+    ends = [lattice.generate(start=lattice.read_gauge(name), beta=0.01, seed=3, sweeps=1) for name in ("half", "rest")]
+    assert abs(np.vdot(*(end.gauge.links for end in ends))) < 0.1 * 3 * 4 * 4**4
+    Path("half").write_bytes(Path("field").read_bytes())
+    assert "give --beta" in outboard("generate new --start half --json", 2)["error"]
+
+
+def test_a_killed_run_resumes_and_ends_as_an_unbroken_one(outboard):
+    dies = iter([False, True])
+    with pytest.raises(SystemExit):
+        lattice.generate((4,) * 4, 5.5, output="cut", checkpoint_seconds=0, advance=lambda: next(dies) and sys.exit())
+    saved = Path("cut.checkpoint").read_bytes()
+    assert not Path("cut").exists()
+    for flags in ("--beta 6", "--seed 1", "--sweeps 1", "--start field --size 4x4x4x6"):
+        assert "--size 4x4x4x4 --beta 5.5" in outboard(f"generate cut {SMALL} {flags} --json", 2)["error"]
+    assert Path("cut.checkpoint").read_bytes() == saved
+    resumed = outboard(f"generate cut {SMALL} --json")
+    whole = outboard(f"generate whole {SMALL} --seed {resumed['seed']} --json")
+    assert (resumed["resumed_sweeps"], resumed["history"]) == (2, whole["history"])
+    assert Path("cut").read_bytes() == Path("whole").read_bytes() and not Path("cut.checkpoint").exists()
+    for damaged in (saved[:-1], saved[:99] + bytes([saved[99] ^ 1]) + saved[100:], b""):
+        Path("new.checkpoint").write_bytes(damaged)
+        assert re.match("new.checkpoint is .*--force", outboard(f"generate new {SMALL} --json", 2)["error"])
+    assert outboard(f"generate new {SMALL} --force --json")["resumed_sweeps"] == 0
+
+
 def test_the_heat_bath_follows_the_strong_coupling_series():
-    chain = lattice.generate((4, 4, 4, 4), 1.0, sweeps=200, overrelaxations=0, device="cpu")
+    chain = lattice.generate((4, 4, 4, 4), 1.0, sweeps=200, overrelaxations=0, seed=0, device="cpu")
     assert abs(chain.plaquette - (1 / 18 + 1 / 216)) < 3 * chain.error < 0.003
 
 
@@ -122,6 +198,18 @@ def test_check_passes_and_can_fail(outboard, monkeypatch):
     assert outboard("check --precision half --compression 8 --solver gcr --json")["passed"]
     monkeypatch.setattr(check.reference, "PLANES", [(0, 1)])
     assert re.findall(r"^(\w+).*MISMATCH", outboard("check", status=1), re.MULTILINE) == ["operator", "residual"]
+
+
+def test_a_program_of_version_1_runs_with_its_own_header_and_with_todays(outboard):
+    """Its own header stands for a binary that was built then. Never change the files in `stored`."""
+    flags, stored = outboard("c-flags --json"), Path(__file__).with_name("stored")
+    for headers in ([f"-I{stored}"], []):
+        building = [*headers, *flags["compile"], stored / "program.c", "-o", "program", *flags["link"], "-lm"]
+        subprocess.run(["gcc", "-Wall", "-Werror", *building], check=True)
+        done = subprocess.run("./program", capture_output=True, text=True)
+        *solves, refusal = done.stdout.splitlines()
+        assert np.loadtxt(solves) == pytest.approx(np.loadtxt(stored / "program.txt"), rel=1e-9), done.stderr
+        assert refusal.startswith("2 the link at") and "not the conjugate of its mirror image" in refusal
 
 
 def test_the_c_example_solves_and_reports_errors(outboard, monkeypatch):

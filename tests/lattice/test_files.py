@@ -2,10 +2,11 @@
 
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
-from lattice.oracle import Field, moved, random_angles, random_links
+from lattice.oracle import Field, moved, ordered_fields, random_angles, random_links, su3
 
 from outboard import lattice
 from outboard.errors import InputError
@@ -93,6 +94,67 @@ def test_ildg_is_read_in_both_precisions(read):
     assert (read(lime(links), cstar=1).links == Field(links, cstar=1).links).all()
 
 
+@pytest.mark.parametrize("cstar", range(4))
+def test_the_links_tell_cstar_boundaries(read, cstar):
+    links, angles = ordered_fields(SIZE, cstar)
+    both, field = export(links, angles, cstar=cstar), Field(links, angles, cstar=cstar)
+    su3_end = 24 + links.nbytes
+    for content in (both, both[:su3_end], both[:16] + both[su3_end:], lime(links, 32)):
+        assert read(content).lattice.cstar == read(content, cstar=cstar).lattice.cstar == cstar
+        for wrong in {0, 1, 2, 3} - {cstar}:
+            with pytest.raises(InputError, match=f"cstar is {wrong}, but its links have cstar {cstar}: across the"):
+                read(content, cstar=wrong)
+    gauge = read(both)
+    assert (gauge.links == field.links).all() and (gauge.angles == field.angles).all()
+
+
+def test_boundaries_that_the_links_cannot_settle_are_asked_for(read):
+    swapped = ordered_fields((4, 6, 4, 4), 1)[0].swapaxes(1, 2)[:, :, :, :, [0, 2, 1, 3]]  # C* in y alone
+    with pytest.raises(InputError, match="fit no --cstar"):
+        read(lime(swapped))
+    rough = export(su3(1, (*SIZE, 4), 100), random_angles(SIZE), cstar=3)
+    with pytest.raises(InputError, match="too rough.*Give --cstar"):
+        lattice.Dirac(read(rough), kappa=0.1, charge=2)
+    assert lattice.Dirac(read(rough, cstar=3), kappa=0.1, charge=2).gauge.lattice.cstar == 3
+
+
+@pytest.mark.parametrize("wrong", ["links", "angles"])
+def test_a_mirror_half_must_be_the_conjugate(wrong):
+    field = Field(random_links(SIZE), random_angles(SIZE), cstar=1)
+    field.angles[0, 5] += 2 * np.pi  # the same phases
+    lattice.Gauge(field.links, field.angles, size=SIZE, cstar=1, device="cpu")
+    getattr(field, wrong)[2, 1, 3, 0, 2] = getattr(field, wrong)[2, 5, 3, 0, 2]
+    with pytest.raises(InputError, match="t,x,y,z = 2,[15],3,0 in direction 2 is not the conjugate"):
+        lattice.Gauge(field.links, field.angles, size=SIZE, cstar=1, device="cpu")
+
+
+def test_a_gauge_group_takes_its_part_of_a_file(read):
+    links, angles = random_links(SIZE, "open"), random_angles(SIZE)
+    content = export(links, angles, boundary="open")
+    colour, charge = read(content, group="SU(3)"), read(content, group="U(1)")
+    assert (colour.links == links).all() and colour.angles is None
+    assert (charge.links == (links != 0) * np.eye(3)).all() and (charge.angles == angles).all()
+    for group in ("U(1)", "SU(3)xU(1)"):
+        with pytest.raises(InputError, match=r"holds a field of SU\(3\) alone"):
+            read(lime(links), group=group)
+
+
+def test_files_of_version_1_open_whole(tmp_path):
+    """The files in `stored` were written by outboard 0.1.0, which printed these plaquettes. Never write them again."""
+    stored, size = Path(__file__).with_name("stored"), (4, 4, 4, 4)
+    quenched = lattice.read_gauge(stored / "quenched.cnfg", device="cpu")
+    assert quenched.plaquette() == pytest.approx(0.5532134000150507, abs=1e-14)
+    charged = lattice.read_gauge(stored / "cstar_qed.cnfg", cstar=3, device="cpu")
+    plaquettes = charged.plaquette(), charged.u1_plaquette()
+    assert plaquettes == pytest.approx((0.49041714773938927, 0.8080868429751135), abs=1e-14)
+    field = Field(random_links(size, "open"), random_angles(size), cstar=3)
+    assert abs(charged.links - field.links).max() < 1e-14 and abs(charged.angles - field.angles).max() < 1e-14
+    for name, gauge in (("quenched.cnfg", quenched), ("cstar_qed.cnfg", charged)):
+        lattice.write_gauge(tmp_path / name, gauge)
+        again, first = (np.fromfile(folder / name, offset=16) for folder in (tmp_path, stored))
+        assert again == pytest.approx(first, rel=1e-13, abs=0)
+
+
 def flipped(content, at, bits):
     return content[:at] + bytes([content[at] ^ bits]) + content[at + 1 :]
 
@@ -171,6 +233,28 @@ res          1e-8
 
 [SAP]
 bs           4 4 2 4
+
+[Initial configuration]
+type         d
+
+[HMC parameters]
+mu           0.01
+
+[Deflation subspace generation]
+kappa        0.5
+
+[Level 0]
+lambda       0.19
+
+[Solver 8]
+solver       QUDA
+tol          1e-12
+
+[Solver 8 Multigrid]
+n_level      2
+
+[Notes of our own]
+type         test
 """
 
 
@@ -210,11 +294,40 @@ def test_openqxds_flavours(read_text):
         ("cF  ", "cF 1\ncF  ", "run.in:15: cF has another value"),
         ("[SAP]", "[SAP", "lacks its ]"),
         (" 0.13 ", " ", "no flavour 1"),
+        ("csw ", "c_sw ", r"run.in:9: \[Lattice parameters\] has no setting `c_sw`. Did you mean `csw`"),
+        ("cF' ", "cFp ", "no setting `cFp`. Did you mean `cF`"),
+        ("nmx          256", "nmax 256", r"\[Solver 7\] has no setting `nmax`. Did you mean `nmx`"),
+        ("isw ", "cstar ", r"It belongs in \[Boundary conditions\]"),
+        ("isw ", "; isw ", "a comment begins with #"),
+        ("[Lattice parameters]", "[Latice parameter]", r"run.in:5: .* Did you mean \[Lattice parameters\]"),
+        ("[Lattice parameters]", "[Dirac]", r"Did you mean \[Dirac operator\]"),
+        ("[Boundary conditions]", "[Boundaries]", r"Did you mean \[Boundary conditions\]"),
+        ("[Solver 3]", "[Solver3]", r"Did you mean \[Solver 3\]"),
+        ("[Lattice parameters]", "[Flavor 1]", r"Did you mean \[Flavour 1\]"),
+        ("[SAP]", "[SPA]", r"Did you mean \[SAP\]"),
+        ("[Lattice parameters]", "Lattice parameters", "run.in:5: a section's title needs brackets"),
+        ("[Lattice parameters]", "Lattice parameters]", r"run.in:5: .* lacks its \["),
+        ("[Run name]", "mu 0.1\n[Run name]", "run.in:2: `mu` is in no section"),
+        ("[Solver 8]", "[Solver 0]", "QUDA's settings are not read"),
     ],
 )
 def test_a_bad_input_file_is_refused_with_its_line(read_text, old, new, cause):
     with pytest.raises(InputError, match=cause):
         read_text(INPUT.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("group", "clover", "couplings"),
+    [
+        ("U(1)", "csw 1.5", {"charge": 2, "u1csw": 1.5}),
+        ("U(1)", "su3csw 1.9\nu1csw 1", {"charge": 2, "u1csw": 1}),
+        ("SU(3)", "su3csw 1.9\nu1csw 1", {"csw": 1.9}),
+        ("SU(3)xU(1)", "su3csw 1.9\nu1csw 1", {"charge": 2, "csw": 1.9, "u1csw": 1}),
+    ],
+)
+def test_the_gauge_group_decides_which_couplings_count(read_text, group, clover, couplings):
+    found = read_text(f"[Gauge group]\ngauge {group}\n[Flavour 1]\nqhat 2\n{clover}\n")
+    assert (found.gauge, found.dirac) == ({"group": group}, couplings)
 
 
 def test_what_an_input_file_asks_in_vain_is_said(read_text):

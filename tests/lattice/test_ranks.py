@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from lattice.oracle import distance, noise, random_angles, random_links
+from lattice.oracle import distance, noise, ordered_fields, random_angles, random_links
 from runtime.support import environment
 
 from outboard import lattice
@@ -45,7 +45,11 @@ def test_every_axis_can_be_divided(tmp_path):
         np.save(tmp_path / name, eta)
         expected[name] = lattice.Dirac(gauge, **quark), eta
         expected[name][0].solve(eta, method=method, tolerance=0.1)  # so that the ranks find its kernels compiled
-    links = lattice.generate(SIZE, 5.5, sweeps=1, device="cpu").gauge.links
+    links = lattice.generate(SIZE, 5.5, sweeps=2, seed=0, device="cpu").gauge.links
+    lattice.write_gauge(tmp_path / "untold", lattice.Gauge(*ordered_fields(SIZE, 2), cstar=2, device="cpu"))
+    with pytest.raises(SystemExit):  # after the first sweep; the ranks resume from its checkpoint
+        options = {"output": tmp_path / "chain", "checkpoint_seconds": 0, "device": "cpu"}
+        lattice.generate(SIZE, 5.5, seed=0, advance=sys.exit, **options)
     (tmp_path / "cases.json").write_text(json.dumps(CASES))
     grids = [[2, 2, 1, 1], [1, 1, 2, 2], [1, 2, 2, 1]]
     mpirun(4, sys.executable, Path(__file__).with_name("ranks_script.py"), tmp_path, json.dumps(grids))

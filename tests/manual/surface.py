@@ -35,7 +35,7 @@ MADE_BY_USERS |= {lattice.Solver}
 # Names without an underscore, since other modules of ours use them, that are not promised to users.
 INTERNAL = {
     "Dirac": "batch operator quark",
-    "Gauge": "alive defect has_last_slice lattice on_device with_rim",
+    "Gauge": "alive defect doubt has_last_slice lattice on_device with_rim",
     "Instrument": "definition",
     "Ray": "context moved restored",
     "Site": "data_set has_gravity tally",

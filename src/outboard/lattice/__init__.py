@@ -9,11 +9,11 @@
 The names in `__all__` are public.
 """
 
+from outboard.lattice.chain import Chain, generate
 from outboard.lattice.correlator import Pion, pion
 from outboard.lattice.dirac import Dirac, Solution
 from outboard.lattice.files import read_gauge, write_gauge
 from outboard.lattice.gauge import Gauge
-from outboard.lattice.heatbath import Chain, generate
 from outboard.lattice.infile import Input, read_input
 from outboard.lattice.settings import Solver
 from outboard.lattice.solvers import NotConverged

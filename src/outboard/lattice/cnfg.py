@@ -62,6 +62,7 @@ class Export:
                 f"{spelled(self.size)} lattice needs {alone} (or {u1} for U(1), {both} for both); copy it again"
             )
         self.offsets = dict(zip(lengths[length], _offsets(lengths[length], self.size), strict=False))
+        self.group = "x".join(part.name for part in self.offsets)
 
     def _field(self, part: Part, lattice: Lattice) -> Host | None:
         if part not in self.offsets:
@@ -92,7 +93,8 @@ class Export:
                 )
 
 
-def write(path: Path, gauge: Gauge) -> None:
+def write(path: Path, gauge: Gauge, trailer: bytes = b"") -> None:
+    """A `trailer` follows the field, in a file that is then no longer openQCD's."""
     lattice, (box, *fields) = gauge.lattice, gauge.with_rim()
     parts = (SU3,) if gauge.angles is None else (SU3, U1)
     offsets, sites = _offsets(parts, gauge.size), lattice.sites()
@@ -110,3 +112,5 @@ def write(path: Path, gauge: Gauge) -> None:
             plain = export.read(Lattice.of(gauge.size), boundary=gauge.boundary, device=gauge.device)
         for part, offset in zip(parts, offsets, strict=False):
             disk.write_rows(draft, offset, first, np.array([[part.plaquette(plain)]], "<f8"))
+        if trailer:
+            disk.write_rows(draft, offsets[-1], first, np.frombuffer(trailer, np.uint8)[None])

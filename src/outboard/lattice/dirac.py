@@ -74,11 +74,19 @@ class Dirac:
         **couplings: Any,
     ) -> None:  # fmt: skip
         self.gauge, self.quark = gauge, Quark(**couplings)
+        self._couplings = {name: getattr(self.quark, name) for name in couplings}
         self.precision = one_of(precision, PRECISIONS, "precision")
         self.columns = None if columns is None else whole_number(columns, "columns", most=1024)
         self._wanted = None if compression is None else one_of(compression, COMPRESSIONS, "compression")
         if self.quark.charge and gauge.angles is None:
             raise InputError(f"the charge is {self.quark.charge}, but the gauge field has no U(1) part; set it to 0")
+        if gauge.angles is not None and "charge" not in couplings:
+            raise InputError(
+                "the gauge field has a U(1) part, so the quark needs a charge: give --charge, or qhat in an input "
+                "file. 0 is a neutral quark"
+            )
+        if gauge.doubt:
+            raise InputError(f"{gauge.doubt}. Give --cstar, which is 0 for periodic ones")
         if gauge.lattice.cstar and any(self.quark.theta):
             raise InputError("C* boundaries need theta = 0")
         gauge.lattice.require_memory(gauge.device, "the operator", 8 * 3 * 72)
@@ -95,7 +103,7 @@ class Dirac:
     def changed(self, gauge: Gauge | None = None, **changes: Any) -> "Dirac":
         """The operator on another field, or with other arguments."""
         options: dict[str, Any] = {"precision": self.precision, "compression": self._wanted, "columns": self.columns}
-        return Dirac(gauge or self.gauge, **(vars(self.quark) | options | changes))
+        return Dirac(gauge or self.gauge, **(self._couplings | options | changes))
 
     def _stencil(self, precision: str) -> Stencil:
         return self._stencils(layout_of(self.gauge.device, self.gauge.lattice, precision))

@@ -88,7 +88,7 @@ class _Session:
         shape = whole_number(count, "count"), *self.gauge.lattice.local, 4, 3
         sources, solutions = _array(eta, shape, np.complex128, "eta"), _array(psi, shape, np.complex128, "psi")
         couplings, options = _set_fields(_Quark, quark), _set_fields(_Solver, solver)
-        couplings.setdefault("kappa", 0.0)
+        couplings = {"kappa": 0.0, "charge": 0} | couplings
         couplings["clover"] = CLOVERS[bool(couplings.pop("exponential", 0))]
         couplings |= {name: options.pop(name) for name in ("precision", "compression") if name in options}
         if self.operator is None or self.operator[0] != couplings:

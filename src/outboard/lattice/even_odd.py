@@ -7,7 +7,7 @@ The residual of the whole system is that of the even one, up to rounding.
 
 import numpy as np
 
-from outboard.collective import summed
+from outboard.collective import largest, summed
 from outboard.lattice import schwarz, solvers
 from outboard.lattice.fields import Field
 from outboard.lattice.geometry import Host
@@ -30,9 +30,16 @@ def bytes_for_a_column(precision: str, solver: Solver) -> int:
     return (5 * SPINOR_BYTES["double"] + sloppy_halves * SPINOR_BYTES[precision]) // 2
 
 
+def _squared_norms(eta: Field, norm: str) -> Host:
+    """Of each source. A residual is always taken in the square norm, which bounds its uniform norm."""
+    if norm == "square":
+        return eta.dot(eta)[1]
+    return np.array([largest(np.square(abs(eta.download(k))).sum((4, 5)).max()) for k in range(eta.columns)])
+
+
 def solve(exact: Operator, sloppy: Operator, eta: Field, solver: Solver) -> tuple[Field, Host, Host]:
     """ψ, and for each column the iterations and the relative residual, recomputed with `exact`."""
-    psi, scales = eta.like(), eta.dot(eta)[1]
+    psi, scales = eta.like(), _squared_norms(eta, solver.norm)
     iterations = _solve_even(exact, sloppy, psi, eta, scales, solver)
     odd = psi.parity(1)
     exact.run(odd, psi.parity(0), eta.parity(1), Form(exact.identity, 0.5), ODD)

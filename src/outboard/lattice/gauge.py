@@ -10,7 +10,7 @@ import numpy as np
 import outboard as ob
 from outboard.collective import summed
 from outboard.errors import InputError
-from outboard.lattice.geometry import Host, Lattice
+from outboard.lattice.geometry import Host, Lattice, step
 from outboard.lattice.loops import Box, Connection, defects, plaquette_sums
 from outboard.lattice.settings import BOUNDARIES, one_of, real_numbers
 
@@ -23,6 +23,8 @@ class Gauge:
     The arrays cover the physical lattice. If `size` is given, they are this rank's part instead, which with C*
     boundaries is a part of the doubled lattice. Without `boundary`, it is open if the links say so, else periodic.
     """
+
+    doubt: str | None = None  # why a file's boundaries in space are not known; no operator can then be built
 
     def __init__(
         self,
@@ -50,6 +52,8 @@ class Gauge:
         self.angles = None if angles is None else self._own(angles, (4,), np.float64, is_part, "angles")
         self.boundary = self._checked_boundary(boundary)
         self.defect = self._checked_defect()
+        if cstar and is_part:
+            self._check_mirror()
 
     @staticmethod
     def unit(size: Sequence[int], **options: Any) -> "Gauge":
@@ -89,15 +93,35 @@ class Gauge:
             found[-1, :, :, :, 0] = 0
         if self.angles is not None:
             found[~np.isfinite(self.angles)] = np.inf
-        *site, mu = map(int, np.unravel_index(found.argmax(), found.shape))
-        worst, where, mu = max(ob.ranks().gather((float(found.max()), np.add(site, self.lattice.origin).tolist(), mu)))
+        worst, link = self._worst(found)
         if worst > _WORST_DEFECT:
             cause = f"is not in SU(3): it is off by {worst:.1e}" if worst < 1e300 else "is not finite"
-            raise InputError(
-                f"the link at t,x,y,z = {','.join(map(str, where))} in direction {mu} {cause}; "
-                "the field is damaged, or its numbers are in another order"
-            )
+            raise InputError(f"{link} {cause}; the field is damaged, or its numbers are in another order")
         return worst
+
+    def _check_mirror(self) -> None:
+        """A slice at a time, to spare memory."""
+        lattice, found = self.lattice, np.empty(self.links.shape[:5])
+        mirrors = (lattice.sites() + step(1, lattice.size[1])).reshape(4, len(found), -1)
+        for t, sites in enumerate(mirrors.swapaxes(0, 1)):
+            links = lattice.fetch(self.links.reshape(-1, 4, 3, 3), sites).reshape(self.links.shape[1:])
+            found[t] = abs(self.links[t] - links.conj()).max((-2, -1))
+            if self.angles is not None:
+                angles = lattice.fetch(self.angles.reshape(-1, 4), sites).reshape(self.angles.shape[1:])
+                found[t] = np.maximum(found[t], abs(np.exp(1j * (self.angles[t] + angles)) - 1))
+        worst, link = self._worst(found)
+        if worst > _WORST_DEFECT:
+            raise InputError(
+                f"{link} is not the conjugate of its mirror image, {lattice.size[1]} sites away in x: it is off by "
+                f"{worst:.1e}. With C* boundaries the second half in x holds the conjugate links and the negated "
+                "angles of the first. Check the order of the sites, and that ranks fill the grid with z fastest"
+            )
+
+    def _worst(self, found: Host) -> tuple[float, str]:
+        """The largest of a number for each link, over all ranks, and which link has it."""
+        *site, mu = map(int, np.unravel_index(found.argmax(), found.shape))
+        worst, where, mu = max(ob.ranks().gather((float(found.max()), np.add(site, self.lattice.origin).tolist(), mu)))
+        return worst, f"the link at t,x,y,z = {','.join(map(str, where))} in direction {mu}"
 
     @property
     def has_last_slice(self) -> bool:

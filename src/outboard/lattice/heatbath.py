@@ -5,24 +5,17 @@ gives the same field on any number of ranks, up to rounding.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import outboard as ob
 from outboard.collective import summed
-from outboard.errors import InputError
 from outboard.lattice.algebra import Matrix, matrix, squared
 from outboard.lattice.gauge import Gauge
-from outboard.lattice.geometry import Host, Lattice
 from outboard.lattice.loops import Connection, plaquette_sums
-from outboard.lattice.settings import real_number, whole_number
-from outboard.plumbing import statistics
 
 _DRAWS = 1 << 16  # for one subgroup in one sweep
-_FEWEST_SWEEPS = 10  # that give an error
 
 
 @ob.func
@@ -78,51 +71,29 @@ def update(field: Connection, sites: Any, names: Any, mu: int, beta: float, seed
             field.links[(4 * site + mu) * 9 + k] = z
 
 
-@dataclass(frozen=True)
-class Chain:
-    """The last field, and the plaquette after each sweep. The mean and its error are over the second half."""
+class Sweeper:
+    """A periodic field on its device, which sweeps change."""
 
-    gauge: Gauge
-    history: Host
+    def __init__(self, start: Gauge) -> None:
+        self.lattice, self.device, (box, *fields) = start.lattice, start.device, start.with_rim()
+        self.field, sites, array = start.on_device(box, *fields), self.lattice.sites(), self.device.array
+        self.links, self.inner = self.field.links.reshape(-1, 4, 3, 3), box.numbers(sites)
+        names, is_odd = np.asarray(np.ravel_multi_index(sites, self.lattice.extents)), sites.sum(0) % 2 == 1
+        self.halves = [(array(self.inner[which]), array(names[which])) for which in (~is_odd, is_odd)]
+        self.rim = np.setdiff1d(np.arange(len(self.links)), self.inner)
+        self.every_site, self.rim_sites = array(self.inner), box.sites()[:, self.rim]
 
-    @property
-    def plaquette(self) -> float:
-        return float(self.history[len(self.history) // 2 :].mean())
+    def sweep(self, beta: float, overrelaxations: int, seed: int, sweep: int) -> float:
+        """One heat bath, with the random numbers of that sweep, and then `overrelaxations`. Returns the plaquette."""
+        for number, mu, parity in np.ndindex(1 + overrelaxations, 4, 2):
+            update(self.field, *self.halves[parity], mu, beta, seed, -1 if number else sweep, 3)
+            if len(self.rim):
+                fresh = self.links[:, mu].numpy()
+                fresh[self.rim] = self.lattice.fetch(fresh[self.inner], self.rim_sites)
+                self.links[:, mu] = fresh
+        total = summed(plaquette_sums(self.field, self.every_site, len(self.inner), 4))[0]
+        return float(total) / (18 * self.lattice.volume)
 
-    @property
-    def error(self) -> float | None:
-        """By reblocking; None if the second half has fewer than ten sweeps."""
-        kept = self.history[len(self.history) // 2 :]
-        return statistics.estimate(kept, np.ones(len(kept))).error if len(kept) >= _FEWEST_SWEEPS else None
-
-
-def generate(
-    size: Sequence[int], beta: float, *, sweeps: int = 100, overrelaxations: int = 3, seed: int = 0,
-    grid: Sequence[int] | None = None, device: ob.Device | str | None = None,
-    advance: Callable[[], None] = lambda: None,
-) -> Chain:  # fmt: skip
-    """From the unit field. A sweep is one heat bath and then `overrelaxations`; `advance` follows each."""
-    if not (beta := real_number(beta, "beta")) >= 1e-6:
-        raise InputError(f"beta is {beta}; it must be positive, and is usually near 6")
-    sweeps, seed = whole_number(sweeps, "sweeps"), whole_number(seed, "seed", 0, 2**63 - 1)
-    passes = 1 + whole_number(overrelaxations, "overrelaxations", 0, 1000)
-    Lattice.of(size, grid).require_memory(ob.device("cpu"), "the gauge field", 4 * 576)
-    start = Gauge.unit(size, grid=grid, device=device)
-    lattice, device, (box, *fields) = start.lattice, start.device, start.with_rim()
-    field, sites = start.on_device(box, *fields), lattice.sites()
-    links, inner = field.links.reshape(-1, 4, 3, 3), box.numbers(sites)
-    names, is_odd = np.asarray(np.ravel_multi_index(sites, lattice.extents)), sites.sum(0) % 2 == 1
-    halves = [(device.array(inner[which]), device.array(names[which])) for which in (~is_odd, is_odd)]
-    rim = np.setdiff1d(np.arange(len(links)), inner)
-    every_site, rim_sites, history = device.array(inner), box.sites()[:, rim], []
-    for sweep in range(sweeps):
-        for number, mu, parity in np.ndindex(passes, 4, 2):
-            update(field, *halves[parity], mu, beta, seed, -1 if number else sweep, 3)
-            if len(rim):
-                fresh = links[:, mu].numpy()
-                fresh[rim] = lattice.fetch(fresh[inner], rim_sites)
-                links[:, mu] = fresh
-        history.append(summed(plaquette_sums(field, every_site, len(inner), 4))[0] / (18 * lattice.volume))
-        advance()
-    final = links.numpy()[inner].reshape(*lattice.local, 4, 3, 3)
-    return Chain(Gauge(final, size=size, grid=grid, device=device), np.array(history))
+    def gauge(self) -> Gauge:
+        links = self.links.numpy()[self.inner].reshape(*self.lattice.local, 4, 3, 3)
+        return Gauge(links, size=self.lattice.size, grid=self.lattice.grid, device=self.device)

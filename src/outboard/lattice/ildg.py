@@ -48,6 +48,8 @@ def _records(path: Path, length: int) -> dict[str, list[tuple[int, int]]]:
 class Ildg:
     """`size` is needed if the file has no record `ildg-format`."""
 
+    group = "SU(3)"
+
     def __init__(self, path: Path, length: int, size: Sequence[int] | None) -> None:
         self.path, self.records = path, _records(path, length)
         if len(fields := self.records.get("ildg-binary-data", [])) != 1:

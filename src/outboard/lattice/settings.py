@@ -13,6 +13,8 @@ PRECISIONS = "double", "single", "half"
 COMPRESSIONS = 18, 12, 8, 13, 9
 METHODS = "cg", "bicgstab", "gcr"
 CLOVERS = "standard", "exponential"
+GROUPS = "SU(3)", "U(1)", "SU(3)xU(1)"
+NORMS = "square", "uniform"
 _LARGEST = 1e6  # of any coupling; its products stay in the range of single precision
 MAX_RESTART = 256
 
@@ -74,7 +76,7 @@ class Quark:
 
 @dataclass(frozen=True)
 class Solver:
-    """`tolerance` bounds |η − Dψ| / |η|. The last four fields are GCR's."""
+    """`tolerance` bounds |η − Dψ| / |η| in `norm`. The fields from `restart` to `steps` are GCR's."""
 
     method: str | None = None  # by default bicgstab, or cg with a twisted mass
     tolerance: float = 1e-10
@@ -83,10 +85,12 @@ class Solver:
     domain: Sequence[int] | None = None  # the extents of a Schwarz block; by default about 4 each
     cycles: int = 1
     steps: int = 6  # of minimal residual, in a block
+    norm: str = "square"  # or uniform, the largest at any site
 
     def __post_init__(self) -> None:
         if self.method is not None:
             one_of(self.method, METHODS, "the solver")
+        one_of(self.norm, NORMS, "norm")
         if not 0 < real_number(self.tolerance, "tolerance") < 1:
             raise InputError(f"tolerance is {self.tolerance}; it must lie between 0 and 1")
         for name in ("max_iterations", "cycles", "steps"):

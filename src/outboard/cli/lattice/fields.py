@@ -33,11 +33,19 @@ def plaquette(
 
 def generate(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Where to write the last field, in openQCD's format.")],
-    size: flags.Size = "8x8x8x8",
-    beta: Annotated[float, typer.Option(help="The coupling of Wilson's action.")] = 6.0,
+    size: Annotated[
+        str | None, typer.Option(metavar="TxXxYxZ", help="The lattice.", show_default="8x8x8x8, or that of --start")
+    ] = None,
+    beta: Annotated[
+        float | None, typer.Option(help="The coupling of Wilson's action.", show_default="6.0, or that of --start")
+    ] = None,
     sweeps: Annotated[int, typer.Option(help="The plaquette is averaged over the second half.")] = 100,
     overrelaxations: Annotated[int, typer.Option(help="After each heat bath.")] = 3,
-    seed: Annotated[int, typer.Option(help="Of the random numbers.")] = 0,
+    seed: Annotated[int | None, typer.Option(help="Of the random numbers.", show_default="a fresh one")] = None,
+    start: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Continue from this field.", show_default="the unit field")
+    ] = None,
+    checkpoint_seconds: Annotated[float, typer.Option(help="The same command resumes from a checkpoint.")] = 30.0,
     force: flags.Force = False,
     grid: flags.Grid = None,
     device: DeviceOption = None,
@@ -47,17 +55,28 @@ def generate(
 ) -> None:
     """Make a quenched, periodic gauge field by heat bath."""
     run = flags.Run(locals())
-    from outboard import lattice
-    from outboard.lattice.disk import check_target
+    from outboard.lattice.chain import Generation
+    from outboard.lattice.chain_files import record_path
 
-    check_target(file, force)
-    options = run.given("size", "beta", "sweeps", "overrelaxations", "seed") | run.place()
+    shape = run.flags if start else {"size": (8, 8, 8, 8), "beta": 6.0} | run.flags
+    generation = Generation(
+        shape.get("size"), shape.get("beta"), sweeps=sweeps, overrelaxations=overrelaxations, seed=seed, start=start,
+        output=file, force=force, checkpoint_seconds=checkpoint_seconds, grid=run.flags.get("grid"), device=run.device,
+    )  # fmt: skip
+    run.describe(generation.gauge)
+    record, done = generation.record, len(generation.record.history)
+    run.output.say(f"Heat bath from {start or 'the unit field'}; seed {record.seed}")
+    if done:
+        run.output.say(f"Resuming after sweep {done}")
     with profiled(profile):
-        chain = run_long("Sweeping", sweeps, lambda advance: lattice.generate(advance=advance, **options))
-    lattice.write_gauge(file, run.describe(chain.gauge))
+        chain = run_long("Sweeping", sweeps - done, generation.run)
+    generation.save()
     error = "" if chain.error is None else f" ± {chain.error:.5f}"
     run.output.say(
-        f"Plaquette at beta {beta:g}: {chain.plaquette:.5f}{error}, over sweeps {sweeps // 2 + 1} to {sweeps}"
+        f"Plaquette at beta {record.beta:g}: {chain.plaquette:.5f}{error}, over sweeps {sweeps // 2 + 1} to {sweeps}"
     )
-    run.output.say(f"Wrote {file}")
-    run.finish(plaquette=chain.plaquette, error=chain.error, history=chain.history.tolist(), file=str(file))
+    run.output.say(f"Wrote {file} and {record_path(file)}")
+    run.finish(
+        plaquette=chain.plaquette, error=chain.error, history=record.history, file=str(file), seed=record.seed,
+        beta=record.beta, overrelaxations=overrelaxations, start=start and str(start), resumed_sweeps=done,
+    )  # fmt: skip

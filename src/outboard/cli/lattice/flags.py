@@ -28,7 +28,7 @@ Size = Annotated[str, typer.Option(metavar="TxXxYxZ", help="The lattice.")]
 FileSize = Annotated[str | None, _option("Field", "For an ILDG file that does not state it.", metavar="TxXxYxZ")]
 Boundary = Annotated[str | None, _option("Field", "In time: periodic, open, sf or open-sf.", "open or periodic")]
 PhiPrime = Annotated[str | None, _option("Field", "The last slice's angles, for sf and open-sf.", "0,0", "A,B")]
-Cstar = Annotated[int | None, _option("Field", "C* boundaries in x (1), x and y (2), or all three (3).", "0")]
+Cstar = Annotated[int | None, _option("Field", "C* boundaries in x (1), x and y (2), or all three (3).", "inferred")]
 Kappa = Annotated[float | None, _option("Operator", "The hopping parameter.")]
 Csw = Annotated[float | None, _option("Operator", "The clover coefficient.", "0")]
 Cf = Annotated[float | None, _option("Operator", "The boundary coefficient cF.", "1")]
@@ -37,7 +37,7 @@ Mu = Annotated[float | None, _option("Operator", "The twisted mass.", "0")]
 Eoflg = Annotated[int | None, _option("Operator", "1 puts the twisted mass on even sites only.", "0")]
 Theta = Annotated[str | None, _option("Operator", "The quarks' phases in space.", "0,0,0", "X,Y,Z")]
 Clover = Annotated[str | None, _option("Operator", "standard or exponential.", "standard")]
-Charge = Annotated[int | None, _option("Operator", "In units of the U(1) field's elementary charge.", "0")]
+Charge = Annotated[int | None, _option("Operator", "In elementary charges. Required with a U(1) field.")]
 U1Csw = Annotated[float | None, _option("Operator", "The U(1) clover coefficient.", "0")]
 Flavour = Annotated[int | None, _option("Operator", "Which flavour, or kappa, of the input file.", "the first")]
 Method = Annotated[str | None, _option("Solver", "cg, bicgstab or gcr.", "bicgstab, or cg with a twisted mass")]
@@ -71,6 +71,10 @@ def _parsed(name: str, value: Any) -> Any:
     raise InputError(f"--{name.replace('_', '-')} {value!r} must be {count} numbers, as in {example}")
 
 
+def _written(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
 class Run:
     """One command's flags, given as its `locals()`."""
 
@@ -89,6 +93,8 @@ class Run:
         self.stored = Input({}, {}, {})
         if path := flags.get("input_file"):
             self.stored = read_input(path, solver=flags.get("solver_section"), flavour=flags.get("flavour"))
+        elif self.given("flavour", "solver_section"):
+            raise InputError("--flavour and --solver-section pick from an input file; give --input, or leave them out")
 
     def given(self, *names: str) -> dict[str, Any]:
         return {name: self.flags[name] for name in names if name in self.flags}
@@ -125,11 +131,40 @@ class Run:
         self.output.say(
             f"Device: {self.device.description}" + f", ranks {spelled(lattice.grid)}" * (self.ranks.size > 1)
         )
-        extras = [f"C* in {', '.join('xyz'[: lattice.cstar])}"] * bool(lattice.cstar)
+        extras = ["phi' {:g},{:g}".format(*gauge.phi_prime)] * gauge.has_last_slice
+        extras += [f"C* in {', '.join('xyz'[: lattice.cstar])}"] * bool(lattice.cstar)
+        extras += ["taken as periodic in space, which its links do not tell"] * bool(gauge.doubt)
         extras += ["with a U(1) field"] * (gauge.angles is not None)
+        extras += [f"gauge group {group}"] if (group := self.stored.gauge.get("group")) else []
         self.output.say(", ".join([f"Lattice: {spelled(gauge.size)}", gauge.boundary, *extras]))
         self.facts |= {"size": gauge.size, "grid": lattice.grid, "boundary": gauge.boundary, "cstar": lattice.cstar}
+        self.facts |= {"phi_prime": gauge.phi_prime if gauge.has_last_slice else None, "gauge_group": group}
+        self.facts["has_u1"] = gauge.angles is not None
         return gauge
+
+    def operator(self, gauge: "Gauge", couplings: dict[str, Any]) -> "Dirac":
+        """States the couplings, with None for those that this field gives no part."""
+        from outboard.lattice import Dirac
+
+        dirac = Dirac(gauge, **couplings)
+        used = vars(dirac.quark) | {"eoflg": int(dirac.quark.eoflg)}
+        if used["cf_prime"] is None or gauge.boundary != "open-sf":
+            used["cf_prime"] = used["cf"]
+        used |= dict.fromkeys(("cf", "cf_prime") * (gauge.boundary == "periodic"))
+        used |= dict.fromkeys(("charge", "u1csw") * (gauge.angles is None))
+        words = (f"{name.replace('_', '-')} {_written(value)}" for name, value in used.items() if value is not None)
+        self.output.say(f"Operator: {', '.join(words)}")
+        self.facts |= used
+        return dirac
+
+    def site(self, gauge: "Gauge") -> tuple[int, ...]:
+        """Of a point source."""
+        from outboard.lattice.correlator import checked_site
+
+        first = int(gauge.boundary != "periodic"), 0, 0, 0
+        self.facts["source"] = site = checked_site(gauge, self.flags.get("source") or self.stored.source or first)
+        self.output.say(f"Source: the point t,x,y,z = {_written(site)}")
+        return site
 
     def report_solve(self, dirac: "Dirac", solver: "Solver", outcome: Any) -> None:
         """`outcome` is a Solution or a Pion."""
@@ -139,9 +174,12 @@ class Run:
         self.output.say(
             f"Solver: {method} in {dirac.precision} precision, links of {dirac.compression} numbers; "
             f"{outcome.iterations} iterations, {outcome.seconds:.3g} s, residual {outcome.residual:.2e}"
+            + " of the source's uniform norm"
+            * (solver.norm == "uniform")
         )
         self.facts |= {
             "solver": method, "precision": dirac.precision, "compression": dirac.compression,
+            "tolerance": solver.tolerance, "norm": solver.norm,
             "iterations": outcome.iterations, "residual": outcome.residual, "seconds": outcome.seconds,
         }  # fmt: skip
 

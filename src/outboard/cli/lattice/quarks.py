@@ -69,19 +69,13 @@ def _solving(command: Callable[..., None]) -> Callable[..., None]:
     return with_flags
 
 
-def _site(run: flags.Run, gauge: Any) -> tuple[int, ...]:
-    from outboard.lattice.correlator import checked_site
-
-    return checked_site(gauge, run.flags.get("source", (int(gauge.boundary != "periodic"), 0, 0, 0)))
-
-
 @_solving
 def pion(
     run: flags.Run,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .pdf or .svg.")] = None,
 ) -> None:
     """Compute the pion correlator from a point source, and its effective mass."""
-    from outboard.lattice import Dirac, correlator
+    from outboard.lattice import correlator
 
     couplings, solver = run.couplings(), run.solver()
     if plot:
@@ -89,8 +83,7 @@ def pion(
 
     def work(advance: Callable[[], None]) -> correlator.Pion:
         gauge = run.read_gauge()
-        site = run.facts["source"] = _site(run, gauge)
-        dirac = Dirac(gauge, **couplings)
+        site, dirac = run.site(gauge), run.operator(gauge, couplings)
         result = correlator.pion(dirac, site, solver, advance=advance)
         run.report_solve(dirac, solver, result)
         return result
@@ -116,7 +109,7 @@ def solve(
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write ψ as .npy.")] = None,
 ) -> None:
     """Solve Dw ψ = η, for a point source or one from a file."""
-    from outboard.lattice import Dirac, disk
+    from outboard.lattice import disk
     from outboard.lattice.correlator import point_sources
 
     couplings, solver = run.couplings(), run.solver()
@@ -130,8 +123,8 @@ def solve(
         if source_file:
             eta = disk.read_spinor(source_file, gauge.lattice)
         else:
-            eta = point_sources(gauge, _site(run, gauge), [3 * spin + colour])[0]
-        dirac = Dirac(gauge, **couplings)
+            eta = point_sources(gauge, run.site(gauge), [3 * spin + colour])[0]
+        dirac = run.operator(gauge, couplings)
         solution = dirac.solve(eta, solver)
         run.report_solve(dirac, solver, solution)
         if output:

@@ -11,7 +11,8 @@
  *   angles   [site][mu]                the U(1) field, real
  *   spinors  [count][site][spin][colour]
  *
- * With C* boundaries these sites are those of the lattice doubled in x, as openQxD holds it.
+ * With C* boundaries these sites are those of the lattice doubled in x, as openQxD holds it. The second half must
+ * be the conjugate of the first, with its angles negated; ob_set_gauge checks that.
  */
 #ifndef OUTBOARD_LATTICE_H
 #define OUTBOARD_LATTICE_H
