@@ -1,7 +1,7 @@
 """The commands on gauge fields alone."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -58,7 +58,7 @@ def generate(
     from outboard.lattice.chain import Generation
     from outboard.lattice.chain_files import record_path
 
-    shape = run.flags if start else {"size": (8, 8, 8, 8), "beta": 6.0} | run.flags
+    shape: dict[str, Any] = run.flags if start else {"size": (8, 8, 8, 8), "beta": 6.0} | run.flags
     generation = Generation(
         shape.get("size"), shape.get("beta"), sweeps=sweeps, overrelaxations=overrelaxations, seed=seed, start=start,
         output=file, force=force, checkpoint_seconds=checkpoint_seconds, grid=run.flags.get("grid"), device=run.device,
