@@ -13,6 +13,7 @@ from outboard.build import nvrtc
 DEVICES = ["cpu", "debug", "cuda-emulator", "omp", pytest.param("cuda", marks=pytest.mark.gpu)]
 EVERYTHING = bool(os.environ.get("OUTBOARD_TEST_EVERYTHING"))
 STRICT_FOLDERS = "compiler", "conformance", "backends"
+CHECKED_FOLDERS = "qmc", "neutron", "lattice"  # whose kernels turn their checks off
 APPLICATION_FILES = "test_qmc.py", "test_gpu_check.py"
 _ARCHS = pytest.StashKey[str]()
 
@@ -40,6 +41,7 @@ def pytest_runtest_setup(item):
     """Verifying the IR, and a second architecture, add a third to a compilation. The compiler's own tests pay that."""
     is_strict = EVERYTHING or (item.path.parent.name in STRICT_FOLDERS and item.path.name not in APPLICATION_FILES)
     os.environ["OUTBOARD_VERIFY_IR"] = "1" if is_strict else "0"
+    os.environ["OUTBOARD_CHECK"] = "1" if item.path.parent.name in CHECKED_FOLDERS else "0"
     if archs := item.config.stash[_ARCHS]:  # for every kernel that cuda-emulator runs
         os.environ["OUTBOARD_NVRTC_ARCHS"] = archs if is_strict else archs.split(",")[-1]
 

@@ -23,7 +23,7 @@ from outboard.runtime.kernels import kernel
 _BLOCK = 2**30  # flags that an int32 can count
 
 
-@func
+@func(checked=False, wraparound=False)
 def _count(flags: Array) -> int:
     total = 0
     for first in range(0, len(flags), _BLOCK):
@@ -44,7 +44,7 @@ def _keep_in_order(out: Array, flags: Array, values: Array | None, first: int, s
         place += flags[i] != 0
 
 
-@func
+@func(checked=False, wraparound=False)
 def _keep(out: Array, flags: Array, values: Array | None, first: int, stop: int, place: int) -> None:
     """A team puts the flagged items from `first` to `stop` at `place` and after."""
     if not lanes_are_threads():
@@ -70,7 +70,7 @@ def _in_team(out: Array, flags: Array, values: Array | None = None) -> int:
     return count
 
 
-@kernel
+@kernel(checked=False, wraparound=False)
 def _compact(out: Array, flags: Array, values: Array | None, parts: int) -> int:
     counts, total = local(MOST_TEAMS, np.int64), 0
     for part in teams(parts):

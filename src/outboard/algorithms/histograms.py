@@ -74,7 +74,7 @@ def _fill(own: Array, where: Any, weights: Array | None, first: int, stop: int) 
         atomic_add(own, where.bin_of(rest + item, len(own) - 1), 1 if weights is None else weights[rest + item])
 
 
-@kernel
+@kernel(checked=False, wraparound=False)
 def _accumulate(out: Array, where: Any, weights: Array | None, n: int, parts: int) -> None:
     bins = len(out)
     if bins > min(4 * n // parts, _MOST_BINS):
@@ -91,7 +91,7 @@ def _accumulate(out: Array, where: Any, weights: Array | None, n: int, parts: in
                 atomic_add(out, k, own[k])
 
 
-@kernel
+@kernel(checked=False, wraparound=False)
 def _first_stray(indices: Array, bins: int) -> int:
     first = len(indices)
     for i in parallel(len(indices)):

@@ -28,7 +28,7 @@ def _stored(value: Any, dtype: Any) -> Any:
     return cell[0]
 
 
-@func
+@func(checked=True, wraparound=True)
 def _joined(combine: Any, left: Any, right: Any) -> Any:
     return left + right if combine is None else combine(left, right)
 
@@ -76,7 +76,7 @@ def _fold(x: Array, combine: Any, dtype: Any) -> Any:
     return _running_totals(x, combine, dtype)[-1] if lanes_are_threads() else _fold_in_order(x, combine, dtype)
 
 
-@func
+@func(checked=False, wraparound=False)
 def team_scan(out: Array, x: Array, start: Any, exclusive: bool, combine: Any) -> Any:
     first = _stored(0 if start is None and combine is None else start, out.dtype)
     if not lanes_are_threads():
@@ -96,7 +96,7 @@ def _in_team(out: Array, x: Array, start: Any = None, exclusive: bool = False, c
     return team_scan(out, x, start, exclusive, combine)
 
 
-@kernel
+@kernel(checked=False, wraparound=False)
 def _scan(out: Array, x: Array, start: Any, exclusive: bool, combine: Any, parts: int) -> Any:
     """There is one part more than teams: the first needs no total before it, and the last gives none."""
     totals = local(MOST_TEAMS + 1, out.dtype)

@@ -13,7 +13,7 @@ from outboard.runtime.kernels import kernel
 _RUN = 64  # the elements of a merge that one item makes
 
 
-@func
+@func(checked=True, wraparound=True)
 def _precedes(x: Any, y: Any) -> Any:
     """NaN comes last."""
     return (x < y) | ((y != y) & (x == x))
@@ -39,7 +39,7 @@ def _in_team(keys: Array, values: Array | None = None) -> None:
         half *= 2
 
 
-@kernel
+@kernel(checked=False, wraparound=False)
 def _merge(merged: Array, moved: Any, keys: Array, values: Array | None, width: int) -> None:
     """Merges each two sorted blocks of `width`, a power of two. A binary search tells an item where its run starts."""
     n, run = len(keys), min(_RUN, 2 * width)

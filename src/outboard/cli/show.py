@@ -17,30 +17,47 @@ from outboard.errors import InputError, OutboardError
 from outboard.runtime.kernels import Kernel
 
 _ARG_HELP = 'An argument\'s type, such as "float32[:,:]" or "int": in order, or as NAME=TYPE.'
+_SHARED_IR = "drop_proved_checks"  # the last pass whose result every device has
 
 
 def show(
     target: Annotated[str, typer.Argument(metavar="MODULE:KERNEL", help="Such as pkg.module:dot, or file.py:dot.")],
     arg: Annotated[list[str] | None, typer.Option(metavar="TYPE", help=_ARG_HELP)] = None,
     device: Annotated[str | None, typer.Option(help="The device to generate code for.")] = None,
+    ir: Annotated[
+        bool, typer.Option("--ir", help="Print the compiler's IR, with its arrays, in place of source.")
+    ] = False,
+    after: Annotated[str | None, typer.Option(metavar="PASS", help="Print the IR after each run of this pass.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Print the source generated for a kernel, and where its loops need gathers or masks. Never runs the kernel."""
+    from outboard.compiler.ir.text import as_text
+    from outboard.compiler.pipeline import observing
     from outboard.runtime.samples import sample_arguments
 
     chosen = ob.device(device)
     kernel = _find(target)
     arguments, guessed = sample_arguments(kernel._definition, chosen, arg or [])
     note = f"Guessed: {', '.join(f'{name}={t}' for name, t in guessed.items())}. Use --arg to give other types."
+    wanted, texts = after or (_SHARED_IR if ir else None), dict[str, str]()
+
+    def observe(name: str, kernel: Any) -> None:
+        texts[name] = texts.get(name, "") + (as_text(kernel) if name == wanted else "")
+
     try:
-        source, loops = kernel._explain(arguments, chosen)
+        with observing(observe):
+            source, loops = kernel._explain(arguments, chosen)
     except ob.CompileError as error:
         raise ob.CompileError(f"{error}\n{note}" if guessed else str(error), error.filename, error.lineno) from None
-    output = open_output(as_json)
+    if wanted and wanted not in texts:
+        raise InputError(f"no pass `{wanted}` runs for this kernel on {chosen.name}. These do: {', '.join(texts)}.")
+    output, shown = open_output(as_json), {"ir": texts[wanted]} if wanted else {}
     if not as_json:
-        output.say(source)
+        output.say(shown.get("ir", source))
     output.say("\n".join([f"Device: {chosen.description}", *[note] * bool(guessed), *loops]))
-    output.result({"device": chosen.name, "kernel": target, "guessed": guessed, "source": source, "loops": loops})
+    output.result(
+        {"device": chosen.name, "kernel": target, "guessed": guessed, "source": source, "loops": loops} | shown
+    )
 
 
 def _find(target: str) -> Kernel[..., Any]:

@@ -29,7 +29,14 @@ _LARGEST_EXPONENT = 8.0  # beyond it, the terms of the series cancel too many di
 _LARGEST_INVERSE = 1e12  # times 1 / (4 + m0)
 
 
-@ob.kernel
+@ob.func
+def _add_to_own(data: Any, at: int, value: float) -> None:
+    """No other item has the element, which the compiler cannot prove, so `+=` would be atomic."""
+    before = data[at]
+    data[at] = before + value
+
+
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def field_strength(
     term: Diagonal, field: Connection, sites: Any, spin: Any, csw: float, u1csw: float, four: int
 ) -> None:
@@ -53,9 +60,9 @@ def field_strength(
                         f = (q[i % 3, j % 3] - q[j % 3, i % 3].conjugate()) * (csw / 8)
                         f += complex(0.0, sines * (u1csw / 4 if i % 3 == j % 3 else 0.0))
                         entry, k = spin[mu, nu, chirality, i // 3, j // 3] * f, i if i == j else above_diagonal(i, j)
-                        out[at + k * lanes] += entry.real
+                        _add_to_own(out, at + k * lanes, entry.real)
                         if i < j:
-                            out[at + (k + 1) * lanes] += entry.imag
+                            _add_to_own(out, at + (k + 1) * lanes, entry.imag)
 
 
 @ob.func
@@ -89,7 +96,7 @@ def _multiply(out: Any, a: Any, b: Any, factor: float, shift: Any, six: int) -> 
         out[i, i] += shift
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def complete(term: Diagonal, masses: Any, alive: Any, order: int, mass: float, six: int) -> None:
     """Turns P into A, with `order` terms of the exponential unless that is 0. Where quarks vanish, P is dropped."""
     data, lanes = term.data, term.lanes
@@ -109,7 +116,7 @@ def complete(term: Diagonal, masses: Any, alive: Any, order: int, mass: float, s
             _write(data, lanes, at, series[0], six)
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def invert(out: Any, data: Any, width: Width, twist: float, six: int) -> None:
     """A⁻¹, or with a twist (A² + twist²)⁻¹, by Gauss-Jordan elimination."""
     lanes = len(width)
@@ -133,7 +140,7 @@ def invert(out: Any, data: Any, width: Width, twist: float, six: int) -> None:
         _write(out, lanes, at, a, six)
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def largest_entry(data: Any) -> float:
     size = 0.0
     for i in ob.parallel(len(data)):
@@ -141,7 +148,7 @@ def largest_entry(data: Any) -> float:
     return size
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def convert(out: Any, width: Width, given: Diagonal, factor: float, wide_half: int, numbers: int) -> None:
     data, lanes, wide = given.data, given.lanes, len(width)
     for block, which, lane in ob.parallel(len(data) // (numbers * wide), wide // lanes, lanes):

@@ -34,7 +34,7 @@ class Span:
         return field.row(self.column, 0, narrow_block(index // 2, index % 2, self.wide_half)), lane
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def combine(out: Spinors, a: complex, x: Spinors, b: complex, y: Spinors, c: complex, z: Spinors, span: Span) -> float:
     """out = a x + b y + c z, and its squared norm. A term with the factor 0 is not read, unless it is the first."""
     total, lanes, widest = np.float64(0), min(out.lanes, x.lanes, y.lanes), max(out.lanes, x.lanes, y.lanes)
@@ -49,7 +49,7 @@ def combine(out: Spinors, a: complex, x: Spinors, b: complex, y: Spinors, c: com
     return total
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def products(x: Spinors, y: Spinors, column: int, rows: int) -> tuple[Any, Any]:
     """x†y and x†x"""
     mixed, own = np.complex128(0), np.float64(0)
@@ -58,9 +58,6 @@ def products(x: Spinors, y: Spinors, column: int, rows: int) -> tuple[Any, Any]:
         mixed += left.dot(y.load(y.row(column, 0, index), lane))
         own += left.norm2()
     return mixed, own
-
-
-_combine, _products = combine.bind(), products.bind()  # a bound kernel launches sooner, even with nothing fixed
 
 
 @dataclass(frozen=True)
@@ -129,14 +126,14 @@ class Field:
         norms = np.zeros(self.columns)
         for k in range(self.columns) if only is None else map(int, only):
             a, b, c = (each[k] for each in factors)
-            norms[k] = _combine(self.spinors, a, x.spinors, b, y.spinors, c, z.spinors, self._spans[k])
+            norms[k] = combine(self.spinors, a, x.spinors, b, y.spinors, c, z.spinors, self._spans[k])
         return norms
 
     def dot(self, other: "Field", only: Iterable[int] | None = None) -> tuple[Host, Host]:
         """self† other and self† self over all ranks, for each column."""
         sums = np.zeros((2, self.columns), complex)
         for k in range(self.columns) if only is None else map(int, only):
-            sums[:, k] = _products(self.spinors, other.spinors, k, self.rows)
+            sums[:, k] = products(self.spinors, other.spinors, k, self.rows)
         mixed, own = summed(sums)
         return mixed, own.real
 

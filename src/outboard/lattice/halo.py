@@ -17,7 +17,7 @@ from outboard.lattice.storage import Spinors
 GHOST_NUMBERS = 12  # at a site
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def pack(packets: Any, psi: Spinors, parity: int, places: Any, hops: Any, columns: int) -> None:
     """A packet is [column, 12, lane], for sites that are wanted by one kind of hop."""
     lanes = psi.lanes
@@ -36,7 +36,7 @@ def pack(packets: Any, psi: Spinors, parity: int, places: Any, hops: Any, column
             packets[at + 2 * k * lanes], packets[at + (2 * k + 1) * lanes] = z.real, z.imag
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def unpack(ghosts: Any, packets: Any, sources: Any, columns: int, width: Width) -> None:
     lanes = len(width)
     for ghost, column, lane in ob.parallel(len(sources) // lanes, columns, lanes):

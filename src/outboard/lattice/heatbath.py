@@ -44,7 +44,7 @@ def _thermal(alpha: float, seed: int, link: int, draw: int) -> tuple[complex, co
     return complex(x0, length * height), complex(across * math.cos(angle), across * math.sin(angle))
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def update(field: Connection, sites: Any, names: Any, mu: int, beta: float, seed: int, sweep: int, three: int) -> None:
     """A heat bath of the links from `sites` in direction μ, or with a negative `sweep`, an overrelaxation."""
     for i in ob.parallel(len(sites)):

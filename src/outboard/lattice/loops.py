@@ -65,7 +65,7 @@ class Connection:
         return total
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def plaquette_sums(field: Connection, sites: Any, cut: int, sides: int) -> tuple[float, float]:
     """Σ Re tr of the SU(3) plaquettes, and Σ cos of the U(1) ones.
 

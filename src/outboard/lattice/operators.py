@@ -19,7 +19,6 @@ from outboard.lattice.stencil import Background, Form, wilson_clover
 from outboard.lattice.storage import COMPUTED, FULL_SCALE, STORED, Diagonal
 
 _SLOTS_AT_ONCE = 4096
-_wilson_clover = wilson_clover.bind()  # a bound kernel launches sooner, even with nothing fixed
 
 
 class Stencil:
@@ -121,11 +120,11 @@ class Operator:
         needed = parities if stencil.ghosts and form.hop and not domains else ()
         pending = [stencil.exchanges[parity].start(psi, on.ghosts) for parity in needed]
         if len(interior):
-            _wilson_clover(*arguments, on, interior)
+            wilson_clover(*arguments, on, interior)
         for finish in pending:
             finish()
         if len(surface):
-            _wilson_clover(*arguments, on, surface)
+            wilson_clover(*arguments, on, surface)
 
     def apply(self, out: Field, psi: Field) -> None:
         """D ψ on the whole lattice."""

@@ -18,7 +18,7 @@ from outboard.lattice.solvers import Apply
 from outboard.lattice.storage import COMPUTED, Spinors
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def site_products(sums: Any, t: Spinors, rho: Spinors) -> None:
     """sums[column, :, place] = Re t†ρ, Im t†ρ, t†t"""
     for k, index, lane in ob.parallel(len(sums), sums.shape[2] // t.lanes, t.lanes):
@@ -27,7 +27,7 @@ def site_products(sums: Any, t: Spinors, rho: Spinors) -> None:
         sums[k, 0, place], sums[k, 1, place], sums[k, 2, place] = mixed.real, mixed.imag, image.norm2()
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def step_lengths(sums: Any, members: Any) -> None:
     """Leaves t†ρ / t†t of each domain at all of its places. `members[n, domain]` lists them."""
     for k, domain in ob.parallel(len(sums), members.shape[1]):
@@ -41,7 +41,7 @@ def step_lengths(sums: Any, members: Any) -> None:
             sums[k, 0, members[n, domain]], sums[k, 1, members[n, domain]] = alpha.real, alpha.imag
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def add_step(out: Spinors, x: Spinors, sums: Any, sign: float) -> None:
     """out += sign α x"""
     for k, index, lane in ob.parallel(len(sums), sums.shape[2] // x.lanes, x.lanes):

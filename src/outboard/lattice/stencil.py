@@ -74,7 +74,7 @@ class Site:
         """`form`, times `factor`. Column by column, so that twelve sums run side by side."""
         b, row, lane = form.diagonal, self.row(chi), self.lane
         twist = form.twist[self.parity] * ((1 - 2 * chirality) / b.scale)
-        weight = factor * b.scale * (hop if form.is_nested else chi.scale(row, lane))
+        weight = factor * b.scale * hop if form.is_nested else factor * b.scale * chi.scale(row, lane)
         total = hops * (factor * (0.0 if form.is_nested else hop))
         for j, z in enumerate(hops.entries()):
             v = z * weight if form.is_nested else chi.entry(row, lane, 6 * chirality + j) * weight
@@ -82,7 +82,7 @@ class Site:
         return total
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def wilson_clover(out: Spinors, psi: Spinors, chi: Spinors, form: Form, on: Background, route: Any) -> None:
     """`form` on the blocks of `route`, where
 

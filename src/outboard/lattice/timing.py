@@ -23,7 +23,7 @@ _STREAMED_BYTES = 1 << 28
 _LEAST_ROUNDS = 5
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def _stream(a: Any) -> float:
     """Reads four streams and writes none, as the operator mostly does."""
     total = 0.0

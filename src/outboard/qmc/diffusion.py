@@ -36,7 +36,7 @@ class Walkers:
         return self.seed, (self.first + walker + 1) * 2**32 + i, 8 * sweep + purpose
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def start(walkers: Walkers, watch: Stopwatch) -> None:
     """Scatter the electrons uniformly, and evaluate the wave function there."""
     particles = walkers.particles
@@ -99,7 +99,7 @@ def _kinetic_energy(walkers: Walkers, w: int, watch: Stopwatch) -> float:
     return energy
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def diffuse(walkers: Walkers, first_sweep: int, stop: int, acceptance: float, watch: Stopwatch) -> None:
     """Sweep over the electrons with Gaussian moves that a coin toss accepts, then take the kinetic energy."""
     n, real = walkers.particles.count, walkers.particles.electrons.dtype

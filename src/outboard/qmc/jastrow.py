@@ -139,7 +139,7 @@ class OneBody(Jastrow):
     DETAIL = ONE_BODY
 
     def terms(self, particles: Particles, walker: int, i: int, site: Site, work: Any) -> Terms:
-        u = x = y = z = laplacian = 0.0
+        u = x = y = z = laplacian = self.sums.dtype.type(0)
         for a in ob.lanes(site.ions.shape[1]):
             pair = self.radial.terms(particles.species[a], site.ions, a)
             u += pair[0]
@@ -151,7 +151,7 @@ class OneBody(Jastrow):
 
     def share_at(self, particles: Particles, walker: int, i: int, position: Vec, near: Neighbours) -> float:
         """Team code: electron i's share of U, were it at `position`. `near` are all electrons within reach of that."""
-        total = 0.0
+        total = self.sums.dtype.type(0)
         for a in ob.lanes(particles.ions.shape[1]):
             d = particles.box.shortest(position - vec_at(particles.ions, a))
             total += self.radial.value(particles.species[a], math.sqrt(d @ d))
@@ -167,7 +167,7 @@ class TwoBody(Jastrow):
     ELECTRONS_PER_TERM = 2
 
     def terms(self, particles: Particles, walker: int, i: int, site: Site, work: Any) -> Terms:
-        u = x = y = z = laplacian = 0.0
+        u = x = y = z = laplacian = self.sums.dtype.type(0)
         for k in ob.lanes(len(site.partners)):
             pair = self.radial.terms(particles.pair_kind(i, site.partners[k]), site.electrons, k)
             for row in range(5):
@@ -180,18 +180,21 @@ class TwoBody(Jastrow):
         return u, x, y, z, laplacian
 
     def withdraw(self, particles: Particles, walker: int, i: int, old: Site, new: Site, work: Any) -> None:
+        """No partner is listed twice, so a sum is read and written, which unlike `+=` needs no atomic."""
         for k in ob.lanes(len(new.partners)):
             j = new.partners[k]
             for row, sign in enumerate(_SEEN_BY_PARTNER):
-                self.sums[walker, row, j] += sign * work[row, k]
+                before = self.sums[walker, row, j]
+                self.sums[walker, row, j] = before + sign * work[row, k]
         for k in ob.lanes(len(old.partners)):
             j = old.partners[k]
             pair = self.radial.terms(particles.pair_kind(i, j), old.electrons, k)
             for row, sign in enumerate(_SEEN_BY_PARTNER):
-                self.sums[walker, row, j] -= sign * pair[row]
+                before = self.sums[walker, row, j]
+                self.sums[walker, row, j] = before - sign * pair[row]
 
     def share_at(self, particles: Particles, walker: int, i: int, position: Vec, near: Neighbours) -> float:
-        total, distances = 0.0, ob.scratch(particles.count, self.sums.dtype)
+        total, distances = self.sums.dtype.type(0), ob.scratch(particles.count, self.sums.dtype)
         for k in ob.lanes(len(near.numbers)):  # in one loop, each look-up would wait for its square root
             d = particles.box.shortest(position - vec_at(near.positions, k))
             distances[k] = math.sqrt(d @ d)

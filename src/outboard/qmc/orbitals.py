@@ -61,7 +61,7 @@ class Splines:
             for c in range(4):
                 z_value, z_slope, z_curve = z.value[c], z.slope[c], z.curve[c]
                 for j in ob.lanes(size):
-                    plain = along_x = along_y = curve = 0.0
+                    plain = along_x = along_y = curve = self.table.dtype.type(0)
                     for a in range(4):
                         rows = tuple(block[a, b, c, j] for b in range(4))
                         value = weighted(y.value, rows)
@@ -78,7 +78,7 @@ class Splines:
     def dot(self, position: Vec, row: ob.Array) -> float:
         """Team code: Σ_j row[j] φ_j(position), in the table's precision."""
         x, y, z = self.axes(position)
-        size, total = self.table.shape[4], 0.0
+        size, total = self.table.shape[4], self.table.dtype.type(0)
         for tile, c, j in ob.lanes(self.table.shape[0], 4, size):
             block = self.table[tile, x.first :, y.first :, z.first + c]
             plane = weighted(
@@ -160,7 +160,7 @@ def empty_table(device: ob.Device, shape: tuple[int, ...], real: Real) -> ob.Arr
     return table
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def fill_at_random(table: ob.Array, seed: int) -> None:
     """Independent coefficients in [-1/2, 1/2), periodic on each axis, and the same for any size of tile."""
     tiles, nx, ny, nz, size = table.shape

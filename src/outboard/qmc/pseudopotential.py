@@ -67,7 +67,7 @@ def _rotation(walkers: Walkers, w: int, step: int) -> tuple[Vec, Vec, Vec]:
     return rotation(*tuple(ob.random.normal(*walkers.key(w, k, step, diffusion.ROTATION)) for k in range(4)))
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def place_points(walkers: Walkers, q: Quadrature, step: int) -> None:
     """Find the electrons near ions, put the points around those ions, and list the points bucket by bucket."""
     particles, (count, n, slots) = walkers.particles, q.ions.shape
@@ -111,7 +111,7 @@ def _place_sphere(walkers: Walkers, q: Quadrature, w: int, i: int, slot: int, ro
         q.buckets[point], q.ranks[point] = bucket, ob.atomic_add(q.sizes, bucket, 1)
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def determinant_ratios(walkers: Walkers, q: Quadrature) -> None:
     """Each team takes an equal stretch of the sorted points."""
     count, n, slots = q.ions.shape
@@ -123,7 +123,7 @@ def determinant_ratios(walkers: Walkers, q: Quadrature) -> None:
             q.ratios[point] = walkers.psi.determinants.ratio_at(w, i, vec_at(q.positions, point))
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def jastrow_ratios(walkers: Walkers, q: Quadrature, watch: Stopwatch) -> None:
     """Multiply in the Jastrow factors, and add up each walker's energy."""
     particles, (count, n, slots) = walkers.particles, q.ions.shape

@@ -60,7 +60,7 @@ class ThreeBody(Jastrow):
         return particles.box.shortest(position - vec_at(particles.ions, a))
 
     def _terms_at(self, particles: Particles, walker: int, i: int, position: Vec) -> Terms:
-        u = x = y = z = laplacian = 0.0
+        u = x = y = z = laplacian = self.sums.dtype.type(0)
         half = particles.count // 2
         for a in range(particles.ions.shape[1]):
             own = self._from_ion(particles, a, position)

@@ -56,7 +56,7 @@ def _in_registers(shape: tuple[int, int], dtype: Any) -> Work:
     return Work(local(shape, dtype), local(shape[0], dtype), local(shape[0], np.int32))
 
 
-@kernel
+@kernel(checked=False, wraparound=False, fuse=True)
 def _a_team_each(
     matrices: tuple[Any, ...], job: Any, options: tuple[Any, ...], count: int, shape: tuple[int, int], dtype: Any
 ) -> int:
@@ -68,7 +68,7 @@ def _a_team_each(
     return unfit
 
 
-@kernel
+@kernel(checked=False, wraparound=False, fuse=True)
 def _a_lane_each(
     matrices: tuple[Any, ...], job: Any, options: tuple[Any, ...], count: int, shape: tuple[int, int], dtype: Any
 ) -> int:
@@ -90,7 +90,7 @@ def _for_shapes(shapes: tuple[Any, ...], workspace: tuple[int, int]) -> Any:
     """`_a_lane_each` with every extent and stride compiled in, so that a small job unrolls into registers."""
     in_registers = math.prod(workspace) <= _MOST_IN_REGISTERS
 
-    @kernel
+    @kernel(checked=False, wraparound=False, fuse=True)
     def a_lane_each(matrices: tuple[Any, ...], job: Any, options: tuple[Any, ...], count: int, dtype: Any) -> int:
         unfit, width = count, group_size(dtype)
         for group in teams((count + width - 1) // width):
@@ -134,7 +134,7 @@ def slogdet(work: Work, sign: Array, logarithm: Array, a: Array) -> bool:
     return True
 
 
-@kernel
+@kernel(checked=False, wraparound=False, fuse=True)
 def _product_in_tiles(matrices: tuple[Array, Array, Array], alpha: Any, beta: Any) -> None:
     c, a, b = matrices
     count, rows, columns = c.shape
@@ -148,7 +148,7 @@ def _product_in_tiles(matrices: tuple[Array, Array, Array], alpha: Any, beta: An
 def _product_for(rows: int, inner: int, columns: int) -> Any:
     shapes, height = ((rows, columns), (rows, inner), (inner, columns)), min(rows, 4)
 
-    @kernel
+    @kernel(checked=False, wraparound=False, fuse=True)
     def product(matrices: tuple[Array, Array, Array]) -> None:
         for k in teams(len(matrices[0])):
             c, a, b = _one_of_each(dense(matrices, shapes), k)

@@ -114,8 +114,7 @@ class Call:
         if self._launch:
             if len(_remembered) >= _MOST_REMEMBERED:
                 _remembered.clear()
-            launch, blanks = self._launch
-            _remembered[what, *map(_layout, self._given)] = launch._replace(kernel=launch.kernel.bind()), blanks
+            _remembered[what, *map(_layout, self._given)] = self._launch
 
     def kernel(self, job: Func[..., bool], rows: int, columns: int, without: int = 0) -> Callable[..., batches.Launch]:
         """`job` with a workspace of this shape, on each matrix. Its first `without` results are None."""

@@ -56,7 +56,7 @@ def cholesky_in_place(w: Array, numbers: Array) -> bool:
     return definite
 
 
-@func
+@func(checked=False, wraparound=False, fuse=True)
 def cholesky(work: Work, lower: Array, a: Array) -> bool:
     """The workspace is n by n, and holds Lᵀ."""
     w, n = work.matrix, len(a)
@@ -120,7 +120,7 @@ def eliminate(work: Work, steps: int, pivot: bool) -> tuple[bool, int]:
     return regular, sign
 
 
-@func
+@func(checked=False, wraparound=False, fuse=True)
 def lu(work: Work, permutation: Array | None, lower: Array, upper: Array, a: Array) -> bool:
     """The workspace has the shape of `a`. Without a `permutation` there is no pivoting."""
     w, (rows, columns), steps = work.matrix, a.shape, min(a.shape)
@@ -145,7 +145,7 @@ def lu(work: Work, permutation: Array | None, lower: Array, upper: Array, a: Arr
     return True
 
 
-@func
+@func(checked=False, wraparound=False, fuse=True)
 def slogdet(work: Work, a: Array) -> tuple[Any, Any]:
     """The workspace has the shape of `a`."""
     w = work.matrix
@@ -175,7 +175,7 @@ def _substitute(x: Array, a: Array, lower: bool, unit_diagonal: bool) -> bool:
     return regular
 
 
-@func
+@func(checked=False, wraparound=False, fuse=True)
 def solve_triangular(work: Work, x: Array, a: Array, b: Array, lower: bool, unit_diagonal: bool) -> bool:
     """The workspace has the shape of `b`."""
     _copy(work.matrix, b)
@@ -184,7 +184,7 @@ def solve_triangular(work: Work, x: Array, a: Array, b: Array, lower: bool, unit
     return regular
 
 
-@func
+@func(checked=False, wraparound=False, fuse=True)
 def solve(work: Work, x: Array, a: Array, b: Array) -> bool:
     """The workspace holds `a` and `b` side by side."""
     w, n = work.matrix, len(a)
@@ -229,7 +229,7 @@ def _reflect(w: Array, k: int, columns: int, tau: Any) -> None:
             w[i, j] -= w[i, k] * overlap
 
 
-@func
+@func(checked=False, wraparound=False, fuse=True)
 def qr(work: Work, q: Array, r: Array, a: Array) -> bool:
     """Householder's method. The workspace has the shape of `a`."""
     w, taus, signs, (rows, columns), steps = work.matrix, work.numbers, work.integers, a.shape, min(a.shape)

@@ -121,7 +121,7 @@ def dense(matrices: tuple[Any, ...], shapes: tuple[Any, ...]) -> tuple[Any, ...]
 def kernel_for(shapes: tuple[Any, ...] | None) -> Any:
     """With `shapes`, every extent and stride is compiled in, so that the loops unroll."""
 
-    @kernel
+    @kernel(checked=False, wraparound=False, fuse=True)
     def in_groups(matrices: tuple[Any, ...], job: Any, dtype: Any) -> int:
         stacks = matrices if shapes is None else dense(matrices, shapes)
         count, width = len(stacks[-1]), group_size(dtype)

@@ -19,7 +19,7 @@ _PANEL = 24  # pivots taken between updates of the whole matrix
 _PADDING = 8  # keeps the rows of a matrix out of each other's cache sets
 
 
-@func
+@func(checked=False, wraparound=False, fuse=True)
 def invert(inverse: Array, matrix: Array) -> tuple[bool, Any, Any]:
     """In the precision of `inverse`. Returns whether the matrix is regular, and its determinant's sign and log."""
     n, dtype = matrix.shape[0], inverse.dtype
@@ -72,5 +72,6 @@ def _exchange(panel: Array, k: int, used: Array, pivots: Array, column: Array) -
         panel[k, j] *= scale
     for other, j in lanes(count - 1, n):
         i = other + (other >= k)
-        panel[i, j] += column[i] * panel[k, j]
+        before = panel[i, j]  # not `+=`, which would be atomic: the compiler cannot see that the rows differ
+        panel[i, j] = before + column[i] * panel[k, j]
     return pivot

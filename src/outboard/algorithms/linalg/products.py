@@ -13,7 +13,7 @@ def _update(c: Array, index: Any, product: Any, alpha: Any, beta: Any) -> None:
     c[index] = alpha * product if beta == 0 else beta * c[index] + alpha * product
 
 
-@func
+@func(checked=False, wraparound=False, fuse=True)
 def multiply(c: Array, a: Array, b: Array, alpha: Any, beta: Any, height: int = 6) -> None:
     """c = alpha a b + beta c. A lane keeps `height` rows of its column in registers."""
     rows = c.shape[0]
@@ -31,7 +31,7 @@ def multiply(c: Array, a: Array, b: Array, alpha: Any, beta: Any, height: int = 
                 _update(c, (first + r, j), sums[r], alpha, beta)
 
 
-@func
+@func(checked=False, wraparound=False, fuse=True)
 def matrix_times_vector(out: Array, a: Array, v: Array, alpha: Any, beta: Any) -> None:
     """Four rows at a time."""
     last = a.shape[0] - 1
@@ -48,7 +48,7 @@ def matrix_times_vector(out: Array, a: Array, v: Array, alpha: Any, beta: Any) -
                 _update(out, first + r, total, alpha, beta)
 
 
-@func
+@func(checked=False, wraparound=False, fuse=True)
 def vector_times_matrix(out: Array, v: Array, b: Array, alpha: Any, beta: Any) -> None:
     if not has_lanes():
         matrix_times_vector(out, b.T, v, alpha, beta)

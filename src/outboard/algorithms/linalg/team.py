@@ -41,7 +41,7 @@ def _needs_no_out(out: Array | None) -> None:
         fail(ValueError, "the product of two vectors is a number, so it takes no `out`; assign what is returned")
 
 
-@func
+@func(fuse=True)
 def matmul(a: Array, b: Array, out: Array | None = None, alpha: Any = 1, beta: Any = 0) -> Any:
     if checks_bounds():
         agree(b.shape[:1], a.shape[-1:])

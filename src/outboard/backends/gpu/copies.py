@@ -14,7 +14,7 @@ _RANK = 4  # the axes that one launch covers
 _SMALL_SPAN = 1 << 16  # bytes; gaps up to this size cost less to fetch than to pack
 
 
-@kernel
+@kernel(checked=False, wraparound=False)
 def strided_copy(target: Any, source: Any, shape: Any, to: Any, out_of: Any) -> None:
     """`to` and `out_of` are four strides, then the first element's offset."""
     for i, j, k, m in parallel(shape[0], shape[1], shape[2], shape[3]):

@@ -28,7 +28,7 @@ def _partner(
     return 2 + jastrow.species[k - particles.count], jastrow.ions.cutoff, d, r
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def differentiate(
     particles: Particles, jastrow: Correlation, spheres: Spheres, dice: Dice, measured: Measured, out: ob.Array
 ) -> None:

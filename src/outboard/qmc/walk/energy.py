@@ -29,7 +29,7 @@ class Measured:
     exponents: ob.Array  # U itself
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def local_parts(particles: Particles, slater: Slater, jastrow: Correlation, coulomb: Coulomb, out: Measured) -> None:
     """The kinetic energy −½ Σ (∇² log ψ + |∇ log ψ|²), and the Coulomb energies."""
     for w in ob.parallel(particles.walkers):
@@ -46,7 +46,7 @@ def local_parts(particles: Particles, slater: Slater, jastrow: Correlation, coul
         out.parts[ELECTRON_ELECTRON, w], out.parts[ELECTRON_ION, w] = coulomb.energies(particles, w)
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def place_spheres(particles: Particles, potentials: Potentials, spheres: Spheres, dice: Dice, out: Measured) -> None:
     for spin in ob.parallel(2):
         spheres.totals[spin] = 0
@@ -54,7 +54,7 @@ def place_spheres(particles: Particles, potentials: Potentials, spheres: Spheres
         out.parts[LOCAL_ECP, w] = spheres.place(potentials, particles, dice, w)
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def integrate_spheres(
     particles: Particles, slater: Slater, jastrow: Correlation, spheres: Spheres, dice: Dice, out: Measured
 ) -> None:
@@ -92,7 +92,7 @@ class Growth:
         return max(-self.limit, min(self.limit, energy - self.reference))
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def tally(out: Measured, ion_energy: float, growth: Growth, weights: ob.Array, sums: ob.Array) -> None:
     for w in ob.parallel(len(weights)):
         parts = tuple(out.parts[k, w] for k in range(PARTS))

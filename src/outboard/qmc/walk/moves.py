@@ -42,7 +42,7 @@ def _drift(gradient: Vec, tau: float) -> Vec:
     return gradient * (2 * tau / (1 + math.sqrt(1 + tau * (gradient @ gradient))))
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def sweep(particles: Particles, slater: Slater, jastrow: Correlation, walk: Walk, dice: Dice, counts: ob.Array) -> None:
     n = particles.count
     for w in ob.parallel(particles.walkers):

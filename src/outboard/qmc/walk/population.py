@@ -26,7 +26,7 @@ def bytes_per_walker(system: System) -> int:
     return 8 * (6 * n * most + 5 * most + 24 * n + 26 * semilocal.slot_count(system) + 30 * len(system.elements) + 90)
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def _clear(totals: ob.Array, weights: ob.Array) -> None:
     for w in ob.parallel(len(weights)):
         weights[w] = 1
@@ -34,7 +34,7 @@ def _clear(totals: ob.Array, weights: ob.Array) -> None:
             totals[k, w] = 0
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def take_columns(out: ob.Array, source: ob.Array, columns: ob.Array) -> None:
     for k, w in ob.parallel(len(out), len(columns)):
         out[k, w] = source[k, columns[w]]

@@ -118,7 +118,7 @@ class Sphere:
         return self.centre + direction * r, direction @ self.offset / r
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def choose_jumps(spheres: Spheres, particles: Particles, dice: Dice, time_step: float, jumps: ob.Array) -> None:
     """T-moves, one chance for each electron: a point of amplitude v < 0 has the weight −τ v, and staying has 1.
 

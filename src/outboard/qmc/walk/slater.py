@@ -63,13 +63,13 @@ class Slater:
                 self.values[i, k, j, w] = new if accepted else old
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def evaluate_orbitals(slater: Slater, particles: Particles) -> None:
     for i, w in ob.parallel(particles.count, particles.walkers):
         slater.evaluate(particles, i, particles.at(w, i), slater.values[i, :, :, w])
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def invert(inverses: ob.Array, matrices: ob.Array, logs: ob.Array) -> None:
     """Of `matrices[i, j, walker]`, for one spin."""
     for w in ob.teams(len(logs)):
