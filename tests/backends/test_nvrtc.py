@@ -10,7 +10,7 @@ from backends.support import python, translated
 from backends.test_barriers import edit_text, outcome, read_after_write
 
 import outboard as ob
-from outboard.build import cache, nvrtc
+from outboard.build import nvrtc
 from outboard.compiler.diagnostics import InternalError
 from outboard.compiler.gpu_pipeline import for_cuda
 from outboard.qmc.nio import Crystal
@@ -41,7 +41,7 @@ def test_a_cubin_is_cached_and_a_damaged_one_is_built_again(monkeypatch, tmp_pat
     image, (used,) = nvrtc.compile_text(text, "sm_90")
     assert image.startswith(b"\x7fELF") and dataclasses.astuple(used)[::2] == ("kernel_k", 0)
     assert nvrtc.cubin(text, "sm_90") == image
-    (entry,) = cache.directory().glob("*.cubin")
+    (entry,) = tmp_path.glob("*/*.cubin")
     entry.write_bytes(entry.read_bytes()[:100])
     assert nvrtc.cubin(text, "sm_90") == image
     monkeypatch.setattr(nvrtc, "compile_text", None)

@@ -4,6 +4,7 @@ import json
 import re
 import runpy
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 from backends.support import counting
 
 import outboard as ob
+from outboard.plumbing import store
 from outboard.runtime import tuning
 
 
@@ -28,8 +30,13 @@ def add_row_sums(a, calls):
 def choices(monkeypatch, tmp_path):
     """Reads what has been stored."""
     monkeypatch.setenv("OUTBOARD_TUNE", "1")
-    monkeypatch.setattr("outboard.runtime.choices.directory", lambda: tmp_path)
-    return lambda: [json.loads(path.read_text()) for path in tmp_path.glob("*.json")]
+    monkeypatch.setattr(store, "path_of", partial(apart, store.path_of, tmp_path / "choices"))
+    return lambda: [json.loads(store.read(path)) for path in tmp_path.glob("choices/tuning-*")]
+
+
+def apart(path_of, folder, kind, key):
+    """Each test has choices of its own, and shares the kernels."""
+    return folder / path_of(kind, key).name if kind == "tuning" else path_of(kind, key)
 
 
 def launches(device, kernel, columns=100):
@@ -75,7 +82,7 @@ def test_a_choice_is_remembered_for_similar_sizes_only(emulator, choices):
 )
 def test_a_stale_or_damaged_entry_is_tuned_again(emulator, tmp_path, content):
     launches(emulator, ob.kernel(add_row_sums))
-    next(tmp_path.glob("*.json")).write_text(content)
+    next(tmp_path.glob("choices/tuning-*")).write_text(content)
     assert launches(emulator, ob.kernel(add_row_sums)) > 1
     assert launches(emulator, ob.kernel(add_row_sums)) == 1
 

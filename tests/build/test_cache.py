@@ -30,7 +30,7 @@ class Builds:
         return len(self.log.read_text())
 
     def entries(self):
-        return sorted(self.cache.glob("kernels-v1/*.so"))
+        return sorted(self.cache.glob("*/kernels-*.so"))
 
     def run(self, path, **options):
         return python("-B", path, **self.variables | options).stdout

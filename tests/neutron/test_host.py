@@ -19,6 +19,7 @@ from outboard.neutron.exchange import Settings
 from outboard.neutron.installation import Installation
 from outboard.neutron.language import read_component, read_instrument
 from outboard.neutron.model import Code, Place
+from outboard.plumbing import store
 
 
 def component(name, parameters="", **sections):
@@ -223,15 +224,24 @@ def test_the_cache_follows_headers_and_survives_damage(bench):
     def constant():
         program = bench.program(instrument, [], ["OWN"])
         with program.start(Settings({}, 1, 1)) as run:
-            return run.initialise()[1][0], program.path, program.path.stat().st_mtime_ns
+            entry = store.path_of("instruments", program.built.key)
+            return run.initialise()[1][0], entry, entry.stat().st_mtime_ns
 
     (bench.folder / "own.h").write_text("#define OWN 1\n")
     first = constant()
     assert constant() == first and first[0] == 1
     (bench.folder / "own.h").write_text("#define OWN 2\n")
-    assert constant()[0] == 2
-    first[1].write_bytes(b"damaged")
-    assert constant()[0] == 2
+    value, entry, _ = constant()
+    entry.write_bytes(b"damaged")
+    assert constant()[0] == value == 2
+
+
+def test_a_program_starts_again_after_the_cache_dropped_it(bench):
+    instrument = bench.read("COMPONENT a = Unknown() AT (0, 0, 0) ABSOLUTE")
+    program = bench.program(instrument, [], ["6 * 7"])
+    store.path_of("instruments", program.built.key).unlink()
+    with program.start(Settings({}, 1, 1)) as run:
+        assert run.initialise()[1][0] == 42
 
 
 def test_a_missing_compiler_is_reported(bench, monkeypatch):

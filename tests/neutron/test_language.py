@@ -235,8 +235,11 @@ def test_everything_that_mcstas_ships_parses(mcstas):
 def test_a_cached_tree_reads_alike_and_a_damaged_one_is_replaced(tmp_path, monkeypatch):
     monkeypatch.setenv("OUTBOARD_CACHE_DIR", str(tmp_path / "cache"))
     fresh = read(tmp_path, WHOLE)
-    (entry,) = (tmp_path / "cache").rglob("*.json")
-    entry.write_text(entry.read_text()[:100])
-    assert read(tmp_path, WHOLE) == fresh
+    (entry,) = (tmp_path / "cache").glob("*/parse-trees-*")
+    whole = entry.read_text()
+    for damaged in (whole[:100], whole.replace('"1', '"3')):  # the second is still a tree
+        assert damaged != whole
+        entry.write_text(damaged)
+        assert read(tmp_path, WHOLE) == fresh
     monkeypatch.setattr("outboard.neutron.language.grammar.parse", None)
     assert read(tmp_path, WHOLE) == fresh

@@ -156,7 +156,7 @@ def test_a_kernel_runs_though_the_cache_is_full(cold_cache, tmp_path):
     compiler = toolchain.script(tmp_path / "roomy", 'ulimit -S -f unlimited; exec g++ "$@"')
     done = python(script(tmp_path, LAUNCH), "full", OUTBOARD_CXX=compiler)
     assert done.stdout == "5.0\n" and re.search("cannot keep kernels in .* Set OUTBOARD_CACHE_DIR", done.stderr)
-    assert not any(content for name, content in contents().items() if name.startswith("cache/kernels"))
+    assert not any(content for name, content in contents().items() if "/kernels-" in name)
 
 
 def test_a_kernel_that_has_no_room_to_be_built(cold_cache, tmp_path):

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,9 +15,10 @@ from outboard.build.defects import known_defects
 from outboard.build.flags import Flags, Model
 from outboard.build.host import BuildFailure
 from outboard.build.identity import Compiler, CompilerFailed, Family, Language, dotted, identify, language_of
-from outboard.build.probe import Stage, Target, build_problem, probe
+from outboard.build.probe import Stage, Target, build_problem, gives_right_answer, probe
 from outboard.build.process import run
 from outboard.errors import DeviceUnavailable, InputError
+from outboard.plumbing import executables, store
 
 VARIABLE = "OUTBOARD_OMP_CXX"
 _PROBE_SECONDS, _BUILD_SECONDS = 120, 1800
@@ -79,12 +81,30 @@ def _commands() -> Iterator[tuple[str, ...]]:
             yield candidate.command
 
 
+def _probe_key(offload: OffloadCompiler) -> str:
+    program = os.stat(shutil.which(offload.compiler.command[0]) or offload.compiler.command[0])
+    return f"{offload.identity}\0{program.st_size}\0{program.st_mtime_ns}"
+
+
+def _still_offloads(key: str) -> bool:
+    """The cache saves a probe's build and never its run: the driver and the environment change from day to day."""
+    if (program := store.get("probes", key)) is None:
+        return False
+    with executables.lent("probes", key, program) as path:
+        return gives_right_answer(path, _PROBE_SECONDS)
+
+
 def _try(compiler: Compiler, vendor: Vendor, arch: str) -> Flags | Problem:
     """Flags with which a child process has just run a region on the device, or what stopped the best attempt."""
+    candidates = flags.candidates(compiler, Model.OPENMP, vendor, arch)
+    keys = {candidate: _probe_key(OffloadCompiler(compiler, vendor, arch, candidate)) for candidate in candidates}
+    if proven := next((candidate for candidate in candidates if _still_offloads(keys[candidate])), None):
+        return proven
     attempts = []
-    for candidate in flags.candidates(compiler, Model.OPENMP, vendor, arch):
+    for candidate in candidates:
         (result,) = probe(compiler, Target(Model.OPENMP, vendor, arch), candidate, "openmp.c", _PROBE_SECONDS)
         if result.stage is Stage.RIGHT_ANSWER:
+            store.put("probes", keys[candidate], result.program, executable=True)
             return candidate
         if stranger := re.search(
             r"(/\S+/libomp\S*): (no version information|version .* not found)", "\n".join(result.log)

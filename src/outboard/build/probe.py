@@ -64,6 +64,7 @@ class Result:
     stage: Stage = Stage.FAILS
     problem: Problem | None = None  # what stopped it
     log: list[str] = field(default_factory=list)
+    program: bytes = field(default=b"", repr=False)  # kept only if it gave the right answer
 
     @property
     def usable(self) -> bool:
@@ -113,7 +114,15 @@ def probe(
         results = [Result(flags, built.stage, log=[*built.log]) for _ in runs]
         for result, arguments in zip(results, runs, strict=True):
             _judge(result, step(result, "./probe", *arguments), target, suspects, timeout)
+            if result.stage is Stage.RIGHT_ANSWER:
+                result.program = Path(folder, "probe").read_bytes()
         return results
+
+
+def gives_right_answer(program: Path, timeout: float) -> bool:
+    """Run a probe that was built earlier."""
+    outcome = run([str(program)], timeout=timeout, cwd=program.parent)
+    return outcome.ok and "outboard-probe device=1 right=1" in outcome.output
 
 
 def build_problem(outcome: Outcome, timeout: float) -> Problem:

@@ -19,7 +19,7 @@ from outboard.plumbing import files
 from outboard.runtime import job, ranks
 
 _TURN_SECONDS = 3
-_COMMANDS = ("devices", "qmc", "neutron", "lattice", "show", "doctor", "inspect", "trace")
+_COMMANDS = ("devices", "qmc", "neutron", "lattice", "show", "doctor", "inspect", "trace", "cache")
 
 
 def _version(is_asked: bool) -> None:

@@ -1,22 +1,18 @@
 """The autotuner's switch, and the choices that it remembers.
 
-Each is kept in `tuning-v1/<key>.json` in the cache. A file that is missing, damaged or of another version only means
-tuning again.
+Each is a JSON object in the cache. One that is missing or damaged only means tuning again.
 """
 
-import contextlib
-import hashlib
 import json
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
-from outboard.build import cache
 from outboard.errors import InputError
-from outboard.plumbing import files
+from outboard.plumbing import store
 
 VERSION = 1
+_KIND = "tuning"
 _MARGIN = 0.97  # a variant must beat the first by more than noise
 _SWITCH = {"0": False, "off": False, "1": True, "on": True}
 
@@ -28,28 +24,21 @@ def is_on(by_default: bool) -> bool:
     return _SWITCH.get(setting, by_default)
 
 
-def directory() -> Path:
-    return files.cache_folder(f"tuning-v{VERSION}")
-
-
 def fastest(device: str, subject: str, options: Sequence[str], seconds: Callable[[str], float]) -> str:
     """See `Device.fastest`. `device` is its description."""
     facts = {"version": VERSION, "subject": subject, "device": device}
-    entry = directory() / f"{hashlib.sha256(json.dumps([facts, *options]).encode()).hexdigest()[:40]}.json"
-    return recall(entry, options) or record(entry, facts, {option: seconds(option) for option in options})
+    key = json.dumps([facts, *options])
+    return recall(key, options) or record(key, facts, {option: seconds(option) for option in options})
 
 
-def recall(entry: Path, options: Sequence[str]) -> str | None:
-    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
-        stored = json.loads(entry.read_bytes())
-        if stored["version"] == VERSION and stored["choice"] in options:
-            return str(stored["choice"])
-    return None
+def recall(key: str, options: Sequence[str]) -> str | None:
+    choice = json.loads(store.get(_KIND, key) or "{}").get("choice")
+    return str(choice) if choice in options else None
 
 
-def record(entry: Path, subject: dict[str, Any], seconds: dict[str, float]) -> str:
+def record(key: str, subject: dict[str, Any], seconds: dict[str, float]) -> str:
     """The first of `seconds` is the default."""
     default = next(iter(seconds))
     choice = min(seconds, key=lambda option: seconds[option] * (_MARGIN if option == default else 1))
-    cache.publish(json.dumps({**subject, "choice": choice, "seconds": seconds}, indent=2).encode(), entry)
+    store.put(_KIND, key, json.dumps({**subject, "choice": choice, "seconds": seconds}, indent=2).encode())
     return choice

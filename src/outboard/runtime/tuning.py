@@ -3,12 +3,10 @@
 A choice holds for one kernel, one device, and arrays of about one size.
 """
 
-import hashlib
 import json
 import math
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from outboard.runtime import choices
@@ -32,15 +30,14 @@ class Tuner:
             below = [1 << bits for bits in sizes]
             facts = {"kernel": self.name, "device": device.description, "extents_below": below}
             subject = {"version": choices.VERSION, **facts}
-            key = hashlib.sha256(json.dumps([subject, self.identity]).encode()).hexdigest()[:40]
-            entry = choices.directory() / f"{key}.json"
+            key = json.dumps([subject, self.identity])
             written = [array for array in arrays if _address(array) in addresses]
-            choice = choices.recall(entry, self.variants) or self._tune(entry, subject, device, written, run)
+            choice = choices.recall(key, self.variants) or self._tune(key, subject, device, written, run)
             self._chosen[device, device.threads, sizes] = choice
         return self._chosen[device, device.threads, sizes]
 
     def _tune(
-        self, entry: Path, subject: dict[str, Any], device: Device, written: Sequence[Any], run: Callable[[str], Any]
+        self, key: str, subject: dict[str, Any], device: Device, written: Sequence[Any], run: Callable[[str], Any]
     ) -> str:
         default = self.variants[0]
         if len(self.variants) == 1:
@@ -50,7 +47,7 @@ class Tuner:
         except MemoryError:  # with no way back, there can be no trial
             return default
         seconds = {variant: _time(device, saved, run, variant) for variant in self.variants}
-        return choices.record(entry, subject, seconds)
+        return choices.record(key, subject, seconds)
 
 
 def _address(array: Any) -> int:

@@ -1,6 +1,5 @@
 """Building the preloaded library, and running a command under it."""
 
-import hashlib
 import os
 import platform
 import re
@@ -8,53 +7,51 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 
 from outboard.build.process import run
 from outboard.errors import DeviceUnavailable, InputError
-from outboard.plumbing import scratch
-from outboard.plumbing.files import cache_folder
+from outboard.plumbing import executables, scratch, store
 
 LIBRARY = "liboutboard-trace.so"
 _FLAGS = ("-std=gnu11", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector", "-pthread")
 _FORWARDED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 
 
-def build_shim() -> Path:
-    """The library for this machine, built on first use. It appears by rename, so ranks may race to build it."""
+@contextmanager
+def _shim(folder: Path) -> Iterator[None]:
+    """Puts the library for this machine in `folder`. It is built on first use."""
     if platform.machine() not in ("x86_64", "aarch64") or platform.libc_ver()[0] != "glibc":
         raise DeviceUnavailable("trace needs Linux with glibc, on x86-64 or AArch64. `outboard inspect` works here.")
     sources = {item.name: item.read_bytes() for item in files(__package__).joinpath("shim").iterdir()}
-    key = hashlib.sha256(repr((sorted(sources.items()), _FLAGS, platform.machine(), platform.libc_ver())).encode())
-    cache = cache_folder("trace")
-    library = cache / f"{key.hexdigest()[:24]}.so"
-    if library.exists():
-        return library
+    key = repr((sorted(sources.items()), _FLAGS, platform.machine(), platform.libc_ver()))
+    if (content := store.get("trace", key)) is None:
+        store.put("trace", key, content := _build(sources, folder))
+    with executables.lent("trace", key, content, folder) as path:
+        (folder / LIBRARY).symlink_to(path)
+        yield
+
+
+def _build(sources: dict[str, bytes], parent: Path) -> bytes:
     compiler = next(filter(None, map(shutil.which, ("gcc", "clang", "cc"))), None)
     if not compiler:
         raise DeviceUnavailable("trace builds a small library on first use. Put gcc, clang or cc on PATH.")
-    try:
-        cache.mkdir(parents=True, exist_ok=True)
-        with scratch.folder(cache) as folder:
-            for name, text in sources.items():
-                Path(folder, name).write_bytes(text)
-            units = sorted(name for name in sources if name.endswith(".c"))
-            outcome = run([compiler, *_FLAGS, *units, "-o", LIBRARY, "-ldl"], timeout=120, cwd=folder)
-            if not outcome.ok:
-                raise DeviceUnavailable(f"{compiler} could not build the tracing library:\n{outcome.output}")
-            os.replace(Path(folder, LIBRARY), library)
-    except OSError as error:
-        raise InputError(f"cannot write to {cache}: {error.strerror}. Point OUTBOARD_CACHE_DIR elsewhere.") from None
-    return library
+    with scratch.folder(parent) as folder:
+        for name, text in sources.items():
+            Path(folder, name).write_bytes(text)
+        units = sorted(name for name in sources if name.endswith(".c"))
+        outcome = run([compiler, *_FLAGS, *units, "-o", LIBRARY, "-ldl"], timeout=120, cwd=folder)
+        if not outcome.ok:
+            raise DeviceUnavailable(f"{compiler} could not build the tracing library:\n{outcome.output}")
+        return Path(folder, LIBRARY).read_bytes()
 
 
 def _environment(folder: Path, events: int) -> dict[str, str]:
     if re.search(r"[\s:$]", str(folder)):
         raise InputError(f"LD_PRELOAD cannot name {folder}. Give a --scratch folder with no space, colon or $ in it.")
-    (folder / LIBRARY).symlink_to(build_shim())
     theirs = [name for name in re.findall(r"[^:\s]+", os.environ.get("LD_PRELOAD", "")) if not name.endswith(LIBRARY)]
     return {
         **os.environ,
@@ -75,6 +72,11 @@ def _in_foreground() -> bool:
 def run_traced(command: Sequence[str], folder: Path, events: int, output_to_stderr: bool) -> tuple[int, int]:
     """Run `command` with our descriptors and signals, recording into `folder`. Returns its process ID and status."""
     env = _environment(folder, events)
+    with _shim(folder):
+        return _run(command, env, output_to_stderr)
+
+
+def _run(command: Sequence[str], env: dict[str, str], output_to_stderr: bool) -> tuple[int, int]:
     child: subprocess.Popen[bytes] | None = None
     early: list[int] = []
 

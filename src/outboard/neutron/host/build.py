@@ -1,10 +1,8 @@
-"""C text to a program, through the system's compiler and a cache of which any part may be deleted at any time.
+"""C text to a program, through the system's compiler and the cache.
 
-An entry `instruments-v1/<key>` appears by an atomic rename. `<key>.json` lists the other files that went into it and
-a digest of them all; an entry that does not match is built again.
+One entry lists the other files that went into a program. The program's own key holds a digest of them.
 """
 
-import atexit
 import hashlib
 import json
 import os
@@ -13,18 +11,16 @@ import re
 import shlex
 import shutil
 import subprocess
-import tempfile
-import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from outboard.errors import DeviceUnavailable
-from outboard.plumbing import scratch
-from outboard.plumbing.files import cache_folder
+from outboard.plumbing import executables, scratch, store
 
-FORMAT = "instruments-v1"
+_PROGRAMS, _NOTES = "instruments", "instrument-notes"
 RUNTIME = Path(__file__).with_name("c")
 _ALWAYS = ["-std=c11", "-pipe", "-fno-strict-aliasing", "-Werror=implicit-function-declaration", f"-I{RUNTIME}"]
 _FAST = [
@@ -64,25 +60,19 @@ def _surroundings() -> str:
     return platform.machine() + features + "".join(file.read_text("utf-8") for file in sorted(RUNTIME.glob("*.[ch]")))
 
 
-def _folder() -> Path:
-    folder = cache_folder(FORMAT)
-    try:
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    except OSError:
-        return _stand_in(folder)
-    return folder if os.access(folder, os.W_OK) else _stand_in(folder)
-
-
-@cache
-def _stand_in(folder: Path) -> Path:
-    advice = "Set OUTBOARD_CACHE_DIR to a folder that you can write, or each run will compile again."
-    warnings.warn(f"cannot keep programs in {folder}. {advice}", stacklevel=1)
-    atexit.register((until_exit := ExitStack()).close)
-    return until_exit.enter_context(scratch.folder())
-
-
 def _digest(files: Sequence[str | Path]) -> str:
     return hashlib.sha256(b"".join(hashlib.sha256(Path(file).read_bytes()).digest() for file in files)).hexdigest()
+
+
+@dataclass(frozen=True)
+class Built:
+    """A program or an object. It is held whole, so that the cache may drop it while a scan still starts it."""
+
+    key: str
+    content: bytes
+
+    def file(self) -> AbstractContextManager[Path]:
+        return executables.lent(_PROGRAMS, self.key, self.content)
 
 
 class Entry:
@@ -93,25 +83,38 @@ class Entry:
         self._command = [*compiler(), *_ALWAYS, *options]
         program = os.stat(self._command[0])
         identity = repr((self._command, libraries, program.st_size, program.st_mtime, _surroundings())) + source
-        self.path = _folder() / hashlib.sha256(identity.encode(errors="surrogateescape")).hexdigest()[:40]
+        self._key = store.digest(identity)
 
-    def is_ready(self) -> bool:
+    def find(self) -> Built | None:
+        if (inputs := store.get(_NOTES, self._key)) is None:
+            return None
         try:
-            note = json.loads(self.path.with_suffix(".json").read_text())
-            return bool(note["digest"] == _digest([self.path, *note["inputs"]]))
-        except (OSError, ValueError, KeyError, TypeError):
-            return False
+            content = store.get(_PROGRAMS, key := self._key + _digest(json.loads(inputs)))
+        except OSError:  # an input is gone
+            return None
+        return Built(key, content) if content else None
 
-    def build(self, objects: Sequence[Path] = ()) -> Path:
-        try:
-            with tempfile.TemporaryDirectory(prefix="partial-", dir=self.path.parent) as name:
-                source, built, listing, note = (Path(name) / file for file in ("a.c", "a.out", "a.d", "a.json"))
-                source.write_bytes(self._source.encode(errors="surrogateescape"))
-                files = [*map(str, objects), *self._libraries, str(source), *self._libraries_again()]
+    @property
+    def is_lacking(self) -> bool:
+        """Whether it was found not to build, while a program with more in it did."""
+        return bool(store.get(_NOTES, f"{self._key} lacks"))
+
+    def mark_lacking(self) -> None:
+        store.put(_NOTES, f"{self._key} lacks", b"yes")
+
+    def build(self, objects: Sequence[Built] = ()) -> Built:
+        with scratch.folder() as folder:
+            source, output, listing = (folder / file for file in ("a.c", "a.out", "a.d"))
+            source.write_bytes(self._source.encode(errors="surrogateescape"))
+            parts = {folder / f"{number}.o": each.content for number, each in enumerate(objects)}
+            for path, content in parts.items():
+                path.write_bytes(content)
+            files = [*map(str, parts), *self._libraries, str(source), *self._libraries_again()]
+            try:
                 done = subprocess.run(
-                    [*self._command, "-MMD", "-MF", str(listing), "-o", str(built), *files],
+                    [*self._command, "-MMD", "-MF", str(listing), "-o", str(output), *files],
                     capture_output=True,
-                    env=os.environ | {"LC_ALL": "C"},
+                    env=os.environ | {"LC_ALL": "C", "TMPDIR": str(folder)},
                     stdin=subprocess.DEVNULL,
                 )
                 if done.returncode:
@@ -119,13 +122,13 @@ class Entry:
                     raise Rejected(done.stderr.decode(errors="replace") or f"it ended with status {done.returncode}")
                 named = [word.replace("\\ ", " ") for word in re.findall(r"(?:\\ |\S)+", listing.read_text("latin-1"))]
                 inputs = [word for word in (*named, *self._libraries) if os.path.isfile(word)]
-                inputs = [word for word in inputs if not word.startswith((name, str(RUNTIME)))]
-                note.write_text(json.dumps({"inputs": inputs, "digest": _digest([built, *inputs])}))
-                built.replace(self.path)
-                note.replace(self.path.with_suffix(".json"))
-        except OSError as error:
-            raise scratch.no_room(self.path.parent, error.strerror) from None
-        return self.path
+                inputs = [word for word in inputs if not word.startswith((str(folder), str(RUNTIME)))]
+                built = Built(self._key + _digest(inputs), output.read_bytes())
+            except OSError as error:
+                raise scratch.no_room(folder.parent, error.strerror) from None
+        store.put(_PROGRAMS, built.key, built.content, executable=True)
+        store.put(_NOTES, self._key, json.dumps(inputs).encode())
+        return built
 
     def _libraries_again(self) -> list[str]:
         """The linker wants libraries after the source, and the list of inputs is that of the last source named."""
@@ -140,10 +143,10 @@ def program(source: str, flags: Sequence[str], optimise: bool) -> Entry:
     return Entry(source, options, [*flags, "-lm"])
 
 
-def runtime() -> Path:
+def runtime() -> Built:
     """The part of every program that does not depend on the instrument."""
     entry = Entry('#include "server.c"\n', ["-O0", "-c"])
     try:
-        return entry.path if entry.is_ready() else entry.build()
+        return entry.find() or entry.build()
     except Rejected as complaint:
         raise DeviceUnavailable(f"{compiler()[0]} cannot compile C11 here:\n{str(complaint)[:2000]}") from None

@@ -73,7 +73,7 @@ class Process:
             except OSError as error:
                 os.close(self._commands)
                 os.close(self._replies)
-                advice = "Point OUTBOARD_CACHE_DIR at a folder from which programs may run."
+                advice = "Point TMPDIR at a folder from which programs may run."
                 raise DeviceUnavailable(f"cannot start the instrument's program: {error}. {advice}") from None
             finally:
                 os.close(commands)

@@ -40,7 +40,7 @@ class Program:
         routes.check_jumps(instrument)
         if outboard.ranks().size > 1:
             sharing.check(self.layout, {})
-        self.path = self._build()
+        self.built = self._build()
 
     def _entry(self, types: Mapping[str, ComponentType]) -> build.Entry:
         """The program with the SHARE sections of these types."""
@@ -58,14 +58,14 @@ class Program:
         source = generate(self.layout, self._constants, str(installation.root or "."), shares)
         return build.program(source, flags, optimise=bool(self.layout.stretches))
 
-    def _build(self) -> Path:
+    def _build(self) -> build.Built:
         """In McStas, any code may use what any component's SHARE brings. We add native ones' only if it is missed."""
         hosted = {name: self.layout.types[name] for name in self.layout.by_type}
         lean = self._entry(hosted)
-        if lean.is_ready():
-            return lean.path
-        needs_more, complaint = lean.path.with_suffix(".more"), ""
-        if not needs_more.exists():
+        if built := lean.find():
+            return built
+        complaint = ""
+        if not lean.is_lacking:
             try:
                 return lean.build([build.runtime()])
             except build.Rejected as rejected:
@@ -73,12 +73,15 @@ class Program:
         with contextlib.suppress(build.Rejected, InputError):
             if len(every := self._every_type()) > len(hosted):
                 full = self._entry(every)
-                path = full.path if full.is_ready() else full.build([build.runtime()])
-                needs_more.touch()
-                return path
+                built = full.find() or full.build([build.runtime()])
+                if complaint:
+                    lean.mark_lacking()
+                return built
         if not complaint:
-            needs_more.unlink(missing_ok=True)
-            return self._build()
+            try:
+                return lean.build([build.runtime()])
+            except build.Rejected as rejected:
+                complaint = str(rejected)
         raise diagnosis.compiler_error(self.layout, complaint)
 
     def _every_type(self) -> dict[str, ComponentType]:
@@ -106,9 +109,10 @@ class Run:
         with contextlib.ExitStack() as stack:
             folder = settings.directory or stack.enter_context(scratch.folder())
             arguments = self._arguments(settings, folder)
-            self._process = process.Process(
-                program.path, self._layout, arguments, self._environment(), silent=self._ranks.rank > 0
-            )
+            with program.built.file() as path:
+                self._process = process.Process(
+                    path, self._layout, arguments, self._environment(), silent=self._ranks.rank > 0
+                )
             stack.callback(self._process.close)
             self.setup = self._read_setup(self._reply("INITIALIZE")[1])
             if self._ranks.size > 1:

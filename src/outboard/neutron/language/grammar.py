@@ -1,14 +1,15 @@
 """Runs the grammar over a source, and words its syntax errors."""
 
-import contextlib
+import io
+import sys
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import lark
 
 from outboard.errors import InputError
 from outboard.neutron.language.sources import Source
+from outboard.plumbing import store
 from outboard.plumbing.spelling import suggestion
 
 MAX_NESTING = 64
@@ -34,18 +35,19 @@ _UNCLOSED = {
 
 
 @cache
-def _parser(grammar: str, tables: Path) -> lark.Lark:
-    """Lark checks the stored tables against the grammar and its own version, and rebuilds them if they differ."""
-    with contextlib.suppress(OSError):
-        tables.parent.mkdir(parents=True, exist_ok=True)
-        return lark.Lark(grammar, parser="lalr", cache=str(tables))
-    return lark.Lark(grammar, parser="lalr")
+def _parser(grammar: str) -> lark.Lark:
+    if tables := store.get("parsers", key := lark.__version__ + sys.version + grammar):
+        return lark.Lark.load(io.BytesIO(tables))
+    parser = lark.Lark(grammar, parser="lalr")
+    parser.save(saved := io.BytesIO())
+    store.put("parsers", key, saved.getvalue())
+    return parser
 
 
-def parse(source: Source, grammar: str, tables: Path) -> list[Any]:
+def parse(source: Source, grammar: str) -> list[Any]:
     """The tree as lists: a rule is `[name, children]`, and a token `[type, text, line, start]`."""
     try:
-        return _as_lists(_parser(grammar, tables).parse(source.text), source, 0)
+        return _as_lists(_parser(grammar).parse(source.text), source, 0)
     except (lark.UnexpectedToken, lark.UnexpectedCharacters) as error:
         raise _syntax_error(source, error) from None
 

@@ -1,7 +1,5 @@
 """Parse trees, kept in the cache by their text, because starting Lark takes a fifth of a warm run's second."""
 
-import contextlib
-import hashlib
 import json
 from dataclasses import dataclass
 from functools import cache
@@ -9,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from outboard.neutron.language.sources import Source
-from outboard.plumbing import files
+from outboard.plumbing import store
 
-FORMAT = "parsed-v1"
+_KIND = "parse-trees"
 
 Node = Any  # a Tree, a Token, or None where an optional part is absent
 
@@ -34,15 +32,12 @@ def _grammar() -> str:
 
 
 def parse(source: Source) -> Node:
-    folder = files.cache_folder(FORMAT)
-    entry = folder / f"{hashlib.sha256((_grammar() + source.text).encode()).hexdigest()[:32]}.json"
-    with contextlib.suppress(OSError, ValueError):
-        return _node(json.loads(entry.read_bytes()))
+    if stored := store.get(_KIND, key := _grammar() + source.text):
+        return _node(json.loads(stored))
     from outboard.neutron.language import grammar
 
-    lists = grammar.parse(source, _grammar(), folder / "tables")
-    with contextlib.suppress(OSError):
-        files.keep(entry, json.dumps(lists).encode())
+    lists = grammar.parse(source, _grammar())
+    store.put(_KIND, key, json.dumps(lists).encode())
     return _node(lists)
 
 
