@@ -6,10 +6,12 @@ import stat
 import subprocess
 
 import pytest
-from diagnostics.support import outboard, report, sh
+from diagnostics.support import RECIPES, need_for, outboard, report, sh
 from runtime.support import python
 
-from outboard.errors import InputError
+from outboard.build import offload
+from outboard.build.architectures import Vendor
+from outboard.errors import DeviceUnavailable, InputError
 from outboard.plumbing import eviction, executables, store
 
 
@@ -129,6 +131,18 @@ def test_a_lent_program_outlasts_a_clearing():
         eviction.clear(store.folder())
         assert subprocess.run([path]).returncode == 7
     assert not path.exists()
+
+
+def test_a_probe_is_built_once_and_run_every_time(monkeypatch):
+    need_for(RECIPES["host-plugin"])
+    monkeypatch.setenv("OUTBOARD_OMP_CXX", "clang++-19")
+    first = offload.offload_compiler(Vendor.HOST, "")
+    with monkeypatch.context() as patch:
+        patch.setattr(offload, "probe", None)
+        assert offload.offload_compiler(Vendor.HOST, "") == first
+    monkeypatch.setenv("OMP_DEFAULT_DEVICE", "4")  # which is the host
+    with pytest.raises(DeviceUnavailable, match="OMP_DEFAULT_DEVICE=4"):
+        offload.offload_compiler(Vendor.HOST, "")
 
 
 def test_the_command_shows_the_cache_and_clears_only_our_entries(root):

@@ -1,5 +1,6 @@
 """Compile, link, read and run one small program, and say how far it got. Every step is a child process."""
 
+import os
 import re
 import shlex
 import signal
@@ -9,9 +10,12 @@ from enum import IntEnum
 from importlib.resources import files
 from pathlib import Path
 
-from outboard.build import machine
+from outboard.build import drivers, machine
 from outboard.build.architectures import Vendor
+from outboard.build.binary.elf import Elf
 from outboard.build.binary.faults import examine
+from outboard.build.binary.linking import lost_image
+from outboard.build.binary.loader import Loader
 from outboard.build.catalogue import Problem, problem, recognise
 from outboard.build.flags import Flags, Model
 from outboard.build.identity import Compiler, Family, Language
@@ -22,6 +26,10 @@ from outboard.plumbing import scratch
 BASIC_LEVEL = "-O2"
 # The families whose images we can be sure to find, so that finding none means there is none.
 _READABLE = (Family.GCC, Family.CLANG, Family.FLANG, Family.AOMP, Family.NVCC)
+_ASK_THE_RUNTIME = (
+    "No fault shows in the image, the libraries or the driver, so ask the runtime: repeat with --verbose, and with "
+    "GOMP_DEBUG=1 (GCC) or OMP_TARGET_OFFLOAD=MANDATORY (others)."
+)
 _WARNINGS = ("harmless-warning", "unmappable-type", "copy-per-launch")
 _FATAL = (
     "image-discarded",
@@ -116,6 +124,8 @@ def probe(
             _judge(result, step(result, "./probe", *arguments), target, suspects, timeout)
             if result.stage is Stage.RIGHT_ANSWER:
                 result.program = Path(folder, "probe").read_bytes()
+            elif result.stage is Stage.CARRIES_IMAGE and not (suspects or target.absent):
+                result.problem = _driver_fault(f"{folder}/probe", target.vendor) or result.problem
         return results
 
 
@@ -141,15 +151,20 @@ def build_problem(outcome: Outcome, timeout: float) -> Problem:
 def _read_image(compiler: Compiler, target: Target, built: Result, path: str) -> list[Problem]:
     """Advance `built` if the program carries an image, and return what would keep it off the device."""
     try:
-        images, problems = examine(path)
+        images, problems = examine(Loader(elf := Elf(path), os.environ))
     except InputError:
         return [problem("build-failed", "The compiler reported success, but wrote no ELF program.")]
     if any(image.vendor is target.vendor and image.file == path for image in images):
         built.stage = Stage.CARRIES_IMAGE
     elif compiler.family in _READABLE:
-        return [problem("no-image", "It links, but the program holds no image for this target.")]
+        return [lost_image(elf, compiler.command)]
     fatal = (item for item in problems if item.code in _FATAL)
     return [Problem(item.code, item.message.replace(path, "the probe"), item.fix) for item in fatal]
+
+
+def _driver_fault(path: str, vendor: Vendor) -> Problem | None:
+    loader = Loader(Elf(path), os.environ)
+    return next(drivers.faults_for(loader, examine(loader)[0], [vendor]), None)
 
 
 def _judge(result: Result, outcome: Outcome, target: Target, suspects: list[Problem], timeout: float) -> None:
@@ -163,7 +178,8 @@ def _judge(result: Result, outcome: Outcome, target: Target, suspects: list[Prob
         result.problem = problem("timeout", f"The probe did not finish in {timeout:g} s.")
         return
     if outcome.ok:
-        last = [*machine.default_device_problem(), problem("host-fallback", "The region did not run on the device.")]
+        declined = problem("host-fallback", "The region did not run on the device.", _ASK_THE_RUNTIME)
+        last = [*machine.default_device_problem(), declined]
     else:
         last = [problem("program-failed", f"The probe {describe_exit(outcome.status)}.")]
     switched_off = machine.environment_problems([target.model, target.vendor])

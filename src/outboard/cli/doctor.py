@@ -93,7 +93,8 @@ def _say_survey(output: Output, found: "Survey", verbose: bool) -> None:
             output.say(f"  {row.target.name:<15}{row.target.arch:<8}{best.stage.label:<15}{code}{report.reason(row)}")
             if best.usable:
                 output.say(f"      {shlex.join(best.flags.compile + best.flags.link)}")
-            elif best.problem:
+            lacks_driver = best.problem and best.problem.code == "no-driver" and best.problem not in found.problems
+            if best.problem and (lacks_driver or not best.usable):
                 output.say(f"      Fix: {best.problem.fix}")
             for step in (step for attempt in row.attempts for step in attempt.log) if verbose else ():
                 output.say(step)

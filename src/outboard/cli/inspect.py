@@ -33,9 +33,11 @@ def inspect(
 
     for name in arch or ():
         architectures.vendor_of(name)
-    archs = list(dict.fromkeys(arch or (gpu.arch for gpu in machine.find_gpus() if gpu.arch)))
+    gpus = [gpu for gpu in machine.find_gpus() if not arch or gpu.arch in arch]
+    archs = list(dict.fromkeys(arch or (gpu.arch for gpu in gpus if gpu.arch)))
     path = binary if os.path.lexists(binary) else shutil.which(binary) or binary
-    found = inspection.inspect(path, archs, needs or (), name_budget=math.inf if everything else images.NAME_BUDGET)
+    budget = math.inf if everything else images.NAME_BUDGET
+    found = inspection.inspect(path, archs, needs or (), name_budget=budget, vendors={gpu.vendor for gpu in gpus})
     output = open_output(as_json)
     _say_images(output, found, everything)
     _say_libraries(output, found, everything)

@@ -20,6 +20,7 @@ _MEANINGS = {
     "device": "every target region and kernel seen ran on a device",
     "host": "every target region fell back to the host",
     "mixed": "some regions ran on a device, and some fell back to the host",
+    "skipped": "some regions ran nowhere, so the results are wrong",
     "no-offload": "nothing was offloaded",
     "unknown": "not everything could be seen",
 }
@@ -65,6 +66,7 @@ def _numbers(counts: "Counts", copies: "Counts") -> dict[str, Any]:
     return {
         "launches": counts.launches,
         "fallbacks": counts.fallbacks,
+        "skipped": counts.skipped,
         "seconds": counts.nanoseconds / 1e9,
         "copies": {"to_device": copies.to_device, "from_device": copies.from_device},
         "bytes": {"to_device": copies.bytes_to_device, "from_device": copies.bytes_from_device},
@@ -96,23 +98,34 @@ def _say(output: Output, seen: "Trace") -> None:
 
     from outboard.diagnostics.trace.summary import total_of
 
+    outcomes = {"launches": "on device", "fallbacks": "on host"} | (
+        {"skipped": "skipped"} if seen.total.skipped else {}
+    )
+
     def row(name: str, counts: "Counts", copies: "Counts") -> list[str]:
         moved = [(copies.to_device, copies.bytes_to_device), (copies.from_device, copies.bytes_from_device)]
         transfers = [f"{n:,} ({decimal(size)})" if n else "0" if seen.copies_complete else "?" for n, size in moved]
         label = name if len(name) <= 60 else name[:57] + "..."
-        return [label, f"{counts.launches:,}", f"{counts.fallbacks:,}", f"{counts.nanoseconds / 1e6:,.3f}", *transfers]
+        return [
+            label,
+            *(f"{getattr(counts, outcome):,}" for outcome in outcomes),
+            f"{counts.nanoseconds / 1e6:,.3f}",
+            *transfers,
+        ]
 
     output.say(f"\nVerdict: {seen.verdict} ({_MEANINGS[seen.verdict]})")
     for device in seen.devices:
         output.say(f"Device: {device.name}{', which is no GPU' if device.gpu is False else ''}")
-    ranked = sorted(seen.kernels.items(), key=lambda item: (not item[1].fallbacks, -item[1].nanoseconds))
+    ranked = sorted(
+        seen.kernels.items(), key=lambda item: (not item[1].skipped, not item[1].fallbacks, -item[1].nanoseconds)
+    )
     rows = [row(kernel.name, counts, counts) for kernel, counts in ranked[:KERNELS_SHOWN]]
     active = [process for process in seen.processes if process.kernels]
     for process in active if 1 < len(active) <= KERNELS_SHOWN else ():
         who = f"process {process.pid}" if process.rank is None else f"rank {process.rank}"
         rows.append(row(f"all of {who}", total_of(process), process.copies))
     if active:
-        heading = ("kernel", "on device", "on host", "ms", "copies to device", "copies back")
+        heading = ("kernel", *outcomes.values(), "ms", "copies to device", "copies back")
         say_table(output, heading, [*rows, row("total", seen.total, seen.copies)])
     if len(ranked) > KERNELS_SHOWN:
         output.say(f"  ({len(ranked) - KERNELS_SHOWN:,} more kernels are in the total; --json lists them)")

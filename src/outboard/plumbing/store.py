@@ -61,9 +61,8 @@ def put(kind: str, key: str, content: bytes, *, executable: bool = False) -> Non
         except OSError as error:
             if _first_warning.acquire(blocking=False):
                 advice = "Set OUTBOARD_CACHE_DIR to a folder that you can write, or each run will compile again."
-                warnings.warn(
-                    f"cannot keep {kind} in {entry.parent}: {error.strerror or error}. {advice}", stacklevel=1
-                )
+                cause = error.strerror or error
+                warnings.warn(f"cannot keep {kind} in {entry.parent}: {cause}. {advice}", stacklevel=1)
         else:
             _unkept.pop(entry, None)
             eviction.make_room(entry, sealed_size, limit)

@@ -10,6 +10,7 @@ from pathlib import Path
 from outboard.build.architectures import Vendor
 from outboard.build.binary.elf import Elf
 from outboard.build.binary.images import NAME_BUDGET, Contents, Image, read_contents
+from outboard.build.binary.linking import no_image
 from outboard.build.binary.loader import Library, Loader
 from outboard.build.binary.names import readable
 from outboard.build.catalogue import Problem, problem
@@ -32,9 +33,8 @@ def kind_of(name: str) -> str:
     return next((kind for kind, pattern in _KINDS.items() if re.match(pattern, os.path.basename(name))), "application")
 
 
-def examine(path: str) -> tuple[list[Image], list[Problem]]:
+def examine(loader: Loader) -> tuple[list[Image], list[Problem]]:
     """The images in a program and its libraries, and the faults that this module can find in them."""
-    loader = Loader(Elf(path), os.environ)
     images: list[Image] = []
     problems: list[Problem] = []
     for _, elf, contents in read_all(loader, NAME_BUDGET):
@@ -57,7 +57,7 @@ def image_problems(elf: Elf, contents: Contents, libraries: list[Library]) -> It
     directive = [image for image in contents.images if image.producer]
     if contents.regions and not directive and not contents.unreadable:
         models = " and ".join(sorted(contents.regions)).replace("openmp", "OpenMP").replace("openacc", "OpenACC")
-        yield problem("no-image", f"{elf.path} has {models} target regions but no device image, so none can offload.")
+        yield no_image(elf, models)
     runtime = next((other for other in libraries if other.name.startswith("libomptarget.so")), Library("", None, ""))
     release = re.search(r"\.so\.(\d+)", runtime.name)
     for image in directive:

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from outboard.build import discovery, flags, machine, process
+from outboard.build import discovery, drivers, flags, machine, process
 from outboard.build.architectures import Vendor, vendor_of
 from outboard.build.catalogue import Problem, problem
 from outboard.build.defects import Defect, known_defects
@@ -51,6 +51,7 @@ class Survey:
     compilers: list[CompilerReport] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    absences: dict[Vendor, Problem | None] = field(default_factory=dict)  # why nothing can run on each maker's GPUs
 
     @property
     def cuda(self) -> machine.Toolkit | None:
@@ -78,7 +79,7 @@ def survey(
     try:
         identities = [pool.submit(_identify, candidate, timeout) for candidate in candidates]
         found = Survey(machine.find_gpus(), machine.find_drivers(), machine.find_toolkits(), machine.find_mpi())
-        found.notes, found.problems = notes, _machine_problems(found)
+        found.notes, found.absences = notes, {vendor: _absence(vendor, found) for vendor in Vendor}
         reports = finish(identities, "Identifying compilers")
         found.compilers = reports if compilers else _distinct(reports)
         wanted = wanted or list(dict.fromkeys((gpu.vendor, gpu.arch) for gpu in found.gpus if gpu.arch))
@@ -86,6 +87,7 @@ def survey(
         jobs = [pool.submit(_try_flags, report.compiler, target, found.cuda, timeout) for report, target in pairs]
         for (report, _), row in zip(pairs, finish(jobs, "Probing"), strict=True):
             report.rows.append(row)
+        found.problems = _machine_problems(found)
         for report in found.compilers:
             report.defects = known_defects(report.compiler, cuda=version_in(found.cuda.version if found.cuda else ""))
             if not report.rows and not report.problem:
@@ -150,7 +152,7 @@ def _targets(compiler: Compiler, wanted: list[tuple[Vendor, str]], found: Survey
         archs = [arch for maker, arch in wanted if maker is vendor]
         if not wanted or vendor in (Vendor.HOST, Vendor.INTEL):
             archs = [flags.default_arch(compiler, vendor)]
-        targets += [Target(model, vendor, arch, _absence(vendor, found)) for arch in archs]
+        targets += [Target(model, vendor, arch, found.absences[vendor]) for arch in archs]
     return targets
 
 
@@ -159,9 +161,10 @@ def _absence(vendor: Vendor, found: Survey) -> Problem | None:
     maker = "Intel" if vendor is Vendor.INTEL else vendor.upper()
     if vendor is not Vendor.HOST and not own:
         return problem("no-gpu", f"There is no {maker} GPU here to run it on.")
-    if vendor is Vendor.NVIDIA and not any(driver.vendor is vendor for driver in found.drivers):
+    has_module = any(gpu.arch for gpu in own) or any(driver.vendor is vendor for driver in found.drivers)
+    if vendor is Vendor.NVIDIA and not has_module:
         return problem("no-driver", "There is an NVIDIA GPU but no driver.", "Install NVIDIA's driver.")
-    return None
+    return drivers.fault(vendor) if has_module else None
 
 
 def _try_flags(compiler: Compiler, target: Target, cuda: machine.Toolkit | None, timeout: float) -> Row:
@@ -181,9 +184,12 @@ def _try_flags(compiler: Compiler, target: Target, cuda: machine.Toolkit | None,
 
 def _machine_problems(found: Survey) -> list[Problem]:
     problems = machine.environment_problems()
-    nvidia = _absence(Vendor.NVIDIA, found)
-    if nvidia and nvidia.code == "no-driver":
-        problems.append(nvidia)
+    # A compiler may bring a library of its own, as AMD's do.
+    rows = (row for report in found.compilers for row in report.rows)
+    working = {row.target.vendor for row in rows if row.best.stage >= Stage.RUNS_ON_DEVICE}
+    for vendor in dict.fromkeys(gpu.vendor for gpu in found.gpus):
+        if (absence := found.absences[vendor]) and vendor not in working and absence not in problems:
+            problems.append(absence)
     for driver in found.drivers:
         if driver.cuda and found.cuda and version_in(driver.cuda)[0] < version_in(found.cuda.version)[0]:
             message = f"The driver supports CUDA up to {driver.cuda}, and the toolkit is {found.cuda.version}."

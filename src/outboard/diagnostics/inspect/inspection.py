@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from outboard.build import drivers
 from outboard.build.architectures import Vendor, vendor_of
 from outboard.build.binary.elf import Elf
 from outboard.build.binary.faults import (
@@ -47,8 +48,12 @@ def inspect(
     needs: Sequence[str] = (),
     env: Mapping[str, str] = os.environ,
     name_budget: float = NAME_BUDGET,
+    vendors: Collection[Vendor] = (),
 ) -> Inspection:
-    """Read `path` and the libraries it needs. `archs` are the GPUs that it should run on."""
+    """Read `path` and the libraries it needs. `archs` are the GPUs that it should run on.
+
+    `vendors` are the makers of those that are in this machine, whose drivers are then checked too.
+    """
     root = Elf(path)
     here = Loader(root, env)
     bare = Loader(root, {}, here.opened)
@@ -70,6 +75,8 @@ def inspect(
         kind, empty = kind_of(library.name), elsewhere.get(library.name)
         found.runtimes.append(Runtime(library.name, kind, library.path, library.via, library.parent.name, empty))
     found.problems += _library_problems(found.runtimes, elsewhere)
+    if faults := list(dict.fromkeys(drivers.faults_for(here, found.images, () if root.is_object else vendors))):
+        found.problems = [*(item for item in found.problems if item.code != "no-driver"), *faults]
     found.problems += _two_runtimes(libraries)
     found.problems += foreign_libgomp(here.libraries, found.images)
     found.problems += _unlinked(needs, here)

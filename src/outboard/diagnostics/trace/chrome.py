@@ -20,5 +20,6 @@ def events(processes: Sequence[Process]) -> Iterator[dict[str, Any]]:
             if kind.endswith("_device"):
                 event |= {"cat": "copy", "name": f"copy {kind.replace('_', ' ')}", "args": {"bytes": value}}
             else:
-                event |= {"cat": kind, "name": process.kernels[value][0].name}
+                kernel, counts = process.kernels[value]
+                event |= {"cat": "skipped" if kind == "fallback" and counts.skipped else kind, "name": kernel.name}
             yield event | {"dur": duration / 1000}

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from outboard.build.binary.elf import Elf
 from outboard.build.binary.names import readable
+from outboard.diagnostics.trace import host_versions
 from outboard.errors import InputError
 
 FORMAT = 1
@@ -32,6 +33,7 @@ class Counts:
     from_device: int = 0
     bytes_to_device: int = 0
     bytes_from_device: int = 0
+    skipped: int = 0  # declined like a fallback, with no host version to run
 
     def add(self, other: "Counts") -> None:
         for name in (item.name for item in fields(self)):
@@ -39,7 +41,7 @@ class Counts:
 
     @property
     def unfinished(self) -> int:
-        return self.entered - self.launches - self.fallbacks - self.failed - self.deferred
+        return self.entered - self.launches - self.fallbacks - self.failed - self.deferred - self.skipped
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,18 @@ def _read_counts(process: Process) -> None:
                 kernel = Kernel(readable(name[index]) or "(unnamed)", "cuda", name[index])
         process.kernels.append((kernel, Counts(*_KERNEL.unpack_from(data, _HEADER.size + index * _KERNEL.size))))
     _settle_deferred(process, late)
+    _settle_skipped(process)
+
+
+def _settle_skipped(process: Process) -> None:
+    declined = {}
+    for index, text in process.notes["caller"]:
+        offset, _, path = text.partition(" ")
+        if index and (elf := open_elf(path or process.program)):
+            declined[index] = process.kernels[index][0].symbol, host_versions.Call(elf.path, elf.base + int(offset))
+    for index in host_versions.skipped(declined):
+        counts = process.kernels[index][1]
+        counts.skipped, counts.fallbacks = counts.fallbacks, 0
 
 
 def _settle_deferred(process: Process, late: int) -> None:

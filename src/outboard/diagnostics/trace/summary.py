@@ -46,6 +46,8 @@ class Trace:
 
 
 def verdict(counts: Counts, blind: bool = False) -> str:
+    if counts.skipped:
+        return "skipped"  # the worst that can be seen: the results are wrong
     if counts.launches and counts.fallbacks:
         return "mixed"  # nothing unseen could change that
     if blind or counts.unfinished or counts.failed:
@@ -77,7 +79,7 @@ def summarise(processes: Sequence[Process], first: tuple[int, str], status: int)
     trace.problems = [
         *_failures(trace, first[1]),
         *(problem("not-visible", spot) for spot in spots),
-        *_causes(trace),
+        *dict.fromkeys(_causes(trace)),
         *_habits(trace),
         *_shared_gpus(processes),
     ]
@@ -144,24 +146,29 @@ def _causes(trace: Trace) -> Iterator[Problem]:
             )
         if program := next((p.program for p in trace.processes if _has_cuda_code(p) and not _has_driver(p)), None):
             yield problem("no-driver", f"{program} has CUDA code, and never loaded the driver.")
-    files = dict.fromkeys(
-        kernel.file for kernel, counts in trace.kernels.items() if counts.fallbacks or counts.unfinished
-    )
-    if trace.total.fallbacks:
+    files = dict.fromkeys(k.file for k, c in trace.kernels.items() if c.fallbacks or c.skipped or c.unfinished)
+    if trace.total.fallbacks or trace.total.skipped:
         yield from machine.default_device_problem()
+    if trace.total.skipped:
+        first = next(kernel.name for kernel, counts in trace.kernels.items() if counts.skipped)
+        share = f"{trace.total.skipped:,} of {trace.total.entered:,}"
+        cause = "no device took them, and they have no host version"
+        yield problem("region-skipped", f"{share} target regions did not run at all, such as `{first}`: {cause}.")
+    if trace.total.fallbacks:
         share = f"{trace.total.fallbacks:,} of {trace.total.entered:,}"
         yield problem("host-fallback", f"{share} target regions ran on the host.")
     if not files:
         return
     gpus = machine.find_gpus()
+    archs, vendors = list(dict.fromkeys(gpu.arch for gpu in gpus if gpu.arch)), {gpu.vendor for gpu in gpus}
     for file in list(filter(None, files))[:_FILES_EXPLAINED]:
         try:
-            found = inspect(file, list(dict.fromkeys(gpu.arch for gpu in gpus if gpu.arch)), name_budget=0)
+            found = inspect(file, archs, name_budget=0, vendors=vendors)
         except InputError:  # the command has removed it
             continue
         yield from (item for item in found.problems if not item.code.startswith("library-"))
         wanted = {image.vendor for image in found.images if image.file == file}
-        if wanted and not wanted & {"host", *(gpu.vendor for gpu in gpus)}:
+        if wanted and not wanted & {"host", *vendors}:
             built = ", ".join(dict.fromkeys(image.arch for image in found.images if image.file == file))
             yield problem("no-gpu", f"{file} was built for {built}, and no such GPU is here.")
 

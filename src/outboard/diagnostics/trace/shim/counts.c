@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -139,6 +140,16 @@ Kernel *find_kernel(const void *key, const char *model, const char *(*ask_name)(
     kernel = entry->kernel;
     pthread_mutex_unlock(&lock);
     return kernel;
+}
+
+/* Where a kernel's first declined launch returns to, as an offset and a file. The main program's file is left empty. */
+void note_caller(const Kernel *kernel, const void *address) {
+    Dl_info place;
+    struct link_map *library;
+    if (LOAD(kernel->outcomes[FELL_BACK]) || !dladdr1(address, &place, (void **)&library, RTLD_DL_LINKMAP)) return;
+    char text[24 + PATH_MAX];
+    char *path = text + sprintf(text, "%zu ", (size_t)((char *)address - (char *)place.dli_fbase));
+    if (!*library->l_name || realpath(library->l_name, path)) note("caller", kernel - counts->kernels, text);
 }
 
 /* The runtime's own `symbol`, as the library that holds `key` would have been bound to it without us. */

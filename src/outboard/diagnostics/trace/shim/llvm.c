@@ -1,5 +1,5 @@
-/* LLVM's libomptarget. Its launch functions return 0 for a launch, and otherwise the host version runs next: that is
- * the only signal that counts fallbacks. Copies and the kind of device come from OMPT. */
+/* LLVM's libomptarget. Its launch functions return 0 for a launch, and otherwise the host version runs next, if
+ * there is one: that is the only signal that counts fallbacks. Copies and the kind of device come from OMPT. */
 #include "shim.h"
 
 #include <stdio.h>
@@ -9,7 +9,7 @@ static struct { char name[80]; int noted; } devices[64];
 static __thread int device_number __attribute__((tls_model("initial-exec"))) = -1;
 static __thread uint64_t copy_start __attribute__((tls_model("initial-exec")));
 
-static Word launch(const char *symbol, int key_at, Word *arguments) {
+static Word launch(const char *symbol, int key_at, Word *arguments, const void *caller) {
     const void *key = (const void *)arguments[key_at];
     void *real = runtime_function(key, symbol);
     if (thread.region) return call(real, arguments); /* one entry point calling another */
@@ -17,6 +17,7 @@ static Word launch(const char *symbol, int key_at, Word *arguments) {
     device_number = -1;
     enter(&region, find_kernel(key, "openmp", 0));
     int failed = (int)call(real, arguments);
+    if (failed) note_caller(region.kernel, caller);
     leave(&region, failed ? FELL_BACK : LAUNCHED);
     if (!failed && (unsigned)device_number >= COUNT(devices)) {
         static int noted;
@@ -28,7 +29,8 @@ static Word launch(const char *symbol, int key_at, Word *arguments) {
     return failed;
 }
 
-#define LAUNCH(symbol, key_at) EXPORT Word symbol(WORDS) { return launch(#symbol, key_at, PACKED); }
+#define LAUNCH(symbol, key_at) \
+    EXPORT Word symbol(WORDS) { return launch(#symbol, key_at, PACKED, __builtin_return_address(0)); }
 LAUNCH(__tgt_target_kernel, 4)
 LAUNCH(__tgt_target_kernel_nowait, 4)
 LAUNCH(__tgt_target_mapper, 2) /* Clang 12 to 14 */

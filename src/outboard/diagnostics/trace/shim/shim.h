@@ -62,6 +62,7 @@ uint64_t now(void);
 void forget_counts(void);
 void name_kernel(const void *key, const char *name);
 Kernel *find_kernel(const void *key, const char *model, const char *(*ask_name)(const void *));
+void note_caller(const Kernel *kernel, const void *address);
 void *runtime_function(const void *key, const char *symbol);
 void enter(Region *region, Kernel *kernel);
 void leave(Region *region, enum Outcome outcome);
