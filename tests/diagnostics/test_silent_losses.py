@@ -1,7 +1,6 @@
 """Device code that the link loses, and regions that run nowhere."""
 
 import json
-import os
 import re
 import shutil
 from pathlib import Path
@@ -78,13 +77,12 @@ def test_each_file_is_judged_by_itself_and_an_empty_region_is_no_alarm(tmp_path)
 
 
 def test_trace_needs_no_cache_and_mends_a_damaged_one(built, tmp_path):
-    quick = script(tmp_path / "gcc", f'exec {shutil.which("gcc")} "$@" -O0')  # the library is built twice
-    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    (tmp_path / "file").touch()
     program = built("host-plugin")
-    done = outboard("trace", "--", program, env=env | {"OUTBOARD_CACHE_DIR": f"{quick}/below-a-file"})
+    done = outboard("trace", "--", program, env={"OUTBOARD_CACHE_DIR": str(tmp_path / "file/cache")})
     assert (done.returncode, done.stdout, done.stderr.count("Set OUTBOARD_CACHE_DIR")) == (0, "3\n", 1)
     outboard("trace", "--", "true")
-    env["OUTBOARD_CACHE_DIR"] = str(tmp_path / "cache")
+    env = {"OUTBOARD_CACHE_DIR": str(tmp_path / "cache")}
     whole = next(store.folder().glob("trace-*.so"))
     (folder := tmp_path / "cache" / whole.parent.name).mkdir(0o700, parents=True)
     (cut := Path(shutil.copy(whole, folder))).write_bytes(whole.read_bytes()[:10_000])

@@ -33,7 +33,7 @@ def fastest(device: str, subject: str, options: Sequence[str], seconds: Callable
 
 def recall(key: str, options: Sequence[str]) -> str | None:
     choice = json.loads(store.get(_KIND, key) or "{}").get("choice")
-    return str(choice) if choice in options else None
+    return next((option for option in options if option == choice), None)
 
 
 def record(key: str, subject: dict[str, Any], seconds: dict[str, float]) -> str:
