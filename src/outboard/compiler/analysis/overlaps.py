@@ -1,7 +1,7 @@
 """The pairs of arguments that would make items race if they overlapped in memory. A launch tests those pairs."""
 
 from functools import cache
-from itertools import product
+from itertools import groupby, product
 
 from outboard.compiler.analysis.aliasing import Origins, array_of, shared_accesses
 from outboard.compiler.analysis.dependence import Dependence, owns_axes
@@ -17,6 +17,8 @@ def hazards(kernel: ir.Kernel) -> list[Hazard]:
     origins = Origins(kernel.body)
     positions: dict[ir.Operand, int] = {parameter: k for k, parameter in enumerate(kernel.parameters)}
     ranges, found = cache(lambda: Ranges(kernel)), dict[tuple[int, int], Hazard]()
+    runs = groupby(kernel.parameters, lambda parameter: parameter.is_extent)
+    shapes: set[tuple[ir.Operand, ...]] = {(), *(tuple(run) for are_extents, run in runs if are_extents)}
     for loop in (node for node in ir.walk(kernel.body) if isinstance(node, ir.Parallel)):
         groups = shared_accesses(loop, origins).values()
         dependence = cache(lambda loop=loop: Dependence(ranges(), loop, Invariance(loop)))
@@ -27,7 +29,7 @@ def hazards(kernel: ir.Kernel) -> list[Hazard]:
             sides = ([positions[o] for o in origins.blocks(g[0].args[0]) if o in positions] for g in (written, other))
             if not (pairs := sorted((first, second) for first, second in product(*sides) if first != second)):
                 continue
-            is_safe = _index_alike(array_of(writes[0]), array_of(other[0])) and (
+            is_safe = _index_alike(array_of(writes[0]), array_of(other[0]), shapes) and (
                 owns_axes(loop, writes + other)
                 or len(writes) * len(other) <= _MOST_PAIRS
                 and all(dependence().apart(write, other, may_assume=False) == [] for write in writes)
@@ -38,7 +40,6 @@ def hazards(kernel: ir.Kernel) -> list[Hazard]:
     return list(found.values())
 
 
-def _index_alike(*arrays: ir.Array) -> bool:
-    """Whether equal indices would mean one element, if the arguments were the same view."""
-    are_whole = all(isinstance(extent, ir.Parameter) for array in arrays for extent in array.shape)
-    return are_whole and len({array.rank for array in arrays}) == 1
+def _index_alike(first: ir.Array, second: ir.Array, shapes: set[tuple[ir.Operand, ...]]) -> bool:
+    """Whether equal indices would mean one element, if the arguments, which have `shapes`, were the same view."""
+    return first.rank == second.rank and shapes.issuperset([first.shape, second.shape])

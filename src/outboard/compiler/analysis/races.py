@@ -6,8 +6,9 @@ particular data is left to the debug device.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from outboard.compiler.analysis import scopes
 from outboard.compiler.analysis.aliasing import Origins, array_of, shared_accesses
@@ -20,6 +21,7 @@ from outboard.compiler.ir.nodes import Const, Operand
 
 _SMALL, _LARGE = 12, 1009
 _BUDGET = 20_000  # accesses in one trial
+_TURNS = 3  # from the start of an inner loop
 
 Path = Sequence[tuple[ir.Node, int]]  # the statements around a node, each with the number of the body that holds it
 
@@ -66,21 +68,32 @@ def _test_and_set(body: ir.Body, suspects: set[ir.Access], invariance: Invarianc
                 for load in _loads_behind(tests):
                     if array_of(load).args == array_of(node).args and load.indices == node.indices:
                         return Race(node, load)
-        if isinstance(node, ir.If) and not _loads_behind(node.args):
-            continue  # it may single out one item
+        if isinstance(node, ir.If) and _may_single_out(node.args[0], invariance):
+            continue
         for inner in node.bodies:
             if race := _test_and_set(inner, suspects, invariance, [*tests, *node.args]):
                 return race
     return None
 
 
+def _may_single_out(test: Operand, invariance: Invariance) -> bool:
+    """Whether only one item may pass it, as with `i == 0` or `i == chosen[0]`."""
+    equalities = (value for value in _behind([test]) if isinstance(value, ir.Op) and value.opcode in (ops.EQ, ops.NE))
+    sides = (side for equality in equalities for side in equality.args)
+    return not _loads_behind([test]) or any(not (invariance.holds(side) or _loads_behind([side])) for side in sides)
+
+
 def _loads_behind(values: Sequence[Operand]) -> list[ir.Load]:
+    return [value for value in _behind(values) if isinstance(value, ir.Load)]
+
+
+def _behind(values: Sequence[Operand]) -> list[Operand]:
     seen, pending = dict[Operand, None](), list(values)
     while pending:
         if (value := pending.pop()) not in seen:
             seen[value] = None
             pending += value.args if isinstance(value, ir.Op) else ()
-    return [value for value in seen if isinstance(value, ir.Load)]
+    return list(seen)
 
 
 _Plan = list[tuple[ir.Node, list["_Plan"]]]
@@ -97,7 +110,11 @@ def _pruned(body: ir.Body, suspects: set[ir.Access]) -> _Plan:
 
 
 class _Stop(Exception):
-    """This item goes no further, as far as is sure; or, with a label, no further in that block."""
+    """This item goes no further; or, with a label, no further in that block."""
+
+
+class _Doubt(_Stop):
+    """It may go further, but that is not sure."""
 
 
 def _some(items: range, count: int) -> list[int]:
@@ -115,6 +132,7 @@ class _Trial:
         self.item: tuple[int, ...] = ()
         self.touches: dict[object, dict[ir.Access, set[tuple[int, ...]]]] = {}
         self.budget = _BUDGET
+        self.escapes: Callable[[ir.Node], list[ir.Label]] = cache(lambda node: scopes.escapes([node]))
 
     def races(self, around: Path) -> list[Race]:
         for node, side in around:
@@ -156,16 +174,30 @@ class _Trial:
                 except _Stop as stop:
                     if stop.args != (node.label,):
                         raise
+                    if isinstance(stop, _Doubt):
+                        self._pass_over(node)
             elif isinstance(node, ir.If) and (truth := self._value(node.args[0])) is not None:
                 self._run(inner[not truth])
             elif isinstance(node, ir.For | ir.Parallel) and None not in (ranges := dict(self._ranges(node))).values():
-                before = self.own
-                for values in itertools.product(*(_some(items or range(0), 3) for items in ranges.values())):
-                    self.own = before | dict(zip(ranges, values, strict=True))
-                    self._run(inner[0])
-                self.own = before
-            elif labels := scopes.escapes([node]):
-                raise _Stop(labels[0] if len(labels) == 1 else None)
+                self._repeat(node, inner[0], {index: items or range(0) for index, items in ranges.items()})
+            else:
+                self._pass_over(node)
+
+    def _repeat(self, loop: ir.Node, plan: _Plan, ranges: dict[ir.Node, range]) -> None:
+        """A loop with a way out runs only its first turns, since one that is skipped might have taken it."""
+        before = self.own
+        turns = (items[:_TURNS] if self.escapes(loop) else _some(items, _TURNS) for items in ranges.values())
+        for values in itertools.product(*turns):
+            self.own = before | dict(zip(ranges, values, strict=True))
+            self._run(plan)
+        self.own = before
+        if any(items[_TURNS:] for items in ranges.values()):
+            self._pass_over(loop)
+
+    def _pass_over(self, node: ir.Node) -> None:
+        """Some of it was not run, so the item may have left by any of its exits."""
+        if labels := self.escapes(node):
+            raise _Doubt(labels[0] if len(labels) == 1 else None)
 
     def _touch(self, access: ir.Access) -> None:
         self.budget -= 1

@@ -81,11 +81,11 @@ class Ranges:
                 self._check(node, scope)
             elif isinstance(node, ir.If):
                 for side, truth in zip(node.bodies, (True, False), strict=True):
-                    self._assume(node.args[0], truth, inner := Scope())
+                    self._assume(node.args[0], truth, self.at(node), inner := Scope())
                     self._survey(side, inner)
                 for side, truth in zip(node.bodies, (True, False), strict=True):
                     if side and isinstance(side[-1], ir.Exit | ir.Fail):
-                        self._assume(node.args[0], not truth, scope)
+                        self._assume(node.args[0], not truth, self.at(node), scope)
                         shared = Scope()
             elif node.bodies:
                 self._enter(node, inner := Scope())
@@ -124,19 +124,20 @@ class Ranges:
                 self._add(poly.minus(self.exact(count), self.exact(stop)), scope, ir.For)
                 self._add(poly.minus(poly.minus(self.exact(count), 1), first), scope, ir.If)
 
-    def _assume(self, condition: Operand, truth: bool, scope: Scope, depth: int = _DEPTH) -> None:
+    def _assume(self, condition: Operand, truth: bool, here: "Prover", scope: Scope, depth: int = _DEPTH) -> None:
+        """`here` stands at the branch, where nothing that holds on only one of its sides is known."""
         if not isinstance(condition, ir.Op) or not depth:
             return
         if condition.opcode is ops.NOT:
-            self._assume(condition.args[0], not truth, scope, depth - 1)
+            self._assume(condition.args[0], not truth, here, scope, depth - 1)
         elif parts := _implied(condition, truth):
             for part in parts:
-                self._assume(part, truth, scope, depth - 1)
+                self._assume(part, truth, here, scope, depth - 1)
         else:
-            for claim in self._claims(condition, truth) or ():
+            for claim in self._claims(condition, truth, here) or ():
                 self._add(claim, scope, ir.If)
 
-    def _claims(self, comparison: ir.Op, truth: bool) -> list[Polynomial] | None:
+    def _claims(self, comparison: ir.Op, truth: bool, here: "Prover") -> list[Polynomial] | None:
         """Those that together say what a comparison of integers says."""
         if not comparison.opcode.is_comparison or not comparison.args[0].type.is_integer:
             return None
@@ -146,7 +147,6 @@ class Ranges:
             return [gap if truth else poly.minus(poly.constant(-1), gap)]
         if (comparison.opcode is ops.EQ) == truth:
             return [gap, poly.scaled(gap, -1)]
-        here = Prover(self, 2 * len(self.nodes) - 2)
         return next(([poly.minus(side, 1)] for side in (gap, poly.scaled(gap, -1)) if here.proves(side)), None)
 
     def _add(self, claim: Polynomial, scope: Scope, origin: type[ir.Node]) -> None:
@@ -212,7 +212,7 @@ class Ranges:
         here, gap = self.at(node), poly.minus(self.exact(condition.args[1]), self.exact(condition.args[0]))
         if condition.opcode in (ops.EQ, ops.NE):
             return (condition.opcode is ops.NE) == truth and here.proves_not_zero(gap)
-        return all(map(here.proves, self._claims(condition, truth) or ()))
+        return all(map(here.proves, self._claims(condition, truth, here) or ()))
 
     def facts(self, number: int, position: int, origins: tuple[type[ir.Node], ...]) -> list[Polynomial]:
         """Those of which an atom is the latest, and which hold at a position: the loops' first, then the nearest."""
