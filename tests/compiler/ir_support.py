@@ -68,5 +68,6 @@ def excerpt(text, only=""):
 
 
 def expect(text, wanted, only=""):
+    """Compares the whole text, or with `only` its telling lines."""
     found = excerpt(text, only)
     assert found == inspect.cleandoc(wanted), f"the IR is:\n{found}"

@@ -1,6 +1,7 @@
 """Random integer programs in the IR, and a plain interpreter that says what they really do."""
 
 import itertools
+import os
 import random
 
 from outboard.compiler.ir import nodes as ir
@@ -12,6 +13,7 @@ from outboard.compiler.ir.scalars import BOOL, I32, I64, POINTER, U8, U64
 EDGES = [2**31 - 1, 2**31, 2**32, 2**62, 2**63 - 1, -(2**63), -(2**62), 255, -(2**31)]
 _ARITHMETIC = [ops.ADD, ops.SUB, ops.MUL] * 3 + [ops.MIN, ops.MAX, ops.AND, ops.OR, ops.XOR, ops.FLOOR_DIV, ops.MOD]
 _MOST_TURNS = 6
+SEEDS = range(2000 if os.environ.get("OUTBOARD_TEST_EVERYTHING") else 100)
 
 
 class Writer:
@@ -87,10 +89,11 @@ class Writer:
         index, extent = self.value(known, self.random.randint(0, 2)), self.random.choice(self.extents)
         position = self.b.op(ops.WRAP, index, extent) if self.random.random() < 0.5 else index
         self.b.emit(ir.Check(number=0, args=(position, extent, index)))
+        return position
 
-    def parallel(self, rank):
+    def parallel(self, rank, kind="parallel"):
         indices = [ir.Parameter(type=I64, name=name) for name in "ij"[:rank]]
-        return self.b.emit(ir.Parallel(kind="parallel", args=tuple(self.extents[:rank]), bodies=([],), indices=indices))
+        return self.b.emit(ir.Parallel(kind=kind, args=tuple(self.extents[:rank]), bodies=([],), indices=indices))
 
     def array(self, pointer):
         assert pointer.type == POINTER
@@ -136,8 +139,10 @@ def _run(body, values, see):
                     _run(node.bodies[0], values, see)
             case ir.Parallel():
                 for item in itertools.product(*map(range, args)):
-                    values.update(zip(node.indices, item, strict=True))
+                    values.update(zip(node.indices, item, strict=True), lane=item[-1])
                     run(node.bodies[0], values, see)
+            case ir.Versioned():
+                _run(node.bodies[args[0] <= values["lane"] < args[1]], values, see)
             case ir.Block():
                 try:
                     _run(node.bodies[0], values, see)

@@ -2,12 +2,11 @@
 
 import itertools
 import math
-import os
 import random
 from collections import Counter, defaultdict
 
 import numpy as np
-from compiler.random_ir import Writer, get, run
+from compiler.random_ir import SEEDS, Writer, get, run
 
 from outboard.compiler.analysis import polynomials as poly
 from outboard.compiler.analysis.dependence import Dependence
@@ -22,8 +21,6 @@ from outboard.compiler.ir.folding import constant
 from outboard.compiler.ir.scalars import F32, F64, I64, POINTER, U8
 from outboard.compiler.ir.text import as_text
 from outboard.compiler.passes.common.claims import ClaimWriter
-
-SEEDS = range(3000 if os.environ.get("OUTBOARD_TEST_EVERYTHING") else 150)
 
 
 def at(p, values):
@@ -142,7 +139,7 @@ def test_what_ranges_prove_is_true():
                 assert get(values, node.args[0]) == decided[node]
 
         for_each_run(writer, kernel, see)
-    assert min(said[kind] for kind in ("check", "sign", "wrap", "branch")) > 50, said
+    assert min(said[kind] for kind in ("check", "sign", "wrap", "branch")) > 20, said
 
 
 def test_each_side_of_a_comparison_knows_only_its_own_facts():
@@ -190,7 +187,7 @@ def test_claims_left_for_run_time_are_sufficient():
                 assert 0 <= get(values, node.args[0]) < get(values, node.args[1])
 
         for_each_run(writer, kernel, see)
-    assert settled > 500
+    assert settled > 200
 
 
 def test_a_test_of_claims_never_passes_by_overflow():

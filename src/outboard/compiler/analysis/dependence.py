@@ -18,6 +18,7 @@ from outboard.compiler.ir.builder import ONE
 from outboard.compiler.ir.nodes import Const
 
 Conditions = list[Polynomial] | None  # claims about a loop's invariants that would settle it; None if none would
+_LARGEST_FACTOR = 2**32  # with a larger one, the indices of nearby items can wrap around onto each other
 
 
 def owns_axes(loop: ir.Parallel, accesses: Sequence[ir.Access]) -> bool:
@@ -81,6 +82,7 @@ class Dependence:
         equal: dict[int, Polynomial] = {}  # twins that are known to equal their originals
         while not all(number + 1 in equal for number in self._indices):
             equations = [rest for equation in equations if (rest := poly.substituted(equation, equal))]
+            equations = [rest for rest in equations if max(map(abs, rest.values())) <= _LARGEST_FACTOR]
             if any(_has_no_root(equation) or prover.proves_not_zero(equation) for equation in equations):
                 return True
             if (number := next(filter(None, map(_equated, equations)), None)) is not None:

@@ -1,0 +1,303 @@
+"""The IR before and after the CPU's passes over loops and tasks."""
+
+import math
+
+from compiler.ir_support import around, expect, leaves_alone
+
+import outboard as ob
+
+unchecked = ob.kernel(checked=False, wraparound=False)
+LOOPS = "parallel|teams|lanes|tasks|for |loop"
+ACCESSES = "load|store|atomic"
+
+
+@unchecked
+def total(x):
+    s = 0.0
+    for i in ob.parallel(len(x)):
+        s += x[i]
+    return s
+
+
+def test_distribute_gives_each_task_a_partial_sum():
+    before, after = around("distribute", total)
+    expect(
+        before,
+        """
+        declare $s: f64
+        $s = 0.0
+        parallel %i < %1, add into $s:
+          %2: f64 = load %x.data[%i]
+          reduce $s with %2
+        %3: f64 = $s
+        """,
+        only=rf"{LOOPS}|{ACCESSES}|\$s",
+    )
+    expect(
+        after,
+        """
+        declare $s: f64
+        $s = 0.0
+        tasks %1 < %2, 0 bytes at %3:
+          declare $s.2: f64
+          $s.2 = -0.0
+          lanes %4 < %5, add into $s.2:
+            %6: f64 = load %x.data[%7]
+            reduce $s.2 with %6
+          %8: f64 = $s.2
+          store %9[%1], %8
+        for %10 in range(0, %2, 1):
+          %11: f64 = load %9[%10]
+          %12: f64 = $s
+          $s = %13
+        %14: f64 = $s
+        """,
+        only=rf"{LOOPS}|{ACCESSES}|\$s",
+    )
+
+
+def test_distribute_takes_no_lock_in_a_single_task():
+    @unchecked
+    def histogram(counts, keys):
+        for i in ob.parallel(len(keys)):
+            counts[keys[i]] += 1
+
+    before, after = around("distribute", histogram)
+    expect(
+        before,
+        """
+        parallel %i < %1:
+          %2: i64 = atomic add %counts.data[%3], 1 (implied)
+        """,
+        only=f"{LOOPS}|atomic|if |else",
+    )
+    expect(
+        after,
+        """
+        tasks %1 < %2, 0 bytes at %3:
+          lanes %4 < %5:
+            if %6:
+              %7: i64 = unlocked atomic add %counts.data[%8], 1 (implied)
+            else:
+              %9: i64 = atomic add %counts.data[%8], 1 (implied)
+        for %10 in range(0, %2, 1):
+        """,
+        only=f"{LOOPS}|atomic|if |else",
+    )
+
+
+@unchecked
+def halving(x, y):
+    for i in ob.parallel(len(x)):
+        left, steps = x[i], 0
+        while left > 1:
+            left, steps = left / 2, steps + 1
+        y[i] = steps
+
+
+def test_sink_variables_that_only_the_loop_uses():
+    before, after = around("sink_variables", halving)
+    expect(
+        before,
+        """
+        declare $left: f64
+        declare $steps: i64
+        block @break:
+          loop:
+        """,
+        only="declare|block|loop",
+    )
+    expect(
+        after,
+        """
+        declare $steps: i64
+        block @break:
+          declare $left: f64
+          loop:
+        """,
+        only="declare|block|loop",
+    )
+
+
+def test_refill_a_long_while_loop():
+    @unchecked
+    def wandering(x, y):
+        for i in ob.parallel(len(x)):
+            left = x[i]
+            while left > 1:
+                left = math.exp(math.sin(math.cos(math.log(left)))) - 1
+            y[i] = left
+
+    before, after = around("refill", wandering)
+    expect(
+        before,
+        """
+        lanes %1 < %2:
+          %3: f64 = load %x.data[%4]
+            loop:
+                exit @break
+              %5: f64 = exp %6
+          store %y.data[%4], %7
+        """,
+        only=rf"lanes|loop|exit|{ACCESSES}|exp|\$item.* = ",
+    )
+    expect(
+        after,
+        """
+        lanes %1 < 16 (refilled):
+              %2: f64 = load %x.data[%3]
+              $ended, $item = false, %1
+              loop:
+                    %4: f64 = exp %5
+                  store %y.data[%6], %7
+                    exit @done
+                  %8: f64 = load %x.data[%9]
+                  $ended, $item = false, %10
+        """,
+        only=rf"lanes|loop|exit|{ACCESSES}|exp|\$item.* = ",
+    )
+
+
+def test_refill_leaves_a_short_step():
+    assert leaves_alone("refill", halving)
+
+
+def test_hoist_checks_of_neighbours_out_of_lanes():
+    @ob.kernel
+    def previous(x, y):
+        for i in ob.parallel(len(y)):
+            y[i] = x[i - 1]
+
+    before, after = around("hoist_checks", previous)
+    expect(
+        before,
+        """
+        lanes %1 < %2:
+          %3: i64 = wrap %4, %x.shape0
+          check 0 <= %3 < %x.shape0
+          %5: f64 = load %x.data[%3]
+        """,
+        only="lanes|versioned|within|wrap|check|load",
+    )
+    expect(
+        after,
+        """
+        lanes %1 < %2:
+          versioned:
+            %3: i64 = wrap %4, %x.shape0
+            check 0 <= %3 < %x.shape0
+            %5: f64 = load %x.data[%3]
+          within %6 to %7:
+            %8: f64 = load %x.data[%9]
+        """,
+        only="lanes|versioned|within|wrap|check|load",
+    )
+
+
+def test_hoist_checks_out_of_a_serial_loop():
+    @ob.kernel
+    def first(x, n):
+        for i in range(n):
+            x[i] = 1
+
+    before, after = around("hoist_checks", first)
+    expect(
+        before,
+        """
+        for %i in range(0, %n, 1):
+          check %i < %x.shape0
+          store %x.data[%i], 1.0
+        """,
+        only="sub|le 0|if |else|for |check|store",
+    )
+    expect(
+        after,
+        """
+        %1: i64 = sub %x.shape0, %n
+        %2: bool = le 0, %1
+        if %3:
+          for %i in range(0, %n, 1):
+            store %x.data[%i], 1.0
+        else:
+          for %i.2 in range(0, %n, 1):
+            check %i.2 < %x.shape0
+            store %x.data[%i.2], 1.0
+        """,
+        only="sub|le 0|if |else|for |check|store",
+    )
+
+
+def test_hoist_checks_leaves_an_index_from_memory():
+    @ob.kernel
+    def gather(x, keys):
+        s = 0.0
+        for i in ob.parallel(len(keys)):
+            s += x[keys[i]]
+        return s
+
+    assert leaves_alone("hoist_checks", gather)
+
+
+def test_poll_interrupts_between_strips():
+    @ob.kernel
+    def counting(n, k):
+        for i in range(n):
+            k ^= i
+        return k
+
+    before, after = around("poll_interrupts", counting)
+    expect(
+        before,
+        """
+        for %i in range(0, %n, 1):
+          %1: i64 = xor %2, %i
+        """,
+        only=f"{LOOPS}|exit|poll|xor",
+    )
+    expect(
+        after,
+        """
+        loop:
+          for %i in range(%1, %2, 1):
+            %3: i64 = xor %4, %i
+            exit @done
+          poll
+        """,
+        only=f"{LOOPS}|exit|poll|xor",
+    )
+
+
+def test_poll_interrupts_leaves_a_short_loop():
+    @ob.kernel
+    def counting(k):
+        for i in range(100):
+            k ^= i
+        return k
+
+    assert leaves_alone("poll_interrupts", counting)
+
+
+def test_limit_stack_moves_only_the_large_block():
+    @unchecked
+    def tables(k):
+        large, small = ob.local(2000, float), ob.local(40, float)
+        large[k] = small[k] = 1
+        return large[0] + small[0]
+
+    before, after = around("limit_stack", tables)
+    expect(
+        before,
+        """
+        %1: ptr = allocate 16000 (zeroed)
+        %2: ptr = allocate 320 (zeroed)
+        """,
+        only="allocate",
+    )
+    expect(
+        after,
+        """
+        %1: ptr = allocate 16000 (zeroed, on_heap)
+        %2: ptr = allocate 320 (zeroed)
+        """,
+        only="allocate",
+    )
