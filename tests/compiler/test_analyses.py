@@ -180,6 +180,23 @@ def by_a_chosen_item(x, y, keys):
                 y[0] = x[i]
 
 
+@ob.kernel
+def by_the_first_item(x, y):
+    for i in ob.parallel(len(x)):
+        if (i < 1) & (x[i] > y[0]):
+            y[0] = x[i]
+
+
+@ob.kernel
+def after_the_others_have_left(x, y, n):
+    for i in ob.parallel(n):
+        for j in range(len(x)):
+            if i != 0:
+                break
+            if x[j] > y[0]:
+                y[0] = x[j]
+
+
 @ob.func
 def shift_if_listed(x, keys, i):
     for j in range(len(keys)):
@@ -211,7 +228,17 @@ def by_the_item_that_stays(x):
 
 
 @pytest.mark.parametrize(
-    "kernel", [to_another_part, butterflies, eliminating, by_a_chosen_item, by_listed_items, by_the_item_that_stays]
+    "kernel",
+    [
+        to_another_part,
+        butterflies,
+        eliminating,
+        by_a_chosen_item,
+        by_the_first_item,
+        after_the_others_have_left,
+        by_listed_items,
+        by_the_item_that_stays,
+    ],
 )
 def test_a_kernel_that_some_arguments_keep_free_of_races_is_accepted(kernel):
     analysed(kernel)

@@ -69,6 +69,8 @@ def _test_and_set(body: ir.Body, suspects: set[ir.Access], invariance: Invarianc
                     if array_of(load).args == array_of(node).args and load.indices == node.indices:
                         return Race(node, load)
         if isinstance(node, ir.If) and _may_single_out(node.args[0], invariance):
+            if scopes.escapes([node]) and not invariance.holds(node.args[0]):
+                break
             continue
         for inner in node.bodies:
             if race := _test_and_set(inner, suspects, invariance, [*tests, *node.args]):
@@ -77,10 +79,13 @@ def _test_and_set(body: ir.Body, suspects: set[ir.Access], invariance: Invarianc
 
 
 def _may_single_out(test: Operand, invariance: Invariance) -> bool:
-    """Whether only one item may pass it, as with `i == 0` or `i == chosen[0]`."""
-    equalities = (value for value in _behind([test]) if isinstance(value, ir.Op) and value.opcode in (ops.EQ, ops.NE))
-    sides = (side for equality in equalities for side in equality.args)
-    return not _loads_behind([test]) or any(not (invariance.holds(side) or _loads_behind([side])) for side in sides)
+    """Whether only one item may pass it, as with `i < 1` or `i == chosen[0]`."""
+    for node in _behind([test]):
+        if isinstance(node, ir.Op) and node.opcode.is_comparison:
+            has_index = any(not (invariance.holds(side) or _loads_behind([side])) for side in node.args)
+            if has_index and (node.opcode in (ops.EQ, ops.NE) or not _loads_behind([node])):
+                return True
+    return not _loads_behind([test])
 
 
 def _loads_behind(values: Sequence[Operand]) -> list[ir.Load]:
