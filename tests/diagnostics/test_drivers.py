@@ -82,7 +82,7 @@ def test_llvm_needs_the_name_without_a_version(card, built, driver, older_cubins
 def test_inspect_runs_no_driver_that_the_binary_brings(card, built, monkeypatch):
     monkeypatch.delenv("LD_LIBRARY_PATH")
     library(card, f'int creat(); __attribute__((constructor)) void ran(void) {{ creat("{card}/ran", 0600); }}')
-    program = shutil.copy(built("cuda-beside", f"{RECIPES['cuda']} -Xlinker -rpath=$ORIGIN"), card)
+    program = shutil.copy(built("beside", f"{RECIPES['gcc-nvidia']} -Wl,--disable-new-dtags,-rpath,$ORIGIN"), card)
     assert not faults(program) and not (card / "ran").exists()
 
 
