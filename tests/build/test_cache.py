@@ -146,7 +146,7 @@ def test_a_warm_start_skips_translation_until_anything_changes(builds, tmp_path)
         builds.variables["CHANGE"] = "1"
         assert [run(change), run(change)] == [(total, True), (total, False)]
         del builds.variables["CHANGE"]
-    for entry in builds.cache.glob("shortcuts-v1/*.json"):
+    for entry in builds.cache.glob("*/shortcuts-*"):
         entry.write_text(entry.read_text().replace("1", "2"))
     before = builds.count()
     assert run() == (7.1, True) and builds.count() == before

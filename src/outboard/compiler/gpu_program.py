@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from outboard.compiler.messages import MAX_DETAILS
+from outboard.compiler.ir.messages import MAX_DETAILS
 
 WARP = 32
 MAX_TEAM_SIZE = 256  # with this many threads, each may still use all 255 registers

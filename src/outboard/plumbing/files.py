@@ -1,4 +1,4 @@
-"""Reading a user's text, writing a file whole or not at all, and where caches live."""
+"""Reading a user's text, and writing a file whole or not at all."""
 
 import errno
 import os
@@ -7,15 +7,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-import platformdirs
-
 from outboard.errors import InputError
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-
-
-def cache_folder(name: str) -> Path:
-    return Path(os.environ.get("OUTBOARD_CACHE_DIR") or platformdirs.user_cache_dir("outboard")).absolute() / name
 
 
 def failure(action: str, path: Path | str, error: OSError, advice: str = "") -> InputError:
@@ -79,10 +73,3 @@ def text_file(path: Path, advice: str = "", overwrite: bool = True) -> Iterator[
             raise OSError("it exists")
         with replacing(path) as draft, draft.open("w", encoding="utf-8") as file:
             yield file
-
-
-def keep(entry: Path, content: bytes) -> None:
-    """Stores an entry of a cache, whole or not at all. Raises OSError, which need not end the run."""
-    entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with replacing(entry) as draft:
-        draft.write_bytes(content)

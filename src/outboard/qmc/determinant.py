@@ -156,7 +156,7 @@ class Determinants:
             for k, share in enumerate((x, y, z, laplacian - x * x - y * y - z * z)):
                 totals[k, i] += share
 
-    def ratio_at(self, walker: int, i: int, position: Vec) -> float:
+    def ratio_at(self, walker: int, i: int, position: Vec) -> Any:
         """For a move that is never accepted. Nothing may be queued."""
         spin, own = divmod(i, self.m.shape[2])
         return self.orbitals.dot(position, self.m[walker, spin, own])

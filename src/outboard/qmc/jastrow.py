@@ -149,7 +149,7 @@ class OneBody(Jastrow):
             laplacian += pair[4]
         return u, x, y, z, laplacian
 
-    def share_at(self, particles: Particles, walker: int, i: int, position: Vec, near: Neighbours) -> float:
+    def share_at(self, particles: Particles, walker: int, i: int, position: Vec, near: Neighbours) -> Any:
         """Team code: electron i's share of U, were it at `position`. `near` are all electrons within reach of that."""
         total = self.sums.dtype.type(0)
         for a in ob.lanes(particles.ions.shape[1]):
@@ -193,7 +193,7 @@ class TwoBody(Jastrow):
                 before = self.sums[walker, row, j]
                 self.sums[walker, row, j] = before - sign * pair[row]
 
-    def share_at(self, particles: Particles, walker: int, i: int, position: Vec, near: Neighbours) -> float:
+    def share_at(self, particles: Particles, walker: int, i: int, position: Vec, near: Neighbours) -> Any:
         total, distances = self.sums.dtype.type(0), ob.scratch(particles.count, self.sums.dtype)
         for k in ob.lanes(len(near.numbers)):  # in one loop, each look-up would wait for its square root
             d = particles.box.shortest(position - vec_at(near.positions, k))

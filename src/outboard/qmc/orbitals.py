@@ -1,5 +1,7 @@
 """Orbitals as periodic three-dimensional cubic B-splines."""
 
+from typing import Any
+
 import numpy as np
 
 import outboard as ob
@@ -75,7 +77,7 @@ class Splines:
                     sums[3, j] += z_slope * plain
                     sums[4, j] += z_value * curve + z_curve * plain
 
-    def dot(self, position: Vec, row: ob.Array) -> float:
+    def dot(self, position: Vec, row: ob.Array) -> Any:
         """Team code: Σ_j row[j] φ_j(position), in the table's precision."""
         x, y, z = self.axes(position)
         size, total = self.table.shape[4], self.table.dtype.type(0)
@@ -120,7 +122,7 @@ class PlainSplines(Splines):
                 + self._term(tile, j, x, y, z, x.value, y.value, z.curve)
             )
 
-    def dot(self, position: Vec, row: ob.Array) -> float:
+    def dot(self, position: Vec, row: ob.Array) -> Any:
         x, y, z = self.axes(position)
         total = 0.0
         for tile, j in ob.lanes(self.table.shape[0], self.table.shape[4]):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from outboard.compiler.datatypes import Type
-from outboard.compiler.messages import Failure, Hazard, Message
+from outboard.compiler.ir.messages import Failure, Hazard, Message
 
 Capture = tuple[Any, str, Any]  # a cell, dictionary, module, class or `Members`; a name in it; the value compiled in
 

@@ -1,7 +1,7 @@
 """Lets a process load a kernel that an earlier one built, without translating it again.
 
-An entry is `shortcuts-v1/<key>.json`, where the key covers the kernel, its argument types, outboard's own source and
-the C++ compiler. It lists the libraries built under that key, each with the captured values that it is right for.
+An entry's key covers the kernel, its argument types, outboard's own source and the device's compiler. It lists the
+programs built under that key, each with the captured values that it is right for.
 """
 
 import contextlib
@@ -18,14 +18,14 @@ import numpy as np
 
 from outboard.compiler.datatypes import Fixed, RecordType, Static, Type
 from outboard.compiler.diagnostics import Place, Refusal
+from outboard.compiler.ir.messages import Failure, Hazard, Message
 from outboard.compiler.ir.scalars import Scalar
-from outboard.compiler.messages import Failure, Hazard, Message
-from outboard.plumbing import files
+from outboard.plumbing import store
 from outboard.runtime.built import Built
 from outboard.runtime.devices import Specialisation
 from outboard.runtime.fingerprints import Fingerprint, Unrepeatable, digest
 
-FORMAT = "shortcuts-v1"
+_KIND = "shortcuts"
 _VERSIONS_KEPT = 16
 _SEQUENCES: dict[str, type] = {"tuple": tuple, "Fixed": Fixed}
 
@@ -38,24 +38,20 @@ def _our_version() -> str:
     return digest("".join(sorted(texts)) + sys.version + np.__version__ + str(sys.flags.optimize))
 
 
-def _start(specialisation: Specialisation, toolchain: str) -> tuple[Fingerprint, Path]:
+def _start(specialisation: Specialisation, toolchain: str) -> tuple[Fingerprint, str]:
     fingerprint = Fingerprint()
     call = fingerprint.describe((specialisation.definition, specialisation.checked, *specialisation.types.values()))
-    return fingerprint, files.cache_folder(FORMAT) / f"{digest(_our_version() + toolchain + call)}.json"
+    return fingerprint, _our_version() + toolchain + call
 
 
-def _versions(entry: Path) -> list[Any]:
-    try:
-        check, versions = json.loads(entry.read_bytes())
-    except (OSError, ValueError, TypeError):
-        return []
-    return list(versions) if check == digest(json.dumps(versions)) else []
+def _versions(key: str) -> list[Any]:
+    return list(json.loads(store.get(_KIND, key) or b"[]"))
 
 
 def find(specialisation: Specialisation, toolchain: str) -> Built | None:
     with contextlib.suppress(Unrepeatable, Refusal, RecursionError):
-        fingerprint, entry = _start(specialisation, toolchain)
-        for look_ups, *stored in _versions(entry):
+        fingerprint, key = _start(specialisation, toolchain)
+        for look_ups, *stored in _versions(key):
             if (captures := (trial := fingerprint.copy()).replay(look_ups)) is not None:
                 parameters, results, writes, hazards, failures, messages, result, program = stored
                 pairs, said = (
@@ -70,16 +66,16 @@ def build(specialisation: Specialisation, toolchain: str, generate: Callable[[An
     """Translate, and keep the way to the result. `generate` makes the device's program from the IR."""
     translated, built = specialisation.translate()
     built.program = generate(translated.kernel)
-    with contextlib.suppress(Unrepeatable, Refusal, RecursionError, OSError):
-        fingerprint, entry = _start(specialisation, toolchain)
+    with contextlib.suppress(Unrepeatable, Refusal, RecursionError):
+        fingerprint, key = _start(specialisation, toolchain)
         look_ups = fingerprint.record(built.captures)
         failures = [
             [f.error.__module__, f.error.__name__, astuple(f.message), astuple(f.place)] for f in built.failures
         ]
         said, result = (failures, list(map(astuple, built.messages))), _encoded(built.result, fingerprint)
         version = [look_ups, built.parameters, built.results, built.writes, built.hazards, *said, result, built.program]
-        versions = [version, *_versions(entry)][:_VERSIONS_KEPT]
-        files.keep(entry, json.dumps([digest(json.dumps(versions)), versions]).encode())
+        versions = [version, *_versions(key)][:_VERSIONS_KEPT]
+        store.put(_KIND, key, json.dumps(versions).encode())
     return built
 
 

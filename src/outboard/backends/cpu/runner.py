@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from outboard.build import cache
 from outboard.build.host import HostCompiler, host_compiler
-from outboard.compiler.messages import MAX_DETAILS, Failure, Message
+from outboard.compiler.ir.messages import MAX_DETAILS, Failure, Message
 from outboard.compiler.printers.cpu import ENTRY_POINT, START_OF_KERNEL, header
 from outboard.runtime import printing, shortcuts, threads
 from outboard.runtime.built import Built

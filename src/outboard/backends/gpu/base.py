@@ -13,8 +13,8 @@ import numpy as np
 
 from outboard.backends.gpu.geometry import Geometry, Limits
 from outboard.compiler.gpu_program import STATUS_WORDS
+from outboard.compiler.ir.messages import Failure
 from outboard.compiler.ir.scalars import Scalar
-from outboard.compiler.messages import Failure
 from outboard.errors import OutOfMemory
 from outboard.runtime import choices, profiling
 from outboard.runtime.devices import Array, Device

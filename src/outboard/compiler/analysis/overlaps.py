@@ -8,7 +8,7 @@ from outboard.compiler.analysis.dependence import Dependence, owns_axes
 from outboard.compiler.analysis.invariance import Invariance
 from outboard.compiler.analysis.ranges import Ranges
 from outboard.compiler.ir import nodes as ir
-from outboard.compiler.messages import Hazard
+from outboard.compiler.ir.messages import Hazard
 
 _MOST_PAIRS = 64  # of accesses; past that, two arguments are not proved safe as one
 

@@ -11,9 +11,9 @@ from outboard.compiler.frontend.state import Frame
 from outboard.compiler.frontend.values import NONE, Number, Record, Value, type_of
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
+from outboard.compiler.ir.messages import MAX_DETAILS, Message
 from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.scalars import F64, I64, Scalar
-from outboard.compiler.messages import MAX_DETAILS, Message
 
 
 class _Composer:

@@ -13,9 +13,9 @@ from outboard.compiler.frontend.variable_types import Slot, Slots, VariableTypes
 from outboard.compiler.functions import SAFE, Definition, Options
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.builder import ZERO, Builder
+from outboard.compiler.ir.messages import Failure, Message
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import INT
-from outboard.compiler.messages import Failure, Message
 
 
 class Target(NamedTuple):

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from outboard.compiler.diagnostics import Place
+from outboard.compiler.ir.messages import Failure, Message
 from outboard.compiler.ir.ops import Opcode
 from outboard.compiler.ir.scalars import BOOL, Scalar
-from outboard.compiler.messages import Failure, Message
 
 _serials = itertools.count()
 
