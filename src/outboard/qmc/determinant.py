@@ -8,6 +8,8 @@ exact arithmetic, but loses two to four more digits.
 All of these are float64 in any precision: a move accepted next to a node would cost a float32 inverse all its digits.
 """
 
+from typing import Any
+
 import numpy as np
 
 import outboard as ob
