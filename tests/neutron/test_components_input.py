@@ -13,6 +13,7 @@ from outboard.neutron.components.parts import reflections, tables
 from outboard.neutron.components.parts.curves import curve
 from outboard.neutron.exchange import Setup
 from outboard.neutron.installation import Installation
+from outboard.neutron.memory import Room
 from outboard.neutron.model import Instance, Place
 from outboard.neutron.native import Native
 from outboard.neutron.site import Site, Unsupported
@@ -37,7 +38,7 @@ def site_in(folder, kind="PowderN"):
     instance = Instance(0, "it", kind, Place(Path("my.instr"), 7), {}, None, None)
     setup = Setup({}, np.array([[0.0, 0, 0], [0, 0, 1]]), np.array([np.eye(3)] * 2), {})
     find = Installation(folder / "my.instr").data_file
-    return Site(ob.device("cpu"), 1000, False, instance, setup, find, {"a": 12}, False)
+    return Site(ob.device("cpu"), 1000, False, instance, setup, find, {"a": 12}, False, Room(ob.device("cpu")))
 
 
 def build(folder, kind, arguments):

@@ -15,7 +15,7 @@ from outboard.collective import on_first_rank
 from outboard.neutron import output, values
 from outboard.neutron.exchange import Settings
 from outboard.neutron.output.folders import new_folder
-from outboard.neutron.results import Result
+from outboard.neutron.results import Monitor, Result
 from outboard.neutron.simulation import Simulation
 from outboard.neutron.values import Point
 from outboard.plumbing import files
@@ -149,11 +149,12 @@ class Series:
 
 
 def _summed(result: Result) -> Result:
-    data = (
-        replace(m, axes=(), rays=np.array(m.N), intensity=np.array(m.I), squares=np.array(m.squares.sum()), events=None)
-        for m in result.data
-    )
-    return replace(result, data=tuple(data))
+    def total(m: Monitor) -> Monitor:
+        rays, intensity, squares = np.array(m.N), np.array(m.I), np.array(m.squares.sum())
+        error = None if m.measured_error is None else np.array(m.ERR)
+        return replace(m, axes=(), rays=rays, intensity=intensity, squares=squares, measured_error=error, events=None)
+
+    return replace(result, data=tuple(map(total, result.data)))
 
 
 def run(

@@ -7,14 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Numbers = NDArray[np.float64]
-# Source rays are dealt into this many families. SPLIT copies stay in one, so the families' sums are independent, and
-# their scatter gives the total's error to within 1 / sqrt(2 * FAMILIES).
-FAMILIES = 1024
-
-
-def family_error(sums: Numbers) -> float:
-    """The standard error of the families' total."""
-    return float(np.sqrt(FAMILIES) * sums.std(ddof=1))
 
 
 @dataclass(frozen=True)
@@ -32,7 +24,8 @@ class Axis:
         return self.low + (np.arange(self.bins) + 0.5) * (self.high - self.low) / self.bins
 
 
-def _error(rays: Numbers, intensity: Numbers, squares: Numbers) -> Numbers:
+def _mcstas_error(rays: Numbers, intensity: Numbers, squares: Numbers) -> Numbers:
+    """It takes every counted ray for independent."""
     several = np.maximum(rays, 2)
     return np.where(
         rays > 1, np.sqrt(several / (several - 1) * np.abs(squares - (intensity / several) ** 2)), intensity
@@ -43,8 +36,9 @@ def _error(rays: Numbers, intensity: Numbers, squares: Numbers) -> Numbers:
 class Monitor:
     """One data set. The arrays have shape (), (nx,) or (ny, nx), for `axes` of (), (x,) or (x, y).
 
-    A bin holds its count of rays, the sum of their weights, and the sum of the weights' squares. `honest_error` is the
-    error of `I` with the SPLIT copies of a source ray counted as one; it is None where it was not measured.
+    A bin holds its count of rays, the sum of their weights, and the sum of the weights' squares. `error` and `ERR` are
+    the standard errors of `intensity` and `I`. After a SPLIT those sums cannot give them, so they are measured: they are
+    `measured_error` and `honest_error`. `mcstas_error` and `mcstas_ERR` are what McStas's formula makes of the sums.
     An event list has `events`, a row for each ray, with `columns` naming its columns.
     """
 
@@ -60,10 +54,15 @@ class Monitor:
     honest_error: float | None = None
     events: Numbers | None = None
     columns: tuple[str, ...] = ()
+    measured_error: Numbers | None = None
 
     @property
     def error(self) -> Numbers:
-        return _error(self.rays, self.intensity, self.squares)
+        return self.mcstas_error if self.measured_error is None else self.measured_error
+
+    @property
+    def mcstas_error(self) -> Numbers:
+        return _mcstas_error(self.rays, self.intensity, self.squares)
 
     @property
     def I(self) -> float:  # noqa: E743 - McStas's name
@@ -71,7 +70,11 @@ class Monitor:
 
     @property
     def ERR(self) -> float:
-        return float(_error(self.rays.sum(), self.intensity.sum(), self.squares.sum()))
+        return self.mcstas_ERR if self.honest_error is None else self.honest_error
+
+    @property
+    def mcstas_ERR(self) -> float:
+        return float(_mcstas_error(self.rays.sum(), self.intensity.sum(), self.squares.sum()))
 
     @property
     def N(self) -> float:
@@ -80,7 +83,10 @@ class Monitor:
 
 @dataclass(frozen=True)
 class Station:
-    """An instance, where it ran and why, and how many rays reached it and were lost in it."""
+    """An instance, where it ran and why, and how many rays reached it and were lost in it.
+
+    `invalid` counts those of the lost whose weight it made NaN or infinite.
+    """
 
     name: str
     type: str
@@ -88,6 +94,7 @@ class Station:
     reason: str
     arrived: int
     lost: int
+    invalid: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +102,7 @@ class Result:
     """`rays` is the count traced, which is below the count asked for if the run was `interrupted`.
 
     `parameters` are as the instrument's INITIALIZE left them. `seconds` has the keys `setup` and `trace`.
+    `data_files` are the absolute paths of the files that the instrument and its components read.
     """
 
     instrument: str
@@ -107,6 +115,7 @@ class Result:
     stations: tuple[Station, ...]
     seconds: Mapping[str, float] = field(default_factory=dict)
     interrupted: bool = False
+    data_files: tuple[str, ...] = ()
 
     @property
     def monitors(self) -> dict[str, Monitor]:

@@ -39,7 +39,7 @@ class Example:
 
 @dataclass(frozen=True)
 class Outcome:
-    """`error` is the honest error of `intensity`, where that was measured."""
+    """`error` is the standard error of `intensity`."""
 
     example: Example
     verdict: Verdict
@@ -130,5 +130,4 @@ def _judge(example: Example, result: Result) -> Outcome:
     verdict: Verdict = "unjudged"
     if example.expected:
         verdict = "pass" if abs(monitor.I / example.expected - 1) <= TOLERANCE else "fail"
-    error = monitor.ERR if monitor.honest_error is None else monitor.honest_error
-    return Outcome(example, verdict, monitor.I, error, all(station.native for station in result.stations))
+    return Outcome(example, verdict, monitor.I, monitor.ERR, all(station.native for station in result.stations))

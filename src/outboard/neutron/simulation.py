@@ -1,8 +1,10 @@
 """An instrument that is ready to run, as often as needed."""
 
 import math
+import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -16,6 +18,7 @@ from outboard.errors import InputError
 from outboard.neutron import host, language
 from outboard.neutron.exchange import Settings, Setup
 from outboard.neutron.installation import Installation
+from outboard.neutron.memory import Room
 from outboard.neutron.planning import Plan, Planner
 from outboard.neutron.results import Monitor, Result, Station
 from outboard.neutron.site import Site, Unsupported
@@ -83,16 +86,17 @@ class Simulation:
                 if not lacking:
                     return self._run(plan, on_host, built, settings, started, progress, stop or threading.Event())
             refused |= lacking
+            built.clear()
 
     def _build(self, plan: Plan, setup: Setup, settings: Settings) -> tuple[Built, dict[int, str]]:
         """The native components, and the instances whose values they cannot take."""
-        built, lacking, is_split = {}, {}, False
+        built, lacking, is_split, self._room = {}, {}, False, Room(self.device)
         rows = {name: row for name, (row, _) in self._planner.variables.items()}
         for instance in self.instrument.instances:
             is_split |= instance.split is not None
             if native := plan.natives.get(instance.index):
-                find = self._installation.data_file
-                site = Site(self.device, settings.rays, settings.gravity, instance, setup, find, rows, is_split)
+                known = instance, setup, self._installation.data_file, rows, is_split, self._room
+                site = Site(self.device, settings.rays, settings.gravity, *known)
                 try:
                     built[instance.index] = site, native.component.build(site, setup.arguments.get(instance.index, {}))
                 except Unsupported as lack:
@@ -111,7 +115,9 @@ class Simulation:
     ) -> Result:
         rays, constants = on_host.initialise()
         if rays != settings.rays:  # a source that reads a file has its own count
+            built.clear()
             built, _ = self._build(plan, on_host.setup, replace(settings, rays=rays))
+        on_host.require_room(self._room)
         for site, _ in built.values() if ob.ranks().rank == 0 else ():
             site._issue_warnings()
         is_full = self._needs_full_rays(plan, built)
@@ -126,17 +132,23 @@ class Simulation:
         tracer = Tracer(route, new_batch, capacity, self.device.concurrency, on_host.trace)
         ob.ranks().gather(None)
         ready = time.perf_counter()
-        share = _trace_share(tracer, rays, capacity, progress, stop)
+        share = _trace_share(tracer, on_host, rays, capacity, progress, stop)
         traced = sum(ob.ranks().gather(share))
         seconds = {"setup": ready - started, "trace": time.perf_counter() - ready}
         traffic, flow = dict(on_host.traffic()), share
         for index in range(len(self.instrument.instances)):
             if index in built:
-                traffic[index] = flow * splits.get(index, 1), tracer.lost[index]
+                traffic[index] = flow * splits.get(index, 1), tracer.lost[index], tracer.invalid[index]
             flow = traffic[index][0] - traffic[index][1] if index in built else tracer.returned[index]
         data = [*on_host.finish(traced), *_native_data(built, rays / traced if traced else 1.0)]
         order = {instance.name: instance.index for instance in self.instrument.instances}
         data.sort(key=lambda monitor: order.get(monitor.component, len(order)))
+        stations = self._stations(plan, traffic)
+        for instance, station in zip(self.instrument.instances, stations, strict=True):
+            if station.invalid and ob.ranks().rank == 0:
+                cause = f"gave {station.invalid:,} rays a weight that is NaN or infinite, so they count as lost there"
+                warnings.warn(f"{instance.place}: {instance.name} ({instance.type}) {cause}.", stacklevel=1)
+        read = [*(path for site, _ in built.values() for path in site._data_files), *on_host.data_files]
         return Result(
             self.instrument.name,
             self.device.description,
@@ -145,9 +157,10 @@ class Simulation:
             settings.gravity,
             on_host.setup.parameters,
             tuple(data),
-            self._stations(plan, traffic),
+            stations,
             seconds,
             interrupted=traced < rays,
+            data_files=tuple(dict.fromkeys(os.path.abspath(path) for path in read)),
         )
 
     def _needs_full_rays(self, plan: Plan, built: Built) -> bool:
@@ -164,9 +177,9 @@ class Simulation:
         best = _SLOW_BATCH if self.device.slow else min(_RAYS_FOR_EACH_TEAM * self.device.concurrency, _LARGEST_BATCH)
         return batches.blocks_for(min(best, max(most, _SLOW_BATCH))) * batches.BLOCK
 
-    def _stations(self, plan: Plan, traffic: dict[int, tuple[int, int]]) -> tuple[Station, ...]:
+    def _stations(self, plan: Plan, traffic: dict[int, tuple[int, int, int]]) -> tuple[Station, ...]:
         instances = self.instrument.instances
-        totals = np.sum(ob.ranks().gather([traffic.get(each.index, (0, 0)) for each in instances]), axis=0).tolist()
+        totals = np.sum(ob.ranks().gather([traffic[each.index] for each in instances]), axis=0).tolist()
         return tuple(
             Station(each.name, each.type, each.index in plan.natives, plan.reasons.get(each.index, ""), *counts)
             for each, counts in zip(instances, totals, strict=True)
@@ -174,20 +187,30 @@ class Simulation:
 
 
 def _trace_share(
-    tracer: Tracer, rays: int, capacity: int, progress: Callable[[int], None] | None, stop: threading.Event
+    tracer: Tracer,
+    on_host: host.Run,
+    rays: int,
+    capacity: int,
+    progress: Callable[[int], None] | None,
+    stop: threading.Event,
 ) -> int:
     """Trace this rank's part of the source rays, and return how many it did."""
     ranks = ob.ranks()
     share = range(rays * ranks.rank // ranks.size, rays * (ranks.rank + 1) // ranks.size)
     done, lot = 0, _FIRST_RAYS
-    while done < len(share) and not (done and stop.is_set()):
-        begun, part = time.perf_counter(), share[done : done + min(lot, capacity)]
-        tracer.trace(part)
-        done += len(part)
-        lot = min(4 * lot, capacity) if time.perf_counter() - begun < _LOT_SECONDS else max(lot // 2, 1)
-        if progress:
-            progress(min(done * ranks.size, rays))
-    tracer.drain()
+    for end in host.batches(len(share), ranks.size) if on_host.needs_batches else [len(share)]:
+        while done < end and not (done and stop.is_set()):
+            begun, part = time.perf_counter(), share[done : min(done + min(lot, capacity), end)]
+            tracer.trace(part)
+            done += len(part)
+            lot = min(4 * lot, capacity) if time.perf_counter() - begun < _LOT_SECONDS else max(lot // 2, 1)
+            if progress:
+                progress(min(done * ranks.size, rays))
+        tracer.drain()
+        if on_host.needs_batches:
+            on_host.end_batch(done)
+        if stop.is_set():
+            break
     return done
 
 

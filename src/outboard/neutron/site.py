@@ -15,9 +15,10 @@ import outboard as ob
 from outboard.errors import InputError
 from outboard.neutron.constants import GRAVITY
 from outboard.neutron.exchange import Setup
+from outboard.neutron.memory import Room
 from outboard.neutron.model import Instance
 from outboard.neutron.results import Axis, Monitor
-from outboard.neutron.tallies import Sums, Tally, new_tally
+from outboard.neutron.tallies import Sums, Tally, new_tally, numbers_needed
 from outboard.neutron.vectors import Vec, vec
 
 MAX_BINS = 2**27
@@ -43,8 +44,10 @@ class Site:
     _find: Callable[[str], Path | None]
     _variables: Mapping[str, int]
     _is_split: bool
+    _room: Room
     polarises: bool = False
     _reports: list[tuple[Tally, Report]] = field(default_factory=list)
+    _data_files: list[Path] = field(default_factory=list)
     _warnings: list[str] = field(default_factory=list)
 
     @property
@@ -73,6 +76,7 @@ class Site:
 
     def data_file(self, name: str) -> Path:
         if path := self._find(name):
+            self._data_files.append(path)
             return path
         raise self.error(f"cannot find the data file {name!r}. Put it beside the instrument, or give its path.")
 
@@ -87,6 +91,8 @@ class Site:
         """Bins, and the function that makes data sets of them at the end."""
         if not 0 < bins <= MAX_BINS:
             raise self.error(f"a monitor needs 1 to {MAX_BINS:,} bins, not {bins:,}. Change its bin counts.")
+        if shortage := self._room.shortage(*numbers_needed(self.device, bins, self._is_split)):
+            raise self.error(shortage)
         self._reports.append((new_tally(self.device, bins, self._is_split), report))
         return self._reports[-1][0]
 
@@ -109,7 +115,9 @@ class Site:
         rays, intensity, squares = (part.reshape(shape) for part in (sums.rays, sums.intensity, sums.squares))
         x, y, z = map(float, self._setup.positions[self._instance.index])
         made = Monitor(self.name, title, filename or self.name, axes, rays, intensity, squares, label, (x, y, z))
-        return replace(made, honest_error=sums.honest_error if self._is_split else made.ERR)
+        if (errors := sums.errors()) is None:
+            return replace(made, honest_error=made.mcstas_ERR)
+        return replace(made, measured_error=errors[0].reshape(shape), honest_error=errors[1])
 
     def _issue_warnings(self) -> None:
         for message in self._warnings:

@@ -1,8 +1,10 @@
 """Brilliance_monitor: a source's mean and peak flux, per Å, steradian and area, from bins of time and wavelength."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from outboard.neutron.components.parts.histograms import MICROSECONDS, WAVELENGTH, FlatMonitor, histogram, scale
 from outboard.neutron.components.parts.windows import span
@@ -45,20 +47,21 @@ def setup(
     def report(sums: Sums) -> Iterator[Monitor]:
         if nowritefile:
             return
-        rays, peak = sums.rays.reshape(nlam, nt), sums.intensity.reshape(nlam, nt) * to_peak
+
+        def peak(bins: slice | NDArray[np.int64]) -> Sums:
+            picked = sums.mapped(lambda each: each[..., bins], to_peak)
+            return replace(picked, squares=2 * picked.intensity)
+
         for row in range(nlam if tofcuts == 1 else 0):
             axes, at = (Axis("Shape", "TOF [us]", t_0, t_1, nt),), f"{lambda_0 + row * step:g}"
-            cut = Sums(rays[row], peak[row], 2 * peak[row], None)
+            cut = peak(slice(row * nt, (row + 1) * nt))
             yield site.data_set(f"Peak shape at {at} AA", f"Shape_{name}_{at}", axes, cut, "Peak Brilliance")
-        intensity, squares = (part.reshape(nlam, nt).sum(axis=1) for part in (sums.intensity, sums.squares))
-        error = sums.honest_error and sums.honest_error * to_mean
-        mean = Sums(rays.sum(axis=1), intensity * to_mean, squares * to_mean**2, error)
+        mean = sums.mapped(lambda each: each.reshape(*each.shape[:-1], nlam, nt).sum(axis=-1), to_mean)
         yield site.data_set("Mean brilliance", f"Mean_{name}", (colour("Mean"),), mean, "Mean Brilliance")
-        best = np.arange(nlam), peak.argmax(axis=1)
-        highest = Sums(rays[best], peak[best], 2 * peak[best], None)
+        highest = peak(np.arange(nlam) * nt + sums.intensity.reshape(nlam, nt).argmax(axis=1))
         yield site.data_set("Peak brilliance", f"Peak_{name}", (colour("Peak"),), highest, "Peak Brilliance")
         if toflambda == 1:
-            whole = Sums(rays, peak, 2 * peak, None)
+            whole = peak(slice(None))
             yield site.data_set("TOF-wavelength brilliance", name, (time, colour("Wa")), whole, "Signal per bin")
 
     scales = [scale(MICROSECONDS, time), scale(WAVELENGTH, colour("Wa"))]

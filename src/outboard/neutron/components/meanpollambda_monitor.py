@@ -53,7 +53,10 @@ def setup(
         """Where other monitors keep Σp², this one keeps the variance of the mean."""
         rays, (total, first, second) = sums.rays[::_MOMENTS], sums.intensity.reshape(-1, _MOMENTS).T
         total = np.where(total == 0, 1.0, total)
-        means = Sums(rays, first / total, (second / total - (first / total) ** 2) / np.maximum(rays, 1), None)
+        mean, by_family = first / total, sums.by_family
+        if by_family is not None:  # how far each family moves the mean
+            by_family = (by_family[:, 1::_MOMENTS] - mean * by_family[:, ::_MOMENTS]) / total
+        means = Sums(rays, mean, (second / total - mean**2) / np.maximum(rays, 1), by_family)
         axes = (Axis("Wavelength", "Wavelength [AA]", Lmin, Lmax, nL),)
         return (
             [] if nowritefile else [site.data_set("Pol-wavelength monitor", filename, axes, means, "Mean Polarisation")]

@@ -4,6 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Iterator
+from operator import itemgetter
 
 import numpy as np
 
@@ -126,13 +127,9 @@ def _histogram(site: Site, options: Options, title: str, label: str, stem: str, 
     edges = [0, *itertools.accumulate(measure.bins for measure in measures)]
 
     def report(sums: Sums) -> Iterator[Monitor]:
-        """The honest error is that of all the sets together. It is known for each only if they hold the same rays."""
-        parts = [slice(*pair) for pair in itertools.pairwise(edges)]
-        are_alike = len({sums.rays[part].sum() for part in parts}) == 1
-        error = sums.honest_error / len(parts) if sums.honest_error is not None and are_alike else None
-        for measure, part in zip(measures, parts, strict=True) if save else ():
+        for measure, part in zip(measures, itertools.pairwise(edges), strict=True) if save else ():
             name = stem if "." in stem else f"{stem}.{measure.variable.name}"
-            own = Sums(sums.rays[part], sums.intensity[part], sums.squares[part], error)
+            own = sums.mapped(itemgetter((..., slice(*part)))) if len(measures) > 1 else sums
             yield site.data_set(
                 f"{measure.label} monitor", name, (_axis(measure, measure.variable.name, "X"),), own, label
             )

@@ -19,7 +19,7 @@ def setup(site: Site, nr: float = 100, filename: str = "", filename_av: str = ""
 
     def report(sums: Sums) -> list[Monitor]:
         areas = math.pi * width**2 * (2 * np.arange(rings) + 1)
-        average = Sums(sums.rays, sums.intensity / areas, sums.squares / areas**2, None)
+        average = sums.mapped(lambda bins: bins, 1 / areas)
         return [
             site.data_set("PSD monitor radial sum", filename, written, sums),
             site.data_set(

@@ -3,5 +3,6 @@
 from outboard.neutron.host.coupling import couplings
 from outboard.neutron.host.layout import declared_names, user_variables
 from outboard.neutron.host.program import Program, Run
+from outboard.neutron.host.scatter import batches
 
-__all__ = ["Program", "Run", "couplings", "declared_names", "user_variables"]
+__all__ = ["Program", "Run", "batches", "couplings", "declared_names", "user_variables"]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.neutron.results import Axis, Monitor, Numbers, family_error
+from outboard.neutron.results import Axis, Monitor, Numbers
 
 
 @dataclass(frozen=True)
@@ -21,18 +21,28 @@ class DataSet:
     sums: bool
 
 
-def read(kind: str, items: Sequence[Any]) -> DataSet:
+def size(items: Sequence[Any]) -> tuple[str, str, int, int, int]:
+    """Of a data set that came without its numbers: component, file, columns, rows and author."""
+    columns, rows, _, author = map(int, items[7][7:])
+    return items[0], _file_name(items[2]), columns, rows, author
+
+
+def _file_name(given: str) -> str:
+    return f"{given}.dat" if given and "." not in given else given
+
+
+def read(kind: str, items: Sequence[Any], is_draft: bool = False) -> DataSet:
     component, title, filename, xvar, xlabel, yvar, ylabel, numbers, *arrays = items
     x, y, z, xmin, xmax, ymin, ymax = map(float, numbers[:7])
     nx, ny, transposed, author = map(int, numbers[7:])
-    filename += ".dat" if filename and "." not in filename else ""
+    filename = _file_name(filename)
     counts, weights, squares = (
         np.full((ny, nx), absent) if flat is None else flat.reshape(ny, nx) if transposed else flat.reshape(nx, ny).T
         for flat, absent in zip(arrays, (1.0, 0.0, 0.0), strict=True)
     )
     if kind == "events":
         return DataSet(author, _events(component, title, filename, (x, y, z), weights, ylabel.split()), True)
-    if (broken := ~np.isfinite(counts + weights + squares)).any():
+    if (broken := ~np.isfinite(counts + weights + squares)).any() and not is_draft:
         print(f"{component}: {broken.sum()} bins hold NaN or infinity, and count as empty.", file=sys.stderr)
     axes = tuple(a for a in (Axis(xvar, xlabel, xmin, xmax, nx), Axis(yvar, ylabel, ymin, ymax, ny)) if a.bins > 1)
     shape = tuple(axis.bins for axis in reversed(axes))
@@ -57,8 +67,8 @@ def _weight_column(monitor: Monitor) -> int | None:
 
 def _with_events(monitor: Monitor, table: Any) -> Monitor:
     column = _weight_column(monitor)
-    weights = np.zeros(0) if column is None else table[:, column]
-    totals = [np.array(float(total)) for total in (len(table), weights.sum(), (weights**2).sum())]
+    p = np.zeros(0) if column is None else table[:, column]
+    totals = [np.array(float(total)) for total in (len(table), p.sum(), (p**2).sum())]
     return replace(monitor, events=table, rays=totals[0], intensity=totals[1], squares=totals[2])
 
 
@@ -68,14 +78,14 @@ def merge(own: Sequence[DataSet], others: Sequence[Sequence[DataSet]]) -> list[D
     for part in (part for rank in others for part in rank):
         lists.setdefault((part.monitor.component, part.monitor.filename), []).append(part)
     joined = [
-        replace(parts[0], monitor=_with_events(parts[0].monitor, np.concatenate([_table(part) for part in parts])))
+        replace(parts[0], monitor=_with_events(parts[0].monitor, np.concatenate([_rows(p.monitor) for p in parts])))
         for parts in lists.values()
     ]
     return sorted([*joined, *own], key=lambda each: each.author or sys.maxsize)
 
 
-def _table(part: DataSet) -> Any:
-    return part.monitor.events
+def _rows(monitor: Monitor) -> Any:
+    return monitor.events
 
 
 def check_axes(ranks: Sequence[Sequence[tuple[str, tuple[Axis, ...]]]]) -> None:
@@ -84,20 +94,18 @@ def check_axes(ranks: Sequence[Sequence[tuple[str, tuple[Axis, ...]]]]) -> None:
             raise InputError(f"{first[0]} chose different limits on each rank. Give it limits, or run on one rank.")
 
 
-def with_honest_error(data: DataSet, weights: Numbers, sees_copies: range) -> DataSet:
-    """`weights[instance, family]` sums the rays that SCATTER. If that is the intensity, they are the ones counted."""
-    monitor, index = data.monitor, data.author - 1
-    if index < 0 or not data.sums:
-        return data
-    if index not in sees_copies:
-        return replace(data, monitor=replace(monitor, honest_error=monitor.ERR))
-    if math.isclose(weights[index].sum(), monitor.I, rel_tol=1e-6):
-        return replace(data, monitor=replace(monitor, honest_error=family_error(weights[index])))
-    return data
+def weights(monitor: Monitor) -> Numbers:
+    """Of an event list's rows."""
+    column = _weight_column(monitor)
+    return np.zeros(len(_rows(monitor))) if column is None else _rows(monitor)[:, column]
 
 
 def scaled(monitor: Monitor, factor: float) -> Monitor:
-    monitor = replace(monitor, honest_error=monitor.honest_error and monitor.honest_error * factor)
+    monitor = replace(
+        monitor,
+        honest_error=monitor.honest_error and monitor.honest_error * factor,
+        measured_error=None if monitor.measured_error is None else monitor.measured_error * factor,
+    )
     if monitor.events is None:
         return replace(monitor, intensity=monitor.intensity * factor, squares=monitor.squares * factor**2)
     table = monitor.events.copy()

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from outboard.errors import InputError
 from outboard.neutron.exchange import ROWS
 from outboard.neutron.host import classes, ctext
-from outboard.neutron.host.layout import CAPACITY, Layout, setup_code, variables
+from outboard.neutron.host.layout import CAPACITY, Layout, puts_out, setup_code, variables
 from outboard.neutron.host.routes import Route
 from outboard.neutron.host.source import Source
 from outboard.neutron.model import Block, Code, Instance, Instrument, Parameter
-from outboard.neutron.results import FAMILIES
 
 _NUMBERS = (*ROWS[:-1], "_mctmp_a", "_mctmp_b", "_mctmp_c")
 _IN_TRACE = {name: f"(_particle->{name})" for name in (*_NUMBERS, "mcgravitation", "mcMagnet", "allow_backprop")} | {
@@ -47,7 +46,7 @@ def generate(layout: Layout, constants: Sequence[Code], resources: str, shares: 
     _initialise(out, layout, constants)
     _trace(out, layout)
     _finish(out, layout)
-    steps = "_ob_seed_idle_ray, _ob_set_up, _ob_initialise, _ob_all_save, _ob_all_finally, _ob_trace"
+    steps = "_ob_seed_idle_ray, _ob_set_up, _ob_initialise, _ob_all_save, _ob_all_finally, _ob_all_draft, _ob_trace"
     out.add(
         "int main(int _ob_count, char **_ob_arguments) {",
         "_ob_variables = _ob_table, _ob_variable_count = sizeof _ob_table / sizeof *_ob_table;",
@@ -99,7 +98,6 @@ def _instrument(out: Source, layout: Layout) -> None:
         f"#define _OB_HOST_INSTANCES {len(layout.hosted)}",
         f"#define _OB_STRETCHES {len(layout.stretches)}",
         f"#define _OB_CAPACITY {CAPACITY}",
-        f"#define _OB_FAMILIES {FAMILIES}",
         f"#define _OB_ROWS {len(layout.rows)}",
         f"#define _OB_EACH_ROW(each) {' '.join(f'each({row}, {name})' for row, name in enumerate(layout.rows))}",
         f"#define _OB_NAMES {', '.join(text(instance.name) for instance in instrument.instances)}",
@@ -180,20 +178,22 @@ def _assign(out: Source, layout: Layout, instance: Instance, parameter: Paramete
         out.statement(f"{member} = (", code, ");")
 
 
-def _sections(out: Source, layout: Layout, section: str) -> list[str]:
+def _sections(out: Source, layout: Layout, section: str) -> dict[int, str]:
     """Defines this section for each type, and returns the calls for the instances."""
     blocks = {name: getattr(layout.types[name], section) for name in layout.by_type}
     for name, block in blocks.items():
         if block:
             classes.write_section(out, name, layout.types[name], section, block)
     hosted = [instance for instance in layout.hosted.values() if blocks[instance.type]]
-    return [f"*_ob_shared = {each.index + 1}, _ob_{section}_{each.type}(&_{each.name}_var);" for each in hosted]
+    return {
+        each.index: f"*_ob_shared = {each.index + 1}, _ob_{section}_{each.type}(&_{each.name}_var);" for each in hosted
+    }
 
 
 def _initialise(out: Source, layout: Layout, constants: Sequence[Code]) -> None:
     """Replies with the ray count, in two halves that a double holds exactly, and the constants."""
     calls = _sections(out, layout, "initialize")
-    out.add("static _OB_UNOPTIMISED void _ob_initialise(void) {", *calls, "*_ob_shared = 0;")
+    out.add("static _OB_UNOPTIMISED void _ob_initialise(void) {", *calls.values(), "*_ob_shared = 0;")
     out.add("_ob_put_number(0, mcncount >> 32), _ob_put_number(0, mcncount & 0xffffffffu);")
     for code in constants:
         out.statement("_ob_put_number(0, (", code, "));")
@@ -219,5 +219,11 @@ def _finish(out: Source, layout: Layout) -> None:
     _own_section(out, layout.instrument, "save", layout.instrument.save)
     ends = _sections(out, layout, "finally_")
     _own_section(out, layout.instrument, "finally", layout.instrument.finally_)
-    out.add("static void _ob_all_save(void) {", "_ob_own_save();", *saves, "}")
-    out.add("static void _ob_all_finally(void) {", "_ob_own_finally();", *ends, "}")
+    out.add("static void _ob_all_save(void) {", "_ob_own_save();", *saves.values(), "}")
+    out.add("static void _ob_all_finally(void) {", "_ob_own_finally();", *ends.values(), "}")
+    own = layout.instrument
+    out.add("static void _ob_all_draft(void) {")
+    for section, block, calls in ("save", own.save, saves), ("finally", own.finally_, ends):
+        out.add(f"_ob_own_{section}();" if puts_out(block) else "")
+        out.add(*(call for index, call in calls.items() if index in layout.monitors))
+    out.add("}")

@@ -47,6 +47,10 @@ def members(kind: ComponentType) -> list[str]:
     return [*kind.parameters, *(found.name for found in variables(kind.declare))]
 
 
+def puts_out(*blocks: Block) -> bool:
+    return any("detector_out" in code.text.lower() for block in blocks for code in block)
+
+
 def setup_code(instance: Instance) -> list[Code]:
     return [*instance.arguments.values(), *instance.at.values, *instance.rotated.values]
 
@@ -73,6 +77,16 @@ class Layout:
         firsts = [each.index for each in instances if each.split]
         firsts += [jump.target for each in instances for jump in each.jumps if jump.target <= each.index]
         return range(min(firsts, default=len(instances)), len(instances))
+
+    @cached_property
+    def monitors(self) -> set[int]:
+        """The C instances that may put out data."""
+        types = {name for name, kind in self.types.items() if puts_out(kind.save, kind.finally_, kind.share)}
+        return {index for index, each in self.hosted.items() if each.type in types}
+
+    @cached_property
+    def has_monitors(self) -> bool:
+        return bool(self.monitors) or puts_out(self.instrument.save, self.instrument.finally_)
 
     @cached_property
     def by_type(self) -> dict[str, list[Instance]]:

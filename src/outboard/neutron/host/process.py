@@ -1,8 +1,8 @@
 """A running program: its pipes, its printing and its shared memory.
 
 A command is four 64-bit integers. A reply is a length and then items, each a tag, a length and bytes; its last item
-is its kind. The shared memory holds the number of the instance at work, each instance's counts of arrived and lost
-rays, the weight that it scattered from each family of rays, and for each stretch a buffer in and a buffer out: the rows
+is its kind. The shared memory holds the number of the instance at work; each instance's counts of rays that arrived,
+were lost, and were lost with a weight that is not finite; and for each stretch a buffer in and a buffer out: the rows
 of `Columns.state`, then `origin` and `stream`.
 """
 
@@ -22,9 +22,9 @@ import numpy as np
 
 from outboard.errors import DeviceUnavailable
 from outboard.neutron.host.layout import CAPACITY, Layout
-from outboard.neutron.results import FAMILIES
 
-INITIALISE, TRACE, RESUME, SAVE, FINALLY = range(5)
+INITIALISE, TRACE, RESUME, SAVE, FINALLY, DRAFT = range(6)
+WHOLE, SIZES_ONLY = 1, 2  # kinds of draft
 
 
 class Died(Exception):
@@ -58,7 +58,7 @@ class Process:
         self._replies, replies = os.pipe()
         in_memory = hasattr(os, "memfd_create")
         with open(os.memfd_create("rays"), "r+b") if in_memory else tempfile.TemporaryFile() as memory:
-            memory.truncate(8 * (1 + (2 + FAMILIES) * count + int(np.prod(buffers))))
+            memory.truncate(8 * (1 + 3 * count + int(np.prod(buffers))))
             words = np.frombuffer(mmap.mmap(memory.fileno(), 0), np.int64)
             passed = (commands, replies, memory.fileno())
             try:
@@ -78,9 +78,8 @@ class Process:
             finally:
                 os.close(commands)
                 os.close(replies)
-        self.where, self.traffic = words[:1], words[1 : 1 + 2 * count].reshape(count, 2)
-        weights, rays = np.split(words[1 + 2 * count :], [FAMILIES * count])
-        self.weights, self.buffers = weights.view(np.float64).reshape(count, FAMILIES), rays.reshape(buffers)
+        self.where, self.traffic = words[:1], words[1 : 1 + 3 * count].reshape(count, 3)
+        self.buffers = words[1 + 3 * count :].reshape(buffers)
         self.said = ""
         self._silent = silent
         self._held: list[tuple[str, str]] | None = []

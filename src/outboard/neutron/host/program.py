@@ -3,7 +3,9 @@
 import contextlib
 import os
 import sys
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,14 +14,17 @@ import numpy as np
 import outboard
 from outboard.errors import InputError
 from outboard.neutron.exchange import Argument, Columns, Settings, Setup
-from outboard.neutron.host import build, data, dependencies, diagnosis, process, routes, sharing
+from outboard.neutron.host import build, data, dependencies, diagnosis, process, routes, scatter, sharing
 from outboard.neutron.host.generate import generate
 from outboard.neutron.host.layout import CAPACITY, Layout
 from outboard.neutron.installation import Installation
 from outboard.neutron.language import read_component
+from outboard.neutron.memory import KEPT, PASSING, Room
 from outboard.neutron.model import Code, ComponentType, Instrument
 from outboard.neutron.results import Monitor
 from outboard.plumbing import scratch
+
+_IN_THE_CHILD = 6  # numbers for each bin of a monitor: its own, and those of its message
 
 
 class Program:
@@ -103,6 +108,8 @@ class Run:
         self._rays = settings.rays
         self._options: dict[int, str] = {}
         self._data: list[data.DataSet] = []
+        self._scatter = scatter.Scatter()
+        self.needs_batches = self._layout.has_monitors and any(k in self._layout.sees_copies for k in self._layout.hosted)
         with contextlib.ExitStack() as stack:
             folder = settings.directory or stack.enter_context(scratch.folder())
             arguments = self._arguments(settings, folder)
@@ -138,8 +145,8 @@ class Run:
         root = self._installation.root
         return {**os.environ, **({"MCSTAS": str(root)} if root else {})}
 
-    def _reply(self, section: str, *command: int) -> tuple[str, list[Any]]:
-        """The next reply that is the caller's business: "done" or "rays"."""
+    def _reply(self, section: str, *command: int, is_draft: bool = False) -> tuple[str, list[Any]]:
+        """The next reply that is the caller's business: "done", "rays", or a part of a draft."""
         child = self._process
         try:
             if command:
@@ -149,7 +156,7 @@ class Run:
                 kind, items = child.receive()
                 if kind == "sum":
                     child.send(np.sum(self._ranks.gather(items[0]), axis=0).tobytes())
-                elif kind in ("histogram", "events"):
+                elif kind in ("histogram", "events") and not is_draft:
                     self._data.append(data.read(kind, items))
                 else:
                     return kind, items
@@ -209,10 +216,47 @@ class Run:
             yield Columns(piece[:-2].view(np.float64), piece[-2], piece[-1])
             kind, items = self._reply("TRACE", process.RESUME)
 
-    def traffic(self) -> Mapping[int, tuple[int, int]]:
-        """The rays of this rank that arrived at, and were lost in, each C instance."""
+    def _draft(self, kind: int) -> Iterator[tuple[str, list[Any]]]:
+        reply = self._reply("SAVE", process.DRAFT, kind, is_draft=True)
+        while reply[0] != "done":
+            yield reply
+            reply = self._reply("SAVE", is_draft=True)
+
+    def require_room(self, room: Room) -> None:
+        """A draft tells the monitors' sizes. Their bins are copied on the way here, and watched from batch to batch."""
+        drafted = list(self._draft(process.SIZES_ONLY)) if self._layout.has_monitors else []
+        for _, _, columns, rows, author in (data.size(items) for kind, items in drafted if kind == "histogram"):
+            kept = _IN_THE_CHILD + KEPT + scatter.NUMBERS_FOR_A_BIN * self._sees_copies(author)
+            if shortage := room.shortage(0, kept * columns * rows, PASSING * columns * rows):
+                instance = self._layout.hosted.get(author - 1)
+                who = f"{instance.place}: {instance.name} ({instance.type})" if instance else self._layout.instrument.path
+                raise InputError(f"{who}: {shortage}")
+
+    def end_batch(self, traced: int) -> None:
+        """Notes what the monitors hold, now that this rank has traced this many source rays and all their copies."""
+        histograms, rows = [], Counter[tuple[str, str]]()
+        for kind, items in self._draft(process.WHOLE):
+            component, filename, _, count, author = data.size(items)
+            if kind == "events":
+                rows[component, filename] += count
+            elif self._sees_copies(author):
+                histograms.append(data.read(kind, items, is_draft=True))
+        for part in (each.monitor for each in self._data if each.monitor.events is not None):
+            rows[part.component, part.filename] += int(part.N)
+        self._scatter.add(traced, histograms, rows)
+
+    def _sees_copies(self, author: int) -> bool:
+        return self.needs_batches and (author == 0 or author - 1 in self._layout.sees_copies)
+
+    def _puts_out_sums(self, author: int) -> bool:
+        instance = self._layout.hosted.get(author - 1)
+        options = self._options.get(author - 1, "")
+        return instance is not None and sharing.puts_out_sums(self._layout.types[instance.type], options)
+
+    def traffic(self) -> Mapping[int, tuple[int, int, int]]:
+        """This rank's rays at each C instance: those that arrived, were lost, and were lost for their weight."""
         counts = self._process.traffic.tolist()
-        return {index: (counts[index][0], counts[index][1]) for index in self._layout.hosted}
+        return {index: (counts[index][0], counts[index][1], counts[index][2]) for index in self._layout.hosted}
 
     def finish(self, traced: int) -> list[Monitor]:
         """Runs SAVE and FINALLY on all ranks together. `traced` is the whole job's count of source rays."""
@@ -227,16 +271,12 @@ class Run:
         lists = [each for each in self._data if each.monitor.events is not None]
         data.check_axes(self._ranks.gather([(each.monitor.component, each.monitor.axes) for each in histograms]))
         merged = data.merge(histograms, self._ranks.gather(lists))
-        weights = np.sum(self._ranks.gather(self._process.weights), axis=0)
-        merged = [data.with_honest_error(each, weights, self._layout.sees_copies) for each in merged]
-        if not 0 < traced < self._rays:
-            return [each.monitor for each in merged]
-        authors = {
-            index + 1
-            for index, instance in self._layout.hosted.items()
-            if sharing.puts_out_sums(self._layout.types[instance.type], self._options.get(index, ""))
-        }
-        return [
-            data.scaled(each.monitor, self._rays / traced) if each.sums and each.author in authors else each.monitor
-            for each in merged
-        ]
+        monitors = []
+        for number, each in zip(scatter.numbered(merged), merged, strict=True):
+            monitor, adds_up = each.monitor, each.sums and self._puts_out_sums(each.author)
+            if each.sums and self._sees_copies(each.author):
+                monitor = self._scatter.with_errors(each, number, lists, adds_up)
+            elif each.sums:
+                monitor = replace(monitor, honest_error=monitor.mcstas_ERR)
+            monitors.append(data.scaled(monitor, self._rays / traced) if adds_up and 0 < traced < self._rays else monitor)
+        return monitors

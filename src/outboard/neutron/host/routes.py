@@ -86,11 +86,10 @@ class Route:
             out.add("_ob_save(&_ob_saved, _particle);")
             if instance.when is not None:
                 out.statement("if (", instance.when, ")")
-            weigh = f"_ob_weigh({index + 1}, _particle, &_ob_saved);" * (index in self.layout.sees_copies)
-            out.add(f"{{ _ob_trace_{instance.type}(&{variable}, _particle); {weigh} }}")
+            out.add(f"_ob_trace_{instance.type}(&{variable}, _particle);")
             undone = "RESTORE" if group is None else "RESTORE || !SCATTERED"
             out.add(f"if ({undone}) particle_restore(_particle, &_ob_saved);")
-            out.add(f"if (ABSORBED) _OB_LOSE({index + 1});")
+            out.add(f"if (ABSORBED || !isfinite(p)) _OB_LOSE({index + 1});")
         elif instance.when is not None:
             out.statement("(void)(", instance.when, ");")
         if group is not None and index == group[-1]:

@@ -38,6 +38,7 @@ class _InstrumentReader(Reader):
         super().__init__(source)
         self.instances: list[Instance] = []
         self.indices: dict[str, int] = {}
+        self.groups: dict[str, Instance] = {}  # the first member of each
         self.jumps: list[list[_OpenJump]] = []
         self.declared: dict[str, Parameter] = {}
         self.sections: dict[str, Block] = dict.fromkeys(("declare", "uservars", "initialize", "save", "finally"), ())
@@ -125,6 +126,10 @@ class _InstrumentReader(Reader):
             metadata=base.metadata + self.metadata(notes),
             cpu=cpu is not None,
         )
+        first = self.groups.setdefault(instance.group, instance) if instance.group else instance
+        if instance.split and first is not instance:
+            cause = f"{name} has a SPLIT, but only the first member of GROUP {instance.group} may have one"
+            raise InputError(f"{place}: {cause}. Remove it; a SPLIT at or before {first.name} serves the whole GROUP.")
         self.instances.append(instance)
         self.indices[name] = index
         self.jumps.append(own_jumps)

@@ -13,6 +13,8 @@ from outboard.plumbing import files
 
 INDEX = "mccode.sim"
 SCAN_TABLE = "mccode.dat"
+# After a SPLIT, what McStas's formula gives: a key for the total, and the start of each row of bins.
+MCSTAS_TOTAL, MCSTAS_BINS = "McStas_ERR", "# McStas_I_err "
 
 _BLOCK = re.compile(r"^begin (\w+)(?:: *(.*?))? *$((?s:.*?))^end \1", re.MULTILINE)
 _KEY = re.compile(r"^[# ]*(\w+): ?(.*)$", re.MULTILINE)
@@ -64,6 +66,8 @@ def read_folder(folder: str | Path) -> Result:
             parameters={key: _typed(value, kinds.get(key)) for key, value in given},
             data=(),
             stations=(),
+            interrupted=run.get("Interrupted") == "yes",
+            data_files=tuple(re.findall(r"^ *Data_file: (.*)$", named["simulation"][1], re.MULTILINE)),
         )
     except (KeyError, ValueError, OverflowError) as error:
         raise _damaged(index, error) from None
@@ -84,11 +88,14 @@ def _monitor(index: Path, keys: Mapping[str, str]) -> Monitor:
         x, y, z = (float(word) for word in keys["position"].split())
         total = np.array([float(word) for word in keys["values"].split()])
         honest = float(keys["Honest_ERR"]) if "Honest_ERR" in keys else None
+        total[1] = float(keys.get(MCSTAS_TOTAL, total[1]))
         names = keys["component"], keys["title"], keys.get("filename", "")
         monitor = Monitor(*names, (), *_sums(*total), position=(x, y, z), honest_error=honest)
+        if MCSTAS_TOTAL in keys:
+            monitor = replace(monitor, measured_error=np.array(monitor.ERR))
         if monitor.filename and (kind != "array_0d" or (index.parent / monitor.filename).is_file()):
             path = index.parent / Path(monitor.filename).name
-            monitor = _with_table(monitor, kind, sizes, keys, _rows(_own_part(_text(path), monitor.component)))
+            monitor = _with_table(monitor, kind, sizes, keys, _own_part(_text(path), monitor.component))
     except InputError:
         raise
     except (KeyError, ValueError, IndexError, TypeError) as error:
@@ -97,13 +104,14 @@ def _monitor(index: Path, keys: Mapping[str, str]) -> Monitor:
 
 
 def _own_part(text: str, component: str) -> str:
-    """McStas appends to one file the data sets of monitors that name it."""
+    """One file may hold the data sets of several monitors that name it."""
     parts = re.split(r"^# component: (\S*).*$", text, flags=re.MULTILINE)
     own = [body for name, body in zip(parts[1::2], parts[2::2], strict=True) if name == component]
     return own[-1] if own else text
 
 
-def _with_table(monitor: Monitor, kind: str, sizes: list[int], keys: Mapping[str, str], rows: Numbers) -> Monitor:
+def _with_table(monitor: Monitor, kind: str, sizes: list[int], keys: Mapping[str, str], text: str) -> Monitor:
+    rows = _rows(text)
     if kind == "list":
         return replace(monitor, events=rows, columns=tuple(keys["variables"].split()))
     limits = [float(word) for word in keys.get("xlimits", keys.get("xylimits", "")).split()]
@@ -122,6 +130,9 @@ def _with_table(monitor: Monitor, kind: str, sizes: list[int], keys: Mapping[str
     else:
         raise ValueError(f"its type is {kind}")
     intensity, error, count = (*tables, np.zeros_like(tables[0]), np.zeros_like(tables[0]))[:3]
+    if MCSTAS_TOTAL in keys:
+        monitor = replace(monitor, measured_error=np.asarray(error))
+        error = _rows("\n".join(re.findall(f"^{MCSTAS_BINS}(.*)", text, re.MULTILINE))).reshape(np.shape(error))
     rays, intensity, squares = _sums(intensity, error, count)
     label = keys.get(("", "ylabel", "zlabel")[len(axes)], monitor.label)
     return replace(monitor, axes=axes, rays=rays, intensity=intensity, squares=squares, label=label)

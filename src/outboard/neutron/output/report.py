@@ -10,6 +10,7 @@ from outboard.neutron.results import Monitor, Result, Station
 from outboard.plumbing.tables import table
 
 _MAX_UNMERGED = 60
+_NOTABLE = 1.2  # a ratio of errors
 
 
 def stations(result: Result) -> str:
@@ -26,20 +27,21 @@ def stations(result: Result) -> str:
         rows.append([name, first.type, where, f"{first.arrived:,}", f"{lost:,}", share, first.reason])
     native = sum(station.native for station in result.stations)
     summary = f"{native} of {len(result.stations)} instances ran natively on {result.device}"
-    return f"{table(rows, (3, 4, 5))}\n{summary}{', the rest as C on the host' * (native < len(result.stations))}."
+    summary += ", the rest as C on the host." if native < len(result.stations) else "."
+    return "\n".join([table(rows, (3, 4, 5)), summary, *(f"Data file: {path}" for path in result.data_files)])
 
 
 def detectors(result: Result) -> str:
-    """McStas's lines; then, where SPLIT makes them differ, the honest errors beside McStas's."""
+    """McStas's lines; then, where SPLIT makes them differ, McStas's errors beside ours."""
     lines = [detector_line(monitor) for monitor in result.data]
     rows = [
-        [m.component, f"{m.I:g}", f"{m.ERR:g}", f"{m.honest_error:g}", f"{m.honest_error / m.ERR:.2f}"]
+        [m.component, f"{m.I:g}", f"{m.ERR:g}", f"{m.mcstas_ERR:g}", f"{m.ERR / m.mcstas_ERR:.2f}"]
         for m in result.data
-        if m.honest_error is not None and m.ERR > 0 and not math.isclose(m.honest_error, m.ERR, rel_tol=0.05)
+        if m.mcstas_ERR > 0 and m.ERR > _NOTABLE * m.mcstas_ERR
     ]
     if rows:
-        lines += ["", "ERR takes the copies of a SPLIT ray for independent, as McStas does. The honest error does not:"]
-        lines += [table([["Monitor", "I", "ERR", "Honest error", "Ratio"], *rows], (1, 2, 3, 4))]
+        lines += ["", "ERR counts the copies of a SPLIT ray as one. McStas's formula takes them for independent:"]
+        lines += [table([["Monitor", "I", "ERR", "McStas's ERR", "Ratio"], *rows], (1, 2, 3, 4))]
     return "\n".join(lines)
 
 
@@ -58,6 +60,7 @@ def finite(value: Any) -> Any:
 
 def _monitor(monitor: Monitor) -> dict[str, Any]:
     numbers = {"I": monitor.I, "ERR": monitor.ERR, "N": monitor.N, "honest_error": monitor.honest_error}
+    numbers["mcstas_ERR"] = monitor.mcstas_ERR
     return {key: finite(value) for key, value in numbers.items()} | {"file": monitor.filename}
 
 
@@ -71,6 +74,7 @@ def summary(result: Result) -> dict[str, Any]:
         "gravity": result.gravity,
         "interrupted": result.interrupted,
         "parameters": {name: finite(value) for name, value in result.parameters.items()},
+        "data_files": list(result.data_files),
         "seconds": dict(result.seconds),
         "monitors": {name: _monitor(monitor) for name, monitor in result.monitors.items()},
         "data": [{"component": monitor.component} | _monitor(monitor) for monitor in result.data],

@@ -11,7 +11,7 @@ from typing import TextIO
 import numpy as np
 
 import outboard as ob
-from outboard.neutron.output.reading import INDEX, SCAN_TABLE
+from outboard.neutron.output.reading import INDEX, MCSTAS_BINS, MCSTAS_TOTAL, SCAN_TABLE
 from outboard.neutron.results import Monitor, Numbers, Result
 from outboard.plumbing import files
 
@@ -30,16 +30,21 @@ def detector_line(monitor: Monitor) -> str:
 
 
 def with_file_names(result: Result, taken: Iterable[str] = ()) -> Result:
-    """Gives each data set a file of its own, inside the folder, under a name that mcplot can read."""
+    """Gives each data set a file inside the folder, under a name that mcplot can read. Only event lists share one."""
     used = {name.lower() for name in (INDEX, SCAN_TABLE, *taken)}
-    data = []
+    data, lists = [], dict[str, str]()
     for monitor in result.data:
+        if monitor.events is not None and monitor.filename in lists:
+            data.append(replace(monitor, filename=lists[monitor.filename]))
+            continue
         wanted = re.sub(r"[^\w.,+-]", "_", monitor.filename, flags=re.ASCII).lstrip(".") or monitor.component
         stem, _, extension = wanted[:_MAX_NAME].partition(".")
         suffixes = itertools.chain([""], (f"_{k}" for k in itertools.count(1)))
         names = (f"{stem}{suffix}.{extension or 'dat'}" for suffix in suffixes)
         name = next(name for name in names if name.lower() not in used)
         used.add(name.lower())
+        if monitor.events is not None and monitor.filename:
+            lists[monitor.filename] = name
         data.append(replace(monitor, filename=name))
     return replace(result, data=tuple(data))
 
@@ -52,13 +57,17 @@ def write_folder(result: Result, folder: Path, source: Path) -> None:
         _block("instrument", result.instrument, _instrument_keys(result, folder, source)),
         _block("simulation", str(folder), [("Format", "McCode with text headers"), *run]),
     ]
+    by_file: dict[str, list[tuple[Monitor, Keys]]] = {}
     for monitor in result.data:
         keys = _data_keys(result, monitor, source)
         blocks.append(_block("data", "", keys))
-        form = "McCode with text headers" if monitor.events is None else "McCode list with text headers"
-        with files.text_file(folder / monitor.filename, overwrite=False) as file:
-            file.write(_lines("# ", [("Format", form), *run, *keys]))
-            _write_tables(file, monitor)
+        by_file.setdefault(monitor.filename, []).append((monitor, keys))
+    for name, parts in by_file.items():
+        with files.text_file(folder / name, overwrite=False) as file:
+            for monitor, keys in parts:
+                form = "McCode with text headers" if monitor.events is None else "McCode list with text headers"
+                file.write(_lines("# ", [("Format", form), *run, *keys]))
+                _write_tables(file, monitor)
     _write_index(folder, result.instrument, blocks)
 
 
@@ -111,6 +120,8 @@ def _run_keys(result: Result, folder: Path, source: Path) -> Keys:
         ("Seed", result.seed),
         ("Device", result.device),
         ("Directory", folder),
+        *([("Interrupted", "yes")] if result.interrupted else []),
+        *(("Data_file", path) for path in result.data_files),
         *(("Param", f"{name}={_value(value)}") for name, value in result.parameters.items()),
     ]
 
@@ -118,6 +129,7 @@ def _run_keys(result: Result, folder: Path, source: Path) -> Keys:
 def _data_keys(result: Result, monitor: Monitor, source: Path) -> Keys:
     kind, statistics, signal, layout = _describe(monitor)
     honest: Keys = [] if monitor.honest_error is None else [("Honest_ERR", _numbers(monitor.honest_error))]
+    honest += [] if monitor.measured_error is None else [(MCSTAS_TOTAL, _numbers(monitor.mcstas_ERR))]
     return [
         ("Date", f"{time.ctime()} ({int(time.time())})"),
         ("type", kind),
@@ -197,8 +209,14 @@ def _write_tables(file: TextIO, monitor: Monitor) -> None:
         tables = {"": np.column_stack([*centres, monitor.intensity, monitor.error, monitor.rays])}
     for heading, table in tables.items():
         file.write(heading)
-        row = "%.10g " * table.shape[1] + "\n"
-        file.writelines(row % tuple(numbers.tolist()) for numbers in table)
+        _write_rows(file, "", table)
+    if monitor.measured_error is not None and monitor.events is None:  # as comments, which other readers pass over
+        _write_rows(file, MCSTAS_BINS, np.atleast_2d(monitor.mcstas_error))
+
+
+def _write_rows(file: TextIO, prefix: str, table: Numbers) -> None:
+    row = prefix + "%.10g " * table.shape[1] + "\n"
+    file.writelines(row % tuple(numbers.tolist()) for numbers in table)
 
 
 def write_scan(

@@ -25,14 +25,15 @@ _TEAM_BLOCKS = 32  # fewer are not worth another team
 
 
 @ob.kernel
-def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, count: int) -> tuple[int, int]:
-    """Returns how many slots were emptied, and how many rays they held. Every slot is written: a mask costs more.
+def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, count: int) -> tuple[int, int, int]:
+    """Returns how many slots were emptied, how many rays they held, and how many of those had no finite weight.
 
-    The first visit makes `count` source rays, numbered from `first`.
+    Every slot is written: a mask costs more. The first visit makes `count` source rays, numbered from `first`.
     """
-    teams, emptied, further = min(most_teams, blocks // _TEAM_BLOCKS + 1), 0, 0
+    teams, emptied, further, invalid = min(most_teams, blocks // _TEAM_BLOCKS + 1), 0, 0, 0
     for team in ob.teams(teams):
-        start, stop, own_emptied, own_further = blocks * team // teams, blocks * (team + 1) // teams, 0, 0
+        start, stop = blocks * team // teams, blocks * (team + 1) // teams
+        own_emptied, own_further, own_invalid = 0, 0, 0
         for lane in ob.lanes((stop - start) * BLOCK):
             slot = start * BLOCK + lane
             if visit.is_first is not None:
@@ -42,16 +43,18 @@ def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, c
                 if visit.change.turns:
                     batch.turn(slot, visit.change)  # through memory, which leaves the registers free
                 arriving = batch.ray(slot, team)
-            ray, mark, dies = through(visit, arriving)
+            ray, mark, dies, spoilt = through(visit, arriving)
             if visit.is_passive is None:
                 batch.put(slot, ray, mark)
             else:
                 batch.put_place(slot, ray, mark)
             own_emptied += 1 if dies else 0
             own_further += arriving.context.mark & LOWER_HALF if dies else 0
+            own_invalid += (arriving.context.mark & LOWER_HALF) + 1 if spoilt else 0
         emptied += own_emptied
         further += own_further
-    return emptied, emptied + further
+        invalid += own_invalid
+    return emptied, emptied + further, invalid
 
 
 @ob.kernel

@@ -36,7 +36,10 @@ def _treats_copies_alike(stage: Stage) -> bool:
 
 
 class Tracer:
-    """`lost` counts rays by instance. `returned` counts those that each stretch of C gave back, by its last index."""
+    """`lost` counts rays by instance, and `invalid` those of them whose weight was not finite.
+
+    `returned` counts those that each stretch of C gave back, by its last index.
+    """
 
     def __init__(
         self,
@@ -47,14 +50,14 @@ class Tracer:
         on_host: Callable[[range, Columns | range], Iterable[Columns]],
     ) -> None:
         self._stages, self._new_batch, self._on_host = stages, new_batch, on_host
-        self.lost, self.returned = Counter[int](), Counter[int]()
+        self.lost, self.invalid, self.returned = Counter[int](), Counter[int](), Counter[int]()
         self._room, self._spare = capacity // BLOCK, new_batch()
         # Bound kernels launch sooner, even with nothing fixed.
         self._list_living, self._copy_listed = kernels.list_living.bind(), kernels.copy_listed.bind()
         self._deal, self._list_dealt = kernels.deal.bind(), kernels.list_dealt.bind()
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
         self._queues: dict[tuple[int, bool], _Load] = {}  # before a stage; or, with True, past the SPLIT that it is
-        self._steps: dict[int, Callable[..., tuple[int, int]]] = {}
+        self._steps: dict[int, Callable[..., tuple[int, int, int]]] = {}
         self._visits_left = [0] * (len(stages) + 1)  # from each stage, until the rays are copied anyway
         for position, stage in reversed(list(enumerate(stages))):
             if isinstance(visit := stage.acting if isinstance(stage, Split) else stage, Visit):
@@ -107,9 +110,11 @@ class Tracer:
             self._step(position, load)
 
     def _step(self, position: int, load: _Load, born: range = range(0)) -> None:
-        emptied, lost = self._steps[position](load.batch, load.blocks, born.start, len(born))
+        emptied, lost, invalid = self._steps[position](load.batch, load.blocks, born.start, len(born))
         load.alive -= int(emptied)
         self.lost[self._indices[position]] += int(lost) * self._loss_factors[position]
+        if invalid:
+            self.invalid[self._indices[position]] += int(invalid) * self._loss_factors[position]
 
     def _hand_over(self, position: int, load: _Load, bundles_of: int, may_pool: bool) -> bool:
         """Whether the rays leave their batch before this stage, for a queue or the host. If so, they have gone on."""

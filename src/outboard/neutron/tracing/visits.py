@@ -73,7 +73,7 @@ class Visit:
     index: int
     seed: int
     group_end: Any  # the index after its GROUP's last member
-    is_light: Any  # a cheap component outside any GROUP, which draws no random numbers and leaves finite rays finite
+    is_light: Any  # a cheap component outside any GROUP, which draws no random numbers and leaves a finite flight finite
     is_passive: Any  # it changes no velocity, spin or weight
     is_first: Any  # its rays are made here
     forgets: bool  # whether an instance that was left out before it has cleared SCATTERED
@@ -90,36 +90,44 @@ def _arriving(visit: Visit, ray: Ray) -> Ray:
 
 
 @ob.func
-def _traced(visit: Visit, ray: Ray) -> Ray:
+def _traced(visit: Visit, ray: Ray) -> tuple[Ray, bool]:
+    """The ray, and whether it is absorbed because its weight is no longer finite."""
+    spoilt = False
     if visit.component is not None or visit.extend is not None:
         ray = ob.replace(ray, scattered=0.0)
     if visit.component is not None:
         ray = visit.component.trace(ray)
+    if visit.is_passive is None:
+        spoilt = (ray.p * 0.0 != 0) & (not ray.absorbed)
+        ray = ray.absorb(spoilt)
     if visit.is_light is None:
         r, v = ray.position, ray.velocity
-        ray = ray.absorb((r.x + r.y + r.z + v.x + v.y + v.z + ray.time + ray.p) * 0.0 != 0)
+        ray = ray.absorb((r.x + r.y + r.z + v.x + v.y + v.z + ray.time) * 0.0 != 0)
     if visit.extend is not None:
         if not ray.absorbed:
             ray = visit.extend(ray)
-    return ray
+            spoilt = (ray.p * 0.0 != 0) & (not ray.absorbed)
+            ray = ray.absorb(spoilt)
+    return ray, spoilt
 
 
 @ob.func
-def through(visit: Visit, ray: Ray) -> tuple[Ray, int, bool]:
-    """The ray and its mark afterwards, and whether it was lost here."""
+def through(visit: Visit, ray: Ray) -> tuple[Ray, int, bool, bool]:
+    """The ray and its mark afterwards, whether it was lost here, and whether that was for its weight."""
     before = after = _arriving(visit, ray)
-    mark = ray.context.mark
+    mark, spoilt = ray.context.mark, False
     enters = traced = mark < resuming(visit.index + 1)
     if visit.when is not None:
         traced = enters and bool(visit.when(before))
     if visit.is_light is not None and visit.when is None and visit.extend is None:
-        after = _traced(visit, before.absorb(not enters))  # nothing need be kept of an empty slot
+        after, spoilt = _traced(visit, before.absorb(not enters))  # nothing need be kept of an empty slot
     elif traced:
-        after = _traced(visit, before)
+        after, spoilt = _traced(visit, before)
     undone = after.restored
     dies = enters & after.absorbed & (not undone)
     if visit.group_end is not None:
         wins = after.scattered > 0
         undone, dies = undone | (not wins), dies if wins else enters & (visit.index + 1 == visit.group_end)
         mark = resuming(visit.group_end) if enters & wins else mark
-    return ob.replace(before, scattered=after.scattered) if undone else after, LOST if dies else mark, dies
+    leaving = ob.replace(before, scattered=after.scattered) if undone else after
+    return leaving, LOST if dies else mark, dies, dies & spoilt

@@ -108,6 +108,8 @@ static inline void mcset_ncount(unsigned long long count) { mcncount = count; }
 static inline int save(FILE *unused) { return 0; } /* monitors are saved once, at the end */
 char *mcfull_file(const char *name, const char *extension);
 FILE *mcnew_file(const char *name, const char *extension, int *existed);
+FILE *_ob_fopen(const char *path, const char *mode);
+#define fopen _ob_fopen
 
 int _ob_sum_over_ranks(double *values, long count);
 #ifdef USE_MPI
@@ -204,7 +206,7 @@ typedef struct { _OB_FRAME_FIELDS } _ob_frame;
 struct _ob_program {
   int parameter_count;
   struct mcinputtable_struct *parameters;
-  void (*seed)(void), (*set_up)(void), (*initialise)(void), (*save)(void), (*finally)(void);
+  void (*seed)(void), (*set_up)(void), (*initialise)(void), (*save)(void), (*finally)(void), (*draft)(void);
   void (*trace)(long stretch, long long first, long long count);
 };
 extern volatile int64_t *_ob_shared; /* the instance at work, from 1, or 0 for the instrument's own code */

@@ -80,14 +80,11 @@ static inline void _ob_skip(int from, int to, _class_particle *ray) {
 
 /* The shared memory: see `process.py`. */
 #define _OB_TRAFFIC ((int64_t *)_ob_shared + 1)
-#define _OB_ARRIVE(index) (*_ob_shared = _particle->_index = index, _OB_TRAFFIC[2 * index - 2]++)
-#define _OB_LOSE(index) do { _OB_TRAFFIC[2 * index - 1]++; return; } while (0)
-#define _OB_WEIGHTS ((double *)_OB_TRAFFIC + 2 * _OB_INSTANCES)
-static inline void _ob_weigh(int index, const _class_particle *ray, const _class_particle *before) {
-  if (ray->_scattered) _OB_WEIGHTS[(index - 1) * _OB_FAMILIES + (ray->_uid & (_OB_FAMILIES - 1))] += before->p;
-}
+#define _OB_ARRIVE(index) (*_ob_shared = _particle->_index = index, _OB_TRAFFIC[3 * index - 3]++)
+#define _OB_LOSE(index) \
+  do { _OB_TRAFFIC[3 * index - 2]++, _OB_TRAFFIC[3 * index - 1] += !isfinite(p); return; } while (0)
 static inline double *_ob_buffer(long number) {
-  return _OB_WEIGHTS + _OB_INSTANCES * _OB_FAMILIES + number * (_OB_ROWS + 2) * _OB_CAPACITY;
+  return (double *)_OB_TRAFFIC + 3 * _OB_INSTANCES + number * (_OB_ROWS + 2) * _OB_CAPACITY;
 }
 
 static long _ob_waiting[_OB_STRETCHES + 1];

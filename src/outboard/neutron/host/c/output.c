@@ -55,9 +55,9 @@ static void send_data(const char *kind, MCDETECTOR *data, Coords position) {
                       data->ymax, data->m,    data->n,    data->istransposed, *_ob_shared};
   for (int k = 0; k < 7; k++) _ob_put_text(0, texts[k]);
   _ob_put_numbers(11, numbers);
-  _ob_put_numbers(data->m * data->n, data->p0);
-  _ob_put_numbers(data->m * data->n, data->p1);
-  _ob_put_numbers(data->m * data->n, data->p2);
+  int bare = drafting == SIZES_ONLY || (drafting && !strcmp(kind, "events"));
+  double *arrays[] = {data->p0, data->p1, data->p2};
+  for (int a = 0; a < 3; a++) _ob_put_numbers(data->m * data->n, bare ? NULL : arrays[a]);
   reply(kind);
 }
 
@@ -75,7 +75,7 @@ static MCDETECTOR histogram(MCDETECTOR data, Coords position) {
       for (long k = 0; k < size; k++) arrays[a][k] /= _ob_ranks;
   }
   send_data("histogram", &data, position);
-  summarise(&data);
+  if (drafting != SIZES_ONLY) summarise(&data);
   return data;
 }
 

@@ -3,11 +3,13 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #ifdef __linux__
 #include <sys/prctl.h>
 #endif
 
-enum { INITIALISE, TRACE, RESUME, SAVE, FINALLY };
+enum { INITIALISE, TRACE, RESUME, SAVE, FINALLY, DRAFT };
+enum { FINAL, WHOLE_DRAFT, SIZES_ONLY };
 
 int mcgravitation, mcdotrace, mcdisable_output_files, _ob_rank, _ob_ranks;
 long mcseed, MONND_BUFSIZ = 10000000;
@@ -19,7 +21,7 @@ static const struct _ob_program *program;
 static FILE *commands, *replies, *message;
 static char *message_bytes;
 static size_t message_size;
-static int tracing;
+static int tracing, drafting;
 
 static void put(char tag, int64_t size, const void *bytes) {
   if (!message) message = open_memstream(&message_bytes, &message_size);
@@ -51,6 +53,27 @@ static void receive(void *bytes, size_t size) {
   if (size && !fread(bytes, size, 1, commands)) _exit(0);
 }
 
+static void die_with_parent(void) {
+#ifdef __linux__
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+}
+
+/* Puts out the monitors as they stand. SAVE may change or free anything, so a copy of this process runs it, cut off
+ * from every file. */
+static void draft(int kind) {
+  pid_t copy = fork();
+  if (copy == 0) {
+    die_with_parent();
+    drafting = kind;
+    for (int nothing = open("/dev/null", O_RDWR), file = 0; file < 256; file++)
+      if (file != fileno(replies) && fcntl(file, F_GETFD) >= 0) dup2(nothing, file);
+    program->draft();
+    _exit(0);
+  }
+  while (copy > 0 && waitpid(copy, NULL, 0) < 0 && errno == EINTR) continue;
+}
+
 static void serve(void) {
   for (int64_t command[4];;) {
     receive(command, sizeof command);
@@ -61,6 +84,7 @@ static void serve(void) {
       program->trace(command[1], command[2], command[3]);
       tracing--;
     }
+    if (command[0] == DRAFT) draft(command[1]);
     if (command[0] == SAVE) program->save();
     if (command[0] == FINALLY) {
       program->finally();
@@ -86,7 +110,7 @@ void _ob_fail(const char *format, ...) {
 }
 
 int _ob_sum_over_ranks(double *values, long count) {
-  if (_ob_ranks == 1) return 0;
+  if (_ob_ranks == 1 || drafting) return 0;
   if (tracing) _ob_fail("It waits for the other ranks in the middle of a ray. Run it on one rank.\n");
   _ob_put_numbers(count, count ? values : &(double){0});
   reply("sum");
@@ -109,11 +133,10 @@ static FILE *open_pipe(const char *number, const char *mode) {
 int _ob_main(const struct _ob_program *served, char **next) {
   signal(SIGINT, SIG_IGN);
   signal(SIGTERM, SIG_IGN);
+  signal(SIGHUP, SIG_IGN);
   signal(SIGUSR1, SIG_IGN);
   signal(SIGUSR2, SIG_IGN);
-#ifdef __linux__
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-#endif
+  die_with_parent();
   setvbuf(stdout, NULL, _IOLBF, 0);
   program = served;
   commands = open_pipe(*++next, "rb");
@@ -141,5 +164,6 @@ int _ob_main(const struct _ob_program *served, char **next) {
   return 0;
 }
 
+#include "files.c"
 #include "output.c"
 #include "services.c"
