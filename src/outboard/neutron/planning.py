@@ -1,11 +1,11 @@
 """Decides which instances run natively and which as C on the host, and why."""
 
 import itertools
-import re
 from dataclasses import dataclass, field
 
 from outboard.errors import InputError
 from outboard.neutron import components, host, language, native
+from outboard.neutron.ctokens import tokenise
 from outboard.neutron.exchange import ROWS
 from outboard.neutron.installation import Installation, find
 from outboard.neutron.model import Code, ComponentType, Instance, Instrument
@@ -13,7 +13,6 @@ from outboard.neutron.site import Unsupported
 from outboard.neutron.tracing.hooks import Hook, Scope
 from outboard.plumbing.spelling import suggestion
 
-_NAME = re.compile(r"[A-Za-z_]\w*")
 _PASSIVE = ("Arm", "Progress_bar")
 
 
@@ -135,7 +134,7 @@ class Planner:
             raise Unsupported("it has a JUMP")
         if instance.cpu:
             raise Unsupported("it is marked CPU")
-        if instance.split and not set(_NAME.findall(instance.split.text)) <= self._constant_names(instance.split):
+        if instance.split and not self._is_constant(instance.split):
             raise Unsupported("its SPLIT count may vary from ray to ray")
         if instance.split and self._is_inside_group(instance):
             raise Unsupported("it has a SPLIT inside a GROUP")
@@ -150,9 +149,9 @@ class Planner:
         scope = Scope(self._parameters, self._declared, self.variables, self._names_in(instance.type, component))
         return NativeInstance(component, when, translation.extend(instance.extend, scope))
 
-    def _constant_names(self, code: Code) -> set[str]:
-        exponents = re.findall(r"(?<=[\d.])[eE]\d*", code.text)
-        return {*self._parameters, *self._declared, *exponents, "INSTRUMENT_GETPAR", "int", "floor", "ceil", "round"}
+    def _is_constant(self, code: Code) -> bool:
+        constants = {*self._parameters, *self._declared, "INSTRUMENT_GETPAR", "int", "floor", "ceil", "round"}
+        return all(token.text in constants for token in tokenise(code.text) if token.kind == "name")
 
     def _is_inside_group(self, instance: Instance) -> bool:
         before, rest = self.instrument.instances[: instance.index], self.instrument.instances[instance.index :]
@@ -161,10 +160,8 @@ class Planner:
     def _names_in(self, name: str, component: native.Native) -> frozenset[str]:
         """An EXTEND is pasted into the C component, where its names would hide the instrument's."""
         stock = self._type(name)
-        text = re.sub(
-            r'/\*.*?\*/|//[^\n]*|"[^"\n]*"', " ", "\n".join(c.text for c in stock.declare + stock.trace), flags=re.S
-        )
-        return frozenset([*component.parameters, *stock.parameters, *(self._declared & set(_NAME.findall(text)))])
+        named = {token.text for code in stock.declare + stock.trace for token in tokenise(code.text)}
+        return frozenset([*component.parameters, *stock.parameters, *(self._declared & named)])
 
 
 def _runs(indices: list[int]) -> tuple[range, ...]:

@@ -160,7 +160,7 @@ class Simulation:
             stations,
             seconds,
             interrupted=traced < rays,
-            data_files=tuple(dict.fromkeys(os.path.abspath(path) for path in read)),
+            data_files=tuple(dict.fromkeys(os.path.realpath(path) for path in read)),
         )
 
     def _needs_full_rays(self, plan: Plan, built: Built) -> bool:

@@ -3,18 +3,13 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Literal
 
+from outboard.neutron.ctokens import tokenise
 from outboard.neutron.model import Code
 
 Tokens = Sequence[str]
 
-TOKEN = re.compile(
-    r"""/\*.*?\*/ | //[^\n]* | \#(?:\\\n|/\*.*?\*/|[^\n])* | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])*'
-      | \.?\d(?:[eEpP][-+]|[\w.])* | \w+ | -> | \+\+ | -- | && | \|\| | <<= | >>= | [-+*/%&|^<>=!]= | \S""",
-    re.DOTALL | re.VERBOSE,
-)
 _ASSIGNMENTS = frozenset("= += -= *= /= %= &= |= ^= <<= >>= ++ --".split())
 _NOT_TYPES = frozenset("return else goto case do sizeof".split())
 _NUMBER_WORDS = frozenset("double float int long short char signed unsigned MCNUM _Bool bool size_t".split())
@@ -48,13 +43,8 @@ class Uses:
     bare: set[str] = field(default_factory=set)
 
 
-def is_comment(token: str) -> bool:
-    return token.startswith(("/*", "//"))
-
-
-@lru_cache(maxsize=4096)
 def _split(text: str) -> tuple[str, ...]:
-    return tuple(token for token in TOKEN.findall(text) if not is_comment(token))
+    return tuple(token.text for token in tokenise(text))
 
 
 def tokens(pieces: Iterable[Code]) -> list[str]:

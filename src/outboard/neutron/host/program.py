@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import struct
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from outboard.neutron.exchange import Argument, Columns, Settings, Setup
 from outboard.neutron.host import build, data, dependencies, diagnosis, process, routes, scatter, sharing
 from outboard.neutron.host.generate import generate
 from outboard.neutron.host.layout import CAPACITY, Layout
+from outboard.neutron.host.reading import Reading
 from outboard.neutron.installation import Installation
 from outboard.neutron.language import read_component
 from outboard.neutron.memory import KEPT, PASSING, Room
@@ -108,7 +110,7 @@ class Run:
         self._rays = settings.rays
         self._options: dict[int, str] = {}
         self._data: list[data.DataSet] = []
-        self._scatter = scatter.Scatter()
+        self._scatter, self._reading = scatter.Scatter(), Reading()
         self.needs_batches = self._layout.has_monitors and any(k in self._layout.sees_copies for k in self._layout.hosted)
         with contextlib.ExitStack() as stack:
             folder = settings.directory or stack.enter_context(scratch.folder())
@@ -156,13 +158,27 @@ class Run:
                 kind, items = child.receive()
                 if kind == "sum":
                     child.send(np.sum(self._ranks.gather(items[0]), axis=0).tobytes())
+                elif kind == "open":
+                    text = self._reading.opened(Path(items[0]), int(items[1]), self._who(int(child.where[0])))
+                    child.send(struct.pack("=q", len(text)) + text)
                 elif kind in ("histogram", "events") and not is_draft:
                     self._data.append(data.read(kind, items))
                 else:
+                    self._reading.check()
                     return kind, items
         except process.Died:
+            self._reading.check()
             status, where = child.status(), int(child.where[0])
             raise diagnosis.death(self._layout, self._installation, where, section, status, child.said) from None
+
+    def _who(self, number: int) -> str:
+        """The instance with this number, from 1, or else the instrument."""
+        instance = self._layout.hosted.get(number - 1)
+        return f"{instance.place}: {instance.name} ({instance.type})" if instance else str(self._layout.instrument.path)
+
+    @property
+    def data_files(self) -> list[Path]:
+        return list(self._reading.paths)
 
     def _read_setup(self, items: list[Any]) -> Setup:
         instrument, values = self._layout.instrument, iter(items)
@@ -228,9 +244,7 @@ class Run:
         for _, _, columns, rows, author in (data.size(items) for kind, items in drafted if kind == "histogram"):
             kept = _IN_THE_CHILD + KEPT + scatter.NUMBERS_FOR_A_BIN * self._sees_copies(author)
             if shortage := room.shortage(0, kept * columns * rows, PASSING * columns * rows):
-                instance = self._layout.hosted.get(author - 1)
-                who = f"{instance.place}: {instance.name} ({instance.type})" if instance else self._layout.instrument.path
-                raise InputError(f"{who}: {shortage}")
+                raise InputError(f"{self._who(author)}: {shortage}")
 
     def end_batch(self, traced: int) -> None:
         """Notes what the monitors hold, now that this rank has traced this many source rays and all their copies."""

@@ -6,12 +6,19 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from outboard.neutron.ctokens import tokenise
 from outboard.neutron.host import ctext
 from outboard.neutron.model import Code, Place
 
 OURS = "<outboard>"
 # The longest functions of McStas's libraries, which run once. Optimising them would double the time to compile.
 _SET_UP = re.compile(r"^[ \t]*\w+ +(Monitor_nD_(noacc_)?(Init|Save)|off_init|Table_Read_Handle|Table_Info) *\(", re.M)
+_TABLE_READER = re.compile(r"^[ \t]*long\s+Table_Read_Offset(?=\s*\([^;{)]*\)\s*\{)", re.M)
+
+
+def _adapted(library: str) -> str:
+    library = _TABLE_READER.sub("_OB_TABLE_READER long _ob_read_table", library)
+    return _SET_UP.sub(r"_OB_UNOPTIMISED \g<0>", library)
 
 
 @cache
@@ -47,20 +54,16 @@ class Source:
         for code in pieces:
             single = code.library is not None or (once and code.place.file.suffix == ".comp")
             if not (single and code.place in self._pasted):
-                self.at(code.place, _SET_UP.sub(r"_OB_UNOPTIMISED \g<0>", code.text) if code.library else code.text)
+                self.at(code.place, _adapted(code.text) if code.library else code.text)
                 self._pasted.add(code.place)
 
     def statement(self, before: str, code: Code, after: str) -> None:
         """A line of ours around the user's expression."""
         pieces, end, previous, inside = [before], 0, "", False
-        for match in ctext.TOKEN.finditer(code.text):
-            word = match[0]
-            pieces.append(code.text[end : match.start()])
-            end = match.end()
+        for _, word, start in tokenise(code.text):
+            pieces.append(code.text[end:start])
+            end = start + len(word)
             inside = word != ")" and (inside or "_GETPAR" in word)
-            if ctext.is_comment(word):
-                pieces.append(" " + "\n" * word.count("\n"))
-                continue
             is_parameter = word in self._parameters and not inside and previous not in (".", "->")
             pieces.append(f"INSTRUMENT_GETPAR({word})" if is_parameter else word)
             previous = word

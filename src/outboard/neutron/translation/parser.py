@@ -1,19 +1,12 @@
 """Parses the part of C that per-ray code usually keeps to: scalars, expressions, `if` and blocks."""
 
-import re
 from dataclasses import dataclass
+
+from outboard.neutron.ctokens import tokenise
 
 MAX_TOKENS = 20_000
 MAX_DEPTH = 100
 
-_TOKEN = re.compile(
-    r"""\s+ | /\*[\s\S]*?\*/ | //(?:\\\n|[^\n])*
-    | (?P<number>\.?\d(?:[eEpP][-+]|[\w.])* | '(?:[^'\\\n]|\\.)+')
-    | (?P<string>"(?:[^"\\\n]|\\.)*")
-    | (?P<name>[A-Za-z_]\w*)
-    | (?P<mark>->|\+\+|--|&&|\|\||<<=?|>>=?|[-+*/%&|^<>=!]=|\S)""",
-    re.VERBOSE | re.ASCII,
-)
 _LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %")
 _PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators.split()}
 _ASSIGNMENTS = {"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="}
@@ -53,12 +46,9 @@ def node(kind: str, text: str = "", *parts: Node) -> Node:
 
 class Parser:
     def __init__(self, text: str) -> None:
-        self._tokens: list[tuple[str, str]] = []
-        for match in _TOKEN.finditer(text):
-            if match.lastgroup:
-                self._tokens.append((match.lastgroup, match[0]))
-            if len(self._tokens) > MAX_TOKENS:
-                raise Untranslatable(f"is longer than {MAX_TOKENS:,} tokens")
+        self._tokens: list[tuple[str, str]] = [(token.kind, token.text) for token in tokenise(text)]
+        if len(self._tokens) > MAX_TOKENS:
+            raise Untranslatable(f"is longer than {MAX_TOKENS:,} tokens")
         self._tokens.append(("end", ""))
         self._at = self._depth = 0
 
@@ -90,7 +80,7 @@ class Parser:
             raise self._unexpected()
 
     def _unexpected(self) -> Untranslatable:
-        if self._peek() == "#":
+        if self._peek().startswith("#"):
             return Untranslatable("has a preprocessor line")
         words = " ".join(text for _, text in self._tokens[max(self._at - 1, 0) : self._at + 2])
         return Untranslatable(f"has C that is not translated, near `{words.strip()[:40]}`")

@@ -111,6 +111,17 @@ FILE *mcnew_file(const char *name, const char *extension, int *existed);
 FILE *_ob_fopen(const char *path, const char *mode);
 #define fopen _ob_fopen
 
+/* Stands before McStas's own Table_Read_Offset, which `source.py` renames, and says how the file will be read. */
+enum { _OB_NO_TABLE = -1, _OB_IN_PARTS = -2, _OB_EACH_BLOCK = -3 };
+extern int _ob_table_use;
+#define _OB_TABLE_READER \
+  long _ob_read_table(t_Table *, char *, long, long *, long); \
+  long Table_Read_Offset(t_Table *table, char *file, long block, long *offset, long most_rows) { \
+    _ob_table_use = most_rows || (offset && block != 1) ? _OB_IN_PARTS : offset ? _OB_EACH_BLOCK : MAX(block, 0); \
+    long count = _ob_read_table(table, file, block, offset, most_rows); \
+    return _ob_table_use = _OB_NO_TABLE, count; \
+  }
+
 int _ob_sum_over_ranks(double *values, long count);
 #ifdef USE_MPI
 #define mpi_node_rank _ob_rank
@@ -127,7 +138,9 @@ int _ob_sum_over_ranks(double *values, long count);
 typedef char _ob_line[CHAR_BUF_LENGTH];
 typedef struct mcdetector_struct {
   _ob_line filename, component, title, options, format, ncount, signal, statistics, variables;
-  _ob_line xlabel, ylabel, zlabel, xvar, yvar, zvar;
+  _ob_line xlabel, ylabel, zlabel, xvar, yvar, zvar, position, nexuscomp, instrument, type, user, date, limits, values;
+  double Position[3];
+  MCNUM Rotation[3][3];
   double xmin, xmax, ymin, ymax, zmin, zmax;
   double intensity, error, events, min, max, mean, centerX, halfwidthX, centerY, halfwidthY;
   int rank;

@@ -53,6 +53,7 @@ static void send_data(const char *kind, MCDETECTOR *data, Coords position) {
   char *texts[] = {data->component, data->title, data->filename, data->xvar, data->xlabel, data->yvar, data->ylabel};
   double numbers[] = {position.x, position.y, position.z, data->xmin, data->xmax, data->ymin,
                       data->ymax, data->m,    data->n,    data->istransposed, *_ob_shared};
+  memcpy(data->Position, &position, sizeof data->Position);
   for (int k = 0; k < 7; k++) _ob_put_text(0, texts[k]);
   _ob_put_numbers(11, numbers);
   int bare = drafting == SIZES_ONLY || (drafting && !strcmp(kind, "events"));

@@ -23,11 +23,15 @@ static char *message_bytes;
 static size_t message_size;
 static int tracing, drafting;
 
+static void put_item(FILE *to, char tag, int64_t size, const void *bytes) {
+  fputc(tag, to);
+  fwrite(&size, sizeof size, 1, to);
+  if (size && !fwrite(bytes, size, 1, to)) exit(fputs("out of memory\n", stderr));
+}
+
 static void put(char tag, int64_t size, const void *bytes) {
   if (!message) message = open_memstream(&message_bytes, &message_size);
-  fputc(tag, message);
-  fwrite(&size, sizeof size, 1, message);
-  if (size && !fwrite(bytes, size, 1, message)) exit(fputs("out of memory\n", stderr));
+  put_item(message, tag, size, bytes);
 }
 
 void _ob_put_number(int unused, double value) { put('d', sizeof value, &value); }
