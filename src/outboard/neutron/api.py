@@ -1,21 +1,23 @@
 """An instrument ready to run: once, as a scan, or under an optimiser."""
 
-import contextlib
+import hashlib
+import json
 import os
 import secrets
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 import outboard as ob
 from outboard.collective import on_first_rank
 from outboard.neutron import output, values
 from outboard.neutron.exchange import Settings
-from outboard.neutron.output.folders import new_folder
-from outboard.neutron.results import Monitor, Result
+from outboard.neutron.output.folders import claimed
+from outboard.neutron.output.reading import SCAN_TABLE
+from outboard.neutron.results import Result
+from outboard.neutron.series import Series
 from outboard.neutron.simulation import Simulation
 from outboard.neutron.values import Point
 from outboard.plumbing import files
@@ -65,24 +67,13 @@ class Instrument:
     ) -> Result:
         """Traces `rays` rays. Parameters that are left out take their defaults.
 
-        `directory`, which must be new, receives McStas's files; with none, nothing is written. `progress` is called
+        `directory`, which must hold no finished run, receives McStas's files; with none, nothing is written. `progress` is called
         with the count of rays done so far. Setting `stop` ends the run early, with correctly normalised monitors.
         """
-        folder = None if directory is None else Path(directory)
-        given = values.checked(self.definition, parameters or {})
-        settings = Settings(given, values.ray_count(rays), shared_seed(seed), gravity, folder)
-        with new_folder(folder):
-            result = replace(self._simulation.run(settings, progress, stop), device=self._simulation.device.name)
-            if folder is None:
-                return output.with_file_names(result)
-
-            def save() -> list[str]:
-                with files.explained("write", folder):
-                    taken = os.listdir(folder)
-                    output.write_folder(result, folder, self.path)
-                return taken
-
-            return output.with_file_names(result, on_first_rank(save))
+        values.checked(self.definition, parameters or {})
+        runner = Runner(self, parameters or {}, values.ray_count(rays), shared_seed(seed), gravity, progress, stop)
+        with claimed(None if directory is None else Path(directory), runner.seed) as claim:
+            return runner.run({}, claim.path if claim else None)
 
     def scan(
         self,
@@ -95,11 +86,17 @@ class Instrument:
         gravity: bool = False,
         directory: str | Path | None = None,
     ) -> list[Result]:
-        """Runs each point with one seed. The `scanned` parameters move together, or with `grid` in all combinations."""
+        """Runs each point with one seed. The `scanned` parameters move together, or with `grid` in all combinations.
+
+        If `directory` holds this scan unfinished, its whole points are read and the rest are run.
+        """
         points = values.scan_points(self.definition, scanned, grid)
         folder = None if directory is None else Path(directory)
-        with Series(self, parameters or {}, rays, shared_seed(seed), gravity, folder).open() as series:
-            return [series.run(point) for point in points]
+        runner = Runner(self, parameters or {}, values.ray_count(rays), shared_seed(seed), gravity)
+        with claimed(folder, runner.seed, seed is not None, runner.scan_settings(points, SCAN_TABLE)) as claim:
+            series = Series(replace(runner, seed=claim.seed if claim else runner.seed).run, claim, self.path)
+            with series.tabled():
+                return list(series.scan(points))
 
 
 def shared_seed(seed: object) -> int:
@@ -107,54 +104,58 @@ def shared_seed(seed: object) -> int:
     return values.seed_number(seed) if seed is not None else ob.ranks().gather(1 + secrets.randbelow(2**31 - 1))[0]
 
 
-@dataclass
-class Series:
-    """Runs that differ in a few parameters. Run k writes to `folder/k`, and `table` gets a row for each."""
+@dataclass(frozen=True)
+class Runner:
+    """What the runs of one command share. `show` gets each result before it is written, since writing may fail."""
 
     instrument: Instrument
     fixed: Mapping[str, object]
-    rays: float
+    rays: int
     seed: int
     gravity: bool
-    folder: Path | None
-    table: str = "mccode.dat"
     progress: Callable[[int], None] | None = None
     stop: threading.Event | None = None
-    points: list[Point] = field(default_factory=list)
-    totals: list[Result] = field(default_factory=list)  # without histograms, so that a long scan stays small
+    show: Callable[[Point, Result], None] = lambda point, result: None
 
-    @contextlib.contextmanager
-    def open(self) -> Iterator["Series"]:
-        with new_folder(self.folder):
-            try:
-                yield self
-            finally:
-                if self.folder is not None and self.totals and ob.ranks().rank == 0:
-                    output.write_scan(self.points, self.totals, self.folder, self.instrument.path, self.table)
+    def _values(self, point: Point) -> Point:
+        given = {name: value for name, value in {**self.fixed, **point}.items() if name != values.SEED}
+        return values.checked(self.instrument.definition, given)
 
-    def run(self, point: Point) -> Result:
-        given = {**self.fixed, **point}
-        result = self.instrument.run(
-            {name: value for name, value in given.items() if name != values.SEED},
-            rays=self.rays,
-            seed=int(point.get(values.SEED, self.seed)),
-            gravity=self.gravity,
-            directory=self.folder and self.folder / str(len(self.points)),
-            progress=self.progress,
-            stop=self.stop,
+    def run(self, point: Point, folder: Path | None) -> Result:
+        """`folder` exists, and is this run's."""
+        simulation = self.instrument._simulation
+        settings = Settings(
+            self._values(point), self.rays, int(point.get(values.SEED, self.seed)), self.gravity, folder
         )
-        self.points.append(point)
-        self.totals.append(_summed(result))
-        return result
+        result = replace(simulation.run(settings, self.progress, self.stop), device=simulation.device.name)
 
+        def taken() -> list[str]:
+            with files.explained("write", folder or Path()):
+                return os.listdir(folder) if folder and folder.is_dir() else []
 
-def _summed(result: Result) -> Result:
-    def total(m: Monitor) -> Monitor:
-        rays, intensity, squares = np.array(m.N), np.array(m.I), np.array(m.squares.sum())
-        error = None if m.measured_error is None else np.array(m.ERR)
-        return replace(m, axes=(), rays=rays, intensity=intensity, squares=squares, measured_error=error, events=None)
+        def save() -> None:
+            if folder:
+                with files.explained("write", folder):
+                    output.write_folder(result, folder, self.instrument.path)
 
-    return replace(result, data=tuple(map(total, result.data)))
+        named = output.with_file_names(result, on_first_rank(taken))
+        try:
+            self.show(point, named)
+        finally:
+            on_first_rank(save)
+        return named
+
+    def scan_settings(self, points: Sequence[Point], table: str) -> dict[str, Any]:
+        """All that the results of a scan depend on, but for the seed and data files."""
+        texts = b"".join(path.read_bytes() for path in self.instrument._simulation.source_files())
+        return {
+            "instrument or components": hashlib.sha256(texts).hexdigest(),
+            "parameters": json.dumps(self._values(points[0]), sort_keys=True),
+            "points": hashlib.sha256(json.dumps(points, sort_keys=True).encode()).hexdigest(),
+            "ray count": self.rays,
+            "gravity": self.gravity,
+            "table's name": table,
+        }
 
 
 def run(

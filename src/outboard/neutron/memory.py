@@ -27,7 +27,9 @@ class Room:
         if max(on_host, self._on_device) < _TRIFLE:
             return None
         self._free = self._free or (self._host.free_memory(), self._device.free_memory())
-        for needed, free, place in zip((on_host, self._on_device), self._free, ("the host", self._device.name), strict=True):
+        for needed, free, place in zip(
+            (on_host, self._on_device), self._free, ("the host", self._device.name), strict=True
+        ):
             if needed > free:
                 ranks = f" for {self._neighbours} ranks" * (self._neighbours > 1)
                 return (

@@ -17,7 +17,7 @@ import outboard as ob
 from outboard.errors import InputError
 from outboard.neutron import host, language
 from outboard.neutron.exchange import Settings, Setup
-from outboard.neutron.installation import Installation
+from outboard.neutron.installation import Installation, find
 from outboard.neutron.memory import Room
 from outboard.neutron.planning import Plan, Planner
 from outboard.neutron.results import Monitor, Result, Station
@@ -57,6 +57,14 @@ class Simulation:
         self._programs: dict[frozenset[int], tuple[Plan, host.Program]] = {}
         self._program(self._always_on_host)
         self._reading_seconds = time.perf_counter() - started
+
+    def source_files(self) -> list[Path]:
+        """The instrument's file, those that it includes, and its components'."""
+        instrument, folders = self.instrument, self._installation.library_folders
+        own = (*instrument.instances, *instrument.declare, *instrument.initialize)
+        types = dict.fromkeys(instance.type for instance in instrument.instances)
+        components = (find(f"{name}.{kind}", folders) for name in types for kind in ("comp", "py"))
+        return list(dict.fromkeys([instrument.path, *(each.place.file for each in own), *filter(None, components)]))
 
     def _program(self, refused: dict[int, str]) -> tuple[Plan, host.Program]:
         key = frozenset(refused)

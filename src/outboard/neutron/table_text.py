@@ -57,6 +57,8 @@ class TableText:
         self.blocks: list[Block] = []
         self._below: list[int] = []
         for at, line in enumerate(self.lines):
+            if line.startswith("/*") and _STARTS_ROW.match(rest := line.partition("*/")[2].lstrip()):
+                line = rest
             if _STARTS_ROW.match(line.lstrip(",")):
                 if self._below or not self.blocks:
                     self.blocks.append(Block(self._below))
@@ -79,7 +81,9 @@ class TableText:
         line = self.lines[at]
         if "," in line and _TIGHT_COMMA.search(line) and _OTHER_SEPARATOR.search(line):
             word = next(word for word in re.split(r"[\s;]+", line) if _TIGHT_COMMA.search(word))
-            raise self._fault(at, f"{word[:40]!r} has a comma inside a number. Write a decimal point, and no other mark.")
+            raise self._fault(
+                at, f"{word[:40]!r} has a comma inside a number. Write a decimal point, and no other mark."
+            )
 
     def check_commas(self) -> None:
         for at in (at for block in self.blocks for at in block.rows):
@@ -97,7 +101,9 @@ class TableText:
 
     def _not_a_number(self, at: int) -> InputError:
         word = next((word for word in _words(self.lines[at]) if not _is_number(word)), self.lines[at])
-        return self._fault(at, f"{word[:40]!r} is not a number. Correct or remove it.")
+        return self._fault(
+            at, f"{word[:40]!r} is not a number. Correct it, or make the line a # comment above the table."
+        )
 
     def _check_neighbours(self, number: int) -> None:
         """A line of words beside a block is a title, unless it would be one of the rows but for its first word."""
@@ -121,7 +127,9 @@ class TableText:
             for at in self.blocks[k].rows:
                 found.append(self._row(at))
                 if len(found[-1]) != len(found[0]) and not may_be_ragged:
-                    raise self._fault(at, f"this row has {len(found[-1])} numbers. Give it {len(found[0])}, as the first.")
+                    raise self._fault(
+                        at, f"this row has {len(found[-1])} numbers. Give it {len(found[0])}, as the first."
+                    )
         return found
 
     def header(self) -> list[str]:

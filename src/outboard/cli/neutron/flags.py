@@ -57,6 +57,18 @@ def split_words(words: list[str], known_flags: Iterable[str], file: Path | None)
     return Path(files[0] + ".instr" * bare), (_read_parameters(file) if file else {}) | given
 
 
+def refuse_repeats(words: list[str], flags: Iterable[list[str]]) -> None:
+    """Of two values for one flag, the parser would keep the last in silence. Each of `flags` lists one's spellings."""
+    for spellings in flags:
+        given = []
+        for word, following in zip(words, [*words[1:], ""], strict=True):
+            for flag in spellings:
+                joint = flag + "=" * flag.startswith("--")
+                given += [following] if word == flag else [word[len(joint) :]] if word.startswith(joint) else []
+        if len(distinct := list(dict.fromkeys(given))) > 1:
+            raise InputError(f"{spellings[0]} is given twice, as {distinct[0]} and as {distinct[1]}. Remove one.")
+
+
 def _refusal(flag: str, known_flags: Iterable[str]) -> InputError:
     for flags, reason in _REFUSED.items():
         if flag in flags.split() or flag[:2] in flags.split():
@@ -70,13 +82,16 @@ def _unquoted(value: str) -> str:
 
 def _read_parameters(file: Path) -> dict[str, str]:
     text = read_text(file, _MAX_PARAMETER_FILE, "-p takes a file of name=value pairs.")
-    given = {}
+    given: dict[str, str] = {}
     for match in _PAIR.finditer(text):
         if match[3]:
-            line = text.count("\n", 0, match.start()) + 1
-            raise InputError(f"{file}:{line}: {match[3][:40]!r} is not name=value. Start a comment with #.")
-        if match[1]:
-            given[match[1]] = _unquoted(match[2])
+            fault = f"{match[3][:40]!r} is not name=value. Start a comment with #."
+        elif match[1] and given.setdefault(match[1], _unquoted(match[2])) != _unquoted(match[2]):
+            fault = f"`{match[1]}` is given twice, as {given[match[1]]} and as {match[2]}. Remove one."
+        else:
+            continue
+        line = text.count("\n", 0, match.start()) + 1
+        raise InputError(f"{file}:{line}: {fault}")
     return given
 
 

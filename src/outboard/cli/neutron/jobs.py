@@ -4,26 +4,27 @@ import contextlib
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import outboard as ob
+from outboard.cli.neutron import signals
 from outboard.cli.neutron.stepping import Stepping
 from outboard.cli.output import Output, warn
 from outboard.cli.running import run_long
 from outboard.errors import InputError
 from outboard.neutron import values
-from outboard.neutron.api import Instrument, Series
+from outboard.neutron.api import Instrument, Runner, shared_seed
 from outboard.neutron.optimisation import Goal, optimise
 from outboard.neutron.output import report
-from outboard.neutron.output.folders import remove_if_empty
+from outboard.neutron.output.folders import Claim, Dated, claimed
 from outboard.neutron.results import Result
+from outboard.neutron.series import Series
 from outboard.neutron.values import Point
 from outboard.plumbing import files
 
-T = TypeVar("T")
 _TICKS = 1000
 
 
@@ -31,13 +32,14 @@ _TICKS = 1000
 class Job:
     output: Output
     rays: int
-    seed: int
+    seed: int | None
     gravity: bool
-    folder: Path | None
+    folder: Path | Dated | None
     table: str
     exit_status: int = 0
     _stop: threading.Event = field(default_factory=threading.Event)
-    _done: int = 0  # rays of the current run
+    _claim: Claim | None = None
+    _done: int = 0  # rays, of all the runs
     _has_begun: bool = False
 
     def run(
@@ -56,70 +58,75 @@ class Job:
         is_scan = not goal and (stepping.is_scan or ranges)
         points = values.scan_points(definition, stepping.columns(ranges), stepping.grid) if is_scan else []
         values.checked(definition, fixed | {name: listed[0] for name, listed in ranges.items()})
+        runner = Runner(instrument, fixed, self.rays, shared_seed(self.seed), self.gravity, stop=self._stop)
+        scan = runner.scan_settings(points, self.table) if points else None
+        total, ranks = self.rays * (100 if goal else len(points) or 1), ob.ranks().size
+
+        def work(advance: Callable[[], None]) -> dict[str, Any]:
+            with claimed(self.folder, runner.seed, self.seed is not None, scan) as self._claim:
+                seed = self._claim.seed if self._claim else runner.seed
+                self._announce(definition.name, seed, device)
+                ours = replace(runner, seed=seed, progress=lambda done: self._progress(done, total, advance))
+                figures = self._series(ours, points, ranges, goal) if goal or points else self._single(ours)
+                self._close(instrument)
+            return figures | {"directory": self._claim and str(self._claim.path)}
+
+        with signals.handled(self._on_signal, self._tell):
+            return run_long("Tracing", _TICKS, work) | {"threads": device.threads, "ranks": ranks}
+
+    def _announce(self, name: str, seed: int, device: ob.Device) -> None:
         ranks = ob.ranks().size
         self.output.say(
-            f"{definition.name}: {self.rays:,} rays, seed {self.seed}{', with gravity' * self.gravity}. "
+            f"{name}: {self.rays:,} rays, seed {seed}{', with gravity' * self.gravity}. "
             f"Device: {device.description}{f', on {ranks} ranks' * (ranks > 1)}."
         )
-        if goal or is_scan:
-            figures = self._series(instrument, fixed, points, ranges, goal)
-        else:
-            figures = self._single(instrument, fixed)
-        if self.folder is not None and ob.ranks().rank == 0:
-            if not (copy := self.folder / instrument.path.name).exists():
-                with contextlib.suppress(OSError, InputError):  # the results are whole without it
-                    files.write(copy, instrument.path.read_bytes())
-            self.output.say(f"Wrote {self.folder}.")
-        return figures | {"threads": device.threads, "ranks": ranks, "directory": self.folder and str(self.folder)}
+        if self._claim and self._claim.resumes:
+            self.output.say(f"Resuming the scan in {self._claim.path}.")
+        if self._claim and self._claim.aside:
+            self.output.say(f"What an unfinished run left in {self._claim.path} is now in {self._claim.aside}.")
 
-    def _single(self, instrument: Instrument, fixed: Mapping[str, str]) -> dict[str, Any]:
-        result = self._watched(
-            self.rays,
-            lambda progress: instrument.run(
-                fixed,
-                rays=self.rays,
-                seed=self.seed,
-                gravity=self.gravity,
-                directory=self.folder,
-                progress=progress,
-                stop=self._stop,
-            ),
-        )
-        self._show(result, with_stations=True)
-        return report.summary(result)
+    def _close(self, instrument: Instrument) -> None:
+        if self._claim is None or ob.ranks().rank > 0:
+            return
+        folder = self._claim.path
+        if not (copy := folder / instrument.path.name).exists():
+            with contextlib.suppress(OSError, InputError):  # the results are whole without it
+                files.write(copy, instrument.path.read_bytes())
+        self.output.say(f"Wrote {folder}.")
+        if not self._claim.is_finished:
+            self.output.say(f"To resume the scan, repeat the command with -d {folder}.")
+
+    def _single(self, runner: Runner) -> dict[str, Any]:
+        runner = replace(runner, show=lambda point, result: self._show(result, with_stations=True))
+        return report.summary(runner.run({}, self._claim.path if self._claim else None))
 
     def _series(
-        self,
-        instrument: Instrument,
-        fixed: Mapping[str, str],
-        points: list[Point],
-        ranges: Mapping[str, list[str]],
-        goal: Goal | None,
+        self, runner: Runner, points: list[Point], ranges: Mapping[str, list[str]], goal: Goal | None
     ) -> dict[str, Any]:
-        series = Series(instrument, fixed, self.rays, self.seed, self.gravity, self.folder, self.table, stop=self._stop)
+        def show(point: Point, result: Result) -> None:
+            self.output.say(f"\nPoint {len(series.points)}: {_pairs(point)}")
+            self._show(result, with_stations=len(series.points) == series.reused)
 
-        def run_point(point: Point) -> Result:
-            result = series.run(point)
-            self.output.say(f"\nPoint {len(series.points) - 1}: {_pairs(point)}")
-            self._show(result, with_stations=len(series.points) == 1)
-            return result
+        def progress(done: int) -> None:
+            if runner.progress:
+                runner.progress(len(series.points) * self.rays + done)
 
-        def work(progress: Callable[[int], None]) -> Point | None:
-            series.progress = lambda done: progress(len(series.points) * self.rays + done)
-            with series.open():
-                if goal:
-                    return optimise(instrument.definition, ranges, goal, run_point)
-                for point in points:
-                    if run_point(point).interrupted or any(ob.ranks().gather(self._stop.is_set())):
-                        break
-            return None
-
-        best = self._watched(self.rays * (len(points) or 100), work)
+        run_point = replace(runner, show=show, progress=progress).run
+        series, best = Series(run_point, self._claim, runner.instrument.path, self.table), None
+        with series.tabled():
+            if goal:
+                best = optimise(runner.instrument.definition, ranges, goal, series.run)
+            for result in series.scan(points, self._stop.is_set):
+                if not result.seconds:
+                    number = len(series.points) - 1
+                    self.output.say(f"\nPoint {number}: {_pairs(points[number])}, from its files")
+                    self.output.say(report.detectors(result))
         runs = [report.summary(result) for result in series.totals]
         figures = runs[series.points.index(best) if best else -1] | {
             "rays": sum(result.rays for result in series.totals),
-            "seconds": {key: sum(run["seconds"][key] for run in runs) for key in runs[0]["seconds"]},
+            "seconds": {key: sum(run["seconds"].get(key, 0.0) for run in runs) for key in ("setup", "trace")},
             "interrupted": self._stop.is_set(),
+            "resumed": series.reused,
             "points": [{"scanned": point} | run for point, run in zip(series.points, runs, strict=True)],
         }
         if best:
@@ -135,42 +142,22 @@ class Job:
         if result.interrupted and ob.ranks().rank == 0:
             warn(f"stopped after {result.rays:,} of {self.rays:,} rays; the monitors are normalised to those traced")
 
-    def _watched(self, total: int, work: Callable[[Callable[[int], None]], T]) -> T:
-        """Runs `work`, which reports its count of rays, under a progress bar and our signal handlers."""
+    def _progress(self, done: int, total: int, advance: Callable[[], None]) -> None:
+        for _ in range(done * _TICKS // total - self._done * _TICKS // total):
+            advance()
+        self._done, self._has_begun = done, True
 
-        def with_ticks(advance: Callable[[], None]) -> T:
-            def progress(done: int) -> None:
-                for _ in range(done * _TICKS // total - self._done * _TICKS // total):
-                    advance()
-                self._done, self._has_begun = done, True
+    def _on_signal(self, number: int) -> None:
+        """Saves what has been traced. With nothing traced yet, or at a second Ctrl-C, it leaves at once."""
+        if not self._has_begun or (self._stop.is_set() and number == signal.SIGINT):
+            if self._claim:
+                self._claim.release(is_finished=False)
+            raise KeyboardInterrupt
+        self.exit_status = 128 + number
+        self._stop.set()
 
-            return work(progress)
-
-        with self._signals():
-            return run_long("Tracing", _TICKS, with_ticks)
-
-    @contextlib.contextmanager
-    def _signals(self) -> Iterator[None]:
-        def finish(number: int, frame: object) -> None:
-            """Saves what has been traced. With nothing traced yet, or at a second Ctrl-C, it leaves at once."""
-            if not self._has_begun or (self._stop.is_set() and number == signal.SIGINT):
-                if self.folder is not None:
-                    remove_if_empty(self.folder / "0")
-                    remove_if_empty(self.folder)
-                raise KeyboardInterrupt
-            self.exit_status = 128 + number
-            self._stop.set()
-
-        def tell(number: int, frame: object) -> None:
-            print(f"{self._done:,} rays traced so far. SIGTERM saves the monitors and stops.", file=sys.stderr)
-
-        handlers = {signal.SIGINT: finish, signal.SIGTERM: finish, signal.SIGUSR1: tell, signal.SIGUSR2: tell}
-        earlier = {number: signal.signal(number, handler) for number, handler in handlers.items()}
-        try:
-            yield
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, handler)
+    def _tell(self) -> None:
+        print(f"{self._done:,} rays traced so far. SIGTERM saves the monitors and stops.", file=sys.stderr)
 
 
 def _pairs(point: Point) -> str:

@@ -45,7 +45,7 @@ def run(
     profile: ProfileOption = None,
     as_json: JsonFlag = False,
     directory: Annotated[
-        Path | None, _files("-d", "--dir", help="A new folder.", show_default="FILE_date_time")
+        Path | None, _files("-d", "--dir", help="A new folder, or a stopped scan's.", show_default="FILE_date_time")
     ] = None,
     prefix: Annotated[str | None, _files("--dirprefix", help="Replaces FILE in the default folder.")] = None,
     suffix: Annotated[str | None, _files("--dirsuffix", help="Replaces date_time in the default folder.")] = None,
@@ -82,8 +82,11 @@ def run(
         return
     known = (name for parameter in context.command.params for name in parameter.opts)
     path, given = flags.split_words(words or [], known, parameter_file)
+    flags.refuse_repeats(
+        sys.argv[1:], (parameter.opts for parameter in context.command.params if _takes_one(parameter))
+    )
     search = flags.require_folders(folders)
-    from outboard.cli.neutron import answers, jobs, stepping
+    from outboard.cli.neutron import answers, jobs, signals, stepping
 
     questions = {"list": "" if meta_list else None, "defined": meta_defined, "type": meta_type, "data": meta_data}
     asked = {question: subject for question, subject in questions.items() if subject is not None}
@@ -97,17 +100,20 @@ def run(
     if Path(table).name != table or table in ("", "..", "mccode.sim") or table.isdecimal():
         raise InputError(f"--optimise-file={table} must be a new file's name, such as scan.dat, without a folder.")
     from outboard.neutron import values
-    from outboard.neutron.api import Instrument, shared_seed
+    from outboard.neutron.api import Instrument
     from outboard.neutron.optimisation import Goal
-    from outboard.neutron.output.folders import dated_folder, require_new
+    from outboard.neutron.output.folders import Dated, require_free
 
-    folder = None if no_files else on_first_rank(lambda: directory or dated_folder(prefix or path.stem, suffix))
-    if folder is not None:
-        on_first_rank(lambda: require_new(folder))
-    job = jobs.Job(output, values.ray_count(ncount), shared_seed(seed), gravity, folder, table)
+    named = directory or (None if suffix is None else Path(f"{prefix or path.stem}_{suffix}"))
+    if named and not no_files:
+        on_first_rank(lambda: require_free(named))
+    wanted = None if no_files else named or Dated(prefix or path.stem)
+    given_seed = None if seed is None else values.seed_number(seed)
+    job = jobs.Job(output, values.ray_count(ncount), given_seed, gravity, wanted, table)
     goal = Goal(monitor, minimise, method.lower(), iterations, tolerance) if optimize else None
     chosen = open_device(device or ("cuda" if openacc else None), threads)
-    with _instrument_prints(as_json), profiled(profile):
+    lasting = signals.outliving_readers() if wanted else contextlib.nullcontext()
+    with lasting, _instrument_prints(as_json), profiled(profile):
         instrument = Instrument(
             path,
             device=chosen,
@@ -117,12 +123,17 @@ def run(
             host_only=host_only,
         )
         figures = job.run(instrument, chosen, given, stepping.Stepping(steps, listed, grid, seeds), goal)
-    if autoplot and folder is not None and ob.ranks().rank == 0:
+    if autoplot and (folder := figures["directory"]) and ob.ranks().rank == 0:
         from outboard.neutron.output.plots import plot_folder
 
         output.say(f"Drew {len(plot_folder(folder))} pictures in {folder}.")
-    output.result(figures)
+    with signals.outliving_readers() if job.exit_status else contextlib.nullcontext():
+        output.result(figures)
     raise typer.Exit(job.exit_status)
+
+
+def _takes_one(parameter: Any) -> bool:
+    return parameter.param_type_name == "option" and not (parameter.is_flag or parameter.multiple)
 
 
 def _instrument_prints(as_json: bool) -> contextlib.AbstractContextManager[object]:

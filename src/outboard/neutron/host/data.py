@@ -1,6 +1,5 @@
 """What components put out with DETECTOR_OUT, as monitors."""
 
-import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

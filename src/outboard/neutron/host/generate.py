@@ -67,7 +67,9 @@ def _ray(out: Source, layout: Layout) -> None:
             with out.macros({found.name: f"{found.name}_{index + 1}" for found in own}):
                 out.paste(block)
     table = ", ".join(f"_OB_VARIABLE({name})" for name in (*_NUMBERS, *layout.ray_variables))
-    out.add("};", '#include "ray.h"', '#include "seldom.h"', f"static const struct _ob_variable _ob_table[] = {{{table}}};")
+    out.add(
+        "};", '#include "ray.h"', '#include "seldom.h"', f"static const struct _ob_variable _ob_table[] = {{{table}}};"
+    )
 
 
 def _instrument(out: Source, layout: Layout) -> None:

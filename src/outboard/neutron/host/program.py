@@ -111,7 +111,9 @@ class Run:
         self._options: dict[int, str] = {}
         self._data: list[data.DataSet] = []
         self._scatter, self._reading = scatter.Scatter(), Reading()
-        self.needs_batches = self._layout.has_monitors and any(k in self._layout.sees_copies for k in self._layout.hosted)
+        self.needs_batches = self._layout.has_monitors and any(
+            k in self._layout.sees_copies for k in self._layout.hosted
+        )
         with contextlib.ExitStack() as stack:
             folder = settings.directory or stack.enter_context(scratch.folder())
             arguments = self._arguments(settings, folder)
@@ -292,5 +294,7 @@ class Run:
                 monitor = self._scatter.with_errors(each, number, lists, adds_up)
             elif each.sums:
                 monitor = replace(monitor, honest_error=monitor.mcstas_ERR)
-            monitors.append(data.scaled(monitor, self._rays / traced) if adds_up and 0 < traced < self._rays else monitor)
+            monitors.append(
+                data.scaled(monitor, self._rays / traced) if adds_up and 0 < traced < self._rays else monitor
+            )
         return monitors

@@ -1,52 +1,196 @@
-"""Makes a run's output folder. Rank 0 makes it and writes to it; every rank learns the outcome."""
+"""A run's claim on its output folder. Rank 0 holds it and writes; every rank learns the outcome.
+
+While a run is unfinished, its folder holds a locked note. The system drops the lock when the process dies, so a later
+run can tell a killed run's folder from a living one's, and both from a folder that is none of its business.
+"""
 
 import contextlib
+import fcntl
+import itertools
+import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, TextIO
 
 from outboard.collective import on_first_rank
 from outboard.errors import InputError
+from outboard.neutron.output.reading import is_whole
 from outboard.plumbing import files
 
-
-def require_new(folder: Path) -> None:
-    if os.path.lexists(folder):
-        raise InputError(f"{folder} already exists, and a run never writes over one. Name a new folder with -d.")
-
-
-def dated_folder(prefix: str, suffix: str | None = None) -> Path:
-    """`prefix_date_time`, numbered if another run took that in the same second."""
-    if suffix is not None:
-        return Path(f"{prefix}_{suffix}")
-    name = stem = f"{prefix}_{time.strftime('%Y%m%d_%H%M%S')}"
-    number = 0
-    while os.path.lexists(name):
-        number += 1
-        name = f"{stem}_{number}"
-    return Path(name)
+NOTE = ".unfinished"  # JSON lines: the run's settings, then the sizes and times of data files as they are first read
+_VERSION = 1
+_ELSEWHERE = "Name another folder with -d."
 
 
-def remove_if_empty(folder: Path) -> None:
-    with contextlib.suppress(OSError):
-        folder.rmdir()
+def _contents(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if path.name != NOTE]
+
+
+def _taken(folder: Path) -> InputError:
+    return InputError(f"{folder} already exists, and a run never writes over one. Name a new folder with -d.")
+
+
+def require_free(folder: Path) -> None:
+    """It must be new, empty, or an unfinished run's."""
+    with files.explained("write", folder, _ELSEWHERE):
+        if os.path.lexists(folder) and not (folder.is_dir() and ((folder / NOTE).is_file() or not _contents(folder))):
+            raise _taken(folder)
+
+
+def _make_numbered(stem: Path) -> Path:
+    """Makes `stem`, or else the first of `stem_1`, `stem_2` and so on that nobody has made."""
+    for number in itertools.count():
+        folder = stem.with_name(f"{stem.name}_{number}") if number else stem
+        with files.explained("write", folder, _ELSEWHERE):
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(FileExistsError):
+                folder.mkdir()
+                break
+    return folder
+
+
+def set_aside(folder: Path, beside: Path) -> Path | None:
+    """Moves what an unfinished run left in `folder` to a new folder, named after `beside`."""
+    if not (left := _contents(folder)):
+        return None
+    whole = Path(os.path.abspath(beside))
+    aside = _make_numbered(whole.with_name(f"{whole.name}.unfinished"))
+    with files.explained("move", folder, _ELSEWHERE):
+        for path in left:
+            path.rename(aside / path.name)
+    return aside
+
+
+def _stamp(path: str) -> list[int]:
+    try:
+        facts = os.stat(path)
+    except OSError:
+        return []
+    return [facts.st_size, facts.st_mtime_ns]
+
+
+@dataclass
+class Claim:
+    """If it `resumes`, the folder has whole points of the same scan, and `seed` is theirs."""
+
+    path: Path
+    seed: int
+    resumes: bool = False
+    aside: Path | None = None
+    is_finished: bool = True  # when its block ends without an error
+    _is_ours: bool = True  # we made the folder
+    _note: TextIO | None = None
+    _stamps: dict[str, list[int]] = field(default_factory=dict)
+
+    def note_data_files(self, paths: Iterable[str]) -> None:
+        stamps = {path: stamp for path in paths if (stamp := _stamp(path)) != self._stamps.get(path)}
+        self._stamps |= stamps
+        if stamps:
+            self._write(stamps)
+
+    def _write(self, line: Mapping[str, Any]) -> None:
+        if self._note:
+            with files.explained("write", self.path, _ELSEWHERE):
+                os.write(self._note.fileno(), f"{json.dumps(line)}\n".encode())
+
+    def release(self, is_finished: bool) -> None:
+        """A run that has written nothing leaves nothing."""
+        if self._note is None:
+            return
+        with contextlib.suppress(OSError):
+            (self.path / "0").rmdir()
+        with contextlib.suppress(OSError):
+            if is_finished or not _contents(self.path):
+                (self.path / NOTE).unlink()
+                if self._is_ours:
+                    self.path.rmdir()
+        self._note.close()
+        self._note = None
+
+    def _take(self, scan: Mapping[str, Any] | None, is_seed_given: bool) -> None:
+        require_free(self.path)
+        self._is_ours = self._is_ours or not self.path.exists()
+        with files.explained("write", self.path, _ELSEWHERE), contextlib.ExitStack() as unless_taken:
+            self.path.mkdir(parents=True, exist_ok=True)
+            note = unless_taken.enter_context((self.path / NOTE).open("a+", encoding="utf-8", errors="replace"))
+            note.seek(0)
+            try:
+                fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError as error:  # where nothing can be locked, any note may be a living run's
+                if isinstance(error, BlockingIOError) or note.read(1):
+                    raise InputError(f"another run is writing to {self.path}. {_ELSEWHERE}") from None
+            earlier = self._read(note.read())
+            if not earlier and _contents(self.path):  # it finished just now
+                (self.path / NOTE).unlink()
+                raise _taken(self.path)
+            if earlier and earlier[0]["scan"] and is_whole(self.path / "0"):
+                self._resume(earlier, scan, is_seed_given)
+            else:
+                self.aside = set_aside(self.path, self.path)
+                note.truncate(0)
+            self._note = note
+            unless_taken.pop_all()
+        if not self.resumes:
+            self._write({"version": _VERSION, "seed": self.seed, "scan": scan})
+
+    def _read(self, text: str) -> list[Any]:
+        try:
+            lines = [json.loads(line) for line in text.split("\n")[:-1]]
+            if not lines or (lines[0]["version"] == _VERSION and {"seed", "scan"} <= lines[0].keys()):
+                return lines
+        except (ValueError, KeyError, TypeError):
+            pass
+        raise InputError(f"{self.path / NOTE} is damaged, or a later outboard wrote it. {_ELSEWHERE}")
+
+    def _resume(self, earlier: list[Any], scan: Mapping[str, Any] | None, is_seed_given: bool) -> None:
+        settings, *readings = earlier
+        changed = [key for key, value in settings["scan"].items() if scan and scan.get(key) != value]
+        changed += ["seed"] if is_seed_given and settings["seed"] != self.seed else []
+        for path in dict.fromkeys(path for reading in readings for path in reading):
+            stamps = [reading[path] for reading in readings if path in reading]
+            self._stamps[path] = stamps[-1]
+            if len(stamps) == 1 and stamps[0] != _stamp(path):  # one that changed during the scan is the scan's own
+                changed.append(path)
+        if changed or not scan:
+            cause = f"this one differs in its {', '.join(changed)}" if scan else "this is not that scan"
+            raise InputError(
+                f"{self.path} holds an unfinished scan, and {cause}. Repeat its command to resume it, or name a new "
+                "folder with -d."
+            )
+        self.seed, self.resumes = settings["seed"], True
+
+
+@dataclass(frozen=True)
+class Dated:
+    """Asks for a folder `prefix_date_time`, numbered if another run took that name in the same second."""
+
+    prefix: str
 
 
 @contextlib.contextmanager
-def new_folder(folder: Path | None) -> Iterator[None]:
-    """If the run fails before it has written anything, the folder is removed again."""
+def claimed(
+    folder: Path | Dated | None, seed: int, is_seed_given: bool = True, scan: Mapping[str, Any] | None = None
+) -> Iterator[Claim | None]:
+    """`scan` holds, as JSON values, the settings that a run must share with this one to resume it."""
     if folder is None:
-        yield
+        yield None
         return
+    claim = Claim(Path(), seed, _is_ours=isinstance(folder, Dated))
 
-    def make() -> None:
-        require_new(folder)
-        with files.explained("write", folder, "Name another folder with -d."):
-            folder.mkdir(parents=True)
+    def take() -> tuple[Path, int, bool, Path | None]:
+        is_dated = isinstance(folder, Dated)
+        stem = Path(f"{folder.prefix}_{time.strftime('%Y%m%d_%H%M%S')}") if isinstance(folder, Dated) else folder
+        claim.path = _make_numbered(stem) if is_dated else stem
+        claim._take(scan, is_seed_given)
+        return claim.path, claim.seed, claim.resumes, claim.aside
 
-    on_first_rank(make)
+    is_finished = False
     try:
-        yield
+        claim.path, claim.seed, claim.resumes, claim.aside = on_first_rank(take)
+        yield claim
+        is_finished = claim.is_finished
     finally:
-        remove_if_empty(folder)
+        claim.release(is_finished)

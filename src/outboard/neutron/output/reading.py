@@ -48,6 +48,11 @@ def _damaged(path: Path, error: Exception) -> InputError:
     return InputError(f"{path} is damaged or not in McStas's text format: {detail}. Run the instrument again.")
 
 
+def is_whole(folder: Path) -> bool:
+    """Whether a run traced all its rays and wrote all its files here. It writes the index last."""
+    return (folder / INDEX).is_file() and "Interrupted" not in _keys(_text(folder / INDEX))
+
+
 def read_folder(folder: str | Path) -> Result:
     """The monitors of one run. A folder does not record stations or times, so those are empty."""
     index = Path(folder, INDEX)

@@ -68,11 +68,11 @@ def write_folder(result: Result, folder: Path, source: Path) -> None:
                 form = "McCode with text headers" if monitor.events is None else "McCode list with text headers"
                 file.write(_lines("# ", [("Format", form), *run, *keys]))
                 _write_tables(file, monitor)
-    _write_index(folder, result.instrument, blocks)
+    _write_index(folder, result.instrument, blocks, overwrite=False)
 
 
-def _write_index(folder: Path, instrument: str, blocks: list[str]) -> None:
-    with files.text_file(folder / INDEX, overwrite=False) as file:
+def _write_index(folder: Path, instrument: str, blocks: list[str], overwrite: bool) -> None:
+    with files.text_file(folder / INDEX, overwrite=overwrite) as file:
         file.write(f"mcstas simulation description file for {instrument}.\n")
         file.write(f"Date:    {time.ctime()}\nProgram: outboard {ob.__version__}\n\n" + "\n".join(blocks))
 
@@ -228,13 +228,14 @@ def write_scan(
 ) -> None:
     """Writes a row for each result: the scanned values of its point, then I and ERR of each data set.
 
-    A string is written as its position among that parameter's values, since plotters need numbers.
+    A string is written as its position among that parameter's values, since plotters need numbers. The table
+    and its index replace those of the scan's earlier points.
     """
     points, variables = points[: len(results)], list(points[0])
     columns = {name: [point[name] for point in points] for name in variables}
+    places = {name: {value: k for k, value in enumerate(dict.fromkeys(column))} for name, column in columns.items()}
     numeric = [
-        [list(dict.fromkeys(column)).index(value) if isinstance(value, str) else value for value in column]
-        for column in columns.values()
+        [places[name][value] if isinstance(value, str) else value for value in columns[name]] for name in columns
     ]
     totals = [_totals(result) for result in results]
     sets = list(dict.fromkeys(key for found in totals for key in found))
@@ -252,12 +253,13 @@ def write_scan(
         ("filename", table),
         ("variables", " ".join([*variables, *(f"{name}_I {name}_ERR" for name, _ in sets)])),
     ]
-    with files.text_file(folder / table, overwrite=False) as file:
+    with files.text_file(folder / table) as file:
         file.write(_lines("# ", [("Instrument-source", f"'{source}'"), *run, *keys]))
         for *values, found in zip(*numeric, totals, strict=True):
             file.write(" ".join([*map(_value, values), *(found.get(key, "0 0") for key in sets)]) + "\n")
     about = _block("instrument", first.instrument, _instrument_keys(first, folder, source))
-    _write_index(folder, first.instrument, [about, _block("simulation", "", run), _block("data", "", keys)])
+    blocks = [about, _block("simulation", "", run), _block("data", "", keys)]
+    _write_index(folder, first.instrument, blocks, overwrite=True)
 
 
 def _totals(result: Result) -> dict[tuple[str, int], str]:

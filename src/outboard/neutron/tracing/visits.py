@@ -73,7 +73,9 @@ class Visit:
     index: int
     seed: int
     group_end: Any  # the index after its GROUP's last member
-    is_light: Any  # a cheap component outside any GROUP, which draws no random numbers and leaves a finite flight finite
+    is_light: (
+        Any  # a cheap component outside any GROUP, which draws no random numbers and leaves a finite flight finite
+    )
     is_passive: Any  # it changes no velocity, spin or weight
     is_first: Any  # its rays are made here
     forgets: bool  # whether an instance that was left out before it has cleared SCATTERED
