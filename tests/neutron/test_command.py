@@ -1,5 +1,6 @@
 """`outboard neutron`, and the Python API beneath it."""
 
+import errno
 import json
 import os
 import re
@@ -14,9 +15,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import outboard as ob
 from outboard import neutron
 from outboard.cli.main import main
-from outboard.neutron.output import read_scan
+from outboard.errors import InputError
+from outboard.neutron import output
+from outboard.neutron.output import folders, read_scan
 
 BEAM = """/* %Example: beam.instr width=0.01 -n 1e4 Detector: psd_I=5e-5 */
 DEFINE INSTRUMENT beam(width=0.02, shift=0, int copies=1, string words="hello")
@@ -76,7 +80,7 @@ def test_json_is_one_object_and_agrees_with_the_api(command):
     psd = figures["monitors"]["psd"]
     assert (figures["rays"], figures["device"], figures["seconds"]["trace"] > 0) == (2000, "cpu", True)
     assert (psd["N"], psd["I"]) == (result.monitors["psd"].N, pytest.approx(result.monitors["psd"].I))
-    assert psd["honest_error"] > 2 * psd["ERR"]  # the 16 copies of a ray are all alike
+    assert psd["ERR"] == psd["honest_error"] > 2 * psd["mcstas_ERR"]  # the 16 copies of a ray are all alike
     assert result.monitors["psd"].intensity.shape == (4, 6)
     assert os.listdir() == ["beam.instr"]
 
@@ -122,6 +126,8 @@ def test_a_parameter_file_yields_to_the_command_line(command):
     Path("values").write_bytes(b'\xef\xbb\xbfwidth = 0.5  # wide\r\nwords="two words" shift=1\r\n')
     figures = command("run beam.instr -n 10 -p values shift=2 --no-output-files --json")
     assert figures["parameters"] == {"width": 0.5, "shift": 2, "copies": 1, "words": "two words"}
+    Path("values").write_text("width=1\nshift=1\nwidth=2\n")
+    assert "values:3: `width` is given twice" in command("run beam.instr -p values", status=2)
 
 
 def test_questions_run_nothing(command):
@@ -156,6 +162,8 @@ def test_an_existing_folder_is_left_alone(command):
         ("beam.instr width=0,5", r"has a comma.*-N POINTS.*decimal point"),
         ("beam.instr width = 1", r"`width` is not a parameter"),
         ("beam.instr -N 3 copies=1,2", r"copies=1.5 is not a whole number"),
+        ("beam.instr width=1 width=2", r"`width` is given twice, as 1 and as 2"),
+        ("beam.instr -n10 --ncount=20", r"-n is given twice, as 10 and as 20"),
         ("beam.instr -N 3", r"nothing to scan"),
         ("beam.instr -L width=1,2 shift=1,2,3", r"width has 2, shift has 3"),
         ("beam.instr -n 0", r"count of rays"),
@@ -199,7 +207,7 @@ def test_a_bad_instrument_is_named_with_its_line(command, mcstas, old, new, mess
     assert os.listdir() == ["beam.instr"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_run_saves_normalised_monitors(number):
     with open("log", "w") as log:
         line = [*COMMAND, "beam.instr", "-n", "1e13", "-d", "out", "--json"]
@@ -217,6 +225,101 @@ def test_an_interrupted_run_saves_normalised_monitors(number):
     assert (process.returncode, figures["interrupted"]) == (128 + number, True)
     assert 0 < figures["rays"] == saved.rays < 1e13
     assert saved.monitors["psd"].I == pytest.approx(FULL, rel=0.03)
+
+
+def test_a_closed_terminal_does_not_cost_the_monitors():
+    Path("beam.instr").write_text(BEAM.replace("END", 'SAVE %{\n puts("saving");\n%}\nEND'))
+    ours, terminal = os.openpty()
+    line = [*COMMAND, "beam.instr", "-n", "1e13", "-d", "out"]
+    with subprocess.Popen(line, stdout=terminal, stderr=terminal, start_new_session=True) as process:
+        os.close(terminal)
+        try:
+            shown = b""
+            while not re.search(rb"\b[1-9][\d,]* rays traced", shown):
+                shown += os.read(ours, 4096)
+                if b"It says" in shown:
+                    process.send_signal(signal.SIGUSR1)
+                    time.sleep(0.1)
+            os.close(ours)
+            os.killpg(process.pid, signal.SIGHUP)
+            assert process.wait(120) == 128 + signal.SIGHUP
+        finally:
+            process.kill()
+    assert neutron.read_folder("out").monitors["psd"].I == pytest.approx(FULL, rel=0.03)
+
+
+def test_results_are_printed_though_they_cannot_be_written(command, monkeypatch, capsys):
+    def fill_the_disk(result, folder, source):
+        (folder / "half.dat").write_text("1 2")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(output, "write_folder", fill_the_disk)
+        patch.setattr("sys.argv", "outboard neutron run beam.instr -n 100 -d out".split())
+        patch.setattr("warnings.showwarning", warnings.showwarning)
+        with pytest.raises(SystemExit, match="2"):
+            main()
+    out, err = capsys.readouterr()
+    assert "Detector: psd_I=" in out and "No space left" in err
+    assert "now in" in command("run beam.instr -n 100 -d out")
+    assert (sorted(os.listdir("out")), os.listdir("out.unfinished")) == (
+        ["beam.instr", "mccode.sim", "psd.dat"],
+        ["half.dat"],
+    )
+
+
+def test_a_killed_scan_has_its_table_and_resumes(command):
+    killer = 'if (width > 0.012 && getenv("FATAL")) kill(getppid(), SIGKILL), pause();\n printf('
+    Path("beam.instr").write_text(BEAM.replace("printf(", killer))
+    flags = "beam.instr -n 2000 -N 4 width=0.005,0.02 copies=3 -d scan"
+    killed = subprocess.run([*COMMAND, *flags.split()], env=os.environ | {"FATAL": "1"}, capture_output=True)
+    assert killed.returncode == -signal.SIGKILL
+    assert read_scan("scan").values.ravel().tolist() == [0.005, 0.01]
+    seed, first = neutron.read_folder("scan/0").seed, Path("scan/0/psd.dat").stat().st_mtime_ns
+    assert "differs in its parameters, ray count" in command(f"run {flags.replace('2000', '99')} shift=1", status=2)
+    assert "differs in its seed" in command(f"run {flags} -s {seed + 1}", status=2)
+    assert "unfinished scan" in command("run beam.instr -d scan", status=2)
+    figures = command(f"run {flags} --json")
+    assert (figures["resumed"], figures["seed"], Path("scan/0/psd.dat").stat().st_mtime_ns) == (2, seed, first)
+    command(f"run {flags}_whole -s {seed}")
+    np.testing.assert_allclose(read_scan("scan").curves[0][1:], read_scan("scan_whole").curves[0][1:], rtol=1e-5)
+    assert sorted(os.listdir("scan")) == sorted(os.listdir("scan_whole"))
+    assert "already exists" in command(f"run {flags}", status=2)
+
+
+def test_a_scan_resumes_from_python_unless_its_data_changed(monkeypatch):
+    Path("data").write_text("1")
+    Path("beam.instr").write_text(BEAM.replace("printf(", 'fclose(fopen("data", "r"));\n if (shift && getenv("FATAL")) exit(1);\n printf('))  # fmt: skip  # noqa: E501
+    beam, scanned = neutron.Instrument("beam.instr", device="cpu"), {"shift": [0, 0.01]}
+    monkeypatch.setenv("FATAL", "1")
+    for folder in ("kept", "changed"):
+        with pytest.raises(InputError, match="exit"):
+            beam.scan(scanned, rays=4000, seed=1, directory=folder)
+    monkeypatch.delenv("FATAL")
+    read, run = beam.scan(scanned, rays=4000, directory="kept")
+    assert (read.monitors["psd"].I, run.monitors["psd"].I) == pytest.approx((FULL, FULL / 2), rel=0.07)
+    assert (read.stations, run.seed, read.data_files) == ((), 1, (os.path.realpath("data"),))
+    Path("data").write_text("22")
+    with pytest.raises(InputError, match="differs in its .*data"):
+        beam.scan(scanned, rays=4000, directory="changed")
+
+
+def test_a_living_run_keeps_its_folder_and_runs_in_one_second_get_their_own(command, monkeypatch):
+    with folders.claimed(Path("out"), 1):
+        assert "another run is writing to out" in command("run beam.instr -n 10 -d out", status=2)
+    monkeypatch.setattr("time.strftime", lambda form: "noon")
+    with folders.claimed(folders.Dated("beam"), 1) as first, folders.claimed(folders.Dated("beam"), 1) as second:
+        assert (first.path.name, second.path.name) == ("beam_noon", "beam_noon_1")
+    assert os.listdir() == ["beam.instr"]
+
+
+@pytest.mark.parametrize("where", ["", "--host-only"])
+def test_a_monitor_that_cannot_fit_is_refused_before_tracing(command, mcstas, monkeypatch, where):
+    monkeypatch.setattr(type(ob.device("cpu")), "free_memory", lambda self: 6 * 10**9)
+    Path("beam.instr").write_text(BEAM.replace("nx=6, ny=4", "nx=8000, ny=8000").replace("SPLIT copies", ""))
+    said = command(f"run beam.instr -n 1e13 -d out {where}", status=2)
+    assert re.search(r"beam.instr:10: psd \(PSD_monitor\): .* GB of memory.* 6 GB free. Give it fewer bins", said)
+    assert os.listdir() == ["beam.instr"]
 
 
 def test_ranks_share_the_rays_and_only_one_speaks(command):

@@ -146,7 +146,7 @@ def test_rays_cross_stretches_in_pieces_with_their_variables(beam):
     expected = np.outer([0.25, 0.75], [0, 0, 0.25, 0.25])
     np.testing.assert_allclose(screen.intensity, expected, rtol=0.14)  # five errors of a quarter of 4000 rays
     assert traffic[1][0] == 200_000 and traffic[1][1] == pytest.approx(50_000, rel=0.14)
-    assert traffic[4] == (2 * (traffic[1][0] - traffic[1][1]), 0)
+    assert traffic[4] == (2 * (traffic[1][0] - traffic[1][1]), 0, 0)
 
 
 def test_batches_do_not_matter_and_seeds_do(beam):

@@ -23,7 +23,7 @@ SHARE
 %}
 SAVE
 %{
-  static double out[40][400], drawn[5][7], ones[40 * 400], none[40 * 400];
+  static double out[43][400], drawn[5][7], ones[43 * 400], none[43 * 400];
   unsigned state = 1;
   for (int k = 0; k < 400; k++) {
     double a[12], u = 9, v = 9, w = 9;
@@ -36,6 +36,7 @@ SAVE
     PUT(sphere_intersect(&u, &v, a[0], a[1], a[2], a[3], a[4], a[5] + 0.1, 2))
     PUT(plane_intersect(&u, a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9], a[10], a[11]))
     PUT(solve_2nd_order(&u, &v, a[0], a[1], a[2]))
+    PUT(solve_2nd_order_old(&u, &v, a[0], a[1], a[2]))
     PUT3(normal_vec(&u, &v, &w, a[0], a[1], a[2]))
     PUT3(rotate(u, v, w, a[0], a[1], a[2], a[3], a[4], a[5], a[6]))
     PUT3(vec_prod(u, v, w, a[0], a[1], a[2], a[3], a[4], a[5]); NORM(u, v, w))
@@ -46,8 +47,8 @@ SAVE
     out[row++][k] = sizeof(given) / sizeof(given[0]);
     out[row++][k] = any_set(2, a[0] > 0 ? UNSET : NAN, UNSET) + 2 * all_set(2, a[1] > 0 ? UNSET : 1.0, 2.0);
   }
-  for (int k = 0; k < 40 * 400; k++) ones[k] = 1;
-  DETECTOR_OUT_2D("exact", "call", "case", 0, 1, 0, 1, 40, 400, ones, out[0], none, "exact");
+  for (int k = 0; k < 43 * 400; k++) ones[k] = 1;
+  DETECTOR_OUT_2D("exact", "call", "case", 0, 1, 0, 1, 43, 400, ones, out[0], none, "exact");
   for (int k = 0; k < 100000; k++)
     for (int way = 0; way < 5; way++) {
       double u, v, w, angle = 1;

@@ -1,6 +1,7 @@
 """Our files against McStas's own, and in the two loaders that users have."""
 
 import importlib
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,7 @@ COMPONENT events = Monitor_nD(xwidth=1, yheight=1, options="x y lambda list 9", 
 END
 """
 SOURCE = Path("kinds.instr")
+STORED = Path(__file__).with_name("stored") / "0.1.0"
 
 
 @pytest.fixture(scope="module")
@@ -123,6 +125,35 @@ def test_every_monitor_is_drawn(theirs, tmp_path):
     pictures = neutron.plot_folder(theirs, tmp_path, log=True)
     assert [path.name.split(".")[0] for path in pictures] == ["total", "line", "a", "dark", "e_list"]
     assert all(imread(path)[..., :3].std() > 0.05 for path in pictures)
+
+
+def test_measured_errors_are_written_where_loaders_look_and_mcstass_stay_readable(theirs, tmp_path, mcplot):
+    from mcstasscript.helper.managed_mcrun import load_results
+
+    result = neutron.read_folder(theirs)
+    data = [replace(m, measured_error=7 * m.error, honest_error=9 * m.ERR) for m in result.data[:3]]
+    output.write_folder(replace(result, data=tuple(data)), tmp_path, SOURCE)
+    for plain, read, loaded in zip(result.data, neutron.read_folder(tmp_path).data, load_results(str(tmp_path))):  # noqa: B905
+        np.testing.assert_allclose([read.error, read.mcstas_error], [7 * plain.error, plain.error], rtol=1e-8)
+        np.testing.assert_allclose([read.ERR, read.mcstas_ERR], [9 * plain.ERR, plain.ERR], rtol=1e-5)
+        np.testing.assert_allclose(loaded.Error, read.error if plain.axes else read.ERR, rtol=1e-8)
+    _, line, plane = mcplot(tmp_path).getdata_lst()
+    np.testing.assert_allclose(line.y_err_vals, data[1].error, rtol=1e-8)
+    np.testing.assert_allclose(plane.zvals, data[2].intensity, rtol=1e-8)
+
+
+def test_folders_of_version_0_1_open_whole():
+    """`expected.json` is what that version's own `read_folder` made of them."""
+    for name, expected in json.loads((STORED / "expected.json").read_text()).items():
+        result = neutron.read_folder(STORED / name)
+        assert [result.rays, result.seed, result.parameters] == expected["run"]
+        for monitor, (arrays, totals, events) in zip(result.data, expected["data"], strict=True):
+            np.testing.assert_allclose([monitor.intensity, monitor.error, monitor.rays], arrays, rtol=1e-12)
+            np.testing.assert_allclose([monitor.I, monitor.mcstas_ERR, monitor.ERR], totals, rtol=1e-12)
+            np.testing.assert_equal(monitor.events, events and np.array(events))
+    scan = output.read_scan(STORED / "scan")
+    assert (scan.variables, scan.values.tolist(), len(scan.curves)) == (("lambda",), [[2], [3]], 4)
+    assert scan.curves[1][1][1] == pytest.approx(neutron.read_folder(STORED / "scan/1").data[1].I, rel=1e-5)
 
 
 def test_a_damaged_file_is_named(ours):

@@ -51,7 +51,8 @@ def assert_same(first, second):
         assert ours.N > 0
         np.testing.assert_array_equal(ours.rays, theirs.rays)
         np.testing.assert_allclose(ours.intensity, theirs.intensity, rtol=1e-9)
-        assert ours.honest_error == pytest.approx(theirs.honest_error, rel=1e-9)
+        np.testing.assert_allclose(ours.error, theirs.error, rtol=1e-9)
+        assert ours.ERR == pytest.approx(theirs.ERR, rel=1e-9, abs=0)
     assert [(s.arrived, s.lost) for s in first.stations] == [(s.arrived, s.lost) for s in second.stations]
 
 
@@ -101,28 +102,126 @@ def test_splits_multiply_rays_and_keep_intensity(load, n):
     assert [monitor.I for monitor in result.data] == pytest.approx([FLUX] * 3, rel=2e-4)
 
 
-def test_the_honest_error_matches_the_scatter_of_seeds(load):
-    instrument = load(*SPECTROMETER)
-    runs = [instrument.run({"n": 60}, rays=2000, seed=seed).monitors["reflected"] for seed in range(1, 61)]
-    scatter = np.std([run.I for run in runs], ddof=1)
-    assert 0.72 < np.mean([run.honest_error for run in runs]) / scatter < 1.38  # 3.5 σ of a width from 60 samples
-    assert np.mean([run.ERR for run in runs]) < scatter / 2.5
+GENERAL = 'COMPONENT {} = Monitor_nD(xwidth=0.012, yheight=0.012, restore_neutron=1, options="{}") AT (0, 0, 0.5) RELATIVE out'  # noqa: E501
+WATCHERS = {
+    "sets": "multiple x bins=8 y bins=8",
+    "auto": "x auto bins=12, per cm2",
+    "early": "y auto bins=6, list 3000",  # its buffer fills, so it chooses its limits in mid-run
+    "autos": "x auto bins=4, y auto bins=3",
+    "listed": "list all x y lambda",
+}
+SMALL_BUFFERS = "INITIALIZE %{\n MONND_BUFSIZ = 100000;\n%}"
+OWN = """DEFINE COMPONENT Own SETTING PARAMETERS (int mean=0)
+DECLARE
+%{
+  double N[6], P[6], P2[6], X[6], X2[6], reach;
+%}
+TRACE
+%{
+  PROP_Z0;
+  int k = floor(y / 0.002) + 3;
+  if (k >= 0 && k < 6) N[k]++, P[k] += p, P2[k] += p * p, X[k] += p * y, X2[k] += p * y * y;
+  reach += (reach < 1) * 0.0004;
+%}
+SAVE
+%{
+  for (int k = 0; k < 6 && mean; k++)
+    if (N[k]) P2[k] = (X2[k] / P[k] - SQR(X[k] / P[k])) / N[k], P[k] = X[k] / P[k] - 0.002 * (k - 2.5);
+  DETECTOR_OUT_1D("Sums or means, with limits that move at first", "y", "I", "y", 0, 1 + reach / 20, 6, N, P, P2, "own");
+%}
+END
+"""
 
 
-def test_monitors_that_run_as_c_have_the_honest_error_and_list_events_as_mcstas_does(load, mcstas, tmp_path):
-    """The three see the same rays. The last divides by its area, so the rays that it counts cannot be told."""
-    general = "COMPONENT {} = Monitor_nD(xwidth=0.06, yheight=0.06, restore_neutron=1, options={!r}) AT (0, 0, 0.5)"
-    general = (general + " RELATIVE out").format
-    lines = general("listed", "list all x y lambda"), general("dense", "x auto, per cm2")
-    instrument = load(*SPECTROMETER, *(line.replace("'", '"') for line in lines))
+@pytest.fixture(scope="module")
+def forty_seeds(tmp_path_factory, mcstas):
+    """Each data set of each seed. A monitor is native unless it is marked CPU, or has `auto` or `list`."""
+    rings = "COMPONENT rings = PSD_monitor_rad(nr=4, rmax=0.01) AT (0, 0, 0.5) RELATIVE out"
+    lines = *SPECTROMETER, rings, "CPU " + screen("marked", 0.5, "RELATIVE out", 0.02)
+    lines += tuple(GENERAL.format(*watcher) for watcher in WATCHERS.items())
+    lines += tuple(f"COMPONENT {n} = Own(mean={k}) AT (0, 0, 0.5) RELATIVE out" for k, n in enumerate(["own", "means"]))
+    path = tmp_path_factory.mktemp("seeds") / "test.instr"
+    path.with_name("Own.comp").write_text(OWN)
+    path.write_text("\n".join(["DEFINE INSTRUMENT test(n=60)", SMALL_BUFFERS, "TRACE", SOURCE, *lines, "END\n"]))
+    instrument = neutron.Instrument(path, device="cpu")
+    runs = [instrument.run(rays=2000, seed=seed) for seed in range(1, 41)]
+    assert {s.name for s in runs[0].stations if not s.native} == {
+        "marked",
+        "auto",
+        "early",
+        "autos",
+        "listed",
+        "means",
+        "own",
+    }
+    sets = zip(*(run.data for run in runs), strict=True)
+    return [runs for runs in sets if runs[0].axes or runs[0].component != "early"]  # its list is cut short
+
+
+def test_the_error_of_each_total_covers_the_scatter_of_seeds(forty_seeds):
+    for runs in (runs for runs in forty_seeds if runs[0].component != "means"):
+        totals, errors, formulas = np.transpose([(run.I, run.ERR, run.mcstas_ERR) for run in runs])
+        assert 0.7 < errors.mean() / totals.std(ddof=1) < 1.55, runs[0].component  # 3.3 σ of a width from 40 samples
+        assert (abs(totals - totals.mean()) < 2 * errors).sum() >= 34, runs[0].component  # of 38.2 ± 1.3
+        assert formulas.mean() < totals.std(ddof=1) / 2.5
+
+
+def test_the_error_of_each_bin_covers_the_scatter_of_seeds(forty_seeds):
+    for runs in (runs for runs in forty_seeds if runs[0].axes):
+        filled = np.mean([run.rays for run in runs], axis=0) > 500  # some twenty source rays
+        bins, errors, formulas = (
+            np.array([getattr(run, name)[filled] for run in runs]) for name in ("intensity", "error", "mcstas_error")
+        )
+        deviations, ratios = abs(bins - bins.mean(axis=0)), errors.mean(axis=0) / bins.std(axis=0, ddof=1)
+        assert filled.sum() >= 4 and 0.68 < ratios.min() and ratios.max() < 1.65, runs[0].component  # 3.6 σ
+        assert 0.57 < (deviations < errors).mean() < 0.8, runs[0].component  # 0.68 ± 0.037, in 160 samples
+        assert (deviations < formulas).mean() < 0.4
+
+
+def test_a_stopped_run_has_the_errors_of_its_rays(load, mcstas):
+    """Identical copies add nothing, so the errors are those of a run without the SPLIT."""
+    lines = "SPLIT n " + screen("native", 1, size=0.01), "CPU " + screen("marked", 1, size=0.01)
+    stop = threading.Event()
+    result = load(*lines).run({"n": 9}, rays=1e13, seed=1, stop=stop, progress=lambda done: done > 6e4 and stop.set())
+    for monitor in result.data:
+        share = monitor.rays / 9 / result.rays
+        binomial = FLUX * np.sqrt(share * (1 - share) / result.rays)
+        assert np.mean(monitor.error / binomial) == pytest.approx(1, abs=0.12)  # each of 30 is known to a fifth
+
+
+@pytest.mark.parametrize("on_host", [False, True])
+def test_a_ray_whose_weight_is_spoilt_is_lost_where_that_happens(load, mcstas, on_host):
+    spoiler = "COMPONENT bad = Arm() AT (0, 0, 0) ABSOLUTE EXTEND %{\n if (x > 0) p *= sqrt(-x);\n%}"
+    with pytest.warns(UserWarning, match=r"test.instr:6: bad \(Arm\) gave [\d,]+ rays a weight that is NaN"):
+        result = load(spoiler, screen("all", 1), host_only=on_host).run(rays=4000, seed=1)
+    bad, counted = result.stations[1], result.monitors["all"]
+    assert bad.lost == bad.invalid == 4000 - counted.N and abs(bad.lost - 2000) < 130
+    assert counted.I == pytest.approx(FLUX * counted.N / 4000, rel=2e-4)
+
+
+def test_event_lists_that_name_one_file_share_it(load, mcstas, tmp_path):
+    bank = 'COMPONENT {} = Monitor_nD(xwidth=0.1, yheight=0.1, options="list all x y t", filename="banks", restore_neutron=1)'  # noqa: E501
+    lines = (f"{bank.format(name)} AT ({x}, 0, 1) ABSOLUTE" for name, x in [("left", 0.05), ("right", -0.05)])
+    result = load(*lines).run(rays=300, seed=1, directory=tmp_path / "out")
+    (file,) = (tmp_path / "out").glob("banks*")
+    assert (file.name, np.loadtxt(file).shape) == ("banks_list.p.x.y.t", (300, 4))
+    for made, read in zip(result.data, neutron.read_folder(tmp_path / "out").data, strict=True):
+        np.testing.assert_allclose(read.events, made.events, rtol=1e-9)
+
+
+def test_only_the_first_member_of_a_group_may_split(load):
+    member = "SPLIT 20 COMPONENT {} = Slit(radius=1) AT (0, 0, 1) ABSOLUTE GROUP holes".format
+    with pytest.raises(InputError, match="test.instr:7: second has a SPLIT, but only the first member of GROUP holes"):
+        load(member("first"), member("second"))
+
+
+def test_events_are_listed_as_mcstas_lists_them(load, mcstas, tmp_path):
+    instrument = load(*SPECTROMETER, GENERAL.format("listed", "list all x y lambda").replace("0.012", "0.06"))
     result = instrument.run({"n": 20}, rays=4000, seed=1)
-    native, listed, dense = (result.monitors[name] for name in ("reflected", "listed", "dense"))
-    assert [station.native for station in result.stations[-2:]] == [False, False]
-    assert listed.honest_error == pytest.approx(native.honest_error, rel=1e-9) and native.honest_error > 2 * native.ERR
-    assert dense.honest_error is None
+    native, listed = result.data
     theirs = mcstas.run(tmp_path / "test.instr", {"n": 20}, rays=4000).monitors["listed"]
     assert (listed.columns, len(listed.events)) == (theirs.columns, native.N)
-    assert abs(listed.I - theirs.events[:, 0].sum()) < 4.5 * math.sqrt(2) * native.honest_error
+    assert abs(listed.I - theirs.events[:, 0].sum()) < 4.5 * math.sqrt(2) * native.ERR
     spread = theirs.events[:, 1:].std(axis=0)  # of some 1,500 independent rays
     assert (abs(listed.events[:, 1:].mean(axis=0) - theirs.events[:, 1:].mean(axis=0)) < 0.2 * spread).all()
 
@@ -173,7 +272,7 @@ def test_a_gate_and_its_bundles_give_what_a_plain_trace_gives(load):
     gated, plain = run("", 1), run("EXTEND %{\n p *= 1;\n%}", 2)
     for ours, theirs in zip(gated.data, plain.data, strict=True):
         assert abs(ours.I - theirs.I) < 4.5 * math.hypot(ours.honest_error, theirs.honest_error) < 0.04 * ours.I
-        assert (ours.N, ours.ERR) == pytest.approx((theirs.N, theirs.ERR), rel=0.02)
+        assert (ours.N, ours.mcstas_ERR) == pytest.approx((theirs.N, theirs.mcstas_ERR), rel=0.02)
         assert ours.honest_error == pytest.approx(theirs.honest_error, rel=0.15)
     counts = [[(s.arrived, s.lost) for s in result.stations] for result in (gated, plain)]
     np.testing.assert_allclose(*counts, rtol=0.03, atol=30)

@@ -67,8 +67,9 @@ class Instrument:
     ) -> Result:
         """Traces `rays` rays. Parameters that are left out take their defaults.
 
-        `directory`, which must hold no finished run, receives McStas's files; with none, nothing is written. `progress` is called
-        with the count of rays done so far. Setting `stop` ends the run early, with correctly normalised monitors.
+        `directory`, which must be new, empty or an unfinished run's, receives McStas's files; with none, nothing is
+        written. `progress` is called with the count of rays done so far. Setting `stop` ends the run early, with
+        correctly normalised monitors.
         """
         values.checked(self.definition, parameters or {})
         runner = Runner(self, parameters or {}, values.ray_count(rays), shared_seed(seed), gravity, progress, stop)

@@ -37,7 +37,7 @@ class Monitor:
     """One data set. The arrays have shape (), (nx,) or (ny, nx), for `axes` of (), (x,) or (x, y).
 
     A bin holds its count of rays, the sum of their weights, and the sum of the weights' squares. `error` and `ERR` are
-    the standard errors of `intensity` and `I`. After a SPLIT those sums cannot give them, so they are measured: they are
+    the standard errors of `intensity` and `I`. After a SPLIT those sums cannot give them, so they are measured, as
     `measured_error` and `honest_error`. `mcstas_error` and `mcstas_ERR` are what McStas's formula makes of the sums.
     An event list has `events`, a row for each ray, with `columns` naming its columns.
     """

@@ -61,10 +61,11 @@ class Simulation:
     def source_files(self) -> list[Path]:
         """The instrument's file, those that it includes, and its components'."""
         instrument, folders = self.instrument, self._installation.library_folders
-        own = (*instrument.instances, *instrument.declare, *instrument.initialize)
+        own = [each.place for each in instrument.instances]
+        own += [code.place for code in (*instrument.declare, *instrument.initialize)]
         types = dict.fromkeys(instance.type for instance in instrument.instances)
         components = (find(f"{name}.{kind}", folders) for name in types for kind in ("comp", "py"))
-        return list(dict.fromkeys([instrument.path, *(each.place.file for each in own), *filter(None, components)]))
+        return list(dict.fromkeys([instrument.path, *(place.file for place in own), *filter(None, components)]))
 
     def _program(self, refused: dict[int, str]) -> tuple[Plan, host.Program]:
         key = frozenset(refused)
@@ -215,9 +216,10 @@ def _trace_share(
             if progress:
                 progress(min(done * ranks.size, rays))
         tracer.drain()
+        is_last = done == len(share) or stop.is_set()
         if on_host.needs_batches:
-            on_host.end_batch(done)
-        if stop.is_set():
+            on_host.end_batch(done, is_last)
+        if is_last:
             break
     return done
 

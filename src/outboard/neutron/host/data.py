@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,10 +20,20 @@ class DataSet:
     sums: bool
 
 
-def size(items: Sequence[Any]) -> tuple[str, str, int, int, int]:
-    """Of a data set that came without its numbers: component, file, columns, rows and author."""
-    columns, rows, _, author = map(int, items[7][7:])
-    return items[0], _file_name(items[2]), columns, rows, author
+class Outline(NamedTuple):
+    """A data set but for its numbers. `batch` is the one after which it was drafted."""
+
+    component: str
+    filename: str
+    columns: int
+    rows: int
+    author: int
+    batch: int
+
+
+def outline(items: Sequence[Any]) -> Outline:
+    columns, rows, _, author, batch = map(int, items[7][7:])
+    return Outline(items[0], _file_name(items[2]), columns, rows, author, batch)
 
 
 def _file_name(given: str) -> str:
@@ -33,7 +43,7 @@ def _file_name(given: str) -> str:
 def read(kind: str, items: Sequence[Any], is_draft: bool = False) -> DataSet:
     component, title, filename, xvar, xlabel, yvar, ylabel, numbers, *arrays = items
     x, y, z, xmin, xmax, ymin, ymax = map(float, numbers[:7])
-    nx, ny, transposed, author = map(int, numbers[7:])
+    nx, ny, transposed, author = map(int, numbers[7:11])
     filename = _file_name(filename)
     counts, weights, squares = (
         np.full((ny, nx), absent) if flat is None else flat.reshape(ny, nx) if transposed else flat.reshape(nx, ny).T

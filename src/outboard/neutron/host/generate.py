@@ -1,5 +1,6 @@
 """An instrument as one C program. The order of its parts decides which code sees which name, and is McStas's."""
 
+import re
 from collections.abc import Sequence
 
 from outboard.errors import InputError
@@ -46,7 +47,8 @@ def generate(layout: Layout, constants: Sequence[Code], resources: str, shares: 
     _initialise(out, layout, constants)
     _trace(out, layout)
     _finish(out, layout)
-    steps = "_ob_seed_idle_ray, _ob_set_up, _ob_initialise, _ob_all_save, _ob_all_finally, _ob_all_draft, _ob_trace"
+    steps = "_ob_seed_idle_ray, _ob_set_up, _ob_initialise, _ob_all_save, _ob_all_finally, _ob_before_draft, _ob_draft"
+    steps += ", _ob_trace"
     out.add(
         "int main(int _ob_count, char **_ob_arguments) {",
         "_ob_variables = _ob_table, _ob_variable_count = sizeof _ob_table / sizeof *_ob_table;",
@@ -223,9 +225,27 @@ def _finish(out: Source, layout: Layout) -> None:
     _own_section(out, layout.instrument, "finally", layout.instrument.finally_)
     out.add("static void _ob_all_save(void) {", "_ob_own_save();", *saves.values(), "}")
     out.add("static void _ob_all_finally(void) {", "_ob_own_finally();", *ends.values(), "}")
-    own = layout.instrument
-    out.add("static void _ob_all_draft(void) {")
-    for section, block, calls in ("save", own.save, saves), ("finally", own.finally_, ends):
-        out.add(f"_ob_own_{section}();" if puts_out(block) else "")
-        out.add(*(call for index, call in calls.items() if index in layout.monitors))
-    out.add("}")
+    _draft(out, layout, saves, ends)
+
+
+def _draft(out: Source, layout: Layout, saves: dict[int, str], ends: dict[int, str]) -> None:
+    """The draft before any ray has all monitors. Those after a batch have the ones that see copies."""
+    out.add('#include "replay.h"', f"static long *_ob_counts[{len(layout.instrument.instances)}];")
+    notes, calls = [], []
+    for index in sorted(layout.monitors):
+        instance, save, end = layout.hosted[index], saves.get(index, ""), ends.get(index, "")
+        kind = layout.types[instance.type]
+        own = {each.type: f"_{instance.name}_var._parameters.{each.name}" for each in variables(kind.declare)}
+        kept, words = (
+            [name for type, name in own.items() if re.fullmatch(rf"MonitornD\w*_{part}_type", type)]
+            for part in ("Variables", "Defines")
+        )
+        if kept and words:
+            notes.append(f"_OB_NOTE(_ob_counts[{index}], {kept[0]})")
+            save = f"_OB_REPLAY(_ob_counts[{index}], {kept[0]}, {words[0]}, {{ ({save.rstrip(';') or 0}); }})"
+        end = end if puts_out(kind.finally_) or not (kept or index in saves) else ""
+        calls.append(f"if ({int(index in layout.sees_copies)} || _ob_batch < 0) {{ {save} {end} }}")
+    own_save, own_end = puts_out(layout.instrument.save), puts_out(layout.instrument.finally_)
+    out.add("static _OB_UNOPTIMISED void _ob_before_draft(void) {", *notes, "}")
+    out.add("static _OB_UNOPTIMISED void _ob_draft(void) {", "_ob_own_save();" * own_save, *calls)
+    out.add("_ob_own_finally();" * own_end, "}")

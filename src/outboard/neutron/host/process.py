@@ -24,7 +24,6 @@ from outboard.errors import DeviceUnavailable
 from outboard.neutron.host.layout import CAPACITY, Layout
 
 INITIALISE, TRACE, RESUME, SAVE, FINALLY, DRAFT = range(6)
-WHOLE, SIZES_ONLY = 1, 2  # kinds of draft
 
 
 class Died(Exception):

@@ -4,7 +4,6 @@ import contextlib
 import os
 import struct
 import sys
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -234,32 +233,29 @@ class Run:
             yield Columns(piece[:-2].view(np.float64), piece[-2], piece[-1])
             kind, items = self._reply("TRACE", process.RESUME)
 
-    def _draft(self, kind: int) -> Iterator[tuple[str, list[Any]]]:
-        reply = self._reply("SAVE", process.DRAFT, kind, is_draft=True)
+    def _draft(self, batch: int, is_last: bool = False) -> Iterator[tuple[str, list[Any]]]:
+        reply = self._reply("SAVE", process.DRAFT, batch, is_last, is_draft=True)
         while reply[0] != "done":
             yield reply
             reply = self._reply("SAVE", is_draft=True)
 
     def require_room(self, room: Room) -> None:
-        """A draft tells the monitors' sizes. Their bins are copied on the way here, and watched from batch to batch."""
-        drafted = list(self._draft(process.SIZES_ONLY)) if self._layout.has_monitors else []
-        for _, _, columns, rows, author in (data.size(items) for kind, items in drafted if kind == "histogram"):
-            kept = _IN_THE_CHILD + KEPT + scatter.NUMBERS_FOR_A_BIN * self._sees_copies(author)
-            if shortage := room.shortage(0, kept * columns * rows, PASSING * columns * rows):
-                raise InputError(f"{self._who(author)}: {shortage}")
+        """A draft before any ray tells the monitors' sizes."""
+        drafted = list(self._draft(-1)) if self._layout.has_monitors else []
+        for found in (data.outline(items) for kind, items in drafted if kind == "histogram"):
+            bins = found.columns * found.rows
+            kept = _IN_THE_CHILD + KEPT + scatter.NUMBERS_FOR_A_BIN * self._sees_copies(found.author)
+            if shortage := room.shortage(0, kept * bins, PASSING * bins):
+                raise InputError(f"{self._who(found.author)}: {shortage}")
 
-    def end_batch(self, traced: int) -> None:
+    def end_batch(self, traced: int, is_last: bool) -> None:
         """Notes what the monitors hold, now that this rank has traced this many source rays and all their copies."""
-        histograms, rows = [], Counter[tuple[str, str]]()
-        for kind, items in self._draft(process.WHOLE):
-            component, filename, _, count, author = data.size(items)
+        batch = self._scatter.begin_draft(traced, [each.monitor for each in self._data])
+        for kind, items in self._draft(batch, is_last):
             if kind == "events":
-                rows[component, filename] += count
-            elif self._sees_copies(author):
-                histograms.append(data.read(kind, items, is_draft=True))
-        for part in (each.monitor for each in self._data if each.monitor.events is not None):
-            rows[part.component, part.filename] += int(part.N)
-        self._scatter.add(traced, histograms, rows)
+                self._scatter.add_list(data.outline(items))
+            else:
+                self._scatter.add_histogram(data.read(kind, items, is_draft=True), data.outline(items).batch)
 
     def _sees_copies(self, author: int) -> bool:
         return self.needs_batches and (author == 0 or author - 1 in self._layout.sees_copies)

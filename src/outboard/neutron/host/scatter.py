@@ -6,7 +6,7 @@ the error. Each rank finds the variance of its own share, and these add up.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -23,6 +23,7 @@ _FIRST_BATCH = 1024  # a long run starts with short batches, so that it has enou
 _GROWTH = 4
 _POOLED_SHARE = 0.1
 NUMBERS_FOR_A_BIN = 9  # two drafts, and what is kept of the others
+_Name = tuple[str, str]  # of an event list: its component and file
 _Key = tuple[int, int]  # an author, and the number of a histogram among that author's
 
 
@@ -72,6 +73,8 @@ class _Histogram:
         self._has_moved = self._has_shrunk = False
 
     def add(self, draft: Monitor, traced: int) -> None:
+        if traced <= self._total.traced:
+            return
         self._total.step(np.array(draft.I), traced)
         if repr(draft.axes) == repr(self._last.axes):
             self._bins.step(draft.intensity, traced)
@@ -93,7 +96,7 @@ class _Histogram:
             for was, now in zip(reversed(old.axes), reversed(draft.axes), strict=True):
                 place = np.nan_to_num((now.centres - was.low) / ((was.high - was.low) or 1.0) * was.bins)
                 nearest.append(np.clip(place, 0, was.bins - 1).astype(int))
-            return np.broadcast_to(bins, old.squares.shape)[np.ix_(*nearest)]
+            return np.asarray(np.broadcast_to(bins, old.squares.shape)[np.ix_(*nearest)])
 
         self._compared_squares = moved(self._compared_squares)
         self._bins = _Growth(draft.intensity, traced, moved(self._bins.deviations), self._bins.compared)
@@ -120,16 +123,30 @@ class _Histogram:
 @dataclass
 class Scatter:
     _histograms: dict[_Key, _Histogram] = field(default_factory=dict)
-    _rows: dict[int, Mapping[tuple[str, str], int]] = field(default_factory=dict)
+    _ends: list[int] = field(default_factory=list)  # the source rays traced after each batch
+    _put_out: list[Counter[_Name]] = field(default_factory=list)  # the rows that event lists had put out by then
+    _held: dict[tuple[int, _Name], int] = field(default_factory=dict)  # and those that they held, by batch
+    _seen: Counter[tuple[int, int]] = field(default_factory=Counter)  # histograms in this draft, by author and batch
 
-    def add(self, traced: int, histograms: Sequence[DataSet], rows: Mapping[tuple[str, str], int]) -> None:
-        """The draft after `traced` source rays. `rows` are the event lists' lengths, by component and file."""
-        self._rows[traced] = rows
-        for key, each in zip(numbered(histograms), histograms, strict=True):
-            if key in self._histograms:
-                self._histograms[key].add(each.monitor, traced)
-            else:
-                self._histograms[key] = _Histogram(each.monitor, traced)
+    def begin_draft(self, traced: int, put_out: Sequence[Monitor]) -> int:
+        """Returns the number of the batch. A draft may make up for earlier batches too, and repeat some."""
+        self._ends.append(traced)
+        self._put_out.append(Counter())
+        for part in (each for each in put_out if each.events is not None):
+            self._put_out[-1][part.component, part.filename] += int(part.N)
+        self._seen.clear()
+        return len(self._ends) - 1
+
+    def add_list(self, found: data.Outline) -> None:
+        self._held[found.batch, (found.component, found.filename)] = found.rows
+
+    def add_histogram(self, draft: DataSet, batch: int) -> None:
+        key = draft.author, self._seen[draft.author, batch]
+        self._seen[draft.author, batch] += 1
+        if key in self._histograms:
+            self._histograms[key].add(draft.monitor, self._ends[batch])
+        else:
+            self._histograms[key] = _Histogram(draft.monitor, self._ends[batch])
 
     def with_errors(self, final: DataSet, key: _Key, own_lists: Sequence[DataSet], adds_up: bool) -> Monitor:
         """Collective. `own_lists` are the parts of event lists that this rank put out."""
@@ -151,8 +168,9 @@ class Scatter:
         parts = [each.monitor for each in own_lists if (each.monitor.component, each.monitor.filename) == name]
         sums = np.cumsum(np.concatenate([[0.0], *map(data.weights, parts)]))
         growth = None
-        for traced, rows in self._rows.items():
-            value = np.array(sums[min(rows.get(name, 0), len(sums) - 1)])
+        for batch, traced in enumerate(self._ends):
+            rows = self._put_out[batch][name] + self._held.get((batch, name), 0)
+            value = np.array(sums[min(rows, len(sums) - 1)])
             if growth:
                 growth.step(value, traced)
             else:

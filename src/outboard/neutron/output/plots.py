@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from outboard.neutron.output.reading import SCAN_TABLE, read_folder, read_scan
+from outboard.neutron.output.reading import INDEX, SCAN_TABLE, read_folder, read_scan
 from outboard.neutron.results import Monitor, Numbers
 from outboard.plumbing import files
 
@@ -36,7 +36,7 @@ def plot_folder(folder: str | Path, into: str | Path | None = None, *, log: bool
             with files.replacing(path) as draft:
                 figure.savefig(draft, format="png")
         written.append(path)
-    points = (child for child in source.iterdir() if is_scan and child.name.isdecimal())
+    points = (child for child in source.iterdir() if is_scan and child.name.isdecimal() and (child / INDEX).is_file())
     for point in sorted(points, key=lambda child: int(child.name)):
         written += plot_folder(point, target / point.name, log=log)
     return written

@@ -219,10 +219,14 @@ typedef struct { _OB_FRAME_FIELDS } _ob_frame;
 struct _ob_program {
   int parameter_count;
   struct mcinputtable_struct *parameters;
-  void (*seed)(void), (*set_up)(void), (*initialise)(void), (*save)(void), (*finally)(void), (*draft)(void);
+  void (*seed)(void), (*set_up)(void), (*initialise)(void), (*save)(void), (*finally)(void);
+  void (*before_draft)(void), (*draft)(void);
   void (*trace)(long stretch, long long first, long long count);
 };
 extern volatile int64_t *_ob_shared; /* the instance at work, from 1, or 0 for the instrument's own code */
+extern long _ob_batch; /* that a draft follows, from 0; or -1 before any ray, when it tells only the monitors' sizes */
+extern int _ob_is_last_batch;
+void _ob_drop_zeros(void *start, void *end);
 int _ob_main(const struct _ob_program *program, char **arguments);
 void _ob_hand_over(long long rays);
 void _ob_fail(const char *format, ...) __attribute__((noreturn));

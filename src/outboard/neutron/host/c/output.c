@@ -52,11 +52,11 @@ static MCDETECTOR describe(_OB_GRID, _OB_BINS, const char *component) {
 static void send_data(const char *kind, MCDETECTOR *data, Coords position) {
   char *texts[] = {data->component, data->title, data->filename, data->xvar, data->xlabel, data->yvar, data->ylabel};
   double numbers[] = {position.x, position.y, position.z, data->xmin, data->xmax, data->ymin,
-                      data->ymax, data->m,    data->n,    data->istransposed, *_ob_shared};
+                      data->ymax, data->m,    data->n,    data->istransposed, *_ob_shared, _ob_batch};
   memcpy(data->Position, &position, sizeof data->Position);
   for (int k = 0; k < 7; k++) _ob_put_text(0, texts[k]);
-  _ob_put_numbers(11, numbers);
-  int bare = drafting == SIZES_ONLY || (drafting && !strcmp(kind, "events"));
+  _ob_put_numbers(12, numbers);
+  int bare = drafting && (_ob_batch < 0 || !strcmp(kind, "events"));
   double *arrays[] = {data->p0, data->p1, data->p2};
   for (int a = 0; a < 3; a++) _ob_put_numbers(data->m * data->n, bare ? NULL : arrays[a]);
   reply(kind);
@@ -76,7 +76,7 @@ static MCDETECTOR histogram(MCDETECTOR data, Coords position) {
       for (long k = 0; k < size; k++) arrays[a][k] /= _ob_ranks;
   }
   send_data("histogram", &data, position);
-  if (drafting != SIZES_ONLY) summarise(&data);
+  if (!drafting || _ob_batch >= 0) summarise(&data);
   return data;
 }
 

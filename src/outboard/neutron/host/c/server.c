@@ -9,10 +9,9 @@
 #endif
 
 enum { INITIALISE, TRACE, RESUME, SAVE, FINALLY, DRAFT };
-enum { FINAL, WHOLE_DRAFT, SIZES_ONLY };
 
-int mcgravitation, mcdotrace, mcdisable_output_files, _ob_rank, _ob_ranks;
-long mcseed, MONND_BUFSIZ = 10000000;
+int mcgravitation, mcdotrace, mcdisable_output_files, _ob_rank, _ob_ranks, _ob_is_last_batch;
+long _ob_batch, mcseed, MONND_BUFSIZ = 10000000;
 unsigned long long mcncount, mcrun_num;
 char instrument_source[4096], *instrument_exe, *mcformat = "McCode", *_ob_directory;
 volatile int64_t *_ob_shared;
@@ -63,13 +62,23 @@ static void die_with_parent(void) {
 #endif
 }
 
+/* Gives back whole pages of zeros, which read as zeros again when they are next touched. */
+void _ob_drop_zeros(void *start, void *end) {
+#ifdef __linux__
+  uintptr_t page = sysconf(_SC_PAGESIZE), first = ((uintptr_t)start + page - 1) / page, last = (uintptr_t)end / page;
+  if (first < last) madvise((void *)(first * page), (last - first) * page, MADV_DONTNEED);
+#endif
+}
+
 /* Puts out the monitors as they stand. SAVE may change or free anything, so a copy of this process runs it, cut off
  * from every file. */
-static void draft(int kind) {
+static void draft(long batch, int is_last) {
+  _ob_batch = batch, _ob_is_last_batch = is_last;
+  program->before_draft();
   pid_t copy = fork();
   if (copy == 0) {
     die_with_parent();
-    drafting = kind;
+    drafting = 1;
     for (int nothing = open("/dev/null", O_RDWR), file = 0; file < 256; file++)
       if (file != fileno(replies) && fcntl(file, F_GETFD) >= 0) dup2(nothing, file);
     program->draft();
@@ -88,7 +97,7 @@ static void serve(void) {
       program->trace(command[1], command[2], command[3]);
       tracing--;
     }
-    if (command[0] == DRAFT) draft(command[1]);
+    if (command[0] == DRAFT) draft(command[1], command[2]);
     if (command[0] == SAVE) program->save();
     if (command[0] == FINALLY) {
       program->finally();

@@ -1,0 +1,46 @@
+# Format: McCode list with text headers
+# URL: http://www.mccode.org
+# Creator: outboard 0.1.0
+# Instrument: stored.instr
+# Ncount: 60
+# Trace: no
+# Gravitation: no
+# Seed: 1
+# Device: cpu
+# Directory: scan/1
+# Param: lambda=3
+# Param: k=3
+# Param: s=abc
+# Date: Thu Dec 31 03:50:34 2026 (1798689034)
+# type: list(4, 12)
+# Source: stored (stored.instr)
+# component: events
+# position: 0 0 1.4
+# title:  Intensity Position Position Time_Of_Flight Monitor (Square)
+# Ncount: 60
+# filename: events_1798689034_list.p.x.y.t
+# statistics: X0=0; dX=0; Y0=0; dY=0;
+# signal: Min=0; Max=0; Mean=0;
+# values: 0.00209415 0.000604529 12
+# Honest_ERR: 0.00104554
+# xvar: Li
+# yvar: p
+# xlabel: List of neutron events
+# ylabel: p x y t
+# zvar: I
+# zlabel: Signal per bin
+# xylimits: 1 12 1 4
+# variables: p x y t
+# Data [events/events_1798689034_list.p.x.y.t] I:
+0.000174517056 0.009679078344 0.004546977179 0.001352289059 
+0.000174517056 0.009679078344 0.004546977179 0.001352289059 
+0.000174517056 0.009679078344 0.004546977179 0.001352289059 
+0.0001744854953 -0.007761493096 -0.001023950934 0.001003851348 
+0.0001744854953 -0.007761493096 -0.001023950934 0.001003851348 
+0.0001744854953 -0.007761493096 -0.001023950934 0.001003851348 
+0.0001745253282 0.003254304369 0.009471516751 0.001152085813 
+0.0001745222412 0.001052274971 0.009204345697 0.001221579323 
+0.0001745253282 0.003254304369 0.009471516751 0.001152085813 
+0.0001745222412 0.001052274971 0.009204345697 0.001221579323 
+0.0001745253282 0.003254304369 0.009471516751 0.001152085813 
+0.0001745222412 0.001052274971 0.009204345697 0.001221579323 

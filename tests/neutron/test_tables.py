@@ -1,0 +1,109 @@
+"""Tables as people type and save them, read by native components and by McStas's C."""
+
+import os
+import re
+
+import numpy as np
+import pytest
+
+from outboard import neutron
+from outboard.errors import InputError
+
+CLEAN = "1.0 1200.5\n2.0 2500.25\n3.0 4100.75\n4.0 1800.5\n5.0 900.125\n"
+INSTRUMENT = """DEFINE INSTRUMENT tables(string file="flux")
+TRACE
+{}COMPONENT source = Source_gen(radius=0.01, dist=1, focus_xw=0.02, focus_yh=0.02, Lmin=1, Lmax=5, flux_file=file)
+  AT (0, 0, 0) ABSOLUTE
+COMPONENT colours = L_monitor(xwidth=0.1, yheight=0.1, nL=4, Lmin=1, Lmax=5) AT (0, 0, 1) ABSOLUTE
+END
+"""
+BLOCKS = """DEFINE COMPONENT Blocks SETTING PARAMETERS (string file="", int first=1, int last=1)
+SHARE
+%{
+%include "read_table-lib"
+%}
+INITIALIZE
+%{
+  static t_Table tables[3];
+  for (int k = first; k <= last; k++) Table_Read(&tables[k], file, k), printf("block of %ld\\n", tables[k].rows);
+%}
+END
+"""
+
+
+@pytest.fixture(scope="module", params=["", "CPU "], ids=["native", "C"])
+def run(request, tmp_path_factory, mcstas):
+    folder = tmp_path_factory.mktemp("tables")
+    (folder / "tables.instr").write_text(INSTRUMENT.format(request.param))
+    instrument = neutron.Instrument(folder / "tables.instr", device="cpu")
+
+    def run(text):
+        (folder / "flux").write_bytes(text if isinstance(text, bytes) else text.encode())
+        result = instrument.run(rays=2000, seed=1)
+        assert result.stations[0].native == (not request.param)
+        assert result.data_files == (os.path.realpath(folder / "flux"),)
+        return result.monitors["colours"]
+
+    return run
+
+
+def test_a_clean_table_gives_its_integral(run):
+    colours, flux = run(CLEAN), np.loadtxt(CLEAN.splitlines())[:, 1]
+    per_angstrom = (flux[1:] + flux[:-1]) / 2 * 5 / 4  # Source_gen takes each of the 5 rows for a bin of the 4 Å
+    expected = per_angstrom * np.pi * 0.02**2  # a source of π cm², and a solid angle of 0.02²
+    assert (abs(colours.intensity - expected) < 4 * colours.error).all()
+
+
+ALIKE = {
+    "BOM": "\ufeff" + CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "CSV": "Information,flux\n" + CLEAN.replace(" ", ",") + ",\n",
+    "semicolons": CLEAN.replace(" ", ";").replace("\n3", "\n;\n3"),
+    "no-break": CLEAN.replace(" ", "\u00a0"),
+    "remark": CLEAN.replace("2500.25", "2500.25 # checked twice"),
+    "opening remark": CLEAN.replace("3.0", "/* peak */ 3.0"),
+    "Fortran": CLEAN.replace("2500.25", "2.50025D+03"),
+    "minus": CLEAN.replace("2500.25", "25002.5e\u22121"),
+    "another table": CLEAN + "# limits\n1 2 3\n",
+    "Latin-1": ("# Å\n" + CLEAN + "END").encode("latin-1"),
+}
+
+
+@pytest.mark.parametrize("text", ALIKE.values(), ids=ALIKE)
+def test_a_table_reads_alike_however_it_was_saved(run, text):
+    np.testing.assert_array_equal(run(text).intensity, run(CLEAN).intensity)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN.replace(".", ","), "1: '1,0' has a comma"),
+        (CLEAN.replace(".", ",").replace(" ", ";"), "1: '1,0' has a comma"),
+        (CLEAN.replace("2500", "2,500"), "2: '2,500.25' has a comma"),
+        (CLEAN.replace("1.0", "l.0"), "1: 'l.0' is not a number"),
+        (CLEAN.replace("3.0", "N/A"), "3: 'N/A' is not a number"),
+        (CLEAN.replace("5.0", "#N/A"), "5: '#N/A' is not a number"),
+        (CLEAN.replace("3.0", "second bank\n3.0"), "3: 'second' is not a number"),
+        (CLEAN.replace("3.0", "# second bank\n3.0"), "3: this comment ends the table"),
+        (CLEAN.replace("4100", "41O0"), "3: '41O0.75' is not a number"),
+        (CLEAN.replace("4100.75", "*******"), "3: '*******' is not a number"),
+        (CLEAN.replace(" 900.125", ""), "5: this row has 1 numbers"),
+        (CLEAN.encode("utf-16"), "1: this is not plain text"),
+    ],
+    ids=range(12),
+)
+def test_a_table_that_would_be_misread_is_refused_with_its_line(run, text, message):
+    with pytest.raises(InputError, match=rf"tables.instr:3: source \(Source_gen\): .*flux:{re.escape(message)}"):
+        run(text)
+
+
+def test_a_component_may_read_a_table_block_by_block(tmp_path, mcstas, capsys):
+    (tmp_path / "Blocks.comp").write_text(BLOCKS)
+    (tmp_path / "banks").write_text(CLEAN.replace("3.0", "# second bank\n3.0"))
+    line = 'COMPONENT it = Blocks(file="banks", first=first, last=last) AT (0, 0, 0) ABSOLUTE'
+    (tmp_path / "blocks.instr").write_text(f"DEFINE INSTRUMENT blocks(int first, int last)\nTRACE\n{line}\nEND\n")
+    instrument = neutron.Instrument(tmp_path / "blocks.instr", device="cpu")
+    for first, last in (1, 2), (0, 0):
+        instrument.run({"first": first, "last": last}, rays=1)
+    assert re.findall(r"block of (\d)", capsys.readouterr().out) == ["2", "3", "5"]
