@@ -178,11 +178,14 @@ def test_the_error_of_each_bin_covers_the_scatter_of_seeds(forty_seeds):
         assert (deviations < formulas).mean() < 0.4
 
 
-def test_a_stopped_run_has_the_errors_of_its_rays(load, mcstas):
+@pytest.mark.parametrize("enough", [4e4, 6e5])  # each leaves the families unequal
+def test_a_stopped_run_has_the_errors_of_its_rays(load, mcstas, enough):
     """Identical copies add nothing, so the errors are those of a run without the SPLIT."""
     lines = "SPLIT n " + screen("native", 1, size=0.01), "CPU " + screen("marked", 1, size=0.01)
     stop = threading.Event()
-    result = load(*lines).run({"n": 9}, rays=1e13, seed=1, stop=stop, progress=lambda done: done > 6e4 and stop.set())
+    result = load(*lines).run(
+        {"n": 9}, rays=1e13, seed=1, stop=stop, progress=lambda done: done > enough and stop.set()
+    )
     for monitor in result.data:
         share = monitor.rays / 9 / result.rays
         binomial = FLUX * np.sqrt(share * (1 - share) / result.rays)

@@ -141,7 +141,8 @@ class Simulation:
         tracer = Tracer(route, new_batch, capacity, self.device.concurrency, on_host.trace)
         ob.ranks().gather(None)
         ready = time.perf_counter()
-        share = _trace_share(tracer, on_host, rays, capacity, progress, stop)
+        own = _trace_share(tracer, on_host, rays, capacity, progress, stop)
+        share = len(own)
         traced = sum(ob.ranks().gather(share))
         seconds = {"setup": ready - started, "trace": time.perf_counter() - ready}
         traffic, flow = dict(on_host.traffic()), share
@@ -149,7 +150,7 @@ class Simulation:
             if index in built:
                 traffic[index] = flow * splits.get(index, 1), tracer.lost[index], tracer.invalid[index]
             flow = traffic[index][0] - traffic[index][1] if index in built else tracer.returned[index]
-        data = [*on_host.finish(traced), *_native_data(built, rays / traced if traced else 1.0)]
+        data = [*on_host.finish(traced), *_native_data(built, rays / traced if traced else 1.0, own)]
         order = {instance.name: instance.index for instance in self.instrument.instances}
         data.sort(key=lambda monitor: order.get(monitor.component, len(order)))
         stations = self._stations(plan, traffic)
@@ -202,8 +203,8 @@ def _trace_share(
     capacity: int,
     progress: Callable[[int], None] | None,
     stop: threading.Event,
-) -> int:
-    """Trace this rank's part of the source rays, and return how many it did."""
+) -> range:
+    """Trace this rank's part of the source rays, and return those that it did."""
     ranks = ob.ranks()
     share = range(rays * ranks.rank // ranks.size, rays * (ranks.rank + 1) // ranks.size)
     done, lot = 0, _FIRST_RAYS
@@ -221,9 +222,9 @@ def _trace_share(
             on_host.end_batch(done, is_last)
         if is_last:
             break
-    return done
+    return share[:done]
 
 
-def _native_data(built: Built, scale: float) -> list[Monitor]:
+def _native_data(built: Built, scale: float, traced: range) -> list[Monitor]:
     reports = (report for site, _ in built.values() for report in site._reports)
-    return [monitor for tally, report in reports for monitor in report(read_out(tally, scale))]
+    return [monitor for tally, report in reports for monitor in report(read_out(tally, scale, traced))]

@@ -3,6 +3,9 @@
 The copies of a SPLIT ray are not independent, but source rays are. So after a SPLIT, source rays are dealt into
 *families* by their numbers, weights are also summed by family, and the scatter of those sums gives the error. With F
 families the error is known to one part in sqrt(2 F).
+
+Each family has its own copy of the bins. Rays are dealt to these in runs of neighbours, so that few copies are in use
+at a time and stay in cache. The first runs are short, so that a small or stopped simulation fills every family.
 """
 
 from collections.abc import Callable
@@ -18,8 +21,10 @@ from outboard.neutron.rays import Ray
 from outboard.neutron.results import Numbers
 
 FAMILIES = 1024  # for a tally's total
-_BIN_FAMILIES = ((2**10, 256), (2**14, 64), (2**18, 32))  # for each bin, by the most bins
+_BIN_FAMILIES = ((2**7, 256), (2**10, 128), (2**14, 64), (2**18, 32))  # for each bin, by the most bins
 _FEWEST_FAMILIES = 16
+_SINGLY, _SHORT_RUNS = 2**15, 2**19  # the source rays below which runs have 1 ray, and 2**_SHORT
+_SHORT, _LONG = 9, 13
 _SUMS = 3
 _MOST_COPIED = 2**24  # numbers
 
@@ -28,8 +33,8 @@ _MOST_COPIED = 2**24  # numbers
 class Tally:
     """Teams add to separate copies, so that they need no locks and do not fight over cache lines."""
 
-    sums: ob.Array  # [copy, ...]: the count, Σp and Σp² of each bin, then Σp of each family
-    by_family: ob.Array  # [copy, family * bins + bin]: Σp
+    sums: ob.Array  # [copy, ...]: the count, Σp and Σp² of each bin, then Σp of each of the total's families
+    by_family: ob.Array  # [copy, family * bins + bin]: after a SPLIT, Σp is here instead
     bins: int
     families: int  # of each bin; 0 with no SPLIT above
     is_shared: Any  # None if each team has a copy to itself
@@ -41,18 +46,38 @@ class Tally:
             copy, at = team if alone else team % len(self.sums), _SUMS * int(bin)
             sums, rays, origin = self.sums[copy], float(np.int32(ray.context.mark)) + 1, ray.context.origin
             ob.atomic_add(sums, at, rays, team_only=alone)
-            ob.atomic_add(sums, at + 1, rays * weight, team_only=alone)
             ob.atomic_add(sums, at + 2, rays * weight * weight, team_only=alone)
             if self.families > 0:
-                own = (origin & self.families - 1) * self.bins + int(bin)
+                run = origin if origin < _SINGLY else origin >> _SHORT if origin < _SHORT_RUNS else origin >> _LONG
+                own = (run & self.families - 1) * self.bins + int(bin)
                 ob.atomic_add(sums, _SUMS * self.bins + (origin & FAMILIES - 1), rays * weight, team_only=alone)
                 ob.atomic_add(self.by_family[copy], own, rays * weight, team_only=alone)
+            else:
+                ob.atomic_add(sums, at + 1, rays * weight, team_only=alone)
 
 
-def _family_error(sums: Numbers) -> Numbers:
-    """The standard error of the sum over the first axis. It goes row by row, to need no second table."""
-    mean = sums.mean(axis=0)
-    return np.asarray(np.sqrt(sum((row - mean) ** 2 for row in sums) * (len(sums) / (len(sums) - 1))))
+def _family_sizes(traced: range, families: int) -> Numbers:
+    """How many of these source rays `Tally.add` deals to each family of a bin."""
+
+    def below(end: int, run: int) -> Numbers:
+        rounds, rest = divmod(end, run * families)
+        return np.asarray(rounds * run + np.clip(rest - run * np.arange(families), 0, run))
+
+    stages = (0, _SINGLY, 1), (_SINGLY, _SHORT_RUNS, 2**_SHORT), (_SHORT_RUNS, 2**62, 2**_LONG)
+    sizes = np.zeros(families)
+    for low, high, run in stages:
+        sizes += below(min(max(traced.stop, low), high), run) - below(min(max(traced.start, low), high), run)
+    return sizes
+
+
+def _family_error(sums: Numbers, shares: Numbers) -> Numbers:
+    """The standard error of the sum over families, the first axis. It goes row by row, to need no second table."""
+    total, freedom = sums.sum(axis=0), 1 - shares @ shares
+    if not freedom:  # one source ray
+        return np.asarray(np.abs(total))
+    return np.asarray(
+        np.sqrt(sum((row - share * total) ** 2 for row, share in zip(sums, shares, strict=True)) / freedom)
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,20 +88,24 @@ class Sums:
     intensity: Numbers
     squares: Numbers
     by_family: Numbers | None = None  # [family, bin]
-    totals: Numbers | None = None  # [family], of all bins together, where more families are known for that
+    shares: Numbers | None = None  # [family]: its part of the source rays
+    total_error: float | None = None  # where more families are known for the total than for the bins
 
     def mapped(self, pick: Callable[[Numbers], Numbers], factor: Numbers | float = 1.0) -> "Sums":
         """Bins that `pick` selects or adds up along its argument's last axis, with their weights times `factor`."""
         by_family = None if self.by_family is None else pick(self.by_family) * factor
-        return Sums(pick(self.rays), pick(self.intensity) * factor, pick(self.squares) * factor**2, by_family)
+        return Sums(
+            pick(self.rays), pick(self.intensity) * factor, pick(self.squares) * factor**2, by_family, self.shares
+        )
 
     def errors(self) -> tuple[Numbers, float] | None:
         """Of each bin and of their total, after a SPLIT."""
-        if self.by_family is None:
+        if self.by_family is None or self.shares is None:
             return None
-        totals = self.by_family.sum(axis=1) if self.totals is None else self.totals
-        total = _family_error(totals)
-        return _family_error(self.by_family) if self.rays.size > 1 else total.reshape(1), float(total)
+        total = self.total_error
+        if total is None:
+            total = float(_family_error(self.by_family.sum(axis=1), self.shares))
+        return _family_error(self.by_family, self.shares) if self.rays.size > 1 else np.array([total]), total
 
 
 def _shape(device: ob.Device, bins: int, is_split: bool) -> tuple[int, int]:
@@ -97,8 +126,8 @@ def new_tally(device: ob.Device, bins: int, is_split: bool) -> Tally:
     return Tally(sums, by_family, bins, families, copies < device.concurrency or None)
 
 
-def read_out(tally: Tally, scale: float) -> Sums:
-    """Collective: the sums of every rank, with each weight multiplied by `scale`."""
+def read_out(tally: Tally, scale: float, traced: range) -> Sums:
+    """Collective: the sums of every rank, with each weight multiplied by `scale`. This one `traced` these rays."""
     total = np.sum(ob.ranks().gather(tally.sums.numpy().sum(axis=0)), axis=0)
     rays, intensity, squares = total[:-FAMILIES].reshape(-1, _SUMS).T
     if not tally.families:
@@ -108,4 +137,7 @@ def read_out(tally: Tally, scale: float) -> Sums:
     for first in range(0, tally.families, step):  # in pieces, to need no second table
         piece = tally.by_family[:, first * tally.bins : (first + step) * tally.bins].numpy().sum(axis=0)
         by_family[first : first + step] = summed(piece).reshape(-1, tally.bins) * scale
-    return Sums(rays.copy(), intensity * scale, squares * scale**2, by_family, total[-FAMILIES:] * scale)
+    evenly = (traced.stop - 1 - np.arange(FAMILIES)) // FAMILIES - (traced.start - 1 - np.arange(FAMILIES)) // FAMILIES
+    of_total, of_bins = (sizes / sizes.sum() for sizes in map(summed, (evenly, _family_sizes(traced, tally.families))))
+    error = float(_family_error(total[-FAMILIES:], of_total)) * scale
+    return Sums(rays.copy(), by_family.sum(axis=0), squares * scale**2, by_family, of_bins, error)

@@ -56,7 +56,7 @@ def setup(
         mean, by_family = first / total, sums.by_family
         if by_family is not None:  # how far each family moves the mean
             by_family = (by_family[:, 1::_MOMENTS] - mean * by_family[:, ::_MOMENTS]) / total
-        means = Sums(rays, mean, (second / total - mean**2) / np.maximum(rays, 1), by_family)
+        means = Sums(rays, mean, (second / total - mean**2) / np.maximum(rays, 1), by_family, sums.shares)
         axes = (Axis("Wavelength", "Wavelength [AA]", Lmin, Lmax, nL),)
         return (
             [] if nowritefile else [site.data_set("Pol-wavelength monitor", filename, axes, means, "Mean Polarisation")]
