@@ -64,7 +64,8 @@ class TableText:
                     self.blocks.append(Block(self._below))
                     self._below = []
                 self.blocks[-1].rows.append(at)
-                self.lines[at] = _FORTRAN_EXPONENT.sub("e", _REMARK.split(line, 1)[0].rstrip())
+                if any(mark in line for mark in "#%/!dD"):  # far quicker than the patterns, on a large table
+                    self.lines[at] = _FORTRAN_EXPONENT.sub("e", _REMARK.split(line, 1)[0].rstrip())
             elif line.strip(",;*"):
                 self._below.append(at)
 
