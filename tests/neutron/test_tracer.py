@@ -127,7 +127,7 @@ SAVE
 %{
   for (int k = 0; k < 6 && mean; k++)
     if (N[k]) P2[k] = (X2[k] / P[k] - SQR(X[k] / P[k])) / N[k], P[k] = X[k] / P[k] - 0.002 * (k - 2.5);
-  DETECTOR_OUT_1D("Sums or means, with limits that move at first", "y", "I", "y", 0, 1 + reach / 20, 6, N, P, P2, "own");
+  DETECTOR_OUT_1D("Its limits move at first", "y", "I", "y", 0, 1 + reach / 20, 6, N, P, P2, "own");
 %}
 END
 """

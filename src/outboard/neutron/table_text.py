@@ -58,7 +58,7 @@ class TableText:
         self._below: list[int] = []
         for at, line in enumerate(self.lines):
             if line.startswith("/*") and _STARTS_ROW.match(rest := line.partition("*/")[2].lstrip()):
-                line = rest
+                self.lines[at] = line = rest
             if _STARTS_ROW.match(line.lstrip(",")):
                 if self._below or not self.blocks:
                     self.blocks.append(Block(self._below))
