@@ -163,7 +163,6 @@ def test_an_existing_folder_is_left_alone(command):
         ("beam.instr width = 1", r"`width` is not a parameter"),
         ("beam.instr -N 3 copies=1,2", r"copies=1.5 is not a whole number"),
         ("beam.instr width=1 width=2", r"`width` is given twice, as 1 and as 2"),
-        ("beam.instr -n10 --ncount=20", r"-n is given twice, as 10 and as 20"),
         ("beam.instr -N 3", r"nothing to scan"),
         ("beam.instr -L width=1,2 shift=1,2,3", r"width has 2, shift has 3"),
         ("beam.instr -n 0", r"count of rays"),

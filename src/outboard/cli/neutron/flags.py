@@ -57,18 +57,6 @@ def split_words(words: list[str], known_flags: Iterable[str], file: Path | None)
     return Path(files[0] + ".instr" * bare), (_read_parameters(file) if file else {}) | given
 
 
-def refuse_repeats(words: list[str], flags: Iterable[list[str]]) -> None:
-    """Of two values for one flag, the parser would keep the last in silence. Each of `flags` lists one's spellings."""
-    for spellings in flags:
-        given = []
-        for word, following in zip(words, [*words[1:], ""], strict=True):
-            for flag in spellings:
-                joint = flag + "=" * flag.startswith("--")
-                given += [following] if word == flag else [word[len(joint) :]] if word.startswith(joint) else []
-        if len(distinct := list(dict.fromkeys(given))) > 1:
-            raise InputError(f"{spellings[0]} is given twice, as {distinct[0]} and as {distinct[1]}. Remove one.")
-
-
 def _refusal(flag: str, known_flags: Iterable[str]) -> InputError:
     for flags, reason in _REFUSED.items():
         if flag in flags.split() or flag[:2] in flags.split():

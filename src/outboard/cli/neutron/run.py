@@ -82,9 +82,6 @@ def run(
         return
     known = (name for parameter in context.command.params for name in parameter.opts)
     path, given = flags.split_words(words or [], known, parameter_file)
-    flags.refuse_repeats(
-        sys.argv[1:], (parameter.opts for parameter in context.command.params if _takes_one(parameter))
-    )
     search = flags.require_folders(folders)
     from outboard.cli.neutron import answers, jobs, signals, stepping
 
@@ -130,10 +127,6 @@ def run(
     with signals.outliving_readers() if job.exit_status else contextlib.nullcontext():
         output.result(figures)
     raise typer.Exit(job.exit_status)
-
-
-def _takes_one(parameter: Any) -> bool:
-    return parameter.param_type_name == "option" and not (parameter.is_flag or parameter.multiple)
 
 
 def _instrument_prints(as_json: bool) -> contextlib.AbstractContextManager[object]:
