@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import struct
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,14 +15,18 @@ import outboard
 from outboard.collective import summed
 from outboard.errors import InputError
 from outboard.neutron.exchange import Argument, Columns, Settings, Setup
-from outboard.neutron.host import build, data, dependencies, diagnosis, process, routes, sharing
+from outboard.neutron.host import build, data, dependencies, diagnosis, process, routes, scatter, sharing
 from outboard.neutron.host.generate import generate
 from outboard.neutron.host.layout import CAPACITY, Layout
+from outboard.neutron.host.reading import Reading
 from outboard.neutron.installation import Installation
 from outboard.neutron.language import read_component
+from outboard.neutron.memory import KEPT, PASSING, Room
 from outboard.neutron.model import Code, ComponentType, Instrument
 from outboard.neutron.results import Monitor
 from outboard.plumbing import scratch
+
+_IN_THE_CHILD = 6  # numbers for each bin of a monitor: its own, and those of its message
 
 
 class Program:
@@ -107,6 +113,10 @@ class Run:
         self._rays = settings.rays
         self._options: dict[int, str] = {}
         self._data: list[data.DataSet] = []
+        self._scatter, self._reading = scatter.Scatter(), Reading()
+        self.needs_batches = self._layout.has_monitors and any(
+            k in self._layout.sees_copies for k in self._layout.hosted
+        )
         with contextlib.ExitStack() as stack:
             folder = settings.directory or stack.enter_context(scratch.folder())
             arguments = self._arguments(settings, folder)
@@ -143,8 +153,8 @@ class Run:
         root = self._installation.root
         return {**os.environ, **({"MCSTAS": str(root)} if root else {})}
 
-    def _reply(self, section: str, *command: int) -> tuple[str, list[Any]]:
-        """The next reply that is the caller's business: "done" or "rays"."""
+    def _reply(self, section: str, *command: int, is_draft: bool = False) -> tuple[str, list[Any]]:
+        """The next reply that is the caller's business: "done", "rays", or a part of a draft."""
         child = self._process
         try:
             if command:
@@ -154,13 +164,27 @@ class Run:
                 kind, items = child.receive()
                 if kind == "sum":
                     child.send(summed(items[0]).tobytes())
-                elif kind in ("histogram", "events"):
+                elif kind == "open":
+                    text = self._reading.opened(Path(items[0]), int(items[1]), self._who(int(child.where[0])))
+                    child.send(struct.pack("=q", len(text)) + text)
+                elif kind in ("histogram", "events") and not is_draft:
                     self._data.append(data.read(kind, items))
                 else:
+                    self._reading.check()
                     return kind, items
         except process.Died:
+            self._reading.check()
             status, where = child.status(), int(child.where[0])
             raise diagnosis.death(self._layout, self._installation, where, section, status, child.said) from None
+
+    def _who(self, number: int) -> str:
+        """The instance with this number, from 1, or else the instrument."""
+        instance = self._layout.hosted.get(number - 1)
+        return f"{instance.place}: {instance.name} ({instance.type})" if instance else str(self._layout.instrument.path)
+
+    @property
+    def data_files(self) -> list[Path]:
+        return list(self._reading.paths)
 
     def _read_setup(self, items: list[Any]) -> Setup:
         instrument, values = self._layout.instrument, iter(items)
@@ -214,10 +238,42 @@ class Run:
             yield Columns(piece[:-2].view(np.float64), piece[-2], piece[-1])
             kind, items = self._reply("TRACE", process.RESUME)
 
-    def traffic(self) -> Mapping[int, tuple[int, int]]:
-        """The rays of this rank that arrived at, and were lost in, each C instance."""
+    def _draft(self, batch: int, is_last: bool = False) -> Iterator[tuple[str, list[Any]]]:
+        reply = self._reply("SAVE", process.DRAFT, batch, is_last, is_draft=True)
+        while reply[0] != "done":
+            yield reply
+            reply = self._reply("SAVE", is_draft=True)
+
+    def require_room(self, room: Room) -> None:
+        """A draft before any ray tells the monitors' sizes."""
+        drafted = list(self._draft(-1)) if self._layout.has_monitors else []
+        for found in (data.outline(items) for kind, items in drafted if kind == "histogram"):
+            bins = found.columns * found.rows
+            kept = _IN_THE_CHILD + KEPT + scatter.NUMBERS_FOR_A_BIN * self._sees_copies(found.author)
+            if shortage := room.shortage(0, kept * bins, PASSING * bins):
+                raise InputError(f"{self._who(found.author)}: {shortage}")
+
+    def end_batch(self, traced: int, is_last: bool) -> None:
+        """Notes what the monitors hold, now that this rank has traced this many source rays and all their copies."""
+        batch = self._scatter.begin_draft(traced, [each.monitor for each in self._data])
+        for kind, items in self._draft(batch, is_last):
+            if kind == "events":
+                self._scatter.add_list(data.outline(items))
+            else:
+                self._scatter.add_histogram(data.read(kind, items, is_draft=True), data.outline(items).batch)
+
+    def _sees_copies(self, author: int) -> bool:
+        return self.needs_batches and (author == 0 or author - 1 in self._layout.sees_copies)
+
+    def _puts_out_sums(self, author: int) -> bool:
+        instance = self._layout.hosted.get(author - 1)
+        options = self._options.get(author - 1, "")
+        return instance is not None and sharing.puts_out_sums(self._layout.types[instance.type], options)
+
+    def traffic(self) -> Mapping[int, tuple[int, int, int]]:
+        """This rank's rays at each C instance: those that arrived, were lost, and were lost for their weight."""
         counts = self._process.traffic.tolist()
-        return {index: (counts[index][0], counts[index][1]) for index in self._layout.hosted}
+        return {index: (counts[index][0], counts[index][1], counts[index][2]) for index in self._layout.hosted}
 
     def finish(self, traced: int) -> list[Monitor]:
         """Runs SAVE and FINALLY on all ranks together. `traced` is the whole job's count of source rays."""
@@ -232,16 +288,14 @@ class Run:
         lists = [each for each in self._data if each.monitor.events is not None]
         data.check_axes(self._ranks.gather([(each.monitor.component, each.monitor.axes) for each in histograms]))
         merged = data.merge(histograms, self._ranks.gather(lists))
-        weights = summed(self._process.weights)
-        merged = [data.with_honest_error(each, weights, self._layout.sees_copies) for each in merged]
-        if not 0 < traced < self._rays:
-            return [each.monitor for each in merged]
-        authors = {
-            index + 1
-            for index, instance in self._layout.hosted.items()
-            if sharing.puts_out_sums(self._layout.types[instance.type], self._options.get(index, ""))
-        }
-        return [
-            data.scaled(each.monitor, self._rays / traced) if each.sums and each.author in authors else each.monitor
-            for each in merged
-        ]
+        monitors = []
+        for number, each in zip(scatter.numbered(merged), merged, strict=True):
+            monitor, adds_up = each.monitor, each.sums and self._puts_out_sums(each.author)
+            if each.sums and self._sees_copies(each.author):
+                monitor = self._scatter.with_errors(each, number, lists, adds_up)
+            elif each.sums:
+                monitor = replace(monitor, honest_error=monitor.mcstas_ERR)
+            monitors.append(
+                data.scaled(monitor, self._rays / traced) if adds_up and 0 < traced < self._rays else monitor
+            )
+        return monitors
