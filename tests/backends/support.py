@@ -16,7 +16,7 @@ def counting(device):
 
 
 def translated(kernel, *args):
-    return kernel._specialise(kernel._bind(args, {})).translate().kernel
+    return kernel._specialise(kernel._bind(args, {})).translate()[0].kernel
 
 
 def python(*args, **environment):

@@ -1,6 +1,5 @@
 """The compiler places the barriers that are needed and no others, and cuda-emulator notices when one is missing."""
 
-import dataclasses
 import re
 
 import numpy as np
@@ -66,13 +65,12 @@ def outcome(device, kernel):
 
 
 def edit_text(monkeypatch, device, change):
-    generate = type(device)._generate
+    load = type(device)._load
 
-    def edited(self, kernel):
-        program = generate(self, kernel)
-        return dataclasses.replace(program, text=change(program.text))
+    def edited(self, program):
+        return load(self, program._replace(text=change(program.text)))
 
-    monkeypatch.setattr(type(device), "_generate", edited)
+    monkeypatch.setattr(type(device), "_load", edited)
     monkeypatch.setenv("OUTBOARD_NVRTC_ARCHS", "")
 
 

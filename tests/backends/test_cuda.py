@@ -27,13 +27,13 @@ def machine(monkeypatch):
     for module, fakes in fake_cupy.REPLACED.items():
         for fake in fakes:
             monkeypatch.setattr(module, fake.__name__, fake)
-    generate = cuda.Cuda._generate
+    load = cuda.Cuda._load
 
-    def remembering(self, kernel):
-        mock.programs["latest"] = generate(self, kernel)
-        return mock.programs["latest"]
+    def remembering(self, program):
+        mock.programs["latest"] = program
+        return load(self, program)
 
-    monkeypatch.setattr(cuda.Cuda, "_generate", remembering)
+    monkeypatch.setattr(cuda.Cuda, "_load", remembering)
     monkeypatch.setattr(nvidia, "has_driver", lambda: True)
     monkeypatch.setattr(cuda, "_opened", {})
     monkeypatch.setattr(devices, "_DEVICES", {})

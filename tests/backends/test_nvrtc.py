@@ -12,7 +12,7 @@ from backends.test_barriers import edit_text, outcome, read_after_write
 import outboard as ob
 from outboard.build import nvrtc
 from outboard.compiler.diagnostics import InternalError
-from outboard.compiler.gpu_pipeline import for_cuda
+from outboard.compiler.gpu_pipeline import generate
 from outboard.qmc.nio import Crystal
 from outboard.qmc.settings import Settings
 from outboard.qmc.workload import Workload
@@ -56,7 +56,7 @@ def test_qmcs_plain_orbitals_compile_too():
     """Other tests run them only on cpu."""
     settings = Settings(Crystal((1, 1, 1)), walkers=1, mesh_factor=0.3, plain=True, fine_timers=False)
     for kernel, arguments in Workload(settings, ob.device("debug")).launches():
-        program = for_cuda(translated(kernel, *arguments))
+        program, _ = generate(translated(kernel, *arguments), "cuda")
         assert all(nvrtc.cubin(program.text, arch).startswith(b"\x7fELF") for arch in ("sm_80", "sm_90"))
 
 

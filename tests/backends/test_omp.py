@@ -16,7 +16,7 @@ from outboard.build import flags, machine
 from outboard.build.architectures import Vendor, vendor_of
 from outboard.build.identity import identify
 from outboard.build.offload import OffloadCompiler
-from outboard.compiler.gpu_pipeline import for_omp
+from outboard.compiler.gpu_pipeline import generate
 from outboard.diagnostics.inspect.inspection import inspect
 
 CLANG = "clang++-19"
@@ -77,7 +77,7 @@ def test_kernels_compile_and_link_for_real_gpus(tmp_path, monkeypatch, command, 
     kernels = [translated(everything_but_libm, np.zeros(3), np.zeros(1, np.int8), np.zeros(2))]
     kernels += [translated(libm, np.zeros(3))] * (vendor is Vendor.NVIDIA)  # AMD's maths library is part of ROCm
     for kernel in kernels:
-        builder.build(for_omp(kernel).text, tmp_path / "kernel.so")
+        builder.build(generate(kernel, "omp")[0].text, tmp_path / "kernel.so")
         assert [(image.vendor, image.arch) for image in inspect(str(tmp_path / "kernel.so")).images] == [(vendor, arch)]
 
 

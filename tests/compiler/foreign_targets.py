@@ -5,7 +5,6 @@ import mmap
 import re
 import subprocess
 from contextlib import contextmanager
-from importlib import resources
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +38,9 @@ def retarget_avx512(monkeypatch):
         to_ir = [*self.command, "-x", "c++", "-", "-S", "-emit-llvm", "-o", "-"]
         text = subprocess.run(to_ir, input=source, text=True, stdout=subprocess.PIPE, check=True).stdout
         text = re.sub(r'"(target-cpu|target-features|tune-cpu)"="[^"]*"', "", text)
-        text = re.sub(r'<(\d+) x double> asm "", "=v,0[^"]*"', r"<\1 x double> @llvm.arithmetic.fence.v\1f64", text)
+        for element, bits in (("float", 32), ("double", 64)):
+            fence = rf"<\1 x {element}> @llvm.arithmetic.fence.v\1f{bits}"
+            text = re.sub(rf'<(\d+) x {element}> asm "", "=v,0[^"]*"', fence, text)
         asm = r'<(\d+) x (\w+)> asm "(vsqrt|vrndscale)(p[sd])( \$\$\d+,)? \$1, \$0", "=v,v[^"]*"\('
         to_library = [self.command[0], "-O1", "-march=x86-64-v3", "-fPIC", "-shared", "-x", "ir", "-", "-o", library]
         subprocess.run(to_library, input=re.sub(asm, as_intrinsic, text), text=True, check=True)
@@ -53,7 +54,7 @@ def emulate_arm(monkeypatch, folder):
     """Each launch runs under QEMU, on device arrays that live in a file which both processes map."""
     driver, pool, shared = folder / "driver", folder / "pool.so", folder / "memory"
     subprocess.run(["aarch64-linux-gnu-gcc", Path(__file__).with_name("arm_driver.c"), "-o", driver], check=True)
-    host_compiler().build(resources.files("outboard.backends.cpu").joinpath("thread_pool.cpp").read_text(), pool)
+    host_compiler().build(cpu.pool_source(), pool)
     libc = ctypes.CDLL(None)
     libc.mmap.restype = ctypes.c_long
     span = ctypes.c_long(_ADDRESS), ctypes.c_long(_BYTES)
@@ -83,7 +84,8 @@ def emulate_arm(monkeypatch, folder):
 
     monkeypatch.setattr(memory, "allocate", allocate)
     monkeypatch.setattr(cpu.cache, "library", load)
-    monkeypatch.setattr(cpu, "_pool", [0])
+    monkeypatch.setattr(cpu, "_pool", [None])
+    monkeypatch.setattr(cpu, "_services", lambda: 0)  # the driver puts in its own
     try:
         yield
     finally:

@@ -134,7 +134,7 @@ def test_avx512_compiles_to_masked_512_bit_instructions(choose, tmp_path, compil
 
     def assembly(text, *args):
         kernel = load(tmp_path / "wide.py", text)["kernel"]
-        source = pipeline.for_cpu(kernel._specialise(kernel._bind(args, {})).translate().kernel, 64).text
+        source = pipeline.for_cpu(kernel._specialise(kernel._bind(args, {})).translate()[0].kernel, 64).text
         command = [*host_compiler().command, "-x", "c++", "-", "-S", "-o", "-"]
         return subprocess.run(command, input=source, text=True, stdout=subprocess.PIPE, check=True).stdout
 

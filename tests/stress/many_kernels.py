@@ -2,8 +2,8 @@
 
     PYTHONPATH=tests python -m stress.many_kernels FIRST STOP [--log FILE]
 
-Each goes through the usual passes, and is built at the usual flags but for fused multiply-adds. One run of the C++
-compiler builds a batch of them. Seeds that the log already lists are passed over, so the same command resumes.
+Each goes through the usual passes, and is built at the usual flags. One run of the C++ compiler builds a batch of
+them. Seeds that the log already lists are passed over, so the same command resumes.
 """
 
 import argparse
@@ -92,7 +92,7 @@ def check(seeds, folder):
     """What went wrong, by seed."""
     load_the_pool()
     batch, kernels, faults = Batch(), {}, {}
-    with mock.patch.object(cache, "library", batch.add), mock.patch.object(shortcuts, "keep"):
+    with mock.patch.object(cache, "library", batch.add), mock.patch.object(shortcuts.store, "put"):
         for seed in seeds:
             try:
                 kernel = load(folder / f"small_{seed}.py", SmallWriter(seed).kernel())["kernel"]
@@ -118,7 +118,6 @@ def main():
     options.log.touch()
     done = {int(line.split()[0]) for line in options.log.read_text().splitlines()}
     seeds = [seed for seed in range(options.first, options.stop) if seed not in done]
-    os.environ["OUTBOARD_CXXFLAGS"] = os.environ.get("OUTBOARD_CXXFLAGS", "") + " -ffp-contract=off"
     wrong = 0
     gc.disable()  # once for each batch is enough
     for start in range(0, len(seeds), BATCH):

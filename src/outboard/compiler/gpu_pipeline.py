@@ -3,10 +3,10 @@
 from functools import partial
 
 from outboard.compiler.analysis import scopes
-from outboard.compiler.gpu_program import MAX_TEAM_SIZE, GpuProgram
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.builder import ZERO
+from outboard.compiler.ir.gpu_program import MAX_TEAM_SIZE, GpuProgram
 from outboard.compiler.ir.nodes import Const
 from outboard.compiler.passes.common.expand_checks import expand_checks
 from outboard.compiler.passes.common.simplify import eliminate_dead_code, simplify

@@ -19,14 +19,14 @@ from outboard.backends.gpu.cuda_like import CudaLike
 from outboard.backends.gpu.device import own_gpu
 from outboard.backends.gpu.geometry import Limits
 from outboard.build import machine, nvrtc
-from outboard.compiler.gpu_program import MAX_TEAM_SIZE, WARP
+from outboard.compiler.ir.gpu_program import MAX_TEAM_SIZE, WARP
 from outboard.errors import DeviceUnavailable
 from outboard.runtime.devices import DLPACK_CUDA
 from outboard.runtime.layouts import HostArray, element_of
 from outboard.runtime.libraries import ArrayLibrary
 
 if TYPE_CHECKING:
-    from outboard.compiler.gpu_program import GpuProgram
+    from outboard.compiler.ir.gpu_program import GpuProgram
 
 _INSUFFICIENT_DRIVER, _NO_DEVICE = 35, 100  # cudaError_t
 _opened: dict[int, "Cuda"] = {}

@@ -12,12 +12,12 @@ from outboard.backends.gpu.geometry import Limits
 from outboard.build import cache, nvrtc
 from outboard.build.host import host_compiler
 from outboard.compiler.diagnostics import InternalError
-from outboard.compiler.gpu_program import DEFAULT_SHARED_BYTES, MAX_SLOTS, MAX_TEAM_SIZE, WARP
+from outboard.compiler.ir.gpu_program import DEFAULT_SHARED_BYTES, MAX_SLOTS, MAX_TEAM_SIZE, WARP
 from outboard.runtime import memory
 from outboard.runtime.devices import Device
 
 if TYPE_CHECKING:
-    from outboard.compiler.gpu_program import GpuProgram
+    from outboard.compiler.ir.gpu_program import GpuProgram
 
 MAX_SHARED_BYTES = 163 * 1024  # an A100's
 POISON = 0xFF  # NaN as a float, -1 as an integer

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from outboard.backends.gpu.geometry import Geometry, Limits
-from outboard.compiler.gpu_program import STATUS_WORDS
+from outboard.compiler.ir.gpu_program import STATUS_WORDS
 from outboard.compiler.ir.messages import Failure
 from outboard.compiler.ir.scalars import Scalar
 from outboard.errors import OutOfMemory
@@ -21,7 +21,7 @@ from outboard.runtime.devices import Array, Device
 from outboard.runtime.layouts import HostArray
 
 if TYPE_CHECKING:
-    from outboard.compiler.gpu_program import GpuProgram
+    from outboard.compiler.ir.gpu_program import GpuProgram
 
 LAUNCH, TO_DEVICE, TO_HOST, ON_DEVICE = "launch", "to_device", "to_host", "on_device"
 _GRANULE = 64  # bytes; an atomic on a small element touches the whole word around it

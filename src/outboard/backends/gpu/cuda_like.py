@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from outboard.backends.gpu.base import Start
 from outboard.backends.gpu.device import GpuDevice
 from outboard.backends.gpu.geometry import Geometry
-from outboard.compiler.gpu_program import DEFAULT_SHARED_BYTES
+from outboard.compiler.ir.gpu_program import DEFAULT_SHARED_BYTES
 
 if TYPE_CHECKING:
-    from outboard.compiler.gpu_program import GpuProgram
+    from outboard.compiler.ir.gpu_program import GpuProgram
 
 MAX_GRID = 2**31 - 1
 

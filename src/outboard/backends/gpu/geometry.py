@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from outboard.compiler.gpu_program import DEFAULT_SHARED_BYTES, MAX_PARTIALS, MAX_TEAM_SIZE, Launchable
+from outboard.compiler.ir.gpu_program import DEFAULT_SHARED_BYTES, MAX_PARTIALS, MAX_TEAM_SIZE, Launchable
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import numpy as np
 from outboard.backends.gpu.base import LAUNCH, Buffer, GpuBase
 from outboard.backends.gpu.geometry import Geometry, Variant, geometry, team_memory, variants
 from outboard.backends.gpu.host import Host
-from outboard.compiler.gpu_program import MAX_TEAM_SIZE, PRINTED_WORDS, GpuProgram
+from outboard.compiler.ir.gpu_program import MAX_TEAM_SIZE, PRINTED_WORDS, GpuProgram
 from outboard.compiler.ir.scalars import Scalar
 from outboard.compiler.printers.cpu import START_OF_KERNEL
 from outboard.errors import InputError

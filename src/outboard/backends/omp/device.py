@@ -24,7 +24,7 @@ from outboard.errors import DeviceUnavailable
 from outboard.runtime import memory
 
 if TYPE_CHECKING:
-    from outboard.compiler.gpu_program import GpuProgram
+    from outboard.compiler.ir.gpu_program import GpuProgram
 
 # A library with a region, so that loading it brings in the runtime and its devices. The region is empty, because
 # LLVM's runtime may run it in the place of a kernel whose image it has discarded.

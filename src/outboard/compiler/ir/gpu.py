@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from outboard.compiler.diagnostics import Place
-from outboard.compiler.gpu_program import MAX_SLOTS, MAX_TEAM_SIZE, Launchable
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.gpu_program import MAX_SLOTS, MAX_TEAM_SIZE, Launchable
 
 
 @dataclass(eq=False, kw_only=True, repr=False)

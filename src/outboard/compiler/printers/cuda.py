@@ -1,9 +1,9 @@
 """CUDA C++, for NVRTC and for the emulator alike. A stage takes its parameters as one struct of 8-byte fields."""
 
-from outboard.compiler.gpu_program import MAX_TEAM_SIZE
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
+from outboard.compiler.ir.gpu_program import MAX_TEAM_SIZE
 from outboard.compiler.printers.cpu import START_OF_KERNEL, header
 from outboard.compiler.printers.gpu import GpuPrinter
 

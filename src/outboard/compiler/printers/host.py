@@ -8,10 +8,10 @@
 
 from typing import Any
 
-from outboard.compiler.gpu_program import HostProgram
 from outboard.compiler.ir import gpu
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.folding import constant
+from outboard.compiler.ir.gpu_program import HostProgram
 
 
 def host_program(kernel: ir.Kernel) -> HostProgram:

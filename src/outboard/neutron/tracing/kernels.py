@@ -24,7 +24,7 @@ _PART = 1024  # slots that one team searches
 _TEAM_BLOCKS = 32  # fewer are not worth another team
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, count: int) -> tuple[int, int, int]:
     """Returns how many slots were emptied, how many rays they held, and how many of those had no finite weight.
 
@@ -57,7 +57,7 @@ def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, c
     return emptied, emptied + further, invalid
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def list_living(batch: Batch, blocks: int, split: int) -> int:
     """Returns how many it lists. With a `split`, only rays with a chance are listed, and the rest become bundles."""
     counter, total = batch.found[-1:], 0
@@ -92,7 +92,7 @@ def _chosen(batch: Batch, slot: int, split: int, seed: int, index: int) -> int:
     return count
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def deal(batch: Batch, blocks: int, split: int, seed: int, gate: int) -> tuple[int, int]:
     """At the instance `gate`, each ray becomes `split` copies. The chosen get places in a list; the rest are a bundle.
 
@@ -115,7 +115,7 @@ def deal(batch: Batch, blocks: int, split: int, seed: int, gate: int) -> tuple[i
     return total, emptied
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def list_dealt(batch: Batch, blocks: int, first: int, count: int) -> None:
     """Write a part of the list that `deal` laid out."""
     for slot in ob.parallel(blocks * BLOCK):
@@ -133,7 +133,7 @@ class Copying:
     is_bundled: bool = False  # whether it stands only for the last copies, as many as its mark says
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def copy_listed(
     how: Copying, target: Batch, at: int, source: Batch, first: int, count: int, first_copy: int, copies: int
 ) -> int:

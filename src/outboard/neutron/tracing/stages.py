@@ -80,7 +80,8 @@ def lay_out(
         stock = instances[index].type if parts and is_stock(index) and index not in grouped else ""
         is_light, is_first = stock in _LIGHT or None, not stages or None
         is_passive = isinstance(component, Meeting) or (stock in _PASSIVE and not (extend or gravity))
-        traits = is_light, (is_passive and not is_first) or None, is_first
+        is_users = (component is not None and not is_stock(index)) or None
+        traits = is_light, (is_passive and not is_first) or None, is_first, is_users
         made = Visit(component, when, extend, gravity, change, index, seed, group_end, *traits, forgets)
         frame, forgets = index, False
         return made

@@ -52,9 +52,6 @@ class Tracer:
         self._stages, self._new_batch, self._on_host = stages, new_batch, on_host
         self.lost, self.invalid, self.returned = Counter[int](), Counter[int](), Counter[int]()
         self._room, self._spare = capacity // BLOCK, new_batch()
-        # Bound kernels launch sooner, even with nothing fixed.
-        self._list_living, self._copy_listed = kernels.list_living.bind(), kernels.copy_listed.bind()
-        self._deal, self._list_dealt = kernels.deal.bind(), kernels.list_dealt.bind()
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
         self._queues: dict[tuple[int, bool], _Load] = {}  # before a stage; or, with True, past the SPLIT that it is
         self._steps: dict[int, Callable[..., tuple[int, int, int]]] = {}
@@ -138,24 +135,24 @@ class Tracer:
             self._queue_living(place, load, Copying(count, 1 / count), count)
             return
         if split.draws:
-            chosen, emptied = map(int, self._deal(load.batch, load.blocks, count, split.acting.seed, split.index))
+            chosen, emptied = map(int, kernels.deal(load.batch, load.blocks, count, split.acting.seed, split.index))
             for first in range(0, chosen, self._room * BLOCK):
                 listed = min(chosen - first, self._room * BLOCK)
-                self._list_dealt(load.batch, load.blocks, first, listed)
+                kernels.list_dealt(load.batch, load.blocks, first, listed)
                 self._queue(place, load.batch, listed, Copying(count))
         else:
-            emptied = int(self._list_living(load.batch, load.blocks, count))
+            emptied = int(kernels.list_living(load.batch, load.blocks, count))
             self._queue(place, load.batch, emptied, Copying(count), count)
         load.alive -= emptied
         self._advance(position + 1, load, bundles_of=count)
 
     def _compact(self, load: _Load) -> None:
-        self._list_living(load.batch, load.blocks, 0)
-        self._copy_listed(_AS_IT_IS, self._spare, 0, load.batch, 0, load.alive, 0, 1)
+        kernels.list_living(load.batch, load.blocks, 0)
+        kernels.copy_listed(_AS_IT_IS, self._spare, 0, load.batch, 0, load.alive, 0, 1)
         load.batch, self._spare, load.blocks = self._spare, load.batch, blocks_for(load.alive)
 
     def _queue_living(self, place: tuple[int, bool], load: _Load, how: Copying, copies: int = 1) -> None:
-        self._list_living(load.batch, load.blocks, 0)
+        kernels.list_living(load.batch, load.blocks, 0)
         self._queue(place, load.batch, load.alive, how, copies)
 
     def _queue(self, place: tuple[int, bool], source: Batch, listed: int, how: Copying, copies: int = 1) -> None:
@@ -166,7 +163,7 @@ class Tracer:
             some, first = min(self._room, copies - first_copy), 0
             while first < listed:
                 if count := min(listed - first, (self._room - load.blocks) // some * BLOCK):
-                    filled = self._copy_listed(how, load.batch, load.blocks, source, first, count, first_copy, some)
+                    filled = kernels.copy_listed(how, load.batch, load.blocks, source, first, count, first_copy, some)
                     load.blocks += blocks_for(count) * some
                     load.alive += int(filled)
                     first += count

@@ -78,6 +78,7 @@ class Visit:
     )
     is_passive: Any  # it changes no velocity, spin or weight
     is_first: Any  # its rays are made here
+    is_users: Any  # the component is not one of ours
     forgets: bool  # whether an instance that was left out before it has cleared SCATTERED
 
 
@@ -91,13 +92,22 @@ def _arriving(visit: Visit, ray: Ray) -> Ray:
     return Ray(position, ray.velocity, ray.time, ray.spin, ray.p, scattered, False, False, context)
 
 
+@ob.func(checked=True, wraparound=True, fuse=False)
+def _traced_with_defaults(component: Any, ray: Ray) -> Ray:
+    """A user's component is compiled as any kernel of theirs is."""
+    traced: Ray = component.trace(ray)
+    return traced
+
+
 @ob.func
 def _traced(visit: Visit, ray: Ray) -> tuple[Ray, bool]:
     """The ray, and whether it is absorbed because its weight is no longer finite."""
     spoilt = False
     if visit.component is not None or visit.extend is not None:
         ray = ob.replace(ray, scattered=0.0)
-    if visit.component is not None:
+    if visit.is_users is not None:
+        ray = _traced_with_defaults(visit.component, ray)
+    elif visit.component is not None:
         ray = visit.component.trace(ray)
     if visit.is_passive is None:
         spoilt = (ray.p * 0.0 != 0) & (not ray.absorbed)

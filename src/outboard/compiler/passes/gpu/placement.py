@@ -11,10 +11,10 @@ becomes
 from dataclasses import replace
 
 from outboard.compiler.analysis import scopes
-from outboard.compiler.gpu_program import PRINTED_WORDS
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ZERO, Builder
+from outboard.compiler.ir.gpu_program import PRINTED_WORDS
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter
 from outboard.compiler.ir.scalars import I64, POINTER

@@ -14,11 +14,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from outboard.compiler.analysis import scopes
-from outboard.compiler.gpu_program import MAX_PARTIALS
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
+from outboard.compiler.ir.gpu_program import MAX_PARTIALS
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, clone
 from outboard.compiler.ir.scalars import F64, I64, POINTER

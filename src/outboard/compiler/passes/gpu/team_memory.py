@@ -7,10 +7,10 @@ after those slots, or in global memory.
 
 from dataclasses import replace
 
-from outboard.compiler.gpu_program import DEFAULT_SHARED_BYTES, SHARED_ALIGNMENT
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
+from outboard.compiler.ir.gpu_program import DEFAULT_SHARED_BYTES, SHARED_ALIGNMENT
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter
 from outboard.compiler.ir.scalars import I64, POINTER

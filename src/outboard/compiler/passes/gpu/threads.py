@@ -16,11 +16,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from outboard.compiler.analysis import scopes
-from outboard.compiler.gpu_program import MAX_TEAM_SIZE, WARP
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
+from outboard.compiler.ir.gpu_program import MAX_TEAM_SIZE, WARP
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, accumulate, combine
 from outboard.compiler.ir.scalars import I32, I64, POINTER
