@@ -21,6 +21,7 @@ from outboard.compiler.ir.nodes import Const, Operand
 _SMALL, _LARGE = 12, 1009
 _BUDGET = 20_000  # accesses in one trial
 
+_Item = tuple[int, ...]
 Path = Sequence[tuple[ir.Node, int]]  # the statements around a node, each with the number of the body that holds it
 
 
@@ -35,6 +36,13 @@ def _kind(access: ir.Access) -> str:
 
 
 _CLASHES = {("store", "load"), ("update", "load"), ("store", "update"), ("store", "atomic")}
+
+
+def _clash(x: ir.Access, xs: set[_Item], y: ir.Access, ys: set[_Item]) -> bool:
+    """`xs` and `ys` reach one element. The least of it and a value made from it may well be itself: Floyd-Warshall."""
+    if (_kind(x), _kind(y)) not in _CLASHES or len(xs | ys) == 1:
+        return False
+    return not (x.update and xs <= ys and getattr(x.args[-1], "opcode", None) in (ops.MIN, ops.MAX))
 
 
 def find_race(loop: ir.Parallel, around: Path, origins: Origins) -> Race | None:
@@ -112,8 +120,8 @@ class _Trial:
         self.unknowns: dict[Operand, None] = {}
         self.fixed: dict[Operand, int | None] = {}
         self.own: dict[Operand, int | None] = {}
-        self.item: tuple[int, ...] = ()
-        self.touches: dict[object, dict[ir.Access, set[tuple[int, ...]]]] = {}
+        self.item: _Item = ()
+        self.touches: dict[object, dict[ir.Access, set[_Item]]] = {}
         self.budget = _BUDGET
 
     def races(self, around: Path) -> list[Race]:
@@ -133,8 +141,7 @@ class _Trial:
             except _Stop:
                 continue
         pairs = (pair for touches in self.touches.values() for pair in itertools.permutations(touches.items(), 2))
-        found = (Race(x, y) for (x, xs), (y, ys) in pairs if (_kind(x), _kind(y)) in _CLASHES and len(xs | ys) > 1)
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(Race(x, y) for (x, xs), (y, ys) in pairs if _clash(x, xs, y, ys)))
 
     def _ranges(self, node: ir.Node) -> Iterator[tuple[ir.Node, range | None]]:
         if isinstance(node, ir.For):

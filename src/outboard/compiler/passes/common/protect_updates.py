@@ -138,7 +138,18 @@ class _Protector(Rewriter):
                     risk = f"items may share the element at {short_place(store.place)}"
                     remark = f"{short_place(loop.place)}: ob.{loop.kind} runs one item at a time if {risk}"
                     self.remarks += [remark] * (remark not in self.remarks)
-        self._either(may_be_parallel, lambda: self.copy(loop), lambda: emit_serially(b, loop, self.values))
+        self._either(may_be_parallel, lambda: self.copy(loop), lambda: self._serially(loop))
+
+    def _serially(self, loop: ir.Parallel) -> None:
+        """Its updates may still be shared with the other items of a loop around it."""
+        inside, updates = set(ir.walk([loop])), self.updates
+        self.updates = {
+            store: replace(update, risks=around)
+            for store, update in updates.items()
+            if (around := {other: claims for other, claims in update.risks.items() if other not in inside})
+        }
+        emit_serially(self, loop, self.updates)
+        self.updates = updates
 
     def _either(self, condition: Operand, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
         if isinstance(condition, Const):

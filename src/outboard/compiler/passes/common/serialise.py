@@ -1,17 +1,16 @@
 """Emits a parallel loop as a serial one, whose items run in order."""
 
+from collections.abc import Container
 from contextlib import ExitStack
 
 from outboard.compiler.ir import nodes as ir
-from outboard.compiler.ir.builder import ONE, ZERO, Builder
-from outboard.compiler.ir.nodes import Operand
-from outboard.compiler.ir.rewriter import Duplicator, accumulate, clone
+from outboard.compiler.ir.builder import ONE, ZERO
+from outboard.compiler.ir.rewriter import Duplicator, Rewriter, accumulate, clone
 
 
-def emit_serially(b: Builder, loop: ir.Parallel, values: dict[ir.Node, Operand]) -> None:
-    """`values` stand for those from before the loop. Teams become one team, which keeps their scratch."""
-    writer = _Serialiser(b)
-    writer.values.update(values)
+def emit_serially(outer: Rewriter, loop: ir.Parallel, kept: Container[ir.Node]) -> None:
+    """`outer` has reached the loop, and visits the nodes that it has `kept`. Teams become one, with their scratch."""
+    b, writer = outer.b, _Serialiser(outer, kept)
     if loop.scratch is None:
         writer.visit(loop)
         return
@@ -22,8 +21,9 @@ def emit_serially(b: Builder, loop: ir.Parallel, values: dict[ir.Node, Operand])
 
 
 class _Serialiser(Duplicator):
-    def __init__(self, b: Builder) -> None:
-        super().__init__(b)
+    def __init__(self, outer: Rewriter, kept: Container[ir.Node]) -> None:
+        super().__init__(outer.b)
+        self.outer, self.kept, self.values = outer, kept, dict(outer.values)
         self.serial: set[ir.Reduction] = set()
 
     def items(self, loop: ir.Parallel) -> None:
@@ -33,7 +33,11 @@ class _Serialiser(Duplicator):
             self.body(loop.bodies[0])
 
     def visit(self, node: ir.Node) -> None:
-        if isinstance(node, ir.Parallel):
+        if node in self.kept:
+            own, self.outer.values = self.outer.values, self.values
+            self.outer.visit(node)
+            self.outer.values = own
+        elif isinstance(node, ir.Parallel):
             self.serial.update(node.reductions)
             self.items(node)
         elif isinstance(node, ir.Reduce) and node.reduction in self.serial:
