@@ -173,6 +173,13 @@ def eliminating(a):
 
 
 @ob.kernel
+def shortest_paths(a):
+    for k in range(len(a)):
+        for i, j in ob.parallel(len(a), len(a)):
+            a[i, j] = min(a[i, j], a[i, k] + a[k, j])
+
+
+@ob.kernel
 def by_a_chosen_item(x, y, keys):
     for i in ob.parallel(len(x)):
         if i == keys[0]:
@@ -233,6 +240,7 @@ def by_the_item_that_stays(x):
         to_another_part,
         butterflies,
         eliminating,
+        shortest_paths,
         by_a_chosen_item,
         by_the_first_item,
         after_the_others_have_left,

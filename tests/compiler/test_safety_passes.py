@@ -258,6 +258,27 @@ def test_protect_updates_of_two_numbers_by_running_the_items_in_order():
     )
 
 
+def test_protect_updates_of_a_loop_made_serial_from_the_teams_around_it():
+    @ob.kernel
+    def turning(z, keys, counts):
+        for t in ob.teams(len(z)):
+            for j in ob.lanes(len(keys)):
+                z[t, keys[j]] *= 1j
+                counts[keys[j]] += 1
+
+    expect(
+        around("protect_updates", turning)[1],
+        """
+        teams %t < %1, 0 bytes at %2:
+          for %3 in range(0, %4, 1):
+            update %z[%t, %5], %6
+            update %z[%t, %5].1, %7
+            %8: i64 = atomic add %counts[%9], 1 (implied)
+        """,
+        only=UPDATES,
+    )
+
+
 def test_protect_updates_between_lanes_without_a_lock():
     @ob.kernel
     def row_sums(a, y):
