@@ -56,7 +56,7 @@ class Uniformity:
                 case ir.Versioned():
                     for inner in node.bodies:
                         self._visit(inner, parted)
-                case ir.Check():
+                case ir.Check() | ir.Guard():
                     pass
                 case ir.If() | ir.For() | ir.Loop():
                     if isinstance(node, ir.For):

@@ -100,9 +100,9 @@ class Builder:
             yield index
 
     @contextmanager
-    def repeating(self) -> Iterator[ir.Label]:
+    def repeating(self, resumes: bool = False) -> Iterator[ir.Label]:
         """A loop that runs until an exit to the label that this yields."""
-        loop = ir.Loop(bodies=([],), place=self.place)
+        loop = ir.Loop(bodies=([],), place=self.place, resumes=resumes)
         block = self.emit(ir.Block(label=ir.Label("done"), bodies=([loop],)))
         with self.inside(loop.bodies[0]):
             yield block.label

@@ -202,6 +202,11 @@ class Check(Node):
     may_be_negative: bool = True
 
 
+class Guard(Node):
+    """In the quick body of a `Versioned`, before any effect: the careful body takes over unless 0 <= `args[0]` and
+    `args[0]` < `args[1]`."""
+
+
 @dataclass(eq=False, kw_only=True, repr=False)
 class Print(Node):
     """Prints `Kernel.messages[number]`. The arguments are its words."""
@@ -224,8 +229,11 @@ class For(Node):
     index: Parameter
 
 
+@dataclass(eq=False, kw_only=True, repr=False)
 class Loop(Node):
     """Repeats its body until an `Exit` leaves it."""
+
+    resumes: bool = False  # it only starts the loop inside it again, from where that was left
 
 
 @dataclass(eq=False, kw_only=True, repr=False)

@@ -99,6 +99,8 @@ class _Writer:
                 )
             case ir.Check():
                 return f"check {'0 <= ' * node.may_be_negative}{self.name(args[0])} < {self.name(args[1])}"
+            case ir.Guard():
+                return f"guard 0 <= {self.name(args[0])} < {self.name(args[1])}"
             case ir.Fail() | ir.Print():
                 return f"{word} #{node.number} {self.names(args)}"
             case ir.For():

@@ -189,6 +189,7 @@ _EFFECTS = (
     ir.Prefetch,
     ir.Fail,
     ir.Check,
+    ir.Guard,
     ir.Print,
     ir.Poll,
     ir.Return,

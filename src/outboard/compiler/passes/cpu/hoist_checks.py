@@ -2,11 +2,12 @@
 
 Assumes that `distribute` has left only `lanes` loops. It takes the checks whose index the loops' own ranges bound. In
 the second body such an index is not negative either, so neighbouring lanes load neighbouring elements. An innermost
-serial loop takes one body or the other as a whole.
+serial loop takes one body or the other as a whole. An index that comes from data gets a guard instead, if the body has
+had no effect yet: a vector in which it is negative or too large starts again in the first body.
 
-    lanes i < n { k = wrap(i - 1, m); check k < m; y[i] = x[k] }
+    lanes i < n { j = wrap(i - 1, m); check j < m; k = wrap(at[j], p); check k < p; y[i] = x[k] }
 becomes
-    lanes i < n { versioned { as before } for 1 <= i < m + 1 { y[i] = x[i - 1] } }
+    lanes i < n { versioned { as before } within 1 to m + 1 { k = at[i - 1]; guard k < p; y[i] = x[k] } }
 """
 
 from collections.abc import Callable
@@ -24,27 +25,32 @@ from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Duplicator, Rewriter, clone
 from outboard.compiler.ir.scalars import I64
 from outboard.compiler.passes.common.claims import ClaimWriter, strongest
+from outboard.compiler.passes.cpu.guards import Guards, place_guards
 
 _LONGEST_STEP = 2**20  # of an index from one lane to the next
 
 
 def hoist_checks(kernel: ir.Kernel) -> ir.Kernel:
-    return _Hoister(Ranges(kernel)).run(kernel) if any(map(_is_care, ir.walk(kernel.body))) else kernel
+    return _Hoister(Ranges(kernel)).run(kernel) if any(map(_is_check_or_wrap, ir.walk(kernel.body))) else kernel
 
 
-def _is_care(node: ir.Node) -> bool:
+def _is_check_or_wrap(node: ir.Node) -> bool:
     return isinstance(node, ir.Check) or ir.opcode_of(node) is ops.WRAP
 
 
-class _Carefree(Duplicator):
-    def __init__(self, outside: Rewriter, dropped: set[ir.Node]) -> None:
+class _Unchecked(Duplicator):
+    def __init__(self, outside: Rewriter, dropped: set[ir.Node], guards: Guards) -> None:
         super().__init__(outside.b)
-        self.outside, self.dropped = outside, dropped
+        self.outside, self.dropped, self.guards = outside, dropped, guards
 
     def get(self, operand: Operand) -> Operand:
         return super().get(operand) if operand in self.values else self.outside.get(operand)
 
     def visit(self, node: ir.Node) -> None:
+        if node in self.guards:
+            b, (position, extent, *_), (below, above) = self.b, self.args(node), self.guards[node]
+            room = b.op(ops.MAX, b.op(ops.SUB, extent, below + above), 0) if below or above else extent
+            b.emit(ir.Guard(args=(b.op(ops.SUB, position, below), room)))
         if node in self.dropped:
             self.values[node] = self.get(node.args[0])
         else:
@@ -75,7 +81,7 @@ class _Hoister(Rewriter):
         """The checks and wraps that can go, and what must hold for that."""
         ranges, dropped, needed = self.ranges, set[ir.Node](), list[Polynomial]()
         unwrapped: dict[int, Polynomial] = {}
-        for node in filter(_is_care, ir.walk(loop.bodies[0])):
+        for node in filter(_is_check_or_wrap, ir.walk(loop.bodies[0])):
             if invariance.holds(node):
                 continue
             position = poly.substituted(ranges.polynomial(node.args[0]), unwrapped)
@@ -101,7 +107,7 @@ class _Hoister(Rewriter):
         is_safe = ClaimWriter(self.b, ranges, invariance, self.get).all_hold(claims)
         quick, careful = self.b.emit(ir.If(args=(is_safe,), bodies=([], []))).bodies
         with self.b.inside(quick):
-            _Carefree(self, dropped).visit(loop)
+            _Unchecked(self, dropped, {}).visit(loop)
         with self.b.inside(careful):
             self._unchanged(loop)
 
@@ -120,6 +126,7 @@ class _Hoister(Rewriter):
             return here.sufficient(claim, is_invariant)
 
         dropped, claims = self._survey(loop, invariance, settle)
+        guards = place_guards(loop.bodies[0], dropped, invariance)
         if not dropped:
             self._unchanged(loop)
             return
@@ -138,7 +145,7 @@ class _Hoister(Rewriter):
             stop = b.op(ops.SELECT, writer.all_hold(claim for claim in claims if not _step(claim, lane)), stop, ZERO)
             careful, quick = b.emit(ir.Versioned(args=(first, stop), bodies=([], []))).bodies
             with b.inside(quick):
-                _Carefree(self, dropped).body(loop.bodies[0])
+                _Unchecked(self, dropped, guards).body(loop.bodies[0])
             with b.inside(careful):
                 for node in loop.bodies[0]:
                     b.place = node.place

@@ -46,7 +46,7 @@ class _Poller(Rewriter):
                 (self._counted if isinstance(node, ir.For) else self._endless)(node, turns)
                 return
             self.polling.add(node)
-            self.levels -= 1
+            self.levels -= not getattr(node, "resumes", False)
         self.copy(node)
         self.levels = outer
 

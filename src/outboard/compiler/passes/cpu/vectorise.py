@@ -11,15 +11,16 @@ becomes
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from outboard.compiler.analysis import scopes
 from outboard.compiler.analysis.intervals import Intervals
 from outboard.compiler.analysis.uniformity import Uniformity
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
-from outboard.compiler.ir.expansions import is_outside
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, accumulate, clone, combine
-from outboard.compiler.ir.scalars import BOOL, I64, POINTER, U64
+from outboard.compiler.ir.scalars import BOOL, I64, POINTER
+from outboard.compiler.passes.cpu.lane_bounds import if_any_outside
 from outboard.compiler.passes.cpu.lane_values import Affine, LaneArithmetic, LaneValue, each_lane
 from outboard.compiler.passes.cpu.refill import STEP
 from outboard.compiler.passes.cpu.widths import choose_width
@@ -79,6 +80,7 @@ class _Loop:
         self.remaining: dict[ir.Label, ir.Variable] = {}  # the lanes that have not taken an exit to the label
         self.swaps: dict[Operand | None, Operand] = {}  # steps that are `lane ^ k`, and each one's k
         self.sums: dict[ir.Reduction, list[ir.Variable]] = {}
+        self.doubt = ir.Label("doubt")  # where a guard that fails goes
 
     def emit(self) -> LoopReport:
         b, loop = self.b, self.loop
@@ -132,7 +134,9 @@ class _Loop:
         )
         high = b.op(ops.MAX, b.op(ops.AND, stop, -self.lanes), low)
         report = self.report
-        if low == ZERO:
+        if scopes.holds(quick, ir.Guard):
+            self._guarded_row(careful, quick, low, high, count)
+        elif low == ZERO:
             self._vectors(quick, low, high, None)
             self.report = LoopReport(None)
             self._vectors(careful, high, count, count)
@@ -147,6 +151,23 @@ class _Loop:
                 with b.when(is_before):
                     self._vectors(quick, low, high, None)
         self.report = report
+
+    def _guarded_row(self, careful: ir.Body, quick: ir.Body, low: Operand, high: Operand, count: Operand) -> None:
+        """The careful body also takes each vector that the quick one gives up."""
+        b = self.b
+        (reached,) = b.variables("reached", [ZERO])
+        with b.repeating(resumes=True) as done:
+            start, self.doubt = b.read(reached), ir.Label("doubt")
+            with b.when(b.op(ops.LE, low, start)), b.inside(b.emit(ir.Block(label=self.doubt, bodies=([],))).bodies[0]):
+                with b.counting(start, high, self.lanes) as first:
+                    b.assign([reached], [first])
+                    self._items(quick, first, None)
+                b.assign([reached], [b.op(ops.MAX, start, high)])
+            start, self.report = b.read(reached), LoopReport(None)
+            with b.when(b.op(ops.LE, count, start)):
+                b.exit(done)
+            self._items(careful, start, count)
+            b.assign([reached], [b.op(ops.ADD, start, self.lanes)])
 
     def _vectors(self, body: ir.Body, start: Operand, stop: Operand, count: Operand | None) -> None:
         with self.b.counting(start, stop, self.lanes) as first:
@@ -249,6 +270,10 @@ class _Loop:
                 b.emit(clone(node, args=tuple(self._some_lane(mask, self._vector(arg)) for arg in node.args)))
             case ir.Check():
                 self._check(node, mask)
+            case ir.Guard():
+                self.report.note("bounds checks", node.place)
+                with if_any_outside(self.math, self._get(node.args[0]), self._get(node.args[1]), mask):
+                    b.exit(self.doubt)
             case ir.Print():
                 vectors = list(map(self._vector, node.args))
                 with each_lane(b, mask or self.math.vector(Const(BOOL, True)), vectors) as own:
@@ -278,23 +303,13 @@ class _Loop:
                 self._uniform(node, mask)
 
     def _check(self, node: ir.Check, mask: Mask) -> None:
-        b, math = self.b, self.math
         self.report.note("bounds checks", node.place)
-        if self.facts.is_uniform(*node.args):
-            self._uniform(node, mask)
-            return
-        position, extent = math.affine(self._get(node.args[0])), self._get(node.args[1])
-        with ExitStack() as doubts:
-            is_short_step = isinstance(position.scale, Const) and abs(position.scale.value) < 2**32
-            if position.steps is None and is_short_step and self.facts.is_uniform(node.args[1]):
-                last = b.op(ops.ADD, position.base, b.op(ops.MUL, position.scale, self.lanes - 1))
-                ends = (is_outside(b, end, self._scalar(node.args[1])) for end in (position.base, last))
-                doubts.enter_context(b.when(b.op(ops.OR, *ends)))
-            unsigned = (b.cast(math.vector(value), U64) for value in (extent, position))
-            strays = self._both(mask, math.op(ops.LE, *unsigned, type=BOOL))
-            with b.when(self._any(strays)):
-                shown = (self._some_lane(strays, self._vector(node.args[k])) for k in (2, 1))
-                b.emit(ir.Fail(number=node.number, args=tuple(shown)))
+        with if_any_outside(self.math, self._get(node.args[0]), self._get(node.args[1]), mask) as strays:
+            words = (
+                self._scalar(arg) if self.facts.is_uniform(arg) else self._some_lane(strays or mask, self._vector(arg))
+                for arg in (node.args[2], node.args[1])
+            )
+            self.b.emit(ir.Fail(number=node.number, args=tuple(words)))
 
     def _uniform(self, node: ir.Node, mask: Mask) -> None:
         twin = clone(node, args=tuple(map(self._scalar, node.args)), bodies=tuple([] for _ in node.bodies))
