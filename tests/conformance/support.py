@@ -1,5 +1,8 @@
 """What the conformance tests share. They use only the public API, so that they run on any device."""
 
+import inspect
+import re
+
 import numpy as np
 
 # Empty, one item, and both sides of the vector widths, of a GPU's warp and of its block.
@@ -11,6 +14,26 @@ def filled(device, kernel, shape, dtype, *args):
     out = device.zeros(shape, dtype)
     kernel(out, *(device.array(arg) if isinstance(arg, np.ndarray) else arg for arg in args))
     return out.numpy()
+
+
+def place(decorated, text):
+    """A pattern for "file:line" of the one line of a kernel or func that holds `text`."""
+    function = decorated.__wrapped__
+    lines, first = inspect.getsourcelines(function)
+    (number,) = (first + k for k, line in enumerate(lines) if text in line)
+    return re.escape(f"{function.__code__.co_filename}:{number}") + r"\b"
+
+
+def assert_as_python(device, kernel, *args):
+    """The kernel returns, and leaves in its NumPy arguments, what its undecorated function does."""
+    on_host = [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
+    on_device = [device.array(arg) if isinstance(arg, np.ndarray) else arg for arg in args]
+    with np.errstate(all="ignore"):
+        expected = kernel.__wrapped__(*on_host)
+    assert kernel(*on_device) == expected
+    for got, wanted in zip(on_device, on_host, strict=True):
+        if isinstance(wanted, np.ndarray):
+            assert_identical(got.numpy(), wanted)
 
 
 def pairs(values, dtype):

@@ -223,9 +223,8 @@ def look_up(out, x, index, divisor):
         out[i] = x[index[i]] // divisor
 
 
-@pytest.mark.parametrize("bad", [10, -1, 2**40])
-def test_checking_names_the_line_and_the_index(device, monkeypatch, bad):
-    monkeypatch.setenv("OUTBOARD_CHECK", "1")
+@pytest.mark.parametrize("bad", [10, -11, 2**40])
+def test_a_stray_index_is_an_error_that_names_the_line_and_the_index(device, bad):
     x, index = np.arange(10), np.arange(21) % 10
     assert_identical(filled(device, look_up, 21, np.int64, x, index, 1), index)
     index[19] = bad
@@ -234,10 +233,8 @@ def test_checking_names_the_line_and_the_index(device, monkeypatch, bad):
         filled(device, look_up, 21, np.int64, x, index, 1)
 
 
-def test_integer_division_by_zero_is_an_error_only_when_checking(device, monkeypatch):
+def test_integer_division_by_zero_is_an_error(device):
     x = np.arange(10)
-    assert not filled(device, look_up, 10, np.int64, x, x, 0).any()
-    monkeypatch.setenv("OUTBOARD_CHECK", "1")
     with pytest.raises(ZeroDivisionError, match=r"test_arrays.py:\d+: integer division by zero"):
         filled(device, look_up, 10, np.int64, x, x, 0)
 

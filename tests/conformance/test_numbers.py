@@ -20,7 +20,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the oracle 
 def integer_operators(out, x, y):
     for i in ob.parallel(len(x)):
         a, b = x[i], y[i]
-        exact = (a + b, a - b, a * b, a // b, a % b, a & b, a | b, a ^ b, a << b, a >> b, -a, ~a, abs(a))
+        quotient, remainder = (a // b, a % b) if b else (b, b)  # where NumPy gives 0, a kernel would raise
+        exact = (a + b, a - b, a * b, quotient, remainder, a & b, a | b, a ^ b, a << b, a >> b, -a, ~a, abs(a))
         more = (min(a, b), max(a, b), a < b, a >= b, a == b, a // 4, a % 8, a // 7, a**3, (a + a) // 2, a ** (b & 7))
         for k, value in enumerate(exact + more):
             out[k, i] = value
@@ -90,11 +91,21 @@ def test_mixed_types_meet_as_in_numpy_2(device):
 
 def test_python_ints_have_64_bits_and_wrap(device):
     @ob.kernel
-    def wrap(anchor, n, zero):
-        return n + 1, n * n, -n - 2, n // zero, n % zero, (-n - 1) // -1, n * 0x9E3779B97F4A7C15, 1 << 62, 10**-2
+    def wrap(anchor, n, m):
+        return (
+            n + 1,
+            n * n,
+            -n - 2,
+            (-n - 1) // m,
+            (-n - 1) % m,
+            (-n - 1) // -1,
+            n * 0x9E3779B97F4A7C15,
+            1 << 62,
+            10**-2,
+        )
 
     hashed = ((2**63 - 1) * 0x9E3779B97F4A7C15 + 2**63) % 2**64 - 2**63
-    assert wrap(device.zeros(1), 2**63 - 1, 0) == (-(2**63), 1, 2**63 - 1, 0, 0, -(2**63), hashed, 2**62, 0.01)
+    assert wrap(device.zeros(1), 2**63 - 1, -1) == (-(2**63), 1, 2**63 - 1, -(2**63), 0, -(2**63), hashed, 2**62, 0.01)
 
 
 def test_a_python_int_that_does_not_fit_still_divides_and_bounds(device):
@@ -108,7 +119,7 @@ def test_a_python_int_that_does_not_fit_still_divides_and_bounds(device):
     assert_identical(filled(device, limit, (4, len(x)), np.int64, x, 260), [x, 0 * x, x, x])
 
 
-def test_a_variable_has_the_join_of_all_its_values(device):
+def test_types_join_only_where_paths_meet(device):
     @ob.kernel
     def joins(x, flag):
         a = 2**53 + 1
@@ -120,10 +131,10 @@ def test_a_variable_has_the_join_of_all_its_values(device):
             b += x[i]
         c = np.float32(1)
         c = np.float64(0.1) if flag else c
-        return before, b, c
+        return before, a, b, c
 
     got = joins(device.zeros(0, np.float32), False)
-    assert [(type(v), v) for v in got] == [(float, 2.0**53), (np.float32, np.float32(0.1)), (np.float64, 1)]
+    assert [(type(v), v) for v in got] == [(int, 2**53 + 1), (float, 2.0**53), (np.float64, 0.1), (np.float64, 1)]
 
 
 TARGETS = [np.bool_, *INTEGERS, np.float16, np.float32, np.float64, np.complex64]

@@ -85,7 +85,9 @@ def test_the_four_reductions(device, dtype, n):
     x = np.random.default_rng(n).integers(-99, 99, n).astype(dtype)  # small integers are exact in any order
     got = summary(device.array(x))
     assert got == (10 + x.sum(), np.prod(x[3::16] % 2 + 1), x.min(initial=1000), x.max(initial=-1000), (x > 0).sum())
-    assert [type(value) for value in got] == [dtype] * 4 + [int]
+    wide = np.int64 if dtype is np.int32 else np.float64  # float32 holds 1000, and `min` and `max` only choose
+    extreme = dtype if dtype is np.float32 else wide
+    assert [type(value) for value in got] == [wide, wide, extreme, extreme, int]
 
 
 @pytest.mark.parametrize("position", [0, 5, 32])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from outboard.backends.debug import numbers, views
-from outboard.backends.debug.conflicts import ATOMIC, UPDATES, Watch, kernel_line, watch
+from outboard.backends.debug.conflicts import ATOMIC, UPDATES, Watch, watch
 from outboard.backends.debug.numbers import Literal
 from outboard.backends.debug.rewriting import MACHINE, rewritten
 from outboard.compiler import functions, language, structs
@@ -29,6 +29,7 @@ from outboard.runtime.launchers import LauncherText
 
 _OPERATORS = {name: getattr(operator, f"__{name}__") for name in "add sub mul truediv floordiv mod pow matmul".split()}
 _OPERATORS |= {name: getattr(operator, f"__{name}__") for name in "and or xor lshift rshift neg pos invert".split()}
+_KERNEL_ERRORS = AssertionError, IndexError, OverflowError, UnboundLocalError, ValueError, ZeroDivisionError
 
 
 def explain(specialisation: Specialisation) -> tuple[str, list[str]]:
@@ -74,7 +75,7 @@ def _converted(value: Any, t: Type, name: str = "") -> Any:
     if not isinstance(t, Scalar) or ((given := numbers.type_of(value)) == t and (name or type(value) is not Literal)):
         return value
     if name and given.weak and not structs.fits(value, t):
-        raise OverflowError(f"{kernel_line()}: `{name}` is declared {t}, and cannot hold {value}")
+        raise OverflowError(f"`{name}` is declared {t}, and cannot hold {value}")
     return structs.as_number(value, t)
 
 
@@ -89,8 +90,10 @@ def _returned(value: Any) -> Any:
 def _with_line(error: Exception) -> Exception:
     """Python's own error, with the place in front as a compiled device has it."""
     frames = traceback.walk_tb(error.__traceback__)
-    frame, line = [(frame, line) for frame, line in frames if MACHINE in frame.f_code.co_freevars][-1]
-    text = f"{frame.f_code.co_filename}:{line}: {error if error.args else 'this assertion failed'}"
+    places = [f"{frame.f_code.co_filename}:{line}: " for frame, line in frames if MACHINE in frame.f_code.co_freevars]
+    if not places or str(error).startswith(places[-1]):
+        return error
+    text = f"{places[-1]}{error if error.args else 'this assertion failed'}"
     return type(error)(text).with_traceback(error.__traceback__)
 
 
@@ -137,7 +140,9 @@ class _Interpreter:
             with np.errstate(all="ignore"):
                 result = self._run(self.definition, _mapped(as_seen_inside, values))
                 return _mapped(_returned, _converted(result, self.translated.result))
-        except (AssertionError, UnboundLocalError) as error:
+        except _KERNEL_ERRORS as error:
+            if type(error) not in _KERNEL_ERRORS:
+                raise
             raise _with_line(error) from None
 
     def call(self, definition: Definition, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -187,16 +192,19 @@ class _Machine:
             is_constant = not isinstance(owner, views.View | tuple) and scalars.type_of_number(owner) is None
         return _lifted(found) if is_constant else found
 
+    def item(self, owner: Any, index: Any) -> Any:
+        if not isinstance(owner, tuple) or type(index) is slice:
+            return owner[index]
+        for part in index if isinstance(index, tuple) else (index,):
+            views.check(part, len(owner), "a tuple")
+            owner = owner[part]
+        return owner
+
     def callee(self, function: Any) -> Any:
         return function if structs.is_record(function) else _SUBSTITUTES.get(function, function)
 
     def binary(self, name: str, x: Any, y: Any, augmented: bool = False) -> Any:
-        try:
-            return numbers.binary(_OPERATORS[name], x, y, augmented)
-        except (ZeroDivisionError, ValueError, OverflowError) as error:
-            if structs.is_record(x) or structs.is_record(y):
-                raise  # from a method, which has named its own line
-            raise type(error)(f"{kernel_line()}: {error}") from None
+        return numbers.binary(_OPERATORS[name], x, y, augmented)
 
     def augmented(self, name: str, x: Any, y: Any, keeps_type: bool = True) -> Any:
         method = structs.is_struct(type(x)) and getattr(x, f"__i{name}__", None)

@@ -12,7 +12,7 @@ import numpy as np
 
 from outboard.compiler import structs
 from outboard.compiler.ir import scalars
-from outboard.compiler.ir.scalars import BOOL, F16, F64, INT, Scalar
+from outboard.compiler.ir.scalars import BOOL, F16, F64, INT, U64, Scalar
 from outboard.compiler.mathnames import BINARY, NUMPY_NAMES, UNARY
 from outboard.compiler.structs import as_number
 
@@ -97,6 +97,8 @@ def _binary(function: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
     if left.kind == "c" != right.kind and function in (operator.mul, operator.truediv):  # each part on its own
         return as_number(complex(*(function(part, _in_numpy(y, t.real)) for part in _parts(x, t))), t)
     is_pythons = function is operator.truediv and t.weak and "f" not in (left.kind, right.kind) and t.kind == "f"
+    if t == U64 and function in (operator.floordiv, operator.mod) and min(x, y) < 0:
+        raise OverflowError(f"the Python integer {min(x, y)} is out of bounds for uint64")
     x, y = _in_numpy(x, t), _in_numpy(y, t)
     if (is_pythons or (t.is_integer and function in (operator.floordiv, operator.mod))) and y == 0:
         raise ZeroDivisionError("integer division by zero")
@@ -159,6 +161,8 @@ def _extremum(prefers: Callable[[Any, Any], Any], *values: Any) -> Any:
             old, new = next(((a, b) for a, b in zip(x, y, strict=True) if a != b and (a == a or b == b)), (0, 0))
             return y if prefers(new, old) or new != new else x
         t = scalars.promote(*map(type_of, _met(x, y)))
+        if prefers is operator.lt and t == U64 and any(type(v) is int or v < 0 for v in (x, y)):
+            t = INT
         x, y = (as_number(min(max(int(v), t.limits[0]), t.limits[1]) if t.is_integer else v, t) for v in (x, y))
         return y if prefers(y, x) or y != y else x
 

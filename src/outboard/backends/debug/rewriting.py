@@ -18,7 +18,8 @@ def rewritten(definition: Definition, slots: Slots, machine: Any) -> types.Funct
     original, tree = definition.function, copy.deepcopy(definition.source.tree)
     first, names = tree.body[0], [name for name in definition.signature.parameters if ((), name) in slots.annotated]
     conversions = [_assign(name, _ask("annotated", first, (), name, _name(name)), first) for name in names]
-    tree.body = [*conversions, *_Rewriter(definition, slots).statements(tree.body)]
+    mark = ast.copy_location(ast.Expr(_name(MACHINE)), first)  # by which errors tell a kernel's frame from ours
+    tree.body = [mark, *conversions, *_Rewriter(definition, slots).statements(tree.body)]
     tree.decorator_list, tree.returns = [], None
     tree.args = ast.arguments([], [ast.arg(name) for name in definition.signature.parameters], None, [], [], None, [])
     cells = dict(zip(original.__code__.co_freevars, original.__closure__ or (), strict=True))
@@ -73,12 +74,15 @@ class _Rewriter(ast.NodeTransformer):
         joins = (_assign(slot.name, _ask("joined", node, tuple(slot), _name(slot.name)), node) for slot in slots)
         return [_if_assigned(join, node) for join in joins]
 
-    def _joined(self, node: ast.expr) -> ast.expr:
+    def _joined(self, node: ast.expr, value: ast.expr) -> ast.expr:
         slot = Slot(span(node))
-        self.generic_visit(node)
-        return _ask("joined", node, tuple(slot), node) if slot.span in self.slots.converted else node
+        return _ask("joined", node, tuple(slot), value) if slot.span in self.slots.converted else value
 
-    visit_IfExp = visit_BoolOp = _joined
+    def _choice(self, node: ast.expr) -> ast.expr:
+        self.generic_visit(node)
+        return self._joined(node, node)
+
+    visit_IfExp = visit_BoolOp = _choice
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
         return _ask("literal", node, node) if type(node.value) is int else node
@@ -105,7 +109,10 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         if node in self.updated:
             return _ask("old_value", node, self.visit(node.value), _as_value(self.visit(node.slice)))
-        return self._joined(node) if isinstance(node.ctx, ast.Load) else self.generic_visit(node)
+        self.generic_visit(node)
+        if not isinstance(node.ctx, ast.Load):
+            return node
+        return self._joined(node, _ask("item", node, node.value, _as_value(node.slice)))
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         if not (operand := updated_operand(node)):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from outboard.backends.debug.conflicts import READS, REWRITES, WRITES, kernel_line, watch
+from outboard.backends.debug.conflicts import READS, REWRITES, WRITES, watch
 from outboard.backends.debug.numbers import Literal
 from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, ArrayType, RecordType, Type
@@ -19,6 +19,11 @@ from outboard.runtime.layouts import HostArray, as_shape, element_of
 
 _UNSET_BYTE = 0xFF  # NaN in every float type
 options: ContextVar[Options] = ContextVar("options", default=SAFE)  # of the running function
+
+
+def check(index: Any, extent: int, what: str) -> None:
+    if not (0 <= index < extent or (-extent <= index < 0 and (type(index) is Literal or options.get().wraparound))):
+        raise IndexError(f"index {index} is out of bounds for {what} with size {extent}")
 
 
 class View(ArrayBase):
@@ -53,10 +58,7 @@ class View(ArrayBase):
             parts = (*parts[:gap], *[slice(None)] * (self.ndim - len(parts) + 1), *parts[gap + 1 :])
         for axis, (part, extent) in enumerate(zip(parts, self.shape, strict=False)):
             if type(part) is not slice and not 0 <= part < extent:
-                if not (-extent <= part < 0 and (type(part) is Literal or options.get().wraparound)):
-                    raise IndexError(
-                        f"{kernel_line()}: index {part} is out of bounds for axis {axis} with size {extent}"
-                    )
+                check(part, extent, f"axis {axis}")
         return parts
 
     def _touch(self, way: str, parts: tuple[Any, ...]) -> None:

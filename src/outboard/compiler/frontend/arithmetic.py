@@ -74,6 +74,8 @@ def binary(unit: Translation, name: str, x: Number, y: Number, augmented: bool =
         y = fit(unit, y, x.type, f"the Python integer {{0}} is out of bounds for {x.type}")
     elif keeps_type(name, y, x):
         x = fit(unit, x, y.type, f"the Python integer {{0}} is out of bounds for {y.type}")
+    elif name in ("floordiv", "mod") and scalars.promote(x.type, y.type) == U64:  # a wrapped -1 has another remainder
+        x, y = (fit(unit, each, U64, "the Python integer {0} is out of bounds for uint64") for each in (x, y))
     elif name in _SHIFTS and _would_wrap(y, x.type):  # any count that is out of range shifts every bit out
         count = convert(b, y, INT).operand
         y = convert(b, real(INT, b.op(ops.MIN, b.op(ops.MAX, count, -1), x.type.bits)), x.type)
@@ -150,6 +152,8 @@ def _compare_exactly(b: Builder, name: str, x: Number, y: Number) -> Operand:
 def extremum(b: Builder, name: str, x: Number, y: Number) -> Number:
     x, y = meet(b, x, y)
     t = scalars.promote(x.type, y.type)
+    if name == "min" and t == U64 and any(v.type == INT and not (v.is_literal and _fits(v, t)) for v in (x, y)):
+        t = INT  # which holds the lesser, whichever that is
     opcode = {"min": ops.AND, "max": ops.OR}[name] if t == BOOL else ops.named(name)
     return real(t, b.op(opcode, saturate(b, x, t).operand, saturate(b, y, t).operand))
 

@@ -15,13 +15,14 @@ from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
-from outboard.compiler.ir.scalars import Scalar
+from outboard.compiler.ir.scalars import INT, U64, Scalar
 
 
 @dataclass(frozen=True)
 class Position:
     index: Operand
     wraps: bool = False  # whether it counts from the end if it is negative
+    shown_as: Scalar = INT  # in an error
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ def dense_strides(b: Builder, shape: Sequence[Operand]) -> tuple[tuple[Operand, 
 def position(unit: Translation, value: Value) -> Position:
     index = conversions.as_index(unit.builder, value, "an index")
     assert isinstance(value, Number)
-    return Position(index, value.type.kind == "i" and (bool(unit.options.wraparound) or value.is_literal))
+    wraps = value.type.kind == "i" and (bool(unit.options.wraparound) or value.is_literal)
+    return Position(index, wraps, U64 if value.type.strong == U64 else INT)
 
 
 def window_of(view: View) -> Window:
@@ -88,7 +90,7 @@ def subscript(unit: Translation, view: View, parts: Sequence[Subscript], checked
         else:
             first = b.op(ops.WRAP, part.index, extent) if part.wraps else part.index
             if checked:
-                unit.check(first, extent, f"axis {axis}", shown=part.index)
+                unit.check(first, extent, f"axis {axis}", part.index, part.shown_as)
         corner[along] = b.op(ops.ADD, corner[along], b.op(ops.MUL, first, pace))
         if not is_element:
             offset = b.op(ops.ADD, offset, b.op(ops.MUL, first, stride))

@@ -4,10 +4,13 @@ import ast
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, walk
+from outboard.compiler.frontend.arithmetic import saturate
+from outboard.compiler.frontend.conversions import as_index
 from outboard.compiler.frontend.state import Frame, Update
 from outboard.compiler.frontend.syntax import unsupported
-from outboard.compiler.frontend.values import Record, Value, View, items_in, type_of
+from outboard.compiler.frontend.values import Number, Record, Value, View, items_in, type_of
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.scalars import I64
 
 
 def subscripts(node: ast.expr, rank: int, frame: Frame) -> list[arrays.Subscript]:
@@ -16,7 +19,7 @@ def subscripts(node: ast.expr, rank: int, frame: Frame) -> list[arrays.Subscript
     for item in node.elts if isinstance(node, ast.Tuple) else [node]:
         if isinstance(item, ast.Slice):
             bounds = (item.lower, item.upper, item.step)
-            parts.append(arrays.Slice(*(walk.index(n, frame, "a slice's bound") if n else None for n in bounds)))
+            parts.append(arrays.Slice(*(_bound(n, frame) if n else None for n in bounds)))
         elif isinstance(item, ast.Constant) and item.value is ... and gap is None:
             gap = len(parts)
         else:
@@ -29,6 +32,13 @@ def subscripts(node: ast.expr, rank: int, frame: Frame) -> list[arrays.Subscript
     if gap is not None:
         parts[gap:gap] = [arrays.Slice()] * (rank - len(parts))
     return parts
+
+
+def _bound(node: ast.expr, frame: Frame) -> ir.Operand:
+    with walk.at(frame, node):
+        value = walk.evaluate(node, frame)
+        clipped = saturate(frame.builder, value, I64) if isinstance(value, Number) and value.type.kind == "u" else value
+        return as_index(frame.builder, clipped, "a slice's bound")
 
 
 def locate(node: ast.Subscript, array: View, frame: Frame) -> View:

@@ -107,7 +107,7 @@ def item(frame: Frame, sequence: Record, part: arrays.Subscript, slot: Slot) -> 
     if unlike := next((option for option in items if not flow.is_alike(items[0], option)), None):
         raise Refusal(f"this is either {type_of(items[0])} or {type_of(unlike)}", "Give every outcome the same type.")
     position = b.op(ops.WRAP, index, len(items)) if part.wraps else index
-    frame.unit.check(position, Const(I64, len(items)), "a tuple", shown=index)
+    frame.unit.check(position, Const(I64, len(items)), "a tuple", index, part.shown_as)
     options = [frame.settle(slot, option) for option in items]
     chosen = operands(options[-1])
     for k, option in enumerate(options[:-1]):

@@ -41,6 +41,8 @@ def choose(
         frame.bindings[key] = frame.settle(Slot(span(node)), value) if settle else value
 
     flow.branch(frame, test, lambda: keep(yes), lambda: keep(no))
+    if not frame.reachable:
+        raise frame.unit.early_reads[-1]
     if (outcome := flow.value_of(frame.bindings.pop(key))) is None:
         raise Refusal(f"this is either {type_of(seen[0])} or {type_of(seen[1])}", "Give every outcome the same type.")
     return outcome

@@ -23,8 +23,8 @@ from outboard.compiler.frontend import (
 )
 from outboard.compiler.frontend.conditions import choose, condition, short_circuit
 from outboard.compiler.frontend.conversions import truth
-from outboard.compiler.frontend.state import Frame
-from outboard.compiler.frontend.syntax import OPERATORS, assigned_in, span
+from outboard.compiler.frontend.state import EarlyRead, Frame
+from outboard.compiler.frontend.syntax import OPERATORS, assigned_in, is_assigned_around, span
 from outboard.compiler.frontend.values import (
     Number,
     Perhaps,
@@ -64,8 +64,10 @@ def _name(node: ast.Name, frame: Frame) -> Value:
         raise Refusal(f"`{name}` is being reduced in this loop, so it has no value until the loop ends", advice)
     if found is not None:
         return _assigned_value(name, found, frame) if isinstance(found, Perhaps) else found
-    if name in frame.definition.local_names and name in assigned_in(frame.definition.source.tree.body):
-        raise Refusal(f"`{name}` is used before it has a value", "Give it one first, before any loop that carries it.")
+    if name in frame.definition.local_names and name in assigned_in(body := frame.definition.source.tree.body):
+        _note_unassigned(name, frame)
+        refusal = EarlyRead if is_assigned_around(node, body) else Refusal
+        raise refusal(f"`{name}` is used before it has a value", "Give it one first, before any loop that carries it.")
     try:
         home, value = frame.definition.captured(name)
     except KeyError:
@@ -74,10 +76,14 @@ def _name(node: ast.Name, frame: Frame) -> Value:
     return lift(value, name)
 
 
-def _assigned_value(name: str, found: Perhaps, frame: Frame) -> Value:
+def _note_unassigned(name: str, frame: Frame) -> None:
     if name not in frame.slots.read_unassigned:  # loops have so far not kept its value from one iteration to the next
         frame.slots.read_unassigned.add(name)
         frame.slots.is_stale = True
+
+
+def _assigned_value(name: str, found: Perhaps, frame: Frame) -> Value:
+    _note_unassigned(name, frame)
     if frame.unit.checked:
         is_missing = frame.builder.op(ops.NOT, found.is_assigned)
         frame.unit.fail_if(is_missing, UnboundLocalError, f"`{name}` has not been given a value")

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from outboard.compiler.datatypes import outline
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend.state import Destination, Edge, Frame
+from outboard.compiler.frontend.state import Destination, EarlyRead, Edge, Frame
 from outboard.compiler.frontend.syntax import assigned_in, fed_back, span
 from outboard.compiler.frontend.values import (
     Binding,
@@ -61,6 +61,18 @@ def jump(frame: Frame, destination: Destination) -> None:
     frame.builder.exit(destination.label)
 
 
+def up_to_early_read(frame: Frame, translate: Callable[[], None]) -> None:
+    """End a path at an `EarlyRead`. The other paths go on, and may show the next attempt what type the name has."""
+    unit = frame.unit
+    state = frame.breaks, frame.continues, frame.update, unit.team, list(unit.loops), list(unit.calls)
+    try:
+        translate()
+    except EarlyRead as read:
+        unit.early_reads.append(read)
+        frame.breaks, frame.continues, frame.update, unit.team, unit.loops, unit.calls = state
+        frame.reachable = False
+
+
 def branch(
     frame: Frame,
     condition: Operand,
@@ -78,7 +90,7 @@ def branch(
     for body, translate in zip(node.bodies, (then, otherwise), strict=True):
         frame.bindings, frame.reachable = dict(before), True
         with b.inside(body):
-            translate()
+            up_to_early_read(frame, translate)
             if frame.reachable:
                 edges.append(arrive(frame, slots))
                 open_bodies.append(body)

@@ -67,14 +67,17 @@ def _is_worth_unrolling(node: ast.For, known: range, frame: Frame) -> bool:
     if key not in frame.slots.unrolled:
         bindings, edges, mark = dict(frame.bindings), len(frame.returns.edges), b.mark()
         local_bytes, scratch_bytes, emitted = unit.local_bytes, unit.team and unit.team.scratch_bytes, b.emitted
-        _unroll(node, [integer(known[0])], frame)
+        reads = len(unit.early_reads)
+        flow.up_to_early_read(frame, lambda: _unroll(node, [integer(known[0])], frame))
+        needs_loop = len(unit.early_reads) > reads  # which alone can carry a name that has no value yet
+        del unit.early_reads[reads:]
         trial = [n for n in ir.walk(b.cut(mark)) if not isinstance(n, _NOT_CODE) and ir.opcode_of(n) is not ops.WRAP]
         frame.bindings, frame.reachable, unit.local_bytes, b.emitted = bindings, True, local_bytes, emitted
         del frame.returns.edges[edges:]
         if unit.team and scratch_bytes:
             unit.team.scratch_bytes = scratch_bytes
         has_loops = any(isinstance(inner, ir.Parallel | ir.For | ir.Loop) for inner in trial)
-        frame.slots.unrolled[key] = not has_loops and len(trial) * len(known) <= UNROLL_NODES
+        frame.slots.unrolled[key] = not (has_loops or needs_loop) and len(trial) * len(known) <= UNROLL_NODES
     return frame.slots.unrolled[key]
 
 
@@ -136,7 +139,7 @@ def _repeat(node: ast.For | ast.While, loop: ir.Node, begin: Callable[[Destinati
     with b.inside(body.bodies[0]), flow.destinations(frame, breaks, continues):
         frame.bindings |= (entering := {name: each.read(frame) for name, each in carried.items()})
         begin(breaks)
-        walk.run(node.body, frame)
+        flow.up_to_early_read(frame, lambda: walk.run(node.body, frame))
         if frame.reachable:
             continues.edges.append(flow.arrive(frame, slots))
     stale = stale_arrays.find(entering, continues.edges, loop, start, frame)
@@ -158,6 +161,7 @@ def _first_assigned(slot: Slot, loop: ir.Node, breaks: list[Edge], edges: list[E
     """What a name that was not carried is after the loop; nothing if every way out gives it a value."""
     last = [edge.bindings[slot.name] for edge in edges if slot.name in edge.bindings]
     if value := next(filter(None, map(flow.value_of, last)), None):
+        frame.slots.is_stale |= slot not in frame.slots.first_values and slot.name in frame.slots.read_unassigned
         frame.slots.first_values[slot] = value
     if isinstance(loop, ir.Loop) and all(flow.is_assigned(edge.bindings.get(slot.name)) == flow.YES for edge in breaks):
         return {}

@@ -7,15 +7,19 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from outboard.compiler.datatypes import Type
-from outboard.compiler.diagnostics import Place
+from outboard.compiler.diagnostics import Place, Refusal
 from outboard.compiler.frontend.values import Binding, Value, View
 from outboard.compiler.frontend.variable_types import Slot, Slots, VariableTypes
 from outboard.compiler.functions import SAFE, Definition, Options
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.builder import ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
-from outboard.compiler.ir.scalars import INT
+from outboard.compiler.ir.scalars import INT, Scalar
 from outboard.compiler.messages import Failure, Message
+
+
+class EarlyRead(Refusal):
+    """A name has no value yet, but an earlier iteration of a loop may have given it one, of a type still unknown."""
 
 
 class Target(NamedTuple):
@@ -48,6 +52,7 @@ class Translation:
     loops: list[ir.Parallel] = field(default_factory=list)
     team: Team | None = None
     calls: list[Definition] = field(default_factory=list)
+    early_reads: list[EarlyRead] = field(default_factory=list)  # each cut a path short, so this attempt is no use
     local_bytes: int = 0
     library_call: Place | None = None  # where the user called the code of ours that is being inlined
     in_reducer: bool = False  # which runs on lanes that hold no item too, and so cannot fail
@@ -87,11 +92,11 @@ class Translation:
             with self.builder.when(condition):
                 self.fail(error, Message(template, (INT,) * len(integers)), *integers)
 
-    def check(self, position: Operand, extent: Operand, what: str, shown: Operand) -> None:
+    def check(self, position: Operand, extent: Operand, what: str, shown: Operand, shown_as: Scalar = INT) -> None:
         """A bounds check. `shown` is the index as the user gave it."""
         is_known = isinstance(position, Const) and isinstance(extent, Const) and 0 <= position.value < extent.value
         if self.checked and not is_known:
-            message = Message(f"index {{0}} is out of bounds for {what} with size {{1}}", (INT, INT))
+            message = Message(f"index {{0}} is out of bounds for {what} with size {{1}}", (shown_as, INT))
             self.builder.emit(ir.Check(number=self._number_of(IndexError, message), args=(position, extent, shown)))
 
 

@@ -75,6 +75,12 @@ def assigned_in(body: Iterable[ast.stmt]) -> list[str]:
     return list({name.id: None for statement in statements_in(body) for name in targets_of(statement)})
 
 
+def is_assigned_around(name: ast.Name, body: list[ast.stmt]) -> bool:
+    """Whether some loop that holds a name also assigns it."""
+    loops = (statement for statement in statements_in(body) if isinstance(statement, ast.For | ast.While))
+    return any(name.id in assigned_in(loop.body) and name in ast.walk(loop) for loop in loops)
+
+
 def names_read(*nodes: ast.AST) -> set[str]:
     return {n.id for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
 
@@ -128,7 +134,29 @@ def fed_back(body: list[ast.stmt]) -> dict[str, bool]:
     return found
 
 
-_CHAINS = (ast.Add, ast.Sub), (ast.Mult, ast.Div), (ast.BitAnd,), (ast.BitOr,), (ast.BitXor,)
+_KINDS: dict[type, str] = {
+    ast.Add: "+", ast.Sub: "+", ast.Mult: "*", ast.Div: "*", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^",
+    ast.And: "and", ast.Or: "or",
+}  # fmt: skip
+
+
+def _kind(node: ast.expr) -> str | None:
+    """Operations of one kind may be done in any order."""
+    if isinstance(node, ast.BinOp | ast.BoolOp):
+        return _KINDS.get(type(node.op))
+    return ast.unparse(node.func).rpartition(".")[2][:3] if _is_extremum(node) else None
+
+
+def _terms(node: ast.expr, kind: str | None) -> list[ast.expr]:
+    """What operations of one kind combine, without what they subtract or divide by."""
+    match node if kind and _kind(node) == kind else None:
+        case ast.BinOp(left, ast.Sub() | ast.Div()) | ast.BoolOp(_, [left, *_]):
+            return _terms(left, kind)
+        case ast.BinOp(left, _, right):
+            return _terms(left, kind) + _terms(right, kind)
+        case ast.Call(_, args):
+            return [term for arg in args for term in _terms(arg, kind)]
+    return [node]
 
 
 def updated_operand(node: ast.Assign) -> ast.Subscript | None:
@@ -136,13 +164,7 @@ def updated_operand(node: ast.Assign) -> ast.Subscript | None:
     value, target = node.value, node.targets[0]
     if len(node.targets) > 1 or not isinstance(target, ast.Subscript):
         return None
-    terms = list(value.args) if _is_extremum(value) else []
-    if isinstance(value, ast.BinOp) and (chain := next((kin for kin in _CHAINS if isinstance(value.op, kin)), None)):
-        while isinstance(value, ast.BinOp) and isinstance(value.op, chain):
-            terms += [value.right] * isinstance(value.op, chain[0])
-            value = value.left
-        terms.append(value)
-    elements = [term for term in terms if isinstance(term, ast.Subscript)]
+    elements = [term for term in _terms(value, _kind(value)) if isinstance(term, ast.Subscript) and term is not value]
     return next((term for term in elements if ast.unparse(term) == ast.unparse(target)), None)
 
 

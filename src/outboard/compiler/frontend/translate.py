@@ -63,6 +63,8 @@ def _attempt(unit: Translation, definition: Definition, types: dict[str, Type]) 
     parameters: list[ir.Parameter] = []
     arguments = {name: _receive(b, t, name, parameters) for name, t in types.items()}
     result = inlining.run_function(unit, definition, arguments)
+    if unit.early_reads:
+        raise unit.early_reads[0]
     if not _is_plain_data(result):
         last = definition.source.place(definition.source.tree.body[-1])
         raise Refusal(f"a kernel cannot return {type_of(result)}", "Return numbers; write into an argument.", last)

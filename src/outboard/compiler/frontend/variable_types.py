@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from outboard.compiler.datatypes import Type, outline, record_type
+from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.conversions import convert_to
 from outboard.compiler.frontend.syntax import Span
 from outboard.compiler.frontend.values import Number, Record, Unset, Value, as_variable, type_of
@@ -18,7 +19,7 @@ from outboard.compiler.ir import scalars
 from outboard.compiler.ir.builder import Builder
 from outboard.compiler.ir.folding import constant
 from outboard.compiler.ir.nodes import Const
-from outboard.compiler.ir.scalars import BOOL, F32, Scalar
+from outboard.compiler.ir.scalars import BOOL, F32, U64, Scalar
 
 RESULT = "return"
 
@@ -41,16 +42,22 @@ class _Seen(NamedTuple):
     numpy: Scalar = BOOL
     python: Scalar = BOOL
     is_exact: bool = True  # whether float32 holds every one of the Python numbers
+    has_negative: bool = False  # whether one of those is a negative constant
 
     def plus(self, number: Number) -> "_Seen":
         if not number.type.weak:
             return self._replace(numpy=scalars.promote(self.numpy, number.type))
         is_exact = all(isinstance(part, Const) and _is_single(part.value) for part in number.parts)
-        return _Seen(self.numpy, scalars.promote(self.python, number.type), self.is_exact and is_exact)
+        python, has_negative = scalars.promote(self.python, number.type), self.has_negative or (number.known or 0) < 0
+        return _Seen(self.numpy, python, self.is_exact and is_exact, has_negative)
 
     def joined(self, slot: Slot) -> Scalar:
         """A Python number keeps its 64 bits, unless it is a constant such as the 0.0 of `x if x > 0 else 0.0`."""
         t = scalars.promote(self.numpy, self.python)
+        if t == U64 and self.has_negative:
+            what = "the result" if slot.name == RESULT else f"`{slot.name}`" if slot.name else "this"
+            advice = "Convert the uint64 with `int(...)`, or use a number that is not negative."
+            raise Refusal(f"{what} may be a uint64 or a negative number, and no type holds both", advice)
         if self.python == BOOL or not scalars.is_narrow(t):
             return t
         if self.is_exact and not t.is_integer and not slot.accumulates:

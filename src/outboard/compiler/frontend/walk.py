@@ -6,11 +6,9 @@ from functools import cache, singledispatch
 
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend.conversions import as_index
 from outboard.compiler.frontend.state import Frame
 from outboard.compiler.frontend.syntax import is_for_debugging, unsupported
 from outboard.compiler.frontend.values import Number, Record, Value, View, items_in
-from outboard.compiler.ir.nodes import Operand
 
 MAX_NODES = 400_000
 _VALUES = (Number, Record, View, Static)
@@ -51,11 +49,6 @@ def evaluate(node: ast.expr, frame: Frame) -> Value:
         return found
     with at(frame, node):
         return _handler(type(node))(node, frame)
-
-
-def index(node: ast.expr, frame: Frame, role: str) -> Operand:
-    with at(frame, node):
-        return as_index(frame.builder, evaluate(node, frame), role)
 
 
 def sequence(nodes: list[ast.expr], frame: Frame) -> list[Value]:
