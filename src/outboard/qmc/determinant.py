@@ -8,6 +8,8 @@ exact arithmetic, but loses two to four more digits.
 All of these are float64 in any precision: a move accepted next to a node would cost a float32 inverse all its digits.
 """
 
+from typing import Any
+
 import numpy as np
 
 import outboard as ob
@@ -156,7 +158,7 @@ class Determinants:
             for k, share in enumerate((x, y, z, laplacian - x * x - y * y - z * z)):
                 totals[k, i] += share
 
-    def ratio_at(self, walker: int, i: int, position: Vec) -> float:
+    def ratio_at(self, walker: int, i: int, position: Vec) -> Any:
         """For a move that is never accepted. Nothing may be queued."""
         spin, own = divmod(i, self.m.shape[2])
         return self.orbitals.dot(position, self.m[walker, spin, own])

@@ -70,13 +70,16 @@ def _unquoted(value: str) -> str:
 
 def _read_parameters(file: Path) -> dict[str, str]:
     text = read_text(file, _MAX_PARAMETER_FILE, "-p takes a file of name=value pairs.")
-    given = {}
+    given: dict[str, str] = {}
     for match in _PAIR.finditer(text):
         if match[3]:
-            line = text.count("\n", 0, match.start()) + 1
-            raise InputError(f"{file}:{line}: {match[3][:40]!r} is not name=value. Start a comment with #.")
-        if match[1]:
-            given[match[1]] = _unquoted(match[2])
+            fault = f"{match[3][:40]!r} is not name=value. Start a comment with #."
+        elif match[1] and given.setdefault(match[1], _unquoted(match[2])) != _unquoted(match[2]):
+            fault = f"`{match[1]}` is given twice, as {given[match[1]]} and as {match[2]}. Remove one."
+        else:
+            continue
+        line = text.count("\n", 0, match.start()) + 1
+        raise InputError(f"{file}:{line}: {fault}")
     return given
 
 

@@ -24,15 +24,16 @@ _PART = 1024  # slots that one team searches
 _TEAM_BLOCKS = 32  # fewer are not worth another team
 
 
-@ob.kernel
-def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, count: int) -> tuple[int, int]:
-    """Returns how many slots were emptied, and how many rays they held. Every slot is written: a mask costs more.
+@ob.kernel(checked=False, wraparound=False, fuse=True)
+def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, count: int) -> tuple[int, int, int]:
+    """Returns how many slots were emptied, how many rays they held, and how many of those had no finite weight.
 
-    The first visit makes `count` source rays, numbered from `first`.
+    Every slot is written: a mask costs more. The first visit makes `count` source rays, numbered from `first`.
     """
-    teams, emptied, further = min(most_teams, blocks // _TEAM_BLOCKS + 1), 0, 0
+    teams, emptied, further, invalid = min(most_teams, blocks // _TEAM_BLOCKS + 1), 0, 0, 0
     for team in ob.teams(teams):
-        start, stop, own_emptied, own_further = blocks * team // teams, blocks * (team + 1) // teams, 0, 0
+        start, stop = blocks * team // teams, blocks * (team + 1) // teams
+        own_emptied, own_further, own_invalid = 0, 0, 0
         for lane in ob.lanes((stop - start) * BLOCK):
             slot = start * BLOCK + lane
             if visit.is_first is not None:
@@ -42,19 +43,21 @@ def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, c
                 if visit.change.turns:
                     batch.turn(slot, visit.change)  # through memory, which leaves the registers free
                 arriving = batch.ray(slot, team)
-            ray, mark, dies = through(visit, arriving)
+            ray, mark, dies, spoilt = through(visit, arriving)
             if visit.is_passive is None:
                 batch.put(slot, ray, mark)
             else:
                 batch.put_place(slot, ray, mark)
             own_emptied += 1 if dies else 0
             own_further += arriving.context.mark & LOWER_HALF if dies else 0
+            own_invalid += (arriving.context.mark & LOWER_HALF) + 1 if spoilt else 0
         emptied += own_emptied
         further += own_further
-    return emptied, emptied + further
+        invalid += own_invalid
+    return emptied, emptied + further, invalid
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def list_living(batch: Batch, blocks: int, split: int) -> int:
     """Returns how many it lists. With a `split`, only rays with a chance are listed, and the rest become bundles."""
     counter, total = batch.found[-1:], 0
@@ -89,7 +92,7 @@ def _chosen(batch: Batch, slot: int, split: int, seed: int, index: int) -> int:
     return count
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def deal(batch: Batch, blocks: int, split: int, seed: int, gate: int) -> tuple[int, int]:
     """At the instance `gate`, each ray becomes `split` copies. The chosen get places in a list; the rest are a bundle.
 
@@ -112,7 +115,7 @@ def deal(batch: Batch, blocks: int, split: int, seed: int, gate: int) -> tuple[i
     return total, emptied
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def list_dealt(batch: Batch, blocks: int, first: int, count: int) -> None:
     """Write a part of the list that `deal` laid out."""
     for slot in ob.parallel(blocks * BLOCK):
@@ -130,7 +133,7 @@ class Copying:
     is_bundled: bool = False  # whether it stands only for the last copies, as many as its mark says
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False, fuse=True)
 def copy_listed(
     how: Copying, target: Batch, at: int, source: Batch, first: int, count: int, first_copy: int, copies: int
 ) -> int:

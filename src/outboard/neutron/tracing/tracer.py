@@ -36,7 +36,10 @@ def _treats_copies_alike(stage: Stage) -> bool:
 
 
 class Tracer:
-    """`lost` counts rays by instance. `returned` counts those that each stretch of C gave back, by its last index."""
+    """`lost` counts rays by instance, and `invalid` those of them whose weight was not finite.
+
+    `returned` counts those that each stretch of C gave back, by its last index.
+    """
 
     def __init__(
         self,
@@ -47,14 +50,11 @@ class Tracer:
         on_host: Callable[[range, Columns | range], Iterable[Columns]],
     ) -> None:
         self._stages, self._new_batch, self._on_host = stages, new_batch, on_host
-        self.lost, self.returned = Counter[int](), Counter[int]()
+        self.lost, self.invalid, self.returned = Counter[int](), Counter[int](), Counter[int]()
         self._room, self._spare = capacity // BLOCK, new_batch()
-        # Bound kernels launch sooner, even with nothing fixed.
-        self._list_living, self._copy_listed = kernels.list_living.bind(), kernels.copy_listed.bind()
-        self._deal, self._list_dealt = kernels.deal.bind(), kernels.list_dealt.bind()
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
         self._queues: dict[tuple[int, bool], _Load] = {}  # before a stage; or, with True, past the SPLIT that it is
-        self._steps: dict[int, Callable[..., tuple[int, int]]] = {}
+        self._steps: dict[int, Callable[..., tuple[int, int, int]]] = {}
         self._visits_left = [0] * (len(stages) + 1)  # from each stage, until the rays are copied anyway
         for position, stage in reversed(list(enumerate(stages))):
             if isinstance(visit := stage.acting if isinstance(stage, Split) else stage, Visit):
@@ -107,9 +107,11 @@ class Tracer:
             self._step(position, load)
 
     def _step(self, position: int, load: _Load, born: range = range(0)) -> None:
-        emptied, lost = self._steps[position](load.batch, load.blocks, born.start, len(born))
+        emptied, lost, invalid = self._steps[position](load.batch, load.blocks, born.start, len(born))
         load.alive -= int(emptied)
         self.lost[self._indices[position]] += int(lost) * self._loss_factors[position]
+        if invalid:
+            self.invalid[self._indices[position]] += int(invalid) * self._loss_factors[position]
 
     def _hand_over(self, position: int, load: _Load, bundles_of: int, may_pool: bool) -> bool:
         """Whether the rays leave their batch before this stage, for a queue or the host. If so, they have gone on."""
@@ -133,24 +135,24 @@ class Tracer:
             self._queue_living(place, load, Copying(count, 1 / count), count)
             return
         if split.draws:
-            chosen, emptied = map(int, self._deal(load.batch, load.blocks, count, split.acting.seed, split.index))
+            chosen, emptied = map(int, kernels.deal(load.batch, load.blocks, count, split.acting.seed, split.index))
             for first in range(0, chosen, self._room * BLOCK):
                 listed = min(chosen - first, self._room * BLOCK)
-                self._list_dealt(load.batch, load.blocks, first, listed)
+                kernels.list_dealt(load.batch, load.blocks, first, listed)
                 self._queue(place, load.batch, listed, Copying(count))
         else:
-            emptied = int(self._list_living(load.batch, load.blocks, count))
+            emptied = int(kernels.list_living(load.batch, load.blocks, count))
             self._queue(place, load.batch, emptied, Copying(count), count)
         load.alive -= emptied
         self._advance(position + 1, load, bundles_of=count)
 
     def _compact(self, load: _Load) -> None:
-        self._list_living(load.batch, load.blocks, 0)
-        self._copy_listed(_AS_IT_IS, self._spare, 0, load.batch, 0, load.alive, 0, 1)
+        kernels.list_living(load.batch, load.blocks, 0)
+        kernels.copy_listed(_AS_IT_IS, self._spare, 0, load.batch, 0, load.alive, 0, 1)
         load.batch, self._spare, load.blocks = self._spare, load.batch, blocks_for(load.alive)
 
     def _queue_living(self, place: tuple[int, bool], load: _Load, how: Copying, copies: int = 1) -> None:
-        self._list_living(load.batch, load.blocks, 0)
+        kernels.list_living(load.batch, load.blocks, 0)
         self._queue(place, load.batch, load.alive, how, copies)
 
     def _queue(self, place: tuple[int, bool], source: Batch, listed: int, how: Copying, copies: int = 1) -> None:
@@ -161,7 +163,7 @@ class Tracer:
             some, first = min(self._room, copies - first_copy), 0
             while first < listed:
                 if count := min(listed - first, (self._room - load.blocks) // some * BLOCK):
-                    filled = self._copy_listed(how, load.batch, load.blocks, source, first, count, first_copy, some)
+                    filled = kernels.copy_listed(how, load.batch, load.blocks, source, first, count, first_copy, some)
                     load.blocks += blocks_for(count) * some
                     load.alive += int(filled)
                     first += count

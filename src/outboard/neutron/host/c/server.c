@@ -3,14 +3,15 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #ifdef __linux__
 #include <sys/prctl.h>
 #endif
 
-enum { INITIALISE, TRACE, RESUME, SAVE, FINALLY };
+enum { INITIALISE, TRACE, RESUME, SAVE, FINALLY, DRAFT };
 
-int mcgravitation, mcdotrace, mcdisable_output_files, _ob_rank, _ob_ranks;
-long mcseed, MONND_BUFSIZ = 10000000;
+int mcgravitation, mcdotrace, mcdisable_output_files, _ob_rank, _ob_ranks, _ob_is_last_batch;
+long _ob_batch, mcseed, MONND_BUFSIZ = 10000000;
 unsigned long long mcncount, mcrun_num;
 char instrument_source[4096], *instrument_exe, *mcformat = "McCode", *_ob_directory;
 volatile int64_t *_ob_shared;
@@ -19,13 +20,17 @@ static const struct _ob_program *program;
 static FILE *commands, *replies, *message;
 static char *message_bytes;
 static size_t message_size;
-static int tracing;
+static int tracing, drafting;
+
+static void put_item(FILE *to, char tag, int64_t size, const void *bytes) {
+  fputc(tag, to);
+  fwrite(&size, sizeof size, 1, to);
+  if (size && !fwrite(bytes, size, 1, to)) exit(fputs("out of memory\n", stderr));
+}
 
 static void put(char tag, int64_t size, const void *bytes) {
   if (!message) message = open_memstream(&message_bytes, &message_size);
-  fputc(tag, message);
-  fwrite(&size, sizeof size, 1, message);
-  if (size && !fwrite(bytes, size, 1, message)) exit(fputs("out of memory\n", stderr));
+  put_item(message, tag, size, bytes);
 }
 
 void _ob_put_number(int unused, double value) { put('d', sizeof value, &value); }
@@ -51,6 +56,37 @@ static void receive(void *bytes, size_t size) {
   if (size && !fread(bytes, size, 1, commands)) _exit(0);
 }
 
+static void die_with_parent(void) {
+#ifdef __linux__
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
+}
+
+/* Gives back whole pages of zeros, which read as zeros again when they are next touched. */
+void _ob_drop_zeros(void *start, void *end) {
+#ifdef __linux__
+  uintptr_t page = sysconf(_SC_PAGESIZE), first = ((uintptr_t)start + page - 1) / page, last = (uintptr_t)end / page;
+  if (first < last) madvise((void *)(first * page), (last - first) * page, MADV_DONTNEED);
+#endif
+}
+
+/* Puts out the monitors as they stand. SAVE may change or free anything, so a copy of this process runs it, cut off
+ * from every file. */
+static void draft(long batch, int is_last) {
+  _ob_batch = batch, _ob_is_last_batch = is_last;
+  program->before_draft();
+  pid_t copy = fork();
+  if (copy == 0) {
+    die_with_parent();
+    drafting = 1;
+    for (int nothing = open("/dev/null", O_RDWR), file = 0; file < 256; file++)
+      if (file != fileno(replies) && fcntl(file, F_GETFD) >= 0) dup2(nothing, file);
+    program->draft();
+    _exit(0);
+  }
+  while (copy > 0 && waitpid(copy, NULL, 0) < 0 && errno == EINTR) continue;
+}
+
 static void serve(void) {
   for (int64_t command[4];;) {
     receive(command, sizeof command);
@@ -61,6 +97,7 @@ static void serve(void) {
       program->trace(command[1], command[2], command[3]);
       tracing--;
     }
+    if (command[0] == DRAFT) draft(command[1], command[2]);
     if (command[0] == SAVE) program->save();
     if (command[0] == FINALLY) {
       program->finally();
@@ -86,7 +123,7 @@ void _ob_fail(const char *format, ...) {
 }
 
 int _ob_sum_over_ranks(double *values, long count) {
-  if (_ob_ranks == 1) return 0;
+  if (_ob_ranks == 1 || drafting) return 0;
   if (tracing) _ob_fail("It waits for the other ranks in the middle of a ray. Run it on one rank.\n");
   _ob_put_numbers(count, count ? values : &(double){0});
   reply("sum");
@@ -109,11 +146,10 @@ static FILE *open_pipe(const char *number, const char *mode) {
 int _ob_main(const struct _ob_program *served, char **next) {
   signal(SIGINT, SIG_IGN);
   signal(SIGTERM, SIG_IGN);
+  signal(SIGHUP, SIG_IGN);
   signal(SIGUSR1, SIG_IGN);
   signal(SIGUSR2, SIG_IGN);
-#ifdef __linux__
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-#endif
+  die_with_parent();
   setvbuf(stdout, NULL, _IOLBF, 0);
   program = served;
   commands = open_pipe(*++next, "rb");
@@ -141,5 +177,6 @@ int _ob_main(const struct _ob_program *served, char **next) {
   return 0;
 }
 
+#include "files.c"
 #include "output.c"
 #include "services.c"
