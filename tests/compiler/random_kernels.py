@@ -1,7 +1,8 @@
-"""Writes random kernels that have one right answer: they end, stay in bounds and do not race.
+"""Writes random kernels that have one right answer: they end, raise nothing and do not race.
 
 Every kernel takes the arguments that `arguments` makes. Floats meet only in correctly rounded operations, and sums
-across items are of small whole numbers, so two devices must agree exactly unless one fuses a multiply and an add.
+across items are of small whole numbers, so two devices must agree exactly. Their types join freely, so only `debug`
+can be their oracle; typed_kernels.py writes kernels for plain Python to judge.
 """
 
 import random
@@ -92,7 +93,7 @@ class Writer:
 
     def index(self, scope, depth):
         linear = scope.indices and self.rng.choice(scope.indices)
-        gathered = depth > 0 and (lambda: f"int({self.value('int', scope, depth - 1)}) % {LENGTH}")
+        gathered = depth > 0 and (lambda: f"int({self.value('int', scope, depth - 1)}) % {2 * LENGTH} - {LENGTH}")
         return self.pick(linear, linear, linear and f"{LENGTH - 1} - {linear}", gathered, "u", "-2")
 
     def small(self, scope, limit):
@@ -103,7 +104,7 @@ class Writer:
         if names and self.rng.random() < 0.6:
             return self.rng.choice(names)
         if kind == "pair":
-            return f"Pair({self.value('int', scope, 0)}, {self.value('float', scope, 0)})"
+            return f"Pair(np.int32({self.value('int', scope, 0)}), {self.value('float', scope, 0)})"
         dtype = self.pick(*{"int": self.integers, "float": self.floats, "bool": ["bool"]}[kind])
         constants = {"int": ("0", "1", "3", "-2", "u", "n"), "float": ("0.5", "-1.25", "s"), "bool": ("u > 2",)}[kind]
         load = f"x_{dtype}[{self.index(scope, depth)}]"
@@ -125,9 +126,11 @@ class Writer:
             return "".join(any_of(part) if k % 2 else part for k, part in enumerate(template.split("\0")))
 
         pick = self.pick
+        cast = pick("int", f"np.{pick(*self.integers)}")  # a Python int might not fit a narrow bit pattern
         forms = {
             "int": [
-                *(f"I {pick('+', '-', '*')} I", f"I {pick('+', '-')} I", f"I {pick('//', '%', '&', '|', '^')} I"),
+                *(f"I {pick('+', '-', '*')} I", f"I {pick('+', '-')} I", f"I {pick('//', '%')} (I | 1)"),
+                f"{cast}(I) {pick('&', '|', '^')} {cast if cast == 'int' else 'np.' + pick(*self.integers)}(I)",
                 *(f"I {pick('<<', '>>')} (I & 7)", f"I {pick('* 3', '// 4', '% 5', '+ 1', '<< 2')}", "I + B"),
                 *(f"{pick('min', 'max')}(I, I)", f"{pick('-', '~', 'abs', 'int')}(I)", "I if B else I", "Q.count"),
                 *(f"np.{pick(*self.integers)}(I)", "whole(F)", "(I, I, I)[int(I) % 3]", f"I {pick('and', 'or')} I"),
@@ -143,7 +146,7 @@ class Writer:
                 *(f"B {pick('and', 'or', '&', '^', '==')} B", "I < I <= I", "B if B else B", "I & 1 == 1"),
                 *(f"{index} {pick('<', '>=', '==')} {pick('u', 'n - 2', '-u', '9')}" for index in scope.indices),
             ],
-            "pair": ["Q + Q", "ob.replace(Q, count=I)", "Q if B else Q"],
+            "pair": ["Q + Q", "ob.replace(Q, count=np.int32(I))", "Q if B else Q"],
         }[kind]
         forms += [f"{name}(I, F, {INPUTS})" for name, result in self.funcs if result == kind]
         if kind == "int" and self.rng.random() < 0.25:
@@ -185,7 +188,10 @@ class Writer:
 
     def update(self, scope):
         kind = self.pick("int", "float")
-        self.line(f"{self.pick(*scope.writable[kind])} {self.pick('+=', '-=', '*=')} {self.value(kind, scope, 1)}")
+        value = self.value(kind, scope, 1)
+        if kind == "int":  # a Python int must fit the variable
+            value = self.pick(f"{value} & 127", f"np.{self.pick(*self.integers)}({value})")
+        self.line(f"{self.pick(*scope.writable[kind])} {self.pick('+=', '-=', '*=')} {value}")
 
     def assign(self, scope):
         kinds = [self.pick(*scope.writable) for _ in range(self.rng.choice([1, 1, 2]))]

@@ -18,7 +18,7 @@ def load(path, text):
 
 
 def compare_with_debug(seed, folder):
-    """Run one random kernel on `cpu` and `debug`. The C++ compiler must have been told not to fuse."""
+    """Run one random kernel on `cpu` and `debug`."""
     path = folder / f"seed_{seed}.py"
     compare_devices(load(path, random_kernels.source(seed))["kernel"], seed, path)
 
