@@ -29,7 +29,7 @@ from outboard.compiler.language import (
     teams,
 )
 from outboard.compiler.structs import replace, struct
-from outboard.errors import CompileError, DeviceUnavailable
+from outboard.errors import CompileError, DeviceUnavailable, RaceError
 from outboard.runtime.devices import Array, Device, device
 from outboard.runtime.kernels import kernel
 from outboard.runtime.profiling import profile, region
@@ -70,6 +70,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Array",
     "CompileError",
+    "RaceError",
     "Device",
     "DeviceUnavailable",
     "Fixed",

@@ -46,11 +46,14 @@ def test_an_unfit_matrix_names_its_team_and_the_call(device):
     determinants = device.zeros((2, 3), complex)
     with pytest.raises(LinAlgError, match="the matrix of team 2 is not positive definite") as raised:
         factorise(out, determinants, device.array(good), device.array(bad))
+        device.synchronize()
     assert device.interpreted or "ob.linalg.cholesky(hermitian[k])" in str(raised.value)
     with pytest.raises(LinAlgError, match="the matrix of team 2 is singular"):
         factorise(out, determinants, device.array(bad), device.array(good))
+        device.synchronize()
     with pytest.raises(ValueError, match="an extent is 2 where 1 is needed"):
         factorise(out, determinants, device.array(good[:, :, :1]), device.array(good))
+        device.synchronize()
 
 
 @ob.kernel
@@ -137,8 +140,10 @@ def test_an_out_that_would_not_get_its_result_is_refused(device):
 
     with pytest.raises(ValueError, match="`out` must be a tuple of 3 arrays, not 2"):
         without_a_permutation(device.zeros((2, 2)), device.zeros((2, 2)), device.array(np.eye(2)))
+        device.synchronize()
     with pytest.raises(ValueError, match="two vectors is a number"):
         dot(device.zeros(1), device.zeros(3))
+        device.synchronize()
 
 
 def test_misuse_is_refused_at_the_users_line():

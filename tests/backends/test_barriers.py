@@ -12,6 +12,7 @@ from outboard.backends.gpu import runner
 from outboard.backends.gpu.geometry import Geometry
 from outboard.compiler.diagnostics import InternalError
 
+unchecked = ob.kernel(checked=False)  # or a team would also vote on whether a check failed
 BARRIER = "__syncthreads();"
 N = 64
 
@@ -93,14 +94,14 @@ def without_barrier(number):
     ],
 )
 def test_each_barrier_is_needed_and_the_emulator_catches_its_loss(emulator, monkeypatch, function, needed):
-    expected = outcome(ob.device("debug"), ob.kernel(function))
-    assert outcome(emulator, ob.kernel(function)) == expected
-    source = ob.kernel(function).show(emulator.zeros((6, N)), emulator.zeros((6, N)))
+    expected = outcome(ob.device("debug"), unchecked(function))
+    assert outcome(emulator, unchecked(function)) == expected
+    source = unchecked(function).show(emulator.zeros((6, N)), emulator.zeros((6, N)))
     caught = []
     for number in range(source.count(BARRIER)):
         with monkeypatch.context() as patch:
             edit_text(patch, emulator, without_barrier(number))
-            caught.append(outcome(emulator, ob.kernel(function)) != expected)
+            caught.append(outcome(emulator, unchecked(function)) != expected)
     assert caught == needed
 
 
@@ -134,7 +135,7 @@ def test_separate_scratch_arrays_need_no_barrier_between_them(emulator):
 
 
 def test_a_serial_loop_of_writes_needs_no_barrier(emulator):
-    @ob.kernel
+    @unchecked
     def running_sum(a):
         for team in ob.teams(len(a)):
             for j in ob.lanes(N):
@@ -151,7 +152,7 @@ def test_a_serial_loop_of_writes_needs_no_barrier(emulator):
 def test_a_barrier_that_only_some_threads_reach_is_reported(emulator, monkeypatch):
     edit_text(monkeypatch, emulator, lambda text: text.replace(BARRIER, f"if (threadIdx.x != 5) {BARRIER}"))
     with pytest.raises(InternalError, match="barrier that others did not reach"):
-        outcome(emulator, ob.kernel(read_after_write))
+        outcome(emulator, unchecked(read_after_write))
 
 
 def test_a_shuffle_that_a_thread_misses_is_reported(emulator, monkeypatch):
@@ -160,7 +161,7 @@ def test_a_shuffle_that_a_thread_misses_is_reported(emulator, monkeypatch):
         outcome(emulator, ob.kernel(reduction_in_a_loop))
 
 
-@ob.kernel
+@unchecked
 def sum_of_scratch(out, size, written):
     for team in ob.teams(len(out)):
         values, total = ob.scratch(size, np.float64), 0.0

@@ -66,12 +66,12 @@ def test_a_launch_is_asynchronous_and_a_copy_to_the_host_waits(machine):
     device = ob.device("cuda:1")
     assert re.fullmatch(r"cuda:1 \(Mock GPU, sm_80, NVRTC \d+\.\d+\)", device.description)
     x, norm = device.array(np.ones(1024)), device.zeros(1)
-    normalise.compile(x, norm)
+    normalise(device.array(np.ones(1024)), device.zeros(1))
     mock.log.clear()
     normalise(x, norm)
     assert mock.log == ["launch"] * 3
     assert norm[0] == 1024
-    assert mock.log[3:] == ["copy", "synchronize"]
+    assert mock.log[3:] == ["copy", "synchronize"] * 2  # whether a check failed, then the number
     assert mock.devices == mock.streams == [None]  # the user's own are current again
 
 

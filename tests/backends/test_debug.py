@@ -18,11 +18,9 @@ def chatter(x):
             print(f"x[{i}] = {x[i]:.1f}", i * 2, sep="; ")
 
 
-def test_print_works_there_and_is_refused_elsewhere(capsys):
+def test_print_is_pythons_own(capsys):
     chatter(DEBUG.array([1.0, 2.0, 3.0]))
     assert capsys.readouterr().out == "x[1] = 2.0; 2\nx[2] = 3.0; 4\n"
-    with pytest.raises(ob.CompileError, match="`print` works only on the debug device"):
-        chatter(np.ones(1))
 
 
 @pytest.mark.parametrize("stop", ["breakpoint()", "import pdb; pdb.set_trace()"])

@@ -186,7 +186,7 @@ def test_scratch_of_any_size(gpu, shape):
 
 
 def test_small_scratch_arrays_stay_in_shared_memory_beside_a_large_one(emulator, monkeypatch):
-    @ob.kernel
+    @ob.kernel(checked=False)
     def three_arrays(out, small, large):
         for team in ob.teams(len(out)):
             a, b, c = ob.scratch(small, np.int64), ob.scratch(large, np.int64), ob.scratch(small, np.int64)
@@ -228,12 +228,12 @@ def gather_rows(out, x, index):
         x[i] = 0
 
 
-def test_one_lanes_failure_ends_the_kernel_and_spares_the_next_call(gpu, monkeypatch):
-    monkeypatch.setenv("OUTBOARD_CHECK", "1")
+def test_one_lanes_failure_ends_the_kernel_and_spares_the_next_call(gpu):
     out, x, index = gpu.zeros(5), gpu.array(np.ones(9)), gpu.zeros((5, 100), np.int64)
     index[3, 77] = 9
+    gather_rows(out, x, index)
     with pytest.raises(IndexError, match="index 9 is out of bounds .* size 9"):
-        gather_rows(out, x, index)
+        gpu.synchronize()
     assert out[3] == 0 and x.numpy().all()
     index[3, 77] = 8
     gather_rows(out, x, index)

@@ -100,6 +100,10 @@ class Writer:
         return self.b.array("x", 1, (pointer, ZERO, self.extents[1], ONE))
 
 
+class _Doubt(Exception):
+    pass
+
+
 class _Leave(Exception):
     pass
 
@@ -142,7 +146,13 @@ def _run(body, values, see):
                     values.update(zip(node.indices, item, strict=True), lane=item[-1])
                     run(node.bodies[0], values, see)
             case ir.Versioned():
-                _run(node.bodies[args[0] <= values["lane"] < args[1]], values, see)
+                try:
+                    _run(node.bodies[args[0] <= values["lane"] < args[1]], values, see)
+                except _Doubt:
+                    _run(node.bodies[0], values, see)
+            case ir.Guard():
+                if not 0 <= args[0] < args[1]:
+                    raise _Doubt
             case ir.Block():
                 try:
                     _run(node.bodies[0], values, see)

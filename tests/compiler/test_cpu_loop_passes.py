@@ -227,11 +227,36 @@ def test_hoist_checks_out_of_a_serial_loop():
     )
 
 
-def test_hoist_checks_leaves_an_index_from_memory():
+def test_hoist_checks_guards_neighbours_from_memory_once():
+    @ob.kernel
+    def slopes(x, keys):
+        s = 0.0
+        for i in ob.parallel(len(keys)):
+            k = keys[i]
+            s += x[k + 1] - x[k]
+        return s
+
+    expect(
+        around("hoist_checks", slopes)[1],
+        """
+        versioned:
+          %1: i64 = wrap %2, %x.shape0
+          check 0 <= %1 < %x.shape0
+          %3: i64 = wrap %4, %x.shape0
+          check 0 <= %3 < %x.shape0
+        within 0 to %5:
+          guard 0 <= %6 < %7
+        """,
+        only="versioned|within|wrap|check|guard",
+    )
+
+
+def test_hoist_checks_puts_no_guard_after_an_effect():
     @ob.kernel
     def gather(x, keys):
         s = 0.0
         for i in ob.parallel(len(keys)):
+            keys[i] += 1
             s += x[keys[i]]
         return s
 

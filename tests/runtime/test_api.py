@@ -17,6 +17,8 @@ def test_a_kernel_without_arrays_runs_on_the_default_device(monkeypatch, capsys)
     @ob.kernel
     def speak(n):
         print(n)
+        if n > 3:
+            breakpoint()
 
     monkeypatch.setenv("OUTBOARD_DEVICE", "debug")
     speak(3)

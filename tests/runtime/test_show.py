@@ -49,7 +49,11 @@ def test_gathers_and_masks_are_reported_by_line(show):
     report = json.loads(show("sample.py:pick", *flags, "--device", "cpu", "--json").stdout)
     assert (report["device"], report["guessed"]) == ("cpu", {"scale": "float"})
     assert "i16x" in report["source"] and "ob::gather<f32x" in report["source"]
-    assert report["loops"][0].splitlines()[1:] == ["    masks: sample.py:13", "    gathers: sample.py:14"]
+    assert report["loops"][0].splitlines()[1:] == [
+        "    masks: sample.py:13",
+        "    bounds checks: sample.py:14",
+        "    gathers: sample.py:14",
+    ]
 
 
 def test_missing_types_are_guessed_and_said_to_be(show):

@@ -84,6 +84,13 @@ class LauncherText:
                 self.lines.append(
                     f"if not {array.variable}_flags.writeable: raise ValueError({self.constant(message)})"
                 )
+                message = (
+                    f"{place}: this writes to `{array.name}`, whose elements overlap each other; pass a copy of it"
+                )
+                is_folded = (
+                    f"not {array.variable}_flags.forc and {self.constant(overlaps.overlaps_itself)}({array.variable})"
+                )
+                self.lines.append(f"if {is_folded}: raise ValueError({self.constant(message)})")
         self._hazards(built, specialisation.relaunch)
 
     def _arguments(self, arguments: list[tuple[str, str, Any]], types: dict[str, Type]) -> None:

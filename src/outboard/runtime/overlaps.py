@@ -37,6 +37,17 @@ def _overlap(first: Any, second: Any, may_coincide: bool) -> bool:
         return True
 
 
+def overlaps_itself(array: Any) -> bool:
+    """Whether two indices name one element, which takes `as_strided` or the like."""
+    axes, span = sorted((abs(stride), n) for stride, n in zip(array.strides, array.shape, strict=True) if n > 1), 0
+    for stride, extent in axes:
+        if stride <= span:
+            offsets = sum(np.ix_(*(step * np.arange(n) for step, n in axes)), np.zeros((), int))
+            return bool(np.unique(offsets).size < array.size)
+        span += stride * (extent - 1)
+    return False
+
+
 def separated(pairs: list[Pair], args: tuple[Any, ...]) -> tuple[Any, ...] | None:
     """The arguments, with a copy for each input that an output overlaps. None if no copy is needed."""
     arrays = list(arrays_in(args))

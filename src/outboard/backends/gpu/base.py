@@ -1,6 +1,8 @@
 """What arrays, copies and launches need of a device with memory of its own. A back end supplies the abstract steps."""
 
 import atexit
+import ctypes
+import sys
 import threading
 from abc import abstractmethod
 from collections import Counter
@@ -98,9 +100,19 @@ class GpuBase(Device):
 
     @cached_property
     def _status(self) -> Buffer:
-        """Where a launch records that it failed: see compiler/gpu_program.py."""
-        atexit.register(self._raise_failure)  # or an error that nothing waits for would pass in silence
+        """Where a launch records that it failed: see compiler/ir/gpu_program.py."""
+        atexit.register(self._fail_at_exit)
         return self._buffer(8 * STATUS_WORDS, zeroed=True)
+
+    def _fail_at_exit(self) -> None:
+        """An error that nothing waited for. Python ignores those of its exit handlers, so C's sets the status."""
+        try:
+            self._raise_failure()
+        except Exception as error:
+            print(f"A kernel on {self.name} failed. {type(error).__name__}: {error}", file=sys.stderr)
+            libc = ctypes.CDLL(None)
+            for function, argument in ((libc._exit, 1), (libc.fflush, 0)):  # they run last to first
+                libc["__cxa_atexit"](function, ctypes.c_void_p(argument), None)
 
     def _peek(self, address: int, words: int) -> list[int]:
         """Read what the device has to say of its launches, which is no result."""

@@ -69,13 +69,17 @@ def find_race(loop: ir.Parallel, around: Path, origins: Origins) -> Race | None:
 
 
 def _test_and_set(body: ir.Body, suspects: set[ir.Access], invariance: Invariance, tests: list[Operand]) -> Race | None:
-    """`if x[i] > best[0]: best[0] = x[i]`"""
+    """`if x[i] > best[0]: best[0] = x[i]`, or `if x[i] > 0: out[count[0]] = i; count[0] += 1`"""
     for node in body:
-        if isinstance(node, ir.Store) and node in suspects and not node.update:
-            if all(map(invariance.holds, node.indices)) and not invariance.holds(node.values[0]):
-                for load in _loads_behind(tests):
-                    if array_of(load).args == array_of(node).args and load.indices == node.indices:
-                        return Race(node, load)
+        if isinstance(node, ir.Store) and node in suspects and all(map(invariance.holds, node.indices)):
+            loads: list[ir.Load] = []
+            if not node.update and not invariance.holds(node.values[0]):
+                loads = _loads_behind(tests)
+            elif tests and node.update and ir.opcode_of(node.values[0]) in (ops.ADD, ops.SUB):
+                loads = [other for other in body if isinstance(other, ir.Load) and not other.update]
+            for load in loads:
+                if (array_of(load).args, load.indices) == (array_of(node).args, node.indices):
+                    return Race(node, load)
         if isinstance(node, ir.If) and _may_single_out(node.args[0], invariance):
             if scopes.escapes([node]) and not invariance.holds(node.args[0]):
                 break

@@ -33,6 +33,6 @@ def _refusal(race: Race, loop: ir.Parallel) -> Refusal:
     )
     advice = (
         "Write into a second array, or use `range` if each step needs the one before. For running totals there is "
-        "`ob.scan`, and `a[k] = max(a[k], v)` keeps a largest value."
+        "`ob.scan`, `a[k] = max(a[k], v)` keeps a largest value, and `k = ob.atomic_add(count, 0, 1)` takes a place."
     )
     return Refusal(reason, advice, race.write.place)

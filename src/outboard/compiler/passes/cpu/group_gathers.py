@@ -3,7 +3,7 @@
 Assumes split IR. Where the gathers of a straight stretch of code read all of 16 bytes in each lane, with no write
 between them, each is told its place among those bytes. The lane's 16 bytes are then loaded once, and transposed.
 
-    a = gather(p, k); b = gather(p + 8, k)      becomes      a = gather(p, k) as 0 of 2; b = gather(p + 8, k) as 1 of 2
+    a = gather(p, k); b = gather(p + 8, k)      becomes      a = gather(p, k) as 0 of a group; b = ... as 1 of a group
 """
 
 from collections import Counter, defaultdict

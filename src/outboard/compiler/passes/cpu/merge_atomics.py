@@ -20,14 +20,14 @@ def merge_atomics(kernel: ir.Kernel) -> ir.Kernel:
     found = {node for node in ir.walk(kernel.body) if _is_masked_atomic(node)}
     if found:
         found.difference_update(arg for node in ir.walk(kernel.body) for arg in node.args)
-    return _Joiner(found).run(kernel) if found else kernel
+    return _Merger(found).run(kernel) if found else kernel
 
 
 def _is_masked_atomic(node: ir.Node) -> bool:
     return isinstance(node, ir.VectorAccess) and isinstance(node.access, ir.Atomic) and node.masked
 
 
-class _Joiner(Rewriter):
+class _Merger(Rewriter):
     def __init__(self, atomics: set[ir.Node]) -> None:
         super().__init__()
         self.atomics = atomics

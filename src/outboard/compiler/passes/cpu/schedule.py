@@ -50,7 +50,7 @@ def _is_load(node: ir.Node) -> bool:
     return isinstance(node, ir.VectorAccess) and isinstance(node.access, ir.Load) and node.contiguous
 
 
-def _strands(work: ir.Body, inputs: dict[ir.Node, ir.Body]) -> dict[ir.Node, int]:
+def _strands(work: ir.Body) -> dict[ir.Node, int]:
     """Numbers the parts that share no vector, such as the two registers of a value, by their first node."""
     leader: dict[ir.Operand, ir.Operand] = {}
 
@@ -116,7 +116,7 @@ def _ordered(run: ir.Body, uses: Counter[ir.Operand]) -> ir.Body:
     def is_due(node: ir.Node) -> bool:
         return ends_a_life(node) or extends_a_sum(node) or joins_a_total(node)
 
-    strand = _strands(work, inputs)
+    strand = _strands(work)
     for first in sorted(work, key=lambda node: (node in lazy, strand[node])):
         stack = [first] * (first in pending)
         while stack:

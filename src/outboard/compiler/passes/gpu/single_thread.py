@@ -27,7 +27,7 @@ _ONCE = (ir.Store, ir.Atomic, ir.Clock)
 
 
 def guard_team_writes(kernel: ir.Kernel) -> ir.Kernel:
-    return _Isolator(kernel).run(kernel)
+    return _WriteGuarder(kernel).run(kernel)
 
 
 def _count_uses(nodes: ir.Body) -> Counter[ir.Node | ir.Variable]:
@@ -38,7 +38,7 @@ def _needs_all_threads(node: ir.Node) -> bool:
     return scopes.holds([node], ir.Parallel, ir.Allocate) or bool(scopes.escapes([node]))
 
 
-class _Isolator(Rewriter):
+class _WriteGuarder(Rewriter):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__()
         self.uses = _count_uses(kernel.body)
