@@ -23,7 +23,7 @@ constexpr int MAX_THREADS = 1024;
 constexpr int SPINS_BEFORE_SLEEP = 4000;  // of the order of 100 microseconds
 constexpr size_t STACK_BYTES = 16 << 20;
 constexpr i64 SIGNAL_NANOSECONDS = 50'000'000;  // between looks at Python's signals, each of which takes its lock
-constexpr int LONGEST_PERIOD = 64;
+constexpr int LONGEST_PERIOD = 1024;
 
 struct Pool {
   // Thread t starts on its own share, which keeps data in the same cache from launch to launch, then helps the others.
@@ -99,10 +99,12 @@ i64 handle_signals(Launch* launch) {
   return now;
 }
 
-Pacer pace(Launch* launch, Pacer pacer) {
-  i64 now = handle_signals(launch);
-  int period = now - pacer.last > SIGNAL_NANOSECONDS / 50 ? 1 : pacer.period < LONGEST_PERIOD ? 2 * pacer.period : pacer.period;
-  return {load(launch->status) ? 0 : period, period, now};
+// Aims at fifty calls between two looks at the signals.
+void pace(Launch* launch, Pacer* pacer) {
+  i64 now = handle_signals(launch), period = pacer->period;
+  if (pacer->last) period = period * (SIGNAL_NANOSECONDS / 50) / (now - pacer->last + 1);
+  int next = period < 1 ? 1 : period > LONGEST_PERIOD ? LONGEST_PERIOD : period;
+  *pacer = {load(launch->status) ? 0 : next, next, now};
 }
 
 bool print(Launch* launch, const i64* words, i64 count) {

@@ -8,13 +8,13 @@ using Task = void(const void* closure, i64 task, char* scratch);
 
 // Polls come at any rate, so only every `period`th reads the clock. A countdown of 0 ends the launch.
 struct Pacer {
-  int countdown = 2, period = 1;
+  int countdown = 4, period = 4;
   i64 last = 0;
 };
 
 struct Services {
   bool (*run)(Launch*, Task*, const void* closure, i64 tasks, i64 scratch_bytes);  // false if out of memory
-  Pacer (*pace)(Launch*, Pacer);
+  void (*pace)(Launch*, Pacer*);
   bool (*print)(Launch*, const i64* words, i64 count);
 };
 

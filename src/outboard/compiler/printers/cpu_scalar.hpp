@@ -23,11 +23,28 @@ template <class... T> __attribute__((noinline)) static bool print(Launch* launch
   const i64 line[] = {words...};
   return launch->services->print(launch, line, sizeof...(T));
 }
-__attribute__((cold, noinline, unused)) static Pacer pace(Launch* launch, Pacer pacer) {
-  return launch->services->pace(launch, pacer);
-}
 OB_INLINE bool poll(Launch* launch, Pacer& pacer) {
-  return __builtin_expect(!--pacer.countdown, 0) && !(pacer = pace(launch, pacer)).countdown;
+  if (__builtin_expect(--pacer.countdown, 1)) return false;
+#if defined(__x86_64__) && defined(__AVX__) && !defined(__APX_F__)
+  // A call that the compiler knew of would cost the loop its registers, so this one saves them all itself.
+  static_assert(__builtin_offsetof(Launch, services) == 0 && __builtin_offsetof(Services, pace) == 8);
+  asm volatile(
+      "lea -128(%%rsp), %%rsp; push %1; push %2\n"  // past the red zone
+      ".irp r, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11, rbp\n push %%\\r\n .endr\n"
+      "mov %%rsp, %%rbp; sub $2688, %%rsp; and $-64, %%rsp\n"
+      ".irp k, 512, 520, 528, 536, 544, 552, 560, 568\n movq $0, \\k(%%rsp)\n .endr\n"  // the header
+      "mov $0xe7, %%eax; xor %%edx, %%edx; xsave (%%rsp); vzeroupper\n"  // x87, SSE, AVX and AVX-512
+      "mov 88(%%rbp), %%rdi; mov 80(%%rbp), %%rsi; mov (%%rdi), %%rax; call *8(%%rax)\n"
+      "mov $0xe7, %%eax; xor %%edx, %%edx; xrstor (%%rsp); mov %%rbp, %%rsp\n"
+      ".irp r, rbp, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax\n pop %%\\r\n .endr\n"
+      "lea 144(%%rsp), %%rsp"
+      : "+m"(pacer)
+      : "r"(launch), "r"(&pacer)
+      : "cc");
+#else
+  launch->services->pace(launch, &pacer);
+#endif
+  return !pacer.countdown;
 }
 
 template <i64 size> struct Heap {

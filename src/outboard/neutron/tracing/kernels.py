@@ -70,7 +70,8 @@ def list_living(batch: Batch, blocks: int, split: int) -> int:
             if split:
                 is_met = batch.state[len(batch.state) - 1, first + k] > 0
                 batch.labels[MARK, first + k] = split - 1 if is_listed & (not is_met) else LOST
-                batch.state[WEIGHT, first + k] /= split
+                weight = batch.state[WEIGHT, first + k]  # no other team has it, so it needs no atomic `/=`
+                batch.state[WEIGHT, first + k] = weight / split
                 is_listed &= is_met
             flags[k] = is_listed
         count = ob.compact(slots, flags[:size])

@@ -1,7 +1,7 @@
 """Lets Ctrl-C end a long launch, by polls in the kernel's serial loops and in the outer two loops of each task.
 
-Assumes vectorised IR. A poll holds a call, which would cost a busy loop its registers, so an innermost loop runs in
-strips with a poll between them. A short loop never reaches one.
+Assumes vectorised IR. A poll counts down in memory, which would slow a small innermost loop, so that runs in strips
+with a poll between them. A short loop never reaches one.
 
     for i < n { s += x[i] }      becomes      loop { for i in the next strip { s += x[i] }; if at n { exit }; poll }
 """
@@ -16,6 +16,7 @@ from outboard.compiler.ir.scalars import I64, U64
 _LEVELS = 2
 _STRIP = 2**22  # operations
 _SHORT = 1024  # turns
+_SMALL = 200  # nodes
 
 
 def poll_interrupts(kernel: ir.Kernel) -> ir.Kernel:
@@ -41,7 +42,7 @@ class _Poller(Rewriter):
             self.levels = _LEVELS
         elif self.levels and _is_long(node):
             inner = list(ir.walk(node.bodies[0]))
-            if not any(isinstance(each, ir.Tasks) or _is_long(each) for each in inner):
+            if len(inner) <= _SMALL and not any(isinstance(each, ir.Tasks) or _is_long(each) for each in inner):
                 turns = max(_SHORT, _STRIP // sum(1 + 20 * ir.is_math(each) for each in [node, *inner]))
                 (self._counted if isinstance(node, ir.For) else self._endless)(node, turns)
                 return
