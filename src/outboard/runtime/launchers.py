@@ -9,10 +9,8 @@ import os
 import re
 import struct
 import types
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache, partial
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +25,6 @@ from outboard.runtime.built import Built, Capture
 from outboard.runtime.devices import Array, Specialisation
 
 MISS: Any = object()
-_FEW_CAPTURES = 4
 _ENVIRONMENT: dict[bytes, bytes] = vars(os.environ)["_data"]  # os.environ.get alone takes a third of a launch
 _DATA_FIELD = object.__basicsize__  # where an ndarray keeps its address: part of NumPy's ABI, and quick to read
 # The address space from byte 8 on, as 64-bit words. Reading one is several times quicker than any call into ctypes.
@@ -100,31 +97,17 @@ class LauncherText:
             self._argument(variable, name, value, types[name])
 
     def _captures(self, captures: list[Capture]) -> None:
-        """A large kernel has hundreds, so those that equal only themselves are compared a dictionary at a time."""
-        groups: dict[int, list[Capture]] = defaultdict(list)
-        checks: dict[str, list[Capture]] = defaultdict(list)
-        for home, name, value in _in_plain_homes(captures):
-            if (
-                isinstance(home, Mapping)
-                and (callable(value) or isinstance(value, types.ModuleType))
-                and not structs.is_record(value)
-            ):
-                groups[id(home)].append((home, name, value))
+        """A large kernel has hundreds. Written out, each test takes a third of its time in a loop."""
+        tests = {}
+        for home, name, value in _watched(captures):
+            held, key = self.constant(home), self.constant(name)
+            if isinstance(home, Mapping):
+                found = f"{held}[{key}]" if name in home else f"{held}.get({key})"
             else:
-                found = "home.get(name)" if isinstance(home, Mapping) else "getattr(home, name, None)"
-                checks["home.cell_contents" if isinstance(home, types.CellType) else found].append((home, name, value))
-        for group in groups.values():
-            homes, names, values = zip(*group, strict=True)
-            if len(group) < _FEW_CAPTURES:
-                checks["home.get(name)"] += group
-                continue
-            self.lines.append("try:")
-            found = f"{self.constant(itemgetter(*names))}({self.constant(homes[0])})"
-            self.lines.append(f" if {found} != {self.constant(values)}: return MISS")
-            self.lines.append("except Exception: return MISS")  # a name was deleted, or is now an array
-        for found, group in checks.items():
-            self.lines.append(f"for home, name, value in {self.constant(tuple(group))}:")
-            self.lines.append(f" if {found} is not value: return MISS")
+                found = f"{held}.cell_contents" if isinstance(home, types.CellType) else f"getattr({held}, {key}, None)"
+            tests[id(home), name] = f"{found} is not {self.constant(value)}"
+        if tests:
+            self.lines += ["try:", f" if {' or '.join(tests.values())}: return MISS", "except KeyError: return MISS"]
 
     def _hazards(self, built: Built, relaunch: Callable[[tuple[Any, ...]], Any]) -> None:
         """Only where the bounds of two arrays meet is there more to find out."""
@@ -246,12 +229,16 @@ class LauncherText:
             [*lines, f"return dict({kept}leading=args, head={self.constant(layout.pack)}({', '.join(slots)}))"]
         )
         launch = self.function()
-        return lambda leading: types.FunctionType(launch.__code__, self.constants | pack(leading), argdefs=(False,))
+        return lambda leading: _function(launch.__code__, self.constants | pack(leading))
 
     def _define(self, lines: list[str]) -> Callable[..., Any]:
         exec(_compiled("\n ".join(["def launch(args, dry=False):", *lines])), self.constants)
-        launch: Callable[..., Any] = self.constants["launch"]
-        return launch
+        return _function(self.constants.pop("launch").__code__, self.constants)
+
+
+def _function(code: types.CodeType, constants: dict[str, Any]) -> types.FunctionType:
+    """With a copy of the code, which Python then specialises for these constants alone."""
+    return types.FunctionType(code.replace(), constants, argdefs=(False,))
 
 
 def _address(variable: str) -> str:
@@ -263,14 +250,24 @@ def _bounds(array: _Found) -> tuple[str, str]:
     return f"{array.variable}{joint}low", f"{array.variable}{joint}high"
 
 
-def _in_plain_homes(captures: list[Capture]) -> Iterator[Capture]:
-    """A struct's member is in the dictionary of one of its classes, and absent from those before that."""
+def _is_ours(module: object) -> bool:
+    return isinstance(module, str) and module.partition(".")[0] == "outboard"
+
+
+def _watched(captures: list[Capture]) -> Iterator[Capture]:
+    """All but the names in outboard's own modules and classes, which nothing rebinds.
+
+    A struct's member is in the dictionary of one of its classes, and absent from those before that.
+    """
     for home, name, value in captures:
         if not isinstance(home, structs.Members):
-            yield home, name, value
+            module = home.get("__name__") if isinstance(home, Mapping) else getattr(home, "__name__", None)
+            if not _is_ours(module):
+                yield home, name, value
             continue
         for base in home.cls.__mro__[:-1]:
             members = structs.Members.of(base).names if structs.is_struct(base) else vars(base)
-            yield members, name, members.get(name)
+            if not _is_ours(base.__module__):
+                yield members, name, members.get(name)
             if name in members:
                 break
