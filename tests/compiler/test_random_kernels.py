@@ -1,11 +1,10 @@
 """Random kernels do what `debug` does, and what plain Python does. `pytest --random-kernels=500` tries more of them."""
 
-import warnings
-
 import numpy as np
 import pytest
 from compiler import typed_kernels
 from compiler.support import compare_with_debug, load
+from compiler.typed_kernels import outcome, views
 
 # Clean data, a stray key, a zero divisor, and so many items that computed indices may stray.
 TRIALS = [("", typed_kernels.SAFE_ITEMS), ("", 0), ("stray", 11), ("zero", 9), ("", 25), ("", 47), ("", 49)]
@@ -23,19 +22,6 @@ def test_cpu_agrees_with_debug(seed, tmp_path):
     compare_with_debug(seed, tmp_path)
 
 
-def in_plain_python(function, args):
-    """NumPy only warns of an integer division by zero."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        warnings.filterwarnings("error", "divide by zero encountered in .*(floor_divide|remainder)")
-        try:
-            return function(*args)
-        except RuntimeWarning:
-            return ZeroDivisionError
-        except (IndexError, ZeroDivisionError) as error:
-            return type(error)
-
-
 def test_every_device_agrees_with_plain_python(device, seed, tmp_path):
     path, text = tmp_path / f"typed_{seed}.py", typed_kernels.source(seed)
     kernel, oracle = load(path, text)["kernel"], typed_kernels.as_plain_python(text)
@@ -43,16 +29,11 @@ def test_every_device_agrees_with_plain_python(device, seed, tmp_path):
         numbers, note = (n, (seed + trial + 3) % 6, 0.3 - trial), f"{path} with n = {n} {hazard}"
         on_host = typed_kernels.memory(seed, hazard)
         on_device = list(map(device.array, on_host))
-        expected = in_plain_python(oracle, [*typed_kernels.views(seed, on_host), *numbers])
-        try:
-            got = kernel(*typed_kernels.views(seed, on_device), *numbers)
-        except (IndexError, ZeroDivisionError) as error:
-            assert str(error).startswith(f"{path}:")
-            got = type(error)
-        assert got == expected, note
+        expected = outcome(oracle, *views(seed, on_host), *numbers)
+        assert outcome(kernel, *views(seed, on_device), *numbers) == expected, note
         results = [array.numpy() for array in on_device]
         if isinstance(expected, type):  # some items have run and some have not, but none has left its arrays
-            for view in (*typed_kernels.views(seed, results), *typed_kernels.views(seed, on_host)):
+            for view in (*views(seed, results), *views(seed, on_host)):
                 view[...] = 0
         for result, wanted in zip(results, on_host, strict=True):
             np.testing.assert_array_equal(result, wanted, note)

@@ -13,6 +13,7 @@ Two other differences are modelled, by `MODEL`.
 
 import random
 import types
+import warnings
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -56,6 +57,19 @@ def as_plain_python(text):
     return names["kernel"]
 
 
+def outcome(function, *args):
+    """What a call returns, or the class of its error. NumPy only warns of an integer division by zero."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("error", "divide by zero encountered in .*(floor_divide|remainder)")
+        try:
+            return function(*args)
+        except RuntimeWarning:
+            return ZeroDivisionError
+        except (IndexError, ZeroDivisionError) as error:
+            return type(error)
+
+
 def bins_type(seed):
     return INTEGERS[seed % 3]
 
@@ -71,9 +85,9 @@ def memory(seed, hazard):
     keys = rng.choice([-LENGTH, -2, -1, 0, 1, 7, LENGTH - 2, LENGTH - 1], size).astype(("int8", "int64")[seed % 2])
     divisors = rng.choice([-7, -1, 1, 2, 3, 100], size).astype(INTEGERS[seed // 3 % 3])
     if hazard == "stray":
-        keys[rng.integers(0, size, 5)] = rng.choice([LENGTH, LENGTH + 1, -LENGTH - 1], 5)
+        keys[rng.integers(0, size, 12)] = rng.choice([LENGTH, LENGTH + 1, -LENGTH - 1], 12)
     if hazard == "zero":
-        divisors[rng.integers(0, size, 5)] = 0
+        divisors[rng.integers(0, size, 12)] = 0
     return [*outputs, *bins, *integers, *floats, rng.random(size) < 0.5, keys, divisors]
 
 
