@@ -152,6 +152,22 @@ def test_one_array_as_both_sides_of_a_stencil(device):
     assert_identical(b.numpy(), host)
 
 
+def test_a_later_loop_sees_what_an_earlier_one_wrote_through_another_argument(device):
+    @ob.kernel
+    def advect(new, old, steps):
+        for _ in range(steps):
+            for i in ob.parallel(len(new) - 1):
+                new[i + 1] = old[i]
+
+    a = device.array(np.arange(20.0))
+    try:
+        advect(a, a, 3)
+    except ValueError:
+        assert_identical(a.numpy(), range(20))
+    else:
+        assert_identical(a.numpy(), [0, 0, 0, *range(17)])
+
+
 def test_outputs_that_overlap_are_refused_before_anything_is_written(device):
     @ob.kernel
     def both(low, high):
