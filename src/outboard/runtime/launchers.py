@@ -111,16 +111,14 @@ class LauncherText:
 
     def _hazards(self, built: Built, relaunch: Callable[[tuple[Any, ...]], Any]) -> None:
         """Only where the bounds of two arrays meet is there more to find out."""
-        written, tests, pairs = {position for position, _ in built.writes}, dict[str, None](), []
+        tests, pairs = dict[str, None](), []
         for hazard in built.hazards:
             x, y = self.arrays[hazard.written], self.arrays[hazard.other]
             complaint = (
                 f"{hazard.place}: this writes to `{x.name}`, which overlaps `{y.name}`, so the result would depend "
                 "on the order of the items; pass a copy of one"
             )
-            pairs.append(
-                overlaps.Pair(x.place, y.place, hazard.may_coincide, complaint if hazard.other in written else None)
-            )
+            pairs.append(overlaps.Pair(x.place, y.place, hazard.may_coincide, None if hazard.may_copy else complaint))
             (low, high), (start, stop) = map(_bounds, sorted((x, y)))
             tests[
                 f"{low} < {stop} and {start} < {high}"

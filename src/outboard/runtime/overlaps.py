@@ -18,7 +18,7 @@ class Pair(NamedTuple):
     written: int
     other: int
     may_coincide: bool
-    complaint: str | None  # if the other is written too, so that a copy of it would not do
+    complaint: str | None  # if a copy of the other would not do
 
 
 def _plane(array: Any) -> Any:

@@ -96,6 +96,7 @@ class Omp(GpuDevice):
             raise DeviceUnavailable(f"{self.name} cannot run: the OpenMP runtime has {present} devices. {_DOCTOR}")
         self._host = runtime.omp_get_initial_device()
         self._ledger, self._signed, self._is_proven = self._buffer(8, zeroed=True), 0, True
+        self._uncounted = 0
 
     def _start_runtime(self) -> ctypes.CDLL:
         added = [name for name in _HOST_SETTINGS if self._is_host and name not in os.environ]
@@ -131,7 +132,8 @@ class Omp(GpuDevice):
             found = np.zeros(1, np.uint64)
             self._move(found.ctypes.data, self._ledger.address, 8, self._host, self._number)
             expected, self._signed, self._is_proven = self._signed % 2**64, int(found[0]), True
-            if self._signed != expected:
+            was_interrupted, self._uncounted = self._uncounted, 0
+            if self._signed != expected and not was_interrupted:
                 cause = "the OpenMP runtime reported a launch, but that kernel did not run on the device"
                 raise DeviceUnavailable(f"on {self.name}, {cause}: it may have discarded the image. {_DOCTOR}")
 
@@ -155,7 +157,7 @@ class Omp(GpuDevice):
     def _clear(self, address: int, size: int) -> None:
         zeros = np.zeros(min(size, _CLEAR_BYTES), np.uint8)
         for start in range(0, size, _CLEAR_BYTES):
-            self._upload(address + start, zeros[: size - start])
+            self._move(address + start, zeros.ctypes.data, min(size - start, zeros.size), self._number, self._host)
 
     def _load(self, program: "GpuProgram") -> list[Start]:
         if not program.entries:
@@ -174,9 +176,10 @@ class Omp(GpuDevice):
         def start(shape: Geometry, arguments: bytes) -> None:
             started = max(1, min(shape.teams, _HOST_TEAMS) if self._is_host else shape.teams)
             launch = _Launch(self._number, shape.teams, started, shape.team_size, self._ledger.address)
+            self._uncounted, self._is_proven = self._uncounted + 1, False  # Ctrl-C may come before it is counted
             signature = entry(ctypes.byref(launch), arguments)
+            self._signed, self._uncounted = self._signed + signature, self._uncounted - 1
             if launch.ran_on_host:
                 raise DeviceUnavailable(f"the OpenMP runtime sent a kernel for {self.name} to the host. {_DOCTOR}")
-            self._signed, self._is_proven = self._signed + signature, False
 
         return start

@@ -1,7 +1,9 @@
 """The pairs of arguments that would make items race if they overlapped in memory. A launch tests those pairs."""
 
+from collections import defaultdict
 from functools import cache
 from itertools import groupby, product
+from typing import NamedTuple
 
 from outboard.compiler.analysis.aliasing import Origins, array_of, shared_accesses
 from outboard.compiler.analysis.dependence import Dependence, owns_axes
@@ -19,6 +21,7 @@ def hazards(kernel: ir.Kernel) -> list[Hazard]:
     ranges, found = cache(lambda: Ranges(kernel)), dict[tuple[int, int], Hazard]()
     runs = groupby(kernel.parameters, lambda parameter: parameter.is_extent)
     shapes: set[tuple[ir.Operand, ...]] = {(), *(tuple(run) for are_extents, run in runs if are_extents)}
+    uses = cache(lambda: _uses(kernel.body, origins, positions))
     for loop in (node for node in ir.walk(kernel.body) if isinstance(node, ir.Parallel)):
         groups = shared_accesses(loop, origins).values()
         dependence = cache(lambda loop=loop: Dependence(ranges(), loop, Invariance(loop)))
@@ -36,8 +39,33 @@ def hazards(kernel: ir.Kernel) -> list[Hazard]:
             )
             for pair in pairs:
                 if pair not in found or (found[pair].may_coincide and not is_safe):
-                    found[pair] = Hazard(*pair, is_safe, str(writes[0].place))
+                    found[pair] = Hazard(*pair, is_safe, _is_read_first(*pair, uses()), str(writes[0].place))
     return list(found.values())
+
+
+class _Use(NamedTuple):
+    """`when` is its place in the text. All that a serial loop holds happens at once, since it may come again."""
+
+    when: int
+    is_write: bool
+
+
+def _uses(body: ir.Body, origins: Origins, positions: dict[ir.Operand, int]) -> dict[int, list[_Use]]:
+    found: dict[int, list[_Use]] = defaultdict(list)
+    times: dict[ir.Node, int] = {}
+    for number, node in enumerate(ir.walk(body)):
+        if node not in times:
+            times.update(dict.fromkeys(ir.walk([node]) if isinstance(node, ir.For | ir.Loop) else [node], number))
+        if isinstance(node, ir.Access) and not isinstance(node, ir.Prefetch):
+            for origin in positions.keys() & origins.blocks(node.args[0]):
+                found[positions[origin]].append(_Use(times[node], not isinstance(node, ir.Load)))
+    return found
+
+
+def _is_read_first(written: int, other: int, uses: dict[int, list[_Use]]) -> bool:
+    """Whether `other` is only read, and never by code that should see a write to `written`."""
+    first_write = min(use.when for use in uses[written] if use.is_write)
+    return all(not use.is_write and use.when < first_write for use in uses[other])
 
 
 def _index_alike(first: ir.Array, second: ir.Array, shapes: set[tuple[ir.Operand, ...]]) -> bool:

@@ -54,4 +54,5 @@ class Hazard(NamedTuple):
     written: int
     other: int
     may_coincide: bool  # whether it is safe for them to be the very same view
+    may_copy: bool  # whether a copy of the other gives NumPy's answer
     place: str
