@@ -196,3 +196,22 @@ def test_the_cache_may_be_deleted_while_in_use(monkeypatch, tmp_path):
     monkeypatch.setenv("OUTBOARD_CXXFLAGS", "-O1")
     ob.kernel(first.__wrapped__).compile(np.ones(1, np.int8))
     assert len(list(Path(tmp_path).glob("cache/*/*.so"))) == 2  # other flags, another entry
+
+
+def test_variants_are_found_without_translation_on_a_gpu_device_too(builds, tmp_path):
+    text = """
+    import sys
+
+    @ob.kernel
+    def doubled(x):
+        return 2 * x[0]
+
+    @doubled.variant
+    def summed(x):
+        return x[0] + x[0]
+
+    for name in ("cpu", "cuda-emulator"):
+        assert doubled(ob.device(name).array([3.0])) == 6
+    print("outboard.compiler.frontend.translate" in sys.modules)
+    """
+    assert [builds.run(script(tmp_path, text)).strip() for _ in range(2)] == ["True", "False"]

@@ -292,6 +292,19 @@ def test_poll_interrupts_between_strips():
     )
 
 
+def test_poll_interrupts_in_a_nest_of_short_loops():
+    @ob.kernel
+    def counting(k):
+        for a in range(1000):
+            for b in range(1000):
+                for c in range(1000):
+                    k ^= a + b + c
+        return k
+
+    lines = [line.strip() for line in around("poll_interrupts", counting)[1].splitlines()]
+    assert lines[lines.index("poll") - 1] == "for %a in range(0, 1000, 1):"
+
+
 def test_poll_interrupts_leaves_a_short_loop():
     @ob.kernel
     def counting(k):

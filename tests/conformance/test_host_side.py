@@ -95,3 +95,18 @@ def test_whatever_is_rebound_is_seen_at_the_next_call(device, monkeypatch):
     assert [call() for call in calls[::-1]] == [300] * 3
     offset = 5
     assert [call() for call in calls[::-1]] == [305] * 3
+
+
+def test_a_global_that_comes_to_hide_a_builtin_is_seen(device, monkeypatch):
+    @ob.kernel
+    def size(x):
+        return abs(x[0])
+
+    @ob.func
+    def seven(_):
+        return 7.0
+
+    x = device.array([-1.0])
+    assert size(x) == 1
+    monkeypatch.setitem(globals(), "abs", seven)
+    assert size(x) == 7

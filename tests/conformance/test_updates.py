@@ -182,3 +182,14 @@ def test_of_plain_stores_to_one_element_one_wins(device):
     k, winner = keys(device, 5), device.zeros(5, np.int64)
     mark(winner, device.array(k))
     assert_identical(k[winner.numpy()] % 5, range(5))
+
+
+def test_a_fused_product_added_to_an_element(device):
+    @ob.kernel
+    def squares(out, k, v):
+        for i in ob.parallel(len(k)):
+            out[k[i]] = ob.fma(v[i], v[i], out[k[i]])
+
+    k, out = keys(device, 3) % 3, device.zeros(3)
+    squares(out, device.array(k), device.array(k + 1.0))
+    assert_identical(out.numpy(), np.bincount(k, (k + 1.0) ** 2))

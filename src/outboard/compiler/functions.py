@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FunctionType, MethodType
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.source import Source
@@ -42,6 +42,12 @@ class Options:
 
 
 INHERITED, SAFE = Options(), Options(checked=True, wraparound=True, fuse=False)
+
+
+class Builtins(NamedTuple):
+    """The home of a builtin, for as long as `module` does not define that name."""
+
+    module: dict[str, Any]
 
 
 class Definition:
@@ -88,7 +94,7 @@ class Definition:
             raise Refusal(f"the annotation `{annotation}` has no meaning: {error}", "Correct or remove it.") from None
 
     def captured(self, name: str) -> tuple[Any, Any]:
-        """Where a free name lives, a cell or a dictionary, and its value. Raises KeyError if it has none."""
+        """A free name's home (a cell, a dictionary or `Builtins`) and its value. Raises KeyError if it has none."""
         code = self.function.__code__
         if name in code.co_freevars:
             cell = (self.function.__closure__ or ())[code.co_freevars.index(name)]
@@ -96,8 +102,13 @@ class Definition:
                 return cell, cell.cell_contents
             except ValueError:
                 raise KeyError(name) from None
-        home = self.function.__globals__ if name in self.function.__globals__ else vars(builtins)
-        return home, home[name]
+        if name in (module := self.function.__globals__):
+            return module, module[name]
+        return self._builtins, vars(builtins)[name]
+
+    @functools.cached_property
+    def _builtins(self) -> Builtins:
+        return Builtins(self.function.__globals__)
 
 
 def _types_in(scope: Mapping[str, Any]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ import numpy as np
 from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayType, RecordType, Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.functions import Definition, Func
+from outboard.compiler.functions import Builtins, Definition, Func
 from outboard.compiler.ir import scalars
 from outboard.runtime.built import Capture
 
@@ -158,7 +158,8 @@ def _is_method(member: Any) -> bool:
 
 
 def _is_the_compilers(home: Any) -> bool:
-    return isinstance(home, dict) and home.get("__name__", "").startswith("outboard.compiler.")
+    module = home.module if isinstance(home, Builtins) else home
+    return isinstance(module, dict) and module.get("__name__", "").startswith("outboard.compiler.")
 
 
 @lru_cache(maxsize=1024)

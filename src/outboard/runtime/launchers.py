@@ -18,6 +18,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayType, RecordType, Static, Type
+from outboard.compiler.functions import Builtins
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import Scalar
 from outboard.runtime import overlaps
@@ -53,6 +54,7 @@ class LauncherText:
 
     def __init__(self, specialisation: Specialisation, built: Built, bound: int = 0) -> None:
         self.lines: list[str] = []
+        self._built = built
         self.constants: dict[str, Any] = {"MISS": MISS, "words": _WORDS, "leading": ()}
         self.codes = ""  # the `struct` format of the parameters
         self.slots: list[str] = []  # expressions for their values
@@ -217,7 +219,9 @@ class LauncherText:
 
     def function(self) -> Callable[..., Any]:
         """With `dry`, it only checks the arguments."""
-        return self._define(self.lines)
+        launch = self._define(self.lines)
+        vars(launch)["built"] = self._built
+        return launch
 
     def binder(self) -> Callable[[tuple[Any, ...]], Callable[..., Any]]:
         """What gives, for the first arguments, a launcher for the rest."""
@@ -258,6 +262,10 @@ def _watched(captures: list[Capture]) -> Iterator[Capture]:
     A struct's member is in the dictionary of one of its classes, and absent from those before that.
     """
     for home, name, value in captures:
+        if isinstance(home, Builtins):
+            if not _is_ours(home.module.get("__name__")):
+                yield home.module, name, None
+            continue
         if not isinstance(home, structs.Members):
             module = home.get("__name__") if isinstance(home, Mapping) else getattr(home, "__name__", None)
             if not _is_ours(module):

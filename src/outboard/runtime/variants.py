@@ -1,19 +1,20 @@
 """Kernels that do the same job in different ways, declared with `@kernel.variant`. The autotuner picks one."""
 
 import hashlib
+import json
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from outboard.runtime import choices, tuning
+from outboard.runtime.built import Built
 from outboard.runtime.devices import Specialisation, arrays_in
 from outboard.runtime.launchers import MISS, LauncherText
 
 
-def _guard(specialisation: Specialisation) -> Callable[..., Any]:
+def _guard(specialisation: Specialisation, built: Built) -> Callable[..., Any]:
     """Checks the arguments as a launcher does, but only returns the addresses of the arrays that it would write."""
-    built = replace(specialisation.translate()[1], hazards=[])
-    text = LauncherText(specialisation, built)
+    text = LauncherText(specialisation, replace(built, hazards=[]))
     text.lines.append(f"slots = [{', '.join(text.slots)}]")
     text.lines.append(f"return [slots[k] for k in {text.constant([position for position, _ in built.writes])}]")
     return text.function()
@@ -21,9 +22,11 @@ def _guard(specialisation: Specialisation) -> Callable[..., Any]:
 
 def launcher(specialisations: list[Specialisation]) -> Callable[..., Any]:
     """The first is the kernel itself, which runs when tuning is off."""
-    device, guards = specialisations[0].device, list(map(_guard, specialisations))
+    device = specialisations[0].device
     launchers = {f"{k}: {each.definition.name}": device._launcher(each) for k, each in enumerate(specialisations)}
-    identity = hashlib.sha256("".join(device._explain(each)[0] for each in specialisations).encode()).hexdigest()
+    builds: list[Built] = [vars(each)["built"] for each in launchers.values()]
+    guards = list(map(_guard, specialisations, builds))
+    identity = hashlib.sha256(json.dumps([built.program for built in builds]).encode()).hexdigest()
     tuner = tuning.Tuner(specialisations[0].definition.name, identity, list(launchers))
 
     def launch(args: tuple[Any, ...], dry: bool = False) -> Any:

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler import structs
+from outboard.compiler import constants, structs
+from outboard.compiler.constants import Huge
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import BOOL, F16, F64, INT, U64, Scalar
 from outboard.compiler.mathnames import BINARY, NUMPY_NAMES, UNARY
@@ -45,7 +46,16 @@ class Literal(int):
     __slots__ = ()
 
 
-_INTS = (int, Literal)
+_INTS, _CONSTANTS = (int, Literal), (Literal, Huge)
+_UNSIGNED = (operator.and_, operator.floordiv, operator.mod, operator.rshift)
+
+
+def _exact(x: Any) -> int:
+    return int(getattr(x, "exact", x))
+
+
+def _constant(value: int | Huge) -> Any:
+    return value if isinstance(value, Huge) else Literal(value)
 
 
 def _would_wrap(x: Any, other: Any) -> bool:
@@ -66,6 +76,23 @@ def _fitted(x: int, like: Any) -> Any:
 def binary(function: Callable[[Any, Any], Any], x: Any, y: Any, augmented: bool = False) -> Any:
     if type(x) in _FLOATS and type(y) in _FLOATS and function in _NEVER_RAISING:  # the common cases, quickly
         return function(x, y)
+    if type(x) in _CONSTANTS and type(y) in _CONSTANTS:
+        if (exact := constants.folded(function.__name__.strip("_"), _exact(x), _exact(y))) is not None:
+            return _constant(exact)
+    x, y = (float(v) if type(v) is Huge else v for v in (x, y))
+    if (
+        function in _UNSIGNED
+        and type(x) in _INTS
+        and type(y) in _INTS
+        and max(x, y * (function is not operator.rshift)) >= 2**63
+    ):
+        x, y = (np.uint64(v) if v >= 2**63 else v for v in (x, y))
+        made = binary(function, x, y)
+        return (
+            made
+            if function is operator.and_ and not any(type(v) is Literal and v >= 0 for v in (x, y))
+            else as_number(made, INT)
+        )
     if type(x) in _INTS and type(y) in _INTS and (function in _NEVER_RAISING or function in _BITWISE):
         made = (function(x, y) + 2**63) % 2**64 - 2**63
     elif scalars.type_of_number(x) is None or scalars.type_of_number(y) is None:
@@ -106,12 +133,13 @@ def _binary(function: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
 
 
 def unary(function: Callable[[Any], Any], x: Any) -> Any:
+    if type(x) in _CONSTANTS and function is not abs:
+        return _constant(constants.held(function(_exact(x))))
     t = scalars.type_of_number(x)
     if t is None:
         return function(x)
     t = INT if (t == BOOL and function is not operator.invert) or t == scalars.BIG_INT else t
-    made = _result(function(_in_numpy(x, t)), t)
-    return Literal(made) if type(x) is Literal and function is not abs else made
+    return _result(function(_in_numpy(x, t)), t)
 
 
 def _floats(*values: Any) -> tuple[Scalar, list[float]]:

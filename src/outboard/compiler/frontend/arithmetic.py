@@ -2,10 +2,11 @@
 
 import math
 
+from outboard.compiler import constants
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend.conversions import convert
+from outboard.compiler.frontend.conversions import convert, too_large
 from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Number, literal, real
+from outboard.compiler.frontend.values import Number, literal, real, whole_constant
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import Builder
 from outboard.compiler.ir.folding import constant
@@ -18,6 +19,7 @@ SYMBOLS = {
     "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!=",
 }  # fmt: skip
 _BITWISE, _SHIFTS, _KEEPING = ("and", "or", "xor"), ("lshift", "rshift"), ("add", "sub", "mul")
+_UNSIGNED = ("and", "floordiv", "mod", "rshift")  # where it matters that a Python int from 2**63 up is not negative
 _LONGEST_PRODUCT = 4  # a real power up to this is multiplied out, which stays within 2 ulp
 
 
@@ -69,7 +71,24 @@ def keeps_type(name: str, x: Number, y: Number, augmented: bool = False) -> bool
 
 
 def binary(unit: Translation, name: str, x: Number, y: Number, augmented: bool = False) -> Number:
-    b = unit.builder
+    b, (left, right) = unit.builder, map(_exact, (x, y))
+    if left is not None and right is not None and (exact := constants.folded(name, left, right)) is not None:
+        return whole_constant(exact)
+    if (
+        (huge := x.huge or y.huge)
+        and name not in ("mul", "truediv")
+        and "f" not in (v.type.kind for v in (x, y) if not v.huge)
+    ):
+        raise too_large(huge)
+    if scalars.BIG_INT in (x.type, y.type) and name in _UNSIGNED and scalars.promote(x.type, y.type).weak:
+        if x.type.is_integer and y.type.is_integer and (name != "rshift" or x.type == scalars.BIG_INT):
+            x, y = (convert(b, v, U64) if v.type == scalars.BIG_INT else v for v in (x, y))
+            made = binary(unit, name, x, y)
+            return (
+                made
+                if name == "and" and not any(v.is_literal and _fits(v, U64) for v in (x, y))
+                else convert(b, made, INT)
+            )
     if keeps_type(name, x, y, augmented):
         y = fit(unit, y, x.type, f"the Python integer {{0}} is out of bounds for {x.type}")
     elif keeps_type(name, y, x):
@@ -83,6 +102,10 @@ def binary(unit: Translation, name: str, x: Number, y: Number, augmented: bool =
         y = literal(FLOAT, y.known)  # so that 10 ** -3 is a float
     made = _binary(unit, name, *meet(b, x, y))
     return Number(made.type, made.parts, x.is_literal and y.is_literal and made.type.is_integer)
+
+
+def _exact(x: Number) -> int | None:
+    return int(x.known) if x.is_literal and x.known is not None else x.huge
 
 
 def _binary(unit: Translation, name: str, x: Number, y: Number) -> Number:
@@ -106,8 +129,9 @@ def _binary(unit: Translation, name: str, x: Number, y: Number) -> Number:
 
 
 def unary(b: Builder, name: str, x: Number) -> Number:
-    made = _unary(b, name, x)
-    return Number(made.type, made.parts, x.is_literal)
+    if (exact := _exact(x)) is not None:
+        return whole_constant(constants.held({"neg": -exact, "pos": exact, "invert": ~exact}[name]))
+    return _unary(b, name, x)
 
 
 def _unary(b: Builder, name: str, x: Number) -> Number:

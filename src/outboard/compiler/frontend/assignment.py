@@ -63,7 +63,8 @@ def bind(target: ast.expr, value: Value, frame: Frame) -> None:
     with walk.at(frame, target):
         if isinstance(target, ast.Tuple | ast.List):
             if not isinstance(value, Record) or not value.is_sequence or len(value.items) != len(target.elts):
-                raise Refusal(f"{type_of(value)} cannot be unpacked into {len(target.elts)} names")
+                advice = "Index each element, as in `a[i, 0], a[i, 1]`." if isinstance(value, View) else ""
+                raise Refusal(f"{type_of(value)} cannot be unpacked into {len(target.elts)} names", advice)
             for part, item in zip(target.elts, value.items, strict=True):
                 bind(part, item, frame)
         else:

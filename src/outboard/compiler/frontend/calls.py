@@ -112,7 +112,10 @@ def _not_callable(target: Any, name: str) -> Refusal:
         return Refusal(f"`{name}` is a kernel, and a kernel cannot launch another", "Make it an `@ob.func`.")
     if inspect.isfunction(target):
         return Refusal(f"`{name}` is a plain Python function", "Decorate it with `@ob.func`.")
-    return Refusal(f"`{name}` is not available in a kernel", "docs/language.md lists the functions that are.")
+    advice = "docs/language.md lists the functions that are."
+    if getattr(target, "__name__", "") in ("zeros", "ones", "empty", "full", "array", "zeros_like", "empty_like"):
+        advice = "An item makes an array with `ob.local(n, dtype)`, and a team with `ob.scratch`."
+    return Refusal(f"`{name}` is not available in a kernel", advice)
 
 
 def _construct(unit: Translation, cls: type, args: Sequence[Value], keywords: dict[str, Value]) -> Value:

@@ -17,6 +17,8 @@ def convert(b: Builder, number: Number, t: Scalar) -> Number:
     """Convert as `astype` does."""
     if t == BOOL:
         return real(BOOL, truth(b, number))
+    if number.huge and t.is_integer:
+        raise too_large(number.huge)
     if number.type.strong is t.strong and number.operand.type is t.real.strong:
         return number if number.type is t else Number(t, number.parts)
     if number.type.kind == "c" and t.kind != "c":
@@ -26,6 +28,11 @@ def convert(b: Builder, number: Number, t: Scalar) -> Number:
     if t.kind == "c" and len(parts) == 1:
         parts.append(constant(target, 0))
     return Number(t, tuple(parts))
+
+
+def too_large(value: int) -> Refusal:
+    advice = "Compute with `np.uint64`, which wraps by itself, or with floats."
+    return Refusal(f"this integer constant needs {value.bit_length()} bits, and a kernel's have 64", advice)
 
 
 def convert_to(b: Builder, value: Value, t: Type) -> Value:
@@ -77,7 +84,7 @@ def truth(b: Builder, value: Value) -> Operand:
 
 def as_index(b: Builder, value: Value, role: str) -> Operand:
     if not isinstance(value, Number) or not value.type.is_integer:
-        advice = "Round it with `int(...)`, or divide with `//`." if isinstance(value, Number) else ""
+        advice = "Convert it with `int(...)`, or divide integers with `//`." if isinstance(value, Number) else ""
         advice = "Spread a tuple with `*`." if isinstance(value, Record) and value.is_sequence else advice
         raise Refusal(f"{role} must be an integer, not {type_of(value)}", advice)
     return b.cast(value.operand, I64)

@@ -107,7 +107,7 @@ def _race(name: str, statement: ast.stmt, frame: Frame) -> Refusal:
             advice = f"If `{ast.unparse(function)}` may combine values in any order, decorate it with `@ob.reducer`."
         case _:
             advice = (
-                f"To reduce, write `{name} += ...`, `{name} *= ...`, `{name} = min({name}, ...)` or "
+                f"To reduce, write `{name} += ...`, `{name} *= ...`, `{name} |= ...`, `{name} = min({name}, ...)` or "
                 f"`{name} = max({name}, ...)`. For an item's own variable, use a new name."
             )
     return Refusal(f"`{name}` comes from outside this parallel loop, so many items would write it at once", advice)

@@ -140,10 +140,16 @@ _KINDS: dict[type, str] = {
 }  # fmt: skip
 
 
+def _is_fma(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and len(node.args) == 3 and ast.unparse(node.func).rpartition(".")[2] == "fma"
+
+
 def _kind(node: ast.expr) -> str | None:
     """Operations of one kind may be done in any order."""
     if isinstance(node, ast.BinOp | ast.BoolOp):
         return _KINDS.get(type(node.op))
+    if _is_fma(node):
+        return "+"
     return ast.unparse(node.func).rpartition(".")[2][:3] if _is_extremum(node) else None
 
 
@@ -154,6 +160,8 @@ def _terms(node: ast.expr, kind: str | None) -> list[ast.expr]:
             return _terms(left, kind)
         case ast.BinOp(left, _, right):
             return _terms(left, kind) + _terms(right, kind)
+        case ast.Call(_, args) if kind == "+":
+            return _terms(args[2], kind)
         case ast.Call(_, args):
             return [term for arg in args for term in _terms(arg, kind)]
     return [node]

@@ -8,13 +8,14 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from outboard.compiler import structs
+from outboard.compiler.constants import Huge
 from outboard.compiler.datatypes import ArrayType, Fixed, RecordType, Static, Type, record_type
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.folding import constant
 from outboard.compiler.ir.nodes import Const, Operand
-from outboard.compiler.ir.scalars import INT, Scalar
+from outboard.compiler.ir.scalars import FLOAT, INT, Scalar
 from outboard.compiler.signature import MAX_NESTING, cannot_live
 
 
@@ -25,6 +26,7 @@ class Number:
     type: Scalar
     parts: tuple[Operand, ...]
     is_literal: bool = False  # a Python int made only of literals and captured constants, however loops are unrolled
+    huge: int | None = None  # such an int that needs more than 64 bits, and so is held as a float
 
     @property
     def operand(self) -> Operand:
@@ -122,6 +124,11 @@ def literal(t: Scalar, value: Any) -> Number:
     return Number(t, tuple(constant(t.real.strong, part) for part in parts))
 
 
+def whole_constant(value: int | Huge) -> Number:
+    t = FLOAT if isinstance(value, Huge) else scalars.type_of_number(value) or INT
+    return Number(t, literal(t, value).parts, t.is_integer, getattr(value, "exact", None))
+
+
 def lift(value: Any, name: str, depth: int = 0) -> Value:
     """A Python object that a kernel captures, as a compile-time constant."""
     if t := scalars.type_of_number(value):
@@ -143,7 +150,7 @@ def as_variable(value: Value) -> Value:
     if isinstance(value, Record):
         items = tuple(map(as_variable, value.items))
         return value if all(map(operator.is_, items, value.items)) else Record(value.cls, items)
-    return Number(value.type, value.parts) if isinstance(value, Number) and value.is_literal else value
+    return Number(value.type, value.parts) if isinstance(value, Number) and (value.is_literal or value.huge) else value
 
 
 def items_in(value: Value) -> tuple[Value, ...]:

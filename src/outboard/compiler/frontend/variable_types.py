@@ -19,7 +19,7 @@ from outboard.compiler.ir import scalars
 from outboard.compiler.ir.builder import Builder
 from outboard.compiler.ir.folding import constant
 from outboard.compiler.ir.nodes import Const
-from outboard.compiler.ir.scalars import BOOL, F32, U64, Scalar
+from outboard.compiler.ir.scalars import BOOL, F32, U32, U64, Scalar
 
 RESULT = "return"
 
@@ -42,6 +42,7 @@ class _Seen(NamedTuple):
     numpy: Scalar = BOOL
     python: Scalar = BOOL
     is_exact: bool = True  # whether float32 holds every one of the Python numbers
+    is_word: bool = True  # whether uint32 does
     has_negative: bool = False  # whether one of those is a negative constant
 
     def plus(self, number: Number) -> "_Seen":
@@ -49,7 +50,8 @@ class _Seen(NamedTuple):
             return self._replace(numpy=scalars.promote(self.numpy, number.type))
         is_exact = all(isinstance(part, Const) and _is_single(part.value) for part in number.parts)
         python, has_negative = scalars.promote(self.python, number.type), self.has_negative or (number.known or 0) < 0
-        return _Seen(self.numpy, python, self.is_exact and is_exact, has_negative)
+        is_word = number.known is not None and 0 <= number.known < 2**32
+        return _Seen(self.numpy, python, self.is_exact and is_exact, self.is_word and is_word, has_negative)
 
     def joined(self, slot: Slot) -> Scalar:
         """A Python number keeps its 64 bits, unless it is a constant such as the 0.0 of `x if x > 0 else 0.0`."""
@@ -60,7 +62,8 @@ class _Seen(NamedTuple):
             raise Refusal(f"{what} may be a uint64 or a negative number, and no type holds both", advice)
         if self.python == BOOL or not scalars.is_narrow(t):
             return t
-        if self.is_exact and not t.is_integer and not slot.accumulates:
+        is_kept = t == U32 and self.is_word if t.is_integer else self.is_exact  # hashes need a uint32 to go on wrapping
+        if is_kept and not slot.accumulates:
             return t
         return scalars.python_type(t).strong if slot.is_fed_back else scalars.python_type(t)
 

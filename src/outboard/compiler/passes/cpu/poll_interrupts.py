@@ -6,6 +6,8 @@ with a poll between them. A short loop never reaches one.
     for i < n { s += x[i] }      becomes      loop { for i in the next strip { s += x[i] }; if at n { exit }; poll }
 """
 
+import math
+
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ZERO
@@ -24,10 +26,16 @@ def poll_interrupts(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def _is_long(node: ir.Node) -> bool:
+    return isinstance(node, ir.For | ir.Loop) and _turns(node) > _SHORT
+
+
+def _turns(node: ir.Node) -> float:
+    """The most that any statement in `node` runs."""
+    inner = max((_turns(each) for body in node.bodies for each in body), default=1)
     match node:
         case ir.For(args=(Const(value=start), Const(value=stop), Const(value=step))):
-            return stop - start > _SHORT * step
-    return isinstance(node, ir.For | ir.Loop)
+            return max(1, (stop - start) / step) * inner
+    return math.inf if isinstance(node, ir.For | ir.Loop | ir.Tasks) else inner
 
 
 class _Poller(Rewriter):
@@ -47,7 +55,9 @@ class _Poller(Rewriter):
                 (self._counted if isinstance(node, ir.For) else self._endless)(node, turns)
                 return
             self.polling.add(node)
-            self.levels -= not getattr(node, "resumes", False)
+            self.levels -= not (
+                getattr(node, "resumes", False) or all(isinstance(a, Const) for a in node.args or [None])
+            )
         self.copy(node)
         self.levels = outer
 
