@@ -102,6 +102,10 @@ class _Histogram:
         self._bins = _Growth(draft.intensity, traced, moved(self._bins.deviations), self._bins.compared)
         self._counts = _Growth(draft.rays, traced, moved(self._counts.deviations), self._counts.compared)
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._last.intensity.any()
+
     def variances(self, adds_up: bool) -> tuple[Numbers, float]:
         """Of the bins and of the total. `adds_up` is whether its C looks as if it put out sums."""
         last = self._last
@@ -158,6 +162,11 @@ class Scatter:
             bins, total = self._histograms[key].variances(adds_up)
         else:
             bins, total = np.array(np.nan), np.nan
+        if monitor.events is None:
+            # One that reads its data back from a file or a command, which a draft cannot use, drafts only zeros.
+            are_empty = ob.ranks().gather(key not in self._histograms or self._histograms[key].is_empty)
+            if all(are_empty) and monitor.intensity.any():
+                total = np.nan
         if bins.shape != monitor.intensity.shape or np.isnan(total):  # it gave no draft, so all of it is in doubt
             bins, total = monitor.intensity**2 / ob.ranks().size, monitor.I**2 / ob.ranks().size
         errors = np.sqrt(summed(np.append(bins, total)))

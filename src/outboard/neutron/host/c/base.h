@@ -110,6 +110,14 @@ char *mcfull_file(const char *name, const char *extension);
 FILE *mcnew_file(const char *name, const char *extension, int *existed);
 FILE *_ob_fopen(const char *path, const char *mode);
 #define fopen _ob_fopen
+int _ob_remove(const char *path), _ob_unlink(const char *path), _ob_rename(const char *from, const char *to);
+int _ob_system(const char *command);
+FILE *_ob_popen(const char *command, const char *mode);
+#define remove _ob_remove
+#define unlink _ob_unlink
+#define rename _ob_rename
+#define system _ob_system
+#define popen _ob_popen
 
 /* Stands before McStas's own Table_Read_Offset, which `source.py` renames, and says how the file will be read. */
 enum { _OB_NO_TABLE = -1, _OB_IN_PARTS = -2, _OB_EACH_BLOCK = -3 };

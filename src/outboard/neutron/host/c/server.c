@@ -70,17 +70,18 @@ void _ob_drop_zeros(void *start, void *end) {
 #endif
 }
 
-/* Puts out the monitors as they stand. SAVE may change or free anything, so a copy of this process runs it, cut off
- * from every file. */
+#include "isolation.c"
+
+/* Puts out the monitors as they stand. SAVE may change or free anything, so an isolated copy of this process runs
+ * it. */
 static void draft(long batch, int is_last) {
   _ob_batch = batch, _ob_is_last_batch = is_last;
   program->before_draft();
+  fflush(NULL); /* SAVE may read back what TRACE has written */
   pid_t copy = fork();
   if (copy == 0) {
     die_with_parent();
-    drafting = 1;
-    for (int nothing = open("/dev/null", O_RDWR), file = 0; file < 256; file++)
-      if (file != fileno(replies) && fcntl(file, F_GETFD) >= 0) dup2(nothing, file);
+    isolate();
     program->draft();
     _exit(0);
   }
