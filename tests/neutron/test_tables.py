@@ -1,5 +1,6 @@
 """Tables as people type and save them, read by native components and by McStas's C."""
 
+import itertools
 import os
 import re
 
@@ -54,6 +55,8 @@ def test_a_clean_table_gives_its_integral(run):
     assert (abs(colours.intensity - expected) < 4 * colours.error).all()
 
 
+CSV = CLEAN.replace(" ", ",")
+NUMBERED = "".join(f"{number},{row}\n" for number, row in enumerate(CSV.split()))
 ALIKE = {
     "BOM": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
@@ -66,6 +69,13 @@ ALIKE = {
     "Fortran": CLEAN.replace("2500.25", "2.50025D+03"),
     "minus": CLEAN.replace("2500.25", "25002.5e\u22121"),
     "another table": CLEAN + "# limits\n1 2 3\n",
+    "quoted": '"λ","2nd flux"\n' + re.sub(r"(\S+) (\S+)", r'"\1","\2"', CLEAN),
+    "some quoted": '"# flux, as measured",\n' + CLEAN.replace("3.0", "'3.0'"),
+    "spaced CSV": CLEAN.replace(" ", ", "),
+    "empty columns": ",L,,flux\n" + re.sub(r"(\S+) (\S+)", r",\1,,\2,", CLEAN),
+    "whole wavelengths": "L,flux\n" + CLEAN.replace(".0 ", ","),
+    "settings": "Temperature 300\nL flux\n" + CLEAN + "Measured on a Monday\n",
+    "shouts": "#NOTE! by hand\n" + CLEAN.replace("2500.25", "2500.25 #CHECK! this one"),
     "Latin-1": ("# Å\n" + CLEAN + "END").encode("latin-1"),
 }
 
@@ -90,12 +100,69 @@ def test_a_table_reads_alike_however_it_was_saved(run, text):
         (CLEAN.replace("4100.75", "*******"), "3: '*******' is not a number"),
         (CLEAN.replace(" 900.125", ""), "5: this row has 1 numbers"),
         (CLEAN.encode("utf-16"), "1: this is not plain text"),
+        (CLEAN.replace(".", ",").replace(" ", ", "), "1: '1,0' has a comma"),
+        (re.sub(r"(\S+) (\S+)", r'"\1","\2"', CLEAN.replace(".", ",")), "1: '1,0' has a comma"),
+        ("L,flux\n" + CSV.replace(".", ","), "1: there are 2 titles over 4 whole numbers"),
+        (CSV.replace("1.0", "1.05").replace(".", ","), "1: '1,05,1200,5' has a comma"),
+        (CLEAN.replace("4.0 1800.5\n5", "n/a n/a\nS"), "4: 'n/a' is not a number"),
+        (CLEAN.replace("5.0 900.125", "S.0 900.125 # last"), "5: 'S.0' is not a number"),
+        (CLEAN.replace("5.0", "# last\nS.0"), "6: 'S.0' is not a number"),
+        (CLEAN.replace("5.0 900", "S.0 9OO"), "5: 'S.0' is not a number"),
+        (CLEAN.replace("1.0 1200.5", "l.0 1200.5\n# more"), "1: 'l.0' is not a number"),
+        (CLEAN.replace("4.0 1800.5\n5.0", "see the log\n4.0 1800.5 1\n5.0 1"), "4: 'see' is not a number"),
+        (CLEAN.replace("4.0 1800.5", "# more\n4.0"), "4: this comment ends the table"),
+        (CLEAN.replace("4100.75", "NaN"), "3: 'NaN' is not a finite number"),
+        (CLEAN.replace("4100.75", "-inf"), "3: '-inf' is not a finite number"),
+        (CLEAN.replace("4100.75", "1.#QNAN"), "3: '1.#QNAN' is not a number"),
+        (CSV + "#N/A,#N/A\n", "6: '#N/A' is not a number. Give the cell a value"),
+        (CSV + '"#DIV/0!","#DIV/0!"\n', "6: '#DIV/0!' is not a number"),
+        ("#VALUE!,#WERT!\n" + CSV, "1: '#VALUE!' is not a number"),
+        (CSV.replace("4100.75", "#N/A"), "3: '#N/A' is not a number"),
+        (CSV.replace(",", ";").replace("5.0", ""), "5: the first cell is empty"),
+        (CSV.replace("1200.5", ",1200.5"), "2: this row and the first have different cells empty"),
+        (",L,flux\n" + NUMBERED, "1: the first column has no title"),
+        ('"","L","flux"\n' + NUMBERED, "1: the first column has no title"),
+        ((",L,flux\n" + NUMBERED).replace(",", ";"), "1: the first column has no title"),
+        ((",L,flux\n" + NUMBERED).replace(",", "\t"), "1: the first column has no title"),
+        (CLEAN.replace("3.0", '"3.0'), "3: '\"3.0' has a quote"),
+        (re.sub(r"(.+)", r'"\1"', CLEAN), "1: '\"1.0' has a quote"),
+        (re.sub(r"(.+)", r"(\1)", CLEAN), "1: no row starts with a number"),
     ],
-    ids=range(12),
+    ids=itertools.count(),
 )
 def test_a_table_that_would_be_misread_is_refused_with_its_line(run, text, message):
     with pytest.raises(InputError, match=rf"tables.instr:3: source \(Source_gen\): .*flux:{re.escape(message)}"):
         run(text)
+
+
+@pytest.mark.parametrize("text", ["", "L,flux\n", "# L flux\n"])
+def test_a_table_without_rows_is_refused(run, text):
+    with pytest.raises(InputError, match="flux has no rows of numbers"):
+        run(text)
+
+
+def test_a_table_that_c_writes_anew_is_read_anew(tmp_path, mcstas, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "anew.instr").write_text("""DEFINE INSTRUMENT anew()
+DECLARE
+%{
+%include "read_table-lib"
+%}
+INITIALIZE
+%{
+  for (int k = 1; k < 4; k++) {
+    t_Table table;
+    FILE *file = fopen("made", "w");
+    fprintf(file, "0 %d\\n1 %d\\n", k, k), fclose(file);
+    Table_Read(&table, "made", 1), printf("got %g\\n", Table_Index(table, 0, 1)), Table_Free(&table);
+  }
+%}
+TRACE
+COMPONENT origin = Arm() AT (0, 0, 0) ABSOLUTE
+END
+""")
+    neutron.Instrument("anew.instr", device="cpu").run(rays=1)
+    assert re.findall(r"got (\d)", capsys.readouterr().out) == ["1", "2", "3"]
 
 
 def test_a_component_may_read_a_table_block_by_block(tmp_path, mcstas, capsys):

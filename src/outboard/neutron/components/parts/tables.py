@@ -12,7 +12,6 @@ from outboard.neutron.site import Site
 from outboard.neutron.table_text import TableText
 
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def leading_number(text: str) -> float:
@@ -34,16 +33,15 @@ class Table:
 
 
 def read_table(site: Site, name: str) -> Table:
-    """The file's first block of numbers. NaN counts as 0, and infinity as the largest float32."""
+    """The file's first block of numbers."""
     path = site.data_file(name)
     try:
         text = TableText(path)
+        text.require_rows()
         rows = text.rows(1)
         if fault := text.cut_short():
             raise fault
     except InputError as error:
         raise site.error(str(error)) from None
-    if not rows:
-        raise site.error(f"{path} has no rows of numbers. Give a text table.")
     comments = "\n".join(" ".join(line.lower().split()) for line in text.header())
-    return Table(path, comments, np.nan_to_num(np.array(rows), posinf=_LARGEST, neginf=-_LARGEST))
+    return Table(path, comments, np.array(rows))
