@@ -56,4 +56,4 @@ result = neutron.run(Path(__file__).with_name("foil.instr"), rays=3000, seed=1, 
 assert 0 < result.data[0].N <= 6000
 print("clean", flush=True)
 cpu = ob.device("cpu")
-shuffle(cpu.zeros(1, np.float32), cpu.zeros(1, np.float32), cpu.array([1]))
+ob.kernel(checked=False)(shuffle.__wrapped__)(cpu.zeros(1, np.float32), cpu.zeros(1, np.float32), cpu.array([1]))
