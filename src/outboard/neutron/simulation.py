@@ -26,7 +26,7 @@ from outboard.neutron.tallies import read_out
 from outboard.neutron.tracing import batches, compiling, stages
 from outboard.neutron.tracing.tracer import Tracer
 
-_RAYS_FOR_EACH_TEAM = 16384  # in a batch: launches then cost little, and a thread's share stays in cache
+_RAYS_FOR_EACH_TEAM = 32768  # in a batch: launches then cost little, and a thread's share stays in cache
 _LARGEST_BATCH = 2**22
 _SLOW_BATCH = 1024
 _FIRST_RAYS = 64  # source rays are started in growing lots, so that a slow instrument still stops promptly
