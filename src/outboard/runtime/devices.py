@@ -320,7 +320,9 @@ class Specialisation:
         except Refusal as refusal:
             raise refusal.as_error(definition.source.start) from None
         writes = [(position, str(statement.place)) for position, statement in written_parameters(kernel).items()]
-        pairs = hazards(kernel) if target.always_checked or definition.options.checked is not False else []
+        is_vouched_for = definition.options.checked is False  # so forced checks refuse no overlap: it may be harmless
+        pairs = hazards(kernel) if target.always_checked or not is_vouched_for else []
+        pairs = [pair for pair in pairs if pair.may_copy or not is_vouched_for]
         counts, said = (len(kernel.parameters), len(kernel.body[-1].args)), (kernel.failures, kernel.messages)
         return translated, Built(*counts, writes, pairs, *said, translated.result, translated.captures)
 
