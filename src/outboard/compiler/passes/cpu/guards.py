@@ -25,6 +25,7 @@ def place_guards(body: ir.Body, dropped: set[ir.Node], invariance: Invariance) -
     def search(nodes: ir.Body) -> None:
         leaders: dict[tuple[Operand, Operand], tuple[ir.Node, int]] = {}
         for node in nodes:
+            is_last = has_effects(node)
             if node not in dropped and (isinstance(node, ir.Check) or ir.opcode_of(node) is ops.WRAP):
                 if invariance.holds(node.args[0]):
                     continue
@@ -35,10 +36,10 @@ def place_guards(body: ir.Body, dropped: set[ir.Node], invariance: Invariance) -
                     leader, first = leaders[base, node.args[1]] = node, offset
                 below, above = guards.get(leader, (0, 0))
                 guards[leader] = max(below, first - offset), max(above, offset - first)
-            elif isinstance(node, ir.If) or not has_effects(node) or isinstance(node, ir.Block):
-                for inner in node.bodies[: 1 if has_effects(node) else None]:  # a vector may run both sides
+            elif isinstance(node, ir.If | ir.Block) or not is_last:
+                for inner in node.bodies[: 1 if is_last else None]:  # a vector may run both sides
                     search(inner)
-            if has_effects(node):
+            if is_last:
                 return
 
     search(body)

@@ -29,6 +29,13 @@ def _is_long(node: ir.Node) -> bool:
     return isinstance(node, ir.For | ir.Loop) and _turns(node) > _SHORT
 
 
+def _counts_as_level(loop: ir.Node) -> bool:
+    """Not one with constant bounds, nor one that only resumes the loop inside it."""
+    if isinstance(loop, ir.Loop):
+        return not loop.resumes
+    return not all(isinstance(arg, Const) for arg in loop.args)
+
+
 def _turns(node: ir.Node) -> float:
     """The most that any statement in `node` runs."""
     inner = max((_turns(each) for body in node.bodies for each in body), default=1)
@@ -55,9 +62,7 @@ class _Poller(Rewriter):
                 (self._counted if isinstance(node, ir.For) else self._endless)(node, turns)
                 return
             self.polling.add(node)
-            self.levels -= not (
-                getattr(node, "resumes", False) or all(isinstance(a, Const) for a in node.args or [None])
-            )
+            self.levels -= _counts_as_level(node)
         self.copy(node)
         self.levels = outer
 
