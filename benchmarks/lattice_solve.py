@@ -12,7 +12,7 @@ from measuring import Row, alternate, parser_for, report
 
 import outboard as ob
 from outboard import lattice
-from outboard.lattice.reference import gaussian
+from outboard.lattice.dirac.reference import gaussian
 
 TARGET = 1.7
 

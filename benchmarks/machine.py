@@ -9,7 +9,7 @@ from pathlib import Path
 from measuring import alternate, stopwatch
 
 import outboard as ob
-from outboard.lattice.timing import memory_bandwidth
+from outboard.lattice.measure.timing import memory_bandwidth
 
 CHAINS, STEPS, ITEMS = 6, 100_000, 512
 

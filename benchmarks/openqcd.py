@@ -16,7 +16,8 @@ from pathlib import Path
 from measuring import Row, alternate, command, parser_for, report
 
 import outboard as ob
-from outboard.lattice import Dirac, timing
+from outboard.lattice import Dirac
+from outboard.lattice.measure import timing
 
 PROGRAMS = {"single": "time1", "double": "time2"}
 TARGET, GOAL = 1.5, 3

@@ -12,8 +12,8 @@ from lattice.oracle import Field, random_angles, residual, times
 
 from outboard import lattice
 from outboard.cli.main import main
-from outboard.lattice import check
-from outboard.lattice.correlator import effective_mass
+from outboard.lattice.measure import check
+from outboard.lattice.measure.correlator import effective_mass
 
 ROOT = Path(__file__).parents[2]
 QUARK = "field --kappa 0.125 --csw 1.4"
@@ -186,8 +186,8 @@ def test_the_heat_bath_follows_the_strong_coupling_series():
 
 
 def test_bench(outboard, monkeypatch):
-    monkeypatch.setattr("outboard.lattice.timing.CYCLED_BYTES", 10**6)
-    monkeypatch.setattr("outboard.lattice.timing._STREAMED_BYTES", 10**6)
+    monkeypatch.setattr("outboard.lattice.measure.timing.CYCLED_BYTES", 10**6)
+    monkeypatch.setattr("outboard.lattice.measure.timing._STREAMED_BYTES", 10**6)
     result = outboard("bench --size 4x4x4x8 --precision single --columns 2 --seconds 0 --json")
     assert 0 < result["fastest"] <= result["ns_per_site"] <= result["slowest"]
     assert (result["bytes_per_site"], result["rounds"]) == (4 * (144 / 2 + 48), 5)

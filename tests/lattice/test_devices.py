@@ -5,7 +5,7 @@ import pytest
 from lattice.oracle import Field, distance, noise, random_angles, random_links, residual, times
 
 from outboard import lattice
-from outboard.lattice import heatbath
+from outboard.lattice.gauge import heatbath
 
 SIZE = 4, 4, 4, 4
 

@@ -10,7 +10,7 @@ from lattice.oracle import Field, moved, ordered_fields, random_angles, random_l
 
 from outboard import lattice
 from outboard.errors import InputError
-from outboard.lattice import disk
+from outboard.lattice.io import disk
 
 SIZE = 4, 4, 6, 4
 

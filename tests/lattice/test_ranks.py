@@ -12,7 +12,7 @@ from lattice.oracle import distance, noise, ordered_fields, random_angles, rando
 from runtime.support import environment
 
 from outboard import lattice
-from outboard.lattice.embedding import compiler_flags
+from outboard.lattice.capi.session import compiler_flags
 
 SIZE = 4, 4, 4, 4
 QUARK = {"kappa": 0.11, "csw": 1.3}

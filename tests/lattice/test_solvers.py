@@ -7,7 +7,7 @@ from lattice.oracle import Field, distance, noise, random_angles, residual, su3,
 import outboard as ob
 from outboard import lattice
 from outboard.errors import InputError
-from outboard.lattice.compression import Links, encode
+from outboard.lattice.fields.compression import Links, encode
 
 METHODS = "cg", "bicgstab", "gcr"
 ROUNDING = {"double": 1e-14, "single": 1e-6, "half": 2e-4}  # a few units of 2⁻⁵², 2⁻²³ and 2⁻¹⁵
@@ -117,7 +117,7 @@ def test_a_nan_is_an_error(system, precision):
 
 
 def test_the_compression_is_tuned_once(monkeypatch):
-    from outboard.lattice import dirac as module
+    from outboard.lattice.solvers import equation as module
 
     packed, pack = [], module.pack_links
     monkeypatch.setattr(module, "pack_links", lambda *args: packed.append(args[-1]) or pack(*args))

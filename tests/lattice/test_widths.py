@@ -5,7 +5,8 @@ import pytest
 from lattice.oracle import Field, distance, noise, random_angles, random_links, residual, times
 
 from outboard import lattice
-from outboard.lattice import fields, layout
+from outboard.lattice.fields import field as fields
+from outboard.lattice.geometry import layout
 
 SIZE = 8, 4, 4, 4
 

@@ -10,13 +10,13 @@ The names in `__all__` are public.
 """
 
 from outboard.lattice.chain import Chain, generate
-from outboard.lattice.correlator import Pion, pion
-from outboard.lattice.dirac import Dirac, Solution
-from outboard.lattice.files import read_gauge, write_gauge
-from outboard.lattice.gauge import Gauge
-from outboard.lattice.infile import Input, read_input
+from outboard.lattice.gauge.field import Gauge
+from outboard.lattice.io.formats import read_gauge, write_gauge
+from outboard.lattice.io.input_file import Input, read_input
+from outboard.lattice.measure.correlator import Pion, pion
 from outboard.lattice.settings import Solver
-from outboard.lattice.solvers import NotConverged
+from outboard.lattice.solvers.equation import Dirac, Solution
+from outboard.lattice.solvers.krylov import NotConverged
 
 __all__ = [
     "Chain",

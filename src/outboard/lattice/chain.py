@@ -12,12 +12,12 @@ import numpy as np
 import outboard as ob
 from outboard.collective import fresh_seed
 from outboard.errors import InputError
-from outboard.lattice import chain_files, disk
-from outboard.lattice.chain_files import Record
-from outboard.lattice.files import read_gauge
-from outboard.lattice.gauge import Gauge
-from outboard.lattice.geometry import Host, Lattice, spelled
-from outboard.lattice.heatbath import Sweeper
+from outboard.lattice.gauge.field import Gauge
+from outboard.lattice.gauge.heatbath import Sweeper
+from outboard.lattice.geometry.lattice import Host, Lattice, spelled
+from outboard.lattice.io import chain_records, disk
+from outboard.lattice.io.chain_records import Record
+from outboard.lattice.io.formats import read_gauge
 from outboard.lattice.settings import real_number, whole_number
 from outboard.plumbing import statistics
 
@@ -83,9 +83,9 @@ class Generation:
         if output:
             disk.check_target(output, force)
         self.gauge = _first_field(start, size, place)
-        origin, first_sweep = None if start is None else chain_files.digest(self.gauge), 0
+        origin, first_sweep = None if start is None else chain_records.digest(self.gauge), 0
         if start is not None and origin is not None:
-            earlier = None if isinstance(start, Gauge) else chain_files.record_of(Path(start), origin)
+            earlier = None if isinstance(start, Gauge) else chain_records.record_of(Path(start), origin)
             first_sweep = earlier.next_sweep if earlier else _FOREIGN_SWEEPS + origin % _FOREIGN_SWEEPS
             beta = earlier.beta if earlier and beta is None else beta
         if beta is None:
@@ -95,13 +95,13 @@ class Generation:
         self.record = Record(list(self.gauge.size), beta, overrelaxations, chosen_seed, origin, first_sweep, [])
         if output:
             try:
-                self._resume(chain_files.checkpoint_path(output), is_seeded=seed is not None)
+                self._resume(chain_records.checkpoint_path(output), is_seeded=seed is not None)
             except InputError as error:
                 if not force:
                     raise InputError(f"{error}. To start anew, give --force or delete it") from None
 
     def _resume(self, path: Path, is_seeded: bool) -> None:
-        if not (saved := chain_files.checkpointed(path)):
+        if not (saved := chain_records.checkpointed(path)):
             return
         wanted = replace(self.record, history=saved.history, seed=self.record.seed if is_seeded else saved.seed)
         if wanted != saved or len(saved.history) > self.sweeps:
@@ -109,7 +109,7 @@ class Generation:
                 f"{path} holds {len(saved.history)} sweeps of an unfinished run with other settings, {saved}. "
                 "Repeat those to finish it"
             )
-        self.gauge, self.record = chain_files.read_checkpoint(path, self.gauge), saved
+        self.gauge, self.record = chain_records.read_checkpoint(path, self.gauge), saved
 
     def run(self, advance: Callable[[], None]) -> Chain:
         """`advance` follows each sweep."""
@@ -117,7 +117,7 @@ class Generation:
         while len(record.history) < self.sweeps:
             record.history.append(sweeper.sweep(record.beta, record.overrelaxations, record.seed, record.next_sweep))
             if self.output and ob.ranks().gather(time.monotonic() >= due)[0]:
-                chain_files.write_checkpoint(self.output, sweeper.gauge(), record)
+                chain_records.write_checkpoint(self.output, sweeper.gauge(), record)
                 due = time.monotonic() + self.interval
             advance()
         self.gauge = sweeper.gauge()
@@ -125,7 +125,7 @@ class Generation:
 
     def save(self) -> None:
         if self.output:
-            chain_files.write_result(self.output, self.gauge, self.record)
+            chain_records.write_result(self.output, self.gauge, self.record)
 
 
 def generate(

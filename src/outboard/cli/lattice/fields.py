@@ -56,7 +56,7 @@ def generate(
     """Make a quenched, periodic gauge field by heat bath."""
     run = flags.Run(locals())
     from outboard.lattice.chain import Generation
-    from outboard.lattice.chain_files import record_path
+    from outboard.lattice.io.chain_records import record_path
 
     shape: dict[str, Any] = run.flags if start else {"size": (8, 8, 8, 8), "beta": 6.0} | run.flags
     generation = Generation(

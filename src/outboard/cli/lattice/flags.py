@@ -125,7 +125,7 @@ class Run:
         return self.describe(read_gauge(self.flags["file"], device=self.device, **options))
 
     def describe(self, gauge: "Gauge") -> "Gauge":
-        from outboard.lattice.geometry import spelled
+        from outboard.lattice.geometry.lattice import spelled
 
         lattice = gauge.lattice
         self.output.say(
@@ -159,7 +159,7 @@ class Run:
 
     def site(self, gauge: "Gauge") -> tuple[int, ...]:
         """Of a point source."""
-        from outboard.lattice.correlator import checked_site
+        from outboard.lattice.measure.correlator import checked_site
 
         first = int(gauge.boundary != "periodic"), 0, 0, 0
         self.facts["source"] = site = checked_site(gauge, self.flags.get("source") or self.stored.source or first)
@@ -168,7 +168,7 @@ class Run:
 
     def report_solve(self, dirac: "Dirac", solver: "Solver", outcome: Any) -> None:
         """`outcome` is a Solution or a Pion."""
-        from outboard.lattice.even_odd import method_for
+        from outboard.lattice.solvers.even_odd import method_for
 
         method = method_for(solver, dirac.quark.mu)
         self.output.say(

@@ -75,7 +75,7 @@ def pion(
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .pdf or .svg.")] = None,
 ) -> None:
     """Compute the pion correlator from a point source, and its effective mass."""
-    from outboard.lattice import correlator
+    from outboard.lattice.measure import correlator
 
     couplings, solver = run.couplings(), run.solver()
     if plot:
@@ -109,8 +109,8 @@ def solve(
     output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write ψ as .npy.")] = None,
 ) -> None:
     """Solve Dw ψ = η, for a point source or one from a file."""
-    from outboard.lattice import disk
-    from outboard.lattice.correlator import point_sources
+    from outboard.lattice.io import disk
+    from outboard.lattice.measure.correlator import point_sources
 
     couplings, solver = run.couplings(), run.solver()
     if source_file and "source" in run.flags:

@@ -25,7 +25,8 @@ def bench(
 ) -> None:
     """Time the whole Wilson-clover operator on a random periodic field."""
     run = flags.Run(locals())
-    from outboard.lattice import Dirac, timing
+    from outboard.lattice import Dirac
+    from outboard.lattice.measure import timing
 
     def work(advance: object) -> dict[str, Any]:
         start, storage = time.perf_counter(), run.given("precision", "compression", "columns")
@@ -62,7 +63,7 @@ def check(
 ) -> None:
     """Compare the operator and a solve with NumPy and with exact symmetries; exit 1 on a mismatch."""
     run = flags.Run(locals())
-    from outboard.lattice.check import compare
+    from outboard.lattice.measure.check import compare
     from outboard.plumbing import checks
 
     is_reduced = run.device.interpreted
@@ -79,7 +80,7 @@ def check(
 
 def c_flags(as_json: JsonFlag = False) -> None:
     """Print the flags that compile and link a C program with outboard_lattice.h."""
-    from outboard.lattice.embedding import compiler_flags
+    from outboard.lattice.capi.session import compiler_flags
 
     compiling, linking = compiler_flags()
     output = Output(as_json)

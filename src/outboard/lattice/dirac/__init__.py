@@ -1,0 +1,1 @@
+"""The Wilson-clover operator on device fields."""

@@ -1,0 +1,1 @@
+"""Spinors, links and clover terms on a device, and their algebra."""

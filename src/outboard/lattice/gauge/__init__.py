@@ -1,0 +1,1 @@
+"""Gauge fields, and what is computed from them alone."""

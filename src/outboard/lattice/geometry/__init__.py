@@ -1,0 +1,1 @@
+"""Sites: their division among ranks, and their order in memory."""

@@ -1,0 +1,103 @@
+"""Files that all ranks share: each reads and writes only its own rows, and a new file appears whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import outboard as ob
+from outboard.collective import failing_together, on_first_rank
+from outboard.errors import InputError
+from outboard.lattice.geometry.lattice import Host, Lattice
+from outboard.plumbing import files
+
+_ROWS_AT_ONCE = 1 << 14
+
+
+@contextmanager
+def _together(action: str, path: Path) -> Iterator[None]:
+    """A failure of the system on any rank is an InputError on all."""
+    with failing_together(), files.explained(action, path):
+        yield
+
+
+def beginning(path: Path, count: int) -> tuple[bytes, int]:
+    """The first bytes, and the length."""
+    with _together("read", path):
+        if path.exists() and not path.is_file():
+            raise OSError("it is not a regular file")
+        with path.open("rb") as file:
+            found = file.read(count), file.seek(0, os.SEEK_END)
+    return found
+
+
+def mapped(path: Path, dtype: Any, offset: int, shape: tuple[int, ...]) -> Host:
+    """Only the pages that are indexed are read."""
+    return np.asarray(np.memmap(path, dtype, "r", offset, shape))
+
+
+def check_target(path: Path, overwrite: bool) -> None:
+    """Refuse, before any work, a path that cannot or must not be written."""
+    with _together("write", path):
+        if path.exists() and not (overwrite and path.is_file()):
+            raise OSError("it exists; choose another name" + ", or give --force" * path.is_file())
+        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+            raise OSError(f"{path.parent} is not a folder that can be written")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """An empty file beside `path`, which takes its place once every rank has finished."""
+    with ExitStack() as first_rank:
+
+        def begin() -> Path:
+            with files.explained("write", path):
+                return first_rank.enter_context(files.replacing(path))
+
+        draft = on_first_rank(begin)
+        try:
+            with _together("write", path):
+                yield draft
+        except InputError as error:
+            raise InputError(str(error).replace(str(draft), str(path))) from None
+        with _together("write", path):
+            first_rank.close()
+
+
+def write_rows(path: Path, offset: int, numbers: Host, rows: Host) -> None:
+    """Write each row at its number, counted from `offset`. The numbers ascend."""
+    starts = np.flatnonzero((np.diff(numbers, prepend=-2) != 1) | (np.arange(len(numbers)) % _ROWS_AT_ONCE == 0))
+    with _together("write", path), path.open("r+b") as file:
+        for start, stop in zip(starts, [*starts[1:], len(numbers)], strict=False):
+            file.seek(offset + int(numbers[start]) * rows[0].nbytes)
+            file.write(rows[start:stop].tobytes())
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_spinor(path: Path, lattice: Lattice) -> Host:
+    """This rank's part of a .npy file of [t, x, y, z, spin, colour]."""
+    beginning(path, 0)
+    try:
+        whole = np.lib.format.open_memmap(path, "r")
+    except (ValueError, SyntaxError, EOFError) as error:
+        raise InputError(f"{path} is not a whole .npy file of numbers: {error}") from None
+    if whole.shape != (*lattice.extents, 4, 3):
+        raise InputError(f"{path} has the shape {whole.shape}, and this lattice needs {(*lattice.extents, 4, 3)}")
+    return np.asarray(whole[lattice.region])
+
+
+def write_spinor(path: Path, lattice: Lattice, part: Host) -> None:
+    with replacing(path) as draft:
+        offset = 0
+        with _together("write", path):
+            if ob.ranks().rank == 0:
+                with draft.open("wb") as file:
+                    header = {"descr": "<c16", "fortran_order": False, "shape": (*lattice.extents, 4, 3)}
+                    np.lib.format.write_array_header_1_0(file, header)
+                    offset = file.tell()
+        numbers = np.asarray(np.ravel_multi_index(lattice.sites(), lattice.extents))
+        write_rows(draft, ob.ranks().gather(offset)[0], numbers, part.astype("<c16", copy=False).reshape(-1, 12))

@@ -1,0 +1,83 @@
+"""Reads and writes gauge fields. Under MPI every rank makes the same call, and touches only its part of the file."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import outboard as ob
+from outboard.errors import InputError
+from outboard.lattice.gauge.cstar import tell_cstar
+from outboard.lattice.gauge.field import Gauge
+from outboard.lattice.geometry.lattice import Lattice, spelled
+from outboard.lattice.io import cnfg, disk, ildg
+from outboard.lattice.settings import GROUPS, one_of
+
+
+def read_gauge(
+    path: str | os.PathLike[str],
+    *,
+    boundary: str | None = None,
+    phi_prime: Sequence[float] = (0.0, 0.0),
+    cstar: int | None = None,
+    group: str | None = None,
+    size: Sequence[int] | None = None,
+    grid: Sequence[int] | None = None,
+    device: ob.Device | str | None = None,
+) -> Gauge:
+    """From openQCD's export format or ILDG, whichever the file has. Its stored plaquette or checksum is checked.
+
+    Without `cstar`, the links tell it. `group` takes only the SU(3) or the U(1) field of a file that has both.
+    """
+    path, device = Path(path), device if isinstance(device, ob.Device) else ob.device(device)
+    start, length = disk.beginning(path, 16)
+    try:
+        file = ildg.Ildg(path, length, size) if start.startswith(ildg.MAGIC) else cnfg.Export(path, start, length)
+        if size is not None and tuple(size) != file.size:
+            raise InputError(f"its lattice is {spelled(file.size)}, not {spelled(size)}")
+        stored = file.group
+        if group is not None and one_of(group, GROUPS, "the gauge group") not in stored:
+            raise InputError(f"the gauge group is {group}, but it holds a field of {stored} alone")
+        lattice = _undoubled(file.size, grid, cstar)
+        lattice.require_memory(ob.device("cpu"), "the gauge field", 2 * 576)
+        options = {"boundary": boundary, "phi_prime": phi_prime, "device": device}
+        gauge = file.read(lattice, **options)
+        if isinstance(file, cnfg.Export):
+            file.verify(gauge)
+        cstar, doubt = tell_cstar(gauge, cstar, stores_at_odd_sites=isinstance(file, cnfg.Export))
+        if (final := Lattice.of(file.size, grid, cstar)) != lattice:
+            final.require_memory(ob.device("cpu"), "the gauge field", 2 * 576)
+            gauge = file.read(final, **options)
+        gauge = gauge if group in (None, stored) else _only(gauge, group)
+        gauge.doubt = doubt and f"{path}: {doubt}"
+        return gauge
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _undoubled(size: Sequence[int], grid: Sequence[int] | None, cstar: int | None) -> Lattice:
+    """The file as it is stored, on `grid` unless that fits only the lattice that C* boundaries double."""
+    if cstar is not None:
+        Lattice.of(size, grid, cstar)  # so that a bad grid is refused before the file is read
+    try:
+        return Lattice.of(size, grid)
+    except InputError as misfit:
+        try:
+            Lattice.of(size, grid, cstar=1)
+        except InputError:
+            raise misfit from None
+        return Lattice.of(size)
+
+
+def _only(gauge: Gauge, group: str | None) -> Gauge:
+    options: dict[str, Any] = {"size": gauge.size, "grid": gauge.lattice.grid, "cstar": gauge.lattice.cstar}
+    options |= {"boundary": gauge.boundary, "device": gauge.device}
+    if group == "SU(3)":
+        return Gauge(gauge.links, phi_prime=gauge.phi_prime, **options)
+    return Gauge(Gauge.unit(**options).links, gauge.angles, **options)
+
+
+def write_gauge(path: str | os.PathLike[str], gauge: Gauge) -> None:
+    """In openQCD's export format, or openQxD's if there is a U(1) field. An older file is replaced atomically."""
+    disk.check_target(Path(path), overwrite=True)
+    cnfg.write(Path(path), gauge)

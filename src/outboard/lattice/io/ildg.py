@@ -1,0 +1,107 @@
+"""ILDG gauge fields in LIME files: big-endian [t, z, y, x, μ, row, column], with μ in the order x, y, z, t."""
+
+import math
+import struct
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+
+import outboard as ob
+from outboard.errors import InputError
+from outboard.lattice.gauge.field import Gauge
+from outboard.lattice.geometry.lattice import Host, Lattice, checked_extents, spelled
+from outboard.lattice.io import disk
+
+MAGIC = bytes.fromhex("456789ab")
+_HEADER = struct.Struct(">4sHHQ128s")
+MAX_RECORDS, MAX_XML_BYTES = 10_000, 1 << 20
+
+
+def _records(path: Path, length: int) -> dict[str, list[tuple[int, int]]]:
+    """The offset and the length of each payload, by type."""
+    found: dict[str, list[tuple[int, int]]] = {}
+    at = 0
+    with path.open("rb") as file:
+        for _ in range(MAX_RECORDS):
+            if at >= length:
+                return found
+            file.seek(at)
+            if len(header := file.read(_HEADER.size)) < _HEADER.size:
+                raise InputError(f"it is truncated inside the LIME header at byte {at}; copy it again")
+            magic, _, _, size, name = _HEADER.unpack(header)
+            if magic != MAGIC:
+                raise InputError(f"it is damaged: no LIME record begins at byte {at}")
+            kind, at = name.partition(b"\0")[0].decode("ascii", "replace"), at + _HEADER.size
+            if at + size > length:
+                raise InputError(
+                    f"it is truncated: the record {kind!r} has {length - at} of {size} bytes; copy it again"
+                )
+            found.setdefault(kind, []).append((at, size))
+            at += size + -size % 8
+    raise InputError(f"it has more than {MAX_RECORDS} LIME records")
+
+
+class Ildg:
+    """`size` is needed if the file has no record `ildg-format`."""
+
+    group = "SU(3)"
+
+    def __init__(self, path: Path, length: int, size: Sequence[int] | None) -> None:
+        self.path, self.records = path, _records(path, length)
+        if len(fields := self.records.get("ildg-binary-data", [])) != 1:
+            raise InputError(f"it has {len(fields)} records ildg-binary-data, and an ILDG gauge field has one")
+        self.offset, stored = fields[0]
+        widths = [32, 64]
+        if "ildg-format" in self.records:
+            *size, bits = self._numbers("ildg-format", ("lt", "lx", "ly", "lz", "precision"), 10)
+            widths = [width for width in widths if width == bits]
+        if size is None:
+            raise InputError("it has no record ildg-format; give the lattice's size, as in --size 8x4x4x4")
+        self.size = checked_extents(size)
+        dtypes = {9 * bits * math.prod(self.size): f">c{bits // 4}" for bits in widths}
+        if stored not in dtypes:
+            needed = " or ".join(map(str, dtypes)) or "a precision of 32 or 64 bits"
+            raise InputError(
+                f"its links have {stored} bytes, and an SU(3) field on {spelled(self.size)} needs {needed}"
+            )
+        self.dtype = dtypes[stored]
+
+    def _numbers(self, kind: str, tags: Sequence[str], base: int) -> list[int]:
+        offset, size = self.records[kind][-1]
+        if not 0 < size <= MAX_XML_BYTES:
+            raise InputError(f"its record {kind} has {size} bytes; the limit is 1 to {MAX_XML_BYTES}")
+        try:
+            root = ElementTree.fromstring(disk.mapped(self.path, "u1", offset, (size,)).tobytes().strip(b"\0 \t\r\n"))
+            return [int(root.findtext(f".//{{*}}{tag}", ""), base) for tag in tags]
+        except (ElementTree.ParseError, ValueError, LookupError):
+            raise InputError(f"its record {kind} is damaged: it must be XML with {', '.join(tags)}") from None
+
+    def _stored(self, lattice: Lattice) -> tuple[Host, Host, Host]:
+        """This rank's sites as the file has them, their numbers there, and which are mirrored."""
+        (t, x, y, z), is_mirrored = lattice.physical(lattice.sites())
+        numbers = np.asarray(np.ravel_multi_index((t, z, y, x), (self.size[0], *self.size[:0:-1])))
+        whole = disk.mapped(self.path, self.dtype, self.offset, (math.prod(self.size), 4, 3, 3))
+        return whole[numbers], numbers, is_mirrored
+
+    def read(self, lattice: Lattice, **options: Any) -> Gauge:
+        links, numbers, is_mirrored = self._stored(lattice)
+        if "scidac-checksum" in self.records and not lattice.cstar:
+            self._verify_checksum(links, numbers)
+        links[is_mirrored] = links[is_mirrored].conj()
+        links = np.roll(links, 1, axis=1).reshape(*lattice.local, 4, 3, 3)
+        return Gauge(links, size=self.size, grid=lattice.grid, cstar=lattice.cstar, **options)
+
+    def _verify_checksum(self, links: Host, numbers: Host) -> None:
+        crc = np.array([zlib.crc32(site.tobytes()) for site in links], np.int64)
+        turned = [(crc << numbers % n | crc >> 32 - numbers % n) & 0xFFFFFFFF for n in (29, 31)]
+        found = np.bitwise_xor.reduce(ob.ranks().gather(np.bitwise_xor.reduce(turned, axis=1))).tolist()
+        if found != (stored := self._numbers("scidac-checksum", ("suma", "sumb"), 16)):
+            raise InputError(
+                "it is damaged: its checksum is {:x} {:x}, but its links give {:x} {:x}; copy it again".format(
+                    *stored, *found
+                )
+            )

@@ -1,0 +1,1 @@
+"""Correlators, timings and self-checks."""

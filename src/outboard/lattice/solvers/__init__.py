@@ -1,0 +1,1 @@
+"""Solutions of the Dirac equation."""
