@@ -58,6 +58,7 @@ def everything_but_libm(a, narrow, wide):
 def libm(a):
     for i in ob.parallel(len(a)):
         a[i] = math.sin(a[i]) + math.gamma(a[i]) + math.ldexp(a[i], 3) + math.remainder(a[i], 3.0)
+        a[i] += math.lgamma(a[i]) + math.tan(a[i])  # these have tables
 
 
 @pytest.mark.parametrize(

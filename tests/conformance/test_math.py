@@ -1,5 +1,6 @@
 """`math.*` is within 4 ulp, keeps its argument's precision, and gives NaN or infinity where Python raises."""
 
+import functools
 import math
 
 import mpmath
@@ -13,7 +14,7 @@ NAMES = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos ata
 UNARY = tuple(getattr(math, name) for name in NAMES.split())
 BINARY = (math.atan2, math.hypot, math.pow, math.fmod)
 SPECIAL = (math.erf, math.erfc, math.gamma, math.lgamma)
-LIMITS = [0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, math.inf, -math.inf, math.nan]
+LIMITS = [0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, 3.0, -3.0, math.inf, -math.inf, math.nan]
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::RuntimeWarning"),  # the oracle leaves its domain
@@ -76,16 +77,86 @@ def test_elementary_functions(device, dtype):
             assert_within_4_ulp(function, row, exact, *given)
 
 
-def test_special_functions(device, dtype):
-    rng = np.random.default_rng(2)
-    x = np.concatenate([rng.uniform(-6, 6, 60), rng.uniform(0, 26, 20), np.exp2(rng.uniform(-60, 0, 10))]).astype(dtype)
+def test_powers_that_neither_overflow_nor_vanish(device, dtype):
+    """The exponent multiplies the logarithm's error by up to 745."""
+    x = np.abs(arguments(dtype, 4 if device.interpreted else 1000))
+    reach = -math.log(np.finfo(dtype).smallest_subnormal)
+    y = (np.random.default_rng(3).uniform(-reach, reach, len(x)) / np.log(x)).astype(dtype)
+    x, y = np.concatenate([x, -x]), np.concatenate([y, np.rint(y)])
+    for row in results(device, x, y)[math.pow]:
+        assert_within_4_ulp(math.pow, row, np.pow(x.astype(np.longdouble), y), x, y)
+
+
+def zeros_of_lgamma():
+    """1, 2, and one in each half unit below -2, to the last that is apart from its pole."""
+    yield from (1.0, 2.0)
+    for halves in range(4, 35):
+        pole, middle = -((halves + 1) // 2), -(halves // 2) - 0.5
+        for _ in range(60):
+            between = (pole + middle) / 2
+            pole, middle = (between, middle) if between % 1 == 0 or math.lgamma(between) > 0 else (pole, between)
+        yield middle
+
+
+def special_arguments(dtype, n):
+    """Each range, and ever closer to each zero, pole, change of method, overflow and underflow."""
+    rng, info = np.random.default_rng(2), np.finfo(dtype)
+    ranges = [(-6, 6), (-4, -2), (0, 3), (-45, 36), (0, 28), (-190, 172)]
+    sizes = np.exp2([*rng.uniform(info.minexp - info.nmant, info.maxexp, n // 2), *rng.uniform(-64, 64, n // 2)])
+    places = [*zeros_of_lgamma(), *range(-22, 0), -41, -171, -178, -184, -0.5, 0.5, 12, 27.2, 35.04, 171.6243769563027]
+    places = np.array(places, dtype)[:, None]
+    steps = np.exp2(rng.uniform(0, info.nmant - 3, (len(places), n // 12))) * rng.choice([-1, 1], n // 12)
+    near = places + np.spacing(places) * np.hstack([steps, np.tile([-1, 0, 1], (len(places), 1))])
+    edges = [info.max, -info.max, info.tiny, info.smallest_subnormal, -2.70037, 2.5e305, 2.6e305]
+    spread = [rng.uniform(low, high, n) for low, high in ranges]
+    x = np.concatenate([*spread, sizes * rng.choice([-1, 1], len(sizes)), near.ravel(), edges]).astype(dtype)
+    return x[np.isfinite(x) & ((x > 0) | (x % 1 != 0))]
+
+
+@functools.cache
+def special_values(dtype, n):
+    x = special_arguments(dtype, n)
+    oracles = (
+        mpmath.erf,
+        lambda v: mpmath.erfc(min(v, 30)),  # 0 in a double from here on, and mpmath overflows
+        lambda v: mpmath.gamma(np.clip(v, -400 + v % 2, 400)),  # likewise
+        lambda v: mpmath.loggamma(v).real,
+    )
+    with mpmath.workdps(45):
+        return x, [np.array([np.longdouble(mpmath.nstr(oracle(v), 22)) for v in x.tolist()]) for oracle in oracles]
+
+
+@pytest.mark.parametrize("n", [240, pytest.param(6000, marks=pytest.mark.thorough)])
+def test_special_functions(device, dtype, n):
+    x, exact = special_values(dtype, n)
+    some = slice(None, None, 20 if device.interpreted else 1)
+    got = results(device, x[some], x[some])
+    for function, values in zip(SPECIAL, exact, strict=True):
+        for row in got[function]:
+            assert_within_4_ulp(function, row, values[some], x[some])
+
+
+def test_special_functions_at_their_limits(device, dtype):
+    inf, nan = math.inf, math.nan
+    x = np.array([0.0, -0.0, inf, -inf, nan, -1e30], dtype)
+    expected = [
+        [0.0, -0.0, 1, -1, nan, -1],
+        [1, 1, 0, 2, nan, 2],
+        [inf, -inf, inf, nan, nan, nan],
+        [inf, inf, inf, inf, nan, inf],
+    ]
     got = results(device, x, x)
-    oracles = (mpmath.erf, mpmath.erfc, mpmath.gamma, lambda v: mpmath.loggamma(v).real)
-    with mpmath.workdps(40):
-        for function, oracle in zip(SPECIAL, oracles, strict=True):
-            exact = np.array([np.longdouble(str(oracle(float(v)))) for v in x])
-            for row in got[function]:
-                assert_within_4_ulp(function, row, exact, x)
+    for function, values in zip(SPECIAL, expected, strict=True):
+        for row in got[function]:
+            assert list(map(repr, row.tolist())) == [repr(float(value)) for value in values], function
+
+
+def test_gamma_at_whole_numbers(device, dtype):
+    x = np.arange(-22, 24 if dtype is np.float64 else 15, dtype=dtype)
+    got = results(device, x, x)
+    assert (got[math.gamma][:, x > 0] == [float(math.factorial(int(k) - 1)) for k in x[x > 0]]).all()
+    assert np.isnan(got[math.gamma][:, x < 0]).all()
+    assert (got[math.lgamma][:, x <= 0] == math.inf).all()
 
 
 def test_the_remaining_functions(device, dtype):

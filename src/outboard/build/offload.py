@@ -42,8 +42,7 @@ class OffloadCompiler:
     @property
     def options(self) -> tuple[str, ...]:
         aliasing = () if self.compiler.family in (Family.NVHPC, Family.CRAY) else ("-fno-strict-aliasing",)
-        on_host = ("-DOB_HAS_LONG_DOUBLE",) if self.vendor is Vendor.HOST else ()
-        return *_OPTIONS, *aliasing, *on_host, *self.flags.compile, *_LIBRARY
+        return *_OPTIONS, *aliasing, *self.flags.compile, *_LIBRARY
 
     @property
     def identity(self) -> str:

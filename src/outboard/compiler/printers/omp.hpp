@@ -1,5 +1,5 @@
 // What gpu_scalar.hpp and gpu_math.hpp build on, in OpenMP, and the launch protocol.
-#define OB_INLINE static inline
+#define OB_INLINE static inline __attribute__((always_inline))  // GCC 12 for nvptx cannot return a struct
 #define OB_BUILTIN(name) __builtin_##name
 
 namespace ob {
