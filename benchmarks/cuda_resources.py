@@ -1,54 +1,140 @@
-"""Lists what each device kernel of the QMC workload takes on a GPU, as NVRTC builds it. It needs no GPU.
+"""Lists what each of the applications' device kernels takes on a GPU, as NVRTC builds it. It needs no GPU.
 
-python benchmarks/cuda_resources.py [--arch sm_80 --arch sm_90] [--precision mixed] [--fine-timers] [-g 2 1 1]
+python benchmarks/cuda_resources.py [qmc-bench vmc neutron lattice] [--arch sm_80] [--precision mixed] [--json]
+
+The applications run at small sizes on cuda-emulator, and each build that they launch is compiled again. Occupancy is
+that of the default team size, on a multiprocessor of 2,048 threads and 65,536 registers. The counts of instructions are
+static, and from PTX.
 """
 
 import argparse
-import time
+import json
+import re
+import tempfile
+from dataclasses import replace
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
 
 import outboard as ob
-from outboard.backends.emulator.device import Emulator
+from outboard import lattice, neutron, qmc
+from outboard.backends.emulator import device as emulator
 from outboard.build import nvrtc
 from outboard.qmc.nio import Crystal
 from outboard.qmc.settings import Settings
 from outboard.qmc.workload import Workload
 
+SHARED_BYTES = {"sm_80": 164 << 10, "sm_90": 228 << 10}  # of a multiprocessor, which keeps 1 KiB for each block
+INSTRUCTIONS = {
+    "barriers": r"\bbar(rier)?\.sync",
+    "generic": r"\b(ld|st)(\.volatile)?(\.v\d)?\.[bfsu]\d",  # accesses whose address space is not known
+    "loads": r"\bld\.global",
+    "read-only": r"\bld\.global\.nc",
+    "128-bit": r"\bld\.global(\.nc)?\.(v2\.[bfsu]64|v4\.[bfsu]32)",
+    "div64": r"\b(div|rem)\.[su]64",
+    "cas": r"\batom(\.\w+)*\.cas",
+}
 
-class DryRun(Emulator):
-    """Keeps each kernel's text and the shape of its launches, and runs nothing."""
+
+class Recorder(emulator.Emulator):
+    """Keeps each build that is launched, with its shape. Unless it `runs`, a launch does nothing."""
+
+    def __init__(self):
+        super().__init__()
+        self._limits, self.runs, self.launched = replace(self._limits, team_size=128, block_size=128), True, {}
 
     def _load(self, program):
-        self.program, self.shapes = program, {}
-        return [lambda shape, _, entry=entry: self.shapes.update({entry: shape}) for entry in program.entries]
+        starts = super()._load(program) if self.runs else [lambda *_: None] * len(program.entries)
+
+        def recording(start, entry):
+            def record(shape, arguments):
+                self.launched[program.text, entry] = max(
+                    shape, self.launched.get((program.text, entry), shape), key=tail
+                )
+                start(shape, arguments)
+
+            return record
+
+        return list(map(recording, starts, program.entries))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--arch", action="append", help="default: sm_80 and sm_90")
-    parser.add_argument("--precision", choices=["double", "mixed"], default="double")
-    parser.add_argument("--fine-timers", action="store_true")
-    parser.add_argument("-g", "--tiling", type=int, nargs=3, default=[1, 1, 1])
-    options = parser.parse_args()
-    crystal, device = Crystal(tuple(options.tiling)), DryRun()
-    settings = Settings(crystal, walkers=1, fine_timers=options.fine_timers, mixed=options.precision == "mixed")
-    print(
-        "NVRTC {}.{}; {} electrons, {}. Sizes in bytes.".format(
-            *nvrtc.version(), crystal.electron_count, options.precision
-        )
-    )
-    row = "{:<32}{:>7}{:>11}{:>8}{:>7}{:>8}{:>16}{:>11}".format
-    print(row("kernel", "arch", "registers", "spills", "stack", "shared", "global scratch", "compile s"))
-    for kernel, arguments in Workload(settings, device).launches():
+def tail(shape):
+    return shape[1:]
+
+
+def qmc_bench(device, precision):
+    device.runs = False
+    for kernel, arguments in Workload(
+        Settings(Crystal((1, 1, 1)), walkers=1, fine_timers=False, mixed=precision == "mixed"), device
+    ).launches():
         kernel(*arguments)
-        for arch in options.arch or ["sm_80", "sm_90"]:
-            began = time.perf_counter()
-            _, resources = nvrtc.compile_text(device.program.text, arch)
-            seconds = f"{time.perf_counter() - began:.1f}"
-            for used in sorted(resources, key=lambda used: used.entry):
-                shape = device.shapes.get(used.entry)
-                memory = (shape.shared_bytes, shape.global_bytes) if shape else ("-", "-")
-                name = used.entry.removeprefix("kernel_")
-                print(row(name, arch, used.registers, used.spilled_bytes, used.stack_bytes, *memory, seconds))
+    device.runs = True
+
+
+def vmc(device, precision):
+    with tempfile.TemporaryDirectory() as folder:
+        water = resources.files(qmc) / "water.chk"
+        qmc.vmc(water, device=device.name, blocks=2, steps=1, equilibration=0, seed=1, output=Path(folder))
+
+
+def neutrons(device, precision):
+    for name in ("monochromator", "vanadium"):
+        neutron.run(resources.files(neutron) / f"examples/{name}.instr", rays=2000, seed=1, device=device)
+
+
+def quarks(device, precision):
+    gauge, source = lattice.Gauge.unit((4, 4, 4, 4), device=device.name), np.ones((4, 4, 4, 4, 4, 3))
+    precision = "single" if precision == "mixed" else precision
+    lattice.Dirac(gauge, kappa=0.1, csw=1.0, precision=precision, compression=12).solve(source)
+
+
+APPLICATIONS = {"qmc-bench": qmc_bench, "vmc": vmc, "neutron": neutrons, "lattice": quarks}
+
+
+def figures(compiled, entry, shape, arch):
+    pattern = rf"properties for {entry}\b.*?(\d+) bytes stack frame, (\d+) bytes spill.*?Used (\d+) registers"
+    stack, spilled, registers = map(int, re.search(pattern, compiled.log, re.DOTALL).groups())
+    code = compiled.ptx.partition(f".entry {entry}(")[2].partition(".entry ")[0]
+    warps = 4 * (16384 // (32 * -(-registers // 8) * 8))  # each quarter of a multiprocessor has its own registers
+    teams = min(32, min(warps, 64) * 32 // shape.team_size, SHARED_BYTES[arch] // (shape.shared_bytes + 1024))
+    return {
+        "kernel": entry.removeprefix("kernel_"),
+        "registers": registers,
+        "spilled": spilled,
+        "stack": stack,
+        "shared": shape.shared_bytes,
+        "scratch": shape.global_bytes,
+        "threads": shape.team_size,
+        "occupancy": teams * shape.team_size / 2048,
+        **{name: len(re.findall(instruction, code)) for name, instruction in INSTRUCTIONS.items()},
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("applications", nargs="*", metavar="APPLICATION", help=f"of {', '.join(APPLICATIONS)}")
+    parser.add_argument("--arch", choices=SHARED_BYTES, default="sm_90")
+    parser.add_argument("--precision", choices=["double", "mixed"], default="double")
+    parser.add_argument("--json", action="store_true", help="one object for each kernel")
+    options = parser.parse_args()
+    if unknown := set(options.applications) - APPLICATIONS.keys():
+        parser.error(f"there is no application {unknown.pop()}; choose from {', '.join(APPLICATIONS)}")
+    device = emulator._DEVICES["cuda-emulator"] = Recorder()
+    if not options.json:
+        print("NVRTC {}.{}, {}, {}. Sizes in bytes.".format(*nvrtc.version(), options.arch, options.precision))
+    for name in options.applications or APPLICATIONS:
+        device.launched.clear()
+        APPLICATIONS[name](device, options.precision)
+        compiled = {text: nvrtc.compile_text(text, options.arch) for text in dict(list(device.launched))}
+        rows = [figures(compiled[text], entry, shape, options.arch) for (text, entry), shape in device.launched.items()]
+        if options.json:
+            print(*(json.dumps({"application": name, **row}) for row in rows), sep="\n")
+            continue
+        print(f"\n{name:<26}" + "".join(f"{key:>10}" for key in list(rows[0])[1:]))
+        for row in rows:
+            kernel, *numbers = (row | {"occupancy": f"{row['occupancy']:.0%}"}).values()
+            print(f"{kernel:<26}" + "".join(f"{number:>10}" for number in numbers), flush=True)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from outboard.build import nvrtc
 
 # Every device that the conformance suite runs on. Wrap a name in `pytest.param(..., marks=pytest.mark.gpu)` if CI
 # cannot run it.
-DEVICES = ["cpu", "debug", "cuda-emulator", "omp", pytest.param("cuda", marks=pytest.mark.gpu)]
+DEVICES = ["cpu", "debug", "cuda-emulator", "omp", *(pytest.param(n, marks=pytest.mark.gpu) for n in ("cuda", "hip"))]
 EVERYTHING = bool(os.environ.get("OUTBOARD_TEST_EVERYTHING"))
 STRICT_FOLDERS = "compiler", "conformance", "backends"
 CHECKED_FOLDERS = "qmc", "neutron", "lattice"  # whose kernels turn their checks off

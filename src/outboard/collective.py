@@ -1,7 +1,7 @@
 """Sums over ranks, work that one does for all, and errors that all raise. Every rank must make the same calls."""
 
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from outboard.errors import InputError
+from outboard.runtime.devices import Array
 from outboard.runtime.ranks import MESSAGE_BYTES, is_small, ranks, unbounded
 
 T = TypeVar("T")
@@ -52,6 +53,24 @@ def swap(outgoing: list[Any]) -> list[Any]:
         return outgoing
     is_large = summed(int(not is_small(outgoing, comm.size)))[0]  # all that the ranks send may go to one of them
     return list((unbounded(comm) if is_large else comm).alltoall(outgoing))
+
+
+def start_exchange(
+    sent: Array, received: Array, outgoing: Mapping[int, slice], incoming: Mapping[int, slice], tag: int = 0
+) -> Callable[[], None]:
+    """Start to send each rank its slice of `sent`, and to receive its slice of `received`, which those slices cover.
+
+    Both are dense, with one axis. Kernels that touch neither may run meanwhile. The function returned ends the
+    exchange, and all ranks must end theirs in the same order.
+    """
+    comm, device = ranks().comm, sent.device
+
+    def post(out: Any, into: Any) -> Callable[[], None]:
+        pending = [comm.Irecv(into[part], rank, tag) for rank, part in incoming.items()]
+        pending += [comm.Isend(out[part], rank, tag) for rank, part in outgoing.items()]
+        return lambda: pending[0].Waitall(pending) if pending else None
+
+    return device._exchange(sent, received, post)
 
 
 def summed(values: Any) -> NDArray[Any]:

@@ -6,6 +6,10 @@ import subprocess
 import sys
 from collections import Counter
 
+from outboard.compiler.gpu_pipeline import generate
+from outboard.compiler.ir.gpu_program import Build
+from outboard.compiler.printers.cuda_entries import with_entries
+
 
 @contextlib.contextmanager
 def counting(device):
@@ -17,6 +21,12 @@ def counting(device):
 
 def translated(kernel, *args):
     return kernel._specialise(kernel._bind(args, {})).translate()[0].kernel
+
+
+def built_with_every_fact(kernel, *args):
+    """The CUDA text of all its stages."""
+    program, _ = generate(translated(kernel, *args), "cuda")
+    return with_entries(program, {k: Build(frozenset(stage.facts)) for k, stage in enumerate(program.stages)}).text
 
 
 def python(*args, **environment):

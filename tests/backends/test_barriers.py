@@ -8,7 +8,7 @@ from diagnostics.support import need
 
 import outboard as ob
 from outboard.backends.emulator.device import Emulator
-from outboard.backends.gpu import runner
+from outboard.backends.gpu import plans
 from outboard.backends.gpu.geometry import Geometry
 from outboard.compiler.diagnostics import InternalError
 
@@ -199,9 +199,9 @@ def test_an_empty_array_is_poisoned(emulator):
     ],
 )
 def test_the_emulator_holds_a_launch_to_cudas_limits(emulator, monkeypatch, shape, complaint):
-    monkeypatch.setattr(runner, "geometry", lambda *args: shape)
+    monkeypatch.setattr(plans, "geometry", lambda *args: shape)
     with pytest.raises(InternalError, match=complaint):
-        sum_of_scratch(emulator.zeros(3), 10, 10)
+        ob.kernel(sum_of_scratch.__wrapped__)(emulator.zeros(3), 10, 10)
 
 
 def test_large_shared_memory_needs_the_opt_in(emulator, monkeypatch):

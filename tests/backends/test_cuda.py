@@ -1,8 +1,10 @@
 """The layer over CuPy, against a mock. This shows that the calls fit CuPy's interface, not that a GPU runs them."""
 
+import ctypes
 import inspect
 import re
 import sys
+import threading
 import warnings
 
 import numpy as np
@@ -13,7 +15,10 @@ import outboard as ob
 from outboard.backends import default
 from outboard.backends.cuda import device as cuda
 from outboard.backends.cuda import nvidia
-from outboard.runtime import devices
+from outboard.backends.gpu.cupy_device import CupyDevice
+from outboard.runtime import choices, devices
+from outboard.runtime.ranks import reaches_gpu_memory
+from outboard.runtime.tuning import Trials
 
 cupy = pytest.importorskip("cupy")
 from backends import fake_cupy  # noqa: E402
@@ -22,18 +27,20 @@ from backends.fake_cupy import gpu as mock  # noqa: E402
 
 @pytest.fixture
 def machine(monkeypatch):
-    """Two GPUs, neither opened yet."""
+    """Two of NVIDIA's GPUs, neither opened yet."""
     fake_cupy.reset()
     for module, fakes in fake_cupy.REPLACED.items():
         for fake in fakes:
             monkeypatch.setattr(module, fake.__name__, fake)
-    load = cuda.Cuda._load
+    load = CupyDevice._load
 
     def remembering(self, program):
-        mock.programs["latest"] = program
-        return load(self, program)
+        with one_at_a_time:
+            mock.programs["latest"] = program
+            return load(self, program)
 
-    monkeypatch.setattr(cuda.Cuda, "_load", remembering)
+    one_at_a_time = threading.Lock()
+    monkeypatch.setattr(CupyDevice, "_load", remembering)
     monkeypatch.setattr(nvidia, "has_driver", lambda: True)
     monkeypatch.setattr(cuda, "_opened", {})
     monkeypatch.setattr(devices, "_DEVICES", {})
@@ -53,13 +60,12 @@ def test_the_mock_has_cupys_signatures():
     for module, fakes in fake_cupy.REPLACED.items():
         for fake in fakes:
             real = getattr(module, fake.__name__)
-            pairs += [(fake, real)] * (fake not in (fake_cupy.Function, fake_cupy.ndarray))
+            pairs += [(fake, real)] * (fake is not fake_cupy.ndarray)
             names = [name for name in vars(fake) if not name.startswith("_") or name == "__dlpack__"]
             pairs += [(getattr(fake, n), getattr(real, n)) for n in names if callable(getattr(fake, n))]
-    assert len(pairs) == 18
+    assert len(pairs) == 29
     for fake, real in pairs:
         assert list(inspect.signature(fake).parameters) == parameters_of(real), real
-    assert all(hasattr(cupy.cuda.runtime, f"cudaDevAttr{name}") for name in fake_cupy.Device.attributes)
 
 
 def test_a_launch_is_asynchronous_and_a_copy_to_the_host_waits(machine):
@@ -71,8 +77,21 @@ def test_a_launch_is_asynchronous_and_a_copy_to_the_host_waits(machine):
     normalise(x, norm)
     assert mock.log == ["launch"] * 3
     assert norm[0] == 1024
-    assert mock.log[3:] == ["copy", "synchronize"] * 2  # whether a check failed, then the number
-    assert mock.devices == mock.streams == [None]  # the user's own are current again
+    assert mock.log[3:] == ["pinned copy", "synchronize", "copy", "synchronize"]  # any failure, then the number
+
+
+def test_a_kernels_result_and_its_status_share_one_wait(machine):
+    @ob.kernel
+    def total(x, n):
+        found = 0.0
+        for i in ob.parallel(n):
+            found += x[i]
+        return found
+
+    total(x := ob.device("cuda").array(np.ones(100)), 100)
+    mock.log.clear()
+    assert total(x, 90) == 90
+    assert [call for call in mock.log if call != "launch"] == ["pinned copy", "pinned copy", "synchronize"]
 
 
 def test_large_shared_memory_is_opted_into_once(machine):
@@ -93,33 +112,96 @@ def test_the_host_never_touches_device_memory(machine):
 
 
 class Foreign:
-    """Another library's array."""
+    """An array of a library that we know nothing about."""
 
     def __init__(self, array):
-        self.array, self.streams = array, []
-
-    def __dlpack_device__(self):
-        return 2, self.array.data.device_id
-
-    def __dlpack__(self, stream):
-        self.streams.append(stream)
-        return self.array
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
 
 
 def test_arrays_pass_both_ways_without_a_copy(machine):
     device = ob.device("cuda:1")
     ours, norm = device.array(np.ones(16)), device.zeros(1)
-    mock.log.clear()
-    theirs = ours[::-2].__dlpack__(stream=7)
-    assert ours.__dlpack_device__() == (2, 1) and mock.log == [("export", 7)]
+    theirs = cupy.from_dlpack(ours[::-2])
+    assert ours.__dlpack_device__() == (2, 1)
     assert (theirs.data.ptr, theirs.shape, theirs.strides) == (ours._slots[0] + 15 * 8, (8,), (-16,))
-    foreign = Foreign(theirs)
-    normalise(foreign, norm)
-    normalise(foreign, norm)
-    assert foreign.streams == [device._stream.ptr] * 2 and "copy" not in mock.log
-    assert not device._stream.is_non_blocking
+    normalise(theirs, norm)
+    mock.log.clear()
+    normalise(theirs, norm)
+    assert mock.log == [(device._queue, "waits for", 0), *["launch"] * 3]  # the default stream waits by itself
     assert ours.numpy().tolist() == [1, 0.125] * 8
-    assert ob.device("cpu").array(foreign).numpy().tolist() == [0.125] * 8
+    assert ob.device("cpu").array(theirs).numpy().tolist() == [0.125] * 8
+
+
+def test_the_users_stream_and_ours_wait_for_each_other(machine):
+    device = ob.device("cuda")
+    ours, norm = device.array(np.ones(16)), device.zeros(1)
+    normalise(ours, norm)
+    device.synchronize()
+    users = cupy.cuda.Stream(non_blocking=True).use()
+    before, after = (device._queue, "waits for", users.ptr), (users.ptr, "waits for", device._queue)
+    mock.log.clear()
+    theirs = cupy.from_dlpack(ours)
+    normalise(theirs, norm)
+    normalise(ours, norm)
+    assert mock.log == [after, before, *["launch", after] * 3, *["launch"] * 3]
+    assert cupy.cuda.get_current_stream() is users
+    mock.log.clear()
+    normalise(Foreign(theirs), norm)
+    assert mock.log == [before, *["launch", "synchronize"] * 3]
+
+
+def test_a_thread_keeps_its_gpu_and_takes_no_memory_on_one_that_it_never_used(machine):
+    device = ob.device("cuda:1")
+    normalise(x := device.array(np.ones(16)), norm := device.zeros(1))
+    assert mock.touched == {1}
+    cupy.cuda.runtime.setDevice(0)
+    normalise(x, norm)
+    assert (norm[0], mock.device) == (1, 0)
+
+
+@pytest.mark.parametrize("is_aware", ["0", "1"])
+def test_an_exchange_goes_beside_the_launches(machine, monkeypatch, is_aware):
+    monkeypatch.setenv("OUTBOARD_GPU_AWARE_MPI", is_aware)
+    reaches_gpu_memory.cache_clear()
+    device = ob.device("cuda")
+    sent, received = device.array(np.arange(4.0)), device.zeros(4)
+
+    def post(out, into):
+        addresses = [buffer.ctypes.data for buffer in (into, out)]
+        mock.log.append("messages")
+        return lambda: ctypes.memmove(*map(fake_cupy.on_host if is_aware == "1" else int, addresses), out.nbytes)
+
+    mock.log.clear()
+    finish = device._exchange(sent, received, post)
+    reaches_gpu_memory.cache_clear()
+    mock.log.append("interior")
+    finish()
+    copy, wait = ["pinned copy aside"] * (is_aware == "0"), "synchronize aside"
+    order = (device._side_stream.ptr, "waits for", device._queue)
+    assert mock.log == [order, *copy, "interior", wait, "messages", *copy, *[wait] * len(copy)]
+    assert received.numpy().tolist() == [0, 1, 2, 3]
+
+
+def test_the_tuner_tries_launch_bounds_where_registers_are_short(machine, monkeypatch, tmp_path):
+    monkeypatch.setenv("OUTBOARD_TUNE", "1")
+    monkeypatch.setattr(choices, "recall", lambda *_: None)
+    monkeypatch.setattr(Trials, "seconds", lambda self, start, ready, *_: 1.0)
+    mock.registers, device, tried = 200, ob.device("cuda"), []
+    monkeypatch.setattr(choices, "record", lambda key, subject, seconds: tried.extend(seconds) or "default")
+
+    @ob.kernel
+    def fill(x):
+        for i in ob.parallel(len(x)):
+            x[i] = i
+
+    fill(x := device.zeros(1000))
+    assert tried[-2:] == ["default, room for 384", "default, room for 512"]  # 168 and 128 registers
+    assert re.search(r"OB_BOUNDS\((128, 3|256, 2)\)", mock.programs["latest"].text)
+    assert x.numpy().tolist() == list(range(1000))
+
+
+def test_a_gpu_gets_many_walkers_whether_or_not_it_tunes(machine):
+    assert ob.device("cuda").is_gpu and not ob.device("cuda").tunes
 
 
 def test_running_out_of_memory(machine):
@@ -128,10 +210,10 @@ def test_running_out_of_memory(machine):
 
 
 def test_a_fault_in_a_kernel_points_to_checking(machine, monkeypatch):
-    def fail(self):
+    def fail(stream):
         raise cupy.cuda.runtime.CUDARuntimeError(700)
 
-    monkeypatch.setattr(fake_cupy.Stream, "synchronize", fail)
+    monkeypatch.setattr(cupy.cuda.runtime, "streamSynchronize", fail)
     with pytest.raises(ob.DeviceUnavailable, match="illegal memory access.*OUTBOARD_CHECK=1"):
         ob.device("cuda").synchronize()
 
@@ -147,8 +229,8 @@ CAUSES = {
     r"needs NVRTC.*outboard\[cuda\]": lambda patch: patch.setitem(sys.modules, "cuda.bindings", None),
     r"CUDA 12.4, which is too old.*cuda12": lambda _: setattr(mock, "count", cupy.cuda.runtime.CUDARuntimeError(35)),
     "finds no GPU.*unset CUDA_VISIBLE_DEVICES": no_gpu,
-    r"is sm_35, but NVRTC .* builds for sm_.*cuda12": lambda _: setattr(mock, "capability", "35"),
-    "is sm_990, but NVRTC .* Upgrade": lambda _: setattr(mock, "capability", "990"),
+    r"is sm_35, but NVRTC .* builds for sm_.*cuda12": lambda _: setattr(mock, "capability", (3, 5)),
+    "is sm_990, but NVRTC .* Upgrade": lambda _: setattr(mock, "capability", (99, 0)),
 }
 
 

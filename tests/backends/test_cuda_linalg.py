@@ -23,7 +23,7 @@ def host_view(shape, dtype, pointer, strides):
 def recorded(function, real=None):
     def call(*args, **options):
         assert sys.modules["cupyx"].geterr()["linalg"] == "raise"
-        fake_cupy.record(function.__name__, mock.streams[-1].ptr)
+        fake_cupy.record(function.__name__, fake_cupy.get_current_stream().ptr)
         if inspect.isfunction(real):
             inspect.signature(real).bind(*args, **options)
         return function(*args, **options)
@@ -33,7 +33,7 @@ def recorded(function, real=None):
 
 @pytest.fixture
 def gpu_with_libraries(machine, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(cuda, "has_math_libraries", lambda: True)
+    monkeypatch.setattr(cuda.Cuda, "_has_math_libraries", lambda self: True)
     monkeypatch.setattr(cupy, "ndarray", host_view)
     for module, twin, names in [(cupy, np, "matmul where"), (cupy.linalg, np.linalg, "cholesky qr solve slogdet")]:
         for name in names.split():
@@ -46,12 +46,14 @@ def gpu_with_libraries(machine, monkeypatch):  # noqa: F811
 def test_each_routine_runs_on_our_stream_and_copies_nothing(gpu_with_libraries):
     host = residuals.definite(70, complex, 1e4, count=1)[0]
     a, linalg = gpu_with_libraries.array(host), ob.linalg
+    users = cupy.cuda.Stream(non_blocking=True).use()
     mock.log.clear()
     found = [linalg.cholesky(a), *linalg.lu(a.T), *linalg.qr(a[::-1, :9]), linalg.solve(a, a[:, :2])]
     found += [linalg.solve_triangular(a, a, lower=True), linalg.matmul(a, a[0])]
     assert [
         call for call in mock.log if call != "malloc"
     ] == "cholesky lu qr where solve solve_triangular matmul".split()
+    assert cupy.cuda.get_current_stream() is users
     factor, p, lower, upper, q, r, x, y, product = (array.numpy() for array in found)
     residuals.check_cholesky(host, factor)
     residuals.check_lu(host.T, p, lower, upper)
@@ -65,7 +67,7 @@ def test_each_routine_runs_on_our_stream_and_copies_nothing(gpu_with_libraries):
 
 
 def test_without_the_libraries_our_kernels_run_on_the_gpu(machine, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(cuda, "has_math_libraries", lambda: False)
+    monkeypatch.setattr(cuda.Cuda, "_has_math_libraries", lambda self: False)
     a = ob.device("cuda").array(np.ones((70, 70)))
     mock.log.clear()
     product = ob.linalg.matmul(a, a)

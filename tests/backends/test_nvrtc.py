@@ -1,18 +1,16 @@
 """The real NVRTC. Every kernel that any test runs on cuda-emulator also goes through it: see tests/conftest.py."""
 
-import dataclasses
 import os
 import re
 from pathlib import Path
 
 import pytest
-from backends.support import python, translated
+from backends.support import built_with_every_fact, python
 from backends.test_barriers import edit_text, outcome, read_after_write
 
 import outboard as ob
 from outboard.build import nvrtc
 from outboard.compiler.diagnostics import InternalError
-from outboard.compiler.gpu_pipeline import generate
 from outboard.qmc.nio import Crystal
 from outboard.qmc.settings import Settings
 from outboard.qmc.workload import Workload
@@ -38,8 +36,8 @@ def test_the_suite_compiles_for_two_architectures(emulator, monkeypatch):
 def test_a_cubin_is_cached_and_a_damaged_one_is_built_again(monkeypatch, tmp_path):
     monkeypatch.setenv("OUTBOARD_CACHE_DIR", str(tmp_path))
     text = 'extern "C" __global__ void kernel_k(int* p) { *p = 1; }'
-    image, (used,) = nvrtc.compile_text(text, "sm_90")
-    assert image.startswith(b"\x7fELF") and dataclasses.astuple(used)[::2] == ("kernel_k", 0)
+    image, ptx, log = nvrtc.compile_text(text, "sm_90")
+    assert image.startswith(b"\x7fELF") and ".entry kernel_k" in ptx and "registers" in log
     assert nvrtc.cubin(text, "sm_90") == image
     (entry,) = tmp_path.glob("*/*.cubin")
     entry.write_bytes(entry.read_bytes()[:100])
@@ -56,8 +54,8 @@ def test_qmcs_plain_orbitals_compile_too():
     """Other tests run them only on cpu."""
     settings = Settings(Crystal((1, 1, 1)), walkers=1, mesh_factor=0.3, plain=True, fine_timers=False)
     for kernel, arguments in Workload(settings, ob.device("debug")).launches():
-        program, _ = generate(translated(kernel, *arguments), "cuda")
-        assert all(nvrtc.cubin(program.text, arch).startswith(b"\x7fELF") for arch in ("sm_80", "sm_90"))
+        text = built_with_every_fact(kernel, *arguments)
+        assert all(nvrtc.cubin(text, arch).startswith(b"\x7fELF") for arch in ("sm_80", "sm_90"))
 
 
 @pytest.mark.thorough

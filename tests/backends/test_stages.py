@@ -7,7 +7,7 @@ import pytest
 from backends.support import counting
 
 import outboard as ob
-from outboard.backends.gpu import runner
+from outboard.backends.gpu import plans
 
 
 def agrees_with_debug(device, kernel, *args):
@@ -196,11 +196,11 @@ def test_small_scratch_arrays_stay_in_shared_memory_beside_a_large_one(emulator,
                 a[j], c[j] = b[large - 1 - j], b[j]
             out[team] = a[0] + a[small - 1] + c[small - 1] + b[0]
 
-    shapes, geometry = [], runner.geometry
-    monkeypatch.setattr(runner, "geometry", lambda *args: shapes.append(geometry(*args)) or shapes[-1])
+    shapes, geometry = [], plans.geometry
+    monkeypatch.setattr(plans, "geometry", lambda *args: shapes.append(geometry(*args)) or shapes[-1])
     for large in (10_000, 100_000):
         agrees_with_debug(emulator, three_arrays, np.zeros(2, np.int64), 80, large)
-    assert [(shape.shared_bytes, shape.global_bytes) for shape in shapes] == [(81_280, 0), (1280, 800_000)]
+    assert {(shape.shared_bytes, shape.global_bytes) for shape in shapes} == {(81_280, 0), (1280, 800_000)}
 
 
 @ob.kernel

@@ -12,6 +12,7 @@ import pytest
 from backends.support import counting
 
 import outboard as ob
+from outboard.backends.gpu import stage
 from outboard.plumbing import store
 from outboard.runtime import tuning
 
@@ -106,12 +107,45 @@ def test_without_room_for_a_copy_there_are_no_trials(emulator, monkeypatch, choi
     assert not choices()
 
 
-def test_a_trial_that_fails_restores_the_arrays(emulator, monkeypatch):
-    monkeypatch.setenv("OUTBOARD_CHECK", "1")
-    a = emulator.array(np.ones((3, 100)))
+def test_a_first_launch_that_fails_runs_once_and_stores_nothing(emulator, choices):
+    a = emulator.array(np.ones((1, 100)))
+    ob.kernel(add_row_sums)(a, emulator.zeros(0, np.int64))
     with pytest.raises(IndexError):
-        ob.kernel(add_row_sums)(a, emulator.zeros(0, np.int64))
-    assert (a.numpy() == 1).all()
+        emulator.synchronize()
+    assert (a.numpy() == 101).all() and not choices()
+
+
+def add_to_some(a, count):
+    for team in ob.teams(min(count, 2)):
+        for j in ob.lanes(count):
+            a[team, j] += 1
+
+
+def test_the_work_and_not_the_arrays_decides_when_to_tune(emulator, choices):
+    kernel, a, made = ob.kernel(add_to_some), emulator.zeros((2, 1000)), []
+    for count in (0, 3, 900, 1000):
+        with counting(emulator) as calls:
+            kernel(a, count)
+        made.append(calls["launch"])
+    assert made[0] == 0 and made[1] > 1 and made[2] > 1 and made[3] == 1
+    assert len(choices()) == 2
+    assert a.numpy()[1].tolist() == [3] * 3 + [2] * 897 + [1] * 100
+
+
+@pytest.mark.parametrize(("limit", "trials"), [("_TRIAL_SECONDS", {16}), ("_LONGEST_TRIAL_SECONDS", set())])
+def test_a_long_launch_is_tried_on_its_first_items_or_not_at_all(emulator, monkeypatch, limit, trials):
+    start, grids = type(emulator)._start, []
+
+    def noting(self, function, blocks, *rest):
+        grids.append(blocks)
+        start(self, function, blocks, *rest)
+
+    monkeypatch.setattr(type(emulator), "_start", noting)
+    monkeypatch.setattr(stage, limit, 0)
+    a, calls = emulator.array(np.ones((40, 100))), emulator.zeros(1, np.int64)
+    ob.kernel(add_row_sums)(a, calls)
+    assert (a.numpy() == 101).all() and calls[0] == 40
+    assert (grids[0], set(grids[1:-1]), grids[-1]) == (40, trials, 40)
 
 
 @ob.struct

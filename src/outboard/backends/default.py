@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from importlib import import_module
 
 from outboard.backends.cuda import nvidia
 from outboard.errors import DeviceUnavailable
@@ -10,15 +11,15 @@ NVIDIA_FILE, AMD_FILE = "/dev/nvidiactl", "/dev/kfd"
 
 
 def default_name() -> str:
-    if os.path.exists(NVIDIA_FILE) or nvidia.has_driver():
-        from outboard.backends.cuda.device import named
-
-        try:
-            named("cuda")
-            return "cuda"
-        except DeviceUnavailable as error:
-            if os.path.exists(NVIDIA_FILE):  # a cluster's nodes may all have the driver's library
-                warnings.warn(f"using cpu, though this machine has a GPU: {error}", stacklevel=3)
-    elif os.path.exists(AMD_FILE):
-        warnings.warn("using cpu, though this machine has an AMD GPU: ask for the omp device to use it", stacklevel=3)
+    complaints = []
+    for name, file in (("cuda", NVIDIA_FILE), ("hip", AMD_FILE)):
+        # A cluster's nodes may all have NVIDIA's library, and under WSL there is nothing else.
+        if (has_gpu := os.path.exists(file)) or name == "cuda" and nvidia.has_driver():
+            try:
+                import_module(f"outboard.backends.{name}.device").named(name)
+                return name
+            except DeviceUnavailable as error:
+                complaints += [error] * has_gpu
+    for complaint in complaints:
+        warnings.warn(f"using cpu, though this machine has a GPU: {complaint}", stacklevel=3)
     return "cpu"

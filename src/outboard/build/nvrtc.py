@@ -1,8 +1,6 @@
 """Compiles CUDA text to a cubin with NVRTC, which needs neither a GPU nor a driver."""
 
-import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from outboard.build import cache
 from outboard.build.architectures import runs_on
@@ -13,14 +11,10 @@ INSTALL = "Run `pip install 'outboard[cuda]'`, or `'outboard[cuda12]'` for a P10
 _OPTIONS = ("--std=c++17", "--ptxas-options=-v", "-w")
 
 
-@dataclass(frozen=True)
-class Resources:
-    """What one device kernel takes, as ptxas reports it."""
-
-    entry: str
-    registers: int
-    stack_bytes: int
-    spilled_bytes: int
+class Compiled(NamedTuple):
+    cubin: bytes
+    ptx: str
+    log: str  # with what ptxas says each kernel takes
 
 
 def _library() -> Any:
@@ -50,7 +44,7 @@ def architecture_for(gpu: str) -> str:
     raise DeviceUnavailable(f"this GPU is {gpu}, but NVRTC {major}.{minor} builds for {known[0]} to {known[-1]}. {fix}")
 
 
-def compile_text(text: str, arch: str) -> tuple[bytes, list[Resources]]:
+def compile_text(text: str, arch: str) -> Compiled:
     nvrtc = _library()
     options = [option.encode() for option in (f"--gpu-architecture={arch}", *_OPTIONS)]
     _, program = nvrtc.nvrtcCreateProgram(text.encode(), b"kernel.cu", 0, [], [])
@@ -65,15 +59,12 @@ def compile_text(text: str, arch: str) -> tuple[bytes, list[Resources]]:
             raise DeviceUnavailable(f"NVRTC cannot build for {arch}: {status.name}. {said.strip()} {INSTALL}")
         image = bytearray(nvrtc.nvrtcGetCUBINSize(program)[1])
         nvrtc.nvrtcGetCUBIN(program, image)
+        nvrtc.nvrtcGetPTX(program, ptx := bytearray(nvrtc.nvrtcGetPTXSize(program)[1]))
     finally:
         nvrtc.nvrtcDestroyProgram(program)
-    pattern = (
-        r"Function properties for (kernel_\w+).*?(\d+) bytes stack frame, (\d+) bytes spill.*?Used (\d+) registers"
-    )
-    found = re.findall(pattern, said, re.DOTALL)
-    return bytes(image), [Resources(name, int(used), int(stack), int(spill)) for name, stack, spill, used in found]
+    return Compiled(bytes(image), ptx.decode(), said)
 
 
 def cubin(text: str, arch: str) -> bytes:
     """A cubin, not PTX, so that a driver older than NVRTC can load it."""
-    return cache.image(f"{version()}\0{arch}\0{_OPTIONS}\0{text}", lambda: compile_text(text, arch)[0])
+    return cache.image(f"{version()}\0{arch}\0{_OPTIONS}\0{text}", lambda: compile_text(text, arch).cubin)

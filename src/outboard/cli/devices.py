@@ -20,7 +20,9 @@ def _status(name: str) -> dict[str, Any]:
 def _statuses(name: str) -> list[dict[str, Any]]:
     """With every further GPU of that kind."""
     found = [_status(name)]
-    while name in ("cuda", "omp") and found[0]["usable"] and (other := _status(f"{name}:{len(found)}"))["usable"]:
+    while (
+        name in ("cuda", "hip", "omp") and found[0]["usable"] and (other := _status(f"{name}:{len(found)}"))["usable"]
+    ):
         found.append(other)
     return found
 

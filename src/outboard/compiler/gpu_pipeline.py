@@ -1,4 +1,4 @@
-"""The order of the passes for `cuda`, `cuda-emulator` and `omp`."""
+"""The order of the passes for `cuda`, `hip`, `cuda-emulator` and `omp`."""
 
 from functools import partial
 
@@ -16,6 +16,7 @@ from outboard.compiler.passes.gpu.single_thread import guard_team_writes
 from outboard.compiler.passes.gpu.stages import cut_into_stages
 from outboard.compiler.passes.gpu.team_memory import place_team_memory
 from outboard.compiler.passes.gpu.threads import map_to_threads
+from outboard.compiler.passes.gpu.widen_accesses import widen_accesses
 from outboard.compiler.pipeline import passed, run_passes, to_pointers
 from outboard.compiler.printers.cuda import CudaPrinter
 from outboard.compiler.printers.host import host_program
@@ -24,13 +25,13 @@ from outboard.compiler.report import short_place
 
 
 def generate(kernel: ir.Kernel, language: str) -> tuple[GpuProgram, gpu_ir.Plan]:
-    """`language` is "cuda" or "omp"."""
+    """`language` is "omp", or "cuda", which HIP reads too."""
     plan, printer = _plan(kernel, language == "cuda"), {"cuda": CudaPrinter, "omp": OmpPrinter}[language]
     printers = [printer(stage, number) for number, stage in enumerate(plan.stages)]
     functions = "\n".join(each.text() for each in printers)
     text = printer.module(functions, any(each.uses_math for each in printers))
-    stages = [each.stage.launchable(each.entry) for each in printers]
-    return GpuProgram(text, stages, host_program(plan.host), plan.state_bytes, plan.results, plan.printed), plan
+    stages = [each.stage.launchable(each.entry, sorted(each.facts)) for each in printers]
+    return GpuProgram(text, stages, host_program(plan), plan.state_bytes, plan.results, plan.printed), plan
 
 
 def _plan(kernel: ir.Kernel, is_cuda: bool) -> gpu_ir.Plan:
@@ -56,9 +57,10 @@ def _lower(stage: gpu_ir.Stage, is_cuda: bool) -> None:
     stage.kernel = run_passes(
         passed("cut_into_stages", stage.kernel),
         *[guard_team_writes] * stage.shares_items,
-        partial(map_to_threads, stage=stage, has_shuffles=is_cuda),
+        partial(map_to_threads, stage=stage, is_cuda=is_cuda),
         simplify,
         partial(place_barriers, loop=loop),
+        *[partial(widen_accesses, stage=stage)] * is_cuda,
         partial(place_team_memory, stage=stage, loop=loop, has_room_on_chip=is_cuda),
         eliminate_dead_code,
     )

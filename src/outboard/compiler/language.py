@@ -163,6 +163,14 @@ def team_number() -> int:
     return current_team.get()
 
 
+def item_bytes() -> int:
+    """How many adjacent bytes one item moves at once: 16 on a GPU, and 0 where neighbouring items share a vector.
+
+    It is known when the kernel is compiled. `device.item_bytes` tells the code that lays the arrays out.
+    """
+    return 0
+
+
 def lanes_are_threads() -> bool:
     """Whether a team's serial code leaves other threads idle, as on a GPU. It may decide only speed and rounding."""
     return False

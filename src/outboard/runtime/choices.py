@@ -5,7 +5,8 @@ Each is a JSON object in the cache. One that is missing or damaged only means tu
 
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import reduce
 from typing import Any
 
 from outboard.errors import InputError
@@ -13,7 +14,7 @@ from outboard.plumbing import store
 
 VERSION = 1
 _KIND = "tuning"
-_MARGIN = 0.97  # a variant must beat the first by more than noise
+_MARGIN = 0.97  # a variant must beat an earlier one by more than noise
 _SWITCH = {"0": False, "off": False, "1": True, "on": True}
 
 
@@ -31,14 +32,17 @@ def fastest(device: str, subject: str, options: Sequence[str], seconds: Callable
     return recall(key, options) or record(key, facts, {option: seconds(option) for option in options})
 
 
-def recall(key: str, options: Sequence[str]) -> str | None:
+def recall(key: str, options: Collection[str]) -> str | None:
     choice = json.loads(store.get(_KIND, key) or "{}").get("choice")
     return next((option for option in options if option == choice), None)
 
 
-def record(key: str, subject: dict[str, Any], seconds: dict[str, float]) -> str:
+def least(seconds: dict[str, float]) -> str:
     """The first of `seconds` is the default."""
-    default = next(iter(seconds))
-    choice = min(seconds, key=lambda option: seconds[option] * (_MARGIN if option == default else 1))
+    return reduce(lambda best, option: option if seconds[option] < _MARGIN * seconds[best] else best, seconds)
+
+
+def record(key: str, subject: dict[str, Any], seconds: dict[str, float]) -> str:
+    choice = least(seconds)
     store.put(_KIND, key, json.dumps({**subject, "choice": choice, "seconds": seconds}, indent=2).encode())
     return choice

@@ -21,6 +21,7 @@ from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, ArrayType, Type, unit_axis
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.functions import Definition
+from outboard.compiler.ir.gpu_program import WIDEST_ACCESS
 from outboard.compiler.ir.scalars import Scalar
 from outboard.errors import DeviceUnavailable
 from outboard.plumbing.spelling import suggestion
@@ -36,13 +37,16 @@ if TYPE_CHECKING:
 _BACKENDS = {
     "cpu": ("cpu", ""),
     "cuda": ("cuda", "(:[0-9]{1,6})?"),
+    "hip": ("hip", "(:[0-9]{1,6})?"),
     "omp": ("omp", "(:[0-9]{1,6}|:host)?"),
-    "cuda-emulator": ("emulator", ""),
+    "cuda-emulator": ("emulator", "(:64)?"),
     "debug": ("debug", ""),
 }
 NAMES = tuple(_BACKENDS)
-DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
+DLPACK_CUDA, DLPACK_ROCM = 2, 10
+_DLPACK_GPUS = {DLPACK_CUDA: "cuda", 13: "cuda", DLPACK_ROCM: "hip"}  # 13 is CUDA's managed memory
 _DEVICES: dict[str, "Device"] = {}
+Post = Callable[[HostArray, HostArray], Callable[[], None]]
 _interned: dict[object, object] = {}
 
 
@@ -54,7 +58,7 @@ def array_key(device: "Device", t: ArrayType) -> object:
 class Array(ArrayBase):
     """An array on a device, made by `device.array`, `device.zeros` or `device.empty`. Slices are views."""
 
-    __slots__ = ("_device", "_high", "_key", "_low", "_origin", "_planes", "_slots", "_type", "__weakref__")
+    __slots__ = ("_device", "_high", "_key", "_low", "_origin", "_planes", "_slots", "_span", "_type", "__weakref__")
     _planes: list[HostArray]
 
     def __init__(
@@ -71,6 +75,7 @@ class Array(ArrayBase):
         start = (*origin, (address - origin[0]) // first.itemsize) if origin else (address,)
         self._slots = (*start, *first.shape, *strides)
         self._low, self._high = (address, address + first.nbytes) if first.flags.forc else byte_bounds(first)
+        self._span = start[0], self._low, self._high
 
     @property
     def device(self) -> "Device":
@@ -217,6 +222,16 @@ class Device(ABC):
         return 32
 
     @property
+    def item_bytes(self) -> int:
+        """What `ob.item_bytes()` gives in its kernels."""
+        return WIDEST_ACCESS * self._lanes_are_threads
+
+    @property
+    def is_gpu(self) -> bool:
+        """Whether it is a real one, which needs many thousands of items to be busy."""
+        return False
+
+    @property
     def tunes(self) -> bool:
         """Whether it tunes every kernel, so that a first launch at a new size takes many times as long."""
         return False
@@ -272,6 +287,10 @@ class Device(ABC):
         parts = np.split(block, np.cumsum([length * t.size for t in types])[:-1])
         planes = [part.view(t.dtype)[:count].reshape(shape) for part, t in zip(parts, types, strict=True)]
         return Array(self, element, planes, (block.ctypes.data, length))
+
+    def _exchange(self, sent: Array, received: Array, post: Post) -> Callable[[], None]:
+        """`post` starts messages from one buffer into another. It and this give what waits for them."""
+        return post(sent._shared(), received._shared())
 
     @abstractmethod
     def _launcher(self, specialisation: "Specialisation") -> Callable[..., Any]:
@@ -355,7 +374,7 @@ def device(name: str | None = None) -> Device:
         name = import_module("outboard.backends.default").default_name()
     if (key := str(name).strip().lower()) not in _DEVICES:
         if not (opened := _open(key)):
-            usable = f"Use one of {', '.join(NAMES)}, cuda:N, omp:N or omp:host."
+            usable = f"Use one of {', '.join(NAMES)}, cuda:N, hip:N, omp:N, omp:host or cuda-emulator:64."
             raise DeviceUnavailable(f"there is no device named `{name}`{origin}.{suggestion(key, NAMES)} {usable}")
         _DEVICES[key] = opened
     _DEVICES[key].description  # noqa: B018 - raises if the device cannot run here
@@ -363,9 +382,9 @@ def device(name: str | None = None) -> Device:
 
 
 def view_of(foreign: Any) -> Any:
-    """Another library's array, through DLPack and without a copy: a NumPy array, or an `Array` on `cuda`."""
+    """Another library's array, through DLPack and without a copy: a NumPy array, or an `Array` on a GPU."""
     kind, number = foreign.__dlpack_device__() if hasattr(foreign, "__dlpack_device__") else (None, 0)
-    if kind not in (DLPACK_CUDA, _DLPACK_CUDA_MANAGED):
+    if kind not in _DLPACK_GPUS:
         return host_view(foreign)
-    gpu: Any = device(f"cuda:{number}")
+    gpu: Any = device(f"{_DLPACK_GPUS[kind]}:{number}")
     return gpu._import(foreign)

@@ -71,10 +71,9 @@ class LauncherText:
             size // 8,
         )
         self._arguments(arguments[bound:], specialisation.types)
-        for setting in (b"OUTBOARD_CHECK", *[b"OUTBOARD_DEVICE"] * specialisation.by_default):
-            self.require(
-                f"{self.constant(_ENVIRONMENT)}.get({setting!r}) == {self.constant(_ENVIRONMENT.get(setting))}"
-            )
+        self._unpacking = self.lines.copy()
+        for name in ("OUTBOARD_CHECK", *["OUTBOARD_DEVICE"] * specialisation.by_default):
+            self.require(f"{self.setting(name)} == {self.constant(_ENVIRONMENT.get(name.encode()))}")
         self._captures(built.captures)
         self.lines.append("if dry: return None")
         for position, place in built.writes:
@@ -145,6 +144,14 @@ class LauncherText:
         self.constants[name] = value
         return name
 
+    def setting(self, name: str) -> str:
+        """An expression for an environment variable, as bytes or None."""
+        return f"{self.constant(_ENVIRONMENT.get)}({name.encode()!r})"
+
+    def evaluate(self, expression: str, args: tuple[Any, ...]) -> Any:
+        """The value that an expression in a launch with these arguments would have."""
+        return self._define([*self._unpacking, f"return {expression}"])(args)
+
     def require(self, condition: str) -> None:
         self.lines.append(f"if not ({condition}): return MISS")
 
@@ -157,7 +164,8 @@ class LauncherText:
             low, high = (2**63, 2**64) if t == scalars.BIG_INT else (-(2**63), 2**63)
             self.require(same_class + f" and {low} <= {variable} < {high}" * (t.weak and t.is_integer))
             self.codes += {"f": "d", "c": "dd", "b": "?7x"}.get(t.kind, "Q" if t.strong == scalars.U64 else "q")
-            self.slots += [f"{variable}.real", f"{variable}.imag"] if t.kind == "c" else [variable]
+            plain = "" if t.weak else "float" if t.kind in "fc" else "int"  # a GPU's host program computes with it
+            self.slots += [f"{plain}({variable}{part})" for part in ((".real", ".imag") if t.kind == "c" else ("",))]
         elif isinstance(value, tuple) and len(value) > 2 and all(item is None for item in value):  # a count, as a type
             identities = f"{same_class} and [*map(id, {variable})] == {self.constant([*map(id, value)])}"
             self.require(f"{variable} is {self.constant(value)} or {identities}")

@@ -1,5 +1,7 @@
 """The ranks of an MPI job. Outside one there is a single rank, and mpi4py is not needed."""
 
+import ctypes
+import os
 import pickle
 import sys
 from dataclasses import dataclass
@@ -7,7 +9,7 @@ from functools import cache
 from types import TracebackType
 from typing import Any, TypeVar
 
-from outboard.errors import DeviceUnavailable
+from outboard.errors import DeviceUnavailable, InputError
 from outboard.runtime import job
 
 T = TypeVar("T")
@@ -67,6 +69,21 @@ def ranks() -> Ranks:
 
     sys.excepthook = end_job
     return Ranks(world.rank, world.size, world)
+
+
+@cache
+def reaches_gpu_memory(kind: str) -> bool:
+    """Whether the job's MPI takes pointers into the memory of `cuda` or `hip`. Cray's says so by a variable."""
+    if setting := os.environ.get("OUTBOARD_GPU_AWARE_MPI", "").strip():
+        if setting not in ("0", "1"):
+            raise InputError(f"OUTBOARD_GPU_AWARE_MPI={setting!r} is neither 0 nor 1; correct it or unset it")
+        return setting == "1"
+    from mpi4py import MPI
+
+    if "CRAY" in MPI.Get_library_version():
+        return os.environ.get("MPICH_GPU_SUPPORT_ENABLED") == "1"
+    library, names = ctypes.CDLL(MPI.__file__), ["cuda"] if kind == "cuda" else ["rocm", "hip"]
+    return any(getattr(library, f"MPIX_Query_{name}_support", int)() for name in names)
 
 
 def abort(status: int) -> None:

@@ -1,4 +1,4 @@
-"""The autotuner: times a kernel's variants on the arguments of a real call, and remembers the fastest.
+"""The autotuner: times variants on the arguments of a real call, and remembers the fastest.
 
 A choice holds for one kernel, one device, and arrays of about one size.
 """
@@ -14,6 +14,35 @@ from outboard.runtime.devices import Array, Device
 
 _TRIALS = 5  # for each variant, unless they take longer than this in all:
 _PATIENCE_SECONDS = 0.05
+
+
+class Trials:
+    """Runs on the caller's own data, which leave `written` as they found it. Raises MemoryError."""
+
+    def __init__(self, device: Device, written: Sequence[Any]) -> None:
+        self._device, self._saved = device, [(array, _copy_of(array)) for array in written if _is_writable(array)]
+
+    def restore(self) -> None:
+        for array, contents in self._saved:
+            array[...] = contents
+
+    def seconds(self, run: Callable[..., Any], *args: Any) -> float:
+        """The best of a few runs. The first, which may pay for loading, stands alone only if it is long."""
+        best, spent = math.inf, 0.0
+        for trial in range(_TRIALS):
+            if spent > _PATIENCE_SECONDS * (1 if trial > 1 else 4):
+                break
+            try:
+                self._device.synchronize()
+                start = time.perf_counter()
+                with printing.silenced():
+                    run(*args)
+                self._device.synchronize()
+                elapsed = time.perf_counter() - start
+            finally:
+                self.restore()
+            best, spent = min(best, elapsed), spent + elapsed
+        return best
 
 
 class Tuner:
@@ -43,10 +72,10 @@ class Tuner:
         if len(self.variants) == 1:
             return default
         try:
-            saved = [(array, _copy_of(array)) for array in written if _is_writable(array)]
+            trials = Trials(device, written)
         except MemoryError:  # with no way back, there can be no trial
             return default
-        seconds = {variant: _time(device, saved, run, variant) for variant in self.variants}
+        seconds = {variant: trials.seconds(run, variant) for variant in self.variants}
         return choices.record(key, subject, seconds)
 
 
@@ -66,23 +95,3 @@ def _copy_of(array: Any) -> Any:
     twin = array.device.empty(array.shape, array.dtype)
     twin[...] = array
     return twin
-
-
-def _time(device: Device, saved: list[tuple[Any, Any]], run: Callable[[str], Any], variant: str) -> float:
-    """The best of a few runs, each on the caller's own data. The first, which may pay for loading, is never alone."""
-    best, spent = math.inf, 0.0
-    for trial in range(_TRIALS):
-        if trial >= 2 and spent > _PATIENCE_SECONDS:
-            break
-        try:
-            device.synchronize()
-            start = time.perf_counter()
-            with printing.silenced():
-                run(variant)
-            device.synchronize()
-            elapsed = time.perf_counter() - start
-        finally:
-            for array, contents in saved:
-                array[...] = contents
-        best, spent = min(best, elapsed), spent + elapsed
-    return best

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 from dataclasses import dataclass, replace
 from importlib import resources
 from typing import TYPE_CHECKING, Any
@@ -9,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 from outboard.backends.gpu.base import Buffer
 from outboard.backends.gpu.cuda_like import MAX_GRID, CudaLike
 from outboard.backends.gpu.geometry import Limits
-from outboard.build import cache, nvrtc
+from outboard.build import cache, hiprtc, nvrtc
 from outboard.build.host import host_compiler
 from outboard.compiler.diagnostics import InternalError
-from outboard.compiler.ir.gpu_program import DEFAULT_SHARED_BYTES, MAX_SLOTS, MAX_TEAM_SIZE, WARP
+from outboard.compiler.ir.gpu_program import DEFAULT_SHARED_BYTES, MAX_SLOTS, MAX_TEAM_SIZE, WARP_SIZES
 from outboard.runtime import memory
 from outboard.runtime.devices import Device
 
@@ -26,8 +27,10 @@ _FAULTS = {
     1: "some threads of a block waited at a barrier that others did not reach",
     2: "some threads of a warp missed a shuffle",
     3: "there is no memory for the threads' stacks",
+    5: "a wide access was not aligned",
 }
 _OVERRUN = 4
+_scheduler = threading.Lock()  # emulator.cpp has one, for the devices of both widths
 
 
 def _source(name: str) -> str:
@@ -42,14 +45,17 @@ class _Function:
 
 
 class Emulator(CudaLike):
-    name = "cuda-emulator"
     slow = True
     _tunes_by_default = False
-    _limits = Limits(WARP, 2 * WARP, 2 * WARP, teams=MAX_GRID, resident_teams=4, shared_bytes=MAX_SHARED_BYTES)
+
+    def __init__(self, warp: int = WARP_SIZES[0]) -> None:
+        super().__init__()
+        self.name = "cuda-emulator" + f":{warp}" * (warp != WARP_SIZES[0])
+        self._limits = Limits(warp, 2 * warp, 2 * warp, MAX_GRID, resident_teams=4, shared_bytes=MAX_SHARED_BYTES)
 
     @property
     def description(self) -> str:
-        return f"cuda-emulator (CUDA on CPU fibers, not a GPU; {host_compiler().name})"
+        return f"{self.name} (CUDA on CPU fibers, not a GPU; {host_compiler().name})"
 
     def _reserve(self, size: int) -> Buffer:
         block = memory.allocate(size, zeroed=False)
@@ -65,11 +71,13 @@ class Emulator(CudaLike):
     def _functions(self, program: "GpuProgram") -> list[Any]:
         for arch in os.environ.get("OUTBOARD_NVRTC_ARCHS", "").replace(",", " ").split():
             nvrtc.cubin(program.text, arch)  # proves that a real GPU's compiler accepts the same text
+        for arch in os.environ.get("OUTBOARD_HIPRTC_ARCHS", "").replace(",", " ").split():
+            hiprtc.code_object(program.text, hiprtc.Target.typical(arch))
         # Without this flag, GCC 12 turns float(int(-0.5)) into -0.0.
         compiler = replace(host_compiler(), command=(*host_compiler().command, "-ftrapping-math"))
         interface = _source("emulator.hpp")
         run = cache.library(interface + _source("emulator.cpp"), compiler).outboard_emulate
-        run.argtypes = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_int64] * 3]
+        run.argtypes = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_int64] * 4]
         self._run = run  # only now, since another thread may be launching
         exports = "".join(f"OB_EXPORT({entry})\n" for entry in program.entries)
         library = cache.library(interface + _source("emulator_cuda.hpp") + program.text + exports, compiler)
@@ -95,7 +103,8 @@ class Emulator(CudaLike):
         ):
             if not least <= amount <= most:
                 raise InternalError(f"CUDA would refuse a launch with {amount} {what}; it allows {least} to {most}")
-        fault = self._run(function.entry, arguments, blocks, threads, shared_bytes)
+        with _scheduler:
+            fault = self._run(function.entry, arguments, blocks, threads, shared_bytes, self._limits.warp)
         if fault == _OVERRUN:
             raise IndexError(
                 "a team wrote past the end of its `ob.scratch`; run with OUTBOARD_CHECK=1 to find the line"
@@ -104,8 +113,8 @@ class Emulator(CudaLike):
             raise InternalError(f"on cuda-emulator, {_FAULTS[fault]}")
 
 
-_DEVICE = Emulator()
+_DEVICES = {device.name: device for device in map(Emulator, WARP_SIZES)}
 
 
 def named(name: str) -> Device:
-    return _DEVICE
+    return _DEVICES[name]

@@ -9,11 +9,11 @@
 namespace {
 
 using u64 = unsigned long long;
-constexpr int WARP = 32, MAX_THREADS = 256;
+constexpr int MAX_WARP = 64, MAX_THREADS = 256;
 constexpr size_t STACK_BYTES = 512 << 10, GUARD_BYTES = 64 << 10, SHARED_BYTES = 256 << 10, FENCE_BYTES = 4096;
 constexpr int POISON = 0xFF;
 constexpr int FINISHED = -1, AT_SHUFFLE = -2;  // where a thread stands; otherwise, the line of its barrier
-enum Fault { NONE, BARRIER_MISSED, SHUFFLE_MISSED, NO_MEMORY, SHARED_OVERRUN };
+enum Fault { NONE, BARRIER_MISSED, SHUFFLE_MISSED, NO_MEMORY, SHARED_OVERRUN, MISALIGNED };
 
 #if defined(__x86_64__) && !defined(OB_PORTABLE_FIBERS)
 // swapcontext makes a system call, and takes some thirty times as long as this.
@@ -53,9 +53,9 @@ int stands[MAX_THREADS];
 char* stacks;
 alignas(64) char shared[SHARED_BYTES];
 
-int queue[WARP], queued;  // the threads of the running warp that have yet to move
-u64 offered[2][WARP];     // by this shuffle and the one before, which slower threads have still to read
-int turn;
+int queue[MAX_WARP], queued;  // the threads of the running warp that have yet to move
+u64 offered[2][MAX_WARP];     // by this shuffle and the one before, which slower threads have still to read
+int turn, warp;
 
 u64 random_bits() {
   static u64 state = 1;
@@ -81,10 +81,10 @@ void wait_at(int place) {
 }
 
 u64 shuffle_down(u64 bits, int distance) {
-  int lane = machine.thread.x % WARP, mine = turn;
+  int lane = machine.thread.x % warp, mine = turn;
   offered[mine][lane] = bits;
   wait_at(AT_SHUFFLE);
-  return offered[mine][lane + distance < WARP ? lane + distance : lane];
+  return offered[mine][lane + distance < warp ? lane + distance : lane];
 }
 
 void thread_main() {
@@ -94,13 +94,13 @@ void thread_main() {
 
 Fault run_warp(int first, int count) {
   for (;;) {
-    unsigned start = random_bits(), step = random_bits() | 1;  // an odd step visits all 32
-    for (unsigned k = 0; k < WARP; k++)
-      if (int lane = (start + k * step) % WARP; lane < count) queue[queued++] = first + lane;
+    unsigned start = random_bits(), step = random_bits() | 1;  // an odd step visits them all
+    for (int k = 0; k < warp; k++)
+      if (int lane = (start + k * step) % warp; lane < count) queue[queued++] = first + lane;
     run_next(&scheduler);
     int shuffling = 0;
     for (int lane = 0; lane < count; lane++) shuffling += stands[first + lane] == AT_SHUFFLE;
-    if (shuffling != WARP) return shuffling ? SHUFFLE_MISSED : NONE;
+    if (shuffling != warp) return shuffling ? SHUFFLE_MISSED : NONE;
     turn ^= 1;
   }
 }
@@ -110,10 +110,10 @@ Fault run_block(int threads) {
   for (int t = 0; t < threads; t++)
     prepare(&fibers[t], stacks + t * STACK_BYTES + GUARD_BYTES, STACK_BYTES - GUARD_BYTES - t * 320, thread_main);
   do {
-    Order warps{u64(threads + WARP - 1) / WARP};
+    Order warps{u64(threads + warp - 1) / warp};
     for (u64 k = 0; k < warps.count; k++) {
-      int first = warps[k] * WARP;
-      if (Fault fault = run_warp(first, threads - first < WARP ? threads - first : WARP)) return fault;
+      int first = warps[k] * warp;
+      if (Fault fault = run_warp(first, threads - first < warp ? threads - first : warp)) return fault;
     }
     for (int t = 1; t < threads; t++)
       if (stands[t] != stands[0]) return BARRIER_MISSED;
@@ -132,11 +132,13 @@ bool map_stacks() {
 
 }  // namespace
 
-extern "C" int outboard_emulate(emulator::Kernel* function, const void* packed, u64 blocks, u64 threads, u64 bytes) {
+extern "C" int outboard_emulate(emulator::Kernel* function, const void* packed, u64 blocks, u64 threads, u64 bytes,
+                                u64 warp_size) {
   if (!stacks && !map_stacks()) return NO_MEMORY;
   kernel = function;
+  warp = warp_size;
   arguments = packed;
-  machine = {{}, {}, {unsigned(threads)}, {unsigned(blocks)}, shared, wait_at, shuffle_down};
+  machine = {{}, {}, {unsigned(threads)}, {unsigned(blocks)}, unsigned(warp_size), false, shared, wait_at, shuffle_down};
   memset(shared + bytes, POISON, FENCE_BYTES);
   Order order{blocks};
   for (u64 k = 0; k < blocks; k++) {
@@ -146,5 +148,5 @@ extern "C" int outboard_emulate(emulator::Kernel* function, const void* packed, 
   }
   for (size_t k = 0; k < FENCE_BYTES; k++)
     if (shared[bytes + k] != char(POISON)) return SHARED_OVERRUN;
-  return NONE;
+  return machine.is_misaligned ? MISALIGNED : NONE;
 }

@@ -5,12 +5,13 @@ static emulator::Machine* machine;
 #define __device__
 #define __shared__
 #define __forceinline__ inline __attribute__((always_inline))
-#define __launch_bounds__(threads)
+#define __launch_bounds__(threads, teams)
 #define __align__(bytes)
 #define threadIdx machine->thread
 #define blockIdx machine->block
 #define blockDim machine->block_size
 #define gridDim machine->grid_size
+#define OB_WARP_SIZE machine->warp_size
 #define __syncthreads() machine->barrier(__LINE__)
 #define OB_HAS_LONG_DOUBLE
 
@@ -32,10 +33,25 @@ template <class T> static inline T atomicCAS(T* p, T expected, T v) {
   return old;
 }
 
-template <class T> static inline T atomicAdd(T* p, T v) {
-  T old = *p;
-  *p = old + v;
-  return old;
+#define OB_ATOMIC_AS(name, result) \
+  template <class T> static inline T atomic##name(T* p, T v) { \
+    T old = *p; \
+    *p = result; \
+    return old; \
+  }
+OB_ATOMIC_AS(Add, old + v) OB_ATOMIC_AS(Min, v < old ? v : old) OB_ATOMIC_AS(Max, v > old ? v : old)
+OB_ATOMIC_AS(And, old & v) OB_ATOMIC_AS(Or, old | v) OB_ATOMIC_AS(Xor, old ^ v) OB_ATOMIC_AS(Exch, v)
+
+struct alignas(16) ulonglong2 { unsigned long long x, y; };
+template <class T> static inline T __ldg(const T* p) { return *p; }
+
+// An access that a GPU would refuse goes nowhere, and fails the launch.
+#define OB_ALIGNED(pointer) emulated_alignment(pointer)
+template <class T> static inline T* emulated_alignment(T* p) {
+  alignas(16) static char nowhere[16];
+  if ((unsigned long long)p % sizeof(T) == 0) return p;
+  machine->is_misaligned = true;
+  return (T*)nowhere;
 }
 
 template <class T> static inline T rounded(T product) {

@@ -6,24 +6,21 @@ import sys
 import threading
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from outboard.backends.gpu.geometry import Geometry, Limits
-from outboard.compiler.ir.gpu_program import STATUS_WORDS
+from outboard.compiler.ir.gpu_program import STATUS_WORDS, Build, GpuProgram
 from outboard.compiler.ir.messages import Failure
 from outboard.compiler.ir.scalars import Scalar
 from outboard.errors import OutOfMemory
 from outboard.runtime import choices, profiling
-from outboard.runtime.devices import Array, Device
+from outboard.runtime.devices import Array, Device, Post
 from outboard.runtime.layouts import HostArray
-
-if TYPE_CHECKING:
-    from outboard.compiler.ir.gpu_program import GpuProgram
 
 LAUNCH, TO_DEVICE, TO_HOST, ON_DEVICE = "launch", "to_device", "to_host", "on_device"
 _GRANULE = 64  # bytes; an atomic on a small element touches the whole word around it
@@ -67,6 +64,10 @@ class GpuBase(Device):
         return self._limits.resident_teams
 
     @property
+    def is_gpu(self) -> bool:
+        return self._tunes_by_default
+
+    @property
     def tunes(self) -> bool:
         return choices.is_on(self._tunes_by_default)
 
@@ -85,15 +86,37 @@ class GpuBase(Device):
         """Until all earlier work has ended."""
 
     @abstractmethod
-    def _load(self, program: "GpuProgram") -> list[Start]: ...
+    def _load(self, program: GpuProgram) -> list[Start]:
+        """One for each of the program's stages."""
+
+    def _build(self, program: GpuProgram, builds: Mapping[int, Build]) -> list[Start]:
+        """Those stages. Text that asks about no facts has only one build."""
+        starts = self._load(program)
+        return [starts[number] for number in builds]
+
+    def _registers(self, start: Start) -> int:
+        """Those that a thread of a loaded stage has, or 0 if that is not known."""
+        return 0
 
     @abstractmethod
     def _array_of(self, element: Scalar, plane: HostArray) -> Array:
         """`plane` is in this device's memory."""
 
+    def _array_at(self, element: Scalar, buffer: Buffer, length: int) -> Array:
+        return self._array_of(element, remote_view(buffer.owner, buffer.address, element.dtype, (length,)))
+
     def _export(self, plane: HostArray, **options: Any) -> Any:
         """A DLPack capsule for device memory."""
         raise BufferError(f"no other library can use the memory of {self.name}; copy the array with .numpy()")
+
+    def _exchange(self, sent: Array, received: Array, post: Post) -> Callable[[], None]:
+        wait = post(sent.numpy(), arrived := np.empty(received.shape, received.dtype))
+
+        def finish() -> None:
+            wait()
+            received[...] = arrived
+
+        return finish
 
     def _dlpack_device(self) -> tuple[int, int]:
         return 12, 0  # kDLExtDev
@@ -116,36 +139,52 @@ class GpuBase(Device):
 
     def _peek(self, address: int, words: int) -> list[int]:
         """Read what the device has to say of its launches, which is no result."""
-        found = np.empty(words, np.int64)
-        self._transfer(TO_HOST, found.ctypes.data, address, found.nbytes)
-        return list(found.tolist())
+        return list(memoryview(self._read((address, 8 * words))[0]).cast("q"))
+
+    def _read(self, *spans: tuple[int, int]) -> list[bytes]:
+        """The bytes at each address and size, after all earlier work."""
+        found = [np.empty(size, np.uint8) for _, size in spans]
+        for (address, size), host in zip(spans, found, strict=True):
+            self._transfer(TO_HOST, host.ctypes.data, address, size)
+        return [host.tobytes() for host in found]
+
+    def _confirmed(self, *spans: tuple[int, int]) -> list[bytes]:
+        """`_read`, unless a launch has failed."""
+        if not self._unconfirmed:
+            return self._read(*spans)
+        status, *found = self._read((self._status.address, 8 * STATUS_WORDS), *spans)
+        kernels, self._unconfirmed = self._unconfirmed, {}
+        ticket, number, *words = memoryview(status).cast("q")
+        if ticket:
+            self._clear(self._status.address, 8)
+            raise kernels[ticket >> 32][number].as_error(words)
+        return found
+
+    def _fetch(self, address: int, size: int) -> bytes:
+        """A few numbers that a kernel has left. The caller holds the lock."""
+        self._counts[TO_HOST] += 1
+        return self._confirmed((address, size))[0]
+
+    def _has_failed(self) -> bool:
+        return bool(self._unconfirmed and self._peek(self._status.address, 1)[0])
 
     def _raise_failure(self) -> None:
         with self._lock:
-            if not self._unconfirmed:
-                return
-            kernels, self._unconfirmed = self._unconfirmed, {}
-            ticket, number, *words = self._peek(self._status.address, STATUS_WORDS)
-            if ticket:
-                self._clear(self._status.address, 8)
-                raise kernels[ticket >> 32][number].as_error(words)
+            if self._unconfirmed:
+                self._confirmed()
 
     def synchronize(self) -> None:
-        self._wait()
         self._raise_failure()
-
-    def _perform(self, kind: str, action: Callable[..., None], *args: Any) -> None:
-        """Every launch and every copy passes through here."""
-        with self._lock:
-            self._counts[kind] += 1
-            action(*args)
+        self._wait()
 
     def _copy(self, kind: str, target: int, source: int, size: int) -> None:
         if size:
             with profiling.span(profiling.COPY, f"copy {kind.replace('_', ' ')}", bytes=size, device=self.name):
                 if kind != ON_DEVICE:
                     self._raise_failure()
-                self._perform(kind, self._transfer, kind, target, source, size)
+                with self._lock:
+                    self._counts[kind] += 1
+                    self._transfer(kind, target, source, size)
                 if profiling.running:
                     self.synchronize()
 

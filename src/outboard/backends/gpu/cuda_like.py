@@ -1,15 +1,14 @@
-"""The launch protocol that `cuda` and `cuda-emulator` share."""
+"""The launch protocol that `cuda`, `hip` and `cuda-emulator` share."""
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 from outboard.backends.gpu.base import Start
 from outboard.backends.gpu.device import GpuDevice
 from outboard.backends.gpu.geometry import Geometry
-from outboard.compiler.ir.gpu_program import DEFAULT_SHARED_BYTES
-
-if TYPE_CHECKING:
-    from outboard.compiler.ir.gpu_program import GpuProgram
+from outboard.compiler.ir.gpu_program import DEFAULT_SHARED_BYTES, Build, GpuProgram
+from outboard.compiler.printers.cuda_entries import with_entries
 
 MAX_GRID = 2**31 - 1
 
@@ -18,7 +17,7 @@ class CudaLike(GpuDevice):
     _language = "cuda"
 
     @abstractmethod
-    def _functions(self, program: "GpuProgram") -> list[Any]:
+    def _functions(self, program: GpuProgram) -> list[Any]:
         """Build and load the text: one handle for each entry."""
 
     @abstractmethod
@@ -29,7 +28,10 @@ class CudaLike(GpuDevice):
     def _start(self, function: Any, blocks: int, threads: int, shared_bytes: int, arguments: bytes) -> None:
         """`arguments` is the function's one struct."""
 
-    def _load(self, program: "GpuProgram") -> list[Start]:
+    def _build(self, program: GpuProgram, builds: Mapping[int, Build]) -> list[Start]:
+        return self._load(with_entries(program, builds)) if builds else []
+
+    def _load(self, program: GpuProgram) -> list[Start]:
         return [self._starter(function) for function in self._functions(program)]
 
     def _starter(self, function: Any) -> Start:
@@ -37,9 +39,11 @@ class CudaLike(GpuDevice):
 
         def start(shape: Geometry, arguments: bytes) -> None:
             nonlocal allowed
-            if shape.shared_bytes > allowed:
-                self._allow_shared(function, shape.shared_bytes)
-                allowed = shape.shared_bytes
-            self._start(function, shape.teams, shape.team_size, shape.shared_bytes, arguments)
+            teams, team_size, shared_bytes, _ = shape
+            if shared_bytes > allowed:
+                self._allow_shared(function, shared_bytes)
+                allowed = shared_bytes
+            self._start(function, teams, team_size, shared_bytes, arguments)
 
+        vars(start)["function"] = function
         return start

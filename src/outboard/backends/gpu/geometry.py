@@ -1,10 +1,11 @@
 """The shape of a launch: how many teams, of how many threads, and where their scratch lies."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from outboard.compiler.ir.gpu_program import DEFAULT_SHARED_BYTES, MAX_PARTIALS, MAX_TEAM_SIZE, Launchable
+from outboard.compiler.ir.gpu_program import DEFAULT_SHARED_BYTES, MAX_PARTIALS, Launchable
 
 
 @dataclass(frozen=True)
@@ -15,19 +16,21 @@ class Limits:
     teams: int  # the most in a launch
     resident_teams: int  # about as many as can run at once
     shared_bytes: int  # the most that a team can have, with scratch in it; 0 keeps all scratch in global memory
+    registers: int = 0  # of a multiprocessor, if builds can be told to use fewer
 
 
-@dataclass(frozen=True)
-class Variant:
-    """One way to launch a kernel. All give the same answer, but for the order of a reduction."""
+class Variant(NamedTuple):
+    """One way to launch a stage. All give the same answer, but for the order of a reduction. 0 is the default."""
 
-    team_size: int = 0  # 0 is the device's default
+    team_size: int = 0
     global_scratch: bool = False  # even if it fits in shared memory, which then holds more teams at once
     resident: bool = False  # start no more teams than can run at once, each taking many items
+    room: int = 0  # the threads that a multiprocessor must have registers for
 
     def __str__(self) -> str:
         size = f"{self.team_size} threads" if self.team_size else "default"
-        return size + ", global scratch" * self.global_scratch + ", resident teams" * self.resident
+        ways = ", global scratch" * self.global_scratch + ", resident teams" * self.resident
+        return size + ways + f", room for {self.room}" * bool(self.room)
 
 
 class Geometry(NamedTuple):
@@ -39,31 +42,34 @@ class Geometry(NamedTuple):
 
 class TeamMemory(NamedTuple):
     places: list[int]  # as `Stage` describes them
+    on_chip: list[bool]  # for each place
     shared_bytes: int
     global_bytes: int
 
 
-def team_memory(stage: Launchable, bounds: list[int], limits: Limits, variant: Variant) -> TeamMemory:
+def team_memory(stage: Launchable, bounds: Sequence[int], limits: Limits, variant: Variant) -> TeamMemory:
     """`bounds` are where each scratch array starts, then where the last ends.
 
     If not all fit in shared memory, the smallest take what a block has without opting in to more, and the rest are
     global: an application's small arrays tend to be its busiest.
     """
     if not bounds:
-        return TeamMemory([], stage.shared_bytes, 0)
+        return TeamMemory([], [], stage.shared_bytes, 0)
     end = bounds[-1] % 2**64  # sizes wrap, so a negative one was too large
     edges = sorted({*bounds[:-1], end})
     sizes = {start: stop - start for start, stop in itertools.pairwise(edges)} | {end: stage.local_bytes}
     room = 0 if variant.global_scratch else limits.shared_bytes
     if stage.shared_bytes + sum(sizes.values()) > room:
         room = min(room, DEFAULT_SHARED_BYTES)
-    places, on_chip, off_chip = {}, stage.shared_bytes, 0
+    places, fits, taken = {}, {}, {True: stage.shared_bytes, False: 0}
     for start in sorted(sizes, key=sizes.__getitem__):
-        if stage.always_on_chip or (room and on_chip + sizes[start] <= room):
-            places[start], on_chip = on_chip, on_chip + sizes[start]
-        else:
-            places[start], off_chip = ~off_chip, off_chip + sizes[start]
-    return TeamMemory([*(places[start] for start in bounds[:-1]), places[end], off_chip], on_chip, off_chip)
+        is_on_chip = fits[start] = bool(limits.shared_bytes) and (
+            taken[True] + sizes[start] <= room or not sizes[start]
+        )
+        places[start] = taken[is_on_chip]
+        taken[is_on_chip] += sizes[start]
+    starts = [*bounds[:-1], end]
+    return TeamMemory([*map(places.__getitem__, starts), taken[False]], [fits[s] for s in starts], *taken.values())
 
 
 def geometry(stage: Launchable, items: int, memory: TeamMemory, limits: Limits, variant: Variant) -> Geometry:
@@ -74,16 +80,3 @@ def geometry(stage: Launchable, items: int, memory: TeamMemory, limits: Limits, 
     if variant.resident or memory.global_bytes:
         teams = min(teams, limits.resident_teams)
     return Geometry(min(teams, limits.teams), size, memory.shared_bytes, memory.global_bytes)
-
-
-def variants(stages: list[Launchable], limits: Limits) -> list[Variant]:
-    """Those that may make a difference to a kernel, the default first."""
-    loops = [stage for stage in stages if stage.kind != "serial"]
-    widest = max((stage.widest for stage in loops), default=0)
-    sizes = [size for size in (MAX_TEAM_SIZE >> k for k in (3, 2, 1, 0)) if size < 2 * widest]
-    found = [Variant(), *map(Variant, sizes)]
-    if limits.shared_bytes and any(stage.places and not stage.always_on_chip for stage in loops):
-        found += [Variant(size, global_scratch=True) for size in sizes[-2:]]
-    if any(not stage.shares_items for stage in loops):
-        found.append(Variant(resident=True))
-    return found

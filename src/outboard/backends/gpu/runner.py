@@ -1,28 +1,32 @@
-"""Runs a kernel's host program, which launches its stages. `cuda`, `cuda-emulator` and `omp` all launch this way."""
+"""Runs a kernel's host program, which launches its stages. Every device with memory of its own launches this way."""
 
-import hashlib
+import contextlib
 import itertools
 import os
-import struct
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from outboard.backends.gpu.base import LAUNCH, Buffer, GpuBase
-from outboard.backends.gpu.geometry import Geometry, Variant, geometry, team_memory, variants
-from outboard.backends.gpu.host import Host
-from outboard.compiler.ir.gpu_program import MAX_TEAM_SIZE, PRINTED_WORDS, GpuProgram
-from outboard.compiler.ir.scalars import Scalar
+from outboard.backends.gpu.base import GpuBase
+from outboard.backends.gpu.geometry import Variant
+from outboard.backends.gpu.plans import Call
+from outboard.backends.gpu.stage import Key, Stage
+from outboard.compiler.ir import ops
+from outboard.compiler.ir.folding import evaluate
+from outboard.compiler.ir.gpu_program import MAX_TEAM_SIZE, PRINTED_WORDS, WIDEST_ACCESS, GpuProgram
+from outboard.compiler.ir.scalars import U8, Scalar
 from outboard.compiler.printers.cpu import START_OF_KERNEL
 from outboard.errors import InputError
-from outboard.runtime import printing, shortcuts, tuning
+from outboard.runtime import printing, shortcuts
 from outboard.runtime.built import Built
-from outboard.runtime.devices import Specialisation, arrays_in
+from outboard.runtime.devices import Array, Specialisation, arrays_in
 from outboard.runtime.launchers import LauncherText
 
-_numbers, _tickets = itertools.count(1), itertools.count()  # a ticket is its kernel's number, then its own
+_numbers = itertools.count(1)
+_MOST_REHEARSED = 1000  # launches
 
 
 def generate(device: GpuBase, kernel: Any) -> GpuProgram:
@@ -34,9 +38,15 @@ def generate(device: GpuBase, kernel: Any) -> GpuProgram:
 def launcher(device: GpuBase, specialisation: Specialisation) -> Callable[..., Any]:
     built = shortcuts.find(specialisation, device._language)
     built = built or shortcuts.build(specialisation, device._language, lambda kernel: generate(device, kernel))
-    runner, text = _Runner(device, specialisation.definition.name, built), LauncherText(specialisation, built)
-    pack = text.constant(struct.Struct(f"={text.codes}").pack)
-    text.lines.append(f"state = {text.constant(runner)}(args, {pack}({', '.join(text.slots)}))")
+    text = LauncherText(specialisation, built)
+    runner = _Runner(device, specialisation.definition.name, built, {k: a.place for k, a in text.arrays.items()})
+    spans = "".join(f"{array.variable}._span, " for array in text.arrays.values())
+    settings = ", ".join(map(text.setting, ("OUTBOARD_TUNE", "OUTBOARD_TEAM_SIZE")))
+    given = f"{text.constant(runner.call)}({settings}, {spans}), {''.join(f'{slot}, ' for slot in text.slots)}"
+    runner.build(*text.evaluate(given, tuple(specialisation.arguments.values())))
+    text.lines += [f"with {text.constant(device._lock)}:", f" {text.constant(runner.run)}(args, {given})"]
+    if results := runner.program.results:
+        text.lines.append(f" state = {text.constant(device._fetch)}({runner.state.address}, {8 * results})")
     text.result(built.result, "state", 0)
     return text.function()
 
@@ -57,92 +67,101 @@ def _forced_team_size() -> int:
     return int(setting or 0)
 
 
+def _operation(name: str, kind: str, bits: int, *values: Any) -> Any:
+    found = evaluate(ops.named(name), Scalar(kind, bits), values)
+    return found.value if found else 0  # NaN has no integer
+
+
+class _EndOfRehearsal(Exception):
+    pass
+
+
+def _end_rehearsal(*_: Any) -> NoReturn:
+    raise _EndOfRehearsal
+
+
 class _Runner:
-    def __init__(self, device: GpuBase, name: str, built: Built) -> None:
-        self.device, self.built, self.number = device, built, next(_numbers)
+    """`places` gives each array parameter its place among the arrays of a call."""
+
+    def __init__(self, device: GpuBase, name: str, built: Built, places: dict[int, int]) -> None:
+        self.device, self.name, self.number, self.failures = device, name, next(_numbers), built.failures
         self.program = program = GpuProgram.from_lists(built.program)
-        self.starts = device._load(program)
         self.state = device._buffer(program.state_bytes)
         if program.printed is not None:
             device._clear(self.state.address + program.printed, 8)
-        self.parameters = struct.Struct(f"={program.host.codes}")
-        self.inputs = [struct.Struct(f"={stage.codes}") for stage in program.stages]
-        self.variants = {str(variant): variant for variant in variants(program.stages, device._limits)}
-        self.tuner = tuning.Tuner(name, hashlib.sha256(program.text.encode()).hexdigest(), list(self.variants))
+        self._built, self._places = built, places
+        self._calls: dict[object, Call] = {}
+        self.call = lru_cache(maxsize=256)(self._call)
+        self.stages = [Stage(self, number) for number in range(len(program.stages))]
+        self._code = compile(program.host, "<outboard host program>", "exec")
+        self.run = self._host([stage.launcher() for stage in self.stages], self._fetch, self._fail)
 
-    def __call__(self, args: tuple[Any, ...], packed: bytes) -> Any:
-        """The start of the state, if it holds results."""
-        values, results = (*self.parameters.unpack(packed), self.state.address), self.program.results
-        with self.device._lock:
-            _Call(self, values, self._variant(args, values)).run(self.program.host.code)
-            return results and self.device._download(self.state.address, 8 * results)
+    def _host(self, launches: list[Any], fetch: Any, fail: Any) -> Callable[..., None]:
+        names = {"state": self.state.address, "operation": _operation, "fetch": fetch, "fail": fail}
+        exec(self._code, names := names | {f"launch{number}": launch for number, launch in enumerate(launches)})
+        run: Callable[..., None] = names["run"]
+        return run
 
-    def _variant(self, args: tuple[Any, ...], values: tuple[Any, ...]) -> Variant:
-        if forced := _forced_team_size():
-            return Variant(forced)
-        if not self.device.tunes:
-            return Variant()
-        arrays, addresses = list(arrays_in(args)), {values[position] for position, _ in self.built.writes}
+    def _call(self, _tune: object, _team_size: object, *spans: tuple[int, int, int]) -> Call:
+        """The settings are here so that a change in one is noticed. A span is an array's address and its bounds."""
+        arrays, team_size = dict(zip(self._places, spans, strict=True)), _forced_team_size()
+        written = [(array, *arrays[array][1:]) for array, _ in self._built.writes]
+        aligned = frozenset(array for array, (address, _, _) in arrays.items() if not address % WIDEST_ACCESS)
+        apart = {
+            array: frozenset(other for other, start, stop in written if stop <= low or high <= start)
+            for array, (_, low, high) in arrays.items()
+        }
+        tunes = not team_size and self.device.tunes
+        return self._calls.setdefault(
+            (aligned, *apart.values(), team_size, tunes), Call(aligned, apart, team_size, tunes)
+        )
 
-        def trial(name: str) -> None:
-            _Call(self, values, self.variants[name]).run(self.program.host.code)
+    def build(self, call: Call, *parameters: Any) -> None:
+        """Build each stage as this call will need it. The host program shows that, until it has to ask the device."""
+        keys: dict[int, Key] = {}
+        rounds = itertools.count()
 
-        return self.variants[self.tuner.choose(self.device, arrays, addresses, trial)]
+        def note(number: int, _args: object, key: Key, *_inputs: Any) -> int:
+            keys.setdefault(number, key)
+            return 1 if next(rounds) < _MOST_REHEARSED else _end_rehearsal()
 
-    def print_lines(self, offset: int) -> None:
-        device, address = self.device, self.state.address + offset
+        with contextlib.suppress(_EndOfRehearsal):
+            launches = [partial(note, number) for number in range(len(self.stages))]
+            self._host(launches, _end_rehearsal, _end_rehearsal)((), call, *parameters)
+        builds = {
+            number: stage.plan(keys.get(number, (call, 1, *[0] * stage.code.places)), Variant(call.team_size)).build
+            for number, stage in enumerate(self.stages)
+        }
+        for stage, build, start in zip(
+            self.stages, builds.values(), self.device._build(self.program, builds), strict=True
+        ):
+            stage.builds[build] = start
+
+    def written(self, args: tuple[Any, ...], parameters: Sequence[int]) -> list[Array]:
+        """The arrays at those parameters, and the state."""
+        arrays = list(arrays_in(args))
+        state = self.device._array_at(U8, self.state, self.program.state_bytes)
+        return [state, *(arrays[self._places[parameter]] for parameter in parameters)]
+
+    def _fetch(self, offset: int, kind: str, bits: int) -> Any:
+        t = Scalar(kind, bits)
+        found = self.device._fetch(self.state.address + offset, t.size)
+        return np.frombuffer(found, np.uint64 if kind == "p" else t.dtype).item()
+
+    def _fail(self, number: int, words: list[int]) -> NoReturn:
+        self.device._raise_failure()  # which came first
+        raise self.failures[number].as_error(words)
+
+    def print_lines(self) -> None:
+        device, address = self.device, self.state.address + (self.program.printed or 0)
         if not (count := device._peek(address, 1)[0]):
             return
         words, at = device._peek(address + 8, min(count, PRINTED_WORDS)), 0
         device._clear(address, 8)
-        while at < len(words) and at + (message := self.built.messages[words[at]]).words < len(words):
+        while at < len(words) and at + (message := self._built.messages[words[at]]).words < len(words):
             printing.say(message.text(words[at + 1 : at + 1 + message.words]))
             at += 1 + message.words
         if count > PRINTED_WORDS:
             warnings.warn(
                 f"a launch printed more than {PRINTED_WORDS:,} lines and numbers; the rest is lost", stacklevel=1
             )
-
-
-class _Call(Host):
-    def __init__(self, runner: _Runner, values: tuple[Any, ...], variant: Variant) -> None:
-        super().__init__([*values, *runner.program.host.registers[len(values) :]])
-        self.runner, self.device, self.variant = runner, runner.device, variant
-
-    def fetch(self, offset: int, t: Scalar) -> Any:
-        return self.device._download(self.runner.state.address + offset, t.size).view(t.dtype).item()
-
-    def fail(self, number: int, words: list[int]) -> NoReturn:
-        self.device._raise_failure()  # which came first
-        raise self.runner.built.failures[number].as_error(words)
-
-    def launch(self, stage: int, items: int, args: list[Any]) -> int:
-        runner, device, facts = self.runner, self.device, self.runner.program.stages[stage]
-        if items <= 0:
-            return 0
-        given = len(facts.codes) - facts.places - 2  # the status and the ticket are ours to give
-        memory = team_memory(facts, args[given:], device._limits, self.variant)
-        shape, scratch = self._with_scratch(geometry(facts, items, memory, device._limits, self.variant))
-        ticket = runner.number << 32 | next(_tickets) & 0xFFFFFFFF
-        packed = runner.inputs[stage].pack(device._status.address, ticket, *args[:given], *memory.places)
-        if facts.is_indirect:
-            table = device._buffer(len(packed))
-            device._upload(table.address, np.frombuffer(packed, np.uint8))
-            packed = struct.pack("=Q", table.address)
-        if facts.may_fail:
-            device._unconfirmed[runner.number] = runner.built.failures
-        device._perform(LAUNCH, runner.starts[stage], shape, struct.pack("=Q", scratch.address) + packed)
-        if runner.program.printed is not None:
-            runner.print_lines(runner.program.printed)
-        return shape.teams
-
-    def _with_scratch(self, shape: Geometry) -> tuple[Geometry, Buffer]:
-        """Fewer teams can do the same work in less memory."""
-        while shape.global_bytes:
-            try:
-                return shape, self.device._buffer(shape.teams * shape.global_bytes, purpose="a team's `ob.scratch`")
-            except MemoryError:
-                if shape.teams == 1:
-                    raise
-                shape = shape._replace(teams=shape.teams // 2)
-        return shape, Buffer(0, None)

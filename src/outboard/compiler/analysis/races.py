@@ -8,7 +8,7 @@ particular data is left to the debug device.
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from outboard.compiler.analysis import scopes
 from outboard.compiler.analysis.aliasing import Origins, array_of, shared_accesses
@@ -20,6 +20,7 @@ from outboard.compiler.ir.folding import evaluate
 from outboard.compiler.ir.nodes import Const, Operand
 
 _SMALL, _LARGE = 12, 1009
+_SHORT = range(2, _SMALL)
 _BUDGET = 20_000  # accesses in one trial
 _TURNS = 3  # from the start of an inner loop
 
@@ -60,12 +61,23 @@ def find_race(loop: ir.Parallel, around: Path, origins: Origins) -> Race | None:
     invariance = Invariance(loop)
     suspects = {access for access in suspects if invariance.holds(access.args[0])}
     plan = _pruned(loop.bodies[0], suspects)
-    first = _Trial(loop, plan, invariance, None)
-    races = first.races(around)
-    for large in list(first.unknowns) if races else ():
-        if not (races := [race for race in _Trial(loop, plan, invariance, large).races(around) if race in races]):
-            break
+    trial = partial(_Trial, loop, plan, invariance)
+    races = (first := trial({})).races(around)
+    for unknown in first.unknowns:
+        races = races and [race for race in trial({unknown: _LARGE}).races(around) if race in races]
+    turns = _behind([bound for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.For) for bound in node.args])
+    for unknown in first.unknowns.keys() & (set(turns) - set(_behind(loop.extents))):
+        races = [race for race in races if _shows_in_a_short_loop(race, (trial({unknown: n}) for n in _SHORT), around)]
     return next(iter(races), None) or _test_and_set(loop.bodies[0], suspects, invariance, [])
+
+
+def _shows_in_a_short_loop(race: Race, trials: Iterator["_Trial"], around: Path) -> bool:
+    """In the first that reaches it. `for j in range(m): a[6 * i + j] = ...` is right if m is at most 6."""
+    for trial in trials:
+        found = trial.races(around)
+        if {race.write, race.other} <= {access for touches in trial.touches.values() for access in touches}:
+            return race in found
+    return True
 
 
 def _test_and_set(body: ir.Body, suspects: set[ir.Access], invariance: Invariance, tests: list[Operand]) -> Race | None:
@@ -139,10 +151,10 @@ def _some(items: range, count: int) -> list[int]:
 
 
 class _Trial:
-    """Every unknown integer is small, except `large`."""
+    """Every unknown integer is small, unless it is `chosen`."""
 
-    def __init__(self, loop: ir.Parallel, plan: _Plan, invariance: Invariance, large: Operand | None) -> None:
-        self.loop, self.plan, self.invariance, self.large = loop, plan, invariance, large
+    def __init__(self, loop: ir.Parallel, plan: _Plan, invariance: Invariance, chosen: dict[Operand, int]) -> None:
+        self.loop, self.plan, self.invariance, self.chosen = loop, plan, invariance, chosen
         self.unknowns: dict[Operand, None] = {}
         self.fixed: dict[Operand, int | None] = {}
         self.own: dict[Operand, int | None] = {}
@@ -234,7 +246,7 @@ class _Trial:
                 known[value] = self._operation(value, depth - 1)
             elif is_fixed and value.type.is_integer:
                 self.unknowns[value] = None
-                known[value] = _LARGE if value is self.large else _SMALL
+                known[value] = self.chosen.get(value, _SMALL)
             else:
                 known[value] = None
         return known[value]

@@ -32,6 +32,7 @@ from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ZERO, Builder
 from outboard.compiler.ir.folding import constant
+from outboard.compiler.ir.gpu_program import WIDEST_ACCESS
 from outboard.compiler.ir.messages import Message
 from outboard.compiler.ir.scalars import BOOL, F16, F32, FLOAT, I64, INT, Scalar
 from outboard.compiler.mathnames import BINARY, NUMPY_NAMES, UNARY
@@ -275,6 +276,7 @@ FUNCTIONS: dict[Any, Implementation] = {
     language.prefetch: memory.prefetch,
     language.clock: lambda unit: integer(unit.builder.emit(ir.Clock(type=I64))),
     language.team_number: _team_number,
+    language.item_bytes: lambda unit: literal(INT, WIDEST_ACCESS * unit.target.lanes_are_threads),
     language.lanes_are_threads: lambda unit: literal(BOOL, unit.target.lanes_are_threads),
     language.checks_bounds: lambda unit: literal(BOOL, unit.checked),
     language.fail: _fail,

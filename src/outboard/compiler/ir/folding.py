@@ -108,17 +108,17 @@ def _fold_identity(opcode: ops.Opcode, args: tuple[Operand, ...], value: Any, t:
         return known if opcode in (ops.MUL, ops.AND) else None
     if t.kind == "b":
         return other if opcode is ops.AND else known if opcode is ops.OR else None
-    if opcode is ops.AND and value < 0 and _low_zeros(other) >= int(~value).bit_length():
+    if opcode is ops.AND and value < 0 and low_zeros(other) >= int(~value).bit_length():
         return other  # a count of whole vectors, whose loop then needs no ragged end
     return None
 
 
-def _low_zeros(value: Operand, depth: int = 6) -> int:
+def low_zeros(value: Operand, depth: int = 6) -> int:
     """How many of an integer's lowest bits are sure to be 0."""
     if isinstance(value, Const):
         number = int(value.value)
         return (number & -number).bit_length() - 1 if number else value.type.bits
     if not (depth and isinstance(value, Op) and value.opcode in (ops.MUL, ops.ADD, ops.SUB, ops.MIN, ops.MAX)):
         return 0
-    zeros = [_low_zeros(arg, depth - 1) for arg in value.args]
+    zeros = [low_zeros(arg, depth - 1) for arg in value.args]
     return sum(zeros) if value.opcode is ops.MUL else min(zeros)

@@ -3,7 +3,6 @@
 A stage's `For` loops may have a step that is not constant.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from outboard.compiler.diagnostics import Place
@@ -15,10 +14,12 @@ from outboard.compiler.ir.gpu_program import MAX_SLOTS, MAX_TEAM_SIZE, Launchabl
 class Launch(ir.Node):
     """Runs a stage on `args[0]` items, and yields the number of teams that it started.
 
-    The stage's inputs follow. For a teams loop, so do the offset at which each scratch array starts, and their end.
+    The stage's other inputs follow. For a teams loop, so do the offset at which each scratch array starts, and their
+    end. `sizes` are those among the arguments that say how much work an item is.
     """
 
     stage: int
+    sizes: tuple[int, ...] = ()
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -54,14 +55,36 @@ class Shuffle(ir.Node):
     """Yields `args[0]` of the thread that is `args[1]` places higher in the warp. All of the warp take part."""
 
 
+@dataclass(eq=False, kw_only=True, repr=False)
+class Fact(ir.Node):
+    """Yields whether one of gpu_program.py's facts holds, which is a constant once the stage is built."""
+
+    name: str
+
+
+@dataclass(eq=False, kw_only=True, repr=False)
+class ArgumentLoad(ir.Load):
+    """Yields `width` neighbouring elements of the array that is the kernel's parameter `array`."""
+
+    array: int
+    may_be_read_only: bool
+
+
+@dataclass(eq=False, kw_only=True, repr=False)
+class ArgumentStore(ir.Store):
+    """Writes its values to neighbouring elements of the array that is the kernel's parameter `array`."""
+
+    array: int
+
+
 @dataclass
 class Stage:
     """One device kernel. Its parameters are global memory for the teams' scratch, `inputs`, then `places`.
 
-    The first two inputs come from the device, not from a `Launch`: the address of its status, and the launch's ticket.
-    A teams loop has a place for each scratch array, then one for its `ob.local`s: an offset in shared memory, or the
-    complement of an offset in the team's global memory. The last is the size of that. Past MAX_SLOTS, the kernel's
-    second parameter is a pointer to the inputs and places.
+    The first inputs are the address of the device's status, the launch's ticket, and how many of the items to run.
+    A teams loop has a place for each scratch array, then one for its `ob.local`s: an offset in shared memory, or in
+    the team's global memory. The last is the size of that. Past MAX_SLOTS, the kernel's second parameter is a pointer
+    to the inputs and places.
     """
 
     kernel: ir.Kernel
@@ -76,23 +99,18 @@ class Stage:
     widest: int = MAX_TEAM_SIZE  # no lanes loop has work for more threads
     shared_bytes: int = 0  # for reductions and broadcasts
     local_bytes: int = 0  # for a team's `ob.local`s
-    always_on_chip: bool = False  # whether the scratch is known to fit in shared memory
+    arrays: dict[ir.Operand, int] = field(default_factory=dict)  # the inputs that are the kernel's array parameters
+    writes: list[int] = field(default_factory=list)  # the kernel's parameters whose arrays it may write
 
     @property
     def is_indirect(self) -> bool:
         return len(self.inputs) + len(self.places) >= MAX_SLOTS
 
-    def launchable(self, entry: str) -> Launchable:
-        sizes = self.widest, self.shared_bytes, self.local_bytes, self.always_on_chip
-        codes = codes_of([*self.inputs, *self.places])
-        return Launchable(
-            entry, self.kind, codes, len(self.places), bool(self.partials), self.may_fail, self.shares_items, *sizes
-        )
-
-
-def codes_of(parameters: Sequence[ir.Parameter]) -> str:
-    """For `struct`."""
-    return "".join({"f": "d", "i": "q"}.get(given.type.kind, "Q") for given in parameters)
+    def launchable(self, entry: str, facts: list[str]) -> Launchable:
+        codes = "".join({"f": "d", "i": "q"}.get(given.type.kind, "Q") for given in (*self.inputs, *self.places))
+        traits = bool(self.partials), self.may_fail, self.shares_items
+        sizes = self.widest, self.shared_bytes, self.local_bytes
+        return Launchable(entry, self.kind, codes, len(self.places), *traits, *sizes, self.writes, facts)
 
 
 @dataclass

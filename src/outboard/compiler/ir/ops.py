@@ -88,3 +88,4 @@ NORMAL_LOG, NEAR_SIN, NEAR_COS = map(_math, ("normal_log", "near_sin", "near_cos
 # A GPU. `shared` points at the team's on-chip memory.
 GEOMETRY = tuple(Opcode(name, 0) for name in ("thread", "team_size", "team", "team_count", "shared"))
 THREAD, TEAM_SIZE, TEAM, TEAM_COUNT, SHARED = GEOMETRY
+WARP_SIZE = Opcode("warp_size", 0)

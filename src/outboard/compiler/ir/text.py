@@ -9,6 +9,7 @@ from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import F64, I64, Scalar
 
 _FLAGS = "private zeroed on_heap streaming pinned is_implied refilled masked swapped absolute single_thread".split()
+_FLAGS += ["may_be_read_only"]
 
 
 def as_text(kernel: ir.Kernel) -> str:
@@ -122,6 +123,8 @@ class _Writer:
                 return self._value(node, f"launch #{node.stage} {self.names(args)}")
             case gpu.Fetch():
                 return self._value(node, f"fetch {node.offset}")
+            case gpu.Fact():
+                return self._value(node, f"fact {node.name}")
             case ir.Allocate() | ir.Clock() | gpu.Shuffle():
                 return self._value(node, f"{word} {self.names(args)}")
         return f"{'single thread' if isinstance(node, gpu.SingleThread) else word} {self.names(args)}"
@@ -132,6 +135,7 @@ class _Writer:
 
     def _access(self, node: ir.Node, access: ir.Access, parts: list[str], kind: str = "") -> str:
         word = "update" if isinstance(access, ir.Store) and access.update else type(access).__name__.lower()
+        word = word.replace("argument", "argument ")
         if isinstance(access, ir.Atomic):
             word = f"{'unlocked ' * (not access.contended)}atomic {access.opcode.name}"
         text = f"{kind}{word} {', '.join(parts)}"

@@ -20,6 +20,7 @@ class GpuPrinter(CLikePrinter, ABC):
         self.stage = stage
         self.entry = f"kernel_{identifier(stage.kernel.name)}_{number}"
         self.uses_math = False
+        self.facts: set[str] = set()  # that the text asks about
         self.declarations = [
             f"{self.type_name(given.type)} {self.name(given, 'p')}" for given in stage.kernel.parameters
         ]
@@ -39,7 +40,7 @@ class GpuPrinter(CLikePrinter, ABC):
         return f"({self.type_name(constant.type)})ob::bitcast<f64>({bits:#x}ull)"
 
     def operation(self, node: ir.Op) -> str:
-        if node.opcode in ops.GEOMETRY:
+        if node.opcode in self.geometry:
             return self.geometry[node.opcode]
         self.uses_math |= node.opcode.is_math
         if node.type.is_integer and node.opcode in (ops.ADD, ops.SUB, ops.MUL, ops.NEG, ops.SHL):

@@ -42,6 +42,7 @@ template <class T, bool contended, class F> OB_INLINE T update(T* p, F change) {
     for (Word seen = *(volatile Word*)word;;) {
       T old = bitcast<T>((Bits)(seen >> shift));
       Word changed = (seen & ~((Word)(Bits)-1 << shift)) | (Word)bitcast<Bits>(change(old)) << shift;
+      if (changed == seen) return old;
       Word found = compare_and_swap(word, seen, changed);
       if (found == seen) return old;
       seen = found;
@@ -49,12 +50,21 @@ template <class T, bool contended, class F> OB_INLINE T update(T* p, F change) {
   }
 }
 
-#define OB_ATOMIC(name, result) \
+// The hardware does each of these to 4 or 8 bytes, as the type `As`. Its minimum of floats would not pass NaN on.
+#ifdef OB_HAS_INTEGER_ATOMICS
+#define OB_BY_HARDWARE(name, As, applies) \
+  if constexpr (contended && sizeof(T) >= 4 && applies) return bitcast<T>(fetch_##name((As*)p, bitcast<As>(v))); else
+#else
+#define OB_BY_HARDWARE(name, As, applies)
+#endif
+#define OB_ATOMIC(name, result, As, applies) \
   template <class T, bool contended> OB_INLINE T atomic_##name(T* p, T v) { \
-    return update<T, contended>(p, [v](T old) -> T { return result; }); \
+    using Bits = typename Unsigned<sizeof(T)>::Bits; \
+    OB_BY_HARDWARE(name, As, applies) return update<T, contended>(p, [v](T old) -> T { return result; }); \
   }
-OB_ATOMIC(min, ob::min(old, v)) OB_ATOMIC(max, ob::max(old, v)) OB_ATOMIC(exchange, v)
-OB_ATOMIC(and, old & v) OB_ATOMIC(or, old | v) OB_ATOMIC(xor, old ^ v)
+OB_ATOMIC(min, ob::min(old, v), T, T(0.5) == 0) OB_ATOMIC(max, ob::max(old, v), T, T(0.5) == 0)
+OB_ATOMIC(and, old & v, Bits, true) OB_ATOMIC(or, old | v, Bits, true) OB_ATOMIC(xor, old ^ v, Bits, true)
+OB_ATOMIC(exchange, v, Bits, true)
 
 template <class T, bool contended> OB_INLINE T atomic_add(T* p, T v) {
   using Bits = typename Unsigned<sizeof(T)>::Bits;

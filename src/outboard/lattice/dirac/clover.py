@@ -15,7 +15,16 @@ import numpy as np
 import outboard as ob
 from outboard.collective import largest
 from outboard.errors import InputError
-from outboard.lattice.fields.accessors import CLOVER_REALS, FULL_SCALE, STORED, Diagonal, above_diagonal, pair, rounded
+from outboard.lattice.fields.accessors import (
+    CLOVER_REALS,
+    FULL_SCALE,
+    STORED,
+    Diagonal,
+    Numbers,
+    above_diagonal,
+    rounded,
+    row_order,
+)
 from outboard.lattice.fields.algebra import add_product, squared
 from outboard.lattice.gauge.field import Gauge
 from outboard.lattice.gauge.loops import PLANES, Box, Connection
@@ -30,10 +39,9 @@ _LARGEST_INVERSE = 1e12  # times 1 / (4 + m0)
 
 
 @ob.func
-def _add_to_own(data: Any, at: int, value: float) -> None:
+def _add(site: Numbers, k: int, value: float) -> None:
     """No other item has the element, which the compiler cannot prove, so `+=` would be atomic."""
-    before = data[at]
-    data[at] = before + value
+    site.put(k, site.real(k) + value)
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
@@ -41,7 +49,7 @@ def field_strength(
     term: Diagonal, field: Connection, sites: Any, spin: Any, csw: float, u1csw: float, four: int
 ) -> None:
     """Adds P to `term`. `spin[μ, ν, chirality]` is a 2 × 2 block of (i/2) σ(μ, ν)."""
-    out, lanes = term.data, term.lanes
+    lanes = term.lanes
     for block, lane in ob.parallel(len(sites) // lanes, lanes):
         site, q = int(sites[block * lanes + lane]), ob.local((3, 3), np.complex128)
         for nu in range(four):
@@ -55,32 +63,30 @@ def field_strength(
                     first, second = second, first ^ 1
                 for row in range(3 * four):
                     chirality, i = divmod(row, 6)
-                    at = (2 * block + chirality) * 36 * lanes + lane
                     for j in range(i, 6):
                         f = (q[i % 3, j % 3] - q[j % 3, i % 3].conjugate()) * (csw / 8)
                         f += complex(0.0, sines * (u1csw / 4 if i % 3 == j % 3 else 0.0))
                         entry, k = spin[mu, nu, chirality, i // 3, j // 3] * f, i if i == j else above_diagonal(i, j)
-                        _add_to_own(out, at + k * lanes, entry.real)
+                        _add(term.numbers(block, lane), 36 * chirality + k, entry.real)
                         if i < j:
-                            _add_to_own(out, at + (k + 1) * lanes, entry.imag)
+                            _add(term.numbers(block, lane), 36 * chirality + k + 1, entry.imag)
 
 
 @ob.func
-def _read(a: Any, data: Any, lanes: int, at: int, six: int) -> None:
+def _read(a: Any, site: Numbers, first: int, six: int) -> None:
     for i in range(six):
-        a[i, i] = data[at + i * lanes]
+        a[i, i] = site.real(first + i)
         for j in range(i + 1, six):
-            a[i, j] = pair(data, lanes, at, above_diagonal(i, j))
+            a[i, j] = site.pair(first + above_diagonal(i, j))
             a[j, i] = a[i, j].conjugate()
 
 
 @ob.func
-def _write(data: Any, lanes: int, at: int, a: Any, six: int) -> None:
+def _write(site: Numbers, first: int, a: Any, six: int) -> None:
     for i in range(six):
-        data[at + i * lanes] = a[i, i].real
+        site.put(first + i, a[i, i].real)
         for j in range(i + 1, six):
-            k = above_diagonal(i, j)
-            data[at + k * lanes], data[at + (k + 1) * lanes] = a[i, j].real, a[i, j].imag
+            site.put_pair(first + above_diagonal(i, j), a[i, j])
 
 
 @ob.func
@@ -99,21 +105,21 @@ def _multiply(out: Any, a: Any, b: Any, factor: float, shift: Any, six: int) -> 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
 def complete(term: Diagonal, masses: Any, alive: Any, order: int, mass: float, six: int) -> None:
     """Turns P into A, with `order` terms of the exponential unless that is 0. Where quarks vanish, P is dropped."""
-    data, lanes = term.data, term.lanes
+    lanes = term.lanes
     for half_block, lane in ob.parallel(2 * len(masses) // lanes, lanes):
-        at, place = half_block * 36 * lanes + lane, half_block // 2 * lanes + lane
+        site, first, place = term.numbers(half_block // 2, lane), half_block % 2 * 36, half_block // 2 * lanes + lane
         p, series = ob.local((6, 6), np.complex128), ob.local((2, 6, 6), np.complex128)
         for k in range(six * six):
-            data[at + k * lanes] *= alive[place]
+            site.put(first + k, site.real(first + k) * alive[place])
         if order == 0:
             for i in range(six):
-                data[at + i * lanes] += masses[place]
+                _add(site, first + i, masses[place])
         else:
-            _read(p, data, lanes, at, six)
+            _read(p, site, first, six)
             for done in range(order + 1):  # Horner's rule, from a product with 0
                 n = order + 1 - done
                 _multiply(series[(n + 1) % 2], p, series[n % 2], 1 / (n * mass), masses[place], six)
-            _write(data, lanes, at, series[0], six)
+            _write(site, first, series[0], six)
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
@@ -121,9 +127,9 @@ def invert(out: Any, data: Any, width: Width, twist: float, six: int) -> None:
     """A⁻¹, or with a twist (A² + twist²)⁻¹, by Gauss-Jordan elimination."""
     lanes = len(width)
     for half_block, lane in ob.parallel(len(out) // (36 * lanes), lanes):
-        at = half_block * 36 * lanes + lane
+        site, first = Numbers(data, lanes, CLOVER_REALS, half_block // 2, lane), half_block % 2 * 36
         given, a = ob.local((6, 6), np.complex128), ob.local((6, 6), np.complex128)
-        _read(a if twist == 0 else given, data, lanes, at, six)
+        _read(a if twist == 0 else given, site, first, six)
         if twist != 0:
             _multiply(a, given, given, 1.0, twist * twist, six)
         for k in range(six):
@@ -137,7 +143,7 @@ def invert(out: Any, data: Any, width: Width, twist: float, six: int) -> None:
                     a[i, k] = 0
                     for j in range(six):
                         a[i, j] = add_product(a[i, j], factor, a[k, j])
-        _write(out, lanes, at, a, six)
+        _write(ob.replace(site, data=out), first, a, six)
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
@@ -154,8 +160,8 @@ def convert(out: Any, width: Width, given: Diagonal, factor: float, wide_half: i
     for block, which, lane in ob.parallel(len(data) // (numbers * wide), wide // lanes, lanes):
         row = block if wide == lanes else narrow_block(block, which, wide_half)
         for k in range(numbers):
-            value, at = data[(row * numbers + k) * lanes + lane], (block * numbers + k) * wide + which * lanes + lane
-            out[at] = rounded(value * factor) if out.dtype == np.int16 else value
+            value, site = given.numbers(row, lane).real(k), Numbers(out, wide, numbers, block, which * lanes + lane)
+            site.put(k, rounded(value * factor) if out.dtype == np.int16 else value)
 
 
 def _masses(gauge: Gauge, quark: Quark) -> Host:
@@ -178,9 +184,9 @@ def _series_order(quark: Quark) -> int:
 
 def uniform(device: ob.Device, width: Width, value: float, precision: str = "double") -> Diagonal:
     """A multiple of the unit matrix."""
-    unit = np.zeros((2, 36, len(width)), STORED[precision])
-    unit[:, :6] = 1
-    return Diagonal(device.array(unit.ravel()), width, value, 0, 0)
+    data = device.empty(CLOVER_REALS * len(width), STORED[precision])
+    data[...] = row_order(data, len(width), CLOVER_REALS) % 36 < 6
+    return Diagonal(data, width, value, 0, 0)
 
 
 def build(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host]) -> Diagonal:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import outboard as ob
-from outboard.lattice.fields.accessors import Diagonal, Spinors, pair
+from outboard.lattice.fields.accessors import Diagonal, Numbers, Spinors
 from outboard.lattice.fields.algebra import Spinor, Weyl, weyl
 from outboard.lattice.fields.compression import Links
 from outboard.lattice.geometry.layout import (
@@ -34,7 +34,7 @@ class Background:
     """What a hop needs besides the field."""
 
     links: Links
-    ghosts: Any  # [ghost, column, 12, lane], already projected
+    ghosts: Any  # a row of 12 `Numbers` for each ghost and column, already projected
     weights: Any
     half: int
     columns: int
@@ -69,8 +69,8 @@ class Site:
         if index >= 0:
             other = lane ^ (twist % psi.lanes)
             return psi.projected(row, other, mu, sign) * (psi.scale(row, other) * weight)
-        at = ((-1 - index) * on.columns + self.column) * (12 * psi.lanes) + lane
-        return weyl(tuple(pair(on.ghosts, psi.lanes, at, 2 * k) for k in range(6))) * weight
+        ghost = Numbers(on.ghosts, psi.lanes, 12, (-1 - index) * on.columns + self.column, lane)
+        return weyl(tuple(ghost.pair(2 * k) for k in range(6))) * weight
 
     def prefetch_spinors(self, out: Spinors, psi: Spinors, on: Background, mu: int) -> None:
         """A quarter of the result's row, and of what a later block needs from far away in memory."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from outboard.lattice.dirac import clover
 from outboard.lattice.dirac.kernel import Background, Form, wilson_clover
-from outboard.lattice.fields.accessors import COMPUTED, FULL_SCALE, STORED, Diagonal
+from outboard.lattice.fields.accessors import COMPUTED, FULL_SCALE, STORED, Diagonal, row_order
 from outboard.lattice.fields.compression import Links, encode
 from outboard.lattice.fields.field import Field
 from outboard.lattice.fields.halo import GHOST_NUMBERS, Exchange
@@ -58,7 +58,7 @@ def pack_links(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host], preci
     box, links, angles = rimmed
     layout = layout_of(gauge.device, gauge.lattice, precision)
     lanes, (starts, directions) = layout.lanes, layout.link_slots()
-    data = gauge.device.empty((len(directions), count, lanes), STORED[precision])
+    data = gauge.device.empty((len(directions), count * lanes), STORED[precision])
     theta = np.array([0.0, *quark.theta]) / gauge.lattice.extents
     for first in range(0, len(directions), _SLOTS_AT_ONCE):
         slots = slice(first, first + _SLOTS_AT_ONCE)
@@ -69,7 +69,7 @@ def pack_links(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host], preci
         if has_phases(quark):
             phase = theta[mu] + (quark.charge * angles[sites, mu] if quark.charge else 0)
             chosen *= np.exp(1j * phase)[..., None, None]
-        numbers = encode(chosen, count).transpose(0, 2, 1)
+        numbers = encode(chosen, count).reshape(len(chosen), -1).take(row_order(data, lanes, count), 1)
         data[slots] = np.rint(numbers.clip(-1, 1) * FULL_SCALE) if precision == "half" else numbers
     return Links(data.reshape(-1), layout.width, (None,) * count)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.lattice.fields.algebra import Spinor, Weyl, add_conjugate_product, add_product, spinor, weyl
+from outboard.lattice.geometry.lattice import Host
 from outboard.lattice.geometry.layout import Width
 
 STORED = {"double": np.float64, "single": np.float32, "half": np.int16}
@@ -20,20 +21,50 @@ _SMALLEST_SCALE = 1e-30  # its reciprocal, times FULL_SCALE, is finite
 CLOVER_REALS = 72
 
 
-@ob.func
-def number(data: Any, at: int) -> Any:
-    return np.float32(np.int32(data[at])) if data.dtype == np.int16 else data[at]
+@ob.struct
+class Numbers:
+    """Those of one lane in a row of `data`, where each of `lanes` sites has `count`.
+
+    A row goes number by number, each for all lanes: a CPU's vector. On a GPU it goes run by run, where a run is as many
+    numbers as one thread loads at once.
+    """
+
+    data: Any
+    lanes: int
+    count: int
+    row: int
+    lane: int
+
+    def at(self, k: int) -> int:
+        first = self.row * (self.count * self.lanes)
+        if ob.item_bytes() == 0:
+            return first + self.lane + k * self.lanes
+        run = ob.item_bytes() // (2 if self.data.dtype == np.int16 else 4 if self.data.dtype == np.float32 else 8)
+        start = k // run * run
+        return first + self.lane * min(run, self.count - start) + (start * self.lanes + k - start)
+
+    def real(self, k: int) -> Any:
+        return np.float32(np.int32(self.data[self.at(k)])) if self.data.dtype == np.int16 else self.data[self.at(k)]
+
+    def pair(self, k: int) -> complex:
+        return complex(self.real(k), self.real(k + 1))
+
+    def put(self, k: int, value: Any) -> None:
+        self.data[self.at(k)] = value
+
+    def put_pair(self, k: int, z: complex) -> None:
+        self.data[self.at(k)], self.data[self.at(k + 1)] = z.real, z.imag
 
 
-@ob.func
-def pair(data: Any, lanes: int, at: int, k: int) -> complex:
-    """Numbers `k` and `k + 1` of the site whose first is `at`."""
-    return complex(number(data, at + k * lanes), number(data, at + (k + 1) * lanes))
+def row_order(data: ob.Array, lanes: int, count: int) -> Host:
+    """For each place in a row of `data`, the index into [lane, number] of what `Numbers` keeps there."""
+    run, indices = max(data.device.item_bytes // data.dtype.itemsize, 1), np.arange(lanes * count).reshape(lanes, count)
+    return np.concatenate([indices[:, start : start + run].ravel() for start in range(0, count, run)])
 
 
 @ob.func
 def prefetch(data: Any, lanes: int, row: int, count: int) -> None:
-    """Ask for a row of [count, lane], one cache line at a time."""
+    """Ask for a row, one cache line at a time."""
     line = 32 if data.dtype == np.int16 else 16 if data.dtype == np.float32 else 8
     for k in tuple(k for k in range(0, count * lanes, line)):
         ob.prefetch(data, row * (count * lanes) + k)
@@ -46,7 +77,7 @@ def rounded(value: float) -> Any:
 
 @ob.struct
 class Spinors:
-    """Several fields, or columns, as rows of [24, lane]. With `odd` 0 they hold one parity, which may be either."""
+    """Several fields, or columns, as rows of 24 `Numbers`. With `odd` 0 they hold one parity, which may be either."""
 
     data: Any
     width: Width
@@ -71,7 +102,7 @@ class Spinors:
 
     def entry(self, row: int, lane: int, k: int) -> complex:
         """Unscaled."""
-        return pair(self.data, self.lanes, row * (24 * self.lanes) + lane, 2 * k)
+        return Numbers(self.data, self.lanes, 24, row, lane).pair(2 * k)
 
     def unscaled(self, row: int, lane: int) -> Spinor:
         return spinor(tuple(self.entry(row, lane, k) for k in range(12)))
@@ -94,25 +125,26 @@ class Spinors:
 
     def store_half(self, row: int, lane: int, chirality: int, value: Weyl, streaming: bool = False) -> None:
         """Not in fixed point, whose scale needs the whole spinor."""
-        at, step = row * (24 * self.lanes) + lane, self.lanes
+        site = Numbers(self.data, self.lanes, 24, row, lane)
         if streaming:
             for k, z in enumerate(value.entries(), 6 * chirality):
-                ob.streaming_store(self.data, at + 2 * k * step, z.real)
-                ob.streaming_store(self.data, at + (2 * k + 1) * step, z.imag)
+                ob.streaming_store(self.data, site.at(2 * k), z.real)
+                ob.streaming_store(self.data, site.at(2 * k + 1), z.imag)
         else:
             for k, z in enumerate(value.entries(), 6 * chirality):
-                self.data[at + 2 * k * step], self.data[at + (2 * k + 1) * step] = z.real, z.imag
+                site.put_pair(2 * k, z)
 
     def store(self, row: int, lane: int, value: Spinor) -> None:
-        at, step = row * (24 * self.lanes) + lane, self.lanes
+        site = Numbers(self.data, self.lanes, 24, row, lane)
         if self.scales is None:
             self.store_half(row, lane, 0, value.upper)
             self.store_half(row, lane, 1, value.lower)
         else:
             size = np.float32(max(max(max(abs(z.real), abs(z.imag)) for z in value.entries()), _SMALLEST_SCALE))
-            self.scales[row * step + lane] = size * (1 / FULL_SCALE)
+            self.scales[row * self.lanes + lane] = size * (1 / FULL_SCALE)
             for k, z in enumerate((value * (FULL_SCALE / size)).entries()):
-                self.data[at + 2 * k * step], self.data[at + (2 * k + 1) * step] = rounded(z.real), rounded(z.imag)
+                site.put(2 * k, rounded(z.real))
+                site.put(2 * k + 1, rounded(z.imag))
 
 
 @ob.func
@@ -123,7 +155,7 @@ def above_diagonal(i: int, j: int) -> int:
 
 @ob.struct
 class Diagonal:
-    """Two Hermitian blocks of 6 × 6 at each site, as rows of [72, lane], times `scale`."""
+    """Two Hermitian blocks of 6 × 6 at each site, as rows of 72 `Numbers`, times `scale`."""
 
     data: Any
     width: Width
@@ -143,12 +175,17 @@ class Diagonal:
 
     def plus_column(self, total: Weyl, row: int, lane: int, chirality: int, j: int, z: complex, twist: float) -> Weyl:
         """total + z × column `j` of (a block + i twist), without `scale`."""
-        at = (2 * row + chirality) * (36 * self.lanes) + lane
-        return weyl(tuple(self._plus_entry(t, at, i, j, z, twist) for i, t in enumerate(total.entries())))
+        site, first = self.numbers(row, lane), 36 * chirality
+        return weyl(tuple(_plus_entry(t, site, first, i, j, z, twist) for i, t in enumerate(total.entries())))
 
-    def _plus_entry(self, total: complex, at: int, i: int, j: int, z: complex, twist: float) -> complex:
-        if i > j:
-            return add_conjugate_product(total, pair(self.data, self.lanes, at, above_diagonal(j, i)), z)
-        if i < j:
-            return add_product(total, pair(self.data, self.lanes, at, above_diagonal(i, j)), z)
-        return add_product(total, complex(number(self.data, at + i * self.lanes), twist), z)
+    def numbers(self, row: int, lane: int) -> Numbers:
+        return Numbers(self.data, self.lanes, CLOVER_REALS, row, lane)
+
+
+@ob.func
+def _plus_entry(total: complex, site: Numbers, first: int, i: int, j: int, z: complex, twist: float) -> complex:
+    if i > j:
+        return add_conjugate_product(total, site.pair(first + above_diagonal(j, i)), z)
+    if i < j:
+        return add_product(total, site.pair(first + above_diagonal(i, j)), z)
+    return add_product(total, complex(site.real(first + i), twist), z)

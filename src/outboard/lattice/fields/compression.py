@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
-from outboard.lattice.fields.accessors import FULL_SCALE, number, prefetch
+from outboard.lattice.fields.accessors import FULL_SCALE, Numbers, prefetch
 from outboard.lattice.fields.algebra import (
     Matrix,
     Vector,
@@ -31,7 +31,7 @@ WITH_PHASE = {18: 18, 12: 13, 8: 9}
 
 @ob.struct
 class Links:
-    """Slots of [number, lane]. The length of `offsets`, and so the format, is known when a kernel is compiled."""
+    """A row of `Numbers` for each slot. The length of `offsets`, and so the format, is known at compile time."""
 
     data: Any
     width: Width
@@ -50,8 +50,8 @@ class Links:
         prefetch(self.data, len(self.width), slot, len(self.offsets))
 
     def unscaled(self, slot: int, lane: int) -> Matrix:
-        count, step = len(self.offsets), len(self.width)
-        r = tuple(number(self.data, slot * (count * step) + lane + k * step) for k in range(count))
+        count = len(self.offsets)
+        r = tuple(Numbers(self.data, len(self.width), count, slot, lane).real(k) for k in range(count))
         if count == 18:
             return Matrix(_row(r[:6]), _row(r[6:12]), _row(r[12:]))
         if count >= 12:

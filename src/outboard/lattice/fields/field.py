@@ -9,7 +9,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.collective import summed
-from outboard.lattice.fields.accessors import STORED, Spinors
+from outboard.lattice.fields.accessors import STORED, Spinors, row_order
 from outboard.lattice.geometry.lattice import Host, Lattice
 from outboard.lattice.geometry.layout import Layout, layout_of, narrow_block
 
@@ -140,13 +140,15 @@ class Field:
     def _stored(self, column: int) -> Any:
         assert self.precision == "double" and self.rows == 2 * self.layout.half
         first = self.spinors.row(column, 0, 0) * 24 * self.layout.lanes
-        return self.spinors.data[first : first + self.rows * 24 * self.layout.lanes].reshape(-1, 24, self.layout.lanes)
+        return self.spinors.data[first : first + self.rows * 24 * self.layout.lanes].reshape(self.rows, -1)
 
     def upload(self, column: int, values: Host) -> None:
         """From this rank's complex128 [t, x, y, z, spin, colour]."""
         placed = values.reshape(-1, 12)[self.layout.numbers]
-        self._stored(column)[...] = placed.view(np.float64).reshape(-1, self.layout.lanes, 24).transpose(0, 2, 1)
+        order = row_order(self.spinors.data, self.layout.lanes, 24)
+        self._stored(column)[...] = placed.view(np.float64).reshape(self.rows, -1).take(order, 1)
 
     def download(self, column: int) -> Host:
-        placed = self._stored(column).numpy().transpose(0, 2, 1).reshape(-1, 24).view(np.complex128)
+        order = row_order(self.spinors.data, self.layout.lanes, 24)
+        placed = self._stored(column).numpy().take(np.argsort(order), 1).reshape(-1, 24).view(np.complex128)
         return np.asarray(placed[self.layout.places].reshape(*self.layout.lattice.local, 4, 3))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
-from outboard.collective import swap
-from outboard.lattice.fields.accessors import Spinors
+from outboard.collective import start_exchange, swap
+from outboard.lattice.fields.accessors import Numbers, Spinors
 from outboard.lattice.fields.algebra import Spinor
 from outboard.lattice.fields.field import Field
 from outboard.lattice.geometry.lattice import Host
@@ -19,7 +19,7 @@ GHOST_NUMBERS = 12  # at a site
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
 def pack(packets: Any, psi: Spinors, parity: int, places: Any, hops: Any, columns: int) -> None:
-    """A packet is [column, 12, lane], for sites that are wanted by one kind of hop."""
+    """A packet has a row of 12 `Numbers` for each column, for sites that are wanted by one kind of hop."""
     lanes = psi.lanes
     for packet, column, lane in ob.parallel(len(hops), columns, lanes):
         place, hop = int(places[packet * lanes + lane]), int(hops[packet])
@@ -31,9 +31,8 @@ def pack(packets: Any, psi: Spinors, parity: int, places: Any, hops: Any, column
             if mu == hop // 2:
                 half = signed.projected(mu, 1)
         half = half * psi.scale(row, there)
-        at = (packet * columns + column) * (GHOST_NUMBERS * lanes) + lane
         for k, z in enumerate(half.entries()):
-            packets[at + 2 * k * lanes], packets[at + (2 * k + 1) * lanes] = z.real, z.imag
+            Numbers(packets, lanes, GHOST_NUMBERS, packet * columns + column, lane).put_pair(2 * k, z)
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
@@ -41,9 +40,9 @@ def unpack(ghosts: Any, packets: Any, sources: Any, columns: int, width: Width) 
     lanes = len(width)
     for ghost, column, lane in ob.parallel(len(sources) // lanes, columns, lanes):
         source = int(sources[ghost * lanes + lane])
-        at = (source // lanes * columns + column) * (GHOST_NUMBERS * lanes) + source % lanes
-        for k in range(GHOST_NUMBERS):
-            ghosts[((ghost * columns + column) * GHOST_NUMBERS + k) * lanes + lane] = packets[at + k * lanes]
+        packed = Numbers(packets, lanes, GHOST_NUMBERS, source // lanes * columns + column, source % lanes)
+        for k, number in enumerate(tuple(packed.real(k) for k in range(GHOST_NUMBERS))):
+            Numbers(ghosts, lanes, GHOST_NUMBERS, ghost * columns + column, lane).put(k, number)
 
 
 class Exchange:
@@ -88,16 +87,16 @@ class Exchange:
         pack(packets, psi.spinors, 1 - self.parity, self.places, self.hops, psi.columns)
         if comm is None:
             return lambda: unpack(mine, packets, self.sources, psi.columns, psi.layout.width)
-        sent, received = packets.numpy(), np.empty(max(stop for _, _, stop in self.incoming) * size, ghosts.dtype)
-        pending = [comm.Irecv(received[a * size : b * size], rank, self.parity) for rank, a, b in self.incoming]
-        pending += [comm.Isend(sent[a * size : b * size], rank, self.parity) for rank, a, b in self.outgoing]
+        received = mine if self.is_in_order else self.device.empty(self.incoming[-1][2] * size, ghosts.dtype)
+        out, into = (
+            {rank: slice(a * size, b * size) for rank, a, b in spans} for spans in (self.outgoing, self.incoming)
+        )
+        wait = start_exchange(packets, received, out, into, tag=self.parity)
 
         def finish() -> None:
-            pending[0].Waitall(pending)
-            if self.is_in_order:
-                mine[...] = received
-            else:
-                unpack(mine, self.device.array(received), self.sources, psi.columns, psi.layout.width)
+            wait()
+            if not self.is_in_order:
+                unpack(mine, received, self.sources, psi.columns, psi.layout.width)
 
         return finish
 

@@ -1,12 +1,12 @@
 """Where a rank's sites lie in memory, and the tables that lead a kernel from a site to its neighbours.
 
-A block is `lanes` sites of one parity, half a local lattice apart in two to four directions. Fields are stored as
-[block, number, lane], so a CPU loads a vector and a GPU a whole sector. The neighbours of a block's sites are again a
-block: in the same order, or, where the step wraps, with lane `k` at `k ^ key`. Any other neighbours, which lie on
-another rank or across a C* boundary, are ghosts, and `halo` delivers them.
+A block is `lanes` sites of one parity, half a local lattice apart in two to four directions. Fields are stored block by
+block, so that a CPU loads a vector, and eight threads of a GPU a whole line. The neighbours of a block's sites are
+again a block: in the same order, or, where the step wraps, with lane `k` at `k ^ key`. Any other neighbours, which lie
+on another rank or across a C* boundary, are ghosts, and `halo` delivers them.
 
-A number of a block takes 32 or 64 bytes, so blocks in double precision may be half as wide as the others. The narrow
-blocks of a parity are then the first halves of its wide ones, followed by the second halves.
+A CPU's vector has 32 or 64 bytes, so blocks in double precision may be half as wide as the others. The narrow blocks
+of a parity are then the first halves of its wide ones, followed by the second halves.
 """
 
 from functools import cache, cached_property, lru_cache
@@ -173,5 +173,5 @@ def layout_of(device: ob.Device, lattice: Lattice, precision: str) -> Layout:
     """Blocks grow to 64 bytes a number unless that takes a shift along an axis with ghosts, which costs more."""
     free = sum(not np.dot(shift.ravel(), lattice.has_ghosts) for _, shift in _lane_shifts(lattice))
     most = 1 << free if _common_vector_bytes(device) >= 64 else 0
-    narrow, wide = 8 if most >= 8 else 4, 16 if most >= 16 else 8
+    narrow, wide = 8 if most >= 8 or device.item_bytes else 4, 16 if most >= 16 else 8
     return _layout(lattice, narrow if precision == "double" else wide, wide, precision == "double")

@@ -21,15 +21,16 @@ COUPLINGS: dict[str, Any] = {"kappa": 0.125, "csw": 1.978, "mu": 0.0785}
 CYCLED_BYTES = 100_000_000
 _STREAMED_BYTES = 1 << 28
 _LEAST_ROUNDS = 5
+_ROUND_SECONDS = 0.02  # at least, so that starting and waiting for a GPU do not count
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def _stream(a: Any) -> float:
+def _stream(a: Any, sums: Any) -> None:
     """Reads four streams and writes none, as the operator mostly does."""
     total = 0.0
     for i in ob.parallel(a.shape[1]):
         total += a[0, i] + a[1, i] + a[2, i] + a[3, i]
-    return total
+    sums[0] = total
 
 
 def _timed(device: ob.Device, work: Callable[[], object]) -> float:
@@ -44,9 +45,14 @@ def _timed(device: ob.Device, work: Callable[[], object]) -> float:
 
 def memory_bandwidth(device: ob.Device) -> float:
     """Bytes a second that all ranks read at once, at best."""
-    count = 64 if device.slow else _STREAMED_BYTES // 32 + 72
-    a = device.array(np.ones((4, count)))
-    return float(summed(32 * count)[0] / min(_timed(device, lambda: _stream(a)) for _ in range(6)))
+    count, laps = 64 if device.slow else _STREAMED_BYTES // 32 + 72, 32 if device.is_gpu else 1
+    a, sums = device.array(np.ones((4, count))), device.empty(1)
+
+    def work() -> None:
+        for _ in range(laps):
+            _stream(a, sums)
+
+    return float(summed(32 * count * laps)[0] / min(_timed(device, work) for _ in range(6)))
 
 
 def random_gauge(size: Sequence[int], **place: Any) -> Gauge:
@@ -64,21 +70,24 @@ def bytes_for_a_site(dirac: Dirac, columns: int) -> float:
 
 
 class Stopwatch:
-    """Each call times one round through the fields, and gives nanoseconds for a site of the whole lattice."""
+    """Each call times one round of queued launches, and gives nanoseconds for a site of the whole lattice."""
 
     def __init__(self, dirac: Dirac, columns: int) -> None:
         self.operator, self.lattice, self.device = dirac.operator, dirac.gauge.lattice, dirac.gauge.device
         each = 2 * columns * SPINOR_BYTES[dirac.precision]
         count = 1 if self.device.slow else math.ceil(CYCLED_BYTES / (each * self.lattice.local_volume))
         self.lattice.require_memory(self.device, "the spinor fields", count * each)
-        fields = self.operator.field(2 * count * columns, 2)
+        given, results = (self.operator.field(count * columns, 2) for _ in range(2))
         noise = Field.zeros(self.device, self.lattice, "double", 1, 2)
         noise.upload(0, gaussian(np.random.default_rng(1), *self.lattice.local, 4, 3))
-        for k in range(fields.columns):
-            fields.part(k).assign((1, noise))
-        parts = [fields.part(k * columns, columns) for k in range(2 * count)]
-        self.pairs, self.sites = list(zip(parts[1::2], parts[::2], strict=True)), count * columns * self.lattice.volume
+        for k in range(given.columns):
+            given.part(k).assign((1, noise))
+        self.pairs = [(results.part(k * columns, columns), given.part(k * columns, columns)) for k in range(count)]
+        self.sites = count * columns * self.lattice.volume
         self()
+        if not self.device.slow:
+            laps = math.ceil(1e9 * _ROUND_SECONDS / (self() * self.sites))
+            self.pairs, self.sites = self.pairs * laps, self.sites * laps
 
     def __call__(self) -> float:
         seconds = _timed(self.device, lambda: [self.operator.apply(*pair) for pair in self.pairs])  # type: ignore[func-returns-value]

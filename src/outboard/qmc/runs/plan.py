@@ -113,7 +113,7 @@ def make_plan(method: str, request: Request, system: System, device: ob.Device) 
 
 def default_walkers(least: int, system: System, device: ob.Device) -> int:
     """Enough to fill every rank's device, in half of its memory."""
-    wanted = 4 if device.slow else _GPU_WALKERS if device.tunes else 64 * device.threads
+    wanted = 4 if device.slow else _GPU_WALKERS if device.is_gpu else 64 * device.threads
     ranks = ob.ranks()
     most = min(ranks.gather(device.free_memory() // (2 * bytes_per_walker(system)))) * ranks.size
     return max(ranks.size, min(most, max(0 if device.slow else least, sum(ranks.gather(wanted)))))

@@ -6,11 +6,10 @@ between them, each is told its place among those bytes. The lane's 16 bytes are 
     a = gather(p, k); b = gather(p + 8, k)      becomes      a = gather(p, k) as 0 of a group; b = ... as 1 of a group
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
+from outboard.compiler.analysis.addresses import terms_of
 from outboard.compiler.ir import nodes as ir
-from outboard.compiler.ir import ops
-from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter
 
 _GROUP_BYTES = 16
@@ -34,7 +33,7 @@ def group_gathers(kernel: ir.Kernel) -> ir.Kernel:
 def _places(gathers: list[ir.VectorAccess]) -> dict[ir.Node, int]:
     by_row: dict[object, dict[int, ir.VectorAccess]] = defaultdict(dict)
     for node in gathers:
-        terms = _terms(node.args[0], 1)
+        terms = terms_of(node.args[0])
         offset = terms.pop(None, 0)
         by_row[node.type, node.args[1:], frozenset(terms.items())][offset] = node
     places: dict[ir.Node, int] = {}
@@ -45,20 +44,6 @@ def _places(gathers: list[ir.VectorAccess]) -> dict[ir.Node, int]:
             if len(members) == len(group):
                 places.update((node, place) for place, node in enumerate(members))
     return places
-
-
-def _terms(value: Operand, factor: int, depth: int = 8) -> Counter[Operand | None]:
-    """An address as a sum of multiples of values; None stands for the number 1."""
-    match value:
-        case Const():
-            return Counter({None: factor * int(value.value)})
-        case ir.Op(opcode=ops.ADD | ops.OFFSET, args=(left, right)) if depth:
-            terms = _terms(left, factor, depth - 1)
-            terms.update(_terms(right, factor, depth - 1))
-            return terms
-        case ir.Op(opcode=ops.MUL, args=(other, Const(value=multiple))) if depth:
-            return _terms(other, factor * int(multiple), depth - 1)
-    return Counter({value: factor})
 
 
 class _Marker(Rewriter):

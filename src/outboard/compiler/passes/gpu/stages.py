@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from outboard.compiler.analysis import scopes
+from outboard.compiler.analysis.aliasing import Origins
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
@@ -24,7 +25,7 @@ from outboard.compiler.ir.rewriter import Rewriter, clone
 from outboard.compiler.ir.scalars import F64, I64, POINTER
 from outboard.compiler.passes.gpu.placement import Placement, State, load_at, steers, store_at
 
-_UNKNOWN = Const(I64, 2**62)  # more than any device has
+_SOME_BYTES = ONE  # a stage needs to know only whether it has scratch
 
 
 def cut_into_stages(kernel: ir.Kernel, state: State, results: int) -> gpu_ir.Plan:
@@ -41,6 +42,17 @@ def _scratch_offsets(loop: ir.Parallel) -> list[Operand]:
     """The first array is the scratch pointer itself."""
     later = (node.args[1] for node in ir.walk(loop.bodies[0]) if _is_scratch_array(node, loop))
     return list(dict.fromkeys([ZERO, *later])) if loop.scratch else []
+
+
+def _sizing(body: ir.Body) -> set[Operand]:
+    """The integers from which the extents of lanes loops are computed."""
+    lanes = (node for node in ir.walk(body) if isinstance(node, ir.Parallel) and node.kind == "lanes")
+    found, waiting = set[Operand](), [extent for loop in lanes for extent in loop.extents]
+    while waiting:
+        if (value := waiting.pop()) not in found and value.type.is_integer:
+            found.add(value)
+            waiting += value.args if isinstance(value, ir.Op) else ()
+    return found
 
 
 class _ScratchPlacer(Rewriter):
@@ -71,6 +83,8 @@ class _Cutter(Rewriter):
         super().__init__()
         self.kernel, self.state, self.placement = kernel, state, Placement(kernel)
         self.order = {node: position for position, node in enumerate(ir.walk(kernel.body))}
+        self.origins = Origins(kernel.body)
+        self.positions: dict[Operand, int] = {given: k for k, given in enumerate(kernel.parameters[:-1])}
         self.stages: list[gpu_ir.Stage] = []
         self.pending = Builder()
         self.offsets: dict[ir.Node | ir.Variable, int] = {}
@@ -142,11 +156,7 @@ class _Cutter(Rewriter):
             self._flush()
         inner = _ScratchPlacer(loop, offsets)
         outline = _Outline(self, inner, loop.kind)
-        # The size of the scratch matters to the stage only if it is a constant.
-        args = (
-            *map(outline.receive, extents),
-            *(size if isinstance(size, Const) else _UNKNOWN for size in bounds[-1:]),
-        )
+        args = (*map(outline.receive, extents), *(size if size == ZERO else _SOME_BYTES for size in bounds[-1:]))
         outline.bring_in([used for used in scopes.free([clone(loop, args=())]) if used not in starts])
         inner.b.emit(ir.Declare(variables=[v for reduction in loop.reductions for v in reduction.variables]))
         inner.copy(loop, args=args)
@@ -154,6 +164,16 @@ class _Cutter(Rewriter):
         for extent in extents:
             items = self.b.op(ops.MUL, items, extent)
         stage, teams = outline.launch(items, bounds, inner.places)
+        inputs, positions = outline.inputs, self.positions
+        stage.arrays = {
+            own: positions[value] for value, own in inputs.items() if value in positions and own.type == POINTER
+        }
+        written = (node.args[0] for node in ir.walk([loop]) if isinstance(node, ir.Store | ir.Atomic))
+        stage.writes = sorted({positions[o] for pointer in written for o in self.origins.of(pointer) if o in positions})
+        sizing = _sizing(stage.kernel.body)
+        teams.sizes = tuple(
+            k for k, (value, own) in enumerate(inputs.items(), 1) if own in sizing or getattr(value, "is_extent", False)
+        )
         if loop.reductions:
             self._gather(loop, stage, teams)
 
@@ -254,6 +274,7 @@ class _Outline:
         inputs = [
             ir.Parameter(type=POINTER, name="status"),
             ir.Parameter(type=I64, name="ticket"),
+            ir.Parameter(type=I64, name="items"),
             *self.inputs.values(),
         ]
         number = len(cutter.stages)

@@ -2,7 +2,7 @@
 
 Assumes that barriers are in place, since afterwards the arrays can no longer be told apart. Shared memory holds the
 slots of reductions and broadcasts. Each scratch array, and the team's `ob.local`s together, lie where the launch says:
-after those slots, or in global memory.
+after those slots, or in global memory. Which of the two is a fact, so that no access has to ask.
 """
 
 from dataclasses import replace
@@ -10,7 +10,7 @@ from dataclasses import replace
 from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
-from outboard.compiler.ir.gpu_program import DEFAULT_SHARED_BYTES, SHARED_ALIGNMENT
+from outboard.compiler.ir.gpu_program import ON_CHIP, SHARED_ALIGNMENT
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter
 from outboard.compiler.ir.scalars import I64, POINTER
@@ -31,8 +31,6 @@ def place_team_memory(kernel: ir.Kernel, stage: gpu_ir.Stage, loop: ir.Parallel,
     blocks = [node for node in ir.walk(kernel.body) if isinstance(node, ir.Allocate) and not node.private]
     slots, stage.shared_bytes = _lay_out([block for block in blocks if not block.zeroed])
     arrays, stage.local_bytes = _lay_out([block for block in blocks if block.zeroed])
-    if has_room_on_chip and stage.places and isinstance(size := loop.args[-1], Const):
-        stage.always_on_chip = stage.shared_bytes + stage.local_bytes + size.value <= DEFAULT_SHARED_BYTES
     placer, given = _Placer(stage, loop, has_room_on_chip), [*stage.inputs, *stage.places]
     b, parameters = placer.b, [kernel.parameters[0], *given]
     if stage.is_indirect:
@@ -52,15 +50,15 @@ class _Placer(Rewriter):
 
     def at(self, parameter: Operand) -> Operand:
         """The address that one of the stage's places stands for."""
+        assert isinstance(parameter, ir.Parameter)
         b, stage, place = self.b, self.stage, self.get(parameter)
-        on_chip = b.op(ops.OFFSET, b.op(ops.SHARED, type=POINTER), place)
+        start: Operand = stage.kernel.parameters[0]
         share = b.op(ops.MUL, b.op(ops.TEAM, type=I64), self.get(stage.places[-1]))
-        spill, spilled_at = stage.kernel.parameters[0], b.op(ops.ADD, share, b.op(ops.NOT, place))
-        if stage.always_on_chip or not self.has_room_on_chip:
-            return on_chip if stage.always_on_chip else b.op(ops.OFFSET, spill, spilled_at)
-        is_spilled = b.op(ops.LT, place, 0)  # otherwise `spill` may be null, and C++ allows no offset from that
-        start = b.op(ops.SELECT, is_spilled, spill, b.op(ops.SHARED, type=POINTER))
-        return b.op(ops.OFFSET, start, b.op(ops.SELECT, is_spilled, spilled_at, place))
+        if self.has_room_on_chip:  # then the global memory may be null, and C++ allows no offset from that
+            is_on_chip = b.emit(gpu_ir.Fact(name=ON_CHIP(stage.places.index(parameter))))
+            start = b.op(ops.SELECT, is_on_chip, b.op(ops.SHARED, type=POINTER), start)
+            share = b.op(ops.SELECT, is_on_chip, 0, share)
+        return b.op(ops.OFFSET, start, b.op(ops.ADD, share, place))
 
     def visit(self, node: ir.Node) -> None:
         if isinstance(node, ir.Op) and node.opcode is ops.OFFSET and node.args[0] is self.scratch:

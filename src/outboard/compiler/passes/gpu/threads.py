@@ -7,8 +7,8 @@ shape fixes: within a thread, then a warp, then the team.
     lanes j < n { s += x[j] }
 becomes
     p = 0; divergent { for j = thread; j < n; j += team_size { p += x[j] } }
-    p += shuffle(p, 16) ... p += shuffle(p, 1); divergent { if thread % 32 == 0 { slot[thread / 32] = p } }
-    for w < team_size / 32 { s += slot[w] }
+    p += shuffle(p, warp / 2) ... p += shuffle(p, 1); divergent { if thread % warp == 0 { slot[thread / warp] = p } }
+    for w < team_size / warp { s += slot[w] }
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,25 +20,28 @@ from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
-from outboard.compiler.ir.gpu_program import MAX_TEAM_SIZE, WARP
+from outboard.compiler.ir.gpu_program import FEW_ITEMS, MAX_TEAM_SIZE, ONE_ROUND, WARP_SIZES
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, accumulate, combine
-from outboard.compiler.ir.scalars import I32, I64, POINTER
+from outboard.compiler.ir.scalars import I32, I64, POINTER, U32
 
 _GROUP = 16  # without shuffles, one thread folds this many values, and then every thread folds the groups
 
 
-def map_to_threads(kernel: ir.Kernel, stage: gpu_ir.Stage, has_shuffles: bool) -> ir.Kernel:
-    """A teams loop's scratch becomes one more parameter, until `team_memory` gives it an address."""
+def map_to_threads(kernel: ir.Kernel, stage: gpu_ir.Stage, is_cuda: bool) -> ir.Kernel:
+    """Only CUDA has shuffles and facts.
+
+    A teams loop's scratch becomes one more parameter, until `team_memory` gives it an address.
+    """
     loop = kernel.body[-1]
     scratch = [loop.scratch] if isinstance(loop, ir.Parallel) and loop.scratch else []
-    return _Mapper(stage, has_shuffles).run(replace(kernel, parameters=kernel.parameters + scratch))
+    return _Mapper(stage, is_cuda).run(replace(kernel, parameters=kernel.parameters + scratch))
 
 
 class _Mapper(Rewriter):
-    def __init__(self, stage: gpu_ir.Stage, has_shuffles: bool) -> None:
+    def __init__(self, stage: gpu_ir.Stage, is_cuda: bool) -> None:
         super().__init__()
-        self.stage, self.has_shuffles = stage, has_shuffles
+        self.stage, self.is_cuda = stage, is_cuda
         self.thread, self.team_size, self.team, self.team_count = (
             self.b.op(opcode, type=I64) for opcode in ops.GEOMETRY[:4]
         )
@@ -85,18 +88,26 @@ class _Mapper(Rewriter):
     def _share(self, loop: ir.Parallel, first: Operand, step: Operand) -> None:
         """Run every `step`th item."""
         b, extents = self.b, [self.get(extent) for extent in loop.extents]
-        total: Operand = ONE
-        for extent in extents:
+        is_launched = loop.kind != "lanes" and self.stage.kind != "serial"
+        total: Operand = self.stage.inputs[2] if is_launched else ONE
+        for extent in () if is_launched else extents:
             total = b.op(ops.MUL, total, extent)
+        has_facts = is_launched and self.is_cuda
         divisors = [b.op(ops.MAX, extent, 1) for extent in extents[1:]]
         items = ir.For(args=(first, total, step), index=loop.indices[0])
         with self._within(ir.Block(label=self.give_up)), self._within(items):
             rest: Operand = items.index
             for index, divisor in zip(loop.indices[:0:-1], divisors[::-1], strict=True):
                 quotient = b.op(ops.QUOT, rest, divisor)
+                if has_facts:  # a GPU divides 64 bits in a subroutine
+                    narrow = b.cast(b.op(ops.QUOT, b.cast(rest, U32), b.cast(divisor, U32)), I64)
+                    quotient = b.op(ops.SELECT, b.emit(gpu_ir.Fact(name=FEW_ITEMS)), narrow, quotient)
                 self.values[index], rest = b.op(ops.SUB, rest, b.op(ops.MUL, quotient, divisor)), quotient
             self.values[loop.indices[0]] = rest
             self.body(loop.bodies[0])
+            if has_facts and not loop.reductions and not (b.body and isinstance(b.body[-1], ir.Exit)):
+                with b.when(b.emit(gpu_ir.Fact(name=ONE_ROUND))):  # a loop would keep its invariants in registers
+                    b.exit(self.give_up)
 
     def _start(self, reductions: Sequence[ir.Reduction]) -> None:
         for reduction in reductions:
@@ -159,13 +170,15 @@ class _Mapper(Rewriter):
         """Fold every thread's partial results into the reductions' variables, in every thread alike."""
         if not reductions:
             return
-        b, group = self.b, WARP if self.has_shuffles else _GROUP
-        number = b.op(ops.SHR, self.thread, group.bit_length() - 1)
-        leads = b.op(ops.EQ, b.op(ops.AND, self.thread, group - 1), 0)
-        slots = self._new_slots(reductions, MAX_TEAM_SIZE // group)
-        if self.has_shuffles:
-            for reduction in reductions:
-                self._fold_warp(reduction)
+        b = self.b
+        group = b.op(ops.WARP_SIZE, type=I64) if self.is_cuda else Const(I64, _GROUP)
+        number = b.op(ops.QUOT, self.thread, group)
+        leads = b.op(ops.EQ, b.op(ops.AND, self.thread, b.op(ops.SUB, group, 1)), 0)
+        slots = self._new_slots(reductions, MAX_TEAM_SIZE // (min(WARP_SIZES) if self.is_cuda else _GROUP))
+        if self.is_cuda:
+            with b.when(b.op(ops.EQ, group, max(WARP_SIZES))):
+                self._fold_warp(reductions, (32,))
+            self._fold_warp(reductions, (16, 8, 4, 2, 1))
             with self._only(leads):
                 self._publish(slots, number)
         else:
@@ -176,16 +189,17 @@ class _Mapper(Rewriter):
                 stop = b.op(ops.MIN, b.op(ops.ADD, self.thread, group), self.team_size)
                 self._collect(each, b.op(ops.ADD, self.thread, 1), stop, self.own)
                 self._publish(slots, number)
-        groups = b.op(ops.SHR, b.op(ops.ADD, self.team_size, group - 1), group.bit_length() - 1)
+        groups = b.op(ops.QUOT, b.op(ops.ADD, self.team_size, b.op(ops.SUB, group, 1)), group)
         self._collect(slots, ZERO, groups, {reduction: reduction.variables for reduction in reductions})
 
-    def _fold_warp(self, reduction: ir.Reduction) -> None:
+    def _fold_warp(self, reductions: Sequence[ir.Reduction], distances: Sequence[int]) -> None:
         b = self.b
-        values: list[Operand] = [b.read(variable) for variable in self.own[reduction]]
-        for distance in (16, 8, 4, 2, 1):
-            others = [b.emit(gpu_ir.Shuffle(args=(value, Const(I32, distance)), type=value.type)) for value in values]
-            values = combine(reduction, values, others, b.op)
-        b.assign(self.own[reduction], values)
+        for reduction in reductions:
+            values: list[Operand] = [b.read(variable) for variable in self.own[reduction]]
+            for distance in distances:
+                others = [b.emit(gpu_ir.Shuffle(args=(v, Const(I32, distance)), type=v.type)) for v in values]
+                values = combine(reduction, values, others, b.op)
+            b.assign(self.own[reduction], values)
 
     def _new_slots(self, reductions: Sequence[ir.Reduction], count: int) -> dict[ir.Reduction, list[ir.Allocate]]:
         return {

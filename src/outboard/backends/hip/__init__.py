@@ -1,0 +1,1 @@
+"""The `hip` device: AMD's GPUs, through hiprtc and CuPy's ROCm build."""
