@@ -156,7 +156,7 @@ def test_a_barrier_that_only_some_threads_reach_is_reported(emulator, monkeypatc
 
 
 def test_a_shuffle_that_a_thread_misses_is_reported(emulator, monkeypatch):
-    edit_text(monkeypatch, emulator, lambda text: re.sub("= __shfl", "= threadIdx.x == 5 ? 0 : __shfl", text))
+    edit_text(monkeypatch, emulator, lambda text: re.sub("= ob::shuf", "= threadIdx.x == 5 ? 0 : ob::shuf", text))
     with pytest.raises(InternalError, match="missed a shuffle"):
         outcome(emulator, ob.kernel(reduction_in_a_loop))
 

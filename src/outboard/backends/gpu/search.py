@@ -38,7 +38,7 @@ def search(
     best = best_with([Variant(size) for size in sizes])
     if found[str(best)] < _WORTH_A_BUILD_SECONDS:
         return found
-    others = [best._replace(room=room) for room in _rooms(stage, limits, registers)]
+    others = [best._replace(room=room) for room in _rooms(stage, limits, registers) if registers]
     if any(ON_CHIP(place) in stage.facts for place in range(stage.places)):
         others.append(best._replace(global_scratch=True))
     if not stage.shares_items and registers <= _FEW_REGISTERS:
