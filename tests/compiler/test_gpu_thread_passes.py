@@ -1,6 +1,7 @@
 """The IR before and after the passes that turn a stage into the code of a GPU's thread."""
 
-from compiler.ir_support import around, expect, leaves_alone
+import pytest
+from compiler.ir_support import around, excerpt, expect, leaves_alone
 
 import outboard as ob
 
@@ -94,18 +95,21 @@ def test_map_to_threads_strides_over_the_grid():
             %10: i64 = add %9, %1
             %11: i64 = mul %4, %2
             block @failed:
-              for %i in range(%10, %12, %11):
-                store %13[%i], 1.0
-          %14: bool = eq %1, 0
+              for %i in range(%10, %items, %11):
+                store %12[%i], 1.0
+                %one_round: bool = fact one_round
+                if %one_round:
+                  exit @failed
+          %13: bool = eq %1, 0
           divergent (single_thread):
-            if %14:
+            if %13:
         """,
     )
     expect(
-        around("simplify", filling, "cuda", run=2)[1],
+        around("simplify", filling, "omp", run=2)[1],
         """
         divergent:
-          for %i in range(%1, %2, %3):
+          for %i in range(%1, %items, %2):
         """,
         only="block|divergent|for ",
     )
@@ -123,11 +127,12 @@ def test_map_to_threads_shuffles_only_where_there_are_warps():
         around("map_to_threads", total, "cuda")[1],
         """
         %1: ptr = allocate 64
-        %2: f64 = shuffle %3, i32(16)
-        %4: f64 = shuffle %5, i32(8)
-        %6: f64 = shuffle %7, i32(4)
-        %8: f64 = shuffle %9, i32(2)
-        %10: f64 = shuffle %11, i32(1)
+          %2: f64 = shuffle %3, i32(32)
+        %4: f64 = shuffle %5, i32(16)
+        %6: f64 = shuffle %7, i32(8)
+        %8: f64 = shuffle %9, i32(4)
+        %10: f64 = shuffle %11, i32(2)
+        %12: f64 = shuffle %13, i32(1)
         """,
         only="shuffle|allocate|reduce",
     )
@@ -166,6 +171,7 @@ def test_map_to_threads_records_a_failure_and_stops():
                 store %status[3], %2 (private)
               exit @failed
             store %3[%i], 1.0
+              exit @failed
         """,
         only="fail|store|atomic",
     )
@@ -186,32 +192,32 @@ def test_place_barriers_after_a_write_and_before_the_next_team_reuses_the_scratc
     expect(
         before,
         """
-        for %t in range(%1, %2, %3):
+        for %t in range(%1, %items, %2):
           divergent:
-            for %j in range(%4, 8, %5):
-              %6: f64 = load %7[%8]
-              store %9[%j], %6
+            for %j in range(%3, 8, %4):
+              %5: f64 = load %6[%7]
+              store %8[%j], %5
           divergent:
-            for %j.2 in range(%4, 8, %5):
-              %10: f64 = load %9[%11]
-              store %12[%13], %10
+            for %j.2 in range(%3, 8, %4):
+              %9: f64 = load %8[%10]
+              store %11[%12], %9
         """,
         only="barrier|divergent|for |f64 = load|store",
     )
     expect(
         after,
         """
-        for %t in range(%1, %2, %3):
+        for %t in range(%1, %items, %2):
           barrier
           divergent:
-            for %j in range(%4, 8, %5):
-              %6: f64 = load %7[%8]
-              store %9[%j], %6
+            for %j in range(%3, 8, %4):
+              %5: f64 = load %6[%7]
+              store %8[%j], %5
           barrier
           divergent:
-            for %j.2 in range(%4, 8, %5):
-              %10: f64 = load %9[%11]
-              store %12[%13], %10
+            for %j.2 in range(%3, 8, %4):
+              %9: f64 = load %8[%10]
+              store %11[%12], %9
         """,
         only="barrier|divergent|for |f64 = load|store",
     )
@@ -227,17 +233,17 @@ def test_place_team_memory_on_the_chip_or_in_global_memory():
     expect(
         after,
         """
-        %1: ptr = shared
-            %2: ptr = offset %1, %3
+        %on_chip_0: bool = fact on_chip_0
+        %1: ptr = select %on_chip_0, %2, %3
+        %4: ptr = offset %1, %5
         """,
-        only="offset|= shared",
+        only="offset|ptr = select|fact on_chip",
     )
     expect(
         around("place_team_memory", reversing, "omp")[1],
         """
         %1: ptr = shared
-            %2: ptr = offset %1, %3
-            %4: ptr = offset %5, %6
+            %2: ptr = offset %3, %4
         """,
         only="offset|= shared",
     )
@@ -249,8 +255,88 @@ def test_eliminate_dead_code_drops_an_address_that_no_array_has():
         before,
         """
         %1: ptr = shared
-              store %2[%i], 1.0
+                store %2[%i], 1.0
         """,
         only="shared|store",
     )
     expect(after, "store %1[%i], 1.0", only="shared|store")
+
+
+def test_map_to_threads_divides_32_bits_where_the_items_are_few():
+    @unchecked
+    def clearing(a):
+        for i, j in ob.parallel(a.shape[0], a.shape[1]):
+            a[i, j] = 0
+
+    expect(
+        around("map_to_threads", clearing, "cuda")[1],
+        """
+        %1: i64 = quot %i, %2
+        %3: u32 = quot %4, %5
+        %6: i64 = select %few_items, %7, %1
+        """,
+        only="quot|select",
+    )
+
+
+ACCESSES = r"f64.* = (argument |load)|store|slice"
+
+
+def test_widen_accesses_to_both_parts_of_a_complex_number():
+    @unchecked
+    def scaling(z, x):
+        for i in ob.parallel(len(x)):
+            z[0, i] = z[1, i] * x[i]
+
+    before, after = around("widen_accesses", scaling, "cuda")
+    assert excerpt(before, ACCESSES).count("load") == 3 and excerpt(before, ACCESSES).count("store") == 2
+    expect(
+        after,
+        """
+        %1: f64x2 = argument load %2[%3]
+        %4: f64 = slice %1, 0
+        %5: f64 = slice %1, 1
+        %6: f64 = argument load %7[%i] (may_be_read_only)
+        argument store %8[%9], %10, %11
+        """,
+        only=ACCESSES,
+    )
+
+
+@unchecked
+def odd_pairs(x, y):
+    for i in ob.parallel(len(y)):
+        y[i] = x[2 * i + 1] + x[2 * i + 2]
+
+
+@unchecked
+def any_pairs(x, y):
+    for i in ob.parallel(len(y)):
+        y[i] = x[3 * i] + x[3 * i + 1]
+
+
+@unchecked
+def pairs_around_a_store(x, y):
+    for i in ob.parallel(len(y)):
+        first = x[2 * i]
+        y[i] = 0
+        y[i] = first + x[2 * i + 1]
+
+
+@ob.kernel
+def checked_pairs(x, y):
+    for i in ob.parallel(len(y)):
+        y[i] = x[2 * i] + x[2 * i + 1]
+
+
+@unchecked
+def stores_around_a_load(x, y):
+    for i in ob.parallel(len(y)):
+        x[2 * i] = 1
+        x[2 * i + 1] = y[i]
+
+
+@pytest.mark.parametrize("kernel", [odd_pairs, any_pairs, pairs_around_a_store, checked_pairs, stores_around_a_load])
+def test_widen_accesses_not_across_an_alignment_a_check_or_another_access(kernel):
+    after = around("widen_accesses", kernel, "cuda")[1]
+    assert "argument load" in after and "x2" not in after and "argument store" not in after
