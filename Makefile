@@ -12,7 +12,7 @@ BENCH_WORK ?= .bench
 MCSTAS_COMPILERS ?= gcc
 PYQMC_BACKENDS ?= pyscf
 
-.PHONY: demo test lint bench gpu-check clean
+.PHONY: demo test lint bench gpu-check gpu-wheels clean
 
 demo: $(VENV)/.run
 	$(BIN)/outboard qmc bench -g "1 1 1" -t coarse
@@ -36,7 +36,12 @@ bench: $(if $(filter $(BIN)/python,$(BENCH_PYTHON)),$(VENV)/.run)
 
 # Runs under $(PYTHON) itself, with no virtual environment and no network.
 gpu-check:
-	$(PYTHON) benchmarks/gpu_check.py --device $(DEVICE) --wheels "$(WHEELS)" --report "$(REPORT)" $(GPU_CHECK_FLAGS)
+	$(PYTHON) benchmarks/gpu_check.py --device $(DEVICE) --parts $(PARTS) --wheels "$(WHEELS)" \
+		--report "$(REPORT)" $(GPU_CHECK_FLAGS)
+
+# Run it where there is a network. FOR_PYTHON is the version on the machine with the GPU.
+gpu-wheels:
+	$(PYTHON) benchmarks/gpu_wheels.py --python "$(FOR_PYTHON)" --wheels "$(WHEELS)" $(GPU_WHEELS_FLAGS)
 
 clean:
 	rm -rf $(VENV)

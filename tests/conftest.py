@@ -3,18 +3,23 @@ import os
 import shutil
 import tempfile
 
+import for_amd
 import pytest
 
 import outboard as ob
+from outboard.backends.emulator.device import Emulator
 from outboard.build import nvrtc
 
 # Every device that the conformance suite runs on. Wrap a name in `pytest.param(..., marks=pytest.mark.gpu)` if CI
 # cannot run it.
-DEVICES = ["cpu", "debug", "cuda-emulator", "omp", *(pytest.param(n, marks=pytest.mark.gpu) for n in ("cuda", "hip"))]
+DEVICES = ["cpu", "debug", "cuda-emulator", "cuda-emulator:64", "omp"]
+DEVICES += [pytest.param(name, marks=pytest.mark.gpu) for name in ("cuda", "hip")]
 EVERYTHING = bool(os.environ.get("OUTBOARD_TEST_EVERYTHING"))
 STRICT_FOLDERS = "compiler", "conformance", "backends"
 CHECKED_FOLDERS = "qmc", "neutron", "lattice"  # whose kernels turn their checks off
 APPLICATION_FILES = "test_qmc.py", "test_gpu_check.py"
+WIDE_WARP_FOLDERS = "conformance", "backends"  # elsewhere, cuda-emulator:64 counts as thorough
+AMD_SAMPLES = "test_devices.py", "test_qmc.py", "test_tracer.py", "test_team_linalg.py"  # give hiprtc their largest
 _ARCHS = pytest.StashKey[str]()
 
 
@@ -32,8 +37,10 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _is_thorough(item):
-    mark = item.get_closest_marker("thorough")
-    return mark is not None and (not mark.args or (_parameter(item, "device") or _parameter(item, "gpu")) in mark.args)
+    mark, device = item.get_closest_marker("thorough"), _parameter(item, "device") or _parameter(item, "gpu")
+    if device == "cuda-emulator:64":
+        return bool(mark) or item.path.parent.name not in WIDE_WARP_FOLDERS or item.path.name in APPLICATION_FILES
+    return mark is not None and (not mark.args or device in mark.args)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -60,6 +67,19 @@ def pytest_configure(config):
     if not hasattr(config, "workerinput"):  # xdist's workers start later, and inherit the variable
         cache = os.environ["OUTBOARD_CACHE_DIR"] = tempfile.mkdtemp(prefix="outboard-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def compiled_for_amd(request):
+    """Without hiprtc, tests/backends/test_hip.py skips, which fails CI."""
+    texts, functions = {}, Emulator._functions
+    is_whole = EVERYTHING or request.path.parent.name == "conformance"
+    with pytest.MonkeyPatch.context() as patch:
+        if is_whole or request.path.name in AMD_SAMPLES:
+            patch.setattr(Emulator, "_functions", lambda *given: texts.setdefault(given[1].text) or functions(*given))
+        yield
+    if texts and for_amd.has_compiler():
+        for_amd.compile_together(texts if is_whole else sorted(texts, key=len)[-1:])
 
 
 @pytest.fixture(params=DEVICES)

@@ -10,7 +10,14 @@ def opened(name):
         pytest.skip(str(error))
 
 
-@pytest.fixture(params=["cuda-emulator", "omp", *(pytest.param(n, marks=pytest.mark.gpu) for n in ("cuda", "hip"))])
+@pytest.fixture(
+    params=[
+        "cuda-emulator",
+        "cuda-emulator:64",
+        "omp",
+        *(pytest.param(n, marks=pytest.mark.gpu) for n in ("cuda", "hip")),
+    ]
+)
 def gpu(request):
     """Each device with memory of its own."""
     return opened(request.param)

@@ -4,13 +4,13 @@ import json
 
 from backends.support import python
 
-HIDDEN = {"CUDA_VISIBLE_DEVICES": "", "OMP_TARGET_OFFLOAD": "disabled"}
+HIDDEN = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1", "OMP_TARGET_OFFLOAD": "disabled"}
 
 
 def test_each_device_is_listed_with_what_it_runs_on(omp):
     done = python("-m", "outboard", "devices", "--json", CUDA_VISIBLE_DEVICES=str(omp._number))
     listed = {row["name"]: row for row in json.loads(done.stdout)["devices"]}
-    assert done.returncode == 0 and list(listed) == ["cpu", "cuda", "omp", "cuda-emulator", "debug"]
+    assert done.returncode == 0 and list(listed) == ["cpu", "cuda", "hip", "omp", "cuda-emulator", "debug"]
     assert listed["omp"] == {"name": "omp", "usable": True, "description": omp.description, "reason": None}
     assert "not a GPU" in listed["cuda-emulator"]["description"]
 
@@ -23,7 +23,7 @@ def test_an_unusable_device_comes_with_the_reason():
 
 
 def test_a_command_fails_rather_than_fall_back():
-    for name in ("cuda", "omp"):
+    for name in ("cuda", "hip", "omp"):
         done = python("-m", "outboard", "qmc", "bench", "--device", name, **HIDDEN)
         assert (done.returncode, done.stdout) == (3, "") and done.stderr.startswith("error: ")
         assert "Traceback" not in done.stderr

@@ -53,6 +53,17 @@ def test_a_provable_dependence_between_items_is_refused(device, kernel):
         kernel(device.zeros((20, 20)))
 
 
+def test_a_short_inner_loop_may_stay_within_its_items_row(device):
+    @ob.kernel
+    def reversing(a, m):
+        for i in ob.parallel(len(a) // 6):
+            for j in range(m // 2):
+                a[6 * i + j], a[6 * i + m - 1 - j] = a[6 * i + m - 1 - j], a[6 * i + j]
+
+    reversing(a := device.array(np.arange(12)), 5)
+    assert a.numpy().tolist() == [4, 3, 2, 1, 0, 5, 10, 9, 8, 7, 6, 11]
+
+
 def test_items_that_keep_apart_may_share_an_array(device):
     @ob.kernel
     def in_place(a, x):

@@ -21,8 +21,7 @@ from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, ArrayType, Type, unit_axis
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.functions import Definition
-from outboard.compiler.ir.gpu_program import WIDEST_ACCESS
-from outboard.compiler.ir.scalars import Scalar
+from outboard.compiler.ir.scalars import WIDEST_ACCESS, Scalar
 from outboard.errors import DeviceUnavailable
 from outboard.plumbing.spelling import suggestion
 from outboard.runtime import layouts, memory

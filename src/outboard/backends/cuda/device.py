@@ -25,6 +25,8 @@ def _cupy() -> Any:
     except ImportError as error:
         reason = next((line for line in str(error).splitlines() if line.strip("= ")), "")
         raise DeviceUnavailable(f"the cuda device needs CuPy, which did not load ({reason}). {nvrtc.INSTALL}") from None
+    if cupy.cuda.runtime.is_hip:
+        raise DeviceUnavailable(f"the cuda device needs CuPy's CUDA build, and this CuPy is for ROCm. {nvrtc.INSTALL}")
     return cupy
 
 

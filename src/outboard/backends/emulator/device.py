@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from outboard.backends.gpu.base import Buffer
 from outboard.backends.gpu.cuda_like import MAX_GRID, CudaLike
 from outboard.backends.gpu.geometry import Limits
-from outboard.build import cache, hiprtc, nvrtc
+from outboard.build import cache, nvrtc
 from outboard.build.host import host_compiler
 from outboard.compiler.diagnostics import InternalError
 from outboard.compiler.ir.gpu_program import DEFAULT_SHARED_BYTES, MAX_SLOTS, MAX_TEAM_SIZE, WARP_SIZES
@@ -71,8 +71,6 @@ class Emulator(CudaLike):
     def _functions(self, program: "GpuProgram") -> list[Any]:
         for arch in os.environ.get("OUTBOARD_NVRTC_ARCHS", "").replace(",", " ").split():
             nvrtc.cubin(program.text, arch)  # proves that a real GPU's compiler accepts the same text
-        for arch in os.environ.get("OUTBOARD_HIPRTC_ARCHS", "").replace(",", " ").split():
-            hiprtc.code_object(program.text, hiprtc.Target.typical(arch))
         # Without this flag, GCC 12 turns float(int(-0.5)) into -0.0.
         compiler = replace(host_compiler(), command=(*host_compiler().command, "-ftrapping-math"))
         interface = _source("emulator.hpp")

@@ -16,8 +16,8 @@ from outboard.backends.gpu.plans import Call
 from outboard.backends.gpu.stage import Key, Stage
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.folding import evaluate
-from outboard.compiler.ir.gpu_program import MAX_TEAM_SIZE, PRINTED_WORDS, WIDEST_ACCESS, GpuProgram
-from outboard.compiler.ir.scalars import U8, Scalar
+from outboard.compiler.ir.gpu_program import MAX_TEAM_SIZE, PRINTED_WORDS, GpuProgram
+from outboard.compiler.ir.scalars import U8, WIDEST_ACCESS, Scalar
 from outboard.compiler.printers.cpu import START_OF_KERNEL
 from outboard.errors import InputError
 from outboard.runtime import printing, shortcuts

@@ -11,7 +11,7 @@ _SIZES = [MAX_TEAM_SIZE >> k for k in (3, 2, 1, 0)]
 _ROOMS = 256, 384, 512, 768, 1024
 _MOST_REGISTERS = 255  # of a thread
 _FEW_REGISTERS = 40  # an item is then so small that starting its thread counts
-_LATENCY_SECONDS = 25e-6  # a launch and a wait take most of this, so a quicker stage shows only noise
+LATENCY_SECONDS = 25e-6  # a launch and a wait take most of this, so a quicker stage shows only noise
 _WORTH_A_BUILD_SECONDS = 60e-6
 
 BY_NAME = {
@@ -33,7 +33,7 @@ def search(
 
     sizes = [size for size in _SIZES if limits.warp <= size < 2 * max(stage.widest, limits.warp)]
     best = best_with([Variant()])
-    if found[str(best)] < _LATENCY_SECONDS:
+    if found[str(best)] < LATENCY_SECONDS:
         return found
     best = best_with([Variant(size) for size in sizes])
     if found[str(best)] < _WORTH_A_BUILD_SECONDS:

@@ -130,7 +130,7 @@ class Stage:
         call: Call = key[0]
         variant = Variant(call.team_size)
         if call.tunes and self.code.kind != "serial":
-            work = tuple(size.bit_length() for size in key[1:])
+            work = tuple(size.bit_length() + 1 & ~1 for size in key[1:])  # to the next power of 4
             if work not in self._chosen and (teams := self._choose(work, args, key, inputs)):
                 return teams
             variant = self._chosen[work]
@@ -162,7 +162,7 @@ class Stage:
             return teams
         wave = device._limits.resident_teams * (1 if code.shares_items else MAX_TEAM_SIZE)
         some = min(items, max(_LEAST_WAVES * wave, int(items * _TRIAL_SECONDS / seconds)))
-        if seconds * some / items > _LONGEST_TRIAL_SECONDS:
+        if seconds < search.LATENCY_SECONDS or seconds * some / items > _LONGEST_TRIAL_SECONDS:
             choices.record(identity, subject, {"default": seconds})
             return teams
         trials.restore()

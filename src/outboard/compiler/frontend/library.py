@@ -32,9 +32,8 @@ from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ZERO, Builder
 from outboard.compiler.ir.folding import constant
-from outboard.compiler.ir.gpu_program import WIDEST_ACCESS
 from outboard.compiler.ir.messages import Message
-from outboard.compiler.ir.scalars import BOOL, F16, F32, FLOAT, I64, INT, Scalar
+from outboard.compiler.ir.scalars import BOOL, F16, F32, FLOAT, I64, INT, WIDEST_ACCESS, Scalar
 from outboard.compiler.mathnames import BINARY, NUMPY_NAMES, UNARY
 
 Implementation = Callable[..., Value]

@@ -10,7 +10,6 @@ MAX_PARTIALS = 1024  # teams in a launch that reduces
 MAX_SLOTS = 4096 // 8  # CUDA's limit on a kernel's arguments
 DEFAULT_SHARED_BYTES = 48 * 1024  # what a block gets without opting in to more
 SHARED_ALIGNMENT = 64
-WIDEST_ACCESS = 16  # bytes that one thread moves in one instruction, from an address that is a multiple of it
 
 # The state is a device buffer for what passes between a kernel's stages. It starts with the results, 8 bytes each.
 # The status is a buffer that all of a device's kernels share. Its words are the ticket of the first launch that failed,
@@ -23,7 +22,7 @@ FEW_ITEMS = "few_items"  # fewer than 2^31
 ONE_ROUND = "one_round"  # a thread or a team is started for every item
 ON_CHIP = "on_chip_{}".format  # the stage's place of this number is in shared memory
 READ_ONLY = "read_only_{}".format  # the stage writes nothing within the array that is this parameter of the kernel
-ALIGNED = "aligned_{}".format  # that array starts at a multiple of WIDEST_ACCESS
+ALIGNED = "aligned_{}".format  # that array starts at a multiple of scalars.WIDEST_ACCESS
 
 
 class Launchable(NamedTuple):

@@ -73,6 +73,7 @@ F16, F32, F64 = (Scalar("f", bits) for bits in (16, 32, 64))
 POINTER = Scalar("p", 64)
 INT, FLOAT, COMPLEX = Scalar("i", 64, True), Scalar("f", 64, True), Scalar("c", 128, True)
 BIG_INT = Scalar("u", 64, True)  # a Python int from 2**63 up, such as a hash multiplier
+WIDEST_ACCESS = 16  # bytes that a GPU's thread moves in one instruction, from an address that is a multiple of it
 
 PYTHON_TYPES: dict[type, Scalar] = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX}
 _NUMPY_TYPES = frozenset(np.sctypeDict.values())

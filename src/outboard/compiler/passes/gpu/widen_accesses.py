@@ -19,10 +19,9 @@ from outboard.compiler.ir import gpu as gpu_ir
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.folding import low_zeros
-from outboard.compiler.ir.gpu_program import WIDEST_ACCESS
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter
-from outboard.compiler.ir.scalars import I64
+from outboard.compiler.ir.scalars import I64, WIDEST_ACCESS
 
 _Word = list[list[ir.Access]]  # the accesses to each of its elements
 _DEPTH = 16  # operations to look back through
