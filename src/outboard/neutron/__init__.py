@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from outboard.neutron.api import Instrument, run
+    from outboard.neutron.drawing import Drawing
     from outboard.neutron.output.plots import plot_folder
     from outboard.neutron.output.reading import read_folder
     from outboard.neutron.rays import Ray
@@ -20,9 +21,11 @@ if TYPE_CHECKING:
     from outboard.neutron.site import Site, Unsupported
     from outboard.neutron.tallies import Tally
     from outboard.neutron.vectors import Vec
+    from outboard.neutron.view import View
 
 _MODULES = {
     "Axis": "results",
+    "Drawing": "drawing",
     "Instrument": "api",
     "Monitor": "results",
     "Ray": "rays",
@@ -32,12 +35,14 @@ _MODULES = {
     "Tally": "tallies",
     "Unsupported": "site",
     "Vec": "vectors",
+    "View": "view",
     "plot_folder": "output.plots",
     "read_folder": "output.reading",
     "run": "api",
 }
 __all__ = [
     "Axis",
+    "Drawing",
     "Instrument",
     "Monitor",
     "Ray",
@@ -47,6 +52,7 @@ __all__ = [
     "Tally",
     "Unsupported",
     "Vec",
+    "View",
     "plot_folder",
     "read_folder",
     "run",

@@ -2,25 +2,29 @@
 
 import hashlib
 import json
-import os
 import secrets
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import outboard as ob
-from outboard.collective import on_first_rank
-from outboard.neutron import output, values
-from outboard.neutron.exchange import Settings
+from outboard.errors import InputError
+from outboard.neutron import values
+from outboard.neutron.exchange import BUFFER_SIZE, Settings
 from outboard.neutron.output.folders import claimed
-from outboard.neutron.output.reading import SCAN_TABLE
+from outboard.neutron.output.keys import SCAN_TABLE
+from outboard.neutron.output.saving import Format, Saver
+from outboard.neutron.parts import Part
 from outboard.neutron.results import Result
 from outboard.neutron.series import Series
-from outboard.neutron.simulation import Simulation
+from outboard.neutron.simulation import Simulation, Watcher
 from outboard.neutron.values import Point
-from outboard.plumbing import files
+
+if TYPE_CHECKING:
+    from outboard.neutron.view import View
 
 DEFAULT_RAYS = 1_000_000
 
@@ -64,16 +68,21 @@ class Instrument:
         directory: str | Path | None = None,
         progress: Callable[[int], None] | None = None,
         stop: threading.Event | None = None,
+        format: str = "McCode",
+        idf: bool = False,
+        append: bool = False,
     ) -> Result:
         """Traces `rays` rays. Parameters that are left out take their defaults.
 
         `directory`, which must be new, empty or an unfinished run's, receives McStas's files; with none, nothing is
         written. `progress` is called with the count of rays done so far. Setting `stop` ends the run early, with
-        correctly normalised monitors.
+        correctly normalised monitors. `format`, `idf` and `append` are the command's --format, --IDF and --append.
         """
         values.checked(self.definition, parameters or {})
-        runner = Runner(self, parameters or {}, values.ray_count(rays), shared_seed(seed), gravity, progress, stop)
-        with claimed(None if directory is None else Path(directory), runner.seed) as claim:
+        runner = replace(self._runner(parameters, rays, seed, gravity, format, idf), progress=progress, stop=stop)
+        if directory is not None and append:
+            runner.format.require_alike(Path(directory))
+        with claimed(None if directory is None else Path(directory), runner.seed, appends=append) as claim:
             return runner.run({}, claim.path if claim else None)
 
     def scan(
@@ -86,6 +95,8 @@ class Instrument:
         seed: int | None = None,
         gravity: bool = False,
         directory: str | Path | None = None,
+        format: str = "McCode",
+        idf: bool = False,
     ) -> list[Result]:
         """Runs each point with one seed. The `scanned` parameters move together, or with `grid` in all combinations.
 
@@ -93,11 +104,42 @@ class Instrument:
         """
         points = values.scan_points(self.definition, scanned, grid)
         folder = None if directory is None else Path(directory)
-        runner = Runner(self, parameters or {}, values.ray_count(rays), shared_seed(seed), gravity)
+        runner = self._runner(parameters, rays, seed, gravity, format, idf)
         with claimed(folder, runner.seed, seed is not None, runner.scan_settings(points, SCAN_TABLE)) as claim:
-            series = Series(replace(runner, seed=claim.seed if claim else runner.seed).run, claim, self.path)
+            run_point = replace(runner, seed=claim.seed if claim else runner.seed).run
+            series = Series(run_point, claim, self.path, is_nexus=runner.format.is_nexus)
             with series.tabled():
                 return list(series.scan(points))
+
+    def view(
+        self,
+        parameters: Mapping[str, object] | None = None,
+        *,
+        rays: float | None = None,
+        shown: int = 200,
+        seed: int | None = None,
+        gravity: bool = False,
+    ) -> "View":
+        """Its components and `shown` of its rays. It traces `rays`, or else for three seconds and at most a million."""
+        from outboard.neutron.view import watch
+
+        given, count = (
+            values.checked(self.definition, parameters or {}),
+            None if rays is None else values.ray_count(rays),
+        )
+        return watch(self._simulation.made_to("follow"), given, count, shown, shared_seed(seed), gravity)
+
+    def _repr_html_(self) -> str:
+        from outboard.neutron.output import notebook
+
+        return notebook.of_instrument(self.definition, lambda: self.view(seed=1)._repr_html_())
+
+    def _runner(
+        self, given: Mapping[str, object] | None, rays: float, seed: int | None, gravity: bool, form: str, idf: bool
+    ) -> "Runner":
+        chosen, count = Format.named(form, idf), values.ray_count(rays)
+        simulation = self._simulation.made_to("describe" if chosen.is_nexus else "run")
+        return Runner(simulation, given or {}, count, shared_seed(seed), gravity, format=chosen)
 
 
 def shared_seed(seed: object) -> int:
@@ -107,9 +149,12 @@ def shared_seed(seed: object) -> int:
 
 @dataclass(frozen=True)
 class Runner:
-    """What the runs of one command share. `show` gets each result before it is written, since writing may fail."""
+    """What the runs of one command share. `show` gets each result before it is written, since writing may fail.
 
-    instrument: Instrument
+    The `watcher` hears of a snapshot once it is saved.
+    """
+
+    simulation: Simulation
     fixed: Mapping[str, object]
     rays: int
     seed: int
@@ -117,38 +162,44 @@ class Runner:
     progress: Callable[[int], None] | None = None
     stop: threading.Event | None = None
     show: Callable[[Point, Result], None] = lambda point, result: None
+    format: Format = Format()
+    buffer_size: int = BUFFER_SIZE
+    watcher: Watcher = field(default_factory=Watcher)
 
     def _values(self, point: Point) -> Point:
         given = {name: value for name, value in {**self.fixed, **point}.items() if name != values.SEED}
-        return values.checked(self.instrument.definition, given)
+        return values.checked(self.simulation.instrument, given)
 
     def run(self, point: Point, folder: Path | None) -> Result:
         """`folder` exists, and is this run's."""
-        simulation = self.instrument._simulation
-        settings = Settings(
-            self._values(point), self.rays, int(point.get(values.SEED, self.seed)), self.gravity, folder
-        )
-        result = replace(simulation.run(settings, self.progress, self.stop), device=simulation.device.name)
+        seed, device = int(point.get(values.SEED, self.seed)), self.simulation.device.name
+        settings = Settings(self._values(point), self.rays, seed, self.gravity, folder, self.buffer_size)
+        saver = Saver(self.simulation.instrument, folder, self.format)
 
-        def taken() -> list[str]:
-            with files.explained("write", folder or Path()):
-                return os.listdir(folder) if folder and folder.is_dir() else []
+        def drawn(parts: tuple[Part, ...]) -> None:
+            saver.describe(parts)
+            self.watcher.drawn(parts)
 
-        def save() -> None:
-            if folder:
-                with files.explained("write", folder):
-                    output.write_folder(result, folder, self.instrument.path)
+        def snapshot(so_far: Result) -> None:
+            try:
+                saver.save(replace(so_far, device=device))
+            except InputError as error:
+                warnings.warn(f"{error} The run goes on.", stacklevel=1)
+            else:
+                self.watcher.snapshot(so_far)
 
-        named = output.with_file_names(result, on_first_rank(taken))
+        watcher = replace(self.watcher, drawn=drawn, snapshot=snapshot)
+        result = replace(self.simulation.run(settings, self.progress, self.stop, watcher), device=device)
+        named = saver.named(result)
         try:
             self.show(point, named)
         finally:
-            on_first_rank(save)
+            saver.save(result)
         return named
 
     def scan_settings(self, points: Sequence[Point], table: str) -> dict[str, Any]:
         """All that the results of a scan depend on, but for the seed and data files."""
-        texts = b"".join(path.read_bytes() for path in self.instrument._simulation.source_files())
+        texts = b"".join(path.read_bytes() for path in self.simulation.source_files())
         return {
             "instrument or components": hashlib.sha256(texts).hexdigest(),
             "parameters": json.dumps(self._values(points[0]), sort_keys=True),
@@ -156,6 +207,8 @@ class Runner:
             "ray count": self.rays,
             "gravity": self.gravity,
             "table's name": table,
+            **({"format": list(astuple(self.format))} if self.format.is_nexus else {}),
+            **({"buffer size": self.buffer_size} if self.buffer_size != BUFFER_SIZE else {}),
         }
 
 

@@ -12,6 +12,7 @@ ROWS = ("x", "y", "z", "vx", "vy", "vz", "t", "sx", "sy", "sz", "p", "SCATTERED"
 
 # An evaluated argument: a number, a string, the numbers of a `{1, 2}`, or None for any other C value.
 Argument = float | str | tuple[float, ...] | None
+BUFFER_SIZE = 10_000_000  # the events that a Monitor_nD holds at once
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Settings:
     seed: int
     gravity: bool = False
     directory: Path | None = None
+    buffer_size: int = BUFFER_SIZE
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +34,7 @@ class Setup:
     parameters: Mapping[str, float | int | str]
     positions: NDArray[np.float64]  # [instance, axis]
     rotations: NDArray[np.float64]  # [instance, row, column]
-    arguments: Mapping[int, Mapping[str, Argument]]  # what each instance outside the host's stretches was given
+    arguments: Mapping[int, Mapping[str, Argument]]  # as given; in the host's stretches, only if the program draws
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Searches parameters for the greatest or least intensity. Every trial has one seed, so the figure varies smoothly."""
+"""Searches parameters for the greatest or least figure. Every trial has one seed, so the figure varies smoothly."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,30 +7,33 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.neutron import values
+from outboard.neutron.merit import Merit
 from outboard.neutron.model import Instrument
 from outboard.neutron.results import Numbers, Result
 from outboard.neutron.values import Point
 from outboard.plumbing.spelling import suggestion
 
 METHODS = ("powell", "nelder-mead", "l-bfgs-b", "tnc", "cobyla", "slsqp", "trust-constr")  # those that keep to bounds
+_WORST = 1e9  # the scaled cost of a trial that has no finite figure
 
 
 @dataclass(frozen=True)
 class Goal:
-    """With no `monitor`, the figure is the sum of every monitor's intensity."""
+    """With no `monitor`, the figure is the sum of every data set's `merit`."""
 
     monitor: str | None = None
     minimise: bool = False
     method: str = METHODS[0]
     iterations: int = 1000
     tolerance: float | None = None
+    merit: Merit = Merit()
 
     def cost(self, result: Result) -> float:
         if self.monitor is not None and self.monitor not in result.monitors:
             near = suggestion(self.monitor, result.monitors)
             raise InputError(f"--optimize-monitor: {result.instrument} has no monitor `{self.monitor}`.{near}")
-        figure = result.monitors[self.monitor].I if self.monitor else sum(monitor.I for monitor in result.data)
-        return figure if self.minimise else -figure
+        figure = sum(map(self.merit, [result.monitors[self.monitor]] if self.monitor else result.data))
+        return np.inf if not np.isfinite(figure) else figure if self.minimise else -figure
 
 
 class _Interrupted(Exception):
@@ -66,7 +69,7 @@ def optimise(
         trials.append((goal.cost(result), point))
         if result.interrupted:
             raise _Interrupted
-        return trials[-1][0] / next((abs(cost) for cost, _ in trials if cost), 1.0)
+        return min(trials[-1][0] / next((abs(cost) for cost, _ in trials if 0 < abs(cost) < np.inf), 1.0), _WORST)
 
     from scipy.optimize import minimize
 
@@ -77,4 +80,7 @@ def optimise(
         )
     except _Interrupted:
         trials = trials[:-1] or trials
-    return min(trials, key=lambda trial: trial[0])[1]
+    cost, best = min(trials, key=lambda trial: trial[0])
+    if cost == np.inf:
+        raise InputError("--optimize-eval gave no finite figure in any trial. Check that its monitor counts rays.")
+    return best

@@ -30,6 +30,7 @@ class Context:
     team: int  # which picks the copy of a tally that it adds to
     state: ob.Array  # [row, slot]
     slot: int
+    log: Any = None  # a `trails.Log`, in a run that records where rays go
 
 
 @ob.struct
@@ -61,9 +62,15 @@ class Ray:
         return VS2E * (self.velocity @ self.velocity)
 
     def absorb(self, when: bool = True) -> Ray:
+        if self.context.log is not None:
+            if when & (not self.absorbed):
+                self.context.log.put_state(self.context.slot, self)
         return ob.replace(self, absorbed=self.absorbed | when)
 
     def scatter(self, when: bool = True) -> Ray:
+        if self.context.log is not None:
+            if when & (not self.absorbed):
+                self.context.log.note_scattering(self)
         return ob.replace(self, scattered=self.scattered + (1.0 if when & (not self.absorbed) else 0.0))
 
     def restore(self, when: bool = True) -> Ray:

@@ -124,3 +124,8 @@ class Result:
         for monitor in self.data:
             first.setdefault(monitor.component, monitor)
         return first
+
+    def _repr_html_(self) -> str:
+        from outboard.neutron.output import notebook
+
+        return notebook.of_result(self)

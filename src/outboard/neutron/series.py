@@ -12,6 +12,7 @@ import outboard as ob
 from outboard.collective import on_first_rank
 from outboard.neutron import output
 from outboard.neutron.output.folders import Claim, set_aside
+from outboard.neutron.output.keys import NEXUS
 from outboard.neutron.output.reading import is_whole
 from outboard.neutron.results import Monitor, Result
 from outboard.neutron.values import Point
@@ -23,12 +24,16 @@ _TIME_SHARE = 0.1
 
 @dataclass
 class Series:
-    """`run_point` writes point k to the folder `k` that it is given, and `table` gets a row as each one ends."""
+    """`run_point` writes point k to the folder `k` that it is given, and `table` gets a row as each one ends.
+
+    In NeXus, the points' files become the entries of one, when the series ends.
+    """
 
     run_point: Callable[[Point, Path | None], Result]
     claim: Claim | None
     source: Path
     table: str = "mccode.dat"
+    is_nexus: bool = False
     points: list[Point] = field(default_factory=list)
     totals: list[Result] = field(default_factory=list)  # without histograms, so that a long scan stays small
     reused: int = 0
@@ -41,6 +46,21 @@ class Series:
             yield
         finally:
             self._write_table()
+        if self.is_nexus:
+            on_first_rank(self._join)
+
+    def _join(self) -> None:
+        """A scan that may be resumed keeps its points' own files too."""
+        from outboard.neutron.output import nexus
+
+        if not (self.claim and self.points):
+            return
+        folders = [self.claim.path / str(k) for k in range(len(self.points))]
+        nexus.join(self.claim.path, self.totals[0].instrument, folders)
+        for folder in folders if self.claim.is_finished else ():
+            with contextlib.suppress(OSError):
+                (folder / NEXUS).unlink()
+                folder.rmdir()
 
     def scan(self, points: Sequence[Point], is_stopped: Callable[[], bool] = lambda: False) -> Iterator[Result]:
         """Points that an earlier run of this scan finished are read from its files."""
@@ -89,7 +109,7 @@ class Series:
     def _write_table(self) -> None:
         if self.claim and len(self.totals) > self._written and ob.ranks().rank == 0:
             begun, self._written = time.monotonic(), len(self.totals)
-            output.write_scan(self.points, self.totals, self.claim.path, self.source, self.table)
+            output.write_scan(self.points, self.totals, self.claim.path, self.source, self.table, not self.is_nexus)
             self._next_writing = begun + (time.monotonic() - begun) / _TIME_SHARE
 
 

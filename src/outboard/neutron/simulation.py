@@ -1,30 +1,34 @@
 """An instrument that is ready to run, as often as needed."""
 
+import copy
 import math
 import os
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron import host, language
+from outboard.neutron import host, language, parts, trails
+from outboard.neutron.drawing import Drawing
 from outboard.neutron.exchange import Settings, Setup
 from outboard.neutron.installation import Installation, find
 from outboard.neutron.memory import Room
+from outboard.neutron.parts import Part
 from outboard.neutron.planning import Plan, Planner
 from outboard.neutron.results import Monitor, Result, Station
 from outboard.neutron.site import Site, Unsupported
 from outboard.neutron.tallies import read_out
-from outboard.neutron.tracing import batches, compiling, stages
+from outboard.neutron.tracing import batches, compiling, logged, stages
 from outboard.neutron.tracing.tracer import Tracer
+from outboard.neutron.trails import Trail
 
 _RAYS_FOR_EACH_TEAM = 32768  # in a batch: launches then cost little, and a thread's share stays in cache
 _LARGEST_BATCH = 2**22
@@ -34,7 +38,30 @@ _LOT_SECONDS = 0.2
 Built = dict[int, tuple[Site, Any]]
 
 
+Purpose = Literal["run", "describe", "follow"]
+
+
+def _ignore(*what: object) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Watcher:
+    """What a run tells as it goes. `drawn` needs the purpose "describe" or "follow", and `traced` the latter.
+
+    When `wants_snapshot` is set, the run clears it and gives `snapshot` the result so far.
+    """
+
+    placed: Callable[[Setup], None] = _ignore
+    drawn: Callable[[tuple[Part, ...]], None] = _ignore
+    traced: Callable[[Trail], None] = _ignore
+    wants_snapshot: threading.Event = field(default_factory=threading.Event)
+    snapshot: Callable[[Result], None] = _ignore
+
+
 class Simulation:
+    """To "describe", a run also has its instances draw themselves. To "follow", it records each ray's way as well."""
+
     def __init__(
         self,
         path: str | Path,
@@ -44,19 +71,33 @@ class Simulation:
         allow_shell: bool = False,
         strict_device: bool = False,
         host_only: bool = False,
+        purpose: Purpose = "run",
     ) -> None:
         started, searched = time.perf_counter(), [Path(folder) for folder in folders]
-        self.device = device or ob.device()
-        self.instrument = language.read_instrument(Path(path), searched, allow_shell)
+        self.path, self.device = Path(path), device or ob.device()
+        self.instrument = language.read_instrument(self.path, searched, allow_shell)
         if not allow_shell:
             language.refuse_shell(self.instrument)
         self._installation = Installation(path, [*searched, *self.instrument.search])
-        self._planner = Planner(self.instrument, self._installation, allow_shell)
-        self._is_strict = strict_device
+        self._allow_shell, self._is_strict = allow_shell, strict_device
         self._always_on_host = dict.fromkeys(range(len(self.instrument.instances) * host_only), "--host-only was given")
+        self._variants: dict[Purpose, Simulation] = {}
+        self._prepare(purpose, started)
+
+    def _prepare(self, purpose: Purpose, started: float) -> None:
+        self._purpose = purpose
+        self._planned = trails.with_variable(self.instrument) if purpose == "follow" else self.instrument
+        self._planner = Planner(self._planned, self._installation, self._allow_shell)
         self._programs: dict[frozenset[int], tuple[Plan, host.Program]] = {}
         self._program(self._always_on_host)
+        self._variants[purpose] = self
         self._reading_seconds = time.perf_counter() - started
+
+    def made_to(self, purpose: Purpose) -> "Simulation":
+        """The same instrument, with the program for that purpose."""
+        if purpose not in self._variants:
+            copy.copy(self)._prepare(purpose, time.perf_counter())
+        return self._variants[purpose]
 
     def source_files(self) -> list[Path]:
         """The instrument's file, those that it includes, and its components'."""
@@ -78,12 +119,16 @@ class Simulation:
                 )
                 cause = f"--strict-device was given, but these instances would run as C on the host:{''.join(lines)}"
                 raise InputError(f"{cause}\nChange them, or leave the flag out.")
-            arguments = plan.types, plan.stretches, plan.constants, self._planner.allow_shell
-            self._programs[key] = plan, host.Program(self.instrument, self._installation, *arguments)
+            arguments = plan.types, plan.stretches, plan.constants, self._allow_shell, self._purpose != "run"
+            self._programs[key] = plan, host.Program(self._planned, self._installation, *arguments)
         return self._programs[key]
 
     def run(
-        self, settings: Settings, progress: Callable[[int], None] | None = None, stop: threading.Event | None = None
+        self,
+        settings: Settings,
+        progress: Callable[[int], None] | None = None,
+        stop: threading.Event | None = None,
+        watcher: Watcher | None = None,
     ) -> Result:
         """Collective over the ranks. `progress` is told the rays started so far; `stop` ends the run early."""
         started = time.perf_counter() - self._reading_seconds
@@ -93,23 +138,27 @@ class Simulation:
             with program.start(settings) as on_host:
                 built, lacking = self._build(plan, on_host.setup, settings)
                 if not lacking:
-                    return self._run(plan, on_host, built, settings, started, progress, stop or threading.Event())
+                    watching = progress, stop or threading.Event(), watcher or Watcher()
+                    return self._run(plan, on_host, built, settings, started, *watching)
             refused |= lacking
             built.clear()
 
     def _build(self, plan: Plan, setup: Setup, settings: Settings) -> tuple[Built, dict[int, str]]:
         """The native components, and the instances whose values they cannot take."""
         built, lacking, is_split, self._room = {}, {}, False, Room(self.device)
+        follows = self._purpose == "follow"
         rows = {name: row for name, (row, _) in self._planner.variables.items()}
         for instance in self.instrument.instances:
             is_split |= instance.split is not None
             if native := plan.natives.get(instance.index):
                 known = instance, setup, self._installation.data_file, rows, is_split, self._room
-                site = Site(self.device, settings.rays, settings.gravity, *known)
+                site = Site(self.device, settings.rays, settings.gravity, *known, Drawing(follows))
                 try:
                     built[instance.index] = site, native.component.build(site, setup.arguments.get(instance.index, {}))
                 except Unsupported as lack:
                     lacking[instance.index] = f"the native one lacks {lack}"
+                if follows and site.draw._needs_c and not self._is_strict and self._planner.has_c(instance):
+                    lacking[instance.index] = "only its MCDISPLAY can draw it"
         return built, lacking
 
     def _run(
@@ -121,7 +170,9 @@ class Simulation:
         started: float,
         progress: Callable[[int], None] | None,
         stop: threading.Event,
+        watcher: Watcher,
     ) -> Result:
+        watcher.placed(on_host.setup)
         rays, constants = on_host.initialise()
         if rays != settings.rays:  # a source that reads a file has its own count
             built.clear()
@@ -129,49 +180,80 @@ class Simulation:
         on_host.require_room(self._room)
         for site, _ in built.values() if ob.ranks().rank == 0 else ():
             site._issue_warnings()
+        if self._purpose != "run":
+            watcher.drawn(tuple(self._parts(plan, on_host, built)))
+        variable = self._planner.variables.get(trails.VARIABLE)
+        log = logged.new_log(self.device, variable[0]) if variable else None
         is_full = self._needs_full_rays(plan, built)
         values = dict(zip(plan.constants, map(float, constants), strict=True))
         seed = (settings.seed + 2**63) % 2**64 - 2**63
-        route = stages.lay_out(self.instrument.instances, plan, on_host.setup, built, values, seed)
+        route = stages.lay_out(self.instrument.instances, plan, on_host.setup, built, values, seed, log)
         splits = {stage.index: stage.count for stage in route if isinstance(stage, stages.Split)}
         capacity = self._capacity(rays * math.prod(splits.values()))
+        capacity = min(capacity, logged.CAPACITY) if log else capacity
         new_batch = partial(batches.new_batch, self.device, capacity, len(self._planner.variables), is_full)
         if built:
             compiling.compile_kernels(route, new_batch())
-        tracer = Tracer(route, new_batch, capacity, self.device.concurrency, on_host.trace)
+        tracing = route, new_batch, capacity, self.device.concurrency, on_host.trace
+        tracer = (
+            logged.LoggedTracer(log, rays, on_host.take_trail, watcher.traced, *tracing) if log else Tracer(*tracing)
+        )
         ob.ranks().gather(None)
         ready = time.perf_counter()
-        own = _trace_share(tracer, on_host, rays, capacity, progress, stop)
-        share = len(own)
-        traced = sum(ob.ranks().gather(share))
-        seconds = {"setup": ready - started, "trace": time.perf_counter() - ready}
-        traffic, flow = dict(on_host.traffic()), share
-        for index in range(len(self.instrument.instances)):
-            if index in built:
-                traffic[index] = flow * splits.get(index, 1), tracer.lost[index], tracer.invalid[index]
-            flow = traffic[index][0] - traffic[index][1] if index in built else tracer.returned[index]
-        data = [*on_host.finish(traced), *_native_data(built, rays / traced if traced else 1.0, own)]
-        order = {instance.name: instance.index for instance in self.instrument.instances}
-        data.sort(key=lambda monitor: order.get(monitor.component, len(order)))
-        stations = self._stations(plan, traffic)
-        for instance, station in zip(self.instrument.instances, stations, strict=True):
+
+        def result(own: range, from_host: Callable[[int], list[Monitor]]) -> Result:
+            traced = sum(ob.ranks().gather(len(own)))
+            seconds = {"setup": ready - started, "trace": time.perf_counter() - ready}
+            traffic, flow = dict(on_host.traffic()), len(own)
+            for index in range(len(self.instrument.instances)):
+                if index in built:
+                    traffic[index] = flow * splits.get(index, 1), tracer.lost[index], tracer.invalid[index]
+                flow = traffic[index][0] - traffic[index][1] if index in built else tracer.returned[index]
+            data = [*from_host(traced), *_native_data(built, rays / traced if traced else 1.0, own)]
+            order = {instance.name: instance.index for instance in self.instrument.instances}
+            data.sort(key=lambda monitor: order.get(monitor.component, len(order)))
+            read = [*(path for site, _ in built.values() for path in site._data_files), *on_host.data_files]
+            return Result(
+                self.instrument.name,
+                self.device.description,
+                traced,
+                settings.seed,
+                settings.gravity,
+                on_host.setup.parameters,
+                tuple(data),
+                self._stations(plan, traffic),
+                seconds,
+                interrupted=traced < rays,
+                data_files=tuple(dict.fromkeys(os.path.realpath(path) for path in read)),
+            )
+
+        def meet(own: range, has_ended: bool) -> bool:
+            """Whether every rank has ended. If not, one wants a snapshot, and all take part."""
+            if all(ob.ranks().gather(has_ended)):
+                return True
+            watcher.wants_snapshot.clear()
+            watcher.snapshot(result(own, on_host.snapshot))
+            return False
+
+        own = _trace_share(tracer, on_host, rays, capacity, progress, stop, watcher.wants_snapshot, meet)
+        while not meet(own, True):
+            continue
+        final = result(own, on_host.finish)
+        for instance, station in zip(self.instrument.instances, final.stations, strict=True):
             if station.invalid and ob.ranks().rank == 0:
                 cause = f"gave {station.invalid:,} rays a weight that is NaN or infinite, so they count as lost there"
                 warnings.warn(f"{instance.place}: {instance.name} ({instance.type}) {cause}.", stacklevel=1)
-        read = [*(path for site, _ in built.values() for path in site._data_files), *on_host.data_files]
-        return Result(
-            self.instrument.name,
-            self.device.description,
-            traced,
-            settings.seed,
-            settings.gravity,
-            on_host.setup.parameters,
-            tuple(data),
-            stations,
-            seconds,
-            interrupted=traced < rays,
-            data_files=tuple(dict.fromkeys(os.path.realpath(path) for path in read)),
-        )
+        return final
+
+    def _parts(self, plan: Plan, on_host: host.Run, built: Built) -> Iterator[Part]:
+        """Each instance draws itself where it runs. To "describe", only detectors' pixels are needed."""
+        for instance in self.instrument.instances:
+            is_asked = self._purpose == "follow" or "options" in instance.arguments
+            if instance.index in built or not is_asked:
+                shown = built[instance.index][0].draw if instance.index in built else Drawing()
+                yield parts.assemble(instance, plan, on_host.setup, shown)
+            else:
+                yield parts.assemble(instance, plan, on_host.setup, on_host.display(instance.index))
 
     def _needs_full_rays(self, plan: Plan, built: Built) -> bool:
         """Whether any instance can see a ray's spin, or the SCATTERED of an earlier one."""
@@ -203,6 +285,8 @@ def _trace_share(
     capacity: int,
     progress: Callable[[int], None] | None,
     stop: threading.Event,
+    wants_snapshot: threading.Event,
+    meet: Callable[[range, bool], bool],
 ) -> range:
     """Trace this rank's part of the source rays, and return those that it did."""
     ranks = ob.ranks()
@@ -216,12 +300,19 @@ def _trace_share(
             lot = min(4 * lot, capacity) if time.perf_counter() - begun < _LOT_SECONDS else max(lot // 2, 1)
             if progress:
                 progress(min(done * ranks.size, rays))
+            if wants_snapshot.is_set() and done < end and not stop.is_set():
+                tracer.drain()
+                if on_host.needs_batches:
+                    on_host.end_batch(done, False)
+                meet(share[:done], False)
         tracer.drain()
         is_last = done == len(share) or stop.is_set()
         if on_host.needs_batches:
             on_host.end_batch(done, is_last)
         if is_last:
             break
+        if wants_snapshot.is_set():
+            meet(share[:done], False)
     return share[:done]
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 import outboard as ob
 from outboard.errors import InputError
 from outboard.neutron.constants import GRAVITY
+from outboard.neutron.drawing import Drawing
 from outboard.neutron.exchange import Setup
 from outboard.neutron.memory import Room
 from outboard.neutron.model import Instance
@@ -33,7 +34,8 @@ class Unsupported(Exception):
 class Site:
     """`rays` is the run's ray count, by which a source divides its flux.
 
-    Set `polarises` if the component can give an unpolarised ray a spin; otherwise spins may not be carried.
+    Set `polarises` if the component can give an unpolarised ray a spin; otherwise spins may not be carried. `draw`
+    takes its picture.
     """
 
     device: ob.Device
@@ -45,6 +47,7 @@ class Site:
     _variables: Mapping[str, int]
     _is_split: bool
     _room: Room
+    draw: Drawing
     polarises: bool = False
     _reports: list[tuple[Tally, Report]] = field(default_factory=list)
     _data_files: list[Path] = field(default_factory=list)

@@ -70,6 +70,13 @@ def checked(instrument: Instrument, given: Mapping[str, object]) -> Point:
     return values
 
 
+def buffer_size(events: object) -> int:
+    count = _whole(events)
+    if count is None or not 1 <= count < 2**31:
+        raise InputError(f"--bufsiz={events} must be a whole number of events, from 1 to {2**31 - 1:,}.")
+    return count
+
+
 def ray_count(rays: object) -> int:
     count = _whole(rays)
     if count is None or not 1 <= count <= MAX_RAYS:

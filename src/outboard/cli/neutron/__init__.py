@@ -2,10 +2,11 @@
 
 import typer
 
-from outboard.cli.neutron import example, plot, run, test
+from outboard.cli.neutron import example, flags, plot, run, test, view
 
 app = typer.Typer(help="Neutron ray tracing of McStas instruments.", no_args_is_help=True)
-app.command(context_settings={"ignore_unknown_options": True})(run.run)
+app.command(cls=flags.McrunCommand, context_settings={"ignore_unknown_options": True})(run.run)
+app.command(context_settings={"ignore_unknown_options": True})(view.view)
 app.command()(plot.plot)
 app.command()(test.test)
 app.command()(example.example)

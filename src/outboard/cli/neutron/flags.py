@@ -4,16 +4,20 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from outboard.errors import DeviceUnavailable, InputError
 from outboard.plumbing.files import read_text
 from outboard.plumbing.spelling import suggestion
 
+Words = Annotated[list[str] | None, typer.Argument(metavar="FILE.instr name=value", show_default=False)]
+Seed = Annotated[str | None, typer.Option("-s", "--seed", metavar="SEED", show_default="a fresh one")]
+Gravity = Annotated[bool, typer.Option("-g", "--gravitation", "--gravity", help="Let rays fall.")]
+ParameterFile = Annotated[Path | None, typer.Option("-p", "--param", help="A file of name=value pairs.")]
 Folders = Annotated[
     list[Path] | None, typer.Option("-I", "--search-dir", metavar="DIR", help="Also seek components and data here.")
 ]
@@ -24,29 +28,37 @@ HostOnly = Annotated[bool, typer.Option("--host-only", help="Run every instance 
 _MAX_PARAMETER_FILE = 1_000_000
 _PAIR = re.compile(r"""(\w+)[ \t]*=[ \t]*("[^"\n]*"|'[^'\n]*'|[^\s=]+(?![^\s]))|#.*|(\S+)""")
 _REFUSED = {
-    "-a --append": "a run never adds to an existing folder. Name a new one with -d",
-    "-t --trace": "rays' paths are not recorded. Draw the instrument with McStas's mcdisplay",
-    "--bufsiz": "an event list grows as needed. Give Monitor_nD a count, as in `list 100000`, to limit it",
-    "--IDF": "there is no NeXus output",
     "--D1 --D2 --D3": "put the -D flag in the instrument's DEPENDENCY line",
     "--cogen -C --c-lint --no-main": "no stand-alone C program is generated",
     "--machines": "start the ranks yourself: mpirun --hostfile FILE outboard neutron run ...",
     "--scan_split": "each point of a scan already uses every thread. See --threads",
     "--vecsize --numgangs --gpu_innerloop": "launch sizes are chosen for the device",
     "--autoplotter --invcanvas": "--autoplot and `outboard neutron plot` write PNG files",
-    "--optimize-eval": "only a monitor's intensity can be optimised. For other figures use the Python API",
     "--write-user-config --edit-user-config --override-config --showcfg": "McStas's configuration is not read",
 }
 
 
-def split_words(words: list[str], known_flags: Iterable[str], file: Path | None) -> tuple[Path, dict[str, str]]:
+class McrunCommand(TyperCommand):
+    """`--trace` may have a number after it, as mcrun's does, or none."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        is_bare = (
+            word in ("-t", "--trace") and not after.isdecimal()
+            for word, after in zip(args, [*args[1:], ""], strict=False)
+        )
+        return super().parse_args(
+            ctx, ["--trace=1" if bare else word for word, bare in zip(args, is_bare, strict=True)]
+        )
+
+
+def split_words(words: list[str], context: typer.Context, file: Path | None) -> tuple[Path, dict[str, str]]:
     """The instrument and its parameters. Those on the command line replace those in `file`."""
     for word in words:
         if word.startswith("-"):
-            raise _refusal(word.partition("=")[0], known_flags)
+            raise _refusal(word.partition("=")[0], context)
     files = [word for word in words if "=" not in word or word.endswith(".instr") and os.path.isfile(word)]
     if not files:
-        raise InputError("Name an instrument, as in `outboard neutron run BNL_H8.instr lambda=2.36`.")
+        raise InputError(f"Name an instrument, as in `outboard neutron {context.info_name} BNL_H8.instr lambda=2.36`.")
     if len(files) > 1:
         raise InputError(f"`{files[1]}` is not a parameter. Write name=value, with no blanks around the `=`.")
     given: dict[str, str] = {}
@@ -57,11 +69,12 @@ def split_words(words: list[str], known_flags: Iterable[str], file: Path | None)
     return Path(files[0] + ".instr" * bare), (_read_parameters(file) if file else {}) | given
 
 
-def _refusal(flag: str, known_flags: Iterable[str]) -> InputError:
-    for flags, reason in _REFUSED.items():
+def _refusal(flag: str, context: typer.Context) -> InputError:
+    for flags, reason in _REFUSED.items() if context.info_name == "run" else ():
         if flag in flags.split() or flag[:2] in flags.split():
             return InputError(f"McStas's flag {flag} is not supported: {reason}.")
-    return InputError(f"There is no flag {flag}.{suggestion(flag, known_flags)} See `outboard neutron run --help`.")
+    near = suggestion(flag, (name for parameter in context.command.params for name in parameter.opts))
+    return InputError(f"There is no flag {flag}.{near} See `outboard neutron {context.info_name} --help`.")
 
 
 def _unquoted(value: str) -> str:

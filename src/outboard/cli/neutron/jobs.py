@@ -14,14 +14,18 @@ from outboard.cli.neutron import signals
 from outboard.cli.neutron.stepping import Stepping
 from outboard.cli.output import Output, warn
 from outboard.cli.running import run_long
+from outboard.collective import on_first_rank
 from outboard.errors import InputError
 from outboard.neutron import values
-from outboard.neutron.api import Instrument, Runner, shared_seed
+from outboard.neutron.api import Runner, shared_seed
 from outboard.neutron.optimisation import Goal, optimise
 from outboard.neutron.output import report
-from outboard.neutron.output.folders import Claim, Dated, claimed
+from outboard.neutron.output.folders import Claim, Dated, claimed, require_free
+from outboard.neutron.output.saving import Format
+from outboard.neutron.output.traces import Printer
 from outboard.neutron.results import Result
 from outboard.neutron.series import Series
+from outboard.neutron.simulation import Simulation, Watcher
 from outboard.neutron.values import Point
 from outboard.plumbing import files
 
@@ -36,17 +40,25 @@ class Job:
     gravity: bool
     folder: Path | Dated | None
     table: str
+    format: Format
+    appends: bool
+    buffer_size: int
     exit_status: int = 0
+    _watcher: Watcher = field(default_factory=Watcher)
     _stop: threading.Event = field(default_factory=threading.Event)
     _claim: Claim | None = None
     _done: int = 0  # rays, of all the runs
     _has_begun: bool = False
 
+    def print_trace(self, simulation: Simulation, has_rays: bool) -> None:
+        printer = Printer(simulation.instrument, sys.stdout, has_rays)
+        self._watcher = Watcher(printer.placed, printer.drawn, printer.traced)
+
     def run(
-        self, instrument: Instrument, device: ob.Device, given: Mapping[str, str], stepping: Stepping, goal: Goal | None
+        self, simulation: Simulation, given: Mapping[str, str], stepping: Stepping, goal: Goal | None
     ) -> dict[str, Any]:
         """Returns the command's JSON object."""
-        definition = instrument.definition
+        definition, device = simulation.instrument, simulation.device
         ranges = {
             name: value.split(",")
             for name, value in given.items()
@@ -58,20 +70,25 @@ class Job:
         is_scan = not goal and (stepping.is_scan or ranges)
         points = values.scan_points(definition, stepping.columns(ranges), stepping.grid) if is_scan else []
         values.checked(definition, fixed | {name: listed[0] for name, listed in ranges.items()})
-        runner = Runner(instrument, fixed, self.rays, shared_seed(self.seed), self.gravity, stop=self._stop)
+        appends = self.appends and not (goal or points)
+        if self.appends and not appends and isinstance(folder := self.folder, Path):
+            on_first_rank(lambda: _require_no_runs(folder))
+        runner = Runner(simulation, fixed, self.rays, shared_seed(self.seed), self.gravity, stop=self._stop)
+        watcher = replace(self._watcher, snapshot=self._saved)
+        runner = replace(runner, format=self.format, buffer_size=self.buffer_size, watcher=watcher)
         scan = runner.scan_settings(points, self.table) if points else None
         total, ranks = self.rays * (100 if goal else len(points) or 1), ob.ranks().size
 
         def work(advance: Callable[[], None]) -> dict[str, Any]:
-            with claimed(self.folder, runner.seed, self.seed is not None, scan) as self._claim:
+            with claimed(self.folder, runner.seed, self.seed is not None, scan, appends) as self._claim:
                 seed = self._claim.seed if self._claim else runner.seed
                 self._announce(definition.name, seed, device)
                 ours = replace(runner, seed=seed, progress=lambda done: self._progress(done, total, advance))
                 figures = self._series(ours, points, ranges, goal) if goal or points else self._single(ours)
-                self._close(instrument)
+                self._close(simulation.path)
             return figures | {"directory": self._claim and str(self._claim.path)}
 
-        with signals.handled(self._on_signal, self._tell):
+        with signals.handled(self._on_signal, self._tell, self._save):
             return run_long("Tracing", _TICKS, work) | {"threads": device.threads, "ranks": ranks}
 
     def _announce(self, name: str, seed: int, device: ob.Device) -> None:
@@ -85,13 +102,13 @@ class Job:
         if self._claim and self._claim.aside:
             self.output.say(f"What an unfinished run left in {self._claim.path} is now in {self._claim.aside}.")
 
-    def _close(self, instrument: Instrument) -> None:
+    def _close(self, source: Path) -> None:
         if self._claim is None or ob.ranks().rank > 0:
             return
         folder = self._claim.path
-        if not (copy := folder / instrument.path.name).exists():
+        if not (copy := folder / source.name).exists():
             with contextlib.suppress(OSError, InputError):  # the results are whole without it
-                files.write(copy, instrument.path.read_bytes())
+                files.write(copy, source.read_bytes())
         self.output.say(f"Wrote {folder}.")
         if not self._claim.is_finished:
             self.output.say(f"To resume the scan, repeat the command with -d {folder}.")
@@ -112,10 +129,10 @@ class Job:
                 runner.progress(len(series.points) * self.rays + done)
 
         run_point = replace(runner, show=show, progress=progress).run
-        series, best = Series(run_point, self._claim, runner.instrument.path, self.table), None
+        series, best = Series(run_point, self._claim, runner.simulation.path, self.table, self.format.is_nexus), None
         with series.tabled():
             if goal:
-                best = optimise(runner.instrument.definition, ranges, goal, series.run)
+                best = optimise(runner.simulation.instrument, ranges, goal, series.run)
             for result in series.scan(points, self._stop.is_set):
                 if not result.seconds:
                     number = len(series.points) - 1
@@ -157,7 +174,25 @@ class Job:
         self._stop.set()
 
     def _tell(self) -> None:
-        print(f"{self._done:,} rays traced so far. SIGTERM saves the monitors and stops.", file=sys.stderr)
+        print(
+            f"{self._done:,} rays traced so far. SIGUSR2 saves the monitors; SIGTERM saves and stops.", file=sys.stderr
+        )
+
+    def _save(self) -> None:
+        if self.folder is None:
+            self._tell()
+        else:
+            self._watcher.wants_snapshot.set()
+
+    def _saved(self, so_far: Result) -> None:
+        self.output.say(f"Saved the monitors after {so_far.rays:,} rays. The run goes on.")
+
+
+def _require_no_runs(folder: Path) -> None:
+    try:
+        require_free(folder)
+    except InputError:
+        raise InputError(f"a scan or search cannot be appended to {folder}. Name a new folder with -d.") from None
 
 
 def _pairs(point: Point) -> str:

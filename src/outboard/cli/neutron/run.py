@@ -28,11 +28,11 @@ _IDLE = ("-c", "--force-compile", "-y", "--yes", "--funnel", "--no-cflags", "--n
 
 def run(
     context: typer.Context,
-    words: Annotated[list[str] | None, typer.Argument(metavar="FILE.instr name=value", show_default=False)] = None,
+    words: flags.Words = None,
     ncount: Annotated[str, typer.Option("-n", "--ncount", metavar="COUNT", help="Rays to trace.")] = "1e6",
-    seed: Annotated[str | None, typer.Option("-s", "--seed", metavar="SEED", show_default="a fresh one")] = None,
-    gravity: Annotated[bool, typer.Option("-g", "--gravitation", "--gravity", help="Let rays fall.")] = False,
-    parameter_file: Annotated[Path | None, typer.Option("-p", "--param", help="A file of name=value pairs.")] = None,
+    seed: flags.Seed = None,
+    gravity: flags.Gravity = False,
+    parameter_file: flags.ParameterFile = None,
     folders: Folders = None,
     allow_shell: AllowShell = False,
     strict_device: StrictDevice = False,
@@ -50,7 +50,11 @@ def run(
     prefix: Annotated[str | None, _files("--dirprefix", help="Replaces FILE in the default folder.")] = None,
     suffix: Annotated[str | None, _files("--dirsuffix", help="Replaces date_time in the default folder.")] = None,
     no_files: Annotated[bool, _files("--no-output-files", help="Write nothing.")] = False,
-    form: Annotated[str, _files("--format", help="Only McCode's text format is written.")] = "McCode",
+    form: Annotated[str, _files("--format", help="McCode, for text files, or NeXus, for mccode.h5.")] = "McCode",
+    idf: Annotated[bool, _files("--IDF", help="Add the geometry that Mantid needs to mccode.h5.")] = False,
+    append: Annotated[bool, _files("-a", "--append", help="Add this run to those in the folder.")] = False,
+    buffer_size: Annotated[str, _files("--bufsiz", metavar="COUNT", help="Events that a Monitor_nD holds.")] = "1e7",
+    trace: Annotated[int, _files("-t", "--trace", min=0, max=2, help="Print what McStas's mcdisplay reads.")] = 0,
     autoplot: Annotated[bool, _files("--autoplot", help="Draw the monitors to PNG afterwards.")] = False,
     steps: Annotated[int | None, _scans("-N", "--numpoints", help="Even steps through each name=LOW,HIGH.")] = None,
     listed: Annotated[bool, _scans("-L", "--list", help="Take the values as listed: name=1,2,5.")] = False,
@@ -59,7 +63,8 @@ def run(
     table: Annotated[str, _scans("--optimise-file", help="The name of the table in the folder.")] = "mccode.dat",
     optimize: Annotated[bool, _search("--optimize", help="Maximise intensity over name=LOW,[GUESS,]HIGH.")] = False,
     monitor: Annotated[str | None, _search("--optimize-monitor", show_default="the sum of all")] = None,
-    minimise: Annotated[bool, _search("--optimize-minimize", help="Seek the least intensity.")] = False,
+    merit: Annotated[str, _search("--optimize-eval", help="The figure, such as d.intensity/d.dX.")] = "d.intensity",
+    minimise: Annotated[bool, _search("--optimize-minimize", help="Seek the least figure.")] = False,
     method: Annotated[str, _search("--optimize-method", help="One of SciPy's bounded methods.")] = "powell",
     iterations: Annotated[int, _search("--optimize-maxiter", min=1)] = 1000,
     tolerance: Annotated[float | None, _search("--optimize-tol", min=0.0)] = None,
@@ -80,8 +85,7 @@ def run(
         output.say(f"outboard {ob.__version__}")
         output.result({"version": ob.__version__})
         return
-    known = (name for parameter in context.command.params for name in parameter.opts)
-    path, given = flags.split_words(words or [], known, parameter_file)
+    path, given = flags.split_words(words or [], context, parameter_file)
     search = flags.require_folders(folders)
     from outboard.cli.neutron import answers, jobs, signals, stepping
 
@@ -90,36 +94,44 @@ def run(
     if info or list_parameters or source or asked:
         answers.answer(output, path, search, info, list_parameters, source, asked)
         return
-    if form.lower() not in ("mccode", "mcstas"):
-        raise InputError(f"--format={form} is not supported. Leave it out, to get McCode's text files.")
     if strict_device and host_only:
         raise InputError("--strict-device forbids what --host-only asks for. Remove one.")
-    if Path(table).name != table or table in ("", "..", "mccode.sim") or table.isdecimal():
+    if Path(table).name != table or table in ("", "..", "mccode.sim", "mccode.h5") or table.isdecimal():
         raise InputError(f"--optimise-file={table} must be a new file's name, such as scan.dat, without a folder.")
     from outboard.neutron import values
-    from outboard.neutron.api import Instrument
+    from outboard.neutron.merit import Merit
     from outboard.neutron.optimisation import Goal
     from outboard.neutron.output.folders import Dated, require_free
+    from outboard.neutron.output.saving import Format
+    from outboard.neutron.simulation import Simulation
 
+    chosen_format = Format.named(form, idf)
     named = directory or (None if suffix is None else Path(f"{prefix or path.stem}_{suffix}"))
     if named and not no_files:
-        on_first_rank(lambda: require_free(named))
+        on_first_rank(lambda: require_free(named, append))
+        if append:
+            chosen_format.require_alike(named)
     wanted = None if no_files else named or Dated(prefix or path.stem)
     given_seed = None if seed is None else values.seed_number(seed)
-    job = jobs.Job(output, values.ray_count(ncount), given_seed, gravity, wanted, table)
-    goal = Goal(monitor, minimise, method.lower(), iterations, tolerance) if optimize else None
+    has_rays = not (trace and ncount.strip("0.") == "" and ncount)  # the viewers ask for none to get only the geometry
+    rays, events = values.ray_count(ncount) if has_rays else 1, values.buffer_size(buffer_size)
+    job = jobs.Job(output, rays, given_seed, gravity, wanted, table, chosen_format, append, events)
+    goal = Goal(monitor, minimise, method.lower(), iterations, tolerance, Merit(merit)) if optimize else None
     chosen = open_device(device or ("cuda" if openacc else None), threads)
     lasting = signals.outliving_readers() if wanted else contextlib.nullcontext()
     with lasting, _instrument_prints(as_json), profiled(profile):
-        instrument = Instrument(
+        simulation = Simulation(
             path,
             device=chosen,
             folders=search,
             allow_shell=allow_shell,
             strict_device=strict_device,
             host_only=host_only,
+            purpose="follow" if trace else "describe" if chosen_format.is_nexus else "run",
         )
-        figures = job.run(instrument, chosen, given, stepping.Stepping(steps, listed, grid, seeds), goal)
+        if trace:
+            job.print_trace(simulation, has_rays)
+        figures = job.run(simulation, given, stepping.Stepping(steps, listed, grid, seeds), goal)
     if autoplot and (folder := figures["directory"]) and ob.ranks().rank == 0:
         from outboard.neutron.output.plots import plot_folder
 

@@ -10,11 +10,12 @@ from typing import Any, TextIO
 
 
 @contextlib.contextmanager
-def handled(stop: Callable[[int], None], tell: Callable[[], None]) -> Iterator[None]:
+def handled(stop: Callable[[int], None], tell: Callable[[], None], save: Callable[[], None]) -> Iterator[None]:
     """A run started by `nohup` goes on ignoring SIGHUP."""
     stopping = [signal.SIGINT, signal.SIGTERM, *[signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)]
     earlier = {number: signal.signal(number, lambda number, frame: stop(number)) for number in stopping}
-    earlier |= {number: signal.signal(number, lambda *_: tell()) for number in (signal.SIGUSR1, signal.SIGUSR2)}
+    earlier[signal.SIGUSR1] = signal.signal(signal.SIGUSR1, lambda *_: tell())
+    earlier[signal.SIGUSR2] = signal.signal(signal.SIGUSR2, lambda *_: save())
     try:
         yield
     finally:

@@ -24,4 +24,5 @@ class Sheet:
 
 
 def setup(site: Site, thickness: float = 0.001) -> Sheet:
+    site.draw.box(0.2, 0.2, thickness, (0, 0, thickness / 2))  # it has no edge
     return Sheet(thickness)

@@ -1,6 +1,7 @@
 """Beamstop: an absorbing disc or rectangle. A ray that misses it, or is past it, is untouched."""
 
 import outboard as ob
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.windows import Span
 from outboard.neutron.rays import Ray
 from outboard.neutron.site import Site
@@ -34,4 +35,8 @@ def setup(
     upward = Span(-yheight / 2, yheight / 2) if yheight > 0 else Span(ymin, ymax)
     if not any((across.low, across.high, upward.low, upward.high, radius)):
         raise site.error("it has no size. Give a radius, or xwidth and yheight.")
+    if radius:
+        site.draw.circle(radius)
+    else:
+        outlines.window(site, across, upward)
     return Beamstop(across, upward, radius)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import MICROSECONDS, WAVELENGTH, FlatMonitor, histogram, scale
 from outboard.neutron.components.parts.windows import span
 from outboard.neutron.results import Axis, Monitor
@@ -65,4 +66,5 @@ def setup(
             yield site.data_set("TOF-wavelength brilliance", name, (time, colour("Wa")), whole, "Signal per bin")
 
     scales = [scale(MICROSECONDS, time), scale(WAVELENGTH, colour("Wa"))]
+    outlines.window(site, x, y)
     return FlatMonitor(x, y, histogram(site, site.tally(nlam * nt, report), scales), bool(restore_neutron), False)

@@ -47,4 +47,6 @@ def setup(
 ) -> Soller:
     level, upright = (1 / math.tan(MIN2RAD * minutes) if minutes else 0.0 for minutes in (divergence, divergenceV))
     across, upward = span(site, xmin, xmax, xwidth, "x"), span(site, ymin, ymax, yheight, "y")
+    size = across.high - across.low, upward.high - upward.low
+    site.draw.box(*size, length, (across.low + size[0] / 2, upward.low + size[1] / 2, length / 2))
     return Soller(across, upward, length, (level, upright), transmission)

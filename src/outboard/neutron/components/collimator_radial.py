@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import outboard as ob
-from outboard.neutron.components.parts import solids
+from outboard.neutron.components.parts import outlines, solids
 from outboard.neutron.components.parts.windows import Span
 from outboard.neutron.constants import MIN2RAD
 from outboard.neutron.rays import Ray
@@ -78,6 +78,8 @@ def setup(
     xwidth = xwidth or pitch
     has_channels = 0 < xwidth <= pitch
     slit = length * math.tan(divergence) if divergence else (xwidth if has_channels else arc) / nslit if nslit else 0.0
+    for reach, height in ((radius, yheight_inner or yheight), (radius + length, yheight)):
+        outlines.band(site, reach, Span(-height / 2, height / 2), Span(theta_min, theta_max))
     if not slit or not arc:
         site.warn("it has no slits, so rays pass untouched. Give divergence or nslit.")
         return None

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 import outboard as ob
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.rays import Ray, normal
 from outboard.neutron.site import Site
 
@@ -63,12 +64,16 @@ def setup(
         raise site.error("nslit, and theta_0 or xwidth, must be positive, and the slits must span less than 360°.")
     if isfirst and n_pulse <= 0:
         raise site.error("n_pulse must be positive.")
+    delay = math.radians(phase) / abs(omega) if phase else delay
+    outlines.disc_chopper(site, radius, height, nslit, angle)
+    if nu:
+        site.draw.chopper(1 / abs(nu * nslit), angle / abs(omega), delay)
     return DiskChopper(
         drop,
         radius - height,
         radius if abs_out else math.inf,
         1 / omega,
-        math.radians(phase) / abs(omega) if phase else delay,
+        delay,
         jitter,
         2 * math.pi / (abs(omega) * nslit),
         angle / abs(omega),

@@ -1,5 +1,6 @@
 """Divergence_monitor: a flat detector of the two angles between a ray and the direction (nx, ny, nz)."""
 
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import (
     BEARING,
     DEGREES,
@@ -46,4 +47,5 @@ def setup(
     scales = [
         scale(Quantity(VELOCITY, BEARING, side, ahead, DEGREES), axis) for side, axis in ((X, level), (Y, upright))
     ]
+    outlines.window(site, x, y)
     return FlatMonitor(x, y, histogram(site, tally, scales), bool(restore_neutron))

@@ -1,5 +1,6 @@
 """E_monitor: a flat detector of energy."""
 
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import ENERGY, FlatMonitor, histogram, scale
 from outboard.neutron.components.parts.windows import span
 from outboard.neutron.results import Axis
@@ -24,4 +25,5 @@ def setup(
     x, y = span(site, xmin, xmax, xwidth, "x"), span(site, ymin, ymax, yheight, "y")
     axis = Axis("E", "Energy [meV]", Emin, Emax, nE)
     tally = site.monitor("Energy monitor", filename, axis, save=not nowritefile)
+    outlines.window(site, x, y)
     return FlatMonitor(x, y, histogram(site, tally, [scale(ENERGY, axis)]), bool(restore_neutron))

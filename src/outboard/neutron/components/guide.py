@@ -3,6 +3,7 @@
 import math
 
 import outboard as ob
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.mirrors import MeasuredMirror, Supermirror, measured_mirror, supermirror
 from outboard.neutron.constants import V2K
 from outboard.neutron.rays import Ray
@@ -46,12 +47,12 @@ class Guide:
     def trace(self, ray: Ray) -> Ray:
         return self.carry(ray.to_plane().scatter())
 
-    def carry(self, ray: Ray) -> Ray:
-        """From the entry. The ray is left at its last bounce."""
-        ray = ray.absorb((abs(ray.position.x) >= self.sides.half) | (abs(ray.position.y) >= self.lids.half))
+    def carry(self, ray: Ray, centre: float = 0.0) -> Ray:
+        """From the entry, whose middle is at x = `centre`. The ray is left at its last bounce."""
+        ray = ray.absorb((abs(ray.position.x - centre) >= self.sides.half) | (abs(ray.position.y) >= self.lids.half))
         while True:
             r, v = ray.position, ray.velocity
-            meets, sign, gap, speed = self.sides.ahead(r.x, r.z, v.x, v.z, self.length - r.z)
+            meets, sign, gap, speed = self.sides.ahead(r.x - centre, r.z, v.x, v.z, self.length - r.z)
             meets_lid, lid_sign, lid_gap, lid_speed = self.lids.ahead(r.y, r.z, v.y, v.z, self.length - r.z)
             if ray.absorbed | (v.z <= 0) | (not meets | meets_lid):
                 break
@@ -96,4 +97,5 @@ def setup(
     if site.has_gravity:
         site.warn("it gives wrong results under gravity, here as in McStas. Use Guide_gravity.")
     mirror = measured_mirror(site, reflect) if reflect and m else supermirror(R0 if m else 0.0, Qc, alpha, m, W)
+    outlines.duct(site, (w1, h1), (w2, h2), l)
     return Guide(walls(w1, w2, l), walls(h1, h2, l), l, mirror)

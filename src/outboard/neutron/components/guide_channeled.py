@@ -4,10 +4,10 @@ import numpy as np
 
 import outboard as ob
 from outboard.neutron.components.guide import Guide, walls
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.mirrors import supermirror
 from outboard.neutron.rays import Ray
 from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.vectors import Vec
 
 
 @ob.struct
@@ -19,11 +19,8 @@ class ChanneledGuide:
     def trace(self, ray: Ray) -> Ray:
         ray = ray.to_plane().scatter()
         x = ray.position.x
-        centre = Vec(
-            np.floor((x + self.half) / self.pitch) * self.pitch + self.channel.sides.half - self.half, 0.0, 0.0
-        )
-        ray = self.channel.carry(ob.replace(ray, position=ray.position - centre).absorb(abs(x) >= self.half))
-        return ob.replace(ray, position=ray.position + centre)
+        centre = np.floor((x + self.half) / self.pitch) * self.pitch + self.channel.sides.half - self.half
+        return self.channel.carry(ray.absorb(abs(x) >= self.half), centre)
 
 
 def setup(
@@ -60,4 +57,5 @@ def setup(
     entry, exit = ((width + d) / nslit - d for width in (w1, w2 or w1))
     sides = supermirror(R0, Qc or Qcx, alpha or alphax, m or mx, W)
     lids = supermirror(R0, Qc or Qcy, alpha or alphay, m or my, W)
+    outlines.duct(site, (w1, h1), (w2, h2), l, nslit)
     return ChanneledGuide(Guide(walls(entry, exit, l), walls(h1, h2, l), l, sides, lids), w1 / 2, entry + d)

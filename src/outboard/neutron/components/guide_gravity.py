@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 import outboard as ob
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.mirrors import MeasuredMirror, Supermirror, measured_mirror, supermirror
 from outboard.neutron.constants import FWHM2RMS, GRAVITY, V2K
 from outboard.neutron.rays import Ray, first_root
@@ -196,6 +197,7 @@ def setup(
         return None
     if nu or phase:
         raise Unsupported("nu or phase")
+    outlines.duct(site, (w1, h1), (w2, h2), l, nslit)
     mirrors = []
     for own_m, own_alpha in ((mleft, aleft), (mright, aright), (mtop, atop), (mbottom, abottom)):
         wall_m, wall_alpha = own_m if own_m >= 0 else m, own_alpha if own_alpha >= 0 else alpha

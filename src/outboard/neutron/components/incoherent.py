@@ -3,6 +3,7 @@
 import math
 
 import outboard as ob
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.aiming import Focus, target
 from outboard.neutron.components.parts.solids import Solid, solid
 from outboard.neutron.constants import SE2V, VS2E
@@ -142,6 +143,7 @@ def setup(
         site.warn("its walls are thicker than it is, so it is solid. Lower thickness.")
         thickness = 0.0
     inside = ob.replace(outside, size=outside.size - Vec(2.0, 2.0, 2.0) * thickness, radius=radius - thickness)
+    outlines.body(site, outside, thickness)
     return Incoherent(
         outside,
         inside,

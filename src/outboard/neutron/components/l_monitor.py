@@ -1,5 +1,6 @@
 """L_monitor: a flat detector of wavelength."""
 
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import WAVELENGTH, FlatMonitor, histogram, scale
 from outboard.neutron.components.parts.windows import span
 from outboard.neutron.results import Axis
@@ -24,4 +25,5 @@ def setup(
     x, y = span(site, xmin, xmax, xwidth, "x"), span(site, ymin, ymax, yheight, "y")
     axis = Axis("L", "Wavelength [AA]", Lmin, Lmax, nL)
     tally = site.monitor("Wavelength monitor", filename, axis, save=not nowritefile)
+    outlines.window(site, x, y)
     return FlatMonitor(x, y, histogram(site, tally, [scale(WAVELENGTH, axis)]), bool(restore_neutron))

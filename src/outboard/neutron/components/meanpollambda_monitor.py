@@ -62,6 +62,7 @@ def setup(
             [] if nowritefile else [site.data_set("Pol-wavelength monitor", filename, axes, means, "Mean Polarisation")]
         )
 
+    site.draw.rectangle(xwidth, yheight)
     return MeanSpinMonitor(
         span(site, 0, 0, xwidth, "x"),
         span(site, 0, 0, yheight, "y"),

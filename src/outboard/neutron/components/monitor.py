@@ -1,5 +1,6 @@
 """Monitor: a flat counter."""
 
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import FlatMonitor, histogram
 from outboard.neutron.components.parts.windows import span
 from outboard.neutron.site import Site
@@ -17,4 +18,5 @@ def setup(
 ) -> FlatMonitor:
     x, y = span(site, xmin, xmax, xwidth, "x"), span(site, ymin, ymax, yheight, "y")
     tally = site.monitor(f"Single monitor {site.name}", "")
+    outlines.window(site, x, y)
     return FlatMonitor(x, y, histogram(site, tally, []), bool(restore_neutron))

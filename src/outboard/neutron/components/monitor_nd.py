@@ -9,7 +9,7 @@ from operator import itemgetter
 import numpy as np
 
 import outboard as ob
-from outboard.neutron.components.parts import solids
+from outboard.neutron.components.parts import outlines, solids
 from outboard.neutron.components.parts.histograms import Histogram, Scale, histogram
 from outboard.neutron.components.parts.monitor_options import (
     SHAPES,
@@ -146,6 +146,20 @@ def _surface(name: str, sides: tuple[Span, Span, Span], outgoing: bool) -> Surfa
     return Surface(shape, sides[0], sides[1], solid, outgoing)
 
 
+def _draw(site: Site, surface: Surface, measures: list[Measure]) -> None:
+    """A cylinder is drawn as far round as its angle is binned."""
+    radius, limits = surface.solid.radius, {each.variable.name: Span(each.low, each.high) for each in measures}
+    if surface.shape == SQUARE:
+        outlines.window(site, surface.across, surface.upward)
+    elif surface.shape == DISK:
+        site.draw.circle(radius)
+    elif surface.shape in (CYLINDER, BANANA):
+        half = (surface.upward.high - surface.upward.low) / 2
+        outlines.band(site, radius, Span(-half, half), limits.get("th", Span(-180.0, 180.0)))
+    elif surface.shape != PREVIOUS:
+        outlines.body(site, surface.solid)
+
+
 def setup(
     site: Site,
     options: str = "",
@@ -188,7 +202,7 @@ def setup(
     username8: str = "",
     username9: str = "",
 ) -> GeneralMonitor:
-    """`nexus_bins` matters only to the NeXus format, which is not written."""
+    """`nexus_bins` has no effect: only a list with a pixel column has its pixels described."""
     if geometry or "source" in options:
         raise Unsupported("geometry" if geometry else "the option `source`")
     text = options + f" all bins {bins}" * bool(bins) + _limits(min, max)
@@ -229,6 +243,7 @@ def setup(
     )
     label = unit + "/bin" * any(measure.bins > 1 for measure in chosen.measures) + "]"
     stem = filename or chosen.filename or f"{site.name}_{int(time.time())}"
+    _draw(site, surface, chosen.measures)
     return GeneralMonitor(
         surface,
         _histogram(site, chosen, title, label, stem, not nowritefile),

@@ -131,6 +131,15 @@ def _slabs(count: int, each: float, whole: float, gap: float, radius: float) -> 
     return Slabs((pitch - gap) / 2, pitch, (count * pitch - gap) / 2, 1 / radius if radius else 0.0)
 
 
+def _draw(site: Site, columns: Slabs, rows: Slabs) -> None:
+    """The lines between the slabs, without their tilts."""
+    site.draw.rectangle(2 * columns.reach, 2 * rows.reach, normal=(1, 0, 0))
+    for z in np.arange(-columns.reach + columns.pitch, columns.reach - columns.half, columns.pitch):
+        site.draw.line((0, -rows.reach, z), (0, rows.reach, z))
+    for y in np.arange(-rows.reach + rows.pitch, rows.reach - rows.half, rows.pitch):
+        site.draw.line((0, y, -columns.reach), (0, y, columns.reach))
+
+
 def _share(site: Site, factor: float, name: str) -> Share:
     points = resampled(*read_points(site, name)) if name else (np.zeros(1), np.ones(1))
     return Share(factor, curve(site, *points), bool(name))
@@ -175,5 +184,6 @@ def setup(
         _share(site, r0, reflect),
         _share(site, t0, transmit),
     )
+    _draw(site, made.columns, made.rows)
     always_transmits = t0 > 0 and made.transmission.table.pieces.numpy()[:, 1].min() > 0
     return InTwoSteps(made) if always_transmits and not site.has_gravity else made

@@ -58,4 +58,6 @@ def setup(
     if min(Q, mosaich, mosaicv) <= 0:
         raise Unsupported("a Q or mosaic that is not positive")
     along, upward = span(site, zmin, zmax, zwidth, "z"), span(site, ymin, ymax, yheight, "y")
+    centre = 0, (upward.low + upward.high) / 2, (along.low + along.high) / 2
+    site.draw.rectangle(along.high - along.low, upward.high - upward.low, centre, (1, 0, 0))
     return FlatMonochromator(along, upward, mosaic(Q, mosaich, mosaicv), r0)

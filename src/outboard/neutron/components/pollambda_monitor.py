@@ -1,5 +1,6 @@
 """PolLambda_monitor: a flat detector of wavelength, and of the spin along (mx, my, mz)."""
 
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import (
     ALONG,
     SPIN,
@@ -43,4 +44,5 @@ def setup(
     colour, spin = Axis("Wa", "Wavelength [AA]", Lmin, Lmax, nL), Axis("Po", "Polarisation projection", -1, 1, npol)
     tally = site.monitor("Pol-wavelength monitor", filename, colour, spin, label="Signal per bin", save=not nowritefile)
     scales = [scale(WAVELENGTH, colour), scale(projection, spin, clamps=True)]
+    outlines.window(site, x, y)
     return FlatMonitor(x, y, histogram(site, tally, scales), bool(restore_neutron))

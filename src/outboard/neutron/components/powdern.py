@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts import reflections as lists
 from outboard.neutron.components.parts.aiming import Patch, patch
 from outboard.neutron.components.parts.curves import Ladder, ladder
@@ -157,6 +158,7 @@ def _vessel(site: Site, size: Vec, radius: float, thickness: float, concentric: 
     if radius and abs(thickness) > radius:
         site.warn("its walls are thicker than it is, so it is solid. Lower thickness.")
         thickness = 0.0
+    outlines.body(site, given, thickness)
     other = ob.replace(
         given, size=given.size - Vec(2.0, 2.0, 2.0) * (thickness * given.is_box), radius=radius - thickness
     )

@@ -3,6 +3,7 @@
 import numpy as np
 
 import outboard as ob
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.windows import Bins, Span, bins, span
 from outboard.neutron.rays import Ray
 from outboard.neutron.results import Axis
@@ -48,4 +49,5 @@ def setup(
         Axis("Y", "Y position [cm]", 100 * y.low, 100 * y.high, ny),
     )
     tally = site.monitor("PSD monitor", filename, *axes, label="Signal per bin", save=not nowritefile)
+    outlines.window(site, x, y)
     return PositionMonitor(x, y, bins(x.low, x.high, nx), bins(y.low, y.high, ny), tally, bool(restore_neutron))

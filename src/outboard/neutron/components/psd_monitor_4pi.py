@@ -35,4 +35,5 @@ def setup(
     around, upward = Axis("Lo", "Longitude [deg]", -180, 180, nx), Axis("La", "Latitude [deg]", -90, 90, ny)
     tally = site.monitor("4PI PSD monitor", filename, around, upward, label="Signal per bin", save=not nowritefile)
     scales = [scale(LONGITUDE, around, clamps=True), scale(LATITUDE, upward, clamps=True)]
+    site.draw.sphere(radius)
     return Globe(radius, histogram(site, tally, scales), bool(restore_neutron))

@@ -29,4 +29,5 @@ def setup(site: Site, nr: float = 100, filename: str = "", filename_av: str = ""
 
     radius = scale(Quantity(POSITION, LENGTH, across=X + Y), Axis("r", "", 0.0, rmax, rings))
     around = Span(-rmax, rmax)
+    site.draw.circle(rmax)
     return FlatMonitor(around, around, histogram(site, site.tally(rings, report), [radius]), False)

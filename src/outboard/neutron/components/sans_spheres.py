@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 import outboard as ob
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.aiming import Focus, target
 from outboard.neutron.components.parts.solids import Solid, solid
 from outboard.neutron.constants import V2K
@@ -90,8 +91,10 @@ def setup(
     if not R:
         raise site.error("the spheres have no size. Give a positive R.")
     forward = Phi * Delta_rho**2 * 4 * math.pi * R**3 / 3
+    outside = solid(site, xwidth, yheight, zdepth, radius)
+    outlines.body(site, outside)
     return Spheres(
-        solid(site, xwidth, yheight, zdepth, radius),
+        outside,
         target(site, target_index, Vec(target_x, target_y, target_z)),
         Focus(site.up, (math.radians(focus_aw), math.radians(focus_ah)), (focus_xw, focus_yh), focus_r),
         R,

@@ -16,4 +16,10 @@ def setup(
     nz: float = 0,
     center: int = 1,
 ) -> None:
-    return None
+    site.draw._needs_c = bool(geometry)
+    if xwidth and yheight:
+        site.draw.box(xwidth, yheight, zdepth)
+    elif radius and yheight:
+        site.draw.cylinder(radius, yheight, axis=(nx, ny, nz))
+    elif radius:
+        site.draw.sphere(radius)

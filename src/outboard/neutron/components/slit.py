@@ -3,6 +3,7 @@
 import math
 
 import outboard as ob
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.windows import Span
 from outboard.neutron.constants import UNSET
 from outboard.neutron.rays import Ray
@@ -44,7 +45,10 @@ def setup(
 ) -> Slit:
     if math.isnan(radius):
         across = _side(site, xmin, xmax, xwidth, ("xmin", "xmax", "xwidth"))
-        return Slit(across, _side(site, ymin, ymax, yheight, ("ymin", "ymax", "yheight")), math.inf)
+        upward = _side(site, ymin, ymax, yheight, ("ymin", "ymax", "yheight"))
+        outlines.window(site, across, upward)
+        return Slit(across, upward, math.inf)
     if not all(map(math.isnan, (xmin, xmax, ymin, ymax, xwidth, yheight))):
         raise site.error("give either a radius, or a width and a height.")
+    site.draw.circle(radius)
     return Slit(_ENDLESS, _ENDLESS, radius)

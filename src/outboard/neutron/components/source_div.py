@@ -56,6 +56,7 @@ def setup(
         raise site.error("its spectrum must be positive. Give lambda0 above dlambda, or E0 above dE.")
     width, height = math.radians(focus_aw), math.radians(focus_ah)
     weight = flux * 1e4 * xwidth * yheight * 2 * abs(width * math.sin(height / 2)) * (2 * (dlambda or dE) or 1)
+    site.draw.rectangle(xwidth, yheight)
     return DivergentSource(
         (xwidth, yheight), (width, height), gauss == 1, bool(lambda0), bool(gauss), centre, spread, weight / site.rays
     )

@@ -78,6 +78,10 @@ def setup(
         raise site.error("it has no area. Give a radius, or both xwidth and yheight.")
     if not focus_xw * focus_yh:
         raise site.error("it has no target. Give both focus_xw and focus_yh, even beside focus_aw and focus_ah.")
+    if radius:
+        site.draw.circle(radius)
+    else:
+        site.draw.rectangle(xwidth, yheight)
     weight = 1e4 * (math.pi * radius**2 if radius else abs(xwidth * yheight))
     if flux_file:
         weight *= 2 * dlambda if flux_file_perAA else len(x)

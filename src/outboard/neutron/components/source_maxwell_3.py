@@ -32,6 +32,7 @@ def setup(
         raise site.error("its size, dist, temperatures and wavelengths must be positive, with Lmax above Lmin.")
     if not focus_xw * focus_yh:
         raise Unsupported("a target with no area")
+    site.draw.rectangle(width, height)
     return Moderator(
         0.0,
         Vec(width, height, 0.0),

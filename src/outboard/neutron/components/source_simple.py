@@ -67,6 +67,10 @@ def setup(
     if not 0 <= spread < centre:
         raise site.error("its spectrum must be positive. Give lambda0 above dlambda, or E0 above dE.")
     weight = flux * 1e4 * area * (2 * (dlambda or dE) or 1) if flux else 1 / (4 * math.pi)
+    if is_disc:
+        site.draw.circle(radius)
+    else:
+        site.draw.rectangle(xwidth, yheight)
     return SimpleSource(
         abs(radius) if is_disc else 0.0,
         (xwidth, yheight),

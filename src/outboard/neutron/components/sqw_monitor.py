@@ -62,6 +62,8 @@ def setup(
         raise Unsupported("nq different from nE")
     axes = Axis("q", "q [AA^-1]", qmin, qmax, nq), Axis("E", "E [meV]", Emin, Emax, nE)
     tally = site.monitor("q vs E monitor", filename, *axes, label="Signal per bin", save=not nowritefile)
+    if radius and yheight:
+        site.draw.cylinder(radius, yheight)
     return TransferMonitor(
         (x, y, z), radius if yheight else 0.0, yheight, bins(qmin, qmax, nq), bins(Emin, Emax, nE), tally
     )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import MICROSECONDS, FlatMonitor, histogram, scale
 from outboard.neutron.components.parts.windows import span
 from outboard.neutron.results import Axis
@@ -29,4 +30,5 @@ def setup(
     axis = Axis("t", r"Time-of-flight [\gms]", tmin if tmax else 0.0, tmax or nt * dt, nt)
     written = axis if tmax else replace(axis, high=axis.high + tmin)
     tally = site.monitor("Time-of-flight monitor", filename, written, save=not nowritefile)
+    outlines.window(site, x, y)
     return FlatMonitor(x, y, histogram(site, tally, [scale(MICROSECONDS, axis)]), bool(restore_neutron))

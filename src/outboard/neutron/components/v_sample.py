@@ -3,7 +3,7 @@
 import math
 
 import outboard as ob
-from outboard.neutron.components.parts import solids
+from outboard.neutron.components.parts import outlines, solids
 from outboard.neutron.components.parts.aiming import Focus
 from outboard.neutron.constants import SE2V
 from outboard.neutron.rays import Ray
@@ -114,6 +114,7 @@ def setup(
         raise site.error("Vc and frac must be positive.")
     per_barn = 100 * pack / (Vc or V0)
     scattering = per_barn * (sigma_inc or sig_i)
+    outlines.body(site, solids.solid(site, xwidth, yheight, zdepth, radius), 0.0 if is_box else thickness)
     return Vanadium(
         Vec(xwidth, yheight, zdepth),
         0.0 if is_box else radius,

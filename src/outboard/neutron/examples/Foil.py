@@ -20,4 +20,5 @@ def setup(site: Site, thickness: float, attenuation: float = 100) -> Foil:
     """`attenuation` is per metre, at 1 Å."""
     if thickness < 0:
         raise site.error("its thickness cannot be negative.")
+    site.draw.box(0.05, 0.05, thickness)  # for `outboard neutron view`
     return Foil(thickness * attenuation)

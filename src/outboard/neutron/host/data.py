@@ -3,12 +3,18 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+import outboard as ob
+from outboard.collective import collected
 from outboard.errors import InputError
-from outboard.neutron.results import Axis, Monitor, Numbers
+from outboard.neutron import events
+from outboard.neutron.results import Axis, Monitor
+
+Name = tuple[str, str]  # of an event list: its component and file
 
 
 @dataclass(frozen=True)
@@ -67,34 +73,66 @@ def _events(
     names = tuple(columns if len(columns) == table.shape[1] else (f"c{k}" for k in range(table.shape[1])))
     empty = np.zeros(())
     listed = Monitor(component, title, filename, (), empty, empty, empty, position=position, columns=names)
-    return _with_events(listed, table)
+    return replace(listed, events=table)
 
 
-def _weight_column(monitor: Monitor) -> int | None:
-    return next((k for k, name in enumerate(monitor.columns) if name in ("p", "I")), None)
+class Gathering:
+    """The data sets that one rank has put out. An event list comes in parts, and long ones wait in `folder`."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.histograms: list[DataSet] = []
+        self._folder = folder
+        self._lists: dict[Name, tuple[DataSet, events.Spool]] = {}
+
+    def add(self, found: DataSet) -> None:
+        if (rows := found.monitor.events) is None:
+            self.histograms.append(found)
+            return
+        if (name := _name(found)) not in self._lists:
+            self._lists[name] = _emptied(found), events.Spool(rows.shape[1], self._folder)
+        self._lists[name][1].add(rows)
+
+    def row_counts(self) -> dict[Name, int]:
+        return {name: spool.rows for name, (_, spool) in self._lists.items()}
+
+    def lists(self) -> list[DataSet]:
+        """Without their totals."""
+        return [
+            replace(each, monitor=replace(each.monitor, events=rows.table())) for each, rows in self._lists.values()
+        ]
 
 
-def _with_events(monitor: Monitor, table: Any) -> Monitor:
-    column = _weight_column(monitor)
-    p = np.zeros(0) if column is None else table[:, column]
-    totals = [np.array(float(total)) for total in (len(table), p.sum(), (p**2).sum())]
-    return replace(monitor, events=table, rays=totals[0], intensity=totals[1], squares=totals[2])
+def _name(listed: DataSet) -> Name:
+    return listed.monitor.component, listed.monitor.filename
 
 
-def merge(own: Sequence[DataSet], others: Sequence[Sequence[DataSet]]) -> list[DataSet]:
-    """Histograms are sums over the ranks already. The parts of an event list, from any rank, are joined."""
-    lists: dict[tuple[str, str], list[DataSet]] = {}
-    for part in (part for rank in others for part in rank):
-        lists.setdefault((part.monitor.component, part.monitor.filename), []).append(part)
+def _emptied(listed: DataSet) -> DataSet:
+    return replace(listed, monitor=replace(listed.monitor, events=None))
+
+
+def merge(histograms: Sequence[DataSet], lists: Sequence[DataSet], folder: Path | None) -> list[DataSet]:
+    """Collective. Histograms are sums over the ranks already. The parts of an event list are joined."""
+    known = {_name(each): each for rank in ob.ranks().gather(list(map(_emptied, lists))) for each in rank}
     joined = [
-        replace(parts[0], monitor=_with_events(parts[0].monitor, np.concatenate([_rows(p.monitor) for p in parts])))
-        for parts in lists.values()
+        replace(each, monitor=_joined(each.monitor, [part.monitor for part in lists if _name(part) == name], folder))
+        for name, each in known.items()
     ]
-    return sorted([*joined, *own], key=lambda each: each.author or sys.maxsize)
+    return sorted([*joined, *histograms], key=lambda each: each.author or sys.maxsize)
 
 
-def _rows(monitor: Monitor) -> Any:
-    return monitor.events
+def _joined(listed: Monitor, parts: Sequence[Monitor], folder: Path | None) -> Monitor:
+    """Every rank gets the totals. Only rank 0 gets the events, a piece at a time."""
+    ranks, tables = ob.ranks(), [part.events for part in parts if part.events is not None]
+    if ranks.size == len(tables) == 1:
+        return events.with_events(listed, tables[0])
+    spool, pieces = events.Spool(len(listed.columns), folder), (p for table in tables for p in events.pieces(table))
+    for rank, count in enumerate(ranks.gather(sum(1 for table in tables for _ in events.slices(table.shape)))):
+        for _ in range(count):
+            if received := collected(next(pieces) if rank == ranks.rank else None):
+                spool.add(np.asarray(received[rank]))
+    whole = events.with_events(listed, spool.table())
+    rays, intensity, squares = ranks.gather((whole.rays, whole.intensity, whole.squares))[0]
+    return replace(whole, rays=rays, intensity=intensity, squares=squares)
 
 
 def check_axes(ranks: Sequence[Sequence[tuple[str, tuple[Axis, ...]]]]) -> None:
@@ -103,21 +141,16 @@ def check_axes(ranks: Sequence[Sequence[tuple[str, tuple[Axis, ...]]]]) -> None:
             raise InputError(f"{first[0]} chose different limits on each rank. Give it limits, or run on one rank.")
 
 
-def weights(monitor: Monitor) -> Numbers:
-    """Of an event list's rows."""
-    column = _weight_column(monitor)
-    return np.zeros(len(_rows(monitor))) if column is None else _rows(monitor)[:, column]
-
-
-def scaled(monitor: Monitor, factor: float) -> Monitor:
+def scaled(monitor: Monitor, factor: float, folder: Path | None) -> Monitor:
     monitor = replace(
         monitor,
         honest_error=monitor.honest_error and monitor.honest_error * factor,
         measured_error=None if monitor.measured_error is None else monitor.measured_error * factor,
     )
-    if monitor.events is None:
-        return replace(monitor, intensity=monitor.intensity * factor, squares=monitor.squares * factor**2)
-    table = monitor.events.copy()
-    if (column := _weight_column(monitor)) is not None:
-        table[:, column] *= factor
-    return _with_events(monitor, table)
+    monitor = replace(monitor, intensity=monitor.intensity * factor, squares=monitor.squares * factor**2)
+    if monitor.events is None or (column := events.weight_column(monitor)) is None:
+        return monitor
+    spool = events.Spool(len(monitor.columns), folder)
+    for piece in events.pieces(monitor.events):
+        spool.add(piece * np.where(np.arange(piece.shape[1]) == column, factor, 1.0))
+    return replace(monitor, events=spool.table())

@@ -7,18 +7,28 @@ import shutil
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from outboard.errors import InputError
 from outboard.neutron.installation import Installation
 from outboard.neutron.model import Code
 
-# A header that marks the library, its link flags, the program that knows its flags, and its conda-forge package.
+_QUESTION = re.compile(r"(mcpl|ncrystal)-config(\s+(--show[\s=]+\w+|--version|--intversion|-v|-i))")
+
+
+class _Library(NamedTuple):
+    header: str  # that marks it
+    link: str
+    helper: str  # the command that prints its flags
+    package: str  # in conda-forge
+
+
 _LIBRARIES = {
-    "NCRYSTAL": ("NCrystal/ncrystal.h", "-lNCrystal", "ncrystal-config --show buildflags", "ncrystal-core"),
-    "MCPL": ("mcpl.h", "-lmcpl", "mcpl-config --show buildflags", "mcpl-core"),
-    "GSL": ("gsl/gsl_version.h", "-lgsl -lgslcblas", "gsl-config --cflags --libs", "gsl"),
-    "KDSOURCE": ("kdsource/kdsource.h", "-lkdsource", "kdsource-config --show buildflags", "kdsource"),
-    "XRL": ("xraylib/xraylib.h", "-lxrl", "", "xraylib"),
+    "NCRYSTAL": _Library("NCrystal/ncrystal.h", "-lNCrystal", "ncrystal-config --show buildflags", "ncrystal-core"),
+    "MCPL": _Library("mcpl.h", "-lmcpl", "mcpl-config --show buildflags", "mcpl-core"),
+    "GSL": _Library("gsl/gsl_version.h", "-lgsl -lgslcblas", "gsl-config --cflags --libs", "gsl"),
+    "KDSOURCE": _Library("kdsource/kdsource.h", "-lkdsource", "kdsource-config --show buildflags", "kdsource"),
+    "XRL": _Library("xraylib/xraylib.h", "-lxrl", "", "xraylib"),
 }
 
 
@@ -47,29 +57,46 @@ def _expand(match: re.Match[str], owner: str, code: Code, installation: Installa
     if function == "GETPATH":
         return shlex.quote(str(root / argument))
     if function == "CMD":
+        if asked := _QUESTION.fullmatch(argument.strip()):
+            return _answer(_LIBRARIES[asked[1].upper()], asked[0].split(), owner, code, root)
         if not allow_shell:
             cause = f"{owner} runs the command `{argument}` ({code.place})"
             raise InputError(f"{cause}. If you trust it, pass --allow-shell.")
-        return _ask(argument, code, shell=True)
+        return _ask(argument, code)
     if name == "MCCODE_LIB":
         return shlex.quote(str(root))
-    if name == "NEXUSFLAGS":  # only for NeXus output, and we write McStas's text format
+    if name == "NEXUSFLAGS":  # h5py writes our NeXus files
         return ""
     if (library := _LIBRARIES.get(name.removesuffix("FLAGS"))) is None:
         raise InputError(f"{owner} asks for @{name}@ ({code.place}), which is not supported. Write the flags out.")
-    header, link, helper, package = library
-    for prefix in (*root.parents[2:3], Path(os.environ.get("CONDA_PREFIX", "/usr")), Path("/usr/local"), Path("/usr")):
-        if (prefix / "include" / header).is_file():
-            lib = prefix / "lib"
-            own = [f"-idirafter{prefix / 'include'}", f"-L{lib}", f"-Wl,-rpath,{lib}"]
-            return f"{shlex.join(own)} {link}"
-    if helper and shutil.which(helper.split()[0]):
-        return _ask(helper, code, shell=False)
-    raise InputError(f"{owner} needs a library that is not installed (@{name}@). Install {package} beside McStas.")
+    return _answer(library, library.helper.split(), owner, code, root)
 
 
-def _ask(command: str, code: Code, shell: bool) -> str:
-    done = subprocess.run(command if shell else command.split(), shell=shell, capture_output=True, text=True)
+def _answer(library: _Library, words: list[str], owner: str, code: Code, root: Path) -> str:
+    """What the library's `-config` program says to these words. It is run, with no shell, only if we cannot tell."""
+    prefixes = (*root.parents[2:3], Path(os.environ.get("CONDA_PREFIX", "/usr")), Path("/usr/local"), Path("/usr"))
+    prefix = next((each for each in prefixes if (each / "include" / library.header).is_file()), None)
+    if prefix:
+        lib, include = prefix / "lib", prefix / "include"
+        built = f"{shlex.join([f'-idirafter{include}', f'-L{lib}', f'-Wl,-rpath,{lib}'])} {library.link}"
+        known = {"buildflags": built, "includedir": shlex.quote(str(include))}
+        known |= dict.fromkeys(("libdir", "shlibdir"), shlex.quote(str(lib)))
+        if words == library.helper.split():
+            return built
+        if item := known.get(" ".join(words[1:]).removeprefix("--show").lstrip(" =")):
+            return item
+    beside = [str(prefix / "bin")] if prefix else []
+    if words and (program := shutil.which(words[0], path=os.pathsep.join([*beside, *os.get_exec_path()]))):
+        return _ask([program, *words[1:]], code)
+    raise InputError(
+        f"{owner} needs a library that is not installed ({code.place}). Install {library.package} beside McStas."
+    )
+
+
+def _ask(command: str | list[str], code: Code) -> str:
+    """Only text goes to a shell."""
+    done = subprocess.run(command, shell=isinstance(command, str), capture_output=True, text=True)
     if done.returncode:
-        raise InputError(f"{code.place}: `{command}` failed with status {done.returncode}: {done.stderr.strip()}")
+        named = command if isinstance(command, str) else shlex.join(command)
+        raise InputError(f"{code.place}: `{named}` failed with status {done.returncode}: {done.stderr.strip()}")
     return done.stdout.strip()

@@ -21,13 +21,14 @@ _IN_TRACE = {name: f"(_particle->{name})" for name in (*_NUMBERS, "mcgravitation
     "RESTORE_NEUTRON": "_OB_RESTORE",
     "mcget_run_num": "_OB_RAY_NUMBER",
 }
+_SHAPES = "magnify line dashed_line multiline rectangle box circle cylinder sphere cone polygon polyhedron"
 _C_TYPE = {"double": "MCNUM", "int": "int", "string": "char *"}
 
 
 def generate(layout: Layout, constants: Sequence[Code], resources: str, shares: Sequence[Block]) -> str:
     instrument = layout.instrument
     out = Source(parameter.name for parameter in instrument.parameters)
-    out.add('#include "base.h"', f"#define MCSTAS {ctext.literal(resources + '/')}")
+    out.add("#define _OB_LOGS" * layout.logs, '#include "base.h"', f"#define MCSTAS {ctext.literal(resources + '/')}")
     _ray(out, layout)
     _instrument(out, layout)
     for share in shares:
@@ -47,8 +48,9 @@ def generate(layout: Layout, constants: Sequence[Code], resources: str, shares: 
     _initialise(out, layout, constants)
     _trace(out, layout)
     _finish(out, layout)
+    _display(out, layout)
     steps = "_ob_seed_idle_ray, _ob_set_up, _ob_initialise, _ob_all_save, _ob_all_finally, _ob_before_draft, _ob_draft"
-    steps += ", _ob_trace"
+    steps += ", _ob_display, _ob_trace"
     out.add(
         "int main(int _ob_count, char **_ob_arguments) {",
         "_ob_variables = _ob_table, _ob_variable_count = sizeof _ob_table / sizeof *_ob_table;",
@@ -138,7 +140,7 @@ def _own_section(out: Source, instrument: Instrument, section: str, block: Block
 
 
 def _set_up(out: Source, layout: Layout, kept: dict[str, set[str]]) -> None:
-    """Replies with the parameters and, for each instance, its arguments (only `options`, if it is C) and its frame."""
+    """Replies with the parameters and, for each instance, its arguments (of C, what `layout` asks) and its frame."""
     instrument = layout.instrument
     out.add("static _OB_UNOPTIMISED void _ob_set_up(void) {", "_ob_own_initialize();", "double _ob_given[6];")
     out.add(*(f"_OB_PUT(INSTRUMENT_GETPAR({each.name}));" for each in instrument.parameters))
@@ -150,6 +152,7 @@ def _set_up(out: Source, layout: Layout, kept: dict[str, set[str]]) -> None:
                 _assign(out, layout, instance, parameter)
             if instance.index in layout.with_options:
                 out.add(f"_ob_put_text(0, {variable}._parameters.options);")
+            out.add(*(f"_OB_PUT({variable}._parameters.{name});" for name in instance.arguments if layout.draws))
         else:
             for name, code in instance.arguments.items():
                 if code.text.lstrip().startswith("{"):
@@ -228,6 +231,23 @@ def _finish(out: Source, layout: Layout) -> None:
     _draft(out, layout, saves, ends)
 
 
+def _of_monitor_nd(layout: Layout, instance: Instance, part: str) -> list[str]:
+    """Its variables of one of monitor_nd-lib's types."""
+    declared = variables(layout.types[instance.type].declare)
+    names = (each.name for each in declared if re.fullmatch(rf"MonitornD\w*_{part}_type", each.type))
+    return [f"_{instance.name}_var._parameters.{name}" for name in names]
+
+
+def _display(out: Source, layout: Layout) -> None:
+    out.add(*(f"#undef {name}\n#define {name}(...) mcdis_{name}(__VA_ARGS__)" for name in _SHAPES.split()))
+    calls = _sections(out, layout, "display") if layout.draws else {}
+    out.add("static _OB_UNOPTIMISED void _ob_display(long _ob_index) {")
+    for index, call in calls.items():
+        described = (f"_OB_DESCRIBE({kept})" for kept in _of_monitor_nd(layout, layout.hosted[index], "Variables"))
+        out.add(f"if (_ob_index == {index}) {{ {call} {' '.join(described)} }}")
+    out.add("}")
+
+
 def _draft(out: Source, layout: Layout, saves: dict[int, str], ends: dict[int, str]) -> None:
     """The draft before any ray has all monitors. Those after a batch have the ones that see copies."""
     out.add('#include "replay.h"', f"static long *_ob_counts[{len(layout.instrument.instances)}];")
@@ -235,11 +255,7 @@ def _draft(out: Source, layout: Layout, saves: dict[int, str], ends: dict[int, s
     for index in sorted(layout.monitors):
         instance, save, end = layout.hosted[index], saves.get(index, ""), ends.get(index, "")
         kind = layout.types[instance.type]
-        own = {each.type: f"_{instance.name}_var._parameters.{each.name}" for each in variables(kind.declare)}
-        kept, words = (
-            [name for type, name in own.items() if re.fullmatch(rf"MonitornD\w*_{part}_type", type)]
-            for part in ("Variables", "Defines")
-        )
+        kept, words = (_of_monitor_nd(layout, instance, part) for part in ("Variables", "Defines"))
         if kept and words:
             notes.append(f"_OB_NOTE(_ob_counts[{index}], {kept[0]})")
             save = f"_OB_REPLAY(_ob_counts[{index}], {kept[0]}, {words[0]}, {{ ({save.rstrip(';') or 0}); }})"

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from outboard.neutron import trails
 from outboard.neutron.exchange import ROWS
 from outboard.neutron.host import ctext
 from outboard.neutron.model import Block, Code, ComponentType, Instance, Instrument
@@ -65,6 +66,11 @@ class Layout:
     instrument: Instrument
     types: Mapping[str, ComponentType]
     stretches: Sequence[range]
+    draws: bool = False  # whether it has the MCDISPLAY sections, and tells the arguments of its own instances
+
+    @cached_property
+    def logs(self) -> bool:
+        return trails.VARIABLE in user_variables(self.instrument)
 
     @cached_property
     def hosted(self) -> dict[int, Instance]:

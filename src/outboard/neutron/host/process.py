@@ -7,6 +7,7 @@ of `Columns.state`, then `origin` and `stream`.
 """
 
 import codecs
+import contextlib
 import mmap
 import os
 import selectors
@@ -14,7 +15,7 @@ import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ import numpy as np
 from outboard.errors import DeviceUnavailable
 from outboard.neutron.host.layout import CAPACITY, Layout
 
-INITIALISE, TRACE, RESUME, SAVE, FINALLY, DRAFT = range(6)
+INITIALISE, TRACE, RESUME, SAVE, FINALLY, DRAFT, SNAPSHOT, DISPLAY = range(8)
 
 
 class Died(Exception):
@@ -92,6 +93,15 @@ class Process:
         held, self._held = self._held or [], None
         for name, text in held:
             self._print(name, text)
+
+    @contextlib.contextmanager
+    def captured(self) -> Iterator[list[tuple[str, str]]]:
+        """What it prints meanwhile is not passed on: each piece is listed, after the name of its stream."""
+        before, self._held = self._held, []
+        try:
+            yield self._held
+        finally:
+            self._held = before
 
     def command(self, *numbers: int) -> None:
         self.send(struct.pack("=4q", *numbers, *[0] * (4 - len(numbers))))

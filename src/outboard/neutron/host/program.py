@@ -4,6 +4,7 @@ import contextlib
 import os
 import struct
 import sys
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,8 +15,9 @@ import numpy as np
 import outboard
 from outboard.collective import summed
 from outboard.errors import InputError
+from outboard.neutron import trails
 from outboard.neutron.exchange import Argument, Columns, Settings, Setup
-from outboard.neutron.host import build, data, dependencies, diagnosis, process, routes, scatter, sharing
+from outboard.neutron.host import build, data, dependencies, diagnosis, display, process, routes, scatter, sharing
 from outboard.neutron.host.generate import generate
 from outboard.neutron.host.layout import CAPACITY, Layout
 from outboard.neutron.host.reading import Reading
@@ -23,14 +25,17 @@ from outboard.neutron.installation import Installation
 from outboard.neutron.language import read_component
 from outboard.neutron.memory import KEPT, PASSING, Room
 from outboard.neutron.model import Code, ComponentType, Instrument
-from outboard.neutron.results import Monitor
+from outboard.neutron.results import Monitor, Numbers
 from outboard.plumbing import scratch
 
 _IN_THE_CHILD = 6  # numbers for each bin of a monitor: its own, and those of its message
 
 
 class Program:
-    """`stretches` are the runs of instances that are C. `constants` are evaluated once, for the native side."""
+    """`stretches` are the runs of instances that are C. `constants` are evaluated once, for the native side.
+
+    Only a program that `draws` can `display`.
+    """
 
     def __init__(
         self,
@@ -40,8 +45,9 @@ class Program:
         stretches: Sequence[range],
         constants: Sequence[Code],
         allow_shell: bool = False,
+        draws: bool = False,
     ) -> None:
-        self.layout = Layout(instrument, types, sorted(stretches, key=lambda stretch: stretch.start))
+        self.layout = Layout(instrument, types, sorted(stretches, key=lambda stretch: stretch.start), draws)
         self.installation = installation
         self._constants, self._allow_shell = constants, allow_shell
         routes.check_jumps(instrument)
@@ -112,7 +118,8 @@ class Run:
         self._ranks = outboard.ranks()
         self._rays = settings.rays
         self._options: dict[int, str] = {}
-        self._data: list[data.DataSet] = []
+        self._directory, self._trail = settings.directory, list[Numbers]()
+        self._data = data.Gathering(settings.directory)
         self._scatter, self._reading = scatter.Scatter(), Reading()
         self.needs_batches = self._layout.has_monitors and any(
             k in self._layout.sees_copies for k in self._layout.hosted
@@ -146,7 +153,7 @@ class Run:
         binary = (*self._installation.folders, source.parent)[0] / instrument.name
         numbers = [settings.rays, settings.seed % 2**64, settings.gravity, self._ranks.rank, self._ranks.size]
         given = [f"={values[each.name]}" if each.name in values else "default" for each in instrument.parameters]
-        numbers.append(settings.directory is None)
+        numbers += [settings.directory is None, settings.buffer_size]
         return [*(str(int(number)) for number in numbers), str(folder), str(source), str(binary), *given]
 
     def _environment(self) -> dict[str, str]:
@@ -154,7 +161,7 @@ class Run:
         return {**os.environ, **({"MCSTAS": str(root)} if root else {})}
 
     def _reply(self, section: str, *command: int, is_draft: bool = False) -> tuple[str, list[Any]]:
-        """The next reply that is the caller's business: "done", "rays", or a part of a draft."""
+        """The next reply that is the caller's business: "done", "rays", or a data set that `is_draft`."""
         child = self._process
         try:
             if command:
@@ -168,7 +175,9 @@ class Run:
                     text = self._reading.opened(Path(items[0]), int(items[1]), self._who(int(child.where[0])))
                     child.send(struct.pack("=q", len(text)) + text)
                 elif kind in ("histogram", "events") and not is_draft:
-                    self._data.append(data.read(kind, items))
+                    self._data.add(data.read(kind, items))
+                elif kind == "trail":
+                    self._trail.append(items[0].reshape(-1, trails.FIELDS))
                 else:
                     self._reading.check()
                     return kind, items
@@ -199,7 +208,7 @@ class Run:
         for instance in instrument.instances:
             if instance.index in self._layout.with_options:
                 self._options[instance.index] = next(values)
-            elif instance.index not in self._layout.hosted:
+            if self._layout.draws or instance.index not in self._layout.hosted:
                 given = {name: next(values) for name in instance.arguments}
                 arguments[instance.index] = {
                     name: tuple(value.tolist()) if isinstance(value, np.ndarray) else value
@@ -238,6 +247,21 @@ class Run:
             yield Columns(piece[:-2].view(np.float64), piece[-2], piece[-1])
             kind, items = self._reply("TRACE", process.RESUME)
 
+    def take_trail(self) -> list[Numbers]:
+        """The entries that have come since the last call."""
+        taken, self._trail = self._trail, []
+        return taken
+
+    def display(self, index: int) -> display.Display:
+        """What a C instance's MCDISPLAY draws, once it is initialised."""
+        with self._process.captured() as printed:
+            (status,) = self._reply("MCDISPLAY", process.DISPLAY, index)[1]
+        if status and self._ranks.rank == 0:
+            warnings.warn(
+                f"{self._who(index + 1)} failed in its MCDISPLAY, so its picture may lack parts.", stacklevel=1
+            )
+        return display.read("".join(text for stream, text in printed if stream == "stdout"))
+
     def _draft(self, batch: int, is_last: bool = False) -> Iterator[tuple[str, list[Any]]]:
         reply = self._reply("SAVE", process.DRAFT, batch, is_last, is_draft=True)
         while reply[0] != "done":
@@ -255,7 +279,7 @@ class Run:
 
     def end_batch(self, traced: int, is_last: bool) -> None:
         """Notes what the monitors hold, now that this rank has traced this many source rays and all their copies."""
-        batch = self._scatter.begin_draft(traced, [each.monitor for each in self._data])
+        batch = self._scatter.begin_draft(traced, self._data.row_counts())
         for kind, items in self._draft(batch, is_last):
             if kind == "events":
                 self._scatter.add_list(data.outline(items))
@@ -284,10 +308,20 @@ class Run:
             if self._ranks.size > 1:  # the others may be waiting for this one
                 raise
             print(f"Warning: {error}\nThe monitors were saved before that, and are kept.", file=sys.stderr)
-        histograms = [each for each in self._data if each.monitor.events is None]
-        lists = [each for each in self._data if each.monitor.events is not None]
+        return self._monitors(self._data.histograms, self._data.lists(), traced)
+
+    def snapshot(self, traced: int) -> list[Monitor]:
+        """As `finish`, but in a copy of the program and without FINALLY, so that the run can go on."""
+        real, self._data = self._data, data.Gathering(self._directory)
+        try:
+            self._reply("SAVE", process.SNAPSHOT)
+            return self._monitors(self._data.histograms, [*real.lists(), *self._data.lists()], traced)
+        finally:
+            self._data = real
+
+    def _monitors(self, histograms: list[data.DataSet], lists: list[data.DataSet], traced: int) -> list[Monitor]:
         data.check_axes(self._ranks.gather([(each.monitor.component, each.monitor.axes) for each in histograms]))
-        merged = data.merge(histograms, self._ranks.gather(lists))
+        merged = data.merge(histograms, lists, self._directory)
         monitors = []
         for number, each in zip(scatter.numbered(merged), merged, strict=True):
             monitor, adds_up = each.monitor, each.sums and self._puts_out_sums(each.author)
@@ -295,7 +329,6 @@ class Run:
                 monitor = self._scatter.with_errors(each, number, lists, adds_up)
             elif each.sums:
                 monitor = replace(monitor, honest_error=monitor.mcstas_ERR)
-            monitors.append(
-                data.scaled(monitor, self._rays / traced) if adds_up and 0 < traced < self._rays else monitor
-            )
+            is_short = adds_up and 0 < traced < self._rays
+            monitors.append(data.scaled(monitor, self._rays / traced, self._directory) if is_short else monitor)
         return monitors

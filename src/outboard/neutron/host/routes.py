@@ -46,7 +46,7 @@ class Route:
     def _leg(self, name: str, leg: range) -> None:
         out = self.out
         out.add(f"static void {name}(_class_particle *_particle, uint64_t _ob_stream, int _ob_entry) {{")
-        out.add("_class_particle _ob_saved;")
+        out.add("_class_particle _ob_saved;", "int _ob_how;")
         for index in leg:
             out.add(*(f"long _ob_passes_{index}_{k} = 0;" for k, _ in enumerate(self.instances[index].jumps)))
         if landings := [entry for entry in self._entries_from_before(leg) if abs(entry) > leg.start]:
@@ -88,12 +88,15 @@ class Route:
                 out.statement("if (", instance.when, ")")
             out.add(f"_ob_trace_{instance.type}(&{variable}, _particle);")
             undone = "RESTORE" if group is None else "RESTORE || !SCATTERED"
+            out.add(f"_ob_how = {undone} ? _OB_RESTORED : _OB_LEFT;" * self.layout.logs)
             out.add(f"if ({undone}) particle_restore(_particle, &_ob_saved);")
             out.add(f"if (ABSORBED || !isfinite(p)) _OB_LOSE({index + 1});")
         elif instance.when is not None:
             out.statement("(void)(", instance.when, ");")
         if group is not None and index == group[-1]:
             out.add(f"if (!SCATTERED) _OB_LOSE({index + 1});")
+        if self.layout.logs and (active or group):
+            out.add(f"_OB_LOG(_particle, {'_ob_how' if active else '_OB_LEFT'});")
         self._jumps(instance, leg)
         if group is not None and index != group[-1]:
             skip = f"_ob_skip({index + 1}, {group.stop}, _particle);"

@@ -6,15 +6,16 @@ the error. Each rank finds the variance of its own share, and these add up.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 import outboard as ob
 from outboard.collective import summed
+from outboard.neutron import events
 from outboard.neutron.host import data
-from outboard.neutron.host.data import DataSet
+from outboard.neutron.host.data import DataSet, Name
 from outboard.neutron.results import Monitor, Numbers
 
 _BATCHES = 48  # of the whole job: they give an error to one part in ten
@@ -23,7 +24,6 @@ _FIRST_BATCH = 1024  # a long run starts with short batches, so that it has enou
 _GROWTH = 4
 _POOLED_SHARE = 0.1
 NUMBERS_FOR_A_BIN = 9  # two drafts, and what is kept of the others
-_Name = tuple[str, str]  # of an event list: its component and file
 _Key = tuple[int, int]  # an author, and the number of a histogram among that author's
 
 
@@ -128,16 +128,14 @@ class _Histogram:
 class Scatter:
     _histograms: dict[_Key, _Histogram] = field(default_factory=dict)
     _ends: list[int] = field(default_factory=list)  # the source rays traced after each batch
-    _put_out: list[Counter[_Name]] = field(default_factory=list)  # the rows that event lists had put out by then
-    _held: dict[tuple[int, _Name], int] = field(default_factory=dict)  # and those that they held, by batch
+    _put_out: list[Counter[Name]] = field(default_factory=list)  # the rows that event lists had put out by then
+    _held: dict[tuple[int, Name], int] = field(default_factory=dict)  # and those that they held, by batch
     _seen: Counter[tuple[int, int]] = field(default_factory=Counter)  # histograms in this draft, by author and batch
 
-    def begin_draft(self, traced: int, put_out: Sequence[Monitor]) -> int:
+    def begin_draft(self, traced: int, put_out: Mapping[Name, int]) -> int:
         """Returns the number of the batch. A draft may make up for earlier batches too, and repeat some."""
         self._ends.append(traced)
-        self._put_out.append(Counter())
-        for part in (each for each in put_out if each.events is not None):
-            self._put_out[-1][part.component, part.filename] += int(part.N)
+        self._put_out.append(Counter(put_out))
         self._seen.clear()
         return len(self._ends) - 1
 
@@ -175,13 +173,15 @@ class Scatter:
     def _list_variance(self, monitor: Monitor, own_lists: Sequence[DataSet]) -> float:
         name = monitor.component, monitor.filename
         parts = [each.monitor for each in own_lists if (each.monitor.component, each.monitor.filename) == name]
-        sums = np.cumsum(np.concatenate([[0.0], *map(data.weights, parts)]))
-        growth = None
-        for batch, traced in enumerate(self._ends):
-            rows = self._put_out[batch][name] + self._held.get((batch, name), 0)
-            value = np.array(sums[min(rows, len(sums) - 1)])
-            if growth:
-                growth.step(value, traced)
-            else:
-                growth = _Growth(value, traced)
-        return float(growth.variance if growth else sums[-1] ** 2)
+        rows = np.array([put_out[name] + self._held.get((k, name), 0) for k, put_out in enumerate(self._put_out)], int)
+        sums, total, passed = np.zeros(len(rows)), 0.0, 0  # the weight in each batch's rows; in all so far
+        for weights in (piece for part in parts for piece in events.weights(part)):
+            running = np.append(0.0, np.cumsum(weights))
+            sums += running[np.clip(rows - passed, 0, len(weights))]
+            total, passed = total + running[-1], passed + len(weights)
+        if not self._ends:
+            return float(total**2)
+        growth = _Growth(np.array(sums[0]), self._ends[0])
+        for value, traced in zip(sums[1:], self._ends[1:], strict=True):
+            growth.step(np.array(value), traced)
+        return float(growth.variance)

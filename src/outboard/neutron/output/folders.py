@@ -30,13 +30,16 @@ def _contents(folder: Path) -> list[Path]:
 
 
 def _taken(folder: Path) -> InputError:
-    return InputError(f"{folder} already exists, and a run never writes over one. Name a new folder with -d.")
+    return InputError(
+        f"{folder} already exists, and a run never writes over one. Name a new folder with -d, or add --append."
+    )
 
 
-def require_free(folder: Path) -> None:
-    """It must be new, empty, or an unfinished run's."""
+def require_free(folder: Path, appends: bool = False) -> None:
+    """It must be new, empty, or an unfinished run's; or any folder, for a run that `appends`."""
     with files.explained("write", folder, _ELSEWHERE):
-        if os.path.lexists(folder) and not (folder.is_dir() and ((folder / NOTE).is_file() or not _contents(folder))):
+        is_open = folder.is_dir() and (appends or (folder / NOTE).is_file() or not _contents(folder))
+        if os.path.lexists(folder) and not is_open:
             raise _taken(folder)
 
 
@@ -82,6 +85,7 @@ class Claim:
     aside: Path | None = None
     is_finished: bool = True  # when its block ends without an error
     _is_ours: bool = True  # we made the folder
+    _follows: bool = False  # the folder has what earlier runs finished
     _note: TextIO | None = None
     _stamps: dict[str, list[int]] = field(default_factory=dict)
 
@@ -103,15 +107,15 @@ class Claim:
         with contextlib.suppress(OSError):
             (self.path / "0").rmdir()
         with contextlib.suppress(OSError):
-            if is_finished or not _contents(self.path):
+            if is_finished or self._follows or not _contents(self.path):
                 (self.path / NOTE).unlink()
                 if self._is_ours:
                     self.path.rmdir()
         self._note.close()
         self._note = None
 
-    def _take(self, scan: Mapping[str, Any] | None, is_seed_given: bool) -> None:
-        require_free(self.path)
+    def _take(self, scan: Mapping[str, Any] | None, is_seed_given: bool, appends: bool) -> None:
+        require_free(self.path, appends)
         self._is_ours = self._is_ours or not self.path.exists()
         with files.explained("write", self.path, _ELSEWHERE), contextlib.ExitStack() as unless_taken:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -123,10 +127,13 @@ class Claim:
                 if isinstance(error, BlockingIOError) or note.read(1):
                     raise InputError(f"another run is writing to {self.path}. {_ELSEWHERE}") from None
             earlier = self._read(note.read())
-            if not earlier and _contents(self.path):  # it finished just now
+            self._follows = bool(_contents(self.path)) and (not earlier or bool(earlier[0].get("follows")))
+            if self._follows and not appends:  # it finished just now, or only a run that was appended did not
                 (self.path / NOTE).unlink()
                 raise _taken(self.path)
-            if earlier and earlier[0]["scan"] and is_whole(self.path / "0"):
+            if self._follows:
+                note.truncate(0)
+            elif earlier and earlier[0]["scan"] and is_whole(self.path / "0"):
                 self._resume(earlier, scan, is_seed_given)
             else:
                 self.aside = set_aside(self.path, self.path)
@@ -134,7 +141,7 @@ class Claim:
             self._note = note
             unless_taken.pop_all()
         if not self.resumes:
-            self._write({"version": _VERSION, "seed": self.seed, "scan": scan})
+            self._write({"version": _VERSION, "seed": self.seed, "scan": scan, "follows": self._follows})
 
     def _read(self, text: str) -> list[Any]:
         try:
@@ -148,6 +155,7 @@ class Claim:
     def _resume(self, earlier: list[Any], scan: Mapping[str, Any] | None, is_seed_given: bool) -> None:
         settings, *readings = earlier
         changed = [key for key, value in settings["scan"].items() if scan and scan.get(key) != value]
+        changed += [key for key in scan or () if key not in settings["scan"]]
         changed += ["seed"] if is_seed_given and settings["seed"] != self.seed else []
         for path in dict.fromkeys(path for reading in readings for path in reading):
             stamps = [reading[path] for reading in readings if path in reading]
@@ -172,7 +180,11 @@ class Dated:
 
 @contextlib.contextmanager
 def claimed(
-    folder: Path | Dated | None, seed: int, is_seed_given: bool = True, scan: Mapping[str, Any] | None = None
+    folder: Path | Dated | None,
+    seed: int,
+    is_seed_given: bool = True,
+    scan: Mapping[str, Any] | None = None,
+    appends: bool = False,
 ) -> Iterator[Claim | None]:
     """`scan` holds, as JSON values, the settings that a run must share with this one to resume it."""
     if folder is None:
@@ -184,7 +196,7 @@ def claimed(
         is_dated = isinstance(folder, Dated)
         stem = Path(f"{folder.prefix}_{time.strftime('%Y%m%d_%H%M%S')}") if isinstance(folder, Dated) else folder
         claim.path = _make_numbered(stem) if is_dated else stem
-        claim._take(scan, is_seed_given)
+        claim._take(scan, is_seed_given, appends)
         return claim.path, claim.seed, claim.resumes, claim.aside
 
     is_finished = False

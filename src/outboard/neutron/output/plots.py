@@ -1,5 +1,6 @@
 """Draws an output folder to PNG files."""
 
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,26 +8,56 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, FigureBase
 
-from outboard.neutron.output.reading import INDEX, SCAN_TABLE, read_folder, read_scan
-from outboard.neutron.results import Monitor, Numbers
+from outboard.neutron import events
+from outboard.neutron.output.keys import INDEX, NEXUS, SCAN_TABLE
+from outboard.neutron.output.reading import read_scan, runs_in
+from outboard.neutron.results import Monitor, Numbers, Result
 from outboard.plumbing import files
 
 _MAX_EVENT_PANELS = 16
 _EVENT_BINS = 50
+_MAX_IN_OVERVIEW = 24
 
 
 def plot_folder(folder: str | Path, into: str | Path | None = None, *, log: bool = False) -> list[Path]:
     """Draws every monitor to `NAME.png` beside its data file, or under `into`. Returns the pictures' paths.
 
-    For a scan it draws each monitor's intensity along the scan, and then the monitors of every point.
+    For a scan it draws each monitor's intensity along the scan, and then the monitors of every point. Where
+    one folder has several runs, the pictures of each go to `entry1`, `entry2` and so on.
     """
     source = Path(folder)
     target = source if into is None else Path(into)
-    is_scan = (source / SCAN_TABLE).is_file()
+    has_table = (table := source / SCAN_TABLE).is_file() and table.stat().st_size > 0  # McStas's NeXus scans have none
+    written = _save(_scan_figures(source, log), target) if has_table else []
+    if has_table and not ((source / NEXUS).is_file() and not (source / INDEX).is_file()):
+        points = (child for child in source.iterdir() if child.name.isdecimal())
+        for point in sorted(points, key=lambda child: int(child.name)):
+            if (point / INDEX).is_file() or (point / NEXUS).is_file():
+                written += plot_folder(point, target / point.name, log=log)
+        return written
+    runs = runs_in(source)
+    for number, read in enumerate(runs, 1):
+        written += _save(_monitor_figures(read(), log), target / f"entry{number}" if len(runs) > 1 else target)
+    return written
+
+
+def overview(result: Result) -> bytes:
+    """A PNG picture of a run's first data sets."""
+    shown = result.data[:_MAX_IN_OVERVIEW]
+    columns = min(len(shown), 3)
+    rows = -(-len(shown) // columns)
+    figure, picture = Figure(figsize=(4.4 * columns, 3.4 * rows), dpi=80, layout="constrained"), io.BytesIO()
+    for monitor, panel in zip(shown, figure.subfigures(rows, columns, squeeze=False).flat, strict=False):
+        _draw_monitor(panel, monitor, log=False)
+    figure.savefig(picture, format="png")
+    return picture.getvalue()
+
+
+def _save(figures: Iterator[tuple[str, Figure]], target: Path) -> list[Path]:
     written: list[Path] = []
-    for name, figure in _scan_figures(source, log) if is_scan else _monitor_figures(source, log):
+    for name, figure in figures:
         stem = re.sub(r"[^\w.,+-]", "_", name)
         path = target / f"{stem}.png"
         if path in written:
@@ -36,15 +67,12 @@ def plot_folder(folder: str | Path, into: str | Path | None = None, *, log: bool
             with files.replacing(path) as draft:
                 figure.savefig(draft, format="png")
         written.append(path)
-    points = (child for child in source.iterdir() if is_scan and child.name.isdecimal() and (child / INDEX).is_file())
-    for point in sorted(points, key=lambda child: int(child.name)):
-        written += plot_folder(point, target / point.name, log=log)
     return written
 
 
 def _plain(text: str) -> str:
     """Keeps a user's `$` from starting Matplotlib's mathematics."""
-    return text.replace("$", r"\$").replace("[AA", "[Å").replace("[Angs]", "[Å]")
+    return text.replace("$", r"\$").replace("[AA", "[Å").replace("[Angs]", "[Å]").replace(r"\gms", "µs")
 
 
 def _figure() -> Figure:
@@ -59,20 +87,26 @@ def _curve(axes: Axes, x: Numbers, y: Numbers, error: Numbers, style: str, log: 
         axes.set_yscale("log")
 
 
-def _monitor_figures(folder: Path, log: bool) -> Iterator[tuple[str, Figure]]:
-    for monitor in read_folder(folder).data:
+def _monitor_figures(result: Result, log: bool) -> Iterator[tuple[str, Figure]]:
+    for monitor in result.data:
         figure = _figure()
-        if monitor.events is None:
-            totals = f"I = {monitor.I:.4g} ± {monitor.ERR:.2g}, N = {monitor.N:g}"
-            _draw(figure, monitor, log)
-        else:
-            totals = f"{len(monitor.events)} events"
-            _draw_events(figure, monitor.events, monitor.columns)
-        figure.suptitle(_plain(f"{monitor.component}: {monitor.title[:60]}\n{totals}"), fontsize=10)
+        if monitor.events is not None:
+            figure.subplots_adjust(hspace=0.7, wspace=0.4)
+        _draw_monitor(figure, monitor, log)
         yield monitor.filename or monitor.component, figure
 
 
-def _draw(figure: Figure, monitor: Monitor, log: bool) -> None:
+def _draw_monitor(figure: FigureBase, monitor: Monitor, log: bool) -> None:
+    if monitor.events is None:
+        totals = f"I = {monitor.I:.4g} ± {monitor.ERR:.2g}, N = {monitor.N:g}"
+        _draw(figure, monitor, log)
+    else:
+        totals = f"{len(monitor.events)} events"
+        _draw_events(figure, monitor.events, monitor.columns)
+    figure.suptitle(_plain(f"{monitor.component}: {monitor.title[:60]}\n{totals}"), fontsize=10)
+
+
+def _draw(figure: FigureBase, monitor: Monitor, log: bool) -> None:
     axes, intensity = figure.add_subplot(), monitor.intensity
     if not monitor.axes:
         axes.bar([monitor.component], [monitor.I], yerr=[abs(monitor.ERR)], width=0.3)
@@ -91,17 +125,25 @@ def _draw(figure: Figure, monitor: Monitor, log: bool) -> None:
         axes.set(xlabel=_plain(x.label), ylabel=_plain(y.label))
 
 
-def _draw_events(figure: Figure, events: Numbers, columns: tuple[str, ...]) -> None:
+def _draw_events(figure: FigureBase, table: Numbers, columns: tuple[str, ...]) -> None:
     """A histogram of each column, weighted by p."""
-    named = dict(zip(columns, events[np.isfinite(events).all(axis=1)].T, strict=False))
-    weights = named.pop("p", None)
-    side = int(np.ceil(np.sqrt(min(len(named), _MAX_EVENT_PANELS))))
-    figure.subplots_adjust(hspace=0.7, wspace=0.4)
-    for panel, name in enumerate(list(named)[:_MAX_EVENT_PANELS], 1):
-        axes = figure.add_subplot(side, side, panel)
-        margin = max(np.abs(named[name]).max(initial=0.0) * 1e-9, 1e-12)
-        span = (named[name].min() - margin, named[name].max() + margin) if len(named[name]) else None
-        axes.hist(named[name], _EVENT_BINS, range=span, weights=weights, histtype="step")
+
+    def finite() -> Iterator[Numbers]:
+        return (rows for piece in events.pieces(table) if len(rows := piece[np.isfinite(piece).all(axis=1)]))
+
+    shown = [k for k, name in enumerate(columns[: table.shape[1]]) if name != "p"][:_MAX_EVENT_PANELS]
+    ends = np.array([end for rows in finite() for end in (rows.min(0), rows.max(0))] or np.zeros((1, table.shape[1])))
+    margins = np.maximum(np.abs(ends).max(axis=0) * 1e-9, 1e-12)
+    spans = {k: (ends[:, k].min() - margins[k], ends[:, k].max() + margins[k]) for k in shown}
+    sums = {k: np.zeros(_EVENT_BINS) for k in shown}
+    for rows in finite():
+        weights = rows[:, columns.index("p")] if "p" in columns else None
+        for k in shown:
+            sums[k] += np.histogram(rows[:, k], _EVENT_BINS, spans[k], weights=weights)[0]
+    side = int(np.ceil(np.sqrt(len(shown))))
+    for panel, k in enumerate(shown, 1):
+        axes, name = figure.add_subplot(side, side, panel), columns[k]
+        axes.stairs(sums[k], np.linspace(*spans[k], _EVENT_BINS + 1))
         axes.set_xlabel(_plain(name), fontsize=8)
         axes.tick_params(labelsize=6)
 

@@ -1,20 +1,18 @@
 """Reads an output folder, whether McStas wrote it or we did."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.neutron.results import Axis, Monitor, Numbers, Result
+from outboard.neutron.output import keys as described
+from outboard.neutron.output.keys import INDEX, MCSTAS_BINS, NEXUS, SCAN_TABLE
+from outboard.neutron.results import Monitor, Numbers, Result
 from outboard.plumbing import files
-
-INDEX = "mccode.sim"
-SCAN_TABLE = "mccode.dat"
-# After a SPLIT, what McStas's formula gives: a key for the total, and the start of each row of bins.
-MCSTAS_TOTAL, MCSTAS_BINS = "McStas_ERR", "# McStas_I_err "
 
 _BLOCK = re.compile(r"^begin (\w+)(?:: *(.*?))? *$((?s:.*?))^end \1", re.MULTILINE)
 _KEY = re.compile(r"^[# ]*(\w+): ?(.*)$", re.MULTILINE)
@@ -48,59 +46,59 @@ def _damaged(path: Path, error: Exception) -> InputError:
     return InputError(f"{path} is damaged or not in McStas's text format: {detail}. Run the instrument again.")
 
 
+def _is_nexus(folder: Path) -> bool:
+    return (folder / NEXUS).is_file() and not (folder / INDEX).is_file()
+
+
 def is_whole(folder: Path) -> bool:
     """Whether a run traced all its rays and wrote all its files here. It writes the index last."""
+    if _is_nexus(folder):
+        return not read_folder(folder).interrupted
     return (folder / INDEX).is_file() and "Interrupted" not in _keys(_text(folder / INDEX))
 
 
-def read_folder(folder: str | Path) -> Result:
-    """The monitors of one run. A folder does not record stations or times, so those are empty."""
-    index = Path(folder, INDEX)
-    blocks = _BLOCK.findall(_text(index))
+def runs_in(folder: Path) -> list[Callable[[], Result]]:
+    """What reads each run: there are several after `--append`, and in a NeXus scan."""
+    if _is_nexus(folder):
+        from outboard.neutron.output import nexus_reading
+
+        return [partial(nexus_reading.read, folder / NEXUS, name) for name in nexus_reading.entries(folder / NEXUS)]
+    texts = re.split(r"^(?=begin instrument)", _text(folder / INDEX), flags=re.MULTILINE)[1:] or [""]
+    return [partial(_read_run, folder / INDEX, text, k - len(texts)) for k, text in enumerate(texts)]
+
+
+def read_folder(folder: str | Path, entry: int | None = None) -> Result:
+    """The monitors of one run. A folder does not record stations or times, so those are empty.
+
+    Of several runs it reads the last, or the one that `entry` numbers from 1.
+    """
+    runs = runs_in(Path(folder))
+    if entry is not None and entry not in range(1, len(runs) + 1):
+        raise InputError(f"{folder} has no entry {entry}. Give a number from 1 to {len(runs)}.")
+    return runs[-1 if entry is None else int(entry) - 1]()
+
+
+def _read_run(index: Path, text: str, from_end: int) -> Result:
+    blocks = _BLOCK.findall(text)
     try:
         named = {kind: (name, body) for kind, name, body in blocks}
-        (name, about), run = named["instrument"], _keys(named["simulation"][1])
-        kinds = dict(re.findall(r"(\w+)\((\w+)\)", _keys(about).get("Parameters", "")))
-        given = re.findall(r"^ *Param: (\w+)=(.*)$", named["simulation"][1], re.MULTILINE)
-        result = Result(
-            instrument=name,
-            device=run.get("Device", ""),
-            rays=int(float(run["Ncount"])),
-            seed=int(run["Seed"]),
-            gravity=run["Gravitation"] == "yes",
-            parameters={key: _typed(value, kinds.get(key)) for key, value in given},
-            data=(),
-            stations=(),
-            interrupted=run.get("Interrupted") == "yes",
-            data_files=tuple(re.findall(r"^ *Data_file: (.*)$", named["simulation"][1], re.MULTILINE)),
-        )
+        (name, about), (_, run) = named["instrument"], named["simulation"]
+        given = dict(re.findall(r"^ *Param: (\w+)=(.*)$", run, re.MULTILINE))
+        read = re.findall(r"^ *Data_file: (.*)$", run, re.MULTILINE)
+        result = described.result(name, _keys(about), _keys(run), given, read)
     except (KeyError, ValueError, OverflowError) as error:
         raise _damaged(index, error) from None
-    return replace(result, data=tuple(_monitor(index, _keys(body)) for kind, _, body in blocks if kind == "data"))
+    data = (_monitor(index, _keys(body), from_end) for kind, _, body in blocks if kind == "data")
+    return replace(result, data=tuple(data))
 
 
-def _typed(value: str, kind: str | None) -> float | int | str:
-    """McStas writes NULL for a parameter that has no default."""
-    if value == "NULL":
-        return value
-    return float(value) if kind == "double" else int(value) if kind == "int" else value
-
-
-def _monitor(index: Path, keys: Mapping[str, str]) -> Monitor:
+def _monitor(index: Path, keys: Mapping[str, str], from_end: int) -> Monitor:
     path = index
     try:
-        kind, sizes = keys["type"].partition("(")[0], [int(n) for n in re.findall(r"[(, ](\d+)", keys["type"])]
-        x, y, z = (float(word) for word in keys["position"].split())
-        total = np.array([float(word) for word in keys["values"].split()])
-        honest = float(keys["Honest_ERR"]) if "Honest_ERR" in keys else None
-        total[1] = float(keys.get(MCSTAS_TOTAL, total[1]))
-        names = keys["component"], keys["title"], keys.get("filename", "")
-        monitor = Monitor(*names, (), *_sums(*total), position=(x, y, z), honest_error=honest)
-        if MCSTAS_TOTAL in keys:
-            monitor = replace(monitor, measured_error=np.array(monitor.ERR))
+        kind, monitor = keys["type"].partition("(")[0], described.monitor(keys)
         if monitor.filename and (kind != "array_0d" or (index.parent / monitor.filename).is_file()):
             path = index.parent / Path(monitor.filename).name
-            monitor = _with_table(monitor, kind, sizes, keys, _own_part(_text(path), monitor.component))
+            monitor = _with_table(monitor, kind, keys, _own_part(_text(path), monitor.component, from_end))
     except InputError:
         raise
     except (KeyError, ValueError, IndexError, TypeError) as error:
@@ -108,22 +106,18 @@ def _monitor(index: Path, keys: Mapping[str, str]) -> Monitor:
     return monitor
 
 
-def _own_part(text: str, component: str) -> str:
-    """One file may hold the data sets of several monitors that name it."""
+def _own_part(text: str, component: str, from_end: int) -> str:
+    """One file may hold the data sets of several monitors that name it, and of runs that McStas appended."""
     parts = re.split(r"^# component: (\S*).*$", text, flags=re.MULTILINE)
     own = [body for name, body in zip(parts[1::2], parts[2::2], strict=True) if name == component]
-    return own[-1] if own else text
+    return own[max(from_end, -len(own))] if own else text
 
 
-def _with_table(monitor: Monitor, kind: str, sizes: list[int], keys: Mapping[str, str], text: str) -> Monitor:
+def _with_table(monitor: Monitor, kind: str, keys: Mapping[str, str], text: str) -> Monitor:
     rows = _rows(text)
     if kind == "list":
         return replace(monitor, events=rows, columns=tuple(keys["variables"].split()))
-    limits = [float(word) for word in keys.get("xlimits", keys.get("xylimits", "")).split()]
-    axes = tuple(
-        Axis(keys[f"{letter}var"], keys[f"{letter}label"], limits[2 * k], limits[2 * k + 1], bins)
-        for k, (letter, bins) in enumerate(zip("xy", sizes, strict=False))
-    )
+    sizes = described.sizes(keys)
     if kind == "array_0d":
         tables = list(rows[-1])
         if len(tables) == 1:  # McStas writes only I for a histogram of one bin; the index has ERR and N
@@ -135,19 +129,8 @@ def _with_table(monitor: Monitor, kind: str, sizes: list[int], keys: Mapping[str
     else:
         raise ValueError(f"its type is {kind}")
     intensity, error, count = (*tables, np.zeros_like(tables[0]), np.zeros_like(tables[0]))[:3]
-    if MCSTAS_TOTAL in keys:
-        monitor = replace(monitor, measured_error=np.asarray(error))
-        error = _rows("\n".join(re.findall(f"^{MCSTAS_BINS}(.*)", text, re.MULTILINE))).reshape(np.shape(error))
-    rays, intensity, squares = _sums(intensity, error, count)
-    label = keys.get(("", "ylabel", "zlabel")[len(axes)], monitor.label)
-    return replace(monitor, axes=axes, rays=rays, intensity=intensity, squares=squares, label=label)
-
-
-def _sums(intensity: Numbers, error: Numbers, rays: Numbers) -> tuple[Numbers, Numbers, Numbers]:
-    """N, Σp and Σp², from the I, ERR and N that a file holds."""
-    several = np.maximum(rays, 2)
-    squares = np.where(rays > 1, error**2 * (several - 1) / several + (intensity / several) ** 2, intensity**2)
-    return np.asarray(rays), np.asarray(intensity), squares
+    plain = _rows("\n".join(re.findall(f"^{MCSTAS_BINS}(.*)", text, re.MULTILINE)))
+    return described.with_bins(monitor, keys, intensity, error, count, plain)
 
 
 def read_scan(folder: str | Path) -> Scan:

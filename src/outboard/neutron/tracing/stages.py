@@ -13,6 +13,7 @@ from outboard.neutron.rays import Ray
 from outboard.neutron.site import Site
 from outboard.neutron.tracing.hooks import Hook
 from outboard.neutron.tracing.visits import Acting, Bound, Meeting, Visit, Weighing
+from outboard.neutron.trails import Log
 from outboard.neutron.vectors import change_between
 
 MAX_SPLIT = 2**31 - 1
@@ -63,8 +64,12 @@ def lay_out(
     built: Mapping[int, tuple[Site, Any]],
     values: Mapping[Code, float],
     seed: int,
+    log: Log | None = None,
 ) -> list[Stage]:
-    """`built` has each native instance's site and component. Rays stay in the frame of the last instance that acted."""
+    """`built` has each native instance's site and component. Rays stay in the frame of the last instance that acted.
+
+    With a `log`, every ray goes its own way: there are no gates and no bundles.
+    """
     group_ends = {each.group: each.index + 1 for each in instances if each.group}
     grouped = {k for each in instances if each.group for k in range(each.index, group_ends[each.group])}
     starts = {stretch.start: stretch for stretch in plan.stretches}
@@ -78,11 +83,13 @@ def lay_out(
         change = change_between(setup.positions, setup.rotations, frame, index)
         component, when, extend, gravity = parts or (None,) * 4
         stock = instances[index].type if parts and is_stock(index) and index not in grouped else ""
-        is_light, is_first = stock in _LIGHT or None, not stages or None
+        is_light, is_first = (stock in _LIGHT and log is None) or None, not stages or None
         is_passive = isinstance(component, Meeting) or (stock in _PASSIVE and not (extend or gravity))
         is_users = (component is not None and not is_stock(index)) or None
         traits = is_light, (is_passive and not is_first) or None, is_first, is_users
-        made = Visit(component, when, extend, gravity, change, index, seed, group_end, *traits, forgets)
+        made = Visit(
+            component, when, extend, gravity, change, index, seed, group_end, *traits, forgets, log if parts else None
+        )
         frame, forgets = index, False
         return made
 
@@ -98,7 +105,7 @@ def lay_out(
         when, extend = _bound(hooks.when, values), _bound(hooks.extend, values)
         if hooks.when and not when and not values[hooks.when.constants[0]]:
             component, when, extend = None, Bound(_never, ()), None
-        is_plain = is_stock(index) and not (when or extend or instance.group)
+        is_plain = is_stock(index) and log is None and not (when or extend or instance.group)
         if is_plain and hasattr(component, "weigh"):
             stages.append(visit(index, Weighing(component), None, None, site.gravity))
             stages.append(Split(index, split, visit(index, Acting(component), None, None, site.gravity), draws=True))

@@ -80,6 +80,7 @@ class Visit:
     is_first: Any  # its rays are made here
     is_users: Any  # the component is not one of ours
     forgets: bool  # whether an instance that was left out before it has cleared SCATTERED
+    log: Any = None
 
 
 @ob.func
@@ -87,7 +88,7 @@ def _arriving(visit: Visit, ray: Ray) -> Ray:
     """`ray` has been turned already."""
     position = ray.position + visit.change.shift
     position = Vec(position.x, position.y, 0.0 if abs(position.z) < _IN_PLANE else position.z)
-    context = ob.replace(ray.context, gravity=visit.gravity, seed=visit.seed, instance=visit.index)
+    context = ob.replace(ray.context, gravity=visit.gravity, seed=visit.seed, instance=visit.index, log=visit.log)
     scattered = 0.0 if visit.forgets else ray.scattered
     return Ray(position, ray.velocity, ray.time, ray.spin, ray.p, scattered, False, False, context)
 
@@ -142,4 +143,6 @@ def through(visit: Visit, ray: Ray) -> tuple[Ray, int, bool, bool]:
         undone, dies = undone | (not wins), dies if wins else enters & (visit.index + 1 == visit.group_end)
         mark = resuming(visit.group_end) if enters & wins else mark
     leaving = ob.replace(before, scattered=after.scattered) if undone else after
+    if visit.log is not None:
+        visit.log.note_leaving(leaving, enters, dies, undone)
     return leaving, LOST if dies else mark, dies, dies & spoilt

@@ -188,25 +188,7 @@ enum instr_formal_types { instr_type_int, instr_type_string, instr_type_char, in
 struct mcinputtable_struct { char *name; void *par; enum instr_formal_types type; char *val, *unit; };
 extern struct _ob_input_type { void (*printer)(char *text, void *value); } mcinputtypes[];
 
-/* Nothing is drawn, and no ray is logged. */
-static inline void _ob_ignore(int unused, ...) {}
-#define _OB_DRAW(...) _ob_ignore(0, __VA_ARGS__)
-#define mcdis_magnify _OB_DRAW
-#define mcdis_line _OB_DRAW
-#define mcdis_dashed_line _OB_DRAW
-#define mcdis_multiline _OB_DRAW
-#define mcdis_rectangle _OB_DRAW
-#define mcdis_box _OB_DRAW
-#define mcdis_circle _OB_DRAW
-#define mcdis_Circle _OB_DRAW
-#define mcdis_new_circle _OB_DRAW
-#define mcdis_disc _OB_DRAW
-#define mcdis_annulus _OB_DRAW
-#define mcdis_cylinder _OB_DRAW
-#define mcdis_cone _OB_DRAW
-#define mcdis_sphere _OB_DRAW
-#define mcdis_polygon _OB_DRAW
-#define mcdis_polyhedron _OB_DRAW
+#include "drawing.h"
 #define SIG_MESSAGE(...)
 #define DEBUG_STATE()
 #define DEBUG_SCATTER()
@@ -228,7 +210,7 @@ struct _ob_program {
   int parameter_count;
   struct mcinputtable_struct *parameters;
   void (*seed)(void), (*set_up)(void), (*initialise)(void), (*save)(void), (*finally)(void);
-  void (*before_draft)(void), (*draft)(void);
+  void (*before_draft)(void), (*draft)(void), (*display)(long index);
   void (*trace)(long stretch, long long first, long long count);
 };
 extern volatile int64_t *_ob_shared; /* the instance at work, from 1, or 0 for the instrument's own code */
@@ -237,6 +219,7 @@ extern int _ob_is_last_batch;
 void _ob_drop_zeros(void *start, void *end);
 int _ob_main(const struct _ob_program *program, char **arguments);
 void _ob_hand_over(long long rays);
+void _ob_log(const double *entry); /* or, with NULL, sends those that wait */
 void _ob_fail(const char *format, ...) __attribute__((noreturn));
 void _ob_put_number(int, double), _ob_put_text(int, const char *), _ob_put_numbers(long count, const double *);
 void _ob_put_pointer(int, const void *), _ob_put_other(int, ...);

@@ -28,7 +28,6 @@ static inline double getdistance(const char *a, const char *b) {
 #define _OB_PUT(value) \
   _Generic((value), _OB_NUMBER_TYPES(_OB_PICK_NUMBER) char *: _ob_put_text, const char *: _ob_put_text, \
            void *: _ob_put_pointer, default: _ob_put_other)(0, (value))
-#define _OB_NUMBERS(...) sizeof((double[])__VA_ARGS__) / sizeof(double), (double[])__VA_ARGS__
 
 /* r in `to` = turn (r in `from`) + the result. */
 static inline Coords _ob_between(_ob_frame *from, _ob_frame *to, Rotation turn) {
@@ -82,7 +81,7 @@ static inline void _ob_skip(int from, int to, _class_particle *ray) {
 #define _OB_TRAFFIC ((int64_t *)_ob_shared + 1)
 #define _OB_ARRIVE(index) (*_ob_shared = _particle->_index = index, _OB_TRAFFIC[3 * index - 3]++)
 #define _OB_LOSE(index) \
-  do { _OB_TRAFFIC[3 * index - 2]++, _OB_TRAFFIC[3 * index - 1] += !isfinite(p); return; } while (0)
+  do { _OB_TRAFFIC[3 * index - 2]++, _OB_TRAFFIC[3 * index - 1] += !isfinite(p); _OB_LOG(_particle, _OB_LOST); return; } while (0)
 static inline double *_ob_buffer(long number) {
   return (double *)_OB_TRAFFIC + 3 * _OB_INSTANCES + number * (_OB_ROWS + 2) * _OB_CAPACITY;
 }
@@ -138,4 +137,5 @@ static inline void _ob_run(_ob_leg *leg, long stretch, int start, long long firs
     leg(&ray, stream, 0);
   }
   _ob_flush(stretch);
+  _ob_log(NULL);
 }

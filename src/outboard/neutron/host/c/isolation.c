@@ -53,10 +53,11 @@ static void refuse_changes(void) {
 static void refuse_changes(void) {}
 #endif
 
-static void isolate(void) {
-  drafting = 1;
+static void isolate(int command) {
+  int kept = command == SNAPSHOT ? fileno(commands) : -1; /* for sums over the ranks */
+  drafting = command;
   nothing = open("/dev/null", O_RDWR);
   for (int file = 0, last = 0; file < last + 256; file++) /* the lowest free descriptor is always the next one given */
-    if (fcntl(file, F_GETFD) >= 0 && (last = file) != fileno(replies)) dup2(nothing, file);
+    if (fcntl(file, F_GETFD) >= 0 && (last = file) != fileno(replies) && file != kept) dup2(nothing, file);
   refuse_changes();
 }

@@ -56,7 +56,7 @@ static void send_data(const char *kind, MCDETECTOR *data, Coords position) {
   memcpy(data->Position, &position, sizeof data->Position);
   for (int k = 0; k < 7; k++) _ob_put_text(0, texts[k]);
   _ob_put_numbers(12, numbers);
-  int bare = drafting && (_ob_batch < 0 || !strcmp(kind, "events"));
+  int bare = drafting == DRAFT && (_ob_batch < 0 || !strcmp(kind, "events"));
   double *arrays[] = {data->p0, data->p1, data->p2};
   for (int a = 0; a < 3; a++) _ob_put_numbers(data->m * data->n, bare ? NULL : arrays[a]);
   reply(kind);
@@ -76,7 +76,7 @@ static MCDETECTOR histogram(MCDETECTOR data, Coords position) {
       for (long k = 0; k < size; k++) arrays[a][k] /= _ob_ranks;
   }
   send_data("histogram", &data, position);
-  if (!drafting || _ob_batch >= 0) summarise(&data);
+  if (drafting != DRAFT || _ob_batch >= 0) summarise(&data);
   return data;
 }
 
@@ -110,7 +110,13 @@ MCDETECTOR mcdetector_out_2D_list(_OB_GRID, _OB_BINS, _OB_AUTHOR, const char *op
 MCDETECTOR mcdetector_out_list(const char *title, const char *xlabel, const char *columns, long nx, long ny,
                                double *events, const char *file, _OB_AUTHOR, const char *options, int index) {
   MCDETECTOR data = describe(title, xlabel, columns, 1, labs(nx), 1, labs(ny), nx, ny, 0, events, 0, file, component);
-  if (events && nx && ny) send_data("events", &data, position);
+  if (!events || !nx || !ny) return data;
+  MCDETECTOR piece = data; /* a long list goes in pieces, so that it is never copied whole */
+  long step = data.istransposed && drafting != DRAFT ? 1 + 65536 / data.m : data.n;
+  for (long first = 0; first < data.n; first += step) {
+    piece.p1 = events + first * data.m, piece.n = MIN(step, data.n - first);
+    send_data("events", &piece, position);
+  }
   return data;
 }
 

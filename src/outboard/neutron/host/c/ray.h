@@ -34,7 +34,22 @@ static inline void particle_restore(_class_particle *ray, const _class_particle 
 static inline int _ob_finite(const _class_particle *ray) {
   return isfinite(((ray->x + ray->y) + (ray->z + ray->t)) + ((ray->vx + ray->vy) + (ray->vz + ray->p)));
 }
-static inline void SCATTER_func(_class_particle *ray) { ray->_scattered += !ray->_absorbed; }
+
+/* The entries that `trails.py` describes. */
+enum { _OB_SCATTERED = 1, _OB_LEFT, _OB_RESTORED, _OB_LOST };
+#ifdef _OB_LOGS
+static __attribute__((noinline)) void _OB_LOG(_class_particle *ray, int kind) {
+  static double entries;
+  _ob_log((double[]){ray->x, ray->y, ray->z, ray->vx, ray->vy, ray->vz, ray->t, ray->sx, ray->sy, ray->sz, ray->p, kind,
+                     *_ob_shared - 1, ray->_ob_trail, ray->_uid});
+  ray->_ob_trail = --entries;
+}
+#else
+#define _OB_LOG(ray, kind) ((void)0)
+#endif
+static inline void SCATTER_func(_class_particle *ray) {
+  if (!ray->_absorbed) ray->_scattered++, _OB_LOG(ray, _OB_SCATTERED);
+}
 
 static inline void _ob_shift(_class_particle *ray, Coords by) {
   coords_get(coords_add((Coords){ray->x, ray->y, ray->z}, by), &ray->x, &ray->y, &ray->z);
@@ -109,7 +124,7 @@ static inline double particle_getuservar_byid(_class_particle *ray, int id, int 
 /* These use the bare names x, vx, ABSORB and so on, which the program defines for TRACE and libraries may define too. */
 #define _OB_RESTORE(index, ...) RESTORE = (index);
 #define _OB_RAY_NUMBER() (_particle->_uid)
-#define SCATTER0 do SCATTERED++; while (0)
+#define SCATTER0 do SCATTERED++, _OB_LOG(_particle, _OB_SCATTERED); while (0)
 #define SCATTER SCATTER0
 #define ALLOW_BACKPROP do allow_backprop = 1; while (0)
 #define DISALLOW_BACKPROP do allow_backprop = 0; while (0)

@@ -15,8 +15,6 @@
 #define DEBUG_ENTER()
 #define DEBUG_LEAVE()
 #define MAGNET_ON do mcMagnet = (void *)1; while (0)
-#define mcdis_legacy_box _OB_DRAW
-#define mcdis_legacy_cylinder _OB_DRAW
 
 #define _OB_SPARE static __attribute__((unused))
 _OB_SPARE int traceenabled, defaultmain = 1, mcusedefaults, mcappend, mcallowbackprop;

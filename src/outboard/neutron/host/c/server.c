@@ -8,7 +8,7 @@
 #include <sys/prctl.h>
 #endif
 
-enum { INITIALISE, TRACE, RESUME, SAVE, FINALLY, DRAFT };
+enum { INITIALISE, TRACE, RESUME, SAVE, FINALLY, DRAFT, SNAPSHOT, DISPLAY };
 
 int mcgravitation, mcdotrace, mcdisable_output_files, _ob_rank, _ob_ranks, _ob_is_last_batch;
 long _ob_batch, mcseed, MONND_BUFSIZ = 10000000;
@@ -20,7 +20,7 @@ static const struct _ob_program *program;
 static FILE *commands, *replies, *message;
 static char *message_bytes;
 static size_t message_size;
-static int tracing, drafting;
+static int tracing, drafting; /* the command, in a copy that runs DRAFT or SNAPSHOT */
 
 static void put_item(FILE *to, char tag, int64_t size, const void *bytes) {
   fputc(tag, to);
@@ -72,20 +72,28 @@ void _ob_drop_zeros(void *start, void *end) {
 
 #include "isolation.c"
 
-/* Puts out the monitors as they stand. SAVE may change or free anything, so an isolated copy of this process runs
- * it. */
-static void draft(long batch, int is_last) {
-  _ob_batch = batch, _ob_is_last_batch = is_last;
-  program->before_draft();
+/* SAVE and MCDISPLAY may change or free anything, or crash, so a copy of this process runs them. Returns its status.
+ *
+ * A draft puts out some monitors for their sizes or errors. A snapshot puts out all, as the end of the run would. */
+static int in_a_copy(const int64_t *command) {
+  if (command[0] == DRAFT) _ob_batch = command[1], _ob_is_last_batch = command[2], program->before_draft();
   fflush(NULL); /* SAVE may read back what TRACE has written */
   pid_t copy = fork();
   if (copy == 0) {
     die_with_parent();
-    isolate();
-    program->draft();
+    if (command[0] == DISPLAY) {
+      mcdotrace = 1;
+      program->display(command[1]);
+      fflush(stdout);
+    } else {
+      isolate(command[0]);
+      command[0] == DRAFT ? program->draft() : program->save();
+    }
     _exit(0);
   }
-  while (copy > 0 && waitpid(copy, NULL, 0) < 0 && errno == EINTR) continue;
+  int status = -1;
+  while (copy > 0 && waitpid(copy, &status, 0) < 0 && errno == EINTR) continue;
+  return status;
 }
 
 static void serve(void) {
@@ -98,7 +106,7 @@ static void serve(void) {
       program->trace(command[1], command[2], command[3]);
       tracing--;
     }
-    if (command[0] == DRAFT) draft(command[1], command[2]);
+    if (command[0] >= DRAFT) _ob_put_number(0, in_a_copy(command));
     if (command[0] == SAVE) program->save();
     if (command[0] == FINALLY) {
       program->finally();
@@ -115,6 +123,21 @@ void _ob_hand_over(long long rays) {
   serve();
 }
 
+void _ob_log(const double *entry) {
+  enum { FIELDS = 15, MOST = 8192 };
+  static double entries[MOST][FIELDS];
+  static long count;
+  if (entry) memcpy(entries[count++], entry, sizeof *entries);
+  if (count == MOST || (count && !entry)) _ob_put_numbers(count * FIELDS, *entries), reply("trail"), count = 0;
+}
+
+void _ob_draw(const char *shape, const char *word, long count, const double *numbers) {
+  if (!mcdotrace) return;
+  printf(count < 0 ? "\nMCDISPLAY: %s %s" : word ? "\nMCDISPLAY: %s('%s'," : "\nMCDISPLAY: %s(", shape, word);
+  for (long k = 0; k < count; k++) printf("%.9g%c", numbers[k], k + 1 < count ? ',' : ')');
+  puts("");
+}
+
 void _ob_fail(const char *format, ...) {
   va_list values;
   va_start(values, format);
@@ -124,7 +147,7 @@ void _ob_fail(const char *format, ...) {
 }
 
 int _ob_sum_over_ranks(double *values, long count) {
-  if (_ob_ranks == 1 || drafting) return 0;
+  if (_ob_ranks == 1 || drafting == DRAFT) return 0;
   if (tracing) _ob_fail("It waits for the other ranks in the middle of a ray. Run it on one rank.\n");
   _ob_put_numbers(count, count ? values : &(double){0});
   reply("sum");
@@ -164,6 +187,7 @@ int _ob_main(const struct _ob_program *served, char **next) {
   _ob_rank = atoi(*++next);
   _ob_ranks = atoi(*++next);
   mcdisable_output_files = atoi(*++next);
+  MONND_BUFSIZ = atol(*++next);
   _ob_directory = *++next;
   snprintf(instrument_source, sizeof instrument_source, "%s", *++next);
   instrument_exe = *++next;

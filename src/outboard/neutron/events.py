@@ -1,0 +1,87 @@
+"""Event lists of any length in bounded memory. A long one is a read-only map of a file that has no name."""
+
+import contextlib
+import mmap
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from outboard.neutron.results import Monitor, Numbers
+from outboard.plumbing import files
+
+_PIECE = 2**19  # numbers
+_MOST_HELD = 2**23
+
+
+class Spool:
+    """A table that grows by rows. Its file lies in `folder`, or else with the temporary files."""
+
+    def __init__(self, columns: int, folder: Path | None = None) -> None:
+        self.rows, self._columns, self._folder = 0, columns, folder
+        self._held = [np.zeros((0, columns))]
+        self._file: IO[bytes] | None = None
+
+    def add(self, rows: Numbers) -> None:
+        self.rows += len(rows)
+        self._held.append(np.ascontiguousarray(rows, dtype=float))
+        if self.rows * self._columns > _MOST_HELD:
+            with files.explained("keep an event list in", self._folder or Path(tempfile.gettempdir())):
+                self._file = self._file or tempfile.TemporaryFile(dir=self._folder)
+                while self._held:
+                    self._file.write(self._held.pop(0).reshape(-1).data)
+                self._file.flush()
+
+    def table(self) -> Numbers:
+        """The rows so far."""
+        if self._file is None:
+            self._held = [np.concatenate(self._held)]
+            return self._held[0]
+        return mapped(self._file, 0, (self.rows, self._columns))
+
+    def __del__(self) -> None:
+        if self._file:
+            with contextlib.suppress(OSError):
+                self._file.close()
+
+
+def mapped(file: IO[bytes], offset: int, shape: tuple[int, int]) -> Numbers:
+    return np.ndarray(shape, float, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), offset)
+
+
+def is_long(shape: tuple[int, int]) -> bool:
+    return shape[0] * shape[1] > _MOST_HELD
+
+
+def slices(shape: tuple[int, ...]) -> Iterator[slice]:
+    step = max(1, _PIECE // max(shape[1], 1))
+    return (slice(first, min(first + step, shape[0])) for first in range(0, shape[0], step))
+
+
+def pieces(table: Numbers) -> Iterator[Numbers]:
+    """Its rows, some at a time. A map gives back the memory of each piece."""
+    for rows in slices(table.shape):
+        yield table[rows]
+        if isinstance(table.base, mmap.mmap):
+            table.base.madvise(mmap.MADV_DONTNEED)
+
+
+def weight_column(monitor: Monitor) -> int | None:
+    return next((k for k, name in enumerate(monitor.columns) if name in ("p", "I")), None)
+
+
+def weights(monitor: Monitor) -> Iterator[Numbers]:
+    """Of an event list's rows, in pieces."""
+    column = weight_column(monitor)
+    for piece in pieces(monitor.events) if monitor.events is not None else ():
+        yield np.zeros(len(piece)) if column is None else piece[:, column]
+
+
+def with_events(monitor: Monitor, table: Numbers) -> Monitor:
+    """With the totals that go with them."""
+    listed = replace(monitor, events=table)
+    intensity, squares = sum((np.array([p.sum(), (p * p).sum()]) for p in weights(listed)), np.zeros(2))
+    return replace(listed, rays=np.array(float(len(table))), intensity=np.array(intensity), squares=np.array(squares))
