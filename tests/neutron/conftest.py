@@ -1,14 +1,18 @@
 import hashlib
+import importlib
+import json
 import os
 import re
 import shlex
 import subprocess
 import tempfile
+import warnings
 from pathlib import Path
 
 import filelock
 import pytest
 
+from outboard.cli.main import main
 from outboard.neutron import installation, language, output
 
 # McStas's rays for two seeds are independent only if each seed + 1 is a different prime above the ray count.
@@ -66,6 +70,8 @@ class McStas:
         (folder / "new").rename(folder / "program")
 
     def _library_flags(self, name, folder):
+        if name == "nexus":
+            return "-DUSE_NEXUS -I/usr/include/nexus -lNeXus"
         if name == "gsl":
             return f"-I{self.prefix}/include -L{self.prefix}/lib -Wl,-rpath,{self.prefix}/lib -lgsl -lgslcblas"
         return self.call([f"{name}-config", "--show", "buildflags"], folder).strip()
@@ -84,3 +90,26 @@ def mcstas(pytestconfig):
     if root is None:
         pytest.skip("McStas is not installed; .ci/mcstas.sh installs it")
     return McStas(root, pytestconfig.cache.mkdir("mcstas"))
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    def call(line, status=0):
+        monkeypatch.setattr("sys.argv", ["outboard", "neutron", *line.split()])
+        monkeypatch.setattr("warnings.showwarning", warnings.showwarning)
+        with pytest.raises(SystemExit) as ending:
+            main()
+        out, err = capsys.readouterr()
+        assert ending.value.code == status, err
+        return json.loads(out) if "--json" in line else err if status > 1 else out
+
+    return call
+
+
+@pytest.fixture
+def mcstas_tools(mcstas, monkeypatch):
+    """Imports a module of McStas's own Python."""
+    monkeypatch.syspath_prepend(mcstas.root.parent / "tools" / "Python")
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    monkeypatch.setattr("os.environ", os.environ.copy())  # which its configuration changes
+    return lambda name: importlib.import_module(f"mccodelib.{name}")

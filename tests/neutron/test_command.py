@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 import warnings
 from pathlib import Path
@@ -20,6 +21,7 @@ from outboard import neutron
 from outboard.cli.main import main
 from outboard.errors import InputError
 from outboard.neutron import output
+from outboard.neutron.merit import Merit
 from outboard.neutron.output import folders, read_scan
 
 BEAM = """/* %Example: beam.instr width=0.01 -n 1e4 Detector: psd_I=5e-5 */
@@ -45,20 +47,6 @@ COMMAND = [sys.executable, "-m", "outboard", "neutron", "run"]
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("beam.instr").write_text(BEAM)
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    def call(line, status=0):
-        monkeypatch.setattr("sys.argv", ["outboard", "neutron", *line.split()])
-        monkeypatch.setattr("warnings.showwarning", warnings.showwarning)
-        with pytest.raises(SystemExit) as ending:
-            main()
-        out, err = capsys.readouterr()
-        assert ending.value.code == status, err
-        return json.loads(out) if "--json" in line else err if status > 1 else out
-
-    return call
 
 
 def test_a_run_prints_and_writes_what_mcstas_users_expect(command):
@@ -122,6 +110,63 @@ def test_the_optimiser_centres_the_slit(command):
     assert abs(best["shift"]) < 5e-4
 
 
+def test_the_optimiser_takes_a_formula(command):
+    """The count is 2000 width / 0.02, and the figure is least where it is 500."""
+    flags = "--optimize width=0.001,0.019 --optimize-eval=(d.values[2]-500)**2+0*math.sqrt(d.dX) --optimize-minimize"
+    best = command(f"run beam.instr -n 2000 -s 1 --no-output-files --json {flags}")["best"]
+    assert best["width"] == pytest.approx(0.005, rel=0.15)
+
+
+def test_a_formula_sees_the_moments_of_a_data_set():
+    axes = neutron.Axis("x", "x", 0, 4, 2), neutron.Axis("y", "y", 0, 2, 1)
+    bins = np.array([[1.0, 3.0]])  # at x = 1 and 3
+    monitor = neutron.Monitor("m", "", "", axes, bins, bins, bins)
+    figures = [Merit(text)(monitor) for text in ("d.X0", "d.dX**2", "d.Y0", "d.dY/d.dX", "-max(d.intensity, 1)", "1/0")]
+    assert figures == pytest.approx([2.5, 0.75, 1, 1, -4, np.inf])
+
+
+@pytest.mark.parametrize("form", ["McCode", "NeXus"])
+def test_appending_keeps_every_run(command, form):
+    counts = [
+        command(f"run beam.instr -n 1000 -d out -a --format={form} --json width={width}")["monitors"]["psd"]["N"]
+        for width in (0.02, 0.01, 0.005)
+    ]
+    assert [neutron.read_folder("out", entry).monitors["psd"].N for entry in (1, 2, 3)] == counts
+    assert neutron.read_folder("out").parameters["width"] == 0.005
+    other = {"McCode": "NeXus", "NeXus": "McCode"}[form]
+    assert f"Give --format={form}" in command(f"run beam.instr -d out -a --format={other}", status=2)
+    assert "cannot be appended" in command(f"run beam.instr -d out -a --format={form} -N 2 width=1,2", status=2)
+    Path("out", folders.NOTE).write_text('{"version": 1, "seed": 1, "scan": null, "follows": true}\n')  # one was killed
+    assert "already exists" in command("run beam.instr -d out", status=2)
+    assert sorted(os.listdir()) == ["beam.instr", "out"] and neutron.read_folder("out", 1).monitors["psd"].N == 1000
+
+
+def test_mcstasscript_runs_us_in_place_of_mcrun(mcstas, tmp_path):
+    import mcstasscript
+
+    script = mcstasscript.McStas_instr("scripted", package_path=str(mcstas.root))
+    script.add_parameter("width", value=0.01)
+    source = script.add_component("source", "Source_simple")
+    source.set_parameters(xwidth=1e-4, yheight=1e-4, dist=10, focus_xw=0.02, focus_yh=0.02)
+    source.set_parameters(lambda0=3, dlambda=0.5, flux=2.5e5)
+    script.add_component("psd", "PSD_monitor", AT=[0, 0, 10]).set_parameters(xwidth="width", yheight=1, nx=6, ny=4)
+    script.settings(executable="outboard-mcrun", executable_path=sysconfig.get_path("scripts"), ncount=1e4, seed=1)
+    (psd,) = script.backengine()
+    assert (psd.Intensity.shape, psd.Intensity.sum()) == ((4, 6), pytest.approx(FULL / 2, rel=0.04))
+    assert "Creator: outboard" in Path(psd.original_data_location, "mccode.sim").read_text()
+
+
+def test_a_librarys_config_program_needs_no_shell(command, mcstas):
+    needs = 'DEPENDENCY "CMD(mcpl-config --show buildflags) -DV=CMD(ncrystal-config --intversion)"\n'
+    head = f"{needs}DECLARE %{{\n#include <mcpl.h>\n%}}\nINITIALIZE"
+    Path("beam.instr").write_text(
+        BEAM.replace("INITIALIZE", head).replace("words);", 'V > 3000000 && mcpl_open_file ? "yes" : "no");')
+    )
+    assert "It says yes" in command("run beam.instr -n 10 --no-output-files")
+    Path("beam.instr").write_text(BEAM.replace("INITIALIZE", head.replace("buildflags", "buildflags; touch ran")))
+    assert "--allow-shell" in command("run beam.instr", status=2) and not os.path.exists("ran")
+
+
 def test_a_parameter_file_yields_to_the_command_line(command):
     Path("values").write_bytes(b'\xef\xbb\xbfwidth = 0.5  # wide\r\nwords="two words" shift=1\r\n')
     figures = command("run beam.instr -n 10 -p values shift=2 --no-output-files --json")
@@ -168,9 +213,14 @@ def test_an_existing_folder_is_left_alone(command):
         ("beam.instr -n 0", r"count of rays"),
         ("beam.instr -n 1e999999999", r"count of rays"),
         ("beam.instr -s one", r"seed, one,"),
-        ("beam.instr --trace=2", r"--trace is not supported"),
-        ("beam.instr -a", r"-a is not supported"),
-        ("beam.instr --format=NeXus", r"NeXus is not supported"),
+        ("beam.instr --D1=X", r"--D1 is not supported"),
+        ("beam.instr --format=HDF", r"no format `HDF`"),
+        ("beam.instr --IDF", r"Add --format=NeXus"),
+        ("beam.instr --format=NeXus --IDF", r"beam.instr: .*Name it `sourceMantid`"),
+        ("beam.instr --bufsiz=0", r"--bufsiz=0 must be"),
+        ("beam.instr --optimize-eval=d.dx", r"no `dx`. Did you mean `dX`"),
+        ("beam.instr --optimize-eval=open('ran','w')", r"`open\('ran','w'\)` cannot be used"),
+        ("beam.instr --optimize-eval=d.X0/", r"not a formula"),
         ("beam.instr --gravty", r"Did you mean `--gravity`"),
         ("beam.instr -I nowhere", r"nowhere: there is no such folder"),
         ("baem.instr", r"does not exist. Did you mean `beam.instr`"),
@@ -226,6 +276,28 @@ def test_an_interrupted_run_saves_normalised_monitors(number):
     assert saved.monitors["psd"].I == pytest.approx(FULL, rel=0.03)
 
 
+def test_sigusr2_saves_and_the_run_goes_on():
+    def wait_for(count, number):
+        while process.poll() is None and Path("log").read_text().count("Saved the monitors") < count:
+            if "It says" in Path("log").read_text():
+                process.send_signal(number)
+            time.sleep(0.3)
+
+    with open("log", "w") as log:
+        process = subprocess.Popen([*COMMAND, "beam.instr", "-n", "1e13", "-d", "out"], stdout=log, stderr=log)
+    try:
+        wait_for(2, signal.SIGUSR2)
+        early = neutron.read_folder("out")
+        process.terminate()
+        assert process.wait(120) == 128 + signal.SIGTERM
+    finally:
+        process.kill()
+    late = neutron.read_folder("out")
+    assert early.interrupted and 0 < early.rays < late.rays
+    assert (early.monitors["psd"].I, late.monitors["psd"].I) == pytest.approx((FULL, FULL), rel=1e-3)
+    assert sorted(os.listdir("out")) == ["beam.instr", "mccode.sim", "psd.dat"]
+
+
 def test_a_closed_terminal_does_not_cost_the_monitors():
     Path("beam.instr").write_text(BEAM.replace("END", 'SAVE %{\n puts("saving");\n%}\nEND'))
     ours, terminal = os.openpty()
@@ -248,7 +320,7 @@ def test_a_closed_terminal_does_not_cost_the_monitors():
 
 
 def test_results_are_printed_though_they_cannot_be_written(command, monkeypatch, capsys):
-    def fill_the_disk(result, folder, source):
+    def fill_the_disk(result, folder, *more):
         (folder / "half.dat").write_text("1 2")
         raise OSError(errno.ENOSPC, "No space left on device")
 

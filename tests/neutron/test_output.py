@@ -1,6 +1,5 @@
 """Our files against McStas's own, and in the two loaders that users have."""
 
-import importlib
 import json
 import re
 from dataclasses import replace
@@ -43,12 +42,9 @@ def ours(theirs, tmp_path):
 
 
 @pytest.fixture
-def mcplot(mcstas, monkeypatch):
-    monkeypatch.syspath_prepend(mcstas.root.parent / "tools" / "Python")
-    monkeypatch.setattr("sys.dont_write_bytecode", True)
-
+def mcplot(mcstas_tools):
     def load(folder):
-        loader = importlib.import_module("mccodelib.mcplotloader").McCodeDataLoader(str(folder))
+        loader = mcstas_tools("mcplotloader").McCodeDataLoader(str(folder))
         loader.load()
         return loader.plot_graph
 

@@ -47,7 +47,6 @@ class Drawing:
     _is_kept: bool = True
     _lines: list[Numbers] = field(default_factory=list)
     _shutters: list[Shutter] = field(default_factory=list)
-    _needs_c: bool = False  # only the MCDISPLAY of its .comp can draw it
 
     def line(self, *points: Point) -> None:
         """Straight pieces from each point to the next."""

@@ -68,20 +68,25 @@ class Planner:
         types = {instances[index].type: self._type(instances[index].type) for index in reasons}
         return Plan(natives, reasons, _runs(sorted(reasons)), types, constants)
 
+    def with_c_form(self) -> list[int]:
+        """The native instances of McStas's types whose .comp is at hand."""
+        verdicts = ((each, self._verdict(each)) for each in self.instrument.instances if self._has_c(each))
+        return [each.index for each, it in verdicts if isinstance(it, NativeInstance) and it.component.file is None]
+
     def _passive_neighbours(self, reasons: dict[int, str]) -> dict[int, str]:
         """Rays need not leave the host for a run of instances that do nothing to them."""
         instances, found = self.instrument.instances, dict[int, str]()
         for run in _runs([each.index for each in instances if each.index not in reasons]) if reasons else ():
             idle = (instances[index] for index in run)
-            if all(each.type in _PASSIVE and not (each.extend or each.group) and self.has_c(each) for each in idle):
+            if all(each.type in _PASSIVE and not (each.extend or each.group) and self._has_c(each) for each in idle):
                 found |= dict.fromkeys(run, "it does nothing to rays, and stands beside C")
         return found
 
-    def has_c(self, instance: Instance) -> bool:
+    def _has_c(self, instance: Instance) -> bool:
         return instance.type in self._types or self.installation.component_path(instance.type) is not None
 
     def _require_c(self, instance: Instance, reason: str) -> None:
-        if self.has_c(instance):
+        if self._has_c(instance):
             return
         missing = "" if self.installation.root else " No McStas was found: install it, and set MCSTAS to its resources."
         if isinstance(self._component(instance.type), native.Native):
@@ -127,7 +132,7 @@ class Planner:
         if isinstance(component, str):
             raise Unsupported(component)
         for name in instance.arguments.keys() - component.parameters.keys():
-            if self.has_c(instance) and name in self._type(instance.type).parameters:
+            if self._has_c(instance) and name in self._type(instance.type).parameters:
                 raise Unsupported(f"the native one lacks {name}")
         component.check(instance)
         if instance.jumps:

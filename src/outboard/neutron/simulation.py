@@ -1,5 +1,6 @@
 """An instrument that is ready to run, as often as needed."""
 
+import contextlib
 import copy
 import math
 import os
@@ -60,7 +61,10 @@ class Watcher:
 
 
 class Simulation:
-    """To "describe", a run also has its instances draw themselves. To "follow", it records each ray's way as well."""
+    """To "describe", a run also has its instances draw themselves. To "follow", it records each ray's way as well.
+
+    Then an instance runs as C if it can: that has its MCDISPLAY, and a few rays do not repay compiling kernels.
+    """
 
     def __init__(
         self,
@@ -80,7 +84,7 @@ class Simulation:
             language.refuse_shell(self.instrument)
         self._installation = Installation(path, [*searched, *self.instrument.search])
         self._allow_shell, self._is_strict = allow_shell, strict_device
-        self._always_on_host = dict.fromkeys(range(len(self.instrument.instances) * host_only), "--host-only was given")
+        self._asked_on_host = dict.fromkeys(range(len(self.instrument.instances) * host_only), "--host-only was given")
         self._variants: dict[Purpose, Simulation] = {}
         self._prepare(purpose, started)
 
@@ -89,6 +93,12 @@ class Simulation:
         self._planned = trails.with_variable(self.instrument) if purpose == "follow" else self.instrument
         self._planner = Planner(self._planned, self._installation, self._allow_shell)
         self._programs: dict[frozenset[int], tuple[Plan, host.Program]] = {}
+        self._always_on_host = self._asked_on_host
+        if purpose == "follow" and not self._is_strict:
+            drawn = dict.fromkeys(self._planner.with_c_form(), "its MCDISPLAY draws it") | self._asked_on_host
+            with contextlib.suppress(InputError):  # C may need a library that the native forms do not
+                self._program(drawn)
+                self._always_on_host = drawn
         self._program(self._always_on_host)
         self._variants[purpose] = self
         self._reading_seconds = time.perf_counter() - started
@@ -157,8 +167,6 @@ class Simulation:
                     built[instance.index] = site, native.component.build(site, setup.arguments.get(instance.index, {}))
                 except Unsupported as lack:
                     lacking[instance.index] = f"the native one lacks {lack}"
-                if follows and site.draw._needs_c and not self._is_strict and self._planner.has_c(instance):
-                    lacking[instance.index] = "only its MCDISPLAY can draw it"
         return built, lacking
 
     def _run(

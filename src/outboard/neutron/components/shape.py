@@ -16,7 +16,6 @@ def setup(
     nz: float = 0,
     center: int = 1,
 ) -> None:
-    site.draw._needs_c = bool(geometry)
     if xwidth and yheight:
         site.draw.box(xwidth, yheight, zdepth)
     elif radius and yheight:

@@ -67,6 +67,7 @@ class Program:
         folders += [installation.root / "share"] if installation.root and types else []
         flags += [f"-iquote{folder}" for folder in dict.fromkeys(folders)]
         flags += ["-DUSE_MPI"] if outboard.ranks().size > 1 else []
+        flags += ["-O1"] if self.layout.logs else []  # compiling takes longer than its few rays
         shares = [kind.share for kind in types.values()]
         source = generate(self.layout, self._constants, str(installation.root or "."), shares)
         return build.program(source, flags, optimise=bool(self.layout.stretches))

@@ -1,4 +1,4 @@
-"""Tables as text, each number as `%.10g`. A long one is spelt by a kernel, at many times Python's speed."""
+"""Tables as text, each number as `%.10g`. A long one is spelt by a kernel, which may round a near tie either way."""
 
 import math
 from collections.abc import Iterator

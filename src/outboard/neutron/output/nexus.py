@@ -1,9 +1,9 @@
 """Writes mccode.h5 in McStas's layout: an entry for each run, with its instrument, parameters and data sets."""
 
 import contextlib
+import io
 import itertools
 import math
-import os
 import re
 import time
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -50,35 +50,45 @@ def join(folder: Path, instrument: str, points: Iterable[Path]) -> None:
 
 def _copy(old: h5py.File, names: Sequence[str], file: h5py.File, new_names: Sequence[str]) -> None:
     for name, new in zip(names, new_names, strict=True):
-        try:
-            file.copy(old[name], new)
-        except Exception as error:  # or `opened` would blame the old file
-            raise files.failure("write", Path(file.filename).with_name(NEXUS), _as_os_error(error)) from None
+        file.copy(old[name], new)
         for data in file[new]["data"].values() if new != name else ():
             data.attrs["target"] = data.attrs["target"].replace(name.encode(), new.encode(), 1)
 
 
-def _as_os_error(error: Exception) -> OSError:
-    """HDF5 puts the system's error number into its text, and h5py raises several kinds."""
-    if number := re.search(r"errno = (\d+)", str(error)):
-        return OSError(int(number[1]), os.strerror(int(number[1])))
-    return OSError(str(error))
+class _Forgiving(io.FileIO):
+    """HDF5 crashes once a write has failed. So it is never told: the first failure is kept for afterwards."""
+
+    failure: OSError | None = None
+
+    def write(self, content: Any) -> int:
+        rest = whole = memoryview(content).cast("B")
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(whole)
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = self.failure or error
+            return 0
 
 
 @contextlib.contextmanager
 def _new_file(path: Path, instrument: str) -> Iterator[h5py.File]:
-    with files.explained("write", path), files.replacing(path) as draft:
+    about: Keys = [("creator", f"{instrument} generated with {_PROGRAM}"), ("file_name", path)]
+    about += [("file_time", time.strftime("%Y-%m-%dT%H:%M:%S%z")), ("HDF5_Version", h5py.version.hdf5_version)]
+    with files.explained("write", path), files.replacing(path) as draft, _Forgiving(draft, "r+") as stream:
         try:
-            with h5py.File(draft, "w", locking=False, track_order=True) as file:
-                about: Keys = [("creator", f"{instrument} generated with {_PROGRAM}"), ("file_name", path)]
-                about += [
-                    ("file_time", time.strftime("%Y-%m-%dT%H:%M:%S%z")),
-                    ("HDF5_Version", h5py.version.hdf5_version),
-                ]
+            with h5py.File(stream, "w", track_order=True) as file:
                 _set(file, about)
                 yield file
-        except (OSError, RuntimeError) as error:
-            raise _as_os_error(error) from None
+        finally:
+            if stream.failure:
+                raise stream.failure
 
 
 def _bytes(value: object) -> np.bytes_:
@@ -195,6 +205,7 @@ def _write_pixels(group: Any, part: Part) -> None:
     about: Keys = [("component", part.instance.name), ("filename", "BINS"), ("signal", "Pixel index")]
     for letter, axis in zip("xyz", axes, strict=False):
         about += [(f"{letter}var", axis.variable), (f"{letter}label", axis.label)]
+    about += [("xylimits", keys.limits(*(end for axis in axes for end in (axis.low, axis.high))))]
     bins = _group(_output(group), "BINS", "NXdata", about)
     numbers = columns[at].low + np.arange(math.prod(shape), dtype=float).reshape(shape)
     _field(bins, "pixels", numbers, [("long_name", "pixels")])
@@ -214,7 +225,8 @@ def _write_data(data: Any, monitor: Monitor) -> None:
         tables |= {} if monitor.measured_error is None else {MCSTAS_ERRORS: monitor.mcstas_error}
         for name, bins in tables.items():
             _field(data, name, bins.T, [*signal * (name == "data"), ("long_name", f"{name} '{monitor.title}'")])
-        first, *_ = _write_axes(data, monitor.axes)
+        first, *_ = axes = _write_axes(data, monitor.axes)
+        _set(data["data"], [("axes", ":".join(axis.name.rpartition("/")[2] for axis in axes))])
         sought = re.sub("[^a-zA-Z]", "_", keys.one_line(monitor.axes[0].label or "x"))
         if len(monitor.axes) == 1 and sought not in data:  # McStasScript's spelling, which has no digits
             data[sought] = first

@@ -8,7 +8,7 @@ import numpy as np
 from outboard.neutron.parts import Part
 from outboard.neutron.results import Numbers
 
-_APART = 1e-4  # metres, between places that are not the same
+_APART = 0.01  # metres, between places that are not the same
 _ON_LINE = 2e-3  # metres
 
 

@@ -5,7 +5,8 @@ const scene = JSON.parse(byId("scene").textContent);
 const { pieces, rays, colours } = scene;
 const [X, Y, Z, ALONG, LEFT, UP, TIME, FLOWN] = [0, 1, 2, 3, 4, 5, 6, 7]; // a point's columns
 const HAS_GL = Boolean(document.createElement("canvas").getContext("webgl"));
-const FLAT = HAS_GL ? "scattergl" : "scatter";
+const FLAT = HAS_GL && pieces.flatMap((piece) => piece.lines).length + rays.length > 2000 ? "scattergl" : "scatter";
+const CROSS = { symbol: "x-thin", size: 5, line: { color: colours.lost, width: 1 } };
 const CHOSEN = "#ffb000";
 const SPECTRUM = ["#440154", "#453781", "#33638d", "#238a8d", "#29af7f", "#73d055", "#c9b800"];
 const CONFIG = { responsive: true, displaylogo: false, showSendToCloud: false, doubleClick: false,
@@ -17,6 +18,7 @@ let chosen = null;
 
 // Plotly reads tags in its labels.
 const plain = (text) => String(text).replace(/&/g, "&amp;").replace(/</g, "&lt;").replace(/>/g, "&gt;");
+const lossOf = (piece) => `${Math.max(0.1, (100 * piece.lost) / piece.arrived).toFixed(1)}%`.replace(/^0\.1/, "≤0.1");
 const short = (number) => String(Number(number.toPrecision(4)));
 const label = (piece) => `${plain(piece.name)} (${plain(piece.type)})`;
 const flatColumns = () => (byId("straight").checked ? [ALONG, LEFT, UP] : [Z, X, Y]);
@@ -60,27 +62,41 @@ const ends = (some) => some.map((ray) => [ray.points.slice(-1), ray.lostIn, fate
 const outlines = (some) => some.flatMap((piece) => piece.lines.map((line) => [line, piece.index, label(piece)]));
 const origins = (some) => some.map((piece) => [[piece.place], piece.index, label(piece)]);
 
-// The last two are the chosen instance's.
 function traces(columns, base, longest) {
   const is3d = columns.length === 3, thick = is3d ? 2 : 1, made = [];
   const add = (lines, style, step) => made.push(trace(lines, columns, { ...base, ...style }, step));
   for (const id of ["lost", "through"]) {
-    const line = { color: colours[id], width: 0.8 * thick };
+    const line = { color: colours[id], width: is3d ? 1 : 0.8 };
     add(raysThat(id).map((ray) => [ray.points]), { line, opacity: 0.4, hoverinfo: "skip" });
   }
   for (const [kind, color] of Object.entries(colours)) {
     const own = pieces.filter((piece) => piece.kind === kind);
     if (own.length) add(outlines(own), { line: { color, width: 1.3 * thick } }, longest);
   }
-  const dots = { size: is3d ? 2 : 4, color: pieces.map((piece) => colours[piece.kind]) };
-  add(origins(pieces), { mode: "markers", marker: dots });
-  const cross = { color: colours.lost, symbol: is3d ? "x" : "x-thin", size: is3d ? 1.5 : 5 };
-  add(ends(raysThat("lost")), { mode: "markers", marker: { ...cross, line: { color: colours.lost, width: 1 } } });
-  add(ends(raysThat("through")), { mode: "markers", marker: { color: colours.through, size: is3d ? 2 : 4 } });
-  const own = chosen ? [chosen] : [];
-  add(outlines(own), { line: { color: CHOSEN, width: 3 * thick }, hoverinfo: "skip", meta: "chosen" });
-  add(origins(own), { mode: "markers", marker: { color: CHOSEN, size: is3d ? 5 : 9 }, hoverinfo: "skip", meta: "chosen" });
+  const bare = pieces.filter((piece) => !piece.lines.length);
+  add(origins(bare), { mode: "markers", marker: { size: is3d ? 1.5 : 4, color: bare.map((piece) => colours[piece.kind]) } });
+  add(ends(raysThat("lost")), { mode: "markers", marker: is3d ? { color: colours.lost, size: 1.5 } : CROSS });
+  add(ends(raysThat("through")), { mode: "markers", marker: { color: colours.through, size: is3d ? 1.5 : 4 } });
   return made;
+}
+
+// The chosen instance, in the flat views. Shapes can change without a redraw of the traces.
+function marks() {
+  const [along, left, up] = flatColumns(), line = { color: CHOSEN, width: 3 };
+  if (!chosen) return [];
+  const path = (column) => chosen.lines.map((each) => "M" + each.map((p) => `${p[along]},${p[column]}`).join("L")).join("");
+  const at = chosen.place[along];
+  return [
+    { type: "line", x0: at, x1: at, y0: 0, y1: 1, yref: "paper", line: { color: CHOSEN, width: 1, dash: "dot" } },
+    ...(chosen.lines.length ? [{ type: "path", path: path(left), line }, { type: "path", path: path(up), yref: "y2", line }] : []),
+  ];
+}
+
+// And in 3D, where a name with an arrow finds it even if it is small.
+function pointer() {
+  if (!chosen) return [];
+  const [x, y, z] = [Z, X, Y].map((column) => chosen.place[column]);
+  return [{ x, y, z, text: plain(chosen.name), ax: 0, ay: -45, arrowcolor: CHOSEN, arrowwidth: 2, bgcolor: "#fff1c2" }];
 }
 
 // The [low, high] of each column over some points, with a margin.
@@ -99,18 +115,21 @@ const solid = pieces.filter((piece) => piece.kind !== "Frames");
 const ALL = extent(pointsOf(solid.length ? solid : pieces), 0.03);
 let flatRanges = BEAM, spaceRanges = ALL, fits = 0;
 
-// Unless it is to scale, the longest axis is compressed to three times the next.
+// Unless it is to scale, a long instrument's longest axis is compressed to three times the next.
 function spaceLayout() {
   const ranges = [Z, X, Y].map((column) => spaceRanges[column]);
   const sizes = ranges.map(([low, high]) => high - low), [longest, next] = [...sizes].sort((a, b) => b - a);
-  const limit = byId("true").checked ? longest : Math.min(longest, 3 * next);
-  const layout = { aspectmode: "manual", aspectratio: {}, uirevision: "kept",
-                   camera: { eye: { x: -0.75, y: -1.75, z: 1.05 }, center: { x: 0, y: 0, z: -0.15 } } };
+  const limit = byId("true").checked || longest < 6 * next ? longest : 3 * next;
+  const layout = { aspectmode: "manual", aspectratio: {}, uirevision: "kept", annotations: pointer(),
+                   camera: { eye: { x: -0.5, y: -2.1, z: 1.35 }, center: { x: 0, y: 0, z: -0.2 } } };
+  const box = byId("space"), [long, wide, high] = sizes.map((size) => Math.min(size, limit) / limit);
+  const scale = Math.min((1.55 * box.clientWidth) / box.clientHeight / (long + 0.5 * wide), 1.5 / (0.2 * long + 0.6 * wide + 0.8 * high), 3.4);
   ["x", "y", "z"].forEach((name, k) => {
     const factor = sizes[k] / Math.min(sizes[k], limit);
-    layout.aspectratio[name] = (2 * Math.min(sizes[k], limit)) / Math.max(limit, 1.6 * next);
+    layout.aspectratio[name] = scale * [long, wide, high][k];
     const text = `${"zxy"[k]} [m]` + (factor > 1.05 ? `, compressed ${Number(factor.toPrecision(2))}×` : "");
-    layout[`${name}axis`] = { title: { text }, range: [...ranges[k]], showspikes: false, nticks: sizes[k] < limit / 4 ? 3 : 6 };
+    layout[`${name}axis`] = { title: { text }, range: [...ranges[k]], showspikes: false, nticks: sizes[k] < limit / 4 ? 3 : 6,
+                              showticklabels: sizes[k] > limit / 15 };
   });
   return layout;
 }
@@ -128,8 +147,8 @@ function drawFlat() {
     : ["z [m]", "Top view<br>x [m]", "Side view<br>y [m]"];
   const axis = (k, column, more) =>
     ({ title: { text: titles[k] }, range: [...flatRanges[column]], zeroline: false, showline: true, mirror: true, linecolor: "#c3cad2", ...more });
-  const layout = { ...LAYOUT, margin: { l: 75, r: 15, t: 8, b: 40 }, uirevision: fits,
-                   xaxis: axis(0, along, { anchor: "y2" }), yaxis: axis(1, left, { domain: [0.52, 1] }),
+  const layout = { ...LAYOUT, margin: { l: 75, r: 15, t: 24, b: 40 }, uirevision: fits, shapes: marks(),
+                   xaxis: axis(0, along, { anchor: "y2", mirror: "all" }), yaxis: axis(1, left, { domain: [0.52, 1], mirror: "all" }),
                    yaxis2: axis(2, up, { domain: [0, 0.48] }) };
   const data = [...traces([along, left], { type: FLAT }, longest), ...traces([along, up], { type: FLAT, yaxis: "y2" }, longest)];
   return Plotly.react("flat", data, layout, CONFIG);
@@ -153,10 +172,10 @@ function drawTiming() {
   add(lines((piece) => piece.shut), { line: { color: "#111", width: 4 }, name: "shut", showlegend: true });
   const tick = { symbol: "line-ns", size: 4, line: { color: "#111", width: 1 } };
   add(lines((piece) => (piece.shut.length ? [] : [piece.stops])), { mode: "markers", marker: tick, name: "stopped", showlegend: true });
-  add(ends(raysThat("lost")), { mode: "markers", marker: { symbol: "x-thin", size: 5, line: { color: colours.lost, width: 1 } } });
+  add(ends(raysThat("lost")), { mode: "markers", marker: CROSS });
   add(ends(raysThat("through")), { mode: "markers", marker: { color: colours.through, size: 4 } });
   const axis = (text, more) => ({ title: { text }, zeroline: false, showline: true, mirror: true, linecolor: "#c3cad2", ...more });
-  const layout = { ...LAYOUT, margin: { l: 50, r: 10, t: 8, b: 40 }, showlegend: true, uirevision: fits,
+  const layout = { ...LAYOUT, margin: { l: 50, r: 10, t: 26, b: 40 }, showlegend: true, uirevision: fits,
                    xaxis: axis("Time [ms]", { range: [...scene.period] }), yaxis: axis("Distance flown [m]") };
   return Plotly.react("timing", data, layout, CONFIG);
 }
@@ -192,7 +211,7 @@ function describe(piece) {
     element("tr", "", className, element("td", name), element("td", value))));
   const facts = [
     ["Rays in", count(piece.arrived)],
-    ["Lost", count(piece.lost) + (piece.lost ? ` (${((100 * piece.lost) / piece.arrived).toFixed(1)}%)` : "")],
+    ["Lost", count(piece.lost) + (piece.lost ? ` (${lossOf(piece)})` : "")],
     ...(piece.intensity === null ? [] : [["Intensity out", `${piece.intensity.toExponential(3)} n/s`]]),
     ["Along the beam", `${Number(piece.place[ALONG].toFixed(4))} m`],
     ["x, y, z", `${piece.place.slice(0, 3).map((value) => Number(value.toFixed(4))).join(", ")} m`],
@@ -220,7 +239,11 @@ function choose(piece) {
   (chosen = piece).row.classList.add("chosen");
   piece.row.scrollIntoView({ block: "nearest" });
   describe(piece);
-  setTimeout(() => Promise.all([drawSpace(), drawFlat()])); // Plotly must not redraw inside its own click
+  // Plotly must not redraw inside its own click.
+  setTimeout(() => {
+    Plotly.relayout("flat", { shapes: marks() });
+    if (HAS_GL) Plotly.relayout("space", { "scene.annotations": pointer() });
+  });
 }
 
 function listen(id) {
@@ -231,7 +254,7 @@ document.title = byId("name").textContent = scene.name;
 byId("caption").textContent = scene.caption;
 byId("parameters").textContent = scene.parameters;
 for (const piece of pieces) {
-  const share = piece.lost ? `−${(Math.min(100, (100 * piece.lost) / piece.arrived)).toFixed(1)}%` : "";
+  const share = piece.lost ? `${lossOf(piece)} lost` : "";
   piece.row = element("button", "", "", element("span", piece.name), element("span", piece.type, "faint"), element("span", share, "share"));
   piece.row.style.borderLeftColor = colours[piece.kind];
   piece.row.onclick = () => choose(piece);
@@ -245,6 +268,11 @@ for (const id of ["through", "lost"]) {
   byId(id).onchange = drawAll;
 }
 byId("true").onchange = drawSpace;
+byId("large").onchange = ({ target }) => {
+  document.querySelector("main").classList.toggle("large", target.checked);
+  window.dispatchEvent(new Event("resize"));
+  drawSpace();
+};
 byId("straight").onchange = byId("beam").onclick = () => fit(BEAM, ALL);
 byId("all").onclick = () => fit(ALL, ALL);
 drawAll().then(() => {

@@ -28,6 +28,7 @@ KINDS = {
 THROUGH, LOST = "#1a9850", "#e4572e"
 _MOST_POINTS = 150_000  # of all the instances' lines
 _MOST_STOPS = 1500
+_SHARP = 0.9998  # the cosine of about a degree
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +66,8 @@ class Scene:
     def caption(self) -> str:
         result, through = self.result, sum(track.flight.lost_in is None for track in self.flights)
         return (
-            f"{len(self.pieces)} instances; {len(self.flights)} rays drawn of {result.rays:,} traced, "
-            f"of which {through} get through; seed {result.seed}{', with gravity' * result.gravity}."
+            f"{len(self.pieces)} instances. {result.rays:,} rays traced with seed {result.seed}"
+            f"{' and gravity' * result.gravity}; {len(self.flights)} drawn, of which {through} get through."
         )
 
     def bounds(self) -> Numbers:
@@ -161,14 +162,23 @@ class Observer:
                 part, station, kind, placed(part.position, index), lines, intensity, index in self._stops, stops
             )
 
-        def track(each: Flight) -> Track:
-            starts, axes = (np.array([getattr(legs[k], name) for k in each.instances]) for name in ("start", "axes"))
-            along = np.einsum("kij,kj->ki", axes, each.points - starts)
-            along[:, 0] += [legs[k].distance for k in each.instances]
-            return Track(each, np.column_stack([each.points, along, 1e3 * each.times, along[0, 0] + each.lengths]))
-
         pieces = [piece(k, *pair) for k, pair in enumerate(zip(parts, result.stations, strict=True))]
-        return Scene(result, pieces, list(map(track, flights)))
+        return Scene(result, pieces, [_track(each, legs) for each in flights])
+
+
+def _track(way: Flight, legs: Sequence[axis.Leg]) -> Track:
+    """Where the beam turns sharply, the corner nearest to the turn stands twice: once for each leg."""
+    corners = np.column_stack([way.points, 1e3 * way.times, way.lengths])
+    own = [legs[k] for k in way.instances]
+    ahead = np.array([leg.axes[0] for leg in own])
+    for k in np.flatnonzero((ahead[1:] * ahead[:-1]).sum(axis=1) < _SHARP)[::-1]:
+        step = corners[k + 1] - corners[k]
+        share = np.clip((own[k + 1].start - corners[k, :3]) @ step[:3] / (step[:3] @ step[:3]), 0, 1)
+        corners = np.insert(corners, k + 1, [corners[k] + share * step] * 2, axis=0)
+        own[k + 1 : k + 1] = own[k : k + 2]
+    along = np.einsum("kij,kj->ki", [leg.axes for leg in own], corners[:, :3] - [leg.start for leg in own])
+    along[:, 0] += [leg.distance for leg in own]
+    return Track(way, np.column_stack([corners[:, :3], along, corners[:, 3], along[0, 0] + corners[:, 4]]))
 
 
 def _allowance(drawings: Iterable[Sequence[Numbers]]) -> int:
