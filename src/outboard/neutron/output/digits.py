@@ -15,7 +15,7 @@ _REACH = 290  # the exponents that the kernel takes
 _ZERO, _POINT, _MINUS, _PLUS, _E, _BLANK, _END = b"0.-+e \n"
 
 
-@ob.kernel
+@ob.kernel(checked=False, wraparound=False)
 def _spell(text: ob.Array, table: ob.Array, tens: ob.Array) -> int:
     """Returns the length of the text. `tens[_REACH + k]` is 10 to the power k."""
     at = 0

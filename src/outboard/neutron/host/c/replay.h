@@ -7,10 +7,8 @@
 #define _OB_HOLDS_BACK(kept) (kept.Flag_Auto_Limits == 1 && kept.Mon2D_Buffer)
 #define _OB_ROW(kept, row) (kept.Mon2D_Buffer + (row) * (kept.Coord_Number + 1))
 
-/* Before the copy is made. The buffer starts as hundreds of megabytes of zeros, which would make copying slow. */
+/* Before the copy is made. */
 #define _OB_NOTE(counts, kept) \
-  if (_ob_batch < 0 && kept.Mon2D_Buffer && !kept.Buffer_Counter) \
-    _ob_drop_zeros(kept.Mon2D_Buffer, _OB_ROW(kept, kept.Buffer_Block)); \
   if (_ob_batch >= 0) _ob_note_count(&counts, kept.Buffer_Counter);
 
 #define _OB_REPLAY(counts, kept, words, save) \

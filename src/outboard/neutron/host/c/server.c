@@ -62,14 +62,6 @@ static void die_with_parent(void) {
 #endif
 }
 
-/* Gives back whole pages of zeros, which read as zeros again when they are next touched. */
-void _ob_drop_zeros(void *start, void *end) {
-#ifdef __linux__
-  uintptr_t page = sysconf(_SC_PAGESIZE), first = ((uintptr_t)start + page - 1) / page, last = (uintptr_t)end / page;
-  if (first < last) madvise((void *)(first * page), (last - first) * page, MADV_DONTNEED);
-#endif
-}
-
 #include "isolation.c"
 
 /* SAVE and MCDISPLAY may change or free anything, or crash, so a copy of this process runs them. Returns its status.
