@@ -102,7 +102,9 @@ def test_rays_turn_at_walls_and_end_where_they_were_lost(view):
         on_wall = np.isclose(np.abs(y), 0.01) | np.isclose(np.abs(x), 0.02) | np.isclose(x, 0, atol=1e-9)
         assert on_wall[inside].all() and (z[0], time[0]) == (0, pytest.approx(0, abs=1e-9))
         np.testing.assert_allclose(flown, time * 3.956034 / each.flight.wavelength, rtol=1e-5, atol=1e-9)
-        for at in time[np.isclose(z, 161.1)]:  # 0.6 ms is how long an edge takes to cross the beam
+        for at in np.interp(
+            [161.1] * bool(z.max() > 161.09), z, time
+        ):  # 0.6 ms is how long an edge takes to cross the beam
             margin = -0.6 if each.flight.lost_in == 2 else 0.6
             assert ((shut[:, 0] + margin < at) & (at < shut[:, 1] - margin)).any() == (each.flight.lost_in == 2)
         if each.flight.lost_in in (None, 7):

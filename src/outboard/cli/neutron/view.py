@@ -52,9 +52,7 @@ def view(
     chosen = open_device(device, threads)
 
     def work(advance: Callable[[], None]) -> "View":
-        simulation = Simulation(
-            path, device=chosen, folders=search, allow_shell=allow_shell, purpose="follow"
-        )
+        simulation = Simulation(path, device=chosen, folders=search, allow_shell=allow_shell, purpose="follow")
         advance()
         made = watch(simulation, values.checked(simulation.instrument, given), rays, shown, number, gravity)
         advance()

@@ -15,7 +15,9 @@ OURS = "<outboard>"
 _SET_UP = re.compile(r"^[ \t]*\w+ +(Monitor_nD_(noacc_)?(Init|Save)|off_init|Table_Read_Handle|Table_Info) *\(", re.M)
 _TABLE_READER = re.compile(r"^[ \t]*long\s+Table_Read_Offset(?=\s*\([^;{)]*\)\s*\{)", re.M)
 # Monitor_nD clears hundreds of megabytes for its events. From calloc, only the pages that it fills are ever touched.
-_EVENT_BUFFER = re.compile(r"(Mon2D_Buffer *= *\(double *\*\) *)malloc\(((?s:.{,600}?))for *\(.*Mon2D_Buffer\[i\+\+\].*0\);")
+_EVENT_BUFFER = re.compile(
+    r"(Mon2D_Buffer *= *\(double *\*\) *)malloc\(((?s:.{,600}?))for *\(.*Mon2D_Buffer\[i\+\+\].*0\);"
+)
 
 
 def _adapted(library: str) -> str:

@@ -59,7 +59,8 @@ function fate(ray) {
 
 const raysThat = (id) => (byId(id).checked ? rays.filter((ray) => (ray.lostIn === null) === (id === "through")) : []);
 const ends = (some) => some.map((ray) => [ray.points.slice(-1), ray.lostIn, fate(ray)]);
-const outlines = (some) => some.flatMap((piece) => piece.lines.map((line) => [line, piece.index, label(piece)]));
+const outlines = (some, is3d) =>
+  some.flatMap((piece) => ((!is3d && piece.walls) || piece.lines).map((line) => [line, piece.index, label(piece)]));
 const origins = (some) => some.map((piece) => [[piece.place], piece.index, label(piece)]);
 
 function traces(columns, base, longest) {
@@ -71,7 +72,7 @@ function traces(columns, base, longest) {
   }
   for (const [kind, color] of Object.entries(colours)) {
     const own = pieces.filter((piece) => piece.kind === kind);
-    if (own.length) add(outlines(own), { line: { color, width: 1.3 * thick } }, longest);
+    if (own.length) add(outlines(own, is3d), { line: { color, width: 1.3 * thick } }, longest);
   }
   const bare = pieces.filter((piece) => !piece.lines.length);
   add(origins(bare), { mode: "markers", marker: { size: is3d ? 1.5 : 4, color: bare.map((piece) => colours[piece.kind]) } });

@@ -29,6 +29,7 @@ def _piece(scene: Scene, piece: Piece) -> dict[str, Any]:
         + [["GROUP", instance.group]] * bool(instance.group),
         "place": _numbers(piece.place),
         "lines": list(map(_numbers, piece.lines)),
+        "walls": None if (flat := scene.flat_lines(piece)) is piece.lines else list(map(_numbers, flat)),
         "arrived": station.arrived,
         "lost": station.lost,
         "intensity": report.finite(piece.intensity),

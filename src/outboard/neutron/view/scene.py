@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from outboard.neutron import trails
 from outboard.neutron.parts import Part
@@ -28,6 +30,7 @@ KINDS = {
 THROUGH, LOST = "#1a9850", "#e4572e"
 _MOST_POINTS = 150_000  # of all the instances' lines
 _MOST_STOPS = 1500
+_SAG = 1e-4  # metres, by which a chord may miss its arc
 _SHARP = 0.9998  # the cosine of about a degree
 
 
@@ -91,6 +94,18 @@ class Scene:
         low, high = np.quantile(corners, (0.06, 0.94), axis=0, weights=np.tile(steps, 2), method="inverted_cdf")
         margin = np.maximum(0.7 * (high - low), 0.005)
         return list(zip(np.minimum(low, 0) - margin, np.maximum(high, 0) + margin, strict=True))
+
+    def flat_lines(self, piece: Piece) -> list[Numbers]:
+        """For the flat views. Of a short piece of guide only the walls: hundreds of ends would hide the rays."""
+        if piece.kind != "Guides" or not piece.lines or np.ptp(np.vstack(piece.lines)[:, 3]) > self._length / 100:
+            return piece.lines
+        edges = np.concatenate([np.stack([line[:-1], line[1:]], axis=1) for line in piece.lines])
+        step = np.abs(edges[:, 1] - edges[:, 0])
+        return list(edges[step[:, 3] > step[:, 4:].max(axis=1)]) or piece.lines
+
+    @cached_property
+    def _length(self) -> float:
+        return float(np.ptp([piece.place[3] for piece in self.pieces]))
 
     def period(self) -> tuple[float, float]:
         """The times, in ms, that the time-distance diagram spans."""
@@ -178,7 +193,19 @@ def _track(way: Flight, legs: Sequence[axis.Leg]) -> Track:
         own[k + 1 : k + 1] = own[k : k + 2]
     along = np.einsum("kij,kj->ki", [leg.axes for leg in own], corners[:, :3] - [leg.start for leg in own])
     along[:, 0] += [leg.distance for leg in own]
-    return Track(way, np.column_stack([corners[:, :3], along, corners[:, 3], along[0, 0] + corners[:, 4]]))
+    points = np.column_stack([corners[:, :3], along, corners[:, 3], along[0, 0] + corners[:, 4]])
+    return Track(way, points[_needed(points)])
+
+
+def _needed(points: Numbers) -> NDArray[np.bool_]:
+    """Where a ray turns or changes speed, and enough of the rest for the arcs that straightening makes of it."""
+    steps = np.diff(points, axis=0)
+    lengths = np.maximum(np.abs(steps[:, 7:]), 1e-9)
+    turns = np.abs(np.diff(steps / lengths, axis=0))
+    sag = np.cumsum(np.sqrt(turns[:, 4:6].max(axis=1, initial=0) * lengths[1:, 0] / (8 * _SAG)))
+    is_kept = np.ones(len(points), bool)
+    is_kept[1:-1] = (turns[:, [0, 1, 2, 6]] > 1e-6).any(axis=1) | (np.diff(np.floor(sag), prepend=0) > 0)
+    return is_kept
 
 
 def _allowance(drawings: Iterable[Sequence[Numbers]]) -> int:

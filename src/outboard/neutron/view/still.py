@@ -46,7 +46,7 @@ def _project(axes: Axes, scene: Scene, columns: list[int]) -> None:
             axes.plot(*np.array([way[-1] for way in ways]).T, marker, color=colour, markersize=4, label=label)
     for kind, (_, colour) in KINDS.items():
         if own := [piece for piece in scene.pieces if piece.kind == kind]:
-            lines = [line[:, columns] for piece in own for line in piece.lines]
+            lines = [line[:, columns] for piece in own for line in scene.flat_lines(piece)]
             axes.add_collection(LineCollection(lines, colors=colour, linewidths=1, label=kind, zorder=3))
             axes.plot(*np.array([piece.place[columns] for piece in own]).T, ".", color=colour, markersize=2)
     across, upward = scene.bounds()[:, columns].T
