@@ -120,7 +120,7 @@ class Instrument:
         seed: int | None = None,
         gravity: bool = False,
     ) -> "View":
-        """Its components and `shown` of its rays. It traces `rays`, or else for three seconds and at most a million."""
+        """Its components and `shown` of its rays. It traces `rays`, or else for a few seconds."""
         from outboard.neutron.view import watch
 
         given, count = (

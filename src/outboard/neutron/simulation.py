@@ -90,7 +90,7 @@ class Simulation:
 
     def _prepare(self, purpose: Purpose, started: float) -> None:
         self._purpose = purpose
-        self._planned = trails.with_variable(self.instrument) if purpose == "follow" else self.instrument
+        self._planned = trails.prepared(self.instrument) if purpose == "follow" else self.instrument
         self._planner = Planner(self._planned, self._installation, self._allow_shell)
         self._programs: dict[frozenset[int], tuple[Plan, host.Program]] = {}
         self._always_on_host = self._asked_on_host
@@ -195,7 +195,7 @@ class Simulation:
         is_full = self._needs_full_rays(plan, built)
         values = dict(zip(plan.constants, map(float, constants), strict=True))
         seed = (settings.seed + 2**63) % 2**64 - 2**63
-        route = stages.lay_out(self.instrument.instances, plan, on_host.setup, built, values, seed, log)
+        route = stages.lay_out(self._planned.instances, plan, on_host.setup, built, values, seed, log)
         splits = {stage.index: stage.count for stage in route if isinstance(stage, stages.Split)}
         capacity = self._capacity(rays * math.prod(splits.values()))
         capacity = min(capacity, logged.CAPACITY) if log else capacity

@@ -18,14 +18,22 @@ from outboard.neutron.model import Code, Instrument, Place
 from outboard.neutron.results import Numbers
 
 VARIABLE = "_ob_trail"
+MOST_COPIES = 10
 EMPTY, SCATTERED, LEFT, RESTORED, LOST = range(5)  # the kinds of entry. Each visit ends with one of the last three.
 POSITION, VELOCITY, TIME, WEIGHT = slice(0, 3), slice(3, 6), 6, 10
 KIND, INSTANCE, EARLIER, ORIGIN, FIELDS = range(11, 16)
 Indices = NDArray[np.int64]
 
 
-def with_variable(instrument: Instrument) -> Instrument:
-    return replace(instrument, uservars=(*instrument.uservars, Code(f"double {VARIABLE};", Place(instrument.path, 1))))
+def prepared(instrument: Instrument) -> Instrument:
+    """With VARIABLE, and with few copies at each SPLIT: thousands would tell no more of where rays go."""
+
+    def capped(count: Code | None) -> Code | None:
+        return count and replace(count, text=f"(({count.text}) > {MOST_COPIES} ? {MOST_COPIES} : ({count.text}))")
+
+    own = Code(f"double {VARIABLE};", Place(instrument.path, 1))
+    instances = tuple(replace(each, split=capped(each.split)) for each in instrument.instances)
+    return replace(instrument, uservars=(*instrument.uservars, own), instances=instances)
 
 
 @ob.struct

@@ -24,7 +24,8 @@ def view(
         Path | None, typer.Option("-o", "--output", help="A page, .html, or a still, .png.", show_default="FILE.html")
     ] = None,
     ncount: Annotated[
-        str | None, typer.Option("-n", "--ncount", metavar="COUNT", help="Rays to trace.", show_default="3 s' worth")
+        str | None,
+        typer.Option("-n", "--ncount", metavar="COUNT", help="Rays to trace.", show_default="a few seconds' worth"),
     ] = None,
     shown: Annotated[int, typer.Option("--rays", help="Rays to draw.")] = 200,
     seed: flags.Seed = None,

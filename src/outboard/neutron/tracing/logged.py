@@ -13,8 +13,8 @@ from outboard.neutron.tracing.tracer import Tracer, _Load
 from outboard.neutron.tracing.visits import Visit
 from outboard.neutron.trails import Log, Trail
 
-CAPACITY = 2048  # rays in a batch: their entries are all held at once
-_ENTRIES = 256 * CAPACITY  # of one launch
+CAPACITY = 2048  # rays in a batch
+_ENTRIES = 256 * CAPACITY  # of one launch at most, and of a lot roughly
 
 
 def new_log(device: ob.Device, row: int) -> Log:
@@ -31,17 +31,25 @@ class LoggedTracer(Tracer):
         self._log, self._rays, self._from_host, self._tell = log, rays, from_host, tell
         self._pieces: list[Numbers] = []
         self._logged = self._told = self._told_of_host = 0
+        self._lot = 4  # source rays
 
     def trace(self, rays: range) -> None:
-        super().trace(rays)
-        self.drain()
+        while rays:
+            some, rays = rays[: self._lot], rays[self._lot :]
+            super().trace(some)
+            self.drain()
+            trail = self._trail(len(some) / self._rays)
+            self._lot = max(1, min(4 * self._lot, CAPACITY, len(some) * _ENTRIES // (len(trail.entries) + 1)))
+            self._tell(trail)
+
+    def _trail(self, share: float) -> Trail:
         entries = np.concatenate([np.zeros((0, trails.FIELDS)), *self._pieces, *self._from_host()])
         own, self._pieces = self._logged - self._told, []
         number = np.where(entries[:, trails.KIND] == trails.EMPTY, 0, entries[:, trails.EARLIER]).astype(np.int64)
         earlier = np.where(number > 0, number - self._told, np.where(number, own - number - self._told_of_host, 0)) - 1
         earlier[(earlier < 0) | (earlier >= len(entries))] = -1  # a component has brought back a ray of another lot
         self._told, self._told_of_host = self._logged, self._told_of_host + len(entries) - own
-        self._tell(Trail(len(rays) / self._rays, entries, earlier))
+        return Trail(share, entries, earlier)
 
     def _step(self, position: int, load: _Load, born: range = range(0)) -> None:
         self._log.cursor[:] = np.array([load.blocks * BLOCK, self._logged + 1])

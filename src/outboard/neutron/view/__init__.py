@@ -11,11 +11,13 @@ from outboard.errors import DeviceUnavailable, InputError
 from outboard.neutron.exchange import Settings
 from outboard.neutron.simulation import Simulation, Watcher
 from outboard.neutron.view import page
+from outboard.neutron.view.flights import Choice
 from outboard.neutron.view.scene import Observer, Scene
 from outboard.plumbing import files
 
 MAX_SHOWN = 5000
-_MOST_RAYS, _SECONDS = 1_000_000, 3.0
+_MOST_RAYS = 1_000_000
+_SECONDS, _MOST_SECONDS = 3.0, 8.0
 
 
 def _has_plotly() -> bool:
@@ -64,14 +66,15 @@ def watch(
     seed: int,
     gravity: bool,
 ) -> View:
-    """`simulation` is made to "follow". With no count of `rays`, it traces for a few seconds."""
+    """`simulation` is made to "follow". With no count of `rays`, it traces for a few seconds: more if few get through."""
     if shown not in range(MAX_SHOWN + 1):
         raise InputError(f"{shown} rays cannot be drawn. Ask for 0 to {MAX_SHOWN:,}.")
-    observer, stop, begun = Observer(int(shown)), threading.Event(), list[float]()
+    observer, stop, begun = Observer(Choice(int(shown))), threading.Event(), list[float]()
 
     def progress(done: int) -> None:
         begun[:] = begun or [time.perf_counter()]
-        if rays is None and (not shown or time.perf_counter() - begun[0] > _SECONDS):
+        patience = _SECONDS if 10 * observer.choice.through >= shown else _MOST_SECONDS
+        if rays is None and time.perf_counter() - begun[0] > patience:
             stop.set()
 
     settings = Settings(values, rays or _MOST_RAYS, seed, gravity)

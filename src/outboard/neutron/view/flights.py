@@ -26,6 +26,11 @@ class Choice:
     _depths: Numbers = field(default_factory=lambda: np.zeros(0))
     _keys: Numbers = field(default_factory=lambda: np.zeros(0))
 
+    @property
+    def through(self) -> int:
+        """How many of them are not lost."""
+        return int((self._depths == _THROUGH).sum())
+
     def consider(self, trail: Trail) -> None:
         """Of a source ray's copies that end in one place, only one is a candidate."""
 
@@ -58,6 +63,7 @@ class Flight:
     lengths: Numbers
     wavelength: float  # at the source
     lost_in: int | None
+    meets_chopper: bool
 
 
 def flight(story: Numbers, parts: Sequence[Part], choppers: Sequence[int]) -> Flight | None:
@@ -75,7 +81,7 @@ def flight(story: Numbers, parts: Sequence[Part], choppers: Sequence[int]) -> Fl
     leaving = np.append(moves[1:], True)  # the last entry at each place has the velocity from there
     r, v, instances, clock = r[moves], v[leaving], story[moves, INSTANCE].astype(np.int64), story[leaving, TIME]
     if not is_lost or instances[-1] != end:
-        hits = hits[(hits[:, INSTANCE] > instances[-1]) & (not is_lost)]
+        hits = hits[hits[:, INSTANCE] > instances[-1]]
         ahead = [*_absolute(hits, parts)[0], *([parts[end].position] if is_lost else [])]
         reach = max((float((place - r[-1]) @ v[-1]) for place in ahead), default=0.0) / float(np.linalg.norm(v[-1]))
         has_turned = len(r) < 2 or not np.allclose(v[-1], v[-2])
@@ -85,9 +91,10 @@ def flight(story: Numbers, parts: Sequence[Part], choppers: Sequence[int]) -> Fl
     speeds = np.linalg.norm(v, axis=1)
     steps = (np.diff(r, axis=0) * v[:-1]).sum(axis=1) / speeds[:-1]
     times, lengths = np.append(0.0, np.cumsum(steps / speeds[:-1])), np.append(0.0, np.cumsum(steps))
-    anchor = int(np.isin(instances[: len(clock)], choppers).argmax())
-    times += clock[anchor] - times[anchor]
-    return Flight(r, instances, times, lengths, 2 * math.pi * K2V / float(speeds[0]), end if is_lost else None)
+    chopped = np.isin(instances[: len(clock)], choppers)
+    times += (clock - times[: len(clock)])[chopped.argmax()]
+    wavelength = 2 * math.pi * K2V / float(speeds[0])
+    return Flight(r, instances, times, lengths, wavelength, end if is_lost else None, bool(chopped.any()))
 
 
 def _absolute(entries: Numbers, parts: Sequence[Part]) -> tuple[Numbers, Numbers]:

@@ -157,8 +157,9 @@ function drawFlat() {
 
 function drawTiming() {
   if (!choppers.length) return byId("timing").remove();
-  const shown = [...raysThat("lost"), ...raysThat("through")], columns = [TIME, FLOWN], data = [];
-  const sorted = rays.map((ray) => ray.wavelength).sort((a, b) => a - b);
+  const [lost, through] = ["lost", "through"].map((id) => raysThat(id).filter((ray) => ray.isTimed));
+  const shown = [...lost, ...through], columns = [TIME, FLOWN], data = [];
+  const sorted = shown.map((ray) => ray.wavelength).sort((a, b) => a - b);
   const edges = SPECTRUM.map((_, k) => sorted[Math.floor((k * sorted.length) / SPECTRUM.length)]);
   const add = (lines, style) => data.push(trace(lines, columns, { type: "scatter", showlegend: false, ...style }));
   SPECTRUM.forEach((color, k) => {
@@ -173,8 +174,8 @@ function drawTiming() {
   add(lines((piece) => piece.shut), { line: { color: "#111", width: 4 }, name: "shut", showlegend: true });
   const tick = { symbol: "line-ns", size: 4, line: { color: "#111", width: 1 } };
   add(lines((piece) => (piece.shut.length ? [] : [piece.stops])), { mode: "markers", marker: tick, name: "stopped", showlegend: true });
-  add(ends(raysThat("lost")), { mode: "markers", marker: CROSS });
-  add(ends(raysThat("through")), { mode: "markers", marker: { color: colours.through, size: 4 } });
+  add(ends(lost), { mode: "markers", marker: CROSS });
+  add(ends(through), { mode: "markers", marker: { color: colours.through, size: 4 } });
   const axis = (text, more) => ({ title: { text }, zeroline: false, showline: true, mirror: true, linecolor: "#c3cad2", ...more });
   const layout = { ...LAYOUT, margin: { l: 50, r: 10, t: 26, b: 40 }, showlegend: true, uirevision: fits,
                    xaxis: axis("Time [ms]", { range: [...scene.period] }), yaxis: axis("Distance flown [m]") };

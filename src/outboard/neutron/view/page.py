@@ -10,7 +10,7 @@ import numpy as np
 from outboard.neutron.output import report
 from outboard.neutron.output.keys import spelling
 from outboard.neutron.results import Numbers
-from outboard.neutron.view.scene import KINDS, LOST, THROUGH, Piece, Scene
+from outboard.neutron.view.scene import KINDS, LOST, THROUGH, Piece, Scene, Track
 
 
 def _numbers(points: Numbers) -> Any:
@@ -39,10 +39,14 @@ def _piece(scene: Scene, piece: Piece) -> dict[str, Any]:
     }
 
 
+def _ray(track: Track) -> dict[str, Any]:
+    return {"points": _numbers(track.points), "wavelength": track.flight.wavelength, "lostIn": track.flight.lost_in}
+
+
 def html(scene: Scene) -> str:
     from plotly.offline import get_plotlyjs
 
-    result = scene.result
+    result, timed = scene.result, set(scene.timed)
     data = {
         "name": result.instrument,
         "caption": scene.caption,
@@ -51,10 +55,7 @@ def html(scene: Scene) -> str:
         "bounds": _numbers(scene.bounds()),
         "period": scene.period(),
         "pieces": [_piece(scene, piece) for piece in scene.pieces],
-        "rays": [
-            {"points": _numbers(each.points), "wavelength": each.flight.wavelength, "lostIn": each.flight.lost_in}
-            for each in scene.flights
-        ],
+        "rays": [_ray(each) | {"isTimed": each in timed} for each in scene.flights],
     }
     here = Path(__file__)
     parts = {

@@ -107,9 +107,14 @@ class Scene:
     def _length(self) -> float:
         return float(np.ptp([piece.place[3] for piece in self.pieces]))
 
+    @property
+    def timed(self) -> list[Track]:
+        """For the time-distance diagram. A ray that is lost before any chopper may have a clock that was never set."""
+        return [track for track in self.flights if track.flight.meets_chopper] or self.flights
+
     def period(self) -> tuple[float, float]:
         """The times, in ms, that the time-distance diagram spans."""
-        ends = np.array([track.points[[0, -1], 6] for track in self.flights] or [np.array([0.0, 100.0])])
+        ends = np.array([track.points[[0, -1], 6] for track in self.timed] or [np.array([0.0, 100.0])])
         start, end = float(np.quantile(ends[:, 0], 0.02)), float(np.quantile(ends[:, 1], 0.98))
         margin = 0.05 * (end - start) or 1.0
         return start - margin, end + margin
@@ -126,19 +131,19 @@ class Scene:
 class Observer:
     """Keeps, from each lot of a run's rays, what the scene needs."""
 
-    shown: int
+    choice: Choice
     _parts: Sequence[Part] = ()
     _share: float = 0.0
     _stops: dict[int, Numbers] = field(default_factory=dict)
 
     def drawn(self, parts: Sequence[Part]) -> None:
-        self._parts, self._choice = parts, Choice(self.shown)
+        self._parts = parts
         self._stops = {part.instance.index: np.zeros(0) for part in parts if choppers.is_chopper(part)}
         self._weights = np.zeros((len(parts), trails.LOST + 1))
 
     def traced(self, trail: Trail) -> None:
         self._share += trail.share
-        self._choice.consider(trail)
+        self.choice.consider(trail)
         kinds = trail.entries[:, KIND].astype(np.int64)
         bins = np.where(kinds, trail.entries[:, INSTANCE].astype(np.int64) * (trails.LOST + 1) + kinds, 0)
         self._weights += np.bincount(bins, trail.entries[:, trails.WEIGHT], self._weights.size).reshape(
@@ -151,7 +156,7 @@ class Observer:
 
     def scene(self, result: Result) -> Scene:
         parts, legs = self._parts, axis.legs(self._parts)
-        flights = [each for story in self._choice.stories if (each := flight(story, parts, list(self._stops)))]
+        flights = [each for story in self.choice.stories if (each := flight(story, parts, list(self._stops)))]
         born = min((int(each.instances[0]) for each in flights), default=len(parts))
         monitors, most = {each.component for each in result.data}, _allowance(part.lines for part in parts)
 

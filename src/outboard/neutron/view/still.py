@@ -65,8 +65,8 @@ def _name(axes: Axes, pieces: Sequence[Piece]) -> None:
 
 def _timing(figure: Figure, axes: Axes, scene: Scene, choppers: Sequence[Piece]) -> None:
     if scene.flights:
-        ways = [each.points[:, [_TIME, _FLOWN]] for each in scene.flights]
-        lines = LineCollection(ways, array=[each.flight.wavelength for each in scene.flights], linewidths=0.6)
+        ways = [each.points[:, [_TIME, _FLOWN]] for each in scene.timed]
+        lines = LineCollection(ways, array=[each.flight.wavelength for each in scene.timed], linewidths=0.6)
         figure.colorbar(axes.add_collection(lines), label="Wavelength [Å]")
     for piece in choppers:
         at, shut = piece.place[_ALONG], scene.shut(piece)
