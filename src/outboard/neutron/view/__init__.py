@@ -66,7 +66,7 @@ def watch(
     seed: int,
     gravity: bool,
 ) -> View:
-    """`simulation` is made to "follow". With no count of `rays`, it traces for a few seconds: more if few get through."""
+    """`simulation` is made to "follow". With no `rays` given, it traces for some seconds: more if few get through."""
     if shown not in range(MAX_SHOWN + 1):
         raise InputError(f"{shown} rays cannot be drawn. Ask for 0 to {MAX_SHOWN:,}.")
     observer, stop, begun = Observer(Choice(int(shown))), threading.Event(), list[float]()
