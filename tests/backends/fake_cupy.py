@@ -128,6 +128,8 @@ class Module:
 
     def get_function(self, name):
         assert name.encode() + b"\0" in self.cubin
+        if gpu.is_hip:
+            gpu.emulator._allow_shared(self.functions[name], 64 * 1024)
         gpu.programs[id(self.functions[name])] = self.functions[name]
         return SimpleNamespace(ptr=id(self.functions[name]))
 
