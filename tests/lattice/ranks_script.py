@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from support import galerkin_error
 
 import outboard as ob
 from outboard import lattice
@@ -19,7 +20,10 @@ for name, (boundaries, quark, method) in json.loads((folder / "cases.json").read
         dirac = lattice.Dirac(gauge, **quark)
         eta = np.load(folder / f"{name}.npy")
         results[f"{name}.{k}.image"] = dirac.apply(eta)
-        results[f"{name}.{k}.psi"] = dirac.solve(eta, method=method, tolerance=1e-4).psi
+        solution = dirac.solve(eta, method=method, tolerance=1e-4, vectors=8)
+        results[f"{name}.{k}.psi"] = solution.psi
+        if method == "multigrid":
+            assert solution.method == method and galerkin_error(dirac) < 1e-4
 for grid in [*grids, [1, 4, 1, 1]]:  # the last fits only the doubled lattice
     assert lattice.read_gauge(folder / "untold", grid=grid, device="cpu").lattice.cstar == 2
 chain = lattice.generate((4, 4, 4, 4), 5.5, sweeps=2, output=folder / "chain", checkpoint_seconds=0, device="cpu")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from lattice.oracle import Field, distance, noise, random_angles, random_links, residual, times
+from lattice.support import galerkin_error
 
 from outboard import lattice
 from outboard.lattice.gauge import heatbath
@@ -24,6 +25,17 @@ def test_the_operator_and_a_solve(device):
     if not device.interpreted:
         assert abs(gauge.plaquette() - field.plaquette()) < 1e-13
         assert residual(matrix, dirac.solve(eta, method="gcr", steps=2, tolerance=1e-6).psi, eta) <= 1e-6
+
+
+@pytest.mark.thorough("debug", "omp", "cuda-emulator")
+def test_multigrid(device):
+    if device.interpreted:
+        pytest.skip("a set-up in plain Python takes hours")
+    links = random_links(SIZE)
+    dirac, eta = lattice.Dirac(lattice.Gauge(links, device=device), kappa=0.12, compression=18), noise(3, *SIZE, 4, 3)
+    solution = dirac.solve(eta, method="multigrid", vectors=4, tolerance=1e-6)
+    assert solution.iterations <= 4 and residual(Field(links).matrix(0.12), solution.psi, eta) <= 1e-6
+    assert galerkin_error(dirac) < 1e-4
 
 
 def test_the_heat_bath_draws_the_same_links(device):

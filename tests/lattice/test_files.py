@@ -331,5 +331,5 @@ def test_the_gauge_group_decides_which_couplings_count(read_text, group, clover,
 
 
 def test_what_an_input_file_asks_in_vain_is_said(read_text):
-    with pytest.warns(UserWarning, match="without deflation"):
-        read_text(INPUT.replace("SAP_GCR", "DFL_SAP_GCR"))
+    deflated = read_text(INPUT.replace("SAP_GCR", "DFL_SAP_GCR") + "[Deflation subspace]\nbs 4 6 4 4\nNs 28\n").solver
+    assert (deflated["method"], deflated["aggregate"], deflated["vectors"]) == ("multigrid", (4, 6, 4, 4), 28)

@@ -19,6 +19,7 @@ QUARK = {"kappa": 0.11, "csw": 1.3}
 CASES = {
     "periodic": ({}, QUARK | {"theta": (0.4, -1.1, 2.3), "mu": 0.1}, "cg"),
     "sf": ({"boundary": "sf", "phi_prime": (0.9, 0.1)}, QUARK | {"cf": 0.9}, "gcr"),
+    "coarse": ({"cstar": 2}, QUARK | {"charge": 1}, "multigrid"),
     "cstar": ({"boundary": "open", "cstar": 3}, QUARK | {"charge": -2, "u1csw": 1}, "bicgstab"),
 }
 
@@ -44,7 +45,9 @@ def test_every_axis_can_be_divided(tmp_path):
         eta = noise(3, 2, *gauge.lattice.extents, 4, 3) * gauge.alive().reshape(-1, 1, 1, 1, 1, 1)
         np.save(tmp_path / name, eta)
         expected[name] = lattice.Dirac(gauge, **quark), eta
-        expected[name][0].solve(eta, method=method, tolerance=0.1)  # so that the ranks find its kernels compiled
+        expected[name][0].solve(
+            eta, method=method, tolerance=0.1, vectors=8
+        )  # so that the ranks find its kernels compiled
     links = lattice.generate(SIZE, 5.5, sweeps=2, seed=0, device="cpu").gauge.links
     lattice.write_gauge(tmp_path / "untold", lattice.Gauge(*ordered_fields(SIZE, 2), cstar=2, device="cpu"))
     with pytest.raises(SystemExit):  # after the first sweep; the ranks resume from its checkpoint

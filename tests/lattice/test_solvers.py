@@ -1,5 +1,7 @@
 """Every storage format and solver, and the cases that have broken other codes."""
 
+import warnings
+
 import numpy as np
 import pytest
 from lattice.oracle import Field, distance, noise, random_angles, residual, su3, times
@@ -111,13 +113,13 @@ def test_a_nan_is_an_error(system, precision):
     dirac = lattice.Dirac(system.gauge, **system.quark, precision=precision)
     with pytest.raises(InputError, match="NaN"):
         dirac.solve(system.eta * np.nan)
-    dirac.operator.diagonal = ob.replace(dirac.operator.diagonal, scale=float("nan"))
-    with pytest.raises(lattice.NotConverged, match="NaN"):
+    dirac._operators._diagonal = ob.replace(dirac._operators._diagonal, scale=float("nan"))
+    with pytest.raises(lattice.NotConverged, match="NaN"), warnings.catch_warnings(action="ignore"):
         dirac.solve(system.eta)
 
 
 def test_the_compression_is_tuned_once(monkeypatch):
-    from outboard.lattice.solvers import equation as module
+    from outboard.lattice.dirac import precisions as module
 
     packed, pack = [], module.pack_links
     monkeypatch.setattr(module, "pack_links", lambda *args: packed.append(args[-1]) or pack(*args))

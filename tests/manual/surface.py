@@ -34,7 +34,9 @@ MADE_BY_USERS = {ob.WorkGraph, neutron.Axis, neutron.Instrument, neutron.Vec, la
 MADE_BY_USERS |= {lattice.Solver}
 # Names without an underscore, since other modules of ours use them, that are not promised to users.
 INTERNAL = {
-    "Dirac": "batch operator quark",
+    "Dirac": "batches operator quark",
+    "Pion": "total",
+    "Solution": "total",
     "Gauge": "alive defect doubt has_last_slice lattice on_device with_rim",
     "Instrument": "definition",
     "Ray": "context moved restored",

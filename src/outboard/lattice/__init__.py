@@ -16,7 +16,7 @@ from outboard.lattice.io.input_file import Input, read_input
 from outboard.lattice.measure.correlator import Pion, pion
 from outboard.lattice.settings import Solver
 from outboard.lattice.solvers.equation import Dirac, Solution
-from outboard.lattice.solvers.krylov import NotConverged
+from outboard.lattice.solvers.progress import NotConverged
 
 __all__ = [
     "Chain",

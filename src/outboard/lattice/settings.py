@@ -11,12 +11,12 @@ T = TypeVar("T")
 BOUNDARIES = "open", "sf", "open-sf", "periodic"  # openQCD's types 0 to 3
 PRECISIONS = "double", "single", "half"
 COMPRESSIONS = 18, 12, 8, 13, 9
-METHODS = "cg", "bicgstab", "gcr"
+METHODS = "cg", "bicgstab", "gcr", "multigrid"
 CLOVERS = "standard", "exponential"
 GROUPS = "SU(3)", "U(1)", "SU(3)xU(1)"
 NORMS = "square", "uniform"
 _LARGEST = 1e6  # of any coupling; its products stay in the range of single precision
-MAX_RESTART = 256
+MAX_RESTART, MAX_VECTORS = 256, 96
 
 
 def one_of(value: T, options: Sequence[T], name: str) -> T:
@@ -41,6 +41,12 @@ def whole_number(value: Any, name: str, least: int = 1, most: int = 10**9) -> in
     if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
         raise InputError(f"{name} is {value!r}; it must be a whole number from {least} to {most}")
     return int(value)
+
+
+def _extents(values: Any, name: str) -> tuple[int, ...]:
+    if not hasattr(values, "__len__") or len(values) != 4:
+        raise InputError(f"{name} must be four integers in the order t, x, y, z, not {values!r}")
+    return tuple(whole_number(n, f"an extent of {name}", 2, 4096) for n in values)
 
 
 @dataclass(frozen=True)
@@ -76,16 +82,20 @@ class Quark:
 
 @dataclass(frozen=True)
 class Solver:
-    """`tolerance` bounds |η − Dψ| / |η| in `norm`. The fields from `restart` to `steps` are GCR's."""
+    """`tolerance` bounds |η − Dψ| / |η| in `norm`. The fields from `restart` to `steps` are gcr's and multigrid's."""
 
-    method: str | None = None  # by default bicgstab, or cg with a twisted mass
+    method: str | None = None  # by default the solve chooses
     tolerance: float = 1e-10
     max_iterations: int = 10_000
     restart: int = 10
-    domain: Sequence[int] | None = None  # the extents of a Schwarz block; by default about 4 each
+    domain: Sequence[int] | None = (
+        None  # the extents of a Schwarz block; by default about 4 each in gcr, and no cuts in multigrid
+    )
     cycles: int = 1
-    steps: int = 6  # of minimal residual, in a block
+    steps: int = 6  # red-black sweeps in a block, for each cycle
     norm: str = "square"  # or uniform, the largest at any site
+    aggregate: Sequence[int] = (4, 4, 4, 4)  # multigrid takes the nearest extents that fit the lattice
+    vectors: int = 20  # that span multigrid's subspace; rounded up to a multiple of 4
 
     def __post_init__(self) -> None:
         if self.method is not None:
@@ -96,3 +106,7 @@ class Solver:
         for name in ("max_iterations", "cycles", "steps"):
             whole_number(getattr(self, name), name)
         whole_number(self.restart, "restart", most=MAX_RESTART)
+        if self.domain is not None:
+            vars(self)["domain"] = _extents(self.domain, "the Schwarz block")
+        whole_number(self.vectors, "vectors", most=MAX_VECTORS)
+        vars(self)["aggregate"] = _extents(self.aggregate, "the aggregate")

@@ -197,6 +197,7 @@ class Device(ABC):
     name: str
     interpreted = False  # whether kernels run as Python, thousands of times slower
     slow = False  # whether it exists to find faults, and is too slow for a workload of real size
+    compilation_seconds = 0.0  # that this process has spent on compiling its kernels, or on loading them from the cache
     _lanes_are_threads = False  # as on a GPU, where a team's serial code leaves all but one idle
     _tunes_by_default = True  # false where it only stands in for a real device, so that timings mean nothing
 

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import gc
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Generic, ParamSpec, TypeVar, overload
@@ -101,10 +102,13 @@ class Kernel(Generic[P, R]):
             if launch(values, dry=True) is not MISS:
                 return launch
         with profiling.span(profiling.COMPILATION, f"compile {self._definition.name}"), _without_collection():
+            start = time.perf_counter()
             try:
-                return self._add_launcher(arguments)
+                launch = self._add_launcher(arguments)
             except CompileError as error:
                 raise error.with_traceback(None) from None  # the compiler's frames would bury the message
+            vars(launch)["device"].compilation_seconds += time.perf_counter() - start
+            return launch
 
     def _add_launcher(self, arguments: dict[str, Any]) -> Callable[..., Any]:
         specialisation = self._specialise(arguments)

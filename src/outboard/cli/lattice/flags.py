@@ -14,6 +14,7 @@ from outboard.errors import InputError
 
 if TYPE_CHECKING:
     from outboard.lattice import Dirac, Gauge, Solver
+    from outboard.lattice.solvers.strategy import Effort
 
 
 def _option(panel: str, text: str, default: str = "", metavar: str | None = None) -> Any:
@@ -40,21 +41,27 @@ Clover = Annotated[str | None, _option("Operator", "standard or exponential.", "
 Charge = Annotated[int | None, _option("Operator", "In elementary charges. Required with a U(1) field.")]
 U1Csw = Annotated[float | None, _option("Operator", "The U(1) clover coefficient.", "0")]
 Flavour = Annotated[int | None, _option("Operator", "Which flavour, or kappa, of the input file.", "the first")]
-Method = Annotated[str | None, _option("Solver", "cg, bicgstab or gcr.", "bicgstab, or cg with a twisted mass")]
+Method = Annotated[str | None, _option("Solver", "multigrid, bicgstab, cg or gcr.", "the quickest")]
 Section = Annotated[int | None, _option("Solver", "Which solver of the input file.", "the first")]
 Tolerance = Annotated[float | None, _option("Solver", "Of the relative residual.", "1e-10")]
 MaxIterations = Annotated[int | None, _option("Solver", "For each source.", "10000")]
-Domain = Annotated[str | None, _option("Solver", "A block of gcr's preconditioner.", "about 4 each", "TxXxYxZ")]
-Precision = Annotated[str | None, _option("Solver", "Storage: double, single or half.", "double")]
+Domain = Annotated[str | None, _option("Solver", "A block of the Schwarz smoother.", "about 4 each in gcr", "TxXxYxZ")]
+Aggregate = Annotated[
+    str | None, _option("Solver", "Sites that multigrid joins, as nearly as fits.", "4x4x4x4", "TxXxYxZ")
+]
+Vectors = Annotated[int | None, _option("Solver", "That span multigrid's subspace.", "20")]
+Precision = Annotated[
+    str | None, _option("Solver", "Storage: double, single or half.", "single in a solve, else double")
+]
 Compression = Annotated[int | None, _option("Solver", "Numbers in a link: 18, 12 or 8, or 13 or 9.", "the fastest")]
 Columns = Annotated[int | None, _option("Solver", "Sources at a time.", "up to 12, as memory allows")]
 
 _GAUGE = "boundary", "phi_prime", "cstar", "size", "grid"
 _DIRAC = "kappa csw cf cf_prime mu eoflg theta clover charge u1csw precision compression columns".split()
-_SOLVER = "solver", "tolerance", "max_iterations", "domain"
+_SOLVER = "solver", "tolerance", "max_iterations", "domain", "aggregate", "vectors"
 _LISTS: dict[str, tuple[Callable[[str], Any], str]] = {
     "size": (int, "16x8x8x8"), "grid": (int, "2x1x1x1"), "domain": (int, "4x4x4x4"), "source": (int, "2,0,0,0"),
-    "theta": (float, "0.5,0,0"), "phi_prime": (float, "0.9,0.1"),
+    "theta": (float, "0.5,0,0"), "phi_prime": (float, "0.9,0.1"), "aggregate": (int, "4x4x4x4"),
 }  # fmt: skip
 
 
@@ -166,22 +173,15 @@ class Run:
         self.output.say(f"Source: the point t,x,y,z = {_written(site)}")
         return site
 
-    def report_solve(self, dirac: "Dirac", solver: "Solver", outcome: Any) -> None:
-        """`outcome` is a Solution or a Pion."""
-        from outboard.lattice.solvers.even_odd import method_for
-
-        method = method_for(solver, dirac.quark.mu)
+    def report_solve(self, solver: "Solver", effort: "Effort") -> None:
+        set_up = f" ({effort.setup_seconds:.3g} s of them to set multigrid up)" * bool(effort.setup_seconds)
         self.output.say(
-            f"Solver: {method} in {dirac.precision} precision, links of {dirac.compression} numbers; "
-            f"{outcome.iterations} iterations, {outcome.seconds:.3g} s, residual {outcome.residual:.2e}"
-            + " of the source's uniform norm"
-            * (solver.norm == "uniform")
-        )
-        self.facts |= {
-            "solver": method, "precision": dirac.precision, "compression": dirac.compression,
-            "tolerance": solver.tolerance, "norm": solver.norm,
-            "iterations": outcome.iterations, "residual": outcome.residual, "seconds": outcome.seconds,
-        }  # fmt: skip
+            f"Solver: {effort.method} in {effort.precision} precision, links of {effort.compression} numbers; "
+            f"{effort.iterations} iterations, {effort.seconds:.3g} s{set_up}, residual {effort.residual:.2e}"
+            + " of the source's uniform norm" * (solver.norm == "uniform")
+        )  # fmt: skip
+        found = effort.total([effort])
+        self.facts |= {"solver": found.pop("method"), "tolerance": solver.tolerance, "norm": solver.norm} | found
 
     def finish(self, **more: Any) -> None:
         self.output.result(self.facts | more)

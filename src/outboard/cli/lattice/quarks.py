@@ -41,6 +41,8 @@ def _shared_flags(
     tolerance: flags.Tolerance = None,
     max_iterations: flags.MaxIterations = None,
     domain: flags.Domain = None,
+    aggregate: flags.Aggregate = None,
+    vectors: flags.Vectors = None,
     precision: flags.Precision = None,
     compression: flags.Compression = None,
     columns: flags.Columns = None,
@@ -85,7 +87,7 @@ def pion(
         gauge = run.read_gauge()
         site, dirac = run.site(gauge), run.operator(gauge, couplings)
         result = correlator.pion(dirac, site, solver, advance=advance)
-        run.report_solve(dirac, solver, result)
+        run.report_solve(solver, result)
         return result
 
     result = run_long("Solving", correlator.COMPONENTS, work)
@@ -126,7 +128,7 @@ def solve(
             eta = point_sources(gauge, run.site(gauge), [3 * spin + colour])[0]
         dirac = run.operator(gauge, couplings)
         solution = dirac.solve(eta, solver)
-        run.report_solve(dirac, solver, solution)
+        run.report_solve(solver, solution)
         if output:
             disk.write_spinor(output, gauge.lattice, solution.psi)
             run.output.say(f"Wrote {output}")

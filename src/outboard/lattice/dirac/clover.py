@@ -207,16 +207,16 @@ def build(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host]) -> Diagona
     return term
 
 
-def odd_inverse(diagonal: Diagonal, twist: float, mass: float) -> Diagonal:
+def inverse_on(diagonal: Diagonal, parity: int, twist: float, mass: float) -> Diagonal:
     """As `invert`."""
     device, width = diagonal.data.device, diagonal.width
     if not diagonal.stride:
         return uniform(device, width, 1 / (diagonal.scale**2 + twist**2) if twist else 1 / diagonal.scale)
-    odd = diagonal.data[len(diagonal.data) // 2 :]
+    odd = diagonal.data.reshape(2, -1)[parity]
     inverse = device.empty(len(odd))
     invert(inverse, odd, width, twist, 6)
     if not largest(largest_entry(inverse)) * mass < _LARGEST_INVERSE:
-        raise InputError("the clover term is singular on an odd site; check kappa, csw and cF")
+        raise InputError("the clover term is singular at a site; check kappa, csw and cF")
     return Diagonal(inverse, width, 1.0, 1, 0)
 
 

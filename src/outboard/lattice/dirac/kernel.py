@@ -20,13 +20,17 @@ from outboard.lattice.geometry.layout import (
 
 @ob.struct
 class Form:
-    """With H the hopping sum and B = diagonal + i twist γ₅: out = hop Hψ + Bχ, or B (hop Hψ) if `is_nested`."""
+    """With H the hopping sum and B = diagonal + i twist γ₅: out = hop Hψ + Bχ, or B (hop Hψ) if `is_nested`.
+
+    A nested form with a `relaxation` (a, b) is out = B (hop Hψ + a χ) + b out.
+    """
 
     diagonal: Diagonal
     hop: float
     is_nested: bool = False
     twist: tuple[float, float] = (0.0, 0.0)  # on even and on odd sites
     lower_sign: float = 1.0  # −1 multiplies the result by γ₅
+    relaxation: Any = None
 
 
 @ob.struct
@@ -79,14 +83,23 @@ class Site:
         for k in range(2):
             psi.prefetch_quarter(psi.row(self.column, 1 - self.parity, int(self.stop[COLD_NEIGHBOUR + k])), mu)
 
-    def finished(self, form: Form, hop: float, hops: Weyl, chi: Spinors, chirality: int, factor: float) -> Weyl:
+    def finished(
+        self, form: Form, hop: float, hops: Weyl, chi: Spinors, out: Spinors, chirality: int, factor: float
+    ) -> Weyl:
         """`form`, times `factor`. Column by column, so that twelve sums run side by side."""
         b, row, lane = form.diagonal, self.row(chi), self.lane
         twist = form.twist[self.parity] * ((1 - 2 * chirality) / b.scale)
         weight = factor * b.scale * hop if form.is_nested else factor * b.scale * chi.scale(row, lane)
         total = hops * (factor * (0.0 if form.is_nested else hop))
+        if form.relaxation is not None:
+            total = out.half(self.row(out), lane, chirality) * (factor * form.relaxation[1])
         for j, z in enumerate(hops.entries()):
-            v = z * weight if form.is_nested else chi.entry(row, lane, 6 * chirality + j) * weight
+            if form.relaxation is None:
+                v = z * weight if form.is_nested else chi.entry(row, lane, 6 * chirality + j) * weight
+            else:
+                v = z * weight + chi.entry(row, lane, 6 * chirality + j) * (
+                    factor * b.scale * form.relaxation[0] * chi.scale(row, lane)
+                )
             total = b.plus_column(total, b.row(self.parity, self.index), lane, chirality, j, v, twist)
         return total
 
@@ -120,11 +133,26 @@ def wilson_clover(out: Spinors, psi: Spinors, chi: Spinors, form: Form, on: Back
             behind = on.links.unscaled(int(x.stop[BACK_LINK + mu]), lane).dagger_times_both(h)
             hops = hops.plus_expanded(ahead, behind, mu)
         factor = on.weights[int(x.stop[MASK]) * psi.lanes + lane]
-        upper = x.finished(form, hop, hops.upper, chi, 0, factor)
+        upper = x.finished(form, hop, hops.upper, chi, out, 0, factor)
         if out.scales is None:  # at once, which frees its registers
             out.store_half(x.row(out), lane, 0, upper, on.streams)
-        lower = x.finished(form, hop, hops.lower, chi, 1, factor * form.lower_sign)
+        lower = x.finished(form, hop, hops.lower, chi, out, 1, factor * form.lower_sign)
         if out.scales is None:
             out.store_half(x.row(out), lane, 1, lower, on.streams)
         else:
             out.store(x.row(out), lane, Spinor(upper, lower))
+
+
+@ob.kernel(checked=False, wraparound=False, fuse=True)
+def single_hop(out: Spinors, psi: Spinors, on: Background, route: Any, mu: int, is_ahead: bool) -> None:
+    """The term of −Hψ/2 that comes from x + μ, or from x − μ, on the blocks of `route`."""
+    for visit, column, lane in ob.parallel(len(route), on.columns, psi.lanes):
+        x = Site(route[visit], int(route[visit, PARITY]), int(route[visit, INDEX]), column, lane)
+        ahead = behind = out.zero().upper
+        if is_ahead:
+            ahead = on.links.unscaled(x.link(on, mu), lane).times_both(x.neighbour(psi, on, mu, -1))
+        else:
+            behind = on.links.unscaled(int(x.stop[BACK_LINK + mu]), lane).dagger_times_both(
+                x.neighbour(psi, on, mu, +1)
+            )
+        out.store(x.row(out), lane, out.zero().plus_expanded(ahead, behind, mu) * (-0.5 * on.links.scale))

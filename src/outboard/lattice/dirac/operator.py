@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from outboard.lattice.dirac import clover
-from outboard.lattice.dirac.kernel import Background, Form, wilson_clover
+from outboard.lattice.dirac.kernel import Background, Form, single_hop, wilson_clover
 from outboard.lattice.fields.accessors import COMPUTED, FULL_SCALE, STORED, Diagonal, row_order
 from outboard.lattice.fields.compression import Links, encode
 from outboard.lattice.fields.field import Field
 from outboard.lattice.fields.halo import GHOST_NUMBERS, Exchange
+from outboard.lattice.fields.vectors import Map
 from outboard.lattice.gauge.field import Gauge
 from outboard.lattice.gauge.loops import Box
 from outboard.lattice.geometry.lattice import Extents, Host
@@ -48,6 +49,11 @@ class Stencil:
                 self._routes[each, domains] = ordered[:inner], ordered[inner:], weights.ravel()
         return self._routes[parities, domains]
 
+    def routes_through(self, choices: Host) -> list[Any]:
+        """For each row of [choice, block], a route through the blocks that it marks."""
+        whole, _ = self.layout.routes(self.ghost_numbers, self.alive, None)
+        return [self.device.array(whole[chosen]) for chosen in choices]
+
 
 def has_phases(quark: Quark) -> bool:
     return bool(quark.charge or any(quark.theta))
@@ -75,17 +81,17 @@ def pack_links(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host], preci
 
 
 class Operator:
-    """D = A + iμγ₅ − H/2. `inverse` gives `clover.odd_inverse` in double precision, for a twist."""
+    """D = A + iμγ₅ − H/2. `inverse` gives `clover.inverse_on` in double precision, for a parity and a twist."""
 
     def __init__(
         self, stencil: Stencil, quark: Quark, precision: str, links: Links, diagonal: Diagonal,
-        inverse: Callable[[float], Diagonal],
+        inverse: Callable[[int, float], Diagonal],
     ) -> None:  # fmt: skip
         self.stencil, self.quark, self.precision, self.links = stencil, quark, precision, links
         self.diagonal = clover.in_precision(diagonal, precision, stencil.layout)
         self.odd_twist = 0.0 if quark.eoflg else quark.mu
         self._exact_inverse = inverse
-        self._inverses: dict[float, Diagonal] = {}
+        self._inverses: dict[tuple[int, float], Diagonal] = {}
         self._backgrounds: dict[object, Background] = {}
 
     @property
@@ -99,10 +105,10 @@ class Operator:
     def field(self, columns: int, parities: int = 1) -> Field:
         return Field.zeros(self.stencil.device, self.stencil.layout.lattice, self.precision, columns, parities)
 
-    def inverse(self, twist: float) -> Diagonal:
-        if twist not in self._inverses:
-            self._inverses[twist] = clover.in_precision(self._exact_inverse(twist), self.precision, self.stencil.layout)
-        return self._inverses[twist]
+    def inverse(self, twist: float, parity: int = 1) -> Diagonal:
+        if (key := (parity, twist)) not in self._inverses:
+            self._inverses[key] = clover.in_precision(self._exact_inverse(*key), self.precision, self.stencil.layout)
+        return self._inverses[key]
 
     def run(
         self, out: Field, psi: Field, chi: Field, form: Form, parities: tuple[int, ...], domains: Extents | None = None
@@ -130,6 +136,11 @@ class Operator:
         """D ψ on the whole lattice."""
         self.run(out, psi, psi, self._whole, BOTH)
 
+    def repeat_hop(self, out: Field, psi: Field, hop: int, route: Any) -> None:
+        """One of the `HOPS` of D ψ, on the blocks of `route`. It follows `apply(out, psi)`, whose ghosts it uses."""
+        on = self._backgrounds[None, out.columns, out.is_streamed]
+        single_hop(out.spinors, psi.spinors, on, route, hop // 2, hop % 2 == 0)
+
     @cached_property
     def _whole(self) -> Form:
         return Form(self.diagonal, -0.5, twist=(self.quark.mu, self.odd_twist))
@@ -142,8 +153,8 @@ class Operator:
 
     def schur(
         self, odd: Field, *, sign: int = 1, gamma5: bool = False, domains: Extents | None = None, eoflg: bool = False
-    ) -> Callable[[Field, Field], None]:
-        """A function (out, ψ) for D_ee − D_eo D_oo⁻¹ D_oe at the twisted mass `sign` μ. It overwrites `odd`."""
+    ) -> Map:
+        """D_ee − D_eo D_oo⁻¹ D_oe at the twisted mass `sign` μ. It overwrites `odd`."""
         twist = 0.0 if eoflg else self.odd_twist
         to_odd = Form(self.inverse(twist), -0.5, is_nested=True)
         untwist = Form(self.diagonal, 0.0, twist=(0.0, -sign * twist))
@@ -155,4 +166,4 @@ class Operator:
                 self.run(odd, odd, odd, untwist, ODD, domains)
             self.run(out, odd, psi, to_even, EVEN, domains)
 
-        return apply
+        return Map(apply)

@@ -110,6 +110,15 @@ class Spinors:
     def load(self, row: int, lane: int) -> Spinor:
         return self.unscaled(row, lane) * self.scale(row, lane)
 
+    def half(self, row: int, lane: int, chirality: int) -> Weyl:
+        if self.scales is None:
+            return weyl(tuple(self.half_row(row, lane, chirality).pair(2 * k) for k in range(6)))
+        return weyl(tuple(self.entry(row, lane, 6 * chirality + k) for k in range(6))) * self.scale(row, lane)
+
+    def half_row(self, row: int, lane: int, chirality: int) -> Numbers:
+        """Not in fixed point, where a run spans both halves."""
+        return Numbers(self.data, self.lanes, 12, 2 * row + chirality, lane)
+
     def projected(self, row: int, lane: int, mu: int, sign: int) -> Weyl:
         """The upper half of (1 + sign γ_μ) ψ, unscaled. Each branch loads for itself, or 24 numbers would wait."""
         if mu == 0:
@@ -125,13 +134,13 @@ class Spinors:
 
     def store_half(self, row: int, lane: int, chirality: int, value: Weyl, streaming: bool = False) -> None:
         """Not in fixed point, whose scale needs the whole spinor."""
-        site = Numbers(self.data, self.lanes, 24, row, lane)
+        site = self.half_row(row, lane, chirality)
         if streaming:
-            for k, z in enumerate(value.entries(), 6 * chirality):
+            for k, z in enumerate(value.entries()):
                 ob.streaming_store(self.data, site.at(2 * k), z.real)
                 ob.streaming_store(self.data, site.at(2 * k + 1), z.imag)
         else:
-            for k, z in enumerate(value.entries(), 6 * chirality):
+            for k, z in enumerate(value.entries()):
                 site.put_pair(2 * k, z)
 
     def store(self, row: int, lane: int, value: Spinor) -> None:

@@ -1,6 +1,5 @@
 """Spinor fields on a device, several columns at a time, and their linear algebra."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,12 +7,14 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
-from outboard.collective import summed
 from outboard.lattice.fields.accessors import STORED, Spinors, row_order
+from outboard.lattice.fields.algebra import spinor
+from outboard.lattice.fields.vectors import Term, Vectors
 from outboard.lattice.geometry.lattice import Host, Lattice
 from outboard.lattice.geometry.layout import Layout, layout_of, narrow_block
 
 _CACHED_BYTES = 16 << 20
+_ITEMS_FOR_A_TEAM, _LONGEST_RUN = 256, 16  # a longer run of rows would leave the first cache between layers
 _PADDING = 5  # rows after each column, so that columns do not compete for the same sets of a cache
 
 
@@ -21,47 +22,71 @@ _PADDING = 5  # rows after each column, so that columns do not compete for the s
 class Span:
     """The blocks of one column. `wide_half` counts those of a parity, if they are wide."""
 
-    column: int
+    columns: int
     sites: int
     wide_half: int
 
-    def place(self, field: Spinors, index: int, lane: int, lanes: int, widest: int) -> tuple[int, int]:
+    def place(self, field: Spinors, column: int, index: int, lane: int, lanes: int, widest: int) -> tuple[int, int]:
         """A row and a lane. Where layouts meet, `index` counts halves of wide blocks."""
         if lanes == widest:
-            return field.row(self.column, 0, index), lane
+            return field.row(column, 0, index), lane
         if field.lanes == widest:
-            return field.row(self.column, 0, index // 2), index % 2 * lanes + lane
-        return field.row(self.column, 0, narrow_block(index // 2, index % 2, self.wide_half)), lane
+            return field.row(column, 0, index // 2), index % 2 * lanes + lane
+        return field.row(column, 0, narrow_block(index // 2, index % 2, self.wide_half)), lane
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def combine(out: Spinors, a: complex, x: Spinors, b: complex, y: Spinors, c: complex, z: Spinors, span: Span) -> float:
-    """out = a x + b y + c z, and its squared norm. A term with the factor 0 is not read, unless it is the first."""
-    total, lanes, widest = np.float64(0), min(out.lanes, x.lanes, y.lanes), max(out.lanes, x.lanes, y.lanes)
-    for index, lane in ob.parallel(span.sites // lanes, lanes):
-        value = x.load(*span.place(x, index, lane, lanes, widest)) * a
-        if b != 0:
-            value = value.plus_scaled(b, y.load(*span.place(y, index, lane, lanes, widest)))
-        if c != 0:
-            value = value.plus_scaled(c, z.load(*span.place(z, index, lane, lanes, widest)))
-        out.store(*span.place(out, index, lane, lanes, widest), value)
-        total += value.norm2()
-    return total
+def combine(out: Spinors, terms: tuple[Any, ...], span: Span) -> None:
+    """out = Σ terms, in the precision of the first."""
+    fields = (*tuple(term.field for term in terms), out)
+    lanes, widest = min(field.lanes for field in fields), max(field.lanes for field in fields)
+    for column, index, lane in ob.parallel(span.columns, span.sites // lanes, lanes):
+        total = fields[0].zero()
+        for term in terms:
+            for layer in range(term.layers):
+                k = layer * span.columns + column
+                weight: Any = term.factor * term.weights[k]
+                weight = weight if fields[0].data.dtype == np.float64 else np.complex64(weight)
+                value = term.field.load(*span.place(term.field, k, index, lane, lanes, widest))
+                total = total.plus_scaled(weight, value)
+        out.store(*span.place(out, column, index, lane, lanes, widest), total)
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def products(x: Spinors, y: Spinors, column: int, rows: int) -> tuple[Any, Any]:
-    """x†y and x†x"""
-    mixed, own = np.complex128(0), np.float64(0)
-    for index, lane in ob.parallel(rows, x.lanes):
-        left = x.load(x.row(column, 0, index), lane)
-        mixed += left.dot(y.load(y.row(column, 0, index), lane))
-        own += left.norm2()
-    return mixed, own
+def sum_products(sums: Any, shares: Any, x: Spinors, y: Spinors, columns: int, rows: int, run: int) -> None:
+    """sums[:, k] = x†y, x†x, y†y. Each lane sums a `run` of rows into `shares`, which a team then adds."""
+    layers, runs = sums.shape[1] // columns, shares.shape[2] // x.lanes
+    for column, share, layer, lane in ob.parallel(columns, runs, layers, x.lanes):
+        k, xy, xx, yy = layer * columns + column, 0j, 0.0, 0.0
+        for index in range(share * run, min(share * run + run, rows)):
+            left, right = x.load(x.row(k, 0, index), lane), y.load(y.row(column, 0, index), lane)
+            xy, xx, yy = (
+                xy + np.complex128(left.dot(right)),
+                xx + np.float64(left.norm2()),
+                yy + np.float64(right.norm2()),
+            )
+        for n, value in enumerate((xy.real, xy.imag, xx, yy)):
+            shares[k, n, share * x.lanes + lane] = value
+    for k in ob.teams(sums.shape[1]):
+        xy, xx, yy = 0j, 0.0, 0.0
+        for at in ob.lanes(shares.shape[2]):
+            xy += complex(shares[k, 0, at], shares[k, 1, at])
+            xx += shares[k, 2, at]
+            yy += shares[k, 3, at]
+        sums[0, k], sums[1, k], sums[2, k] = xy, xx, yy
 
 
-@dataclass(frozen=True)
-class Field:
+@ob.kernel(checked=False, wraparound=False)
+def fill_with_noise(out: Spinors, columns: int, rows: int, seed: int) -> None:
+    """One draw gives the 24 numbers of a site, with five bits each."""
+    for column, index, lane in ob.parallel(columns, rows, out.lanes):
+        words = ob.random.bits(seed, index * out.lanes + lane, column)
+        parts = tuple(np.float32(np.int32(words[k // 6] >> 5 * (k % 6) & 31)) - 15.5 for k in range(24))
+        out.store(out.row(column, 0, index), lane, spinor(tuple(complex(*parts[2 * k : 2 * k + 2]) for k in range(12))))
+
+
+@dataclass(frozen=True, eq=False)
+class Field(Vectors):
     """Each column has `rows` blocks: those of one parity, or of both."""
 
     spinors: Spinors
@@ -87,23 +112,26 @@ class Field:
         data = self.spinors.data
         return self.precision != "half" and data.size * data.dtype.itemsize > _CACHED_BYTES
 
-    @cached_property
-    def _spans(self) -> list[Span]:
-        wide_half = self.layout.half * self.layout.lanes // self.layout.wide
-        return [Span(k, self.rows * self.layout.lanes, wide_half) for k in range(self.columns)]
+    @property
+    def device(self) -> ob.Device:
+        return self.spinors.data.device  # type: ignore[no-any-return]
 
-    def like(self, precision: str | None = None) -> "Field":
-        """A new field of zeros."""
-        parities = self.rows // self.layout.half
-        device, lattice = self.spinors.data.device, self.layout.lattice
-        return Field.zeros(device, lattice, precision or self.precision, self.columns, parities)
+    @property
+    def stored(self) -> Spinors:
+        return self.spinors
 
-    def noise(self) -> "Field":
-        """A fixed field with no structure, the same in every column."""
-        device, pool = self.spinors.data.device, np.random.default_rng(ob.ranks().rank).integers(-999, 1000, 65_537)
-        data = device.array(np.resize(pool.astype(STORED[self.precision]), self.rows * 24 * self.layout.lanes))
-        scales = device.array(np.ones(self.rows * self.layout.lanes, np.float32)) if self.precision == "half" else None
-        return replace(self, spinors=ob.replace(self.spinors, data=data, scales=scales, first=0, stride=0))
+    def like(self, precision: str | None = None, *, columns: int | None = None) -> "Field":
+        shape = columns or self.columns, self.rows // self.layout.half
+        return Field.zeros(self.device, self.layout.lattice, precision or self.precision, *shape)
+
+    def randomise(self) -> "Field":
+        """Fills it with numbers that have no structure, and are the same at every call."""
+        fill_with_noise(self.spinors, self.columns, self.rows, ob.ranks().rank)
+        return self
+
+    def repeated(self, columns: int) -> "Field":
+        """A view of the first column, so many times."""
+        return replace(self, spinors=ob.replace(self.spinors, stride=0), columns=columns)
 
     def parity(self, which: int) -> "Field":
         """A view."""
@@ -114,28 +142,17 @@ class Field:
         """A view of some columns."""
         return replace(self, spinors=ob.replace(self.spinors, first=self.spinors.row(first, 0, 0)), columns=count)
 
-    def assign(self, *terms: tuple[Any, "Field"], only: Iterable[int] | None = None) -> Host:
-        """Become the sum of up to three terms, each with a factor, or one for each column.
+    def _combine(self, terms: tuple[Term, ...]) -> None:
+        wide_half = self.layout.half * self.layout.lanes // self.layout.wide
+        combine(self.spinors, terms, Span(self.columns, self.rows * self.layout.lanes, wide_half))
 
-        Returns this rank's share of the squared norms. Only the first term may differ in precision from the others.
-        """
-        (a, x), (b, y), (c, z) = (*terms, (0, terms[-1][1]), (0, terms[-1][1]))[:3]
-        factors = [
-            f.astype(complex).tolist() if isinstance(f, np.ndarray) else [complex(f)] * self.columns for f in (a, b, c)
-        ]
-        norms = np.zeros(self.columns)
-        for k in range(self.columns) if only is None else map(int, only):
-            a, b, c = (each[k] for each in factors)
-            norms[k] = combine(self.spinors, a, x.spinors, b, y.spinors, c, z.spinors, self._spans[k])
-        return norms
-
-    def dot(self, other: "Field", only: Iterable[int] | None = None) -> tuple[Host, Host]:
-        """self† other and self† self over all ranks, for each column."""
-        sums = np.zeros((2, self.columns), complex)
-        for k in range(self.columns) if only is None else map(int, only):
-            sums[:, k] = products(self.spinors, other.spinors, k, self.rows)
-        mixed, own = summed(sums)
-        return mixed, own.real
+    def _sums(self, other: "Field") -> Any:
+        device, items = self.device, other.columns * self.rows * self.layout.lanes
+        run = min(max(items // (_ITEMS_FOR_A_TEAM * device.concurrency), 1), _LONGEST_RUN)
+        shares = device.empty((self.columns, 4, -(-self.rows // run) * self.layout.lanes))
+        sums = device.empty((3, self.columns), np.complex128)
+        sum_products(sums, shares, self.spinors, other.spinors, other.columns, self.rows, run)
+        return sums
 
     def _stored(self, column: int) -> Any:
         assert self.precision == "double" and self.rows == 2 * self.layout.half

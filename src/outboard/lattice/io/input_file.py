@@ -17,7 +17,7 @@ from outboard.lattice.settings import BOUNDARIES, CLOVERS, GROUPS, NORMS
 from outboard.plumbing.spelling import suggestion
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eEdD][-+]?\d+)?", re.ASCII)
-_SOLVERS = {"cgne": "cg", "mscg": "cg", "sap_gcr": "gcr", "dfl_sap_gcr": "gcr"}
+_SOLVERS = {"cgne": "cg", "mscg": "cg", "sap_gcr": "gcr", "dfl_sap_gcr": "multigrid"}
 
 
 def _real(word: str) -> float:
@@ -61,6 +61,7 @@ _SOLVER: _Keys = _SCHWARZ | {
     "nmx": ("max_iterations", _whole, 1), "res": ("tolerance", _real, 1),
     "istop": ("norm", _named(dict(zip("01", NORMS, strict=True))), 1),
 }  # fmt: skip
+_SUBSPACE: _Keys = {"bs": ("aggregate", _whole, 4), "Ns": ("vectors", _whole, 1)}
 _GROUP: _Keys = {"gauge": ("group", _named({name.lower(): name for name in GROUPS}), 1)}
 _SOURCE: _Keys = {"x0": ("time", _whole, 1)}
 
@@ -72,6 +73,7 @@ _NAMES = {
     "Boundary conditions": (*_GAUGE, *_OF_QUARKS, "phi", "su3phi", "u1phi"),
     **dict.fromkeys(("Gauge group", "Field parameters"), (*_GROUP, "nfl")),
     "SAP": (*_SCHWARZ, "isolv"),
+    "Deflation subspace": (*_SUBSPACE,),
     **dict.fromkeys(("Solver n", "Solver"), (*_SOLVER, "isolv")),
     "Source fields": (*_SOURCE, "nsrc"),
 }
@@ -79,7 +81,8 @@ _READ = {title.lower(): title for title in _NAMES}
 _LOWER_NAMES = {title: {name.lower() for name in names} for title, names in _NAMES.items()}
 # Sections of those programs that are for other work, and resemble one above in their title and their names.
 _OTHERS = re.compile(
-    r"(hmc|smd) parameters|deflation .*|(su\(3\)|u\(1\)|quark) action|(action|force|level|rational) n"
+    r"(hmc|smd) parameters|deflation (subspace generation|projection|update scheme)"
+    r"|(su\(3\)|u\(1\)|quark) action|(action|force|level|rational) n"
     r"|md integrator|eigen solver|solver (n )?multigrid.*|observable fields|(\w+ )?configurations?|propagator(s| n)"
 )
 
@@ -201,9 +204,7 @@ def _solver(file: _File, number: int | None) -> dict[str, Any]:
         )
     solving = file.values(file.titled("sap"), _SCHWARZ) | file.values(sections, _SOLVER)
     if solving.get("method") == "dfl_sap_gcr":
-        warnings.warn(
-            f"{file.path}: DFL_SAP_GCR runs without deflation, and may need more than nmx steps", stacklevel=3
-        )
+        solving |= file.values(file.titled("deflation subspace"), _SUBSPACE)
     if "method" in solving:
         solving["method"] = _SOLVERS[solving["method"]]
     return solving

@@ -13,7 +13,7 @@ from outboard.lattice.gauge.field import Gauge
 from outboard.lattice.geometry.lattice import Host, Lattice
 from outboard.lattice.settings import Solver
 from outboard.lattice.solvers.equation import Dirac
-from outboard.lattice.solvers.krylov import NotConverged
+from outboard.lattice.solvers.progress import NotConverged
 from outboard.plumbing.checks import Comparison
 
 TOLERANCES = {"double": 1e-13, "single": 2e-6, "half": 5e-4}  # some tens of roundings

@@ -16,19 +16,17 @@ from outboard.lattice.geometry.lattice import Host, four_integers, spelled
 from outboard.lattice.io import disk
 from outboard.lattice.settings import Solver
 from outboard.lattice.solvers.equation import Dirac
+from outboard.lattice.solvers.strategy import Effort
 
 COMPONENTS = 12
 
 
 @dataclass(frozen=True)
-class Pion:
+class Pion(Effort):
     """Both arrays are indexed by absolute time. `effective_mass[t]` comes from t and t + 1, and is NaN if none fits."""
 
     correlator: Host
     effective_mass: Host
-    iterations: int  # of all 12 solves
-    residual: float  # their largest
-    seconds: float
 
     def plot(self, path: str | Path) -> None:
         """The suffix names the format, such as .png, .pdf or .svg."""
@@ -103,15 +101,13 @@ def pion(
 ) -> Pion:  # fmt: skip
     """C(t) = Σ |ψ|² over the slice t, and over the 12 solutions for the site `source`. `advance` follows each solve."""
     gauge, chosen = dirac.gauge, replace(solver or Solver(), **options)
-    shares, batch = np.zeros(gauge.lattice.extents[0]), dirac.batch(COMPONENTS, chosen)
-    iterations, residual, seconds = 0, 0.0, 0.0
-    for first in range(0, COMPONENTS, batch):
-        solution = dirac.solve(point_sources(gauge, source, range(COMPONENTS)[first : first + batch]), chosen)
-        iterations, seconds = iterations + solution.iterations, seconds + solution.seconds
-        residual = max(residual, solution.residual)
+    shares, efforts = np.zeros(gauge.lattice.extents[0]), []
+    for batch in dirac.batches(COMPONENTS, chosen):
+        solution = dirac.solve(point_sources(gauge, source, batch), chosen, to_follow=COMPONENTS - batch.stop)
+        efforts.append(Effort(**Effort.total([solution])))
         for psi in solution.psi:
             shares[gauge.lattice.region[0]] += np.square(psi.reshape(len(psi), -1).view(np.float64)).sum(1)
             advance()
     correlator = summed(shares)
     masses = effective_mass(correlator, source[0], gauge.boundary == "periodic")
-    return Pion(correlator, masses, iterations, residual, seconds)
+    return Pion(correlator, masses, **Effort.total(efforts))

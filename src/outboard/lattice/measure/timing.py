@@ -81,7 +81,7 @@ class Stopwatch:
         noise = Field.zeros(self.device, self.lattice, "double", 1, 2)
         noise.upload(0, gaussian(np.random.default_rng(1), *self.lattice.local, 4, 3))
         for k in range(given.columns):
-            given.part(k).assign((1, noise))
+            given.part(k)[...] = noise
         self.pairs = [(results.part(k * columns, columns), given.part(k * columns, columns)) for k in range(count)]
         self.sites = count * columns * self.lattice.volume
         self()

@@ -1,149 +1,121 @@
-"""Krylov solvers for the even-odd system, in lockstep over its columns. They know nothing of the layout.
+"""Krylov solvers, in lockstep over the columns of a field. They know nothing of its layout, precision or device."""
 
-They iterate in the sloppy precision. `Progress` keeps the solution in double, and replaces a column's residual by the
-true one whenever it has fallen enough: a reliable update, which keeps the search direction.
-"""
-
-from collections.abc import Callable
-from typing import TypeAlias
+import math
+from typing import Any
 
 import numpy as np
 
-from outboard.collective import summed
-from outboard.errors import OutboardError
-from outboard.lattice.fields.field import Field
-from outboard.lattice.geometry.lattice import Host
+import outboard as ob
+from outboard.lattice.fields.algebra import squared
+from outboard.lattice.fields.scalars import Products, Scalars
+from outboard.lattice.fields.vectors import Map, Vectors
+from outboard.lattice.solvers.progress import Progress
 
-Apply: TypeAlias = Callable[[Field, Field], None]
-_FALL = {"double": 1e-6, "single": 1e-3, "half": 0.1}  # of the residual between reliable updates
 _FALL_IN_A_CYCLE = {"double": 1e-12, "single": 1e-5, "half": 1e-3}  # beyond it, a GCR cycle gains nothing
-_DRIFT = 1.5  # the true residual over the iterated one
-_PATIENCE = 50  # updates in a row that do not lower the true residual by a tenth
+_LEAST_COSINE = 0.7
 
 
-class NotConverged(OutboardError, ArithmeticError):
-    """A solve missed its tolerance, or met a NaN."""
-
-    exit_status = 1
-
-
-def _ratio(top: Host, bottom: Host) -> Host:
-    """0 where `bottom` is. In plain Python: for so few numbers, with cold caches, NumPy is several times slower."""
-    return np.array([a / b if b else 0.0 for a, b in zip(top.tolist(), bottom.tolist(), strict=True)])
-
-
-class Progress:
-    """The solution is `x + dx`, and `r` its residual. `exact` applies the operator to one column, in double."""
-
-    def __init__(self, x: Field, rhs: Field, exact: Apply, precision: str, scales: Host, tolerance: float, most: int):
-        self.x, self.rhs, self.exact, self.most = x, rhs, exact, most
-        self.scales, self.targets = scales, tolerance**2 * scales  # squared norms, as are the next
-        self.dx, self.r, self.image = rhs.like(precision), rhs.like(precision), rhs.part(0).like()
-        self.norms = summed(self.r.assign((1, rhs)))
-        self.peaks, self.best = self.norms.copy(), self.norms.copy()
-        self.iterations, self.failures = np.zeros((2, rhs.columns), int)
-        self.active = np.flatnonzero(~(self.norms <= self.targets))
-
-    def count(self, shares: Host) -> None:
-        """One more iteration has left residuals with these squared norms on this rank."""
-        self.iterations[self.active] += 1
-        self.norms[self.active] = summed(shares)[self.active]
-        self.peaks = np.maximum(self.peaks, self.norms)
-        if not np.isfinite(self.norms).all():
-            raise NotConverged(
-                f"the residual became NaN or infinite in iteration {self.iterations.max()}; "
-                "try the cg solver or a higher precision, and check kappa and csw"
-            )
-
-    def due(self, fall: float) -> Host:
-        """The active columns whose residual has fallen by this factor, or to the target."""
-        is_due = (self.norms <= np.maximum(fall**2 * self.peaks, self.targets)) | (self.iterations >= self.most)
-        return np.asarray(self.active[is_due[self.active]])
-
-    def update(self, columns: Host | None = None) -> Host:
-        """Returns 0 for a column whose residual had drifted so far that its search direction is stale, else 1."""
-        columns = self.due(_FALL[self.r.precision]) if columns is None else columns
-        kept = np.ones(len(self.norms))
-        for k in columns.tolist():
-            x, dx = self.x.part(k), self.dx.part(k)
-            x.assign((1, dx), (1, x))
-            dx.assign((0, dx))
-            self.exact(self.image, x)
-            norm = summed(self.r.part(k).assign((1, self.rhs.part(k)), (-1, self.image)))[0]
-            kept[k] = not norm > _DRIFT**2 * self.norms[k]
-            self.norms[k] = self.peaks[k] = norm
-            self.failures[k] += 1
-            if norm < 0.8 * self.best[k]:
-                self.best[k], self.failures[k] = norm, 0
-            if norm <= self.targets[k]:
-                self.active = self.active[self.active != k]
-            elif self.iterations[k] >= self.most or self.failures[k] > _PATIENCE:
-                cause = "stopped falling" if self.iterations[k] < self.most else "is still too large"
-                fix = "a looser tolerance" if self.iterations[k] < self.most else "more iterations"
-                raise NotConverged(
-                    f"no convergence: after {self.iterations[k]} iterations the residual {cause}, at "
-                    f"{np.sqrt(norm / self.scales[k]):.2e}; try {fix}, the cg solver or a higher precision"
-                )
-        return kept
-
-
-def cg(state: Progress, apply: Apply, adjoint: Apply) -> None:
+def cg(state: Progress, dirac: Map, adjoint: Map) -> None:
     """On the normal equations, in the form that carries the residual of the system itself."""
     r, dx = state.r, state.dx
     p, w = r.like(), r.like()
-    before = np.zeros(r.columns)
-    while len(on := state.active):
-        adjoint(w, r)
-        now = w.dot(w, on)[1]
-        p.assign((1, w), (_ratio(now, before), p), only=on)
-        apply(w, p)
-        alpha, before = _ratio(*w.dot(r, on)), now
-        dx.assign((1, dx), (alpha, p), only=on)
-        state.count(r.assign((1, r), (-alpha, w), only=on))
-        before = before * state.update()
+    rho_before = Scalars.of(r.device, np.zeros(r.columns))
+    while not state.is_finished:
+        w[...] = adjoint @ r
+        rho = w.norm2()
+        p[...] = w + (rho / rho_before) * p
+        w[...] = dirac @ p
+        line = w.products(r)
+        alpha = state.gate * line.projection
+        dx += alpha * p
+        r -= alpha * w
+        rho_before = rho * state.advance(line.remainder(alpha))
 
 
-def bicgstab(state: Progress, apply: Apply) -> None:
+@ob.func
+def _stabiliser(gate: complex, tr: complex, tt: complex, rr: complex) -> complex:
+    """t†r / t†t, lengthened where t and r are nearly orthogonal (Sleijpen and van der Vorst, 1995).
+
+    A short step shrinks the next ρ until rounding is all that is left of it, which stalls a low precision.
+    """
+    if gate == 0 or squared(tr) == 0 or tt.real == 0:
+        return 0j
+    return tr / tt.real * max(1.0, _LEAST_COSINE * math.sqrt(tt.real * rr.real / squared(tr)))
+
+
+def bicgstab(state: Progress, dirac: Map) -> None:
     """The shadow residual is noise: the usual choice, the source, breaks down on point sources and plane waves."""
     r, dx = state.r, state.dx
-    shadow, (p, v, t) = r.noise(), (r.like() for _ in range(3))
-    before, alpha, omega = np.zeros((3, r.columns), complex)
-    while len(on := state.active):
-        rho = shadow.dot(r, on)[0]
-        beta = _ratio(rho * alpha, before * omega)
-        p.assign((1, r), (beta, p), (-beta * omega, v), only=on)
-        apply(v, p)
-        alpha, before = _ratio(rho, shadow.dot(v, on)[0]), rho
-        r.assign((1, r), (-alpha, v), only=on)
-        apply(t, r)
-        omega = _ratio(*t.dot(r, on))
-        dx.assign((1, dx), (alpha, p), (omega, r), only=on)
-        state.count(r.assign((1, r), (-omega, t), only=on))
-        before = before * state.update()
+    shadow, (p, v, t) = r.like(columns=1).randomise().repeated(r.columns), (r.like() for _ in range(3))
+    rho_before = alpha = omega = Scalars.of(r.device, np.zeros(r.columns))
+    while not state.is_finished:
+        rho = shadow.dot(r)
+        beta = (rho / rho_before) * (alpha / omega)
+        p[...] = r + beta * (p - omega * v)
+        v[...] = dirac @ p
+        alpha = state.gate * rho / shadow.dot(v)
+        r -= alpha * v
+        t[...] = dirac @ r
+        line = t.products(r)
+        omega = Scalars.mapped(_stabiliser, state.gate, line.xy, line.xx, line.yy)
+        dx += alpha * p + omega * r
+        r -= omega * t
+        rho_before = rho * state.advance(line.remainder(omega))
 
 
-def gcr(state: Progress, apply: Apply, precondition: Apply, restart: int) -> None:
-    """Flexible: the preconditioner may differ from call to call. Each cycle ends in a reliable update."""
-    r, dx = state.r, state.dx
-    directions: list[Field] = []
-    images: list[Field] = []  # of the directions, made orthogonal
-    while len(state.active):
-        on, size = state.active, 0
-        triangle = np.tile(np.eye(restart, dtype=complex), (r.columns, 1, 1))
-        steps = np.zeros((r.columns, restart, 1), complex)
-        while size < restart and len(state.due(_FALL_IN_A_CYCLE[r.precision])) < len(on):
-            if size == len(directions):
-                directions.append(r.like())
-                images.append(r.like())
-            w = images[size]
-            precondition(directions[size], r)
-            apply(w, directions[size])
-            for j in range(size):
-                triangle[:, j, size] = overlap = _ratio(*images[j].dot(w, on))
-                w.assign((1, w), (-overlap, images[j]), only=on)
-            steps[:, size, 0] = alpha = _ratio(*w.dot(r, on))
-            state.count(r.assign((1, r), (-alpha, w), only=on))
-            size += 1
-        for direction, amounts in zip(directions[:size], np.linalg.solve(triangle, steps)[..., 0].T, strict=False):
-            dx.assign((1, dx), (amounts, direction), only=on)
-        state.update(on)
+@ob.kernel(checked=False, wraparound=False)
+def back_substitute(steps: Any, overlaps: Any, size: int, columns: int) -> None:
+    """Turns the steps along the orthogonal images into those along the directions."""
+    for k in ob.parallel(columns):
+        for j in reversed(range(size)):
+            for i in range(j):
+                before = steps[i * columns + k]
+                steps[i * columns + k] = before - overlaps[j, i * columns + k] * steps[j * columns + k]
+
+
+class Gcr:
+    """Cycles of up to `restart` steps for fields like `r`. The preconditioner may differ from call to call."""
+
+    def __init__(self, r: Vectors, restart: int, dirac: Map, preconditioner: Map | None = None) -> None:
+        self.restart, self.dirac, self.preconditioner, self.size = restart, dirac, preconditioner, 0
+        self.directions, self.images = (r.like(columns=restart * r.columns) for _ in range(2))
+        self.overlaps = r.device.empty((restart, restart * r.columns), np.complex128)
+        self.steps = r.device.empty(restart * r.columns, np.complex128)
+
+    def step(self, r: Vectors, gate: Scalars | int = 1) -> tuple[Products, Scalars]:
+        """Lowers `r`, by the multiple of a new image that is returned after their products."""
+        done, count = self.size * r.columns, r.columns
+        z, w = self.directions.part(done, count), self.images.part(done, count)
+        z[...] = self.preconditioner @ r if self.preconditioner else r
+        w[...] = self.dirac @ z
+        if done:
+            earlier = self.images.part(0, done)
+            overlaps = earlier.products(w).projection
+            overlaps.array(self.overlaps[self.size, :done])
+            w -= overlaps * earlier
+        line = w.products(r)
+        alpha = gate * line.projection
+        alpha.array(self.steps[done : done + count])
+        r -= alpha * w
+        self.size += 1
+        return line, alpha
+
+    def finish(self, x: Vectors) -> None:
+        """Adds the cycle's steps to `x`."""
+        done = self.size * x.columns
+        back_substitute(self.steps, self.overlaps, self.size, x.columns)
+        x += Scalars((self.steps[:done],)) * self.directions.part(0, done)
+        self.size = 0
+
+
+def gcr(state: Progress, dirac: Map, preconditioner: Map, restart: int) -> None:
+    """Each cycle ends in a reliable update."""
+    cycle, fall = Gcr(state.r, restart, dirac, preconditioner), _FALL_IN_A_CYCLE[state.r.precision]
+    while not state.is_finished:
+        line, alpha = cycle.step(state.r, state.gate)
+        has_looked = state.count(line.remainder(alpha))
+        if cycle.size == restart or (has_looked and state.has_fallen(fall).all()):
+            cycle.finish(state.dx)
+            if not has_looked:
+                state.look()
+            state.update(state.is_open)

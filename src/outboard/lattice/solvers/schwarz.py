@@ -1,87 +1,84 @@
-"""The additive Schwarz preconditioner: a few minimal-residual steps in every block of the lattice, each on its own.
+"""The Schwarz smoother for the even-odd operator S: red-black sweeps, in every block of the lattice on its own.
 
-A block lies on one rank and drops the hops that leave it, so the steps need no messages and no global sums.
+    z_o = A⁻¹ H z_e / 2,    z_e ← z_e + ω [A⁻¹ (r + H z_o / 2) − z_e]
+
+The spectrum of A⁻¹ S nearly fills a disc, where a Krylov method gains little over a fixed ω. So a sweep is two passes
+of the operator's kernel and nothing else: no sums, and no algebra. Blocks drop the hops that leave them, and so need no
+messages. Without blocks it is the alternating method, whose domains are the single sites.
 """
 
 from collections.abc import Sequence
-from typing import Any
-
-import numpy as np
 
 import outboard as ob
 from outboard.errors import InputError
+from outboard.lattice.dirac.kernel import Form
 from outboard.lattice.dirac.operator import Operator
-from outboard.lattice.fields.accessors import COMPUTED, Spinors
+from outboard.lattice.fields.accessors import Diagonal
 from outboard.lattice.fields.field import Field
-from outboard.lattice.geometry.lattice import Extents, column, four_integers, spelled
-from outboard.lattice.settings import Solver
-from outboard.lattice.solvers.krylov import Apply
+from outboard.lattice.geometry.lattice import Extents, spelled
+from outboard.lattice.geometry.layout import EVEN, ODD
+
+_OMEGA = 1.2
 
 
-@ob.kernel(checked=False, wraparound=False, fuse=True)
-def site_products(sums: Any, t: Spinors, rho: Spinors) -> None:
-    """sums[column, :, place] = Re t†ρ, Im t†ρ, t†t"""
-    for k, index, lane in ob.parallel(len(sums), sums.shape[2] // t.lanes, t.lanes):
-        image, place = t.load(t.row(k, 0, index), lane), index * t.lanes + lane
-        mixed = image.dot(rho.load(rho.row(k, 0, index), lane))
-        sums[k, 0, place], sums[k, 1, place], sums[k, 2, place] = mixed.real, mixed.imag, image.norm2()
+def usual_domain(local: Extents) -> Extents:
+    return tuple(next((n for n in range(4, extent, 2) if extent % n == 0), extent) for extent in local)
 
 
-@ob.kernel(checked=False, wraparound=False, fuse=True)
-def step_lengths(sums: Any, members: Any) -> None:
-    """Leaves t†ρ / t†t of each domain at all of its places. `members[n, domain]` lists them."""
-    for k, domain in ob.parallel(len(sums), members.shape[1]):
-        mixed, own = np.complex128(0), np.float64(0)
-        for n in range(len(members)):
-            place = members[n, domain]
-            mixed += complex(sums[k, 0, place], sums[k, 1, place])
-            own += sums[k, 2, place]
-        alpha = mixed / own if own > 1e-30 else np.complex128(0)  # less may have underflowed in single precision
-        for n in range(len(members)):
-            sums[k, 0, members[n, domain]], sums[k, 1, members[n, domain]] = alpha.real, alpha.imag
-
-
-@ob.kernel(checked=False, wraparound=False, fuse=True)
-def add_step(out: Spinors, x: Spinors, sums: Any, sign: float) -> None:
-    """out += sign α x"""
-    for k, index, lane in ob.parallel(len(sums), sums.shape[2] // x.lanes, x.lanes):
-        alpha, row = (
-            complex(sums[k, 0, index * x.lanes + lane], sums[k, 1, index * x.lanes + lane]),
-            out.row(k, 0, index),
-        )
-        out.store(row, lane, out.load(row, lane).plus_scaled(alpha * sign, x.load(x.row(k, 0, index), lane)))
-
-
-def domain_extents(local: Extents, given: Sequence[int] | None) -> Extents:
-    if given is None:
-        return tuple(next((n for n in range(4, extent, 2) if extent % n == 0), extent) for extent in local)
-    extents = four_integers(given, "the Schwarz block")
-    if any(n < 2 or n % 2 or extent % n for extent, n in zip(local, extents, strict=True)):
+def checked_domain(local: Extents, extents: Sequence[int]) -> Extents:
+    if any(n % 2 or extent % n for extent, n in zip(local, extents, strict=True)):
         raise InputError(f"the Schwarz block {spelled(extents)} must be even and divide a rank's {spelled(local)}")
-    return extents
+    return tuple(extents)
 
 
-def preconditioner(operator: Operator, apply: Apply, odd: Field, solver: Solver) -> Apply:
-    """`apply` is the even-odd operator that it approximately inverts, and `odd` its scratch."""
-    layout, device = operator.stencil.layout, operator.stencil.device
-    extents = domain_extents(layout.lattice.local, solver.domain)
-    corners = layout.sites[:, : layout.half * layout.lanes] // column(extents)
-    members = device.array(np.lexsort(corners).reshape(-1, np.prod(extents) // 2).T, np.int32)
-    sums = device.empty((odd.columns, 3, layout.half * layout.lanes), COMPUTED[operator.precision])
-    within, rho, t = operator.schur(odd, domains=extents), odd.like(), odd.like()
+def _nearly_inverse(operator: Operator, parity: int, mu: float) -> tuple[Diagonal, tuple[float, float]]:
+    """(A + iμγ₅)⁻¹ as a diagonal and its twist, which is exact where A is a number."""
+    inverse, mass = operator.inverse(0.0, parity), operator.quark.mass
+    twist = -mu / (mass**2 + mu**2)
+    return ob.replace(inverse, scale=inverse.scale * mass**2 / (mass**2 + mu**2)), (twist, twist)
 
-    def precondition(z: Field, r: Field) -> None:
-        z.assign((0, r))
-        for cycle in range(solver.cycles):
-            if cycle:
-                apply(t, z)
-            rho.assign((1, r), (-1 if cycle else 0, t))
-            for remaining in reversed(range(solver.steps)):
-                within(t, rho)
-                site_products(sums, t.spinors, rho.spinors)
-                step_lengths(sums, members)
-                add_step(z.spinors, rho.spinors, sums, 1.0)
-                if remaining:
-                    add_step(rho.spinors, t.spinors, sums, -1.0)
 
-    return precondition
+class Smoother:
+    """`cycles` of `steps` sweeps each, in blocks of the extents `domain`. It overwrites `odd`."""
+
+    def __init__(self, operator: Operator, odd: Field, domain: Extents | None, cycles: int, steps: int) -> None:
+        self.operator, self.odd, self.domain, self.cycles, self.steps = operator, odd, domain, cycles, steps
+        inverse, twist = _nearly_inverse(operator, 1, operator.odd_twist)
+        self.to_odd = Form(inverse, 0.5, True, twist)
+        inverse, twist = _nearly_inverse(operator, 0, operator.quark.mu)
+        weighted = ob.replace(inverse, scale=_OMEGA * inverse.scale)
+        self.first = Form(weighted, 0.0, twist=(_OMEGA * twist[0], 0.0))
+        self.to_even = Form(inverse, _OMEGA / 2, True, twist, relaxation=(_OMEGA, 1 - _OMEGA))
+        self.sourceless = Form(inverse, 0.5, True, twist, relaxation=(0.0, 0.0))
+        if domain:
+            self.dirac, self.rho, self.dz = operator.schur(odd), odd.like(), odd.like()
+
+    def _sweep(self, z: Field, r: Field, to_even: Form, count: int, domain: Extents | None = None) -> None:
+        for _ in range(count):
+            self.operator.run(self.odd, z, z, self.to_odd, ODD, domain)
+            self.operator.run(z, self.odd, r, to_even, EVEN, domain)
+
+    def _solve_blocks(self, z: Field, r: Field) -> None:
+        self.operator.run(z, r, r, self.first, EVEN, self.domain)
+        self._sweep(z, r, self.to_even, self.steps, self.domain)
+
+    def improve(self, z: Field, r: Field, cycles: int | None = None) -> None:
+        """Brings z nearer to S⁻¹ r."""
+        cycles = self.cycles if cycles is None else cycles
+        if not self.domain:
+            self._sweep(z, r, self.to_even, cycles * self.steps)
+            return
+        for _ in range(cycles):
+            self.rho[...] = self.dirac @ z
+            self.rho[...] = r - self.rho
+            self._solve_blocks(self.dz, self.rho)
+            z += self.dz
+
+    def solve(self, z: Field, r: Field) -> None:
+        """The same from z = 0."""
+        self._solve_blocks(z, r)
+        self.improve(z, r, self.cycles - 1)
+
+    def damp(self, z: Field, sweeps: int) -> None:
+        """Relaxes S z = 0 on the whole lattice, which leaves the low modes of z."""
+        self._sweep(z, z, self.sourceless, sweeps)
