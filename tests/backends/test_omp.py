@@ -12,7 +12,7 @@ from diagnostics.support import need
 
 import outboard as ob
 from outboard.backends.omp import device as backend
-from outboard.build import flags, machine
+from outboard.build import flags, machine, visibility
 from outboard.build.architectures import Vendor, vendor_of
 from outboard.build.identity import identify
 from outboard.build.offload import OffloadCompiler
@@ -143,6 +143,7 @@ def fresh(monkeypatch):
     def attempt(*gpus, number=0):
         monkeypatch.setattr(backend, "_opened", {})
         monkeypatch.setattr(machine, "find_gpus", lambda: list(gpus))
+        monkeypatch.setattr(visibility, "visible", list)
         with pytest.raises(ob.DeviceUnavailable) as raised:
             backend.open_device(number, on_host=False)
         return str(raised.value)
@@ -169,6 +170,12 @@ def test_offload_switched_off(fresh, monkeypatch):
 
 def test_a_gpu_without_a_driver_is_not_replaced_by_the_host_plugin(fresh):
     assert "no driver. Install its driver, or use omp:host" in fresh(machine.Gpu(Vendor.AMD, "PCI device 1", ""))
+
+
+def test_a_cpu_never_stands_in_for_an_intel_gpu(fresh, monkeypatch):
+    monkeypatch.setenv("LIBOMPTARGET_DEVICETYPE", "CPU")
+    said = fresh(machine.Gpu(Vendor.INTEL, "PCI device 1", ""))
+    assert "LIBOMPTARGET_DEVICETYPE=CPU keeps Intel's runtime off this machine's GPU" in said
 
 
 def test_an_architecture_that_the_compiler_does_not_know(fresh):

@@ -23,7 +23,7 @@ def shared(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch, shared):
     for name in list(os.environ):
-        if name in ("CC", "CXX", "FC", "LD_LIBRARY_PATH") or name.startswith(("OMP_", "ACC_")) or "VISIBLE_DEV" in name:
+        if name in ("CC", "CXX", "FC", "LD_LIBRARY_PATH") or re.search(r"^(OMP|ACC|LIBOMPTARGET)_|VISIBLE_DEV", name):
             monkeypatch.delenv(name)
     monkeypatch.setenv("OUTBOARD_CACHE_DIR", str(shared / "cache"))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7777")  # the tests expect no usable GPU, also where there is one

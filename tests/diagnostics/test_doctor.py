@@ -224,6 +224,16 @@ def test_a_feature_that_is_wrong_or_does_not_build_stands_alone(tmp_path):
     assert cells == {"atomic-8": "ok", "cas-8": "wrong-answer", "cas-16": "compiler-crash"}
 
 
+def test_a_feature_that_spoils_its_whole_image_stands_alone(tmp_path):
+    (tmp_path / "refusal.c").write_text("__attribute__((constructor)) static void load(void) { __builtin_trap(); }")
+    spoil = f'case "$*" in *WITH_atomic_8*probe.o\\ -o*) set -- "$@" {tmp_path}/refusal.c;; esac'
+    cc = playing_cray(
+        tmp_path / "cc", f'{spoil}\nexec gcc -foffload=disable "-Domp_is_initial_device()=0" -D_OMP_H "$@"'
+    )
+    results = features.check(identify([str(cc)]), HOST, Flags(("-fopenmp",)), ["atomic-8", "atomic-32"], "-O2", 60)
+    assert [rendering.cell(result) for result in results.values()] == ["program-failed", "ok"]
+
+
 def test_features_and_markdown_from_the_command_line(tmp_path):
     folder = tmp_path / "a|b <i>*c*"
     folder.mkdir()

@@ -152,3 +152,13 @@ def test_a_libgomp_that_is_not_the_compilers(built, tmp_path, change, expected):
 def test_a_plugin_that_does_not_load(built, tmp_path):
     (tmp_path / "libgomp-plugin-nvptx.so.1").write_text("left over from a failed install")
     assert codes(inspect(str(built("gcc-nvidia")), env={"LD_LIBRARY_PATH": str(tmp_path)})) == {"plugin-missing"}
+
+
+def test_only_the_first_library_out_of_reach_is_blamed(tmp_path):
+    (tmp_path / "empty.c").write_text("int main(void) { return 0; }")
+    (tmp_path / "lib").mkdir()
+    sh("gcc -shared empty.c -o lib/libinner.so", tmp_path)
+    sh("gcc -shared empty.c -o lib/libouter.so -Wl,--no-as-needed,-rpath,$ORIGIN -Llib -linner", tmp_path)
+    sh("gcc empty.c -o app -Wl,--no-as-needed -Llib -louter", tmp_path)
+    _, found = report("inspect", tmp_path / "app", env={"LD_LIBRARY_PATH": str(tmp_path / "lib")})
+    assert [item["message"].partition(",")[0] for item in found["problems"]] == ["libouter.so"]

@@ -43,6 +43,9 @@ DEFECTS = (
            ran=False, features=("device-pointers",)),
     Defect("unmappable-class-crash", Family.GCC, (15,), (15,),
            "Internal compiler error at -O1 when a region uses a class that cannot be mapped.", ran=False),
+    Defect("negative-subnormals", Family.INTEL, (2025, 3), (2025, 3),
+           "From -O1, `x < 0 && isfinite(x)` can be false for a negative subnormal, even with -fp-model=precise. "
+           "Add -fdenormal-fp-math=dynamic.", ran=True, vendor=Vendor.INTEL),
     Defect("partial-offload", Family.CRAY_CLANG, (), (),
            "omp_set_num_teams is missing, compare-and-swap may not compile, and nested team loops may be wrong.",
            ran=False, features=("cas-8", "cas-16", "cas-32", "cas-64", "team-loops-3d")),

@@ -75,7 +75,7 @@ TABLE: dict[Family, dict[tuple[Model, Vendor], tuple[str, ...]]] = {
     },
     Family.NVHPC: {(OPENMP, NVIDIA): ("-mp=gpu -gpu=cc{cc}",), (OPENACC, NVIDIA): ("-acc=gpu -gpu=cc{cc}",)},
     Family.PGI: {(OPENACC, NVIDIA): ("-acc -ta=tesla:cc{cc}",)},
-    Family.INTEL: {(OPENMP, INTEL): ("-fiopenmp -fopenmp-targets=spir64",)},
+    Family.INTEL: {(OPENMP, INTEL): ("-fiopenmp -fopenmp-targets=spir64" + _RPATH,)},
     Family.IBM_XL: {(OPENMP, NVIDIA): ("-qsmp=omp -qoffload -qtgtarch={arch}",)},
     Family.NVCC: {(CUDA, NVIDIA): ("-arch={arch}",)},
 }

@@ -50,16 +50,24 @@ def _read(path: Path) -> str:
         return ""
 
 
+def amd_nodes(sysfs: Path = SYSFS) -> list[tuple[Gpu, str]]:
+    """The GPUs of AMD's driver in its order, each with its UUID if it has one."""
+    found = []
+    for node in sorted(sysfs.glob("class/kfd/kfd/topology/nodes/*"), key=lambda node: int(node.name)):
+        properties = dict(re.findall(r"^(\w+) ([1-9]\d*)$", _read(node / "properties"), re.MULTILINE))
+        if number := int(properties.get("gfx_target_version", 0)):  # 90010 is gfx90a
+            arch = f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"
+            uuid = f"GPU-{int(properties['unique_id']):016X}" if "unique_id" in properties else ""
+            found.append((Gpu(Vendor.AMD, f"AMD {arch}", arch), uuid))
+    return found
+
+
 def find_gpus(sysfs: Path = SYSFS) -> list[Gpu]:
     """The GPUs that a driver reports, then those that are on the bus without one."""
     listing = run(["nvidia-smi", "--query-gpu=name,compute_cap", "--format=csv,noheader"])
     rows = re.findall(r"^(.+), (\d+)\.(\d)$", listing.output, re.MULTILINE)
     gpus = [Gpu(Vendor.NVIDIA, name, f"sm_{major}{minor}") for name, major, minor in rows]
-    for node in sorted(sysfs.glob("class/kfd/kfd/topology/nodes/*")):
-        if match := re.search(r"^gfx_target_version ([1-9]\d*)$", _read(node / "properties"), re.MULTILINE):
-            number = int(match[1])  # 90010 is gfx90a
-            arch = f"gfx{number // 10000}{number // 100 % 100:x}{number % 100:x}"
-            gpus.append(Gpu(Vendor.AMD, f"AMD {arch}", arch))
+    gpus += [gpu for gpu, _ in amd_nodes(sysfs)]
     reported = {gpu.vendor for gpu in gpus}
     makers = {"0x10de": Vendor.NVIDIA, "0x1002": Vendor.AMD, "0x8086": Vendor.INTEL}
     for device in sorted(sysfs.glob("bus/pci/devices/*")):
@@ -122,8 +130,10 @@ def environment_problems(scopes: Collection[str] | None = None, env: Mapping[str
         "ACC_DEVICE_TYPE": ("openacc", ("host",), "runs every OpenACC region on the host"),
         "CUDA_VISIBLE_DEVICES": ("nvidia", ("", "-1", "nodevfiles"), "hides every NVIDIA GPU"),
         "ROCR_VISIBLE_DEVICES": ("amd", ("", "-1"), "hides every AMD GPU"),
-        "HIP_VISIBLE_DEVICES": ("amd", ("-1",), "hides every AMD GPU"),
+        "HIP_VISIBLE_DEVICES": ("amd", ("-1",), "hides every AMD GPU from HIP"),
     }
+    if scopes and {"openmp", "openacc"}.intersection(scopes):  # their runtimes do not go through HIP
+        del effects["HIP_VISIBLE_DEVICES"]
     return [
         problem("offload-disabled", f"{name}={env[name]} {effect}.", f"Run `unset {name}`.")
         for name, (scope, values, effect) in effects.items()

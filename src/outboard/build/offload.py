@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from outboard.build import discovery, flags, machine
+from outboard.build import discovery, flags, machine, visibility
 from outboard.build.architectures import Vendor
 from outboard.build.catalogue import Problem, problem
 from outboard.build.defects import known_defects
 from outboard.build.flags import Flags, Model
 from outboard.build.host import BuildFailure
 from outboard.build.identity import Compiler, CompilerFailed, Family, Language, dotted, identify, language_of
-from outboard.build.probe import Stage, Target, build_problem, gives_right_answer, probe
+from outboard.build.probe import BASIC_LEVEL, Stage, Target, build_problem, gives_right_answer, probe
 from outboard.build.process import run
 from outboard.errors import DeviceUnavailable, InputError
 from outboard.plumbing import executables, store
@@ -26,6 +26,7 @@ _OPTIONS = ("-std=c++17", "-O2", "-w")
 # Kernels' symbols are weak, so without -Bsymbolic one library can bind to another's.
 _LIBRARY = ("-fPIC", "-shared", "-Wl,-Bsymbolic")
 _INSTALL = "On Debian, `apt install clang-19 clang-tools-19 libomp-19-dev`"
+_THROUGH_OPENCL = f"To offload to a CPU it needs Intel's OpenCL runtime, and {visibility.INTEL_CPU}."
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class OffloadCompiler:
     @property
     def options(self) -> tuple[str, ...]:
         aliasing = () if self.compiler.family in (Family.NVHPC, Family.CRAY) else ("-fno-strict-aliasing",)
-        return *_OPTIONS, *aliasing, *self.flags.compile, *_LIBRARY
+        return *_OPTIONS, *aliasing, *_exactness(self.compiler), *self.flags.compile, *_LIBRARY
 
     @property
     def identity(self) -> str:
@@ -57,6 +58,17 @@ class OffloadCompiler:
         if not outcome.ok:
             found = build_problem(outcome, _BUILD_SECONDS)
             raise BuildFailure(f"{found.message} {found.fix}{_defects(self.compiler, self.vendor)}")
+
+
+def _exactness(compiler: Compiler) -> tuple[str, ...]:
+    """icpx reorders sums and flushes subnormals by default, and assumes that no array has 4 GiB."""
+    if compiler.family is not Family.INTEL:
+        return ()
+    # -fp-model does not reach the driver's compiler, where OpenCL lets a float's quotient and root be 2.5 ulp off.
+    rounding = ("-Xopenmp-target-backend", "-cl-fp32-correctly-rounded-divide-sqrt")
+    large = () if visibility.intel_cpu_setting() else ("-fopenmp-target-buffers=4GB",)  # a CPU's runtime refuses it
+    # `dynamic` keeps comparisons from being merged into a test of class, which is wrong for negative subnormals.
+    return "-fp-model=precise", "-fdenormal-fp-math=dynamic", *rounding, *large
 
 
 def _name(compiler: Compiler) -> str:
@@ -99,9 +111,9 @@ def _try(compiler: Compiler, vendor: Vendor, arch: str) -> Flags | Problem:
     keys = {candidate: _probe_key(OffloadCompiler(compiler, vendor, arch, candidate)) for candidate in candidates}
     if proven := next((candidate for candidate in candidates if _still_offloads(keys[candidate])), None):
         return proven
-    attempts = []
+    attempts, extra = [], (BASIC_LEVEL, *_exactness(compiler))
     for candidate in candidates:
-        (result,) = probe(compiler, Target(Model.OPENMP, vendor, arch), candidate, "openmp.c", _PROBE_SECONDS)
+        (result,) = probe(compiler, Target(Model.OPENMP, vendor, arch), candidate, "openmp.c", _PROBE_SECONDS, extra)
         if result.stage is Stage.RIGHT_ANSWER:
             store.put("probes", keys[candidate], result.program, executable=True)
             return candidate
@@ -116,7 +128,10 @@ def _try(compiler: Compiler, vendor: Vendor, arch: str) -> Flags | Problem:
 
 
 def offload_compiler(vendor: Vendor, arch: str) -> OffloadCompiler:
-    """OUTBOARD_OMP_CXX if set, else the first C++ compiler in CXX or on PATH that is proved to offload."""
+    """OUTBOARD_OMP_CXX if set, else the first C++ compiler in CXX or on PATH that is proved to offload.
+
+    For Vendor.HOST that may be icpx, with Intel's OpenCL runtime for CPUs.
+    """
     for switch in machine.environment_problems([Model.OPENMP, vendor]):
         raise DeviceUnavailable(f"the omp device cannot run: {switch.message} {switch.fix}")
     reasons: dict[object, str] = {}
@@ -127,12 +142,15 @@ def offload_compiler(vendor: Vendor, arch: str) -> OffloadCompiler:
             reasons[command] = str(failure)
             continue
         if (key := (compiler.family, compiler.version)) not in reasons:
-            found = _try(compiler, vendor, arch)
+            through_opencl = vendor is Vendor.HOST and compiler.family is Family.INTEL
+            maker = Vendor.INTEL if through_opencl and visibility.intel_cpu_setting() else vendor
+            found = _try(compiler, maker, arch)
             if isinstance(found, Flags):
-                return OffloadCompiler(compiler, vendor, arch, found)
-            said = f"[{found.code}] {found.message} {found.fix}{_defects(compiler, vendor)}"
+                return OffloadCompiler(compiler, maker, arch, found)
+            fix = _THROUGH_OPENCL if through_opencl else found.fix
+            said = f"[{found.code}] {found.message} {fix}{_defects(compiler, vendor)}"
             reasons[key] = f"{shlex.join(command)} ({_name(compiler)}): {said}"
-    target = "Clang's host plugin" if vendor is Vendor.HOST else arch or vendor
+    target = "the CPU" if vendor is Vendor.HOST else arch or vendor
     lines = [f"the omp device needs a C++ compiler that can offload to {target}, and none was found."]
     lines += [f"  {reason}" for reason in reasons.values()]
     raise DeviceUnavailable("\n".join([*lines, f"{_INSTALL}; or name a compiler in {VARIABLE}."]))

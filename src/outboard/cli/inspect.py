@@ -66,6 +66,7 @@ def _say_images(output: Output, found: "Inspection", everything: bool) -> None:
     from outboard.build.architectures import Vendor
     from outboard.build.binary.names import readable
 
+    without_arch: dict[object, str] = {Vendor.HOST: "host plugin, no GPU", Vendor.INTEL: "Intel"}
     if not found.images:
         output.say(f"No device images in {found.file} or its libraries.")
     for file in dict.fromkeys(image.file for image in found.images):
@@ -74,7 +75,7 @@ def _say_images(output: Output, found: "Inspection", everything: bool) -> None:
         for image in sorted(
             own, key=lambda image: (image.model, image.format, len(image.arch.rstrip("af")), image.arch)
         ):
-            arch = "host plugin, no GPU" if image.vendor is Vendor.HOST else image.arch or "chosen at link time"
+            arch = image.arch or without_arch.get(image.vendor, "chosen at link time")
             count = f"{'' if image.kernels_complete else 'at least '}{len(image.kernels)}"
             output.say(f"  {image.model:<8} {arch:<10} {image.format:<11} {image.target}  kernels: {count}")
         kernels = sorted({name for image in own for name in image.kernels})

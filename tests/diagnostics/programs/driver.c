@@ -1,5 +1,6 @@
 /* A stand-in for libcuda.so.1 with two GPUs. It runs no kernel, but keeps its own counts, and writes them at exit
- * to the file named by DRIVER_LOG. It is enough for the real NVIDIA plugins of libgomp and libomptarget. */
+ * to the file named by DRIVER_LOG. It is enough for the real NVIDIA plugins of libgomp and libomptarget.
+ * DRIVER_GPUS gives it another number of GPUs. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
@@ -31,7 +32,8 @@ NOTHING(cuMemcpyPeerAsync) NOTHING(cuCtxGetLimit) NOTHING(cuCtxSetLimit) NOTHING
 NOTHING(cuMemAddressReserve) NOTHING(cuMemAddressFree) NOTHING(cuMemGetAllocationGranularity) NOTHING(cuMemMap)
 NOTHING(cuMemUnmap) NOTHING(cuMemCreate) NOTHING(cuMemRelease) NOTHING(cuMemSetAccess) NOTHING(cuMemGetInfo)
 ANSWERS(cuModuleLoadDataEx, void *, malloc(1)) ANSWERS(cuDevicePrimaryCtxRetain, void *, (has_context = 1, &device))
-ANSWERS(cuDeviceGetCount, int, 2) ANSWERS(cuDriverGetVersion, int, 13000) ANSWERS(cuFuncGetAttribute, int, 1024)
+ANSWERS(cuDeviceGetCount, int, getenv("DRIVER_GPUS") ? atoi(getenv("DRIVER_GPUS")) : 2)
+ANSWERS(cuDriverGetVersion, int, 13000) ANSWERS(cuFuncGetAttribute, int, 1024)
 ANSWERS(cuCtxGetCurrent, void *, has_context ? &device : 0) ANSWERS(cuStreamCreate, void *, malloc(1))
 
 int cuModuleGetGlobal_v2(void) { return 500; }

@@ -17,7 +17,7 @@ import numpy as np
 from outboard.backends.gpu.base import TO_DEVICE, TO_HOST, Buffer, Start
 from outboard.backends.gpu.device import GpuDevice, own_gpu
 from outboard.backends.gpu.geometry import Geometry, Limits
-from outboard.build import cache, machine
+from outboard.build import cache, machine, visibility
 from outboard.build.architectures import Vendor
 from outboard.build.offload import OffloadCompiler, offload_compiler
 from outboard.errors import DeviceUnavailable
@@ -33,6 +33,7 @@ _ANCHOR = """extern "C" void outboard_anchor() {
   {}
 }
 """
+_CPU = machine.Gpu(Vendor.HOST, "the CPU", "")
 _GPU = Limits(warp=32, team_size=128, block_size=128, teams=65535, resident_teams=1024, shared_bytes=0)
 # Left alone, the host plugin runs one team, which hides every fault between teams.
 _HOST_PLUGIN = Limits(warp=1, team_size=2, block_size=1, teams=8, resident_teams=8, shared_bytes=0)
@@ -41,6 +42,10 @@ _HOST_TEAMS = 2  # started at once
 _HOST_SETTINGS = {"KMP_TEAMS_THREAD_LIMIT": "512", "KMP_BLOCKTIME": "1"}
 _CLEAR_BYTES = 64 << 20
 _DOCTOR = "Run `outboard doctor` to see what this compiler can do."
+_CLASH = (
+    "It had one in a child process, so a library that Python has loaded, such as an older libstdc++, may be in its "
+    "way. Put the compiler's libraries first on LD_LIBRARY_PATH; LIBOMPTARGET_DEBUG=1 or GOMP_DEBUG=1 may say more."
+)
 
 _opened: dict[int, "Omp"] = {}
 _opening = threading.RLock()  # threads that ask at once must get one device, with one lock on its launches
@@ -59,59 +64,84 @@ def named(name: str) -> "Omp":
 
 
 def open_device(number: int | None, on_host: bool) -> "Omp":
-    gpus = [] if on_host else machine.find_gpus()
-    usable = [gpu for gpu in gpus if gpu.arch or gpu.vendor is Vendor.INTEL]
-    if gpus and not usable:
-        fix = "Install its driver, or use omp:host, which runs on the CPU."
-        raise DeviceUnavailable(f"this machine has a GPU ({gpus[0].vendor}, {gpus[0].name}) with no driver. {fix}")
-    usable = [gpu for gpu in usable if gpu.vendor is usable[0].vendor]
-    number = own_gpu(max(len(usable), 1)) if number is None else number
-    if number >= max(len(usable), 1):
-        raise DeviceUnavailable(f"there is no omp:{number}: this machine has {len(usable)} GPUs. Use omp.")
-    gpu = usable[number] if usable else machine.Gpu(Vendor.HOST, "Clang's host plugin, not a GPU", "")
+    gpus = ([] if on_host else _visible_gpus()) or [_CPU]
+    if gpus[0].vendor is Vendor.INTEL:  # a card may be several devices, and many variables decide which are seen
+        gpus = gpus[:1] * _start_runtime(_compiler_for(gpus[0]), on_host=False).omp_get_num_devices()
+    number = own_gpu(max(len(gpus), 1)) if number is None else number
+    if number >= len(gpus):
+        count = 0 if gpus == [_CPU] else len(gpus)
+        raise DeviceUnavailable(f"there is no omp:{number}: this process can see {count} GPUs. Use omp.")
+    compiler = _compiler_for(gpus[number])
+    if number not in _opened:
+        _opened[number] = Omp(number, gpus[number], compiler)
+    return _opened[number]
+
+
+def _visible_gpus() -> list[machine.Gpu]:
+    """In the runtime's order. There are none only on a machine with no GPU."""
+    if not (gpus := machine.find_gpus()):
+        return []
+    instead = "or use omp:host, which runs on the CPU."
+    if not (usable := [gpu for gpu in gpus if gpu.arch or gpu.vendor is Vendor.INTEL]):
+        cause = f"this machine has a GPU ({gpus[0].vendor}, {gpus[0].name}) with no driver"
+        raise DeviceUnavailable(f"{cause}. Install its driver, {instead}")
+    if visibility.is_cpu(vendor := usable[0].vendor):
+        cause = f"{visibility.intel_cpu_setting()} keeps Intel's runtime off this machine's GPU"
+        raise DeviceUnavailable(f"{cause}. Unset it, {instead}")
+    if visible := visibility.visible([gpu for gpu in usable if gpu.vendor is vendor]):
+        return visible
+    name = visibility.VARIABLES[vendor]
+    setting = f"{name}={os.environ[name]}" if name in os.environ else "that the job asked for one"
+    raise DeviceUnavailable(f"this process can see none of the machine's {vendor} GPUs. Check {setting}, {instead}")
+
+
+def _compiler_for(gpu: machine.Gpu) -> OffloadCompiler:
     for other in _opened.values():
-        if (other._compiler.vendor, other._compiler.arch) != (gpu.vendor, gpu.arch):
+        if (other._gpu.vendor, other._gpu.arch) != (gpu.vendor, gpu.arch):
             cause = "with two targets in one process, the OpenMP runtime can launch the wrong kernel"
             raise DeviceUnavailable(f"{other.name} is already in use, and {cause}. Use another process.")
-    if number not in _opened:
-        _opened[number] = Omp(number, gpu.name, offload_compiler(gpu.vendor, gpu.arch))
-    return _opened[number]
+        return other._compiler
+    return offload_compiler(gpu.vendor, gpu.arch)
+
+
+def _start_runtime(compiler: OffloadCompiler, on_host: bool) -> ctypes.CDLL:
+    added = [name for name in _HOST_SETTINGS if on_host and name not in os.environ]
+    os.environ.update((name, _HOST_SETTINGS[name]) for name in added)
+    try:
+        runtime = cache.library(_ANCHOR, compiler)
+        runtime.omp_get_max_threads()
+        return runtime
+    finally:
+        for name in added:
+            del os.environ[name]
 
 
 class Omp(GpuDevice):
     _language = "omp"
 
-    def __init__(self, number: int, model: str, compiler: OffloadCompiler) -> None:
+    def __init__(self, number: int, gpu: machine.Gpu, compiler: OffloadCompiler) -> None:
         super().__init__()
-        self._number, self._model, self._compiler = number, model, compiler
-        self._is_host = compiler.vendor is Vendor.HOST
+        self._number, self._gpu, self._compiler = number, gpu, compiler
+        self._is_host = gpu is _CPU
         self.name = "omp:host" if self._is_host else f"omp:{number}" if number else "omp"
-        self._limits, self._tunes_by_default = _HOST_PLUGIN if self._is_host else _GPU, not self._is_host
-        self._runtime = runtime = self._start_runtime()
+        self._limits = _HOST_PLUGIN if compiler.vendor is Vendor.HOST else _GPU
+        self._tunes_by_default = not self._is_host
+        self._runtime = runtime = _start_runtime(compiler, self._is_host)
         address, size, device = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
         runtime.omp_target_alloc.argtypes, runtime.omp_target_alloc.restype = [size, device], address
         runtime.omp_target_free.argtypes = [address, device]
         runtime.omp_target_memcpy.argtypes = [address, address, size, size, size, device, device]
         if number >= (present := runtime.omp_get_num_devices()):
-            raise DeviceUnavailable(f"{self.name} cannot run: the OpenMP runtime has {present} devices. {_DOCTOR}")
+            raise DeviceUnavailable(f"{self.name} cannot run: the OpenMP runtime has {present} devices. {_DOCTOR if present else _CLASH}")
         self._host = runtime.omp_get_initial_device()
         self._ledger, self._signed, self._is_proven = self._buffer(8, zeroed=True), 0, True
         self._uncounted = 0
 
-    def _start_runtime(self) -> ctypes.CDLL:
-        added = [name for name in _HOST_SETTINGS if self._is_host and name not in os.environ]
-        os.environ.update((name, _HOST_SETTINGS[name]) for name in added)
-        try:
-            runtime = cache.library(_ANCHOR, self._compiler)
-            runtime.omp_get_max_threads()
-            return runtime
-        finally:
-            for name in added:
-                del os.environ[name]
-
     @property
     def description(self) -> str:
-        return f"{self.name} ({', '.join(filter(None, (self._model, self._compiler.arch, self._compiler.name)))})"
+        behind = "Clang's host plugin" if self._compiler.vendor is Vendor.HOST else "Intel's OpenCL runtime for CPUs"
+        model = f"{behind}, not a GPU" if self._is_host else self._gpu.name
+        return f"{self.name} ({', '.join(filter(None, (model, self._compiler.arch, self._compiler.name)))})"
 
     def free_memory(self) -> int:
         """OpenMP has no way to ask, so on a GPU this finds the largest block that it grants, to a sixteenth."""
@@ -174,7 +204,7 @@ class Omp(GpuDevice):
         entry.restype = ctypes.c_uint64
 
         def start(shape: Geometry, arguments: bytes) -> None:
-            started = max(1, min(shape.teams, _HOST_TEAMS) if self._is_host else shape.teams)
+            started = max(1, min(shape.teams, _HOST_TEAMS) if self._limits is _HOST_PLUGIN else shape.teams)
             launch = _Launch(self._number, shape.teams, started, shape.team_size, self._ledger.address)
             self._uncounted, self._is_proven = self._uncounted + 1, False  # Ctrl-C may come before it is counted
             signature = entry(ctypes.byref(launch), arguments)

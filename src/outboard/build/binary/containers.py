@@ -15,6 +15,7 @@ from outboard.build.binary.elf import Bytes, Section, symbols, text_at
 NVPTX, AMDGCN = "nvptx64-nvidia-cuda", "amdgcn-amd-amdhsa"
 EM_CUDA, EM_AMDGPU = 190, 224
 MODULE_LIMIT = 1 << 30  # bytes that one compressed module may unpack to
+_SPIRV = b"\x03\x02\x23\x07"
 PTX_ENTRY = re.compile(rb"\.entry\s+([\w$.]+)\s*\(?([^)]{0,80})")
 
 
@@ -25,7 +26,7 @@ class Module:
     model: str
     target: str
     arch: str
-    format: str  # cubin, ptx, code-object, elf, bitcode or lto
+    format: str  # cubin, ptx, code-object, elf, spirv, bitcode or lto
     size: int
     read: Callable[[], bytes]
 
@@ -103,6 +104,15 @@ def llvm_offloading(data: Bytes, where: Section) -> Iterator[Module]:
         model = {1: "openmp", 2: "cuda"}.get(producer, "hip")
         read = _stored(data, at + start, size)
         yield Module(model, strings.get("triple", ""), strings.get("arch", ""), form, size, read)
+
+
+def intel_bundle(data: Bytes, where: Section) -> Module:
+    """icx's section, named for its target. It holds bitcode in an object, and otherwise an ELF file around the code."""
+    start, end = where.start, where.end
+    has_spirv = data.find(_SPIRV, start, end) >= 0
+    form = "bitcode" if data[start : start + 2] == b"BC" else "spirv" if has_spirv else "elf"
+    target = where.name.rpartition("openmp-")[2].replace("spirv", "spir64")
+    return Module("openmp", target, "", form, end - start, _stored(data, start, end - start))
 
 
 def fat_binaries(data: Bytes, where: Section, model: str = "cuda") -> Iterator[Module]:

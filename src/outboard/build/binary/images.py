@@ -12,6 +12,7 @@ from outboard.build.binary.elf import DAMAGE, Elf
 NAME_BUDGET = 128 << 20  # bytes of CUDA and HIP code that are unpacked to list kernel names
 LLVM_ENTRIES = ("omp_offloading_entries", "llvm_offload_entries")
 CUDA_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+INTEL_SECTION = "__CLANG_OFFLOAD_BUNDLE__openmp-spir"
 _LLVM_KERNEL = re.compile(rb"__omp_offloading_[0-9a-f]+_[0-9a-f]+_[\w$.]+_l\d+(?:_\d+)?(?=\0)")
 _GCC_REGISTRATION = {"GOMP_offload_register", "GOMP_offload_register_ver"}
 _GCC_REGIONS = {
@@ -72,6 +73,8 @@ def llvm_entries(elf: Elf) -> set[str]:
 def _modules(elf: Elf, regions: set[str]) -> Iterator[tuple[str, Module]]:
     for where in elf.where(".llvm.offloading"):
         yield from (("llvm", module) for module in containers.llvm_offloading(elf.data, where))
+    for where in elf.named(INTEL_SECTION):
+        yield "llvm", containers.intel_bundle(elf.data, where)
     for where in elf.where(*CUDA_SECTIONS):
         yield from (("", module) for module in containers.fat_binaries(elf.data, where))
     for where in elf.where(".hip_fatbin"):

@@ -22,13 +22,17 @@ FEATURES = tuple(name for group in GROUPS for name in group)
 def check(
     compiler: Compiler, target: Target, flags: Flags, names: Sequence[str], level: str, timeout: float
 ) -> dict[str, Result]:
-    """Each feature runs in a process of its own. A build that fails is halved until the culprits stand alone."""
+    """Each feature runs in a process of its own. A build that fails is halved until the culprits stand alone.
+
+    So is one in which every feature crashes: a driver that compiles the image on loading refuses all of it.
+    """
     functions = [name.replace("-", "_") for name in names]
     chosen = [*(f"-DWITH_{name}" for name in functions), "-DFEATURES=" + "".join(f"RUN({f})" for f in functions)]
     if "cas-128" in names:  # the host version of the region needs it
         flags = Flags(flags.compile, (*flags.link, "-latomic"))
     results = probe(compiler, target, flags, "features.c", timeout, [level, *chosen], [[name] for name in functions])
-    if results[0].stage >= Stage.LINKS or len(names) == 1:
+    all_crash = all(result.problem and result.problem.code == "program-failed" for result in results)
+    if (results[0].stage >= Stage.LINKS and not all_crash) or len(names) == 1:
         return dict(zip(names, results, strict=True))
     half = len(names) // 2
     first, second = (check(compiler, target, flags, part, level, timeout) for part in (names[:half], names[half:]))

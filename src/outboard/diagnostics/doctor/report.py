@@ -8,6 +8,7 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
+from outboard.build import visibility
 from outboard.build.architectures import Vendor
 from outboard.build.flags import Flags, Model
 from outboard.build.identity import Compiler, Language, dotted
@@ -47,6 +48,8 @@ def reason(row: Row) -> str:
     text = best.problem.message if best.problem else ""
     if row.target.vendor is Vendor.HOST and not text:
         return "Clang's host plugin: a device, but no GPU."
+    if visibility.is_cpu(row.target.vendor) and not text:
+        return f"The CPU, as {visibility.intel_cpu_setting()} asks: a device, but no GPU."
     if best.usable and any(other.problem and other.problem.code == "image-discarded" for other in row.attempts):
         text += " The image is bitcode, since the runtime would discard a cubin (image-discarded)."
     return text.strip()
@@ -88,7 +91,7 @@ def _target(compiler: Compiler, row: Row) -> dict[str, Any]:
     return {
         "name": target.name,
         "arch": target.arch,
-        "gpu": target.vendor is not Vendor.HOST,
+        "gpu": not visibility.is_cpu(target.vendor),
         **_outcome(best),
         "reason": reason(row),
         "usable": best.usable,

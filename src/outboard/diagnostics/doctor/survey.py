@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from outboard.build import discovery, drivers, flags, machine, process
+from outboard.build import discovery, drivers, flags, machine, process, visibility
 from outboard.build.architectures import Vendor, vendor_of
 from outboard.build.catalogue import Problem, problem
 from outboard.build.defects import Defect, known_defects
@@ -159,7 +159,7 @@ def _targets(compiler: Compiler, wanted: list[tuple[Vendor, str]], found: Survey
 def _absence(vendor: Vendor, found: Survey) -> Problem | None:
     own = [gpu for gpu in found.gpus if gpu.vendor is vendor]
     maker = "Intel" if vendor is Vendor.INTEL else vendor.upper()
-    if vendor is not Vendor.HOST and not own:
+    if not own and not visibility.is_cpu(vendor):
         return problem("no-gpu", f"There is no {maker} GPU here to run it on.")
     has_module = any(gpu.arch for gpu in own) or any(driver.vendor is vendor for driver in found.drivers)
     if vendor is Vendor.NVIDIA and not has_module:

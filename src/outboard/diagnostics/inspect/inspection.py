@@ -21,6 +21,8 @@ from outboard.build.binary.images import NAME_BUDGET, Image
 from outboard.build.binary.loader import Library, Loader
 from outboard.build.catalogue import Problem, problem
 
+_WITHOUT_ARCH: dict[Vendor | None, str] = {Vendor.HOST: "the host plugin", Vendor.INTEL: "Intel's devices"}
+
 
 @dataclass
 class Runtime:
@@ -63,10 +65,14 @@ def inspect(
     for library, elf, contents in read_all(here, name_budget):
         found.images += contents.images
         found.problems += image_problems(elf, contents, libraries)
-        found.problems += _arch_problems(elf, contents.images, archs, library is here.root)
+        if not any(image.vendor is Vendor.INTEL and image.vendor in vendors for image in contents.images):
+            found.problems += _arch_problems(elf, contents.images, archs, library is here.root)
         if contents.unreadable:
             found.notes.append(f"{library.path} holds device code that is damaged or in an unknown format.")
     plugins = list(plugins_of(here, found.images))
+    for library in libraries:  # what is out of reach only because the library that needs it is
+        if library.parent and library.parent.elf and library.name not in elsewhere:
+            elsewhere[library.name] = bare.find(library.name, library.parent).path
     for plugin in plugins:
         gomp = next((other for other in bare.libraries if other.elf and is_gomp(other)), None)
         elsewhere[plugin.name] = bare.find(plugin.name, gomp).path if gomp else None
@@ -80,9 +86,11 @@ def inspect(
     found.problems += _two_runtimes(libraries)
     found.problems += foreign_libgomp(here.libraries, found.images)
     found.problems += _unlinked(needs, here)
-    if not found.images and any("clang" in comment for comment in root.comments) and "__kmpc_fork_call" in root.imports:
-        found.notes.append("Under -fopenmp alone Clang leaves no mark of target regions: any in here run on the host.")
-    if found.images and not archs:
+    has_threads = "__kmpc_fork_call" in root.imports
+    for mark, build in (("clang", "-fopenmp alone Clang"), ("Intel(R) oneAPI", "-fiopenmp alone icx")):
+        if not found.images and any(mark in comment for comment in root.comments) and has_threads:
+            found.notes.append(f"Under {build} leaves no mark of target regions: any in here run on the host.")
+    if not archs and any(image.vendor is not Vendor.INTEL for image in found.images):
         found.notes.append("No GPU was found here, so architectures were not checked. Name one with --arch.")
     return found
 
@@ -90,13 +98,13 @@ def inspect(
 def _arch_problems(elf: Elf, images: list[Image], archs: Sequence[str], is_root: bool) -> Iterator[Problem]:
     for model in sorted({image.model for image in images}):
         own = [image for image in images if image.model == model and image.vendor]
-        if not own or any(not image.arch and image.vendor is not Vendor.HOST for image in own):
+        if not own or any(not image.arch and image.vendor in (Vendor.NVIDIA, Vendor.AMD) for image in own):
             continue
         for arch in archs:
             # A portable library may carry code for another maker's GPUs, and never use it.
             relevant = is_root or any(image.vendor in (vendor_of(arch), Vendor.HOST) for image in own)
             if relevant and not any(image.runs_on(arch) for image in own):
-                built = ", ".join(dict.fromkeys(image.arch or "the host plugin" for image in own))
+                built = ", ".join(dict.fromkeys(image.arch or _WITHOUT_ARCH[image.vendor] for image in own))
                 yield problem(
                     "arch-mismatch",
                     f"{elf.path} has {model} code for {built}, and none that runs on {arch}.",

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from outboard.build.binary.elf import Elf
-from outboard.build.binary.images import CUDA_SECTIONS, LLVM_ENTRIES
+from outboard.build.binary.images import CUDA_SECTIONS, INTEL_SECTION, LLVM_ENTRIES
 from outboard.diagnostics.trace.records import Process, open_elf
 
 _HOOKED = re.compile(r"GOMP_target_ext|GOACC_parallel_keyed|__tgt_target_(kernel|(teams_)?(nowait_)?mapper)")
@@ -80,7 +80,7 @@ def _hidden_code(process: Process) -> Iterator[str]:
 
 def _starts_regions(elf: Elf) -> bool:
     """Clang's entries are also in the host plugin's images, and may all be `declare target` variables."""
-    from_clang = elf.named(".llvm.offloading") and elf.data.find(b"__omp_offloading_") >= 0
+    from_clang = elf.named(".llvm.offloading", INTEL_SECTION) and elf.data.find(b"__omp_offloading_") >= 0
     return bool(from_clang or elf.named(".gnu.offload_funcs"))
 
 

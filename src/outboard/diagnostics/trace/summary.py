@@ -90,7 +90,7 @@ def summarise(processes: Sequence[Process], first: tuple[int, str], status: int)
             f"Target regions that were never offered to a device: {len(unused)}, such as `{readable(unused[0])}`. "
             "They were not reached, or their `if` clause was false, which Clang's runtime is not told."
         )
-    elif any(process.notes["llvm-device"] for process in processes):
+    elif any(process.notes["llvm-device"] or process.notes["intel-device"] for process in processes):
         trace.notes.append("Clang does not tell its runtime when a region's `if` clause is false: that is not counted.")
     return trace
 
@@ -103,6 +103,8 @@ def _devices(process: Process) -> Iterator[Device]:
             yield Device("Clang's host plugin", False)
         else:
             yield Device(f"{kind or 'OpenMP'} device {number}", True if kind.startswith(("gfx", "sm_")) else None)
+    for kind, name in process.notes["intel-device"]:
+        yield Device(f"{name}, behind Intel's runtime", None if kind < 0 else bool(kind))
     if process.notes["no-ompt"]:
         yield Device("an OpenMP device of unknown kind", None)
 
@@ -169,7 +171,7 @@ def _causes(trace: Trace) -> Iterator[Problem]:
         yield from (item for item in found.problems if not item.code.startswith("library-"))
         wanted = {image.vendor for image in found.images if image.file == file}
         if wanted and not wanted & {"host", *vendors}:
-            built = ", ".join(dict.fromkeys(image.arch for image in found.images if image.file == file))
+            built = ", ".join(dict.fromkeys(i.arch or i.target for i in found.images if i.file == file))
             yield problem("no-gpu", f"{file} was built for {built}, and no such GPU is here.")
 
 

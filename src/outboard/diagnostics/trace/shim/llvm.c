@@ -4,10 +4,23 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <strings.h>
 
 static struct { char name[80]; int noted; } devices[64];
 static __thread int device_number __attribute__((tls_model("initial-exec"))) = -1;
 static __thread uint64_t copy_start __attribute__((tls_model("initial-exec")));
+
+/* Intel's runtime tells OMPT nothing of a device. The note has 1 for a GPU, 0 for a CPU, and -1 if that is open. */
+static int note_intel_device(const void *runtime, int number) {
+    enum { NAME = 0, PLUGIN = 14 };
+    int (*ask)(int, int, size_t, void *, size_t *) = symbol_near(runtime, "ompx_get_device_info");
+    char name[256] = "", plugin[64] = "";
+    if (!ask || ask(number, NAME, sizeof name - 1, name, 0)) return 0;
+    ask(number, PLUGIN, sizeof plugin - 1, plugin, 0);
+    const char *type = getenv("LIBOMPTARGET_DEVICETYPE");
+    note("intel-device", type && !strcasecmp(type, "cpu") ? 0 : strncasecmp(plugin, "level", 5) ? -1 : 1, name);
+    return 1;
+}
 
 static Word launch(const char *symbol, int key_at, Word *arguments, const void *caller) {
     const void *key = (const void *)arguments[key_at];
@@ -24,7 +37,7 @@ static Word launch(const char *symbol, int key_at, Word *arguments, const void *
         if (!region.named_device && !noted++) note("no-ompt", 0, "");
     } else if (!failed && !region.named_device && !devices[device_number].noted) {
         devices[device_number].noted = 1;
-        note("llvm-device", device_number, devices[device_number].name);
+        if (!note_intel_device(real, device_number)) note("llvm-device", device_number, devices[device_number].name);
     }
     return failed;
 }
