@@ -82,6 +82,20 @@ def test_kernels_compile_and_link_for_real_gpus(tmp_path, monkeypatch, command, 
         assert [(image.vendor, image.arch) for image in inspect(str(tmp_path / "kernel.so")).images] == [(vendor, arch)]
 
 
+@pytest.mark.parametrize("dtype", [pytest.param(np.float32, marks=pytest.mark.thorough), np.float64])
+def test_what_icpx_miscompiles_by_itself(omp, dtype):
+    """It merges two comparisons into a faulty test of class, and converts a one-bit -1 as unsigned."""
+
+    @ob.kernel
+    def classify(out, x):
+        for i in ob.parallel(len(x)):
+            out[i] = -1 if x[i] < 0 and math.isfinite(x[i]) else 0
+
+    tiny, out = np.finfo(dtype).smallest_subnormal, omp.empty(5, dtype)
+    classify(out, omp.array([-tiny, -1, tiny, -0.0, -math.inf], dtype))
+    assert out.numpy().tolist() == [-1, -1, 0, 0, 0]
+
+
 def test_another_kernel_in_the_place_of_ours_is_caught_on_loading(omp, monkeypatch):
     edit_text(monkeypatch, omp, lambda text: text.replace("ob::sign(ledger, alarm, ", "ob::sign(ledger, alarm, 1 + "))
     with pytest.raises(ob.DeviceUnavailable, match="that kernel did not run on the device"):

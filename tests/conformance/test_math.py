@@ -159,20 +159,6 @@ def test_gamma_at_whole_numbers(device, dtype):
     assert (got[math.lgamma][:, x <= 0] == math.inf).all()
 
 
-@pytest.mark.thorough
-def test_negative_subnormals_are_negative_and_finite(device, dtype):
-    """A compiler may merge the two tests into one of the number's class, which icpx gets wrong."""
-
-    @ob.kernel
-    def classify(out, x):
-        for i in ob.parallel(len(x)):
-            out[i] = x[i] < 0 and math.isfinite(x[i])
-
-    tiny = np.finfo(dtype).smallest_subnormal
-    x = np.array([-tiny, -1, tiny, -0.0, -math.inf], dtype)
-    assert filled(device, classify, x.shape, np.bool_, x).tolist() == [True, True, False, False, False]
-
-
 def test_the_remaining_functions(device, dtype):
     @ob.kernel
     def others(x):

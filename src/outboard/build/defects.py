@@ -46,6 +46,8 @@ DEFECTS = (
     Defect("negative-subnormals", Family.INTEL, (2025, 3), (2025, 3),
            "From -O1, `x < 0 && isfinite(x)` can be false for a negative subnormal, even with -fp-model=precise. "
            "Add -fdenormal-fp-math=dynamic.", ran=True, vendor=Vendor.INTEL),
+    Defect("minus-one-to-float", Family.INTEL, (2025, 3), (2025, 3),
+           "At -O2, `(double)(c ? -1 : 0)` can give 1. Write `c ? -1.0 : 0.0`.", ran=True, vendor=Vendor.INTEL),
     Defect("partial-offload", Family.CRAY_CLANG, (), (),
            "omp_set_num_teams is missing, compare-and-swap may not compile, and nested team loops may be wrong.",
            ran=False, features=("cas-8", "cas-16", "cas-32", "cas-64", "team-loops-3d")),

@@ -132,10 +132,13 @@ class Omp(GpuDevice):
         runtime.omp_target_free.argtypes = [address, device]
         runtime.omp_target_memcpy.argtypes = [address, address, size, size, size, device, device]
         if number >= (present := runtime.omp_get_num_devices()):
-            raise DeviceUnavailable(f"{self.name} cannot run: the OpenMP runtime has {present} devices. {_DOCTOR if present else _CLASH}")
+            raise DeviceUnavailable(
+                f"{self.name} cannot run: the OpenMP runtime has {present} devices. {_DOCTOR if present else _CLASH}"
+            )
         self._host = runtime.omp_get_initial_device()
         self._ledger, self._signed, self._is_proven = self._buffer(8, zeroed=True), 0, True
         self._uncounted = 0
+        self._loaded: dict[str, list[Start]] = {}
 
     @property
     def description(self) -> str:
@@ -192,12 +195,15 @@ class Omp(GpuDevice):
     def _load(self, program: "GpuProgram") -> list[Start]:
         if not program.entries:
             return []
+        if starts := self._loaded.get(program.text):  # the tuner's threads ask again, while its launch has the lock
+            return starts
         with self._lock:  # LLVM's runtime deadlocks if one thread loads a library while another launches
             library = cache.library(program.text, self._compiler)
             starts = [self._starter(library[entry]) for entry in program.entries]
             for start, stage in zip(starts, program.stages, strict=True):  # with no teams, it only signs
                 start(Geometry(0, self._limits.warp, 0), bytes(8 * (1 + len(stage.codes))))
             self._wait()
+        self._loaded[program.text] = starts
         return starts
 
     def _starter(self, entry: Any) -> Start:

@@ -36,6 +36,14 @@ template <class T> OB_INLINE T rounded_product(T a, T b) {
 #endif
 }
 
+template <class T, class Integer> OB_INLINE T from_signed(Integer n) {
+#ifdef __SPIR__  // icpx narrows a number that is 0 or -1 to one bit, and then converts that to 0 or 1
+  return __builtin_copysign((T)n, n < 0 ? -1.0 : 1.0);
+#else
+  return n;
+#endif
+}
+
 OB_INLINE i64 clock() { return (i64)(omp_get_wtime() * 1e9); }
 
 template <class T> OB_INLINE T compare_and_swap(T* p, T expected, T v) {

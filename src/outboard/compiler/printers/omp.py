@@ -9,6 +9,7 @@ added to the ledger; that tells this kernel from any other that the runtime migh
 import hashlib
 
 from outboard.compiler.ir import gpu as gpu_ir
+from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.printers.cpu import START_OF_KERNEL, header
 from outboard.compiler.printers.gpu import GpuPrinter
@@ -54,6 +55,11 @@ class OmpPrinter(GpuPrinter):
                     if words:
                         self.line("#pragma omp barrier")
         self.line(f"return {signature};")
+
+    def operation(self, node: ir.Op) -> str:
+        if node.opcode is ops.CAST and (node.args[0].type.kind, node.type.kind) == ("i", "f"):
+            return f"ob::from_signed<{self.type_name(node.type)}>({self.value(node.args[0])})"
+        return super().operation(node)
 
     def print_barrier(self, node: gpu_ir.Barrier) -> None:
         self.line("#pragma omp barrier")

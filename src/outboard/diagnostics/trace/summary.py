@@ -103,8 +103,8 @@ def _devices(process: Process) -> Iterator[Device]:
             yield Device("Clang's host plugin", False)
         else:
             yield Device(f"{kind or 'OpenMP'} device {number}", True if kind.startswith(("gfx", "sm_")) else None)
-    for kind, name in process.notes["intel-device"]:
-        yield Device(f"{name}, behind Intel's runtime", None if kind < 0 else bool(kind))
+    for is_gpu, name in process.notes["intel-device"]:
+        yield Device(f"{name}, behind Intel's runtime", None if is_gpu < 0 else bool(is_gpu))
     if process.notes["no-ompt"]:
         yield Device("an OpenMP device of unknown kind", None)
 
