@@ -32,7 +32,7 @@ SMALLER = {
     r"outboard qmc optimize \S+": rf"\g<0> {FEW} --iterations 1",
     r"outboard qmc (vmc|dmc) \S+(?!\S)(?!.*--restart)": rf"\g<0> {FEW}",
     r"outboard qmc bench.*": r'\g<0> -g "1 1 1" -m 0.3 -n 1',
-    r"(outboard neutron run .*)": r"\1 -n 1e4",
+    r"(outboard neutron (run|view) .*)": r"\1 -n 1e4",
     r"outboard lattice generate .*": r"\g<0> --size 8x4x4x4 --sweeps 2 --seed 0",
     r"qmc\.optimize\(qmc\.EXAMPLE": r"\g<0>, walkers=16, blocks=8, steps=2, equilibration=2, iterations=1, seed=1",
     r"qmc\.dmc\(qmc\.EXAMPLE": r"\g<0>, walkers=16, blocks=8, steps=2, equilibration=2, seed=1",

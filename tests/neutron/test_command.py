@@ -239,6 +239,7 @@ def test_a_bad_command_line_is_explained(command, words, message):
         ("AT (shift", "AT shift", r"beam.instr:9: syntax error"),
         ("= Slit(", "= slit(", r"beam.instr:9: .*`slit`. Did you mean `Slit`"),
         ("ny=4", "yn=4, xwdith=1", r"beam.instr:10: .*no parameter `yn`"),
+        ("Slit(xwidth=width,", "Annulus(xwdith=1,", r"beam.instr:9: Annulus has no parameter `xwdith`. Did you mean"),
         ("dlambda=", "dlamda=", r"beam.instr:8: .*Did you mean `dlambda`"),
         ("TRACE", 'TRACE\n%include "beam.instr"', r"beam.instr:7: circular"),
         (", words);", ", wrods);", r"(?s)beam.instr:4\b.*wrods"),
@@ -248,7 +249,7 @@ def test_a_bad_command_line_is_explained(command, words, message):
         ("INITIALIZE", 'DEPENDENCY "CMD(touch ran)"\nINITIALIZE', r"(?s)beam.instr:3: .*--allow-shell"),
         ("Slit(xwidth=width, yheight=1)", 'Guide(w1=1, h1=1, l=1, reflect="no.rfl")', r"(?s)beam.instr:9: .*no.rfl"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_instrument_is_named_with_its_line(command, mcstas, old, new, message):
     Path("beam.instr").write_text(BEAM.replace(old, new))

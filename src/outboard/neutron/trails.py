@@ -40,7 +40,7 @@ def prepared(instrument: Instrument) -> Instrument:
 class Log:
     """The entries of one kernel launch: first one for each slot, on its way out, and then those for scatterings."""
 
-    entries: ob.Array  # [entry, field]
+    entries: ob.Array  # [field, entry]
     cursor: ob.Array  # the first free entry, and the number of entry 0
     row: int  # of VARIABLE
 
@@ -48,25 +48,25 @@ class Log:
         r, v, s = ray.position, ray.velocity, ray.spin
         state = r.x, r.y, r.z, v.x, v.y, v.z, ray.time, s.x, s.y, s.z, ray.p
         for field in range(KIND):
-            self.entries[at, field] = state[field]
+            self.entries[field, at] = state[field]
 
     def link(self, at: int, ray: Any, kind: int) -> None:
         context = ray.context
-        self.entries[at, KIND], self.entries[at, INSTANCE] = kind, context.instance
-        self.entries[at, EARLIER], self.entries[at, ORIGIN] = context.state[self.row, context.slot], context.origin
+        self.entries[KIND, at], self.entries[INSTANCE, at] = kind, context.instance
+        self.entries[EARLIER, at], self.entries[ORIGIN, at] = context.state[self.row, context.slot], context.origin
         context.state[self.row, context.slot] = self.cursor[1] + at
 
     def note_scattering(self, ray: Any) -> None:
         """One that finds no room is left out."""
         at = ob.atomic_add(self.cursor, 0, 1)
-        if at < len(self.entries):
+        if at < self.entries.shape[1]:
             self.put_state(at, ray)
             self.link(at, ray, SCATTERED)
 
     def note_leaving(self, ray: Any, enters: bool, dies: bool, undone: bool) -> None:
         """An absorbed ray has put its state there already."""
         slot = ray.context.slot
-        self.entries[slot, KIND] = EMPTY
+        self.entries[KIND, slot] = EMPTY
         if enters:
             if not ray.absorbed:
                 self.put_state(slot, ray)

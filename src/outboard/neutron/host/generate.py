@@ -9,7 +9,8 @@ from outboard.neutron.host import classes, ctext
 from outboard.neutron.host.layout import CAPACITY, Layout, puts_out, setup_code, variables
 from outboard.neutron.host.routes import Route
 from outboard.neutron.host.source import Source
-from outboard.neutron.model import Block, Code, Instance, Instrument, Parameter
+from outboard.neutron.model import Block, Code, ComponentType, Instance, Instrument, Parameter
+from outboard.plumbing.spelling import suggestion
 
 _NUMBERS = (*ROWS[:-1], "_mctmp_a", "_mctmp_b", "_mctmp_c")
 _IN_TRACE = {name: f"(_particle->{name})" for name in (*_NUMBERS, "mcgravitation", "mcMagnet", "allow_backprop")} | {
@@ -148,6 +149,7 @@ def _set_up(out: Source, layout: Layout, kept: dict[str, set[str]]) -> None:
         variable = f"_{instance.name}_var"
         out.add(f"*_ob_shared = {instance.index + 1};")
         if instance.index in layout.hosted:
+            _require_known(instance, layout.types[instance.type])
             for parameter in layout.types[instance.type].parameters.values():
                 _assign(out, layout, instance, parameter)
             if instance.index in layout.with_options:
@@ -167,6 +169,13 @@ def _set_up(out: Source, layout: Layout, kept: dict[str, set[str]]) -> None:
         kind = ctext.literal(instance.type)
         out.add(f"_ob_place(&{variable}._ob, {own}, {instance.index + 1}, {kind}, _ob_given, {frames});")
     out.add("}")
+
+
+def _require_known(instance: Instance, kind: ComponentType) -> None:
+    for name, code in instance.arguments.items():
+        if name not in kind.parameters:
+            advice = suggestion(name, kind.parameters) or f" It has: {', '.join(kind.parameters) or 'none'}."
+            raise InputError(f"{code.place}: {instance.type} has no parameter `{name}`.{advice}")
 
 
 def _assign(out: Source, layout: Layout, instance: Instance, parameter: Parameter) -> None:

@@ -18,7 +18,7 @@ _ENTRIES = 256 * CAPACITY  # of one launch at most, and of a lot roughly
 
 
 def new_log(device: ob.Device, row: int) -> Log:
-    return Log(device.zeros((_ENTRIES, trails.FIELDS)), device.zeros(2, np.int64), row)
+    return Log(device.zeros((trails.FIELDS, _ENTRIES)), device.zeros(2, np.int64), row)
 
 
 class LoggedTracer(Tracer):
@@ -55,5 +55,5 @@ class LoggedTracer(Tracer):
         self._log.cursor[:] = np.array([load.blocks * BLOCK, self._logged + 1])
         super()._step(position, load, born)
         if isinstance(stage := self._stages[position], Visit) and stage.log is not None:
-            self._pieces.append(self._log.entries[: min(int(self._log.cursor[0]), _ENTRIES)].numpy())
+            self._pieces.append(self._log.entries[:, : min(int(self._log.cursor[0]), _ENTRIES)].numpy().T)
             self._logged += len(self._pieces[-1])
