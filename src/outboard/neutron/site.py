@@ -47,7 +47,7 @@ class Site:
     _variables: Mapping[str, int]
     _is_split: bool
     _room: Room
-    draw: Drawing
+    draw: Drawing = field(default_factory=lambda: Drawing(False))
     polarises: bool = False
     _reports: list[tuple[Tally, Report]] = field(default_factory=list)
     _data_files: list[Path] = field(default_factory=list)
