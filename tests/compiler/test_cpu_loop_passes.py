@@ -56,6 +56,19 @@ def test_distribute_gives_each_task_a_partial_sum():
     )
 
 
+def test_distribute_keeps_every_loops_partial_results_in_one_block():
+    @unchecked
+    def moments(x):
+        mean, spread = 0.0, 0.0
+        for i in ob.parallel(len(x)):
+            mean += x[i]
+        for i in ob.parallel(len(x)):
+            spread += x[i] - mean
+        return spread
+
+    expect(around("limit_stack", moments)[1], "%1: ptr = allocate 8192", only="allocate")
+
+
 def test_distribute_takes_no_lock_in_a_single_task():
     @unchecked
     def histogram(counts, keys):
@@ -75,12 +88,13 @@ def test_distribute_takes_no_lock_in_a_single_task():
         after,
         """
         tasks %1 < %2, 0 bytes at %3:
-          lanes %4 < %5:
-            if %6:
-              %7: i64 = unlocked atomic add %counts.data[%8], 1 (implied)
+          if %4:
+          lanes %5 < %6:
+            if %7:
+              %8: i64 = unlocked atomic add %counts.data[%9], 1 (implied)
             else:
-              %9: i64 = atomic add %counts.data[%8], 1 (implied)
-        for %10 in range(0, %2, 1):
+              %10: i64 = atomic add %counts.data[%9], 1 (implied)
+        for %11 in range(0, %2, 1):
         """,
         only=f"{LOOPS}|atomic|if |else",
     )
@@ -105,7 +119,7 @@ def test_sink_variables_that_only_the_loop_uses():
         block @break:
           loop:
         """,
-        only="declare|block|loop",
+        only="declare .(left|steps)|block|loop",
     )
     expect(
         after,
@@ -115,7 +129,7 @@ def test_sink_variables_that_only_the_loop_uses():
           declare $left: f64
           loop:
         """,
-        only="declare|block|loop",
+        only="declare .(left|steps)|block|loop",
     )
 
 

@@ -31,10 +31,10 @@ def test_vectorise_whole_vectors_and_a_masked_rest():
           %5: f64 = neg %3
           store %y.data[%4], %5
         """,
-        only=f"lanes|, 8\\):|if |neg|{ACCESSES}",
+        only=f"lanes|neg|{ACCESSES}",
     )
     expect(
-        after,
+        after.partition("= $bound")[2],
         """
         for %1 in range(0, %2, 8):
           %3: f64x8 = vector load %4

@@ -40,6 +40,30 @@ def test_a_launch_starts_as_many_threads_as_asked(tmp_path, setup, variable, exp
     assert done.stdout.split() == [str(expected)] * 2
 
 
+def test_only_enough_work_starts_a_thread(tmp_path):
+    text = """
+        import os
+
+        @ob.kernel
+        def triangle(n):
+            s = 0
+            for i in ob.teams(4):
+                for k in range(i * n - 1, 4 * n):
+                    row = 0
+                    for j in ob.lanes(min(k, n)):
+                        row += j
+                    s += row
+            return s
+
+        triangle(0)
+        before = set(os.listdir("/proc/self/task"))
+        for n in (3, 300):
+            assert triangle(n) == sum(sum(range(min(k, n))) for i in range(4) for k in range(i * n - 1, 4 * n))
+            print(len(set(os.listdir("/proc/self/task")) - before))
+        """
+    assert python(script(tmp_path, text), OMP_NUM_THREADS=2).stdout.split() == ["0", "1"]
+
+
 def test_the_default_is_the_affinity_mask(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     ob.set_threads(None)

@@ -296,7 +296,10 @@ class Versioned(Node):
 
 @dataclass(eq=False, kw_only=True, repr=False)
 class Tasks(Node):
-    """Runs its body `args[0]` times on the CPU's threads, each time with `args[1]` bytes at `scratch`."""
+    """Runs its body `args[0]` times on the CPU's threads, each time with `args[1]` bytes at `scratch`.
+
+    A task first looks for Ctrl-C at its poll number `args[2]`.
+    """
 
     index: Parameter
     scratch: Parameter

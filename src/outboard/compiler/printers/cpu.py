@@ -76,8 +76,8 @@ class CpuPrinter(CLikePrinter):
         before = (_OVERLAP_CHAINS if overlap_chains else _KEEP_ORDER * self.pins_loads) + "".join(map(header, headers))
         return before + START_OF_KERNEL + "\n".join([*self.vector_types.values(), *self.lines, ""])
 
-    def _function_body(self, body: ir.Body) -> None:
-        self.line("ob::Pacer pacer;")
+    def _function_body(self, body: ir.Body, first_poll: str = "") -> None:
+        self.line(f"ob::Pacer pacer{{{first_poll}}};")
         for block in ir.blocks_of(body):
             if block.on_heap:
                 size, name = self.value(block.args[0]), self.name(block, "block")
@@ -153,9 +153,10 @@ class CpuPrinter(CLikePrinter):
         self.line(f"ob::prefetch{'_here' * node.pinned}(&{self.element(node)});")
 
     def print_tasks(self, node: ir.Tasks) -> None:
+        count, scratch_bytes, first_poll = self.values(node)
         head = f"[=](i64 {self.name(node.index, 'task')}, char* {self.name(node.scratch, 'scratch')})"
-        with self.braces(f"ob::run(launch, {', '.join(self.values(node))}, {head} OB_INLINED", ");"):
-            self._function_body(node.bodies[0])
+        with self.braces(f"ob::run(launch, {count}, {scratch_bytes}, {head} OB_INLINED", ");"):
+            self._function_body(node.bodies[0], f"(int){first_poll}")
             if self.streams:
                 self.line("ob::finish_streaming();")
         self.line("if (launch->status) return;")

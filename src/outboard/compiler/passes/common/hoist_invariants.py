@@ -40,7 +40,7 @@ def _without_invariants(body: ir.Body, invariance: Invariance, moved: dict[ir.No
             if all(arg in moved or arg not in invariance.inside for arg in node.args):
                 moved[node] = None
                 continue
-        if node.bodies:
+        if node.bodies and not isinstance(node, ir.Tasks):  # which would have to be handed each value
             is_entered = is_sure and isinstance(node, ir.Block)
             node = clone(node, bodies=tuple(_without_invariants(b, invariance, moved, is_entered) for b in node.bodies))
         kept.append(node)

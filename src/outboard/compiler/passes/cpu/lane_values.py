@@ -64,6 +64,16 @@ class LaneArithmetic:
             mask = mask.args[0]
         return self.b.cast(mask, Scalar("b", t.bits))
 
+    def some_lane(self, mask: Operand | None, vector: Operand) -> Operand:
+        if mask is None:
+            return self.b.op(ops.SLICE, vector, ZERO, type=vector.type, width=1)
+        return self.b.op(ops.FIRST, self.mask_for(mask, vector.type), vector, width=1)
+
+    def first_lanes(self, count: Operand) -> Operand:
+        """A mask of `count` lanes, which is from 0 to all."""
+        narrow = Scalar("i", self.mask_type.bits)
+        return self.op(ops.LT, self.lane_numbers(narrow), self.b.cast(count, narrow), type=BOOL)
+
     def op(self, opcode: ops.Opcode, *args: LaneValue, type: Scalar) -> Operand:
         """Like `Builder.op`, on vectors; bools become masks."""
         b, vectors = self.b, [self.vector(arg) for arg in args]

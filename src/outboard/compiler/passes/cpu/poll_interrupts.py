@@ -8,12 +8,13 @@ with a poll between them. A short loop never reaches one.
 
 import math
 
+from outboard.compiler.analysis.intervals import Intervals
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.nodes import Const
 from outboard.compiler.ir.rewriter import Rewriter
-from outboard.compiler.ir.scalars import I64, U64
+from outboard.compiler.ir.scalars import I64
 
 _LEVELS = 2
 _STRIP = 2**22  # operations
@@ -40,9 +41,9 @@ def _turns(node: ir.Node) -> float:
     """The most that any statement in `node` runs."""
     inner = max((_turns(each) for body in node.bodies for each in body), default=1)
     match node:
-        case ir.For(args=(Const(value=start), Const(value=stop), Const(value=step))):
-            return max(1, (stop - start) / step) * inner
-    return math.inf if isinstance(node, ir.For | ir.Loop | ir.Tasks) else inner
+        case ir.For(args=(start, stop, Const(value=step))):
+            return max(1, (Intervals().of(stop)[1] - Intervals().of(start)[0]) / step) * inner
+    return math.inf if isinstance(node, ir.Loop | ir.Tasks) else inner
 
 
 class _Poller(Rewriter):
@@ -77,10 +78,10 @@ class _Poller(Rewriter):
         (reached,) = b.variables("strip", [start])
         with b.repeating() as done:
             first = b.read(reached)
-            is_last = b.op(ops.LE, b.cast(b.op(ops.SUB, b.op(ops.MAX, stop, first), first), U64), turns * step.value)
-            end = b.op(ops.SELECT, is_last, stop, b.op(ops.ADD, first, turns * step.value))
+            length = turns * int(step.value)
+            end = b.op(ops.MIN, stop, b.op(ops.ADD, b.op(ops.MIN, first, I64.limits[1] - length), length))
             self.copy(loop, args=(first, end, step))
-            with b.when(is_last):
+            with b.when(b.op(ops.EQ, end, stop)):
                 b.exit(done)
             b.assign([reached], [end])
             b.emit(ir.Poll())

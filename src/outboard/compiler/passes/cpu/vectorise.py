@@ -20,7 +20,7 @@ from outboard.compiler.ir.builder import ONE, ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, accumulate, clone, combine
 from outboard.compiler.ir.scalars import BOOL, I64, POINTER
-from outboard.compiler.passes.cpu.lane_bounds import if_any_outside
+from outboard.compiler.passes.cpu.lane_bounds import Running, if_any_outside
 from outboard.compiler.passes.cpu.lane_values import Affine, LaneArithmetic, LaneValue, each_lane
 from outboard.compiler.passes.cpu.refill import STEP
 from outboard.compiler.passes.cpu.widths import choose_width
@@ -81,6 +81,7 @@ class _Loop:
         self.swaps: dict[Operand | None, Operand] = {}  # steps that are `lane ^ k`, and each one's k
         self.sums: dict[ir.Reduction, list[ir.Variable]] = {}
         self.doubt = ir.Label("doubt")  # where a guard that fails goes
+        self.items = Running(None, ZERO, True)  # the lanes of the present vector that have an item
 
     def emit(self) -> LoopReport:
         b, loop = self.b, self.loop
@@ -176,7 +177,11 @@ class _Loop:
     def _items(self, body: ir.Body, first: Operand, count: Operand | None) -> None:
         """One vector. With a `count`, the lanes from there on are idle."""
         self.values[self.loop.indices[-1]] = Affine(first, ONE)
-        self._body(body, count and self.math.compare_lane(ops.LT, first, count))
+        b, self.items = self.b, Running(None, Const(I64, self.lanes - 1), True)
+        if count is not None:
+            busy = b.op(ops.MIN, b.op(ops.SUB, count, first), self.lanes)
+            self.items = Running(self.math.first_lanes(busy), b.op(ops.SUB, busy, 1), True)
+        self._body(body, self.items.mask)
 
     def _get(self, operand: Operand) -> LaneValue:
         return self.values.get(operand) or self.outside.get(operand)
@@ -198,10 +203,8 @@ class _Loop:
     def _any(self, mask: Operand) -> Operand:
         return self.b.op(ops.ANY, mask, type=BOOL, width=1)
 
-    def _some_lane(self, mask: Mask, vector: Operand) -> Operand:
-        if mask is None:
-            return self.b.op(ops.SLICE, vector, ZERO, type=vector.type, width=1)
-        return self.b.op(ops.FIRST, self.math.mask_for(mask, vector.type), vector, width=1)
+    def _running(self, mask: Mask) -> Running:
+        return Running(mask, self.items.last, mask is self.items.mask)
 
     @contextmanager
     def _if_needed(self, nodes: ir.Body, mask: Operand, is_likely: bool = False) -> Iterator[None]:
@@ -267,12 +270,12 @@ class _Loop:
             case ir.Allocate():
                 self.values[node] = b.emit(clone(node, args=(b.op(ops.MUL, node.args[0], self.lanes),)))
             case ir.Fail():
-                b.emit(clone(node, args=tuple(self._some_lane(mask, self._vector(arg)) for arg in node.args)))
+                b.emit(clone(node, args=tuple(self.math.some_lane(mask, self._vector(arg)) for arg in node.args)))
             case ir.Check():
                 self._check(node, mask)
             case ir.Guard():
                 self.report.note("bounds checks", node.place)
-                with if_any_outside(self.math, self._get(node.args[0]), self._get(node.args[1]), mask):
+                with if_any_outside(self.math, self._get(node.args[0]), self._get(node.args[1]), self._running(mask)):
                     b.exit(self.doubt)
             case ir.Print():
                 vectors = list(map(self._vector, node.args))
@@ -304,12 +307,9 @@ class _Loop:
 
     def _check(self, node: ir.Check, mask: Mask) -> None:
         self.report.note("bounds checks", node.place)
-        with if_any_outside(self.math, self._get(node.args[0]), self._get(node.args[1]), mask) as strays:
-            words = (
-                self._scalar(arg) if self.facts.is_uniform(arg) else self._some_lane(strays or mask, self._vector(arg))
-                for arg in (node.args[2], node.args[1])
-            )
-            self.b.emit(ir.Fail(number=node.number, args=tuple(words)))
+        position, extent, shown = map(self._get, node.args)
+        with if_any_outside(self.math, position, extent, self._running(mask)) as of_stray:
+            self.b.emit(ir.Fail(number=node.number, args=(of_stray(shown), of_stray(extent))))
 
     def _uniform(self, node: ir.Node, mask: Mask) -> None:
         twin = clone(node, args=tuple(map(self._scalar, node.args)), bodies=tuple([] for _ in node.bodies))
@@ -435,5 +435,5 @@ class _Loop:
         self.report.note(kind if steps is not None or kind == "atomics" else f"strided {kind}", node.place)
         steps = steps or math.lane_numbers()
         if isinstance(node, ir.Load) and mask is not None:  # an idle lane repeats the load of a running one
-            steps, mask = self._blend(mask, steps, math.vector(self._some_lane(mask, steps))), None
+            steps, mask = self._blend(mask, steps, math.vector(self.math.some_lane(mask, steps))), None
         self.values[node] = emit(node, scale, steps, *values, mask=mask)
