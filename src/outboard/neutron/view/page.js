@@ -68,7 +68,7 @@ function traces(columns, base, longest) {
   const add = (lines, style, step) => made.push(trace(lines, columns, { ...base, ...style }, step));
   for (const id of ["lost", "through"]) {
     const line = { color: colours[id], width: is3d ? 1 : 0.8 };
-    add(raysThat(id).map((ray) => [ray.points]), { line, opacity: 0.4, hoverinfo: "skip" });
+    add(raysThat(id).map((ray) => [ray.points]), { line, opacity: 0.4, hoverinfo: is3d ? "none" : "skip" });
   }
   for (const [kind, color] of Object.entries(colours)) {
     const own = pieces.filter((piece) => piece.kind === kind);
@@ -248,8 +248,15 @@ function choose(piece) {
   });
 }
 
+// In 3D a ray may cover the instance that was meant.
+function nearest({ x, y, z }) {
+  const gap = (piece) => pointsOf([piece]).reduce((least, p) => Math.min(least, Math.hypot(p[Z] - x, p[X] - y, p[Y] - z)), Infinity);
+  const gaps = solid.map(gap);
+  return solid[gaps.indexOf(Math.min(...gaps))];
+}
+
 function listen(id) {
-  byId(id)?.on?.("plotly_click", (event) => choose(pieces[event.points[0].customdata]));
+  byId(id)?.on?.("plotly_click", ({ points: [hit] }) => choose(pieces[hit.customdata] ?? (id === "space" && nearest(hit))));
 }
 
 document.title = byId("name").textContent = scene.name;
