@@ -1,6 +1,7 @@
 """The IR before and after the CPU's passes over loops and tasks."""
 
 import math
+import re
 
 from compiler.ir_support import around, expect, leaves_alone
 
@@ -17,6 +18,15 @@ def total(x):
     for i in ob.parallel(len(x)):
         s += x[i]
     return s
+
+
+def test_expand_powers_that_stay_within_4_ulp():
+    @unchecked
+    def powers(c):
+        return c**-1.5, c**-4.5, 2**c
+
+    before, after = (re.findall("pow|sqrt|div|exp2", text) for text in around("expand_powers", powers))
+    assert (before, after) == (["pow"] * 3, ["sqrt", "div", "pow", "exp2"])
 
 
 def test_distribute_gives_each_task_a_partial_sum():

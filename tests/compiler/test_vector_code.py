@@ -175,3 +175,60 @@ def test_a_tuple_of_nones_is_told_from_any_other():
 
     given = [(None,) * 4, tuple([None] * 4), (None,) * 8, (None, None, None, np.zeros(2)), (None,) * 4, (None,)]
     assert list(map(count, given)) == [4, 4, 8, 104, 4, 1]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the lowest integer // -1
+@pytest.mark.parametrize("dtype", [np.int16, np.int32, np.uint32, np.int64, np.uint64])
+def test_division_by_a_uniform_integer_is_exact_and_has_a_vector_form(dtype):
+    @ob.kernel
+    def divide(out, x, divisors):
+        for k, i in ob.parallel(len(divisors), len(x)):
+            out[0, k, i], out[1, k, i] = divmod(x[i], divisors[k])
+
+    rng, info = np.random.default_rng(0), np.iinfo(dtype)
+    powers = [sign * 2**k + near for k in range(info.bits + 1) for near in (-1, 0, 1) for sign in (1, -1)]
+    drawn = rng.integers(info.min, info.max, 300, dtype) >> rng.integers(0, info.bits, 300, dtype)
+    x = np.concatenate([np.array([v for v in powers if info.min <= v <= info.max], dtype), drawn])
+    divisors, x = x[x != 0], np.concatenate([x, x * 3, x * 3 - 1])
+    out = np.zeros((2, len(divisors), len(x)), dtype)
+    divide(out, x, divisors)
+    assert (out == np.divmod(x, divisors[:, None])).all()
+    assert "lane-by-lane" not in divide.show(out, x, divisors)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+def test_reversed_and_alternate_elements_are_whole_vectors(dtype):
+    @ob.kernel(checked=False, wraparound=False)
+    def shuffled(out, pairs, x, keep):
+        n = len(keep)
+        for i in ob.parallel(n):
+            if keep[i]:
+                out[0, ::-1][i] = x[2 * i] - x[2 * (n - 1 - i)]
+                second, first = pairs[0, 2 * i + 1], pairs[0, 2 * i]
+                pairs[1, 2 * (n - i) - 1], pairs[1, 2 * (n - i) - 2] = first, second
+            out[1, i] = x[2 * i] + x[-i + n - 1]
+
+    for n in (1, 5, 16, 37):
+        rng = np.random.default_rng(n)
+        x, keep = before_a_guard_page(rng.integers(0, 50, 2 * n - 1).astype(dtype)), rng.random(n) < 0.7
+        got = np.zeros((2, n), dtype), rng.integers(0, 50, (2, 2 * n)).astype(dtype)
+        expected = [array.copy() for array in got]
+        shuffled(*got, x, keep)
+        shuffled.__wrapped__(*expected, x, keep)
+        assert all(map(np.array_equal, got, expected))
+    assert "strided" not in shuffled.show(*got, x, keep)
+
+
+def test_stores_to_alternate_elements_pair_only_if_nothing_reads_between_them():
+    @ob.kernel
+    def fill(a, z):
+        for i in ob.parallel(len(z)):
+            a[2 * i] = i
+            a[2 * i + 1] = a[2 * i] + a[2 * i + 1]
+        for i in ob.parallel(len(z)):
+            z[i] *= 1j
+
+    a, z = np.ones(42), np.arange(21) + 1j
+    fill(a, z)
+    assert (a == np.arange(1, 43) // 2).all() and (z == np.arange(21) * 1j - 1).all()
+    assert fill.show(a, z).count("strided") == 1

@@ -87,6 +87,34 @@ def test_powers_that_neither_overflow_nor_vanish(device, dtype):
         assert_within_4_ulp(math.pow, row, np.pow(x.astype(np.longdouble), y), x, y)
 
 
+EXPONENTS = (-4, -3, -2, -2.5, -1.5, -1.25, -0.5, -0.25, 0.25, 0.75, 1.5, 2.25, 3.5, 5, 1 / 8)
+
+
+def test_constant_powers(device, dtype):
+    @ob.kernel
+    def powers(out, x):
+        for i in ob.parallel(len(x)):
+            for k, exponent in enumerate(EXPONENTS):
+                out[k, i] = x[i] ** exponent
+
+    x = arguments(dtype, 2 if device.interpreted else 3000)
+    for exponent, got in zip(EXPONENTS, filled(device, powers, (len(EXPONENTS), len(x)), dtype, x), strict=True):
+        with mpmath.workdps(30):
+            ordinary = np.flatnonzero((x > 0) & np.isfinite(x))[::50]
+            exact = np.pow(x.astype(np.longdouble), exponent)
+            exact[ordinary] = [np.longdouble(mpmath.nstr(mpmath.power(v, exponent), 22)) for v in x[ordinary].tolist()]
+        assert_within_4_ulp(math.pow, got, exact, x, np.full(len(x), exponent))
+
+
+def test_whole_powers_and_decades_are_exact_on_a_cpu(dtype):
+    whole = [(x, y) for x in range(2, 200) for y in range(60) if x**y <= 2 ** (np.finfo(dtype).nmant + 1)]
+    x, y = np.array(whole, dtype).T.copy()
+    assert (results(ob.device("cpu"), x, y)[math.pow] == [x**y for x, y in whole]).all()
+    decades = np.arange(-30, 31, dtype=dtype)
+    x = np.array([f"1e{k:.0f}" for k in decades], dtype)
+    assert (results(ob.device("cpu"), x, x)[math.log10] == decades).all()
+
+
 def zeros_of_lgamma():
     """1, 2, and one in each half unit below -2, to the last that is apart from its pole."""
     yield from (1.0, 2.0)

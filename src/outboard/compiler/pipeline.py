@@ -18,6 +18,7 @@ from outboard.compiler.passes.common.protect_updates import protect_updates
 from outboard.compiler.passes.common.refuse_races import refuse_races
 from outboard.compiler.passes.common.simplify import eliminate_dead_code, simplify
 from outboard.compiler.passes.cpu.distribute import distribute
+from outboard.compiler.passes.cpu.expand_powers import expand_powers
 from outboard.compiler.passes.cpu.group_gathers import group_gathers
 from outboard.compiler.passes.cpu.hoist_checks import hoist_checks
 from outboard.compiler.passes.cpu.limit_stack import limit_stack
@@ -83,6 +84,7 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
     vectorised: list[LoopReport] = []
     kernel = run_passes(
         kernel,
+        expand_powers,
         partial(distribute, register_bytes=register_bytes),
         sink_variables,
         partial(refill, register_bytes=register_bytes),

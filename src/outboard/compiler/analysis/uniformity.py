@@ -90,6 +90,8 @@ class Uniformity:
                 return I64.wrap(a + b) or None
             case ops.SUB, [a, b], _:
                 return I64.wrap(a - b) or None
+            case ops.NEG, [a], _:
+                return I64.wrap(-a)
             case ops.MUL, [a, b], [factor]:
                 return I64.wrap((a + b) * factor) or None
         return None

@@ -49,11 +49,11 @@ FMA = Opcode("fma", 3)  # a * b + c, rounded once
 DIV, SQRT, COPYSIGN = Opcode("div", 2, cost=6, symbol="/"), Opcode("sqrt", 1, cost=6), Opcode("copysign", 2)
 FLOOR, CEIL, TRUNC, RINT = (Opcode(name, 1) for name in ("floor", "ceil", "trunc", "rint"))
 EXP, LOG, SIN, COS = map(_math, ("exp", "log", "sin", "cos"))
-HYPOT = _math("hypot", 2)
-POW, FMOD, LDEXP = (_math(name, 2, is_lane_by_lane=True) for name in ("pow", "fmod", "ldexp"))
+HYPOT, POW = _math("hypot", 2), _math("pow", 2)
+FMOD, LDEXP = (_math(name, 2, is_lane_by_lane=True) for name in ("fmod", "ldexp"))
 OTHER_MATH = (  # which the compiler knows only by name
-    *map(_math, "exp2 expm1 log2 log1p tan asin acos atan sinh cosh tanh".split()),
-    *(_math(name, is_lane_by_lane=True) for name in "log10 asinh acosh atanh cbrt erf erfc gamma lgamma".split()),
+    *map(_math, "exp2 expm1 log2 log10 log1p tan asin acos atan sinh cosh tanh erf".split()),
+    *(_math(name, is_lane_by_lane=True) for name in "asinh acosh atanh cbrt erfc gamma lgamma".split()),
     _math("atan2", 2),
     *(_math(name, 2, is_lane_by_lane=True) for name in ("remainder", "nextafter")),
 )
@@ -78,10 +78,16 @@ LANE = Opcode("lane", 1, mixes_types=True, mixes_widths=True)  # the lane number
 SLICE = Opcode("slice", 2, mixes_types=True, mixes_widths=True)  # `width` lanes, from its second argument on
 CONCAT = Opcode("concat", 2, mixes_widths=True)
 SWAP = Opcode("swap", 2, mixes_types=True, mixes_widths=True)  # lane k gets lane k ^ key
+REVERSE = Opcode("reverse", 1)
+ZIP = Opcode("zip", 3, mixes_types=True, mixes_widths=True)  # half 0 or 1 of a[0], b[0], a[1], b[1], ...
+UNZIP = Opcode("unzip", 4, mixes_types=True, mixes_widths=True)  # a[j::2], then b[k::2]
 ANY = Opcode("any", 1, mixes_types=True, mixes_widths=True)
 FIRST = Opcode("first", 2, mixes_types=True, mixes_widths=True)  # a value from some lane of a mask
 BITS = Opcode("bits", 1, mixes_types=True, mixes_widths=True)  # a mask as an integer
 LOWEST_BIT = Opcode("lowest_bit", 1)
+# Of a u64. Both count as cheap, so that they leave a loop even from a branch.
+BIT_LENGTH = Opcode("bit_length", 1)
+RECIPROCAL = Opcode("reciprocal", 1)  # the low 64 bits of 2^(64 + bit_length(d - 1)) // d + 1
 LOW_PRODUCT = Opcode("low_product", 2)  # of the unsigned low halves of 64-bit lanes
 NORMAL_LOG, NEAR_SIN, NEAR_COS = map(_math, ("normal_log", "near_sin", "near_cos"))  # for arguments known to be tame
 

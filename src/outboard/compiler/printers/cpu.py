@@ -120,6 +120,8 @@ class CpuPrinter(CLikePrinter):
                 return f"{{{', '.join(str(start.value + k) for k in range(node.width))}}}"
             case ops.SELECT:
                 return f"ob::select({', '.join(args)})"
+            case ops.ZIP | ops.UNZIP:
+                return f"ob::{node.opcode.name}<{', '.join(args[2:])}>({args[0]}, {args[1]})"
             case ops.CAST:
                 return f"ob::convert<{t}>({args[0]})"
             case opcode if opcode.is_comparison:

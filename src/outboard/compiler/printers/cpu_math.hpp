@@ -87,15 +87,20 @@ template <class V> OB_INLINE V expm1(V x) {
   return x == 0 ? x : k == 0 ? rest : (half * rest + (half - Lane<V>(0.5))) * 2;
 }
 
-// x = 2^exponent e^result, for finite x > 0.
-template <bool is_normal = false, class V> OB_INLINE V reduced_log(V x, V& exponent) {
+// x = 2^exponent (1 + the result), for finite x > 0. The second factor is within sqrt(2) of 1.
+template <bool is_normal, class V> OB_INLINE V reduced_fraction(V x, V& exponent) {
   using M = Mask<V>;
   M subnormal = is_normal ? M{} : (M)(x < pick<V>(0x1p-126, 0x1p-1022)), root_half = (M)splat<V>(0.7071067811865476);
   M moved = (M)select(subnormal, x * Lane<V>(0x1p54), x) + ((M)splat<V>(1) - root_half);
   M field = is_double<V> ? (M)((Vector<u64, sizeof(V) / 8>)moved >> 52) : moved >> 23;
   V biased = (V)(field | (M)splat<V>(ROUNDER<V>)) - ROUNDER<V>;
   exponent = biased - select(subnormal, splat<V>(BIAS<V> + 54), splat<V>(BIAS<V>));
-  V f = (V)((moved & ((Lane<M>(1) << FRACTION_BITS<V>) - 1)) + root_half) - 1, s = f / (f + 2);
+  return (V)((moved & ((Lane<M>(1) << FRACTION_BITS<V>) - 1)) + root_half) - 1;
+}
+
+// x = 2^exponent e^result, for finite x > 0.
+template <bool is_normal = false, class V> OB_INLINE V reduced_log(V x, V& exponent) {
+  V f = reduced_fraction<is_normal>(x, exponent), s = f / (f + 2);
   return f - s * (f - s * s * series<log_fit<V>, 4, 7>(s * s));
 }
 
@@ -116,9 +121,93 @@ template <class V> OB_INLINE V log2(V x) {
   return with_log_limits(x, rest * Lane<V>(LOG2E) + e);
 }
 
+template <class V> OB_INLINE V log10(V x) {
+  V e, rest = reduced_log(x, e);
+  V low = e * pick<V>(0x1.3509f8p-18, 0x1.9fef311f12b36p-42) + rest * Lane<V>(0.4342944819032518);
+  return with_log_limits(x, e * pick<V>(0x1.344p-2, 0x1.34413509f6p-2) + low);
+}
+
 template <class V> OB_INLINE V log1p(V x) {
   V u = x + 1, e, rest = reduced_log(u, e);
   return u == 1 ? x : with_log_limits(u, e * LN2_HIGH<V> + (e * LN2_LOW<V> + rest + (x - (u - 1)) / u));
+}
+
+// A number of twice the digits, as a sum.
+template <class V> struct Pair { V high, low; };
+
+template <class V> OB_INLINE Pair<V> exact_sum(V large, V small) {
+  V sum = large + small;
+  return {sum, (large - sum) + small};
+}
+
+template <class V> OB_INLINE Pair<V> exact_product(V a, V b) {
+  V product = rounded_product(a, b);
+#if defined(__FMA__) || defined(__aarch64__)
+  return {product, fma(a, b, -product)};
+#else
+  constexpr Lane<Mask<V>> upper_half = is_double<V> ? -(1 << 27) : -(1 << 12);
+  V a1 = (V)((Mask<V>)a & upper_half), a2 = a - a1, b1 = (V)((Mask<V>)b & upper_half), b2 = b - b1;
+  return {product, (a1 * b1 - product) + a1 * b2 + a2 * b1 + a2 * b2};
+#endif
+}
+
+constexpr f64 log_tail_term(int k) { return log_term(k + 1); }
+
+// Ten bits more than a lane holds, for finite x > 0: 2 atanh s = 2s + 2s^3/3 in pairs, and the rest plainly.
+template <class V> OB_INLINE Pair<V> long_log(V x) {
+  V e, f = reduced_fraction<false>(x, e), two_thirds = splat<V>(2.0 / 3);
+  Pair<V> d = exact_sum(splat<V>(2), f);
+  V inverse = 1 / d.high, s = rounded_product(f, inverse);
+  Pair<V> back = exact_product(s, d.high), square = exact_product(s, s), cube = exact_product(square.high, s);
+  Pair<V> term = exact_product(cube.high, two_thirds);
+  V z = square.high, s_low = ((f - back.high) - back.low - s * d.low) * inverse;
+  V rest = term.low + (cube.low + square.low * s) * two_thirds + cube.high * pick<V>(-0x1p-24 / 3, 0x1p-53 / 3);
+  rest += (s_low + s_low) * (z * z + z + 1) + e * LN2_LOW<V>;
+  Pair<V> first = exact_sum(e * LN2_HIGH<V>, s + s), second = exact_sum(first.high, term.high);
+  return exact_sum(second.high, cube.high * z * series<log_tail_term, 4, 10>(z) + (first.low + second.low + rest));
+}
+
+// Only the last sum rounds by much, so a power that a lane can hold, such as 10^15, comes out exactly.
+template <class V> OB_INLINE V long_exp(Pair<V> x) {
+  V near = clamp(x.high, pick<V>(-110, -760), pick<V>(90, 720)), k = nearest(near * Lane<V>(LOG2E));
+  Pair<V> r = exact_sum(near - k * LN2_HIGH<V>, (near == x.high ? x.low : V{}) - k * LN2_LOW<V>);
+  Pair<V> sum = exact_sum(splat<V>(1), r.high);
+  V rest = r.high * r.high * series<exp_term, 7, 13>(r.high) + (r.low * sum.high + sum.low);
+  return times_two_to((sum.high + rest) - 1, k);
+}
+
+template <class V> OB_INLINE V pow(V x, V y) {
+  using T = Lane<V>;
+  Pair<V> log = long_log(abs(x)), exponent = exact_product(y, with_log_limits(abs(x), log.high));
+  V size = long_exp<V>({exponent.high, y * log.low + exponent.low}), half = y * T(0.5);
+  V whole = rint(half) != half ? copysign(size, x) : size;
+  V broken = (x < 0) & (x > T(-INFINITE)) ? splat<V>(NOT_A_NUMBER) : size;
+  auto is_one = (y == 0) | (x == 1) | ((x == -1) & (abs(y) == T(INFINITE)));
+  return is_one ? splat<V>(1) : rint(y) == y ? whole : broken;
+}
+
+// Fits of erf(x) / x - 1, in x^2, up to 1; and from there of log(erfc x), in x - 1, weighted by erfc x.
+constexpr f64 ERF_SINGLE[] = {0.12837916591031914,  -0.376126271113529,    0.11283599889031795, -0.026854432325298334,
+                              0.005189511657480354, -0.000802063056511936, 7.8884165180115e-05};
+constexpr f64 ERF_DOUBLE[] = {
+    0.12837916709551256,    -0.3761263890318355,     0.11283791670945238,    -0.026866170643274023,
+    0.005223977607406152,   -0.0008548325988899255,  0.00012055295297563092, -1.4924744239371836e-05,
+    1.6447512637369333e-06, -1.6209138668214453e-07, 1.3722820635737679e-08, -7.800907856054577e-10};
+constexpr f64 ERFC_SINGLE[] = {-1.8496055164066005, -2.6389668225694636,   -0.8431182489182529, -0.041501075499525364,
+                               0.00989161022881176, -0.001826737558465263, 0.0001857361404135577};
+constexpr f64 ERFC_DOUBLE[] = {
+    -1.8496055099332485,     -2.638967514234726,      -0.8431072563621501,     -0.041561097967325565,
+    0.010033824556116469,    -0.001977897249676275,   0.0002373002200585314,   2.6341255511601945e-05,
+    -2.7286388940820403e-05, 9.79356978950646e-06,    -2.2562844161947885e-06, 2.9737031369055647e-07,
+    7.805545446723568e-09,   -1.3825680326069388e-08, 3.1972447862381977e-09,  -3.62442597395442e-10,
+    1.7393615721431058e-11};
+template <class V> constexpr f64 erf_term(int k) { return (is_double<V> ? ERF_DOUBLE : ERF_SINGLE)[k]; }
+template <class V> constexpr f64 erfc_term(int k) { return (is_double<V> ? ERFC_DOUBLE : ERFC_SINGLE)[k]; }
+
+template <class V> OB_INLINE V erf(V x) {
+  V size = abs(x), k, rest = reduced_exp(series<erfc_term<V>, 7, 17>(size - 1), k), scale = two_to(k);
+  V large = size >= pick<V>(4, 6) ? splat<V>(1) : 1 - (rest * scale + scale);
+  return copysign(size >= 1 ? large : size * series<erf_term<V>, 7, 12>(x * x) + size, x);
 }
 
 template <class V> __attribute__((cold, noinline)) static V far_sine(V x, int quarter_turns) {
@@ -199,7 +288,7 @@ template <class V> OB_INLINE V hypot(V x, V y) {
 }
 
 // The rest call the C library for each lane. ir/ops.py marks them too, for the report.
-OB_LANE_BY_LANE(pow) OB_LANE_BY_LANE(cbrt) OB_LANE_BY_LANE(log10) OB_LANE_BY_LANE(erf) OB_LANE_BY_LANE(erfc)
+OB_LANE_BY_LANE(cbrt) OB_LANE_BY_LANE(erfc)
 OB_LANE_BY_LANE(gamma) OB_LANE_BY_LANE(lgamma) OB_LANE_BY_LANE(asinh) OB_LANE_BY_LANE(acosh) OB_LANE_BY_LANE(atanh)
 OB_LANE_BY_LANE(fmod) OB_LANE_BY_LANE(remainder) OB_LANE_BY_LANE(nextafter) OB_LANE_BY_LANE(ldexp)
 

@@ -176,6 +176,12 @@ template <class V> OB_INLINE V low_product(V a, V b) {
   return (a & 0xffffffff) * (b & 0xffffffff);
 }
 
+OB_INLINE u64 bit_length(u64 x) { return x ? 64 - __builtin_clzll(x) : 0; }
+OB_INLINE u64 reciprocal(u64 d) {
+  using Wide = unsigned __int128;
+  return d ? (u64)(((((Wide)1 << bit_length(d - 1)) - d) << 64) / d) + 1 : 0;
+}
+
 OB_INLINE i8 abs(i8 x) { return x < 0 ? -x : x; }
 OB_INLINE i16 abs(i16 x) { return x < 0 ? -x : x; }
 OB_INLINE i32 abs(i32 x) { return x < 0 ? -x : x; }

@@ -49,6 +49,27 @@ template <class V> OB_INLINE Vector<Lane<V>, 2 * lanes<V>> concat(V low, V high)
   return concat(low, high, Upto<2 * lanes<V>>{});
 }
 
+// Lanes `k` of a and then b.
+template <int... k, class V> OB_INLINE V shuffle(V a, V b) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, k...);
+#else
+  return __builtin_shuffle(a, b, Mask<V>{k...});
+#endif
+}
+template <class V, int... k> OB_INLINE V reverse(V v, Numbers<k...>) { return shuffle<(lanes<V> - 1 - k)...>(v, v); }
+template <int half, class V, int... k> OB_INLINE V zip(V a, V b, Numbers<k...>) {
+  return shuffle<(k % 2 * lanes<V> + (half * lanes<V> + k) / 2)...>(a, b);
+}
+template <int first, int second, class V, int... k> OB_INLINE V unzip(V a, V b, Numbers<k...>) {
+  return shuffle<(2 * k + (2 * k < lanes<V> ? first : second))...>(a, b);
+}
+template <class V> OB_INLINE V reverse(V v) { return reverse(v, Upto<lanes<V>>{}); }
+template <int half, class V> OB_INLINE V zip(V a, V b) { return zip<half>(a, b, Upto<lanes<V>>{}); }
+template <int first, int second, class V> OB_INLINE V unzip(V a, V b) {
+  return unzip<first, second>(a, b, Upto<lanes<V>>{});
+}
+
 #if defined(__AVX512DQ__) && defined(__AVX512BW__) && defined(__AVX512VL__)
 constexpr int WIDEST = 64;  // bytes in a register
 #else
@@ -227,12 +248,7 @@ template <class V, class P, class I> OB_INLINE V gather(P p, i64 scale, I steps)
 // Within each 16 bytes, alternate runs of `run` lanes from the lower or upper halves of a and b.
 template <int run, bool upper, class V, int... k> OB_INLINE V interleave(V a, V b, Numbers<k...>) {
   constexpr int n = 16 / sizeof(Lane<V>);
-#define OB_SOURCE (k / run % 2 * lanes<V> + k / n * n + upper * n / 2 + k % n / (2 * run) * run + k % run)
-#if defined(__clang__)
-  return __builtin_shufflevector(a, b, OB_SOURCE...);
-#else
-  return __builtin_shuffle(a, b, Mask<V>{OB_SOURCE...});
-#endif
+  return shuffle<(k / run % 2 * lanes<V> + k / n * n + upper * n / 2 + k % n / (2 * run) * run + k % run)...>(a, b);
 }
 
 // The 16 bytes of lane `from`, then those of the lanes that stand in the same place of each later 16 bytes.

@@ -112,6 +112,8 @@ class LaneArithmetic:
                 return self.vector(first, node.type)
             if node.type == I64:
                 return Affine(ZERO, ONE, first)
+        if node.type == I64 and node.opcode is ops.NEG:
+            return self._scaled(self.affine(first), Const(I64, -1))
         if node.type != I64 or node.opcode not in (ops.ADD, ops.SUB, ops.MUL, ops.SHL):
             return self.op(node.opcode, *args, type=node.type)
         x, y = map(self.affine, args)

@@ -10,6 +10,7 @@ from functools import partial, reduce
 
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
+from outboard.compiler.ir.builder import ONE, ZERO
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, clone
 from outboard.compiler.ir.scalars import BOOL, I64
@@ -86,6 +87,8 @@ class _Splitter(Rewriter):
                 for other_mask, other in zip(masks[1:], values[1:], strict=True):
                     chosen = b.op(ops.SELECT, other_mask, other, chosen)
                 self.values[node] = b.op(ops.FIRST, reduce(partial(b.op, ops.OR), masks), chosen, width=1)
+            case ir.Op(opcode=ops.REVERSE | ops.ZIP | ops.UNZIP):
+                self._define(node, self._shuffled(node))
             case ir.Op() if node.width > 1:
                 rows = self._rows(node, self._fit(node, *node.args))
                 self._define(node, [self._operation(node, row) for row in rows])
@@ -93,6 +96,17 @@ class _Splitter(Rewriter):
                 self._access(node)
             case _:
                 self.copy(node)
+
+    def _shuffled(self, node: ir.Op) -> list[Operand]:
+        op = partial(self.b.op, node.opcode, type=node.type)
+        sides = [self._pieces(arg, self._fit(node)) for arg in node.args[:2]]
+        if node.opcode is ops.REVERSE:
+            return [op(piece) for piece in reversed(sides[0])]
+        if node.opcode is ops.ZIP:
+            every = [(*pair, half) for pair in zip(*sides, strict=True) for half in (ZERO, ONE)]
+            return [op(*args) for args in every[len(sides[0]) * (node.args[2] == ONE) :][: len(sides[0])]]
+        pieces = [(piece, start) for side, start in zip(sides, node.args[2:], strict=True) for piece in side]
+        return [op(x, y, j, k) for (x, j), (y, k) in zip(pieces[::2], pieces[1::2], strict=True)]
 
     def _operation(self, node: ir.Op, args: tuple[Operand, ...]) -> Operand:
         match node.opcode, args:

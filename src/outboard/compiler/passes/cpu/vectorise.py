@@ -21,8 +21,10 @@ from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, accumulate, clone, combine
 from outboard.compiler.ir.scalars import BOOL, I64, POINTER
 from outboard.compiler.passes.cpu.lane_bounds import Running, if_any_outside
+from outboard.compiler.passes.cpu.lane_division import divided
 from outboard.compiler.passes.cpu.lane_values import Affine, LaneArithmetic, LaneValue, each_lane
 from outboard.compiler.passes.cpu.refill import STEP
+from outboard.compiler.passes.cpu.strided import StridedAccesses
 from outboard.compiler.passes.cpu.widths import choose_width
 from outboard.compiler.report import REFILLED, LoopReport
 
@@ -73,6 +75,8 @@ class _Loop:
         width = choose_width(loop, self.facts, register_bytes)
         self.lanes = width.lanes
         self.math = LaneArithmetic(self.b, width.lanes, width.lane_bytes)
+        self.strided = StridedAccesses(self.math, loop, self.facts)
+        self.intervals.known.update(dict.fromkeys(loop.indices, (0, 2**62)))  # no launch lasts until a later item
         self.report = LoopReport(loop.place, width.lanes, -(-width.lanes * width.lane_bytes // register_bytes))
         self.values: dict[Operand, LaneValue] = {}
         self.variables: dict[ir.Variable, ir.Variable] = {}
@@ -335,6 +339,10 @@ class _Loop:
             and self.facts.is_uniform(key := node.args[node.args[0] is index])
         ):
             return self._swapped(self.math.affine(self._get(index)).base, self._scalar(key))
+        if node.opcode in (ops.QUOT, ops.REM):
+            (x, y), is_natural = map(self._get, node.args), all(self.intervals.of(arg)[0] >= 0 for arg in node.args)
+            if result := divided(self.math, node, x, y, is_natural):
+                return result
         if node.opcode.is_lane_by_lane:
             self.report.note("lane-by-lane arithmetic", node.place)
         return self.math.apply(clone(node, opcode=self._tamest_form(node)), list(map(self._get, node.args)))
@@ -409,6 +417,10 @@ class _Loop:
         else:
             start = _address(b, pointer, index.base, size)
         values = [self._vector(value) for value in node.args[2:]]
+        if steps is None and not node.private and self.strided.is_whole(node, index.scale):
+            assert isinstance(index.scale, Const)
+            self.values[node] = self.strided.emit(node, start, int(index.scale.value), values, mask)
+            return
         contiguous = steps is None and scale == Const(I64, size) and not isinstance(node, ir.Atomic)
 
         def emit(access: ir.Access, *args: Operand, mask: Mask = None) -> ir.Node:
