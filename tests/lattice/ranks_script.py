@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from support import galerkin_error
+from support import galerkin_error, measured
 
 import outboard as ob
 from outboard import lattice
@@ -24,6 +24,9 @@ for name, (boundaries, quark, method) in json.loads((folder / "cases.json").read
         results[f"{name}.{k}.psi"] = solution.psi
         if method == "multigrid":
             assert solution.method == method and galerkin_error(dirac) < 1e-4
+    results[f"{name}.measured"] = measured(dirac)
+    if gauge.angles is None:
+        lattice.write_gauge(folder / f"{name}.lime", gauge)
 for grid in [*grids, [1, 4, 1, 1]]:  # the last fits only the doubled lattice
     assert lattice.read_gauge(folder / "untold", grid=grid, device="cpu").lattice.cstar == 2
 chain = lattice.generate((4, 4, 4, 4), 5.5, sweeps=2, output=folder / "chain", checkpoint_seconds=0, device="cpu")

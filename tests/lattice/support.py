@@ -1,7 +1,11 @@
 """What tests on one rank and on several share."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 
+from outboard import lattice
 from outboard.lattice.solvers.multigrid.coarse_field import CoarseField
 
 
@@ -24,3 +28,18 @@ def galerkin_error(dirac):
     found -= expected
     transfer.prolong(image, found)  # which drops the components that P does not use
     return float(np.sqrt((image.norm2() / psi.norm2()).numpy().real[0]))
+
+
+def assert_flows_as_ms3(gauge):
+    """The slices' sums at t = 0.2. ms3 took steps of 0.0023, and a third-order step of 0.01 errs by about 1e-6."""
+    expected = json.loads((Path(__file__).parent / "stored/openqcd/ms3.json").read_text())[gauge.boundary]
+    flow = lattice.wilson_flow(gauge, 0.2, step=0.01)
+    for found, theirs in ((flow.energy_slices[-1], expected["energy"]), (flow.charge_slices[-1], expected["charge"])):
+        assert abs(found - theirs).max() < 2e-5 * np.abs(theirs).max()
+
+
+def measured(dirac):
+    """Some numbers that depend on noise, smearing, a momentum and the flow."""
+    source = lattice.Source("stochastic", seed=1, smearing=(smearing := lattice.Smearing(0.8, link_steps=1)))
+    found = lattice.mesons(dirac, source=source, sink=smearing, momenta=[(1, 0, 1)] * (not dirac.gauge.lattice.cstar))
+    return np.append(found.correlators["g1"], lattice.wilson_flow(dirac.gauge, 0.04).charge_slices)

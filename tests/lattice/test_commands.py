@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from lattice.oracle import Field, random_angles, residual, times
+from lattice.oracle import Field, random_angles, random_links, residual, times
 
 from outboard import lattice
 from outboard.cli.main import main
@@ -54,6 +54,25 @@ def test_pion_sums_the_twelve_solutions(outboard, system):
     assert result["correlator"] == pytest.approx((abs(psi) ** 2).sum((0, 2, 3, 4, 5, 6)), rel=1e-9)
     assert result["residual"] <= 1e-10 and result["iterations"] > 12 and min(result["effective_mass"]) > 0
     assert "<svg" in Path("c.svg").read_text()
+
+
+def test_measure_averages_draws_and_resumes(outboard, system):
+    lattice.write_gauge("other.lime", lattice.Gauge(random_links(system.size, seed=7)))
+    line = f"measure {QUARK} -o m.h5 --momentum 0,0,1 --second-kappa 0.125 --plot m.svg"
+    assert "One field, so there are no errors" in outboard(line)
+    result = outboard(f"{line} other.lime --json")
+    pions = [outboard(f"pion {name} --kappa 0.125 --csw 1.4 --json")["correlator"] for name in ("field", "other.lime")]
+    assert (result["files"], result["measured"]) == (["field", "other.lime"], ["other.lime"])
+    assert result["correlators"]["g5"]["value"][0] == pytest.approx(np.mean(pions, 0), rel=1e-8)
+    assert result["correlators"]["g5"]["error"][0] == pytest.approx(abs(np.subtract(*pions)) / 2, rel=1e-5)
+    assert re.search(r"\n   2  \S+ ± \S+ +\S+ ± \S+ +\S+ ± ", outboard(line)) and "PCAC" in Path("m.svg").read_text()
+
+
+def test_flow_and_convert(outboard, system):
+    assert outboard("convert field copy.ildg --json")["format"] == "ildg"
+    result = outboard("flow copy.ildg --time 0.1 -o smooth --json")
+    assert result["times"][-1] == 0.1 and result["energy"] == lattice.wilson_flow(system.gauge, 0.1).energy.tolist()
+    assert lattice.read_gauge("smooth").plaquette() > system.gauge.plaquette() and "No t0" in outboard("flow field")
 
 
 def test_effective_masses_of_exact_states():
@@ -118,6 +137,15 @@ def test_a_u1_field_needs_a_charge_which_may_be_0(outboard, system):
         (f"pion {QUARK} --max-iterations 3", 1, "no convergence"),
         (f"solve {QUARK} --source-file field", 2, "not a whole .npy"),
         (f"solve {QUARK} -o field", 2, "--force"),
+        (f"solve {QUARK} -o psi --format hdf5", 2, "npy, openqcd"),
+        (f"measure {QUARK} absent -o m.h5", 2, "cannot read absent"),
+        (f"measure {QUARK} -o field", 2, "both a gauge field and the output"),
+        (f"measure {QUARK} -o m.h5 --hits 4", 2, "only stochastic"),
+        (f"measure {QUARK} -o m.h5 --momentum 1,0", 2, "3 numbers"),
+        (f"measure {QUARK} -o m.h5 --smear-sink -1", 2, "width"),
+        (f"measure {QUARK} -o m.h5 --flow-time -1", 2, "flow time"),
+        ("flow field --step 0.5", 2, "at most 0.1"),
+        ("convert field field", 2, "--force"),
         ("generate field", 2, "--force"),
         ("generate new --size 8x8x8x7", 2, "odd"),
         ("generate new --beta -1", 2, "beta"),

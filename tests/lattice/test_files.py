@@ -333,3 +333,33 @@ def test_the_gauge_group_decides_which_couplings_count(read_text, group, clover,
 def test_what_an_input_file_asks_in_vain_is_said(read_text):
     deflated = read_text(INPUT.replace("SAP_GCR", "DFL_SAP_GCR") + "[Deflation subspace]\nbs 4 6 4 4\nNs 28\n").solver
     assert (deflated["method"], deflated["aggregate"], deflated["vectors"]) == ("multigrid", (4, 6, 4, 4), 28)
+
+
+def test_ildg_is_written_in_its_order_with_a_checksum(tmp_path, system):
+    lattice.write_gauge(path := tmp_path / "field.lime", system.gauge)
+    content = path.read_bytes()
+    assert np.roll(system.links, -1, 4).transpose(0, 3, 2, 1, 4, 5, 6).astype(">c16").tobytes() in content
+    assert b"<lz>6</lz>" in content and (lattice.read_gauge(path).links == system.links).all()
+    path.write_bytes(content[:5000] + bytes([content[5000] ^ 1]) + content[5001:])
+    with pytest.raises(InputError, match="checksum"):
+        lattice.read_gauge(path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "numbers", "dtype"), [("", 2, "IEEE32", ">c8"), ("_3x3", 3, "IEEE64LITTLE", "<c16")]
+)
+def test_nersc_is_read_and_checked(tmp_path, system, kind, rows, numbers, dtype):
+    data = np.roll(system.links, -1, 4).transpose(0, 3, 2, 1, 4, 5, 6)[..., :rows, :].astype(dtype).tobytes()
+    header = (
+        f"BEGIN_HEADER\r\nDATATYPE = 4D_SU3_GAUGE{kind}\nDIMENSION_1 = 4\nDIMENSION_2 = 4\nDIMENSION_3 = 6\n"
+        f"DIMENSION_4 = 4\nCHECKSUM = {sum(np.frombuffer(data, dtype[0] + 'u4').tolist()) % 2**32:x}\n"
+        f"PLAQUETTE  = {system.gauge.plaquette():.8f}\nFLOATING_POINT = {numbers}\nEND_HEADER\r\n"
+    ).encode()
+    (path := tmp_path / "field").write_bytes(header + data)
+    assert abs(lattice.read_gauge(path).links - system.links).max() < 1e-6
+    faults = {"truncated": header + data[:-1], "checksum": header + data[:-1] + b"x", "END_HEADER": header[:50]}
+    faults |= {"plaquette": header.replace(b"= 0.", b"= 1.") + data, "DATATYPE": header.replace(b"SU3", b"SU2") + data}
+    for cause, content in faults.items():
+        path.write_bytes(content)
+        with pytest.raises(InputError, match=cause):
+            lattice.read_gauge(path)

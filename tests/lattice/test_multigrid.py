@@ -8,7 +8,7 @@ from lattice.support import galerkin_error
 from outboard import lattice
 from outboard.lattice.dirac.reference import wilson_clover
 from outboard.lattice.fields.scalars import Scalars
-from outboard.lattice.measure.correlator import point_sources
+from outboard.lattice.measure.sources import point_sources
 from outboard.lattice.solvers import progress
 from outboard.lattice.solvers.multigrid import subspace
 

@@ -1,10 +1,11 @@
-"""Against results of openQCD 2.4.2 itself, and public ILDG files. They are not in the repository."""
+"""Against results of openQCD 2.4.2 itself, and public ILDG files. These are too large for the repository."""
 
 import json
 
 import numpy as np
 import pytest
 from lattice.oracle import distance
+from lattice.support import assert_flows_as_ms3
 
 from outboard import lattice
 
@@ -17,6 +18,7 @@ def test_openqcds_results_are_reproduced(shared, name, tmp_path):
         data / f"{name}.cnfg", boundary=name, phi_prime=case.get("phi_prime", (0, 0)), device="cpu"
     )
     assert gauge.plaquette() == pytest.approx(case["plaquette"], abs=1e-14)
+    assert_flows_as_ms3(gauge)
     lattice.write_gauge(tmp_path / "copy", gauge)
     assert (tmp_path / "copy").read_bytes()[24:] == (data / f"{name}.cnfg").read_bytes()[24:]
     common = {"kappa": case["kappa"], "csw": case["csw"], "cf": case.get("cF", 1), "cf_prime": case.get("cF_prime")}

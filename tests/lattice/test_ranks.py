@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from lattice.oracle import distance, noise, ordered_fields, random_angles, random_links
+from lattice.support import measured
 from runtime.support import environment
 
 from outboard import lattice
@@ -48,6 +49,7 @@ def test_every_axis_can_be_divided(tmp_path):
         expected[name][0].solve(
             eta, method=method, tolerance=0.1, vectors=8
         )  # so that the ranks find its kernels compiled
+    alone = {name: measured(dirac) for name, (dirac, _) in expected.items()}
     links = lattice.generate(SIZE, 5.5, sweeps=2, seed=0, device="cpu").gauge.links
     lattice.write_gauge(tmp_path / "untold", lattice.Gauge(*ordered_fields(SIZE, 2), cstar=2, device="cpu"))
     with pytest.raises(SystemExit):  # after the first sweep; the ranks resume from its checkpoint
@@ -58,6 +60,9 @@ def test_every_axis_can_be_divided(tmp_path):
     mpirun(4, sys.executable, Path(__file__).with_name("ranks_script.py"), tmp_path, json.dumps(grids))
     results = np.load(tmp_path / "results.npz")
     for name, (dirac, eta) in expected.items():
+        assert distance(results[f"{name}.measured"], alone[name]) < 1e-7
+        if dirac.gauge.angles is None:
+            assert (lattice.read_gauge(tmp_path / f"{name}.lime", **CASES[name][0]).links == dirac.gauge.links).all()
         for k in range(len(grids)):
             assert distance(results[f"{name}.{k}.image"], dirac.apply(eta)) < 1e-14
             assert np.linalg.norm(dirac.apply(results[f"{name}.{k}.psi"]) - eta) < 1e-4 * np.linalg.norm(eta)
@@ -85,3 +90,14 @@ def test_a_c_program_with_its_own_mpi_gets_a_solve(tmp_path):
     mass, momentum = 2 - np.cos(np.pi / 8), np.sin(np.pi / 8)
     printed = np.array(mpirun(2, tmp_path / "program").stdout.split(), float)
     assert printed == pytest.approx([2, 0, mass / (mass**2 + momentum**2)] * 2, abs=1e-9)
+
+
+def test_a_c_program_keeps_openqcds_order_of_sites_and_ranks(tmp_path):
+    (compiling, linking), files = compiler_flags(), [tmp_path / name for name in ("links", "eta", "early", "late")]
+    source = Path(__file__).with_name("openqcd_order_program.c")
+    subprocess.run(["mpicc", *compiling, source, "-o", tmp_path / "program", *linking], check=True)
+    (links := random_links((8, 4, 4, 4))).tofile(files[0])
+    (eta := noise(3, 2, 8, 4, 4, 4, 4, 3)).tofile(files[1])
+    mpirun(2, tmp_path / "program", *files)
+    psi = np.concatenate([np.fromfile(file, complex).reshape(2, 4, 4, 4, 4, 4, 3) for file in files[2:]], axis=1)
+    assert distance(lattice.Dirac(lattice.Gauge(links, device="cpu"), **QUARK).apply(psi), eta) < 1e-9

@@ -31,13 +31,17 @@ MODULES = {
 UNEXPORTED = {ob: (Kernel, Profile, Ranks), qmc: (Extrapolation, Plot)}  # types that public functions return
 KEYWORDS = {qmc: {"**options": api._sample, "**settings": Request}, lattice: {"**couplings": Quark}}
 MADE_BY_USERS = {ob.WorkGraph, neutron.Axis, neutron.Instrument, neutron.Vec, lattice.Dirac, lattice.Gauge}
-MADE_BY_USERS |= {lattice.Solver}
+MADE_BY_USERS |= {lattice.Smearing, lattice.Solver, lattice.Source}
 # Names without an underscore, since other modules of ours use them, that are not promised to users.
 INTERNAL = {
     "Dirac": "batches operator quark",
+    "Averages": "of",
+    "Mesons": "is_periodic total",
     "Pion": "total",
+    "Smearing": "smooth steps",
+    "Source": "groups vectors",
     "Solution": "total",
-    "Gauge": "alive defect doubt has_last_slice lattice on_device with_rim",
+    "Gauge": "alive defect doubt has_last_slice lattice on_device with_links with_rim",
     "Instrument": "definition",
     "Ray": "context moved restored",
     "Site": "data_set has_gravity tally",

@@ -1,5 +1,6 @@
 """The flags that the lattice commands share, and how they become arguments. A flag overrides the input file."""
 
+import math
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -21,7 +22,9 @@ def _option(panel: str, text: str, default: str = "", metavar: str | None = None
     return typer.Option(help=text, show_default=default or False, metavar=metavar, rich_help_panel=panel)
 
 
-GaugeFile = Annotated[Path, typer.Argument(metavar="FILE", help="A gauge field: openQCD's export format, or ILDG.")]
+GaugeFile = Annotated[
+    Path, typer.Argument(metavar="FILE", help="A gauge field: openQCD's export format, ILDG or NERSC's.")
+]
 InputFile = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="An input file of openQCD or openQxD.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing file.")]
 Grid = Annotated[str | None, _option("Field", "Ranks along each axis.", "least surface", "TxXxYxZ")]
@@ -62,12 +65,15 @@ _SOLVER = "solver", "tolerance", "max_iterations", "domain", "aggregate", "vecto
 _LISTS: dict[str, tuple[Callable[[str], Any], str]] = {
     "size": (int, "16x8x8x8"), "grid": (int, "2x1x1x1"), "domain": (int, "4x4x4x4"), "source": (int, "2,0,0,0"),
     "theta": (float, "0.5,0,0"), "phi_prime": (float, "0.9,0.1"), "aggregate": (int, "4x4x4x4"),
+    "momentum": (int, "1,0,0"),
 }  # fmt: skip
 
 
 def _parsed(name: str, value: Any) -> Any:
     if name not in _LISTS:
         return value.strip().lower() if isinstance(value, str) else value
+    if isinstance(value, list):
+        return [_parsed(name, each) for each in value]
     convert, example = _LISTS[name]
     words, count = re.split(r"\s*[,xX×]\s*|\s+", value.strip()), len(re.split("[,x]", example))
     try:
@@ -80,6 +86,12 @@ def _parsed(name: str, value: Any) -> Any:
 
 def _written(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+
+
+def plain(values: Any) -> Any:
+    """Numbers or an array as JSON takes them, with None for NaN."""
+    values = values.tolist() if hasattr(values, "tolist") else values
+    return list(map(plain, values)) if isinstance(values, list) else values if math.isfinite(values) else None
 
 
 class Run:
@@ -128,8 +140,10 @@ class Run:
     def read_gauge(self) -> "Gauge":
         from outboard.lattice import read_gauge
 
-        options = self.stored.gauge | self.given(*_GAUGE)
-        return self.describe(read_gauge(self.flags["file"], device=self.device, **options))
+        return self.describe(read_gauge(self.flags["file"], **self.field_options()))
+
+    def field_options(self) -> dict[str, Any]:
+        return self.stored.gauge | self.given(*_GAUGE) | {"device": self.device}
 
     def describe(self, gauge: "Gauge") -> "Gauge":
         from outboard.lattice.geometry.lattice import spelled
@@ -150,10 +164,13 @@ class Run:
         return gauge
 
     def operator(self, gauge: "Gauge", couplings: dict[str, Any]) -> "Dirac":
-        """States the couplings, with None for those that this field gives no part."""
         from outboard.lattice import Dirac
 
-        dirac = Dirac(gauge, **couplings)
+        return self.describe_operator(Dirac(gauge, **couplings))
+
+    def describe_operator(self, dirac: "Dirac") -> "Dirac":
+        """States the couplings, with None for those that this field gives no part."""
+        gauge = dirac.gauge
         used = vars(dirac.quark) | {"eoflg": int(dirac.quark.eoflg)}
         if used["cf_prime"] is None or gauge.boundary != "open-sf":
             used["cf_prime"] = used["cf"]
@@ -166,10 +183,9 @@ class Run:
 
     def site(self, gauge: "Gauge") -> tuple[int, ...]:
         """Of a point source."""
-        from outboard.lattice.measure.correlator import checked_site
+        from outboard.lattice.measure.sources import checked_site
 
-        first = int(gauge.boundary != "periodic"), 0, 0, 0
-        self.facts["source"] = site = checked_site(gauge, self.flags.get("source") or self.stored.source or first)
+        self.facts["source"] = site = checked_site(gauge, self.flags.get("source") or self.stored.source)
         self.output.say(f"Source: the point t,x,y,z = {_written(site)}")
         return site
 

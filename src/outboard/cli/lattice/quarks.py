@@ -1,7 +1,6 @@
 """The commands that solve the Dirac equation."""
 
 import inspect
-import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -56,28 +55,34 @@ def _shared_flags(
     pass
 
 
-def _solving(command: Callable[..., None]) -> Callable[..., None]:
-    """A command with the shared flags and its own, which gets them all as a `Run` before its own."""
+def solving(command: Callable[..., None]) -> Callable[..., None]:
+    """A command with the shared flags and its own, which gets them all as a `Run` before its own.
+
+    It takes one gauge field, unless it has required arguments of its own.
+    """
     _, *own = inspect.signature(command).parameters.values()
+    file, *shared = inspect.signature(_shared_flags).parameters.values()
 
     def with_flags(**given: Any) -> None:
         with profiled(given["profile"]):
             command(flags.Run(given), *(given[parameter.name] for parameter in own))
 
-    parameters = [*inspect.signature(_shared_flags).parameters.values(), *own]
+    required = [each for each in own if each.default is each.empty]
+    parameters = [*(required or [file]), *shared, *(each for each in own if each not in required)]
     vars(with_flags)["__signature__"] = inspect.Signature(parameters)
     with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     with_flags.__name__, with_flags.__doc__ = command.__name__, command.__doc__
     return with_flags
 
 
-@_solving
+@solving
 def pion(
     run: flags.Run,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .pdf or .svg.")] = None,
 ) -> None:
     """Compute the pion correlator from a point source, and its effective mass."""
     from outboard.lattice.measure import correlator
+    from outboard.lattice.measure.sources import COMPONENTS
 
     couplings, solver = run.couplings(), run.solver()
     if plot:
@@ -90,8 +95,8 @@ def pion(
         run.report_solve(solver, result)
         return result
 
-    result = run_long("Solving", correlator.COMPONENTS, work)
-    masses = [mass if math.isfinite(mass) else None for mass in result.effective_mass.tolist()]
+    result = run_long("Solving", COMPONENTS, work)
+    masses = flags.plain(result.effective_mass)
     run.output.say(f"\n{'t':>4}  {'C(t)':<18}  effective mass")
     for t, (value, mass) in enumerate(zip(result.correlator, masses, strict=True)):
         run.output.say(f"{t:4}  {value:.12e}" + ("" if mass is None else f"  {mass:.6f}"))
@@ -100,37 +105,44 @@ def pion(
     run.finish(correlator=result.correlator.tolist(), effective_mass=masses)
 
 
-@_solving
+@solving
 def solve(
     run: flags.Run,
     spin: Annotated[int, typer.Option(min=0, max=3, help="Of the point source.")] = 0,
     colour: Annotated[int, typer.Option(min=0, max=2, help="Of the point source.")] = 0,
     source_file: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A source as .npy, with the axes t, x, y, z, spin, colour.")
+        Path | None, typer.Option(metavar="FILE", help="A source as .npy [t, x, y, z, spin, colour], or openQCD's.")
     ] = None,
-    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write ψ as .npy.")] = None,
+    output: Annotated[Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write ψ.")] = None,
+    file_format: Annotated[
+        str | None,
+        typer.Option(
+            "--format", help="npy, or openqcd as ms4 writes.", show_default="openqcd for FILE.s0 and so on, else npy"
+        ),
+    ] = None,
 ) -> None:
     """Solve Dw ψ = η, for a point source or one from a file."""
-    from outboard.lattice.io import disk
-    from outboard.lattice.measure.correlator import point_sources
+    from outboard.lattice.io import disk, spinors
+    from outboard.lattice.measure.sources import point_sources
 
     couplings, solver = run.couplings(), run.solver()
     if source_file and "source" in run.flags:
         raise InputError("--source and --source-file exclude each other; give one")
     if output:
+        spinors.format_for(output, run.flags.get("file_format"))
         disk.check_target(output, run.flags["force"])
 
     def work(advance: Callable[[], None]) -> None:
         gauge = run.read_gauge()
         if source_file:
-            eta = disk.read_spinor(source_file, gauge.lattice)
+            eta = spinors.read_spinor(source_file, gauge)
         else:
             eta = point_sources(gauge, run.site(gauge), [3 * spin + colour])[0]
         dirac = run.operator(gauge, couplings)
         solution = dirac.solve(eta, solver)
         run.report_solve(solver, solution)
         if output:
-            disk.write_spinor(output, gauge.lattice, solution.psi)
+            spinors.write_spinor(output, gauge, solution.psi, format=run.flags.get("file_format"))
             run.output.say(f"Wrote {output}")
 
     run_long("Solving", 1, work)

@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 import outboard as ob
 from outboard.errors import DeviceUnavailable, InputError, OutboardError
+from outboard.lattice.capi.openqcd_order import Order
 from outboard.lattice.gauge.field import Gauge
 from outboard.lattice.geometry.lattice import Host, Lattice
 from outboard.lattice.settings import CLOVERS, whole_number
@@ -41,6 +43,10 @@ class _Solver(ctypes.Structure):
     ]  # fmt: skip
 
 
+class _Openqcd(ctypes.Structure):
+    _fields_ = [("ipt", ctypes.c_void_p), ("cpr", c_int * 4), ("stride", c_int)]
+
+
 class _Outcome(ctypes.Structure):
     _fields_ = [("iterations", c_int), ("residual", c_double)]
 
@@ -64,29 +70,54 @@ def _array(address: int, shape: tuple[int, ...], dtype: type, name: str) -> Host
     return np.asarray(np.frombuffer(memoryview(memory), dtype).reshape(shape))
 
 
+def _described(lattice: int) -> tuple[Lattice, dict[str, Any]]:
+    """With the keywords of its `Gauge`."""
+    options: dict[str, Any] = {"size": (0, 0, 0, 0)} | _set_fields(_Lattice, lattice)
+    if ob.ranks().size > 1 and "grid" not in options:
+        raise InputError("under MPI, set `grid` to the number of ranks along each axis")
+    return Lattice.of(options["size"], options.get("grid"), options.get("cstar", 0)), options
+
+
 class _Session:
     """The operator is kept for as long as the field and the couplings stay the same."""
 
     gauge: Gauge | None = None
     operator: tuple[dict[str, Any], Dirac] | None = None
+    caller: tuple[Order, int] | None = None  # openQCD's order, and the sites from one of its spinor fields to the next
 
     def free_gauge(self, *unused: int) -> None:
-        self.gauge = self.operator = None
+        self.gauge = self.operator = self.caller = None
 
     def set_gauge(self, lattice: int, links: int, angles: int, *unused: int) -> None:
         self.free_gauge()
-        options: dict[str, Any] = {"size": (0, 0, 0, 0)} | _set_fields(_Lattice, lattice)
-        if ob.ranks().size > 1 and "grid" not in options:
-            raise InputError("under MPI, set `grid` to the number of ranks along each axis")
-        local = Lattice.of(options["size"], options.get("grid"), options.get("cstar", 0)).local
-        u1 = _array(angles, (*local, 4), np.float64, "angles") if angles else None
-        self.gauge = Gauge(_array(links, (*local, 4, 3, 3), np.complex128, "links"), u1, **options)
+        sites, options = _described(lattice)
+        u1 = _array(angles, (*sites.local, 4), np.float64, "angles") if angles else None
+        self.gauge = Gauge(_array(links, (*sites.local, 4, 3, 3), np.complex128, "links"), u1, **options)
+
+    def set_gauge_openqcd(self, lattice: int, layout: int, angles: int, links: int, *unused: int) -> None:
+        self.free_gauge()
+        (sites, options), given = _described(lattice), _set_fields(_Openqcd, layout)
+        volume = sites.local_volume
+        order = Order(sites, _array(given.get("ipt", 0), (volume,), np.intc, "ipt"), given.get("cpr", (0, 0, 0, 0)))
+        stride = whole_number(given.get("stride", volume), "stride", volume)
+        u1 = order.links(_array(angles, (volume // 2, 4, 2), np.float64, "ad")) if angles else None
+        self.gauge = Gauge(order.links(_array(links, (volume // 2, 4, 2, 3, 3), np.complex128, "ud")), u1, **options)
+        self.caller = order, stride
+
+    def _spinors(self, address: int, count: int, name: str) -> Host:
+        """As the caller holds them."""
+        assert self.gauge
+        lattice = self.gauge.lattice
+        if not self.caller:
+            return _array(address, (count, *lattice.local, 4, 3), np.complex128, name)
+        stride = self.caller[1]
+        sites = _array(address, ((count - 1) * stride + lattice.local_volume, 4, 3), np.complex128, name)
+        return as_strided(sites, (count, lattice.local_volume, 4, 3), (stride * sites.strides[0], *sites.strides))
 
     def solve(self, quark: int, solver: int, count: int, eta: int, psi: int, outcome: int) -> None:
         if self.gauge is None:
             raise InputError("there is no gauge field; call ob_set_gauge first")
-        shape = whole_number(count, "count"), *self.gauge.lattice.local, 4, 3
-        sources, solutions = _array(eta, shape, np.complex128, "eta"), _array(psi, shape, np.complex128, "psi")
+        sources, solutions = self._spinors(eta, whole_number(count, "count"), "eta"), self._spinors(psi, count, "psi")
         couplings, options = _set_fields(_Quark, quark), _set_fields(_Solver, solver)
         couplings = {"kappa": 0.0, "charge": 0} | couplings
         couplings["clover"] = CLOVERS[bool(couplings.pop("exponential", 0))]
@@ -94,8 +125,11 @@ class _Session:
         if self.operator is None or self.operator[0] != couplings:
             self.operator = None
             self.operator = couplings, Dirac(self.gauge, **couplings)
-        solution = self.operator[1].solve(sources, **options)
-        solutions[...] = solution.psi
+        solution = self.operator[1].solve(self.caller[0].ours(sources) if self.caller else sources, **options)
+        if self.caller:
+            self.caller[0].store(solutions, solution.psi)
+        else:
+            solutions[...] = solution.psi
         if outcome:
             result = _Outcome.from_address(outcome)
             result.iterations, result.residual = solution.iterations, solution.residual

@@ -1,13 +1,14 @@
-"""The site-diagonal part of the operator, A(x), and its inverse on the odd sites. They are built in double precision.
+"""The site-diagonal part of the operator, A(x), and its inverse. They are built in double precision.
 
-    F(μ, ν) = (Q − Q†) / 8, with Q the four plaquettes at x;  f(μ, ν) = (i/4) Σ sin of the U(1) ones
     P = (i/2) Σ_{μ<ν} σ(μ, ν) ⊗ (csw F + u1csw charge f)
     A = M(t) + P,  or  M(t) exp(P / (4 + m0))
 
-Loop bounds such as `six` are arguments because constants would unroll, and take seconds to compile.
+Each is two Hermitian blocks. A slab of sites at a time is worked on as matrices [site, chirality, row, column].
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,9 @@ from outboard.lattice.fields.accessors import (
     rounded,
     row_order,
 )
-from outboard.lattice.fields.algebra import add_product, squared
 from outboard.lattice.gauge.field import Gauge
-from outboard.lattice.gauge.loops import PLANES, Box, Connection
+from outboard.lattice.gauge.loops import PLANES, Box
+from outboard.lattice.gauge.strength import strengths
 from outboard.lattice.geometry.lattice import Host
 from outboard.lattice.geometry.layout import Layout, Width, layout_of, narrow_block
 from outboard.lattice.settings import Quark
@@ -37,113 +38,35 @@ GAMMA = np.array([np.kron([[0, -1], [-1, 0]], np.eye(2)), *(np.kron([[0, -1j], [
 _LARGEST_EXPONENT = 8.0  # beyond it, the terms of the series cancel too many digits
 _LARGEST_INVERSE = 1e12  # times 1 / (4 + m0)
 
-
-@ob.func
-def _add(site: Numbers, k: int, value: float) -> None:
-    """No other item has the element, which the compiler cannot prove, so `+=` would be atomic."""
-    site.put(k, site.real(k) + value)
+_SLAB = 4096  # sites
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def field_strength(
-    term: Diagonal, field: Connection, sites: Any, spin: Any, csw: float, u1csw: float, four: int
-) -> None:
-    """Adds P to `term`. `spin[μ, ν, chirality]` is a 2 × 2 block of (i/2) σ(μ, ν)."""
-    lanes = term.lanes
-    for block, lane in ob.parallel(len(sites) // lanes, lanes):
-        site, q = int(sites[block * lanes + lane]), ob.local((3, 3), np.complex128)
-        for nu in range(four):
-            for mu in range(nu):
-                first, second, sines = 2 * mu, 2 * nu, 0.0
-                for leaf in range(four):
-                    for k, z in enumerate(field.walk(site, first, second, four).entries()):
-                        q[k // 3, k % 3] = q[k // 3, k % 3] + z if leaf else z
-                    if u1csw != 0:
-                        sines += math.sin(field.flux(site, first, second, four))
-                    first, second = second, first ^ 1
-                for row in range(3 * four):
-                    chirality, i = divmod(row, 6)
-                    for j in range(i, 6):
-                        f = (q[i % 3, j % 3] - q[j % 3, i % 3].conjugate()) * (csw / 8)
-                        f += complex(0.0, sines * (u1csw / 4 if i % 3 == j % 3 else 0.0))
-                        entry, k = spin[mu, nu, chirality, i // 3, j // 3] * f, i if i == j else above_diagonal(i, j)
-                        _add(term.numbers(block, lane), 36 * chirality + k, entry.real)
-                        if i < j:
-                            _add(term.numbers(block, lane), 36 * chirality + k + 1, entry.imag)
-
-
-@ob.func
-def _read(a: Any, site: Numbers, first: int, six: int) -> None:
-    for i in range(six):
-        a[i, i] = site.real(first + i)
-        for j in range(i + 1, six):
-            a[i, j] = site.pair(first + above_diagonal(i, j))
-            a[j, i] = a[i, j].conjugate()
-
-
-@ob.func
-def _write(site: Numbers, first: int, a: Any, six: int) -> None:
-    for i in range(six):
-        site.put(first + i, a[i, i].real)
-        for j in range(i + 1, six):
-            site.put_pair(first + above_diagonal(i, j), a[i, j])
-
-
-@ob.func
-def _multiply(out: Any, a: Any, b: Any, factor: float, shift: Any, six: int) -> None:
-    """out = factor a b + shift, where a and b commute, so that it is Hermitian."""
-    for i in range(six):
-        for j in range(i, six):
-            total = np.complex128(0)
-            for k in range(six):
-                total = add_product(total, a[i, k], b[k, j])  # type: ignore[assignment]
-            out[j, i] = (total * factor).conjugate()
-            out[i, j] = total * factor
-        out[i, i] += shift
+def pauli_term(p: Any, sigma: Any, f: Any) -> None:
+    """P = Σ sigma[plane] ⊗ f[plane]"""
+    for chirality, i, j, n in ob.parallel(2, 6, 6, len(p)):
+        p[n, chirality, i, j] = sum(sigma[k, chirality, i // 3, j // 3] * f[k, i % 3, j % 3, n] for k in range(6))
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def complete(term: Diagonal, masses: Any, alive: Any, order: int, mass: float, six: int) -> None:
-    """Turns P into A, with `order` terms of the exponential unless that is 0. Where quarks vanish, P is dropped."""
-    lanes = term.lanes
-    for half_block, lane in ob.parallel(2 * len(masses) // lanes, lanes):
-        site, first, place = term.numbers(half_block // 2, lane), half_block % 2 * 36, half_block // 2 * lanes + lane
-        p, series = ob.local((6, 6), np.complex128), ob.local((2, 6, 6), np.complex128)
-        for k in range(six * six):
-            site.put(first + k, site.real(first + k) * alive[place])
-        if order == 0:
-            for i in range(six):
-                _add(site, first + i, masses[place])
-        else:
-            _read(p, site, first, six)
-            for done in range(order + 1):  # Horner's rule, from a product with 0
-                n = order + 1 - done
-                _multiply(series[(n + 1) % 2], p, series[n % 2], 1 / (n * mass), masses[place], six)
-            _write(site, first, series[0], six)
+def store_blocks(out: Diagonal, first: int, shifts: Any, factors: Any, matrices: Any) -> None:
+    """shift + factor × matrix, from the row `first` on."""
+    for row, chirality, i, lane in ob.parallel(len(matrices) // out.lanes, 2, 6, out.lanes):
+        site, n = out.numbers(first + row, lane), row * out.lanes + lane
+        site.put(36 * chirality + i, shifts[n] + factors[n] * matrices[n, chirality, i, i].real)
+        for j in range(i + 1, 6):
+            site.put_pair(36 * chirality + above_diagonal(i, j), factors[n] * matrices[n, chirality, i, j])
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def invert(out: Any, data: Any, width: Width, twist: float, six: int) -> None:
-    """A⁻¹, or with a twist (A² + twist²)⁻¹, by Gauss-Jordan elimination."""
-    lanes = len(width)
-    for half_block, lane in ob.parallel(len(out) // (36 * lanes), lanes):
-        site, first = Numbers(data, lanes, CLOVER_REALS, half_block // 2, lane), half_block % 2 * 36
-        given, a = ob.local((6, 6), np.complex128), ob.local((6, 6), np.complex128)
-        _read(a if twist == 0 else given, site, first, six)
-        if twist != 0:
-            _multiply(a, given, given, 1.0, twist * twist, six)
-        for k in range(six):
-            reciprocal = a[k, k].conjugate() / squared(a[k, k])
-            a[k, k] = 1
-            for j in range(six):
-                a[k, j] *= reciprocal
-            for i in range(six):
-                if i != k:
-                    factor = -a[i, k]
-                    a[i, k] = 0
-                    for j in range(six):
-                        a[i, j] = add_product(a[i, j], factor, a[k, j])
-        _write(ob.replace(site, data=out), first, a, six)
+def load_blocks(matrices: Any, given: Diagonal, first: int, twist: float) -> None:
+    """matrix = block + i twist"""
+    for row, chirality, i, lane in ob.parallel(len(matrices) // given.lanes, 2, 6, given.lanes):
+        site, n = given.numbers(first + row, lane), row * given.lanes + lane
+        matrices[n, chirality, i, i] = complex(site.real(36 * chirality + i), twist)
+        for j in range(i + 1, 6):
+            z = site.pair(36 * chirality + above_diagonal(i, j))
+            matrices[n, chirality, i, j], matrices[n, chirality, j, i] = z, z.conjugate()
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
@@ -189,35 +112,61 @@ def uniform(device: ob.Device, width: Width, value: float, precision: str = "dou
     return Diagonal(data, width, value, 0, 0)
 
 
+def _slabs(device: ob.Device, rows: int, lanes: int) -> Iterator[tuple[int, slice, Any]]:
+    """Each one's first row, its places, and room for its matrices."""
+    size = _SLAB * max(device.concurrency // 16, 1) // lanes
+    for first in range(0, rows, size):
+        count = min(size, rows - first) * lanes
+        yield first, slice(first * lanes, first * lanes + count), device.empty((count, 2, 6, 6), np.complex128)
+
+
+def _exponential_less_one(p: Any, mass: float, order: int) -> Any:
+    """E = exp(X) − 1 for X = P / mass, by Horner's rule: E ← (X + X E) / n."""
+    series = p.device.zeros(p.shape, p.dtype)
+    for n in range(order, 0, -1):
+        series = ob.linalg.matmul(p, series, out=p.device.array(p), alpha=1 / (n * mass), beta=1 / (n * mass))
+    return series
+
+
 def build(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host]) -> Diagonal:
+    """Where quarks vanish, P is dropped."""
     device, masses, u1csw = gauge.device, _masses(gauge, quark), quark.u1csw * quark.charge
     layout = layout_of(device, gauge.lattice, "double")
     if not quark.csw and not u1csw and (masses == quark.mass).all():
         return uniform(device, layout.width, quark.mass)
     order = _series_order(quark) if quark.clover == "exponential" else 0
-    term = Diagonal(device.zeros(2 * layout.half * CLOVER_REALS * layout.lanes), layout.width, 1.0, 1, layout.half)
-    spin = np.zeros((4, 4, 2, 2, 2), complex)
-    for mu, nu in PLANES:
-        product = -0.5 * GAMMA[mu] @ GAMMA[nu]
-        spin[mu, nu] = product[:2, :2], product[2:, 2:]
-    sites = device.array(rimmed[0].numbers(layout.sites))
-    field_strength(term, gauge.on_device(*rimmed), sites, device.array(spin), quark.csw, float(u1csw), 4)
-    times = layout.sites[0]
-    complete(term, device.array(masses[times]), device.array(gauge.alive()[times], np.float64), order, quark.mass, 6)
+    term = Diagonal(device.empty(2 * layout.half * CLOVER_REALS * layout.lanes), layout.width, 1.0, 1, layout.half)
+    products = np.array([-0.5 * GAMMA[mu] @ GAMMA[nu] for mu, nu in PLANES])
+    sigma = device.array(np.stack([products[:, :2, :2], products[:, 2:, 2:]], axis=1))
+    field, sites = gauge.on_device(*rimmed), device.array(rimmed[0].numbers(layout.sites))
+    shifts, factors = (
+        device.array(each[layout.sites[0]]) for each in (masses, gauge.alive() * (masses if order else 1.0))
+    )
+    for first, places, p in _slabs(device, 2 * layout.half, layout.lanes):
+        pauli_term(p, sigma, strengths(field, sites[places], quark.csw, float(u1csw)))
+        matrices = _exponential_less_one(p, quark.mass, order) if order else p
+        store_blocks(term, first, shifts[places], factors[places], matrices)
     return term
 
 
 def inverse_on(diagonal: Diagonal, parity: int, twist: float, mass: float) -> Diagonal:
-    """As `invert`."""
-    device, width = diagonal.data.device, diagonal.width
+    """A⁻¹ on one parity, or with a twist (A² + twist²)⁻¹, which is the inverse of (A + i twist) (A − i twist)."""
+    device, width, lanes = diagonal.data.device, diagonal.width, diagonal.lanes
     if not diagonal.stride:
         return uniform(device, width, 1 / (diagonal.scale**2 + twist**2) if twist else 1 / diagonal.scale)
-    odd = diagonal.data.reshape(2, -1)[parity]
-    inverse = device.empty(len(odd))
-    invert(inverse, odd, width, twist, 6)
-    if not largest(largest_entry(inverse)) * mass < _LARGEST_INVERSE:
+    inverse, size = Diagonal(device.empty(len(diagonal.data) // 2), width, 1.0, 1, 0), math.inf
+    zeros, ones = (device.array(np.full(diagonal.odd * lanes, value)) for value in (0.0, 1.0))
+    with suppress(np.linalg.LinAlgError):
+        for first, places, a in _slabs(device, diagonal.odd, lanes):
+            load_blocks(a, diagonal, diagonal.row(parity, first), twist)
+            if twist:
+                load_blocks(adjoint := device.empty(a.shape, a.dtype), diagonal, diagonal.row(parity, first), -twist)
+                a = ob.linalg.matmul(a, adjoint)
+            store_blocks(inverse, first, zeros[places], ones[places], ob.linalg.inv(a))
+        size = largest_entry(inverse.data)
+    if not largest(size) * mass < _LARGEST_INVERSE:
         raise InputError("the clover term is singular at a site; check kappa, csw and cF")
-    return Diagonal(inverse, width, 1.0, 1, 0)
+    return inverse
 
 
 def in_precision(diagonal: Diagonal, precision: str, layout: Layout) -> Diagonal:

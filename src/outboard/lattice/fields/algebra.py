@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 import outboard as ob
 
 
@@ -105,6 +107,9 @@ class Matrix:
     def __add__(self, other: "Matrix") -> "Matrix":
         return Matrix(self.a + other.a, self.b + other.b, self.c + other.c)
 
+    def __sub__(self, other: "Matrix") -> "Matrix":
+        return self + other * -1
+
     def __mul__(self, factor: Any) -> "Matrix":
         return Matrix(self.a * factor, self.b * factor, self.c * factor)
 
@@ -132,6 +137,12 @@ class Matrix:
         up, down = zip(*tuple(column.dot_both(h) for column in (t.a, t.b, t.c)), strict=True)
         return Weyl(Vector(*up), Vector(*down))
 
+    def plus_unit(self, factor: Any) -> "Matrix":
+        return matrix(tuple(z + factor if k % 4 == 0 else z for k, z in enumerate(self.entries())))
+
+    def traceless(self) -> "Matrix":
+        return self.plus_unit(self.trace() * (-1 / 3))
+
     def trace(self) -> Any:
         return self.a.x + self.b.y + self.c.z
 
@@ -144,6 +155,11 @@ class Matrix:
 def matrix(z: tuple[Any, ...]) -> Matrix:
     """From nine entries, row by row."""
     return Matrix(Vector(*z[:3]), Vector(*z[3:6]), Vector(*z[6:]))
+
+
+@ob.func
+def zero_matrix() -> Matrix:
+    return matrix(tuple(np.complex128(0) for _ in range(9)))
 
 
 @ob.struct

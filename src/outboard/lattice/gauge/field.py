@@ -65,6 +65,13 @@ class Gauge:
             links[-1, :, :, :, 0] = 0
         return Gauge(links, size=size, **options)
 
+    def with_links(self, links: Host) -> "Gauge":
+        """Other links for this rank's part, with the same U(1) field and boundaries."""
+        place: dict[str, Any] = {"size": self.size, "grid": self.lattice.grid, "device": self.device}
+        return Gauge(
+            links, self.angles, boundary=self.boundary, phi_prime=self.phi_prime, cstar=self.lattice.cstar, **place
+        )
+
     @property
     def size(self) -> tuple[int, ...]:
         return self.lattice.size

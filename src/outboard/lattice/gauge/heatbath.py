@@ -11,9 +11,9 @@ import numpy as np
 
 import outboard as ob
 from outboard.collective import summed
-from outboard.lattice.fields.algebra import Matrix, matrix, squared
+from outboard.lattice.fields.algebra import Matrix, squared, zero_matrix
 from outboard.lattice.gauge.field import Gauge
-from outboard.lattice.gauge.loops import Connection, plaquette_sums
+from outboard.lattice.gauge.loops import Connection, Rim, plaquette_sums
 
 _DRAWS = 1 << 16  # for one subgroup in one sweep
 
@@ -49,10 +49,10 @@ def update(field: Connection, sites: Any, names: Any, mu: int, beta: float, seed
     """A heat bath of the links from `sites` in direction μ, or with a negative `sweep`, an overrelaxation."""
     for i in ob.parallel(len(sites)):
         site = int(sites[i])
-        staples = matrix(tuple(np.complex128(0) for _ in range(9)))
+        staples = zero_matrix()
         for hop in range(2 * three + 2):
             if hop // 2 != mu:
-                staples += field.walk(int(field.neighbours[site, 2 * mu]), hop, 2 * mu + 1, three)
+                staples += field.staple(site, mu, hop, three)
         u, s = field.link(site, mu), staples.transposed()
         for subgroup in range(three):
             p, q = u.a.times(s.a) + u.b.times(s.b).conjugate(), u.a.times(s.b) - u.b.times(s.a).conjugate()
@@ -80,17 +80,13 @@ class Sweeper:
         self.links, self.inner = self.field.links.reshape(-1, 4, 3, 3), box.numbers(sites)
         names, is_odd = np.asarray(np.ravel_multi_index(sites, self.lattice.extents)), sites.sum(0) % 2 == 1
         self.halves = [(array(self.inner[which]), array(names[which])) for which in (~is_odd, is_odd)]
-        self.rim = np.setdiff1d(np.arange(len(self.links)), self.inner)
-        self.every_site, self.rim_sites = array(self.inner), box.sites()[:, self.rim]
+        self.rim, self.every_site = Rim(box), array(self.inner)
 
     def sweep(self, beta: float, overrelaxations: int, seed: int, sweep: int) -> float:
         """One heat bath, with the random numbers of that sweep, and then `overrelaxations`. Returns the plaquette."""
         for number, mu, parity in np.ndindex(1 + overrelaxations, 4, 2):
             update(self.field, *self.halves[parity], mu, beta, seed, -1 if number else sweep, 3)
-            if len(self.rim):
-                fresh = self.links[:, mu].numpy()
-                fresh[self.rim] = self.lattice.fetch(fresh[self.inner], self.rim_sites)
-                self.links[:, mu] = fresh
+            self.rim.refresh(self.links[:, mu])
         total = summed(plaquette_sums(self.field, self.every_site, len(self.inner), 4))[0]
         return float(total) / (18 * self.lattice.volume)
 

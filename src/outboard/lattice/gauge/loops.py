@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
-from outboard.lattice.fields.algebra import Matrix, matrix
+from outboard.lattice.fields.algebra import Matrix, matrix, zero_matrix
 from outboard.lattice.geometry.lattice import Extents, Host, Lattice, box, column
 
 PLANES = tuple((mu, nu) for mu in range(4) for nu in range(mu + 1, 4))
@@ -16,7 +16,7 @@ class Box:
     """A rank's sites, with a rim along each axis that does not simply wrap on this rank."""
 
     def __init__(self, lattice: Lattice, has_last_slice: bool = False) -> None:
-        self.lattice = lattice
+        self.lattice, self.has_last_slice = lattice, has_last_slice
         self.rim = int(lattice.has_ghosts[0] or has_last_slice), *map(int, lattice.has_ghosts[1:])
         self.extents: Extents = tuple(n + 2 * rim for n, rim in zip(lattice.local, self.rim, strict=True))
         self.corner = column(lattice.origin) - column(self.rim)
@@ -34,6 +34,24 @@ class Box:
         return np.stack([np.roll(numbers, shift, mu).ravel() for mu in range(4) for shift in (-1, 1)], axis=1)
 
 
+class Rim:
+    """Of a box. `inner` numbers the rank's own sites there."""
+
+    def __init__(self, box: Box) -> None:
+        self.lattice, self.inner, sites = box.lattice, box.numbers(box.lattice.sites()), box.sites()
+        is_copied = ~(box.has_last_slice & (sites[0] == box.lattice.extents[0]))
+        is_copied[self.inner] = False
+        self.numbers, self.sites = np.flatnonzero(is_copied), sites[:, is_copied]
+        self.is_needed = any(box.lattice.has_ghosts)  # a rim in time that only adds the last slice never changes
+
+    def refresh(self, values: Any) -> None:
+        """Copies the rim's rows of a device array from the sites that own them. Every rank must call it."""
+        if self.is_needed:
+            fresh = values.numpy()
+            fresh[self.numbers] = self.lattice.fetch(fresh[self.inner], self.sites)
+            values[...] = fresh
+
+
 @ob.struct
 class Connection:
     links: Any  # flat [site, μ, row, column]
@@ -45,7 +63,7 @@ class Connection:
 
     def walk(self, site: int, first: int, second: int, length: int) -> Matrix:
         """The product along up to four hops: `first`, `second`, back along `first`, back along `second`."""
-        product = matrix(tuple(np.complex128(0) for _ in range(9)))
+        product = zero_matrix()
         for k in range(length):
             hop = (second if k % 2 else first) ^ (k // 2)
             there = int(self.neighbours[site, hop])
@@ -53,6 +71,10 @@ class Connection:
             u = u.dagger() if hop % 2 else u
             product, site = product @ u if k else u, there
         return product
+
+    def staple(self, site: int, mu: int, hop: int, three: int) -> Matrix:
+        """What closes the plaquette of U(site, μ) that goes on along `hop`."""
+        return self.walk(int(self.neighbours[site, 2 * mu]), hop, 2 * mu + 1, three)
 
     def flux(self, site: int, first: int, second: int, length: int) -> float:
         """The sum of the U(1) angles along the same path."""

@@ -13,8 +13,9 @@ import numpy as np
 from outboard.collective import on_first_rank, summed
 from outboard.errors import InputError
 from outboard.lattice.gauge.field import Gauge
-from outboard.lattice.geometry.lattice import checked_extents, spelled
+from outboard.lattice.geometry.lattice import Host, checked_extents, spelled
 from outboard.lattice.io import cnfg, disk
+from outboard.lattice.io.formats import write_gauge
 from outboard.lattice.settings import real_number, real_numbers, whole_number
 from outboard.plumbing import files
 
@@ -43,10 +44,10 @@ class Record:
         return f"{flags} --seed {self.seed}" + " and the field that it had as --start" * (self.start is not None)
 
 
-def digest(gauge: Gauge) -> int:
-    """48 bits that tell one field from another, on any number of ranks."""
+def digest(gauge: Gauge, numbers: Host | None = None) -> int:
+    """48 bits that tell one field's links, or other `numbers` at its sites, from another's, on any number of ranks."""
     places = np.ravel_multi_index(gauge.lattice.sites(), gauge.lattice.extents)
-    words = gauge.links.reshape(gauge.lattice.local_volume, -1).view(np.uint64).sum(1)
+    words = (gauge.links if numbers is None else numbers).reshape(gauge.lattice.local_volume, -1).view(np.uint64).sum(1)
     return int(summed((words * (2 * np.asarray(places, np.uint64) + 1)).sum())[0]) >> 16
 
 
@@ -120,7 +121,7 @@ def write_checkpoint(field: Path, gauge: Gauge, record: Record) -> None:
 
 def write_result(field: Path, gauge: Gauge, record: Record) -> None:
     """The field and its record. Only then does the checkpoint go."""
-    cnfg.write(field, gauge)
+    write_gauge(field, gauge)
     text = _encoded(record, gauge)
 
     def finish() -> None:

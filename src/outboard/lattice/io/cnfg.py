@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-import outboard as ob
 from outboard.errors import InputError
 from outboard.lattice.gauge.field import Gauge
 from outboard.lattice.geometry.lattice import Extents, Host, Lattice, checked_extents, spelled, step
@@ -101,9 +100,8 @@ def write(path: Path, gauge: Gauge, trailer: bytes = b"") -> None:
     sites = sites[:, (sites.sum(0) % 2 == 1) & (sites[1] < gauge.size[1])]
     numbers = np.asarray(np.ravel_multi_index(sites, gauge.size)) // 2
     starts = np.stack([box.numbers(sites - step(hop // 2, hop % 2)) for hop in range(8)], axis=1)
-    first = np.arange(int(ob.ranks().rank == 0))  # the rows of a header that this rank writes
     with disk.replacing(path) as draft:
-        disk.write_rows(draft, 0, first, np.array([gauge.size], "<i4"))
+        disk.write_once(draft, 0, _SIZES.pack(*gauge.size))
         for part, offset, field in zip(parts, offsets, fields, strict=False):
             disk.write_rows(draft, offset + 8, numbers, field[starts, np.arange(8) // 2].astype(part.dtype, copy=False))
         plain = gauge
@@ -111,6 +109,6 @@ def write(path: Path, gauge: Gauge, trailer: bytes = b"") -> None:
             export = Export(draft, *disk.beginning(draft, _SIZES.size))
             plain = export.read(Lattice.of(gauge.size), boundary=gauge.boundary, device=gauge.device)
         for part, offset in zip(parts, offsets, strict=False):
-            disk.write_rows(draft, offset, first, np.array([[part.plaquette(plain)]], "<f8"))
+            disk.write_once(draft, offset, struct.pack("<d", part.plaquette(plain)))
         if trailer:
-            disk.write_rows(draft, offsets[-1], first, np.frombuffer(trailer, np.uint8)[None])
+            disk.write_once(draft, offsets[-1], trailer)

@@ -11,7 +11,7 @@ import numpy as np
 import outboard as ob
 from outboard.collective import failing_together, on_first_rank
 from outboard.errors import InputError
-from outboard.lattice.geometry.lattice import Host, Lattice
+from outboard.lattice.geometry.lattice import Host
 from outboard.plumbing import files
 
 _ROWS_AT_ONCE = 1 << 14
@@ -78,26 +78,6 @@ def write_rows(path: Path, offset: int, numbers: Host, rows: Host) -> None:
         os.fsync(file.fileno())
 
 
-def read_spinor(path: Path, lattice: Lattice) -> Host:
-    """This rank's part of a .npy file of [t, x, y, z, spin, colour]."""
-    beginning(path, 0)
-    try:
-        whole = np.lib.format.open_memmap(path, "r")
-    except (ValueError, SyntaxError, EOFError) as error:
-        raise InputError(f"{path} is not a whole .npy file of numbers: {error}") from None
-    if whole.shape != (*lattice.extents, 4, 3):
-        raise InputError(f"{path} has the shape {whole.shape}, and this lattice needs {(*lattice.extents, 4, 3)}")
-    return np.asarray(whole[lattice.region])
-
-
-def write_spinor(path: Path, lattice: Lattice, part: Host) -> None:
-    with replacing(path) as draft:
-        offset = 0
-        with _together("write", path):
-            if ob.ranks().rank == 0:
-                with draft.open("wb") as file:
-                    header = {"descr": "<c16", "fortran_order": False, "shape": (*lattice.extents, 4, 3)}
-                    np.lib.format.write_array_header_1_0(file, header)
-                    offset = file.tell()
-        numbers = np.asarray(np.ravel_multi_index(lattice.sites(), lattice.extents))
-        write_rows(draft, ob.ranks().gather(offset)[0], numbers, part.astype("<c16", copy=False).reshape(-1, 12))
+def write_once(path: Path, offset: int, content: bytes) -> None:
+    """The first rank writes for all."""
+    write_rows(path, offset, np.arange(int(ob.ranks().rank == 0)), np.frombuffer(content, np.uint8)[None])

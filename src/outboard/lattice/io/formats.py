@@ -10,8 +10,16 @@ from outboard.errors import InputError
 from outboard.lattice.gauge.cstar import tell_cstar
 from outboard.lattice.gauge.field import Gauge
 from outboard.lattice.geometry.lattice import Lattice, spelled
-from outboard.lattice.io import cnfg, disk, ildg
+from outboard.lattice.io import cnfg, disk, ildg, nersc
 from outboard.lattice.settings import GROUPS, one_of
+
+FORMATS = "openqcd", "ildg"  # that can be written
+
+
+def _opened(path: Path, start: bytes, length: int, size: Sequence[int] | None) -> ildg.Ildg | nersc.Nersc | cnfg.Export:
+    if start.startswith(ildg.MAGIC):
+        return ildg.Ildg(path, length, size)
+    return nersc.Nersc(path, length) if start.startswith(nersc.MAGIC) else cnfg.Export(path, start, length)
 
 
 def read_gauge(
@@ -25,14 +33,14 @@ def read_gauge(
     grid: Sequence[int] | None = None,
     device: ob.Device | str | None = None,
 ) -> Gauge:
-    """From openQCD's export format or ILDG, whichever the file has. Its stored plaquette or checksum is checked.
+    """From openQCD's export format, ILDG or NERSC's, whichever the file has. Its plaquette or checksum is checked.
 
     Without `cstar`, the links tell it. `group` takes only the SU(3) or the U(1) field of a file that has both.
     """
     path, device = Path(path), device if isinstance(device, ob.Device) else ob.device(device)
     start, length = disk.beginning(path, 16)
     try:
-        file = ildg.Ildg(path, length, size) if start.startswith(ildg.MAGIC) else cnfg.Export(path, start, length)
+        file = _opened(path, start, length, size)
         if size is not None and tuple(size) != file.size:
             raise InputError(f"its lattice is {spelled(file.size)}, not {spelled(size)}")
         stored = file.group
@@ -77,7 +85,15 @@ def _only(gauge: Gauge, group: str | None) -> Gauge:
     return Gauge(Gauge.unit(**options).links, gauge.angles, **options)
 
 
-def write_gauge(path: str | os.PathLike[str], gauge: Gauge) -> None:
-    """In openQCD's export format, or openQxD's if there is a U(1) field. An older file is replaced atomically."""
+def format_for(path: Path, given: str | None) -> str:
+    return one_of(given or FORMATS[path.suffix.lower() in (".ildg", ".lime")], FORMATS, "the format")
+
+
+def write_gauge(path: str | os.PathLike[str], gauge: Gauge, *, format: str | None = None) -> None:
+    """In openQCD's export format, or openQxD's if there is a U(1) field; as ILDG if the name ends in .ildg or .lime.
+
+    An older file is replaced atomically.
+    """
+    write = ildg.write if format_for(Path(path), format) == "ildg" else cnfg.write
     disk.check_target(Path(path), overwrite=True)
-    cnfg.write(Path(path), gauge)
+    write(Path(path), gauge)

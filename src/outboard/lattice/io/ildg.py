@@ -18,6 +18,7 @@ from outboard.lattice.io import disk
 
 MAGIC = bytes.fromhex("456789ab")
 _HEADER = struct.Struct(">4sHHQ128s")
+_BEGINS, _ENDS = 0x8000, 0x4000  # a message
 MAX_RECORDS, MAX_XML_BYTES = 10_000, 1 << 20
 
 
@@ -80,28 +81,61 @@ class Ildg:
         except (ElementTree.ParseError, ValueError, LookupError):
             raise InputError(f"its record {kind} is damaged: it must be XML with {', '.join(tags)}") from None
 
-    def _stored(self, lattice: Lattice) -> tuple[Host, Host, Host]:
-        """This rank's sites as the file has them, their numbers there, and which are mirrored."""
-        (t, x, y, z), is_mirrored = lattice.physical(lattice.sites())
-        numbers = np.asarray(np.ravel_multi_index((t, z, y, x), (self.size[0], *self.size[:0:-1])))
-        whole = disk.mapped(self.path, self.dtype, self.offset, (math.prod(self.size), 4, 3, 3))
-        return whole[numbers], numbers, is_mirrored
-
     def read(self, lattice: Lattice, **options: Any) -> Gauge:
-        links, numbers, is_mirrored = self._stored(lattice)
+        numbers, is_mirrored = stored_sites(lattice)
+        links = disk.mapped(self.path, self.dtype, self.offset, (math.prod(self.size), 4, 3, 3))[numbers]
         if "scidac-checksum" in self.records and not lattice.cstar:
-            self._verify_checksum(links, numbers)
-        links[is_mirrored] = links[is_mirrored].conj()
-        links = np.roll(links, 1, axis=1).reshape(*lattice.local, 4, 3, 3)
-        return Gauge(links, size=self.size, grid=lattice.grid, cstar=lattice.cstar, **options)
+            found, stored = _checksum(links, numbers), self._numbers("scidac-checksum", ("suma", "sumb"), 16)
+            if found != stored:
+                words = "it is damaged: its checksum is {:x} {:x}, but its links give {:x} {:x}; copy it again"
+                raise InputError(words.format(*stored, *found))
+        return gauge_from(links, is_mirrored, lattice, options)
 
-    def _verify_checksum(self, links: Host, numbers: Host) -> None:
-        crc = np.array([zlib.crc32(site.tobytes()) for site in links], np.int64)
-        turned = [(crc << numbers % n | crc >> 32 - numbers % n) & 0xFFFFFFFF for n in (29, 31)]
-        found = np.bitwise_xor.reduce(ob.ranks().gather(np.bitwise_xor.reduce(turned, axis=1))).tolist()
-        if found != (stored := self._numbers("scidac-checksum", ("suma", "sumb"), 16)):
-            raise InputError(
-                "it is damaged: its checksum is {:x} {:x}, but its links give {:x} {:x}; copy it again".format(
-                    *stored, *found
-                )
-            )
+
+def stored_sites(lattice: Lattice) -> tuple[Host, Host]:
+    """The number in the file of each of this rank's sites, and which are mirrored."""
+    (t, x, y, z), is_mirrored = lattice.physical(lattice.sites())
+    return np.asarray(np.ravel_multi_index((t, z, y, x), (lattice.size[0], *lattice.size[:0:-1]))), is_mirrored
+
+
+def gauge_from(links: Host, is_mirrored: Host, lattice: Lattice, options: dict[str, Any]) -> Gauge:
+    """From this rank's sites as the file has them."""
+    links[is_mirrored] = links[is_mirrored].conj()
+    links = np.roll(links, 1, axis=1).reshape(*lattice.local, 4, 3, 3)
+    return Gauge(links, size=lattice.size, grid=lattice.grid, cstar=lattice.cstar, **options)
+
+
+def _checksum(links: Host, numbers: Host) -> list[int]:
+    crc = np.array([zlib.crc32(site.tobytes()) for site in links], np.int64)
+    turned = [(crc << numbers % n | crc >> 32 - numbers % n) & 0xFFFFFFFF for n in (29, 31)]
+    return list(np.bitwise_xor.reduce(ob.ranks().gather(np.bitwise_xor.reduce(turned, axis=1))).tolist())
+
+
+def _header(kind: str, size: int, flags: int = 0) -> bytes:
+    return _HEADER.pack(MAGIC, 1, flags, size, kind.encode())
+
+
+def _xml_record(kind: str, root: str, values: dict[str, Any], flags: int, attributes: str = "") -> bytes:
+    items = "".join(f"<{tag}>{value}</{tag}>" for tag, value in values.items())
+    text = f'<?xml version="1.0" encoding="UTF-8"?><{root}{attributes}>{items}</{root}>'.encode()
+    return _header(kind, len(text), flags) + text + bytes(-len(text) % 8)
+
+
+def write(path: Path, gauge: Gauge) -> None:
+    """In 64 bits, as one message with a SciDAC checksum."""
+    if gauge.angles is not None:
+        raise InputError(f"ILDG has no room for a U(1) field; write {path} in openQxD's format")
+    numbers, is_mirrored = stored_sites(gauge.lattice)
+    order = np.flatnonzero(~is_mirrored)[np.argsort(numbers[~is_mirrored])]
+    links, numbers = np.roll(gauge.links.reshape(-1, 4, 9)[order], -1, axis=1).astype(">c16"), numbers[order]
+    (t, x, y, z), size, (a, b) = gauge.size, 576 * math.prod(gauge.size), _checksum(links, numbers)
+    shape = {"version": "1.0", "field": "su3gauge", "precision": 64, "lx": x, "ly": y, "lz": z, "lt": t}
+    before = _xml_record("ildg-format", "ildgFormat", shape, _BEGINS, ' xmlns="http://www.lqcd.org/ildg"')
+    before += _header("ildg-binary-data", size)
+    after = _xml_record(
+        "scidac-checksum", "scidacChecksum", {"version": "1.0", "suma": f"{a:x}", "sumb": f"{b:x}"}, _ENDS
+    )
+    with disk.replacing(path) as draft:
+        disk.write_once(draft, 0, before)
+        disk.write_rows(draft, len(before), numbers, links)
+        disk.write_once(draft, len(before) + size, after)

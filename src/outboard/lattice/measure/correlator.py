@@ -1,7 +1,8 @@
-"""The pion's two-point function from a point source, and its effective mass."""
+"""The pion's two-point function from a point source, and the masses that correlators give."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,12 @@ import numpy as np
 import outboard as ob
 from outboard.collective import summed
 from outboard.errors import InputError
-from outboard.lattice.gauge.field import Gauge
-from outboard.lattice.geometry.lattice import Host, four_integers, spelled
+from outboard.lattice.geometry.lattice import Host
 from outboard.lattice.io import disk
+from outboard.lattice.measure.sources import COMPONENTS, point_sources
 from outboard.lattice.settings import Solver
 from outboard.lattice.solvers.equation import Dirac
 from outboard.lattice.solvers.strategy import Effort
-
-COMPONENTS = 12
 
 
 @dataclass(frozen=True)
@@ -30,44 +29,31 @@ class Pion(Effort):
 
     def plot(self, path: str | Path) -> None:
         """The suffix names the format, such as .png, .pdf or .svg."""
-        from matplotlib.figure import Figure
+        with drawing(Path(path), 2) as (upper, lower):
+            times = np.arange(len(self.correlator))
+            upper.semilogy(times[self.correlator > 0], self.correlator[self.correlator > 0], "o-")
+            upper.set(title="Pion correlator", ylabel="C(t)")
+            lower.plot(times + 0.5, self.effective_mass, "s")
+            lower.set(xlabel="t / a", ylabel="effective mass, a m")
 
-        check_plot(Path(path), overwrite=True)
-        figure, times = Figure(figsize=(6, 6), layout="constrained"), np.arange(len(self.correlator))
-        upper, lower = figure.subplots(2, sharex=True)
-        upper.semilogy(times[self.correlator > 0], self.correlator[self.correlator > 0], "o-")
-        upper.set(title="Pion correlator", ylabel="C(t)")
-        lower.plot(times + 0.5, self.effective_mass, "s")
-        lower.set(xlabel="t / a", ylabel="effective mass, a m")
-        with disk.replacing(Path(path)) as draft:
-            if ob.ranks().rank == 0:
-                figure.savefig(draft, format=Path(path).suffix[1:].lower())
+
+@contextmanager
+def drawing(path: Path, count: int) -> Iterator[Any]:
+    """So many axes, one above the other, which are then saved."""
+    from matplotlib.figure import Figure
+
+    check_plot(path, overwrite=True)
+    figure = Figure(figsize=(6, 3 * count), layout="constrained")
+    yield figure.subplots(count, sharex=True)
+    with disk.replacing(path) as draft:
+        if ob.ranks().rank == 0:
+            figure.savefig(draft, format=path.suffix[1:].lower())
 
 
 def check_plot(path: Path, overwrite: bool) -> None:
     if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"the plot {path} must end in .png, .pdf or .svg")
     disk.check_target(path, overwrite)
-
-
-def checked_site(gauge: Gauge, given: Sequence[int]) -> tuple[int, ...]:
-    site, extents = four_integers(given, "the source"), gauge.lattice.extents
-    if not all(0 <= x < n for x, n in zip(site, extents, strict=True)):
-        raise InputError(f"the source {','.join(map(str, site))} lies outside the lattice {spelled(extents)}")
-    if not gauge.alive()[site[0]]:
-        last = np.flatnonzero(gauge.alive())[-1]
-        raise InputError(f"quarks vanish at t = {site[0]} with {gauge.boundary} boundaries; use a t from 1 to {last}")
-    return site
-
-
-def point_sources(gauge: Gauge, site: Sequence[int], components: Sequence[int]) -> Host:
-    """This rank's part of a unit vector for each of `components`, which count colour fastest."""
-    lattice = gauge.lattice
-    sources = np.zeros((len(components), *lattice.local, COMPONENTS), np.complex128)
-    here = np.subtract(checked_site(gauge, site), lattice.origin)
-    if ((here >= 0) & (here < lattice.local)).all():
-        sources[(range(len(components)), *here, components)] = 1
-    return sources.reshape(-1, *lattice.local, 4, 3)
 
 
 def _cosh_mass(ratio: float, distance: int) -> float:
@@ -86,6 +72,7 @@ def effective_mass(correlator: Host, source_time: int, is_periodic: bool) -> Hos
     masses = np.full(count, np.nan)
     for t in range(count if is_periodic else count - 1):
         here, after = float(correlator[t]), float(correlator[(t + 1) % count])
+        here, after = (-here, -after) if here < 0 else (here, after)
         past_middle = (t - source_time) % count - count // 2
         near, far = (here, after) if (past_middle < 0 if is_periodic else t >= source_time) else (after, here)
         if near > 0 and far > 0 and not is_periodic:
@@ -93,6 +80,15 @@ def effective_mass(correlator: Host, source_time: int, is_periodic: bool) -> Hos
         elif near >= far > 0:
             masses[t] = _cosh_mass(near / far, max(past_middle, -past_middle - 1))
     return masses
+
+
+def pcac_mass(axial: Host, pseudoscalar: Host, source_time: int, ca: float) -> Host:
+    """m(t) = (∂̃₀ C_AP + cA ∂*₀∂₀ C_PP) / 2 C_PP. It is NaN beside the source, and beside a boundary."""
+    before, after = np.roll(pseudoscalar, 1), np.roll(pseudoscalar, -1)
+    divergence = (np.roll(axial, -1) - np.roll(axial, 1)) / 2 + ca * (after - 2 * pseudoscalar + before)
+    is_valid = (before != 0) & (pseudoscalar != 0) & (after != 0)
+    is_valid[(source_time + np.arange(-1, 2)) % len(axial)] = False
+    return np.where(is_valid, divergence / (2 * np.where(is_valid, pseudoscalar, 1)), np.nan)
 
 
 def pion(

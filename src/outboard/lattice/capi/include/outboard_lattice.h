@@ -1,4 +1,4 @@
-/* Wilson-clover solves for C programs, on any of outboard's devices. Version 1.
+/* Wilson-clover solves for C programs, on any of outboard's devices. Version 2, which only adds to version 1.
  *
  * In one source file, define OUTBOARD_LATTICE_IMPLEMENTATION and include this header first. That file needs C99; the
  * declarations are C89. `outboard lattice c-flags` prints the flags. The solver runs in the calling process, in an
@@ -13,6 +13,8 @@
  *
  * With C* boundaries these sites are those of the lattice doubled in x, as openQxD holds it. The second half must
  * be the conjugate of the first, with its angles negated; ob_set_gauge checks that.
+ *
+ * openQCD and openQxD call ob_set_gauge_openqcd instead, and then keep their own order of the sites and of the ranks.
  */
 #ifndef OUTBOARD_LATTICE_H
 #define OUTBOARD_LATTICE_H
@@ -41,7 +43,7 @@ typedef struct {
 } ob_quark;
 
 typedef struct {
-  const char *method;    /* "cg", "bicgstab" or "gcr" */
+  const char *method;    /* "multigrid", "bicgstab", "cg" or "gcr"; by default the solve chooses */
   const char *precision; /* of the iteration: "double", "single" or "half" */
   int compression;       /* 18, 12, 8, 13 or 9 */
   double tolerance;      /* 1e-10 */
@@ -56,11 +58,22 @@ typedef struct {
 /* Copies a gauge field, in place of any earlier one. `angles` may be NULL. After a failure there is no field. */
 int ob_set_gauge(const ob_lattice *lattice, const double *links, const double *angles);
 
+/* How openQCD and openQxD hold their fields, in their own names. */
+typedef struct {
+  const int *ipt; /* as geometry() leaves it */
+  int cpr[4];     /* this rank's place in the grid */
+  int stride;     /* spinors from one field to the next: NSPIN in a workspace. By default VOLUME */
+} ob_openqcd;
+
+/* The same from udfld(), without the quarks' phases (after unset_ud_phase), and adfld() or NULL. Until the next field,
+ * ob_solve takes and gives arrays of spinor_dble in the caller's order. */
+int ob_set_gauge_openqcd(const ob_lattice *lattice, const ob_openqcd *layout, const void *ud, const double *ad);
+
 /* Solves Dw psi = eta for `count` sources. `solver` and `outcome` may be NULL. A failure leaves `psi` as it was. */
 int ob_solve(const ob_quark *quark, const ob_solver *solver, int count, const double *eta, double *psi,
              ob_outcome *outcome);
 
-/* Releases the gauge field and the operator. */
+/* Releases the gauge field, the operator and multigrid's subspaces. */
 int ob_free_gauge(void);
 
 /* The cause of the last failure. */
@@ -123,6 +136,10 @@ static int ob_call(const char *name, const void *a, const void *b, size_t c, con
 
 int ob_set_gauge(const ob_lattice *lattice, const double *links, const double *angles) {
   return ob_call("set_gauge", lattice, links, (size_t)angles, NULL, NULL, NULL);
+}
+
+int ob_set_gauge_openqcd(const ob_lattice *lattice, const ob_openqcd *layout, const void *ud, const double *ad) {
+  return ob_call("set_gauge_openqcd", lattice, layout, (size_t)ad, ud, NULL, NULL);
 }
 
 int ob_solve(const ob_quark *quark, const ob_solver *solver, int count, const double *eta, double *psi,

@@ -121,18 +121,23 @@ class CoarseOperator:
         links = self.links[parity * half : (parity + 1) * half]
         multiply(out.data, a, chi.data, b, links, psi.data, halo.ghosts(psi), halo.table)
 
+    def schur(self, odd: CoarseField) -> Map:
+        """1 − Y_eo Y_oe. It overwrites `odd`."""
+
+        def apply(out: CoarseField, psi: CoarseField) -> None:
+            self.hop(odd, 1, 0.0, psi, 1.0, psi)
+            self.hop(out, 0, 1.0, psi, -1.0, odd)
+
+        return Map(apply)
+
 
 class CoarseSolver:
-    """Lowers the residual of so many columns tenfold, by GCR on the even aggregates: 1 − Y_eo Y_oe."""
+    """Lowers the residual of so many columns tenfold, by GCR on the even aggregates."""
 
     def __init__(self, operator: CoarseOperator, columns: int) -> None:
         self.operator, self.b = operator, operator.transfer.field(columns)
         self.r, self.odd = (self.b.parity(0).like() for _ in range(2))
-        self.cycle = Gcr(self.r, _RESTART, Map(self._schur))
-
-    def _schur(self, out: CoarseField, psi: CoarseField) -> None:
-        self.operator.hop(self.odd, 1, 0.0, psi, 1.0, psi)
-        self.operator.hop(out, 0, 1.0, psi, -1.0, self.odd)
+        self.cycle = Gcr(self.r, _RESTART, operator.schur(self.odd))
 
     def solve(self, field: CoarseField) -> None:
         """The source becomes the solution."""
