@@ -152,6 +152,16 @@ def test_a_warm_start_skips_translation_until_anything_changes(builds, tmp_path)
     assert run() == (7.1, True) and builds.count() == before
 
 
+def test_a_warm_start_skips_the_translation_of_linear_algebra(builds, tmp_path):
+    """It reads attributes of number types, and has loops over two extents."""
+    text = """
+    import sys
+    ob.linalg.inv(ob.device("cpu").array(np.tile(np.eye(2), (200, 1, 1))))
+    print("outboard.compiler.frontend.translate" in sys.modules)
+    """
+    assert [builds.run(script(tmp_path, text)).strip() for _ in range(2)] == ["True", "False"]
+
+
 OFFSET = 1
 
 

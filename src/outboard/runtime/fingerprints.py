@@ -127,7 +127,7 @@ class Fingerprint:
     def record(self, captures: list[Capture]) -> list[LookUp]:
         """The look-ups that reach every one of a translation's captures."""
         wanted = {(id(home), name) for home, name, _ in captures}
-        missing = {(id(home), name) for home, name, _ in captures if not _is_the_compilers(home)}
+        missing = {(id(home), name) for home, name, _ in captures if not _is_settled(home)}
         found = []
         for number, owner in enumerate(self.objects):  # which grows meanwhile
             for name in _names_in(owner, wanted):
@@ -157,7 +157,10 @@ def _is_method(member: Any) -> bool:
     return isinstance(member, Func | property | staticmethod | classmethod)
 
 
-def _is_the_compilers(home: Any) -> bool:
+def _is_settled(home: Any) -> bool:
+    """Whether its names cannot differ: the compiler's own, and those of a number type."""
+    if isinstance(home, np.dtype | np.finfo | np.iinfo):
+        return True
     module = home.module if isinstance(home, Builtins) else home
     return isinstance(module, dict) and module.get("__name__", "").startswith("outboard.compiler.")
 
@@ -169,7 +172,8 @@ def _mentions(tree: ast.FunctionDef) -> tuple[set[str], set[str]]:
     names = {_ANNOTATION + ast.unparse(node.annotation) for node in nodes if isinstance(node, ast.AnnAssign)}
     attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     names |= {_OURS + name for name in attributes.intersection(sys.modules["outboard"].__all__)}
-    return names, {node.id for node in nodes if isinstance(node, ast.Name)}
+    implied = {"range"}  # the front end writes a loop over several extents with it
+    return names, implied | {node.id for node in nodes if isinstance(node, ast.Name)}
 
 
 def _names_in(owner: Any, wanted: set[tuple[int, str]]) -> list[str]:
