@@ -1,5 +1,6 @@
 """The IR before and after the passes that tidy and lower it for every device."""
 
+import numpy as np
 import pytest
 from compiler.ir_support import around, expect, leaves_alone
 
@@ -257,3 +258,19 @@ def test_hoist_invariants_leaves_a_guarded_division_and_what_the_loop_changes():
         return k
 
     assert leaves_alone("hoist_invariants", guarded)
+
+
+def test_keep_live_blocks_names_only_those_that_are_used_later():
+    @ob.kernel(checked=False)
+    def chained(x, n):
+        first = np.empty(n)
+        first[0] = 1
+        second = np.empty(n)
+        second[0] = first[0]
+        third = np.empty(n)
+        third[0] = second[0]
+        x[0] = third[0]
+
+    before, after = around("keep_live_blocks", chained)
+    expect(before, "%1: ptr = acquire %2\n%3: ptr = acquire %2\n%4: ptr = acquire %2", only="acquire")
+    expect(after, "%1: ptr = acquire %2\n%3: ptr = acquire %2, %1\n%4: ptr = acquire %2, %3", only="acquire")

@@ -10,6 +10,7 @@ import outboard as ob
 from outboard.compiler import pipeline
 
 SHARED = "front_end simplify drop_proved_checks refuse_races protect_updates lower promote_locals simplify "
+SHARED += "keep_live_blocks "
 ORDERS = {
     "cpu": SHARED + "expand_powers distribute sink_variables refill hoist_checks vectorise expand_checks simplify "
     "poll_interrupts merge_atomics split_vectors eliminate_dead_code group_gathers limit_stack schedule "

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from types import GenericAlias
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, get_args
+
+import numpy as np
 
 from outboard.compiler.ir.scalars import Scalar
 
@@ -124,6 +126,18 @@ def outline(t: Type) -> Type:
     if isinstance(t, Scalar):
         return _ANY_NUMBER
     return t._outline if isinstance(t, RecordType) else without_layout(t)
+
+
+def is_instance(t: Type, classes: Any) -> bool:
+    """What `isinstance` says in a kernel. An array is both NumPy's and a device's."""
+    if isinstance(t, Static):
+        return isinstance(t.value, classes)
+    if isinstance(t, ArrayType):
+        named = classes if isinstance(classes, tuple) else get_args(classes) or (classes,)
+        return issubclass(np.ndarray, classes) or any(isinstance(c, type) and issubclass(c, ArrayBase) for c in named)
+    if isinstance(t, RecordType):
+        return issubclass(t.cls, classes)
+    return issubclass(type(t.dtype.type(0).item()) if t.weak or t.kind == "b" else t.dtype.type, classes)
 
 
 def unit_axis(strides: tuple[int, ...], unit: int) -> int | None:

@@ -12,6 +12,7 @@ from outboard.compiler.ir.verify import verify
 from outboard.compiler.passes.common.drop_proved_checks import drop_proved_checks
 from outboard.compiler.passes.common.expand_checks import expand_checks
 from outboard.compiler.passes.common.hoist_invariants import hoist_invariants
+from outboard.compiler.passes.common.keep_live_blocks import keep_live_blocks
 from outboard.compiler.passes.common.lower import lower
 from outboard.compiler.passes.common.promote_locals import promote_locals
 from outboard.compiler.passes.common.protect_updates import protect_updates
@@ -75,7 +76,7 @@ def analyse(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def to_pointers(kernel: ir.Kernel) -> ir.Kernel:
-    return run_passes(kernel, protect_updates, lower, promote_locals, simplify)
+    return run_passes(kernel, protect_updates, lower, promote_locals, simplify, keep_live_blocks)
 
 
 def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:

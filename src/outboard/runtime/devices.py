@@ -288,6 +288,10 @@ class Device(ABC):
         planes = [part.view(t.dtype)[:count].reshape(shape) for part, t in zip(parts, types, strict=True)]
         return Array(self, element, planes, (block.ctypes.data, length))
 
+    def _array_of(self, element: Scalar, plane: HostArray) -> Array:
+        """`plane` is in this device's memory."""
+        return Array(self, element, [plane])
+
     def _exchange(self, sent: Array, received: Array, post: Post) -> Callable[[], None]:
         """`post` starts messages from one buffer into another. It and this give what waits for them."""
         return post(sent._shared(), received._shared())
@@ -323,6 +327,14 @@ class Specialisation:
     def key(self) -> object:
         return self.device, self.checked, tuple(self.types.values()), _classes(tuple(self.arguments.values()))
 
+    @property
+    def words(self) -> list[tuple[int, ...]]:
+        """What a launch passes for each array."""
+        return [
+            each._slots if isinstance(each, Array) else (0, *each.shape, *(s // each.itemsize for s in each.strides))
+            for each in arrays_in(tuple(self.arguments.values()))
+        ]
+
     def translate(self) -> tuple["Translated", Built]:
         """Up to the last IR that every device shares."""
         from outboard.compiler.analysis.aliasing import written_parameters
@@ -333,17 +345,19 @@ class Specialisation:
 
         device, definition = self.device, self.definition
         target = Target(self.checked or device.interpreted, device.interpreted, device._lanes_are_threads)
-        translated = translate(definition, self.types, target)
+        translated = translate(definition, self.types, target, self.words)
         try:
             kernel = translated.kernel = analyse(translated.kernel)
         except Refusal as refusal:
             raise refusal.as_error(definition.source.start) from None
         writes = [(position, str(statement.place)) for position, statement in written_parameters(kernel).items()]
         is_vouched_for = definition.options.checked is False  # so forced checks refuse no overlap: it may be harmless
-        pairs = hazards(kernel) if target.always_checked or not is_vouched_for else []
+        pairs = hazards(kernel, translated.assumed) if target.always_checked or not is_vouched_for else []
         pairs = [pair for pair in pairs if pair.may_copy or not is_vouched_for]
         counts, said = (len(kernel.parameters), len(kernel.body[-1].args)), (kernel.failures, kernel.messages)
-        return translated, Built(*counts, writes, pairs, *said, translated.result, translated.captures)
+        return translated, Built(
+            *counts, writes, pairs, *said, translated.result, translated.captures, translated.pinned
+        )
 
 
 def _classes(value: Any) -> object:

@@ -23,7 +23,8 @@ from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import Scalar
 from outboard.runtime import overlaps
 from outboard.runtime.built import Built, Capture
-from outboard.runtime.devices import Array, Specialisation
+from outboard.runtime.devices import Array, Specialisation, arrays_in
+from outboard.runtime.results import Returned
 
 MISS: Any = object()
 _ENVIRONMENT: dict[bytes, bytes] = vars(os.environ)["_data"]  # os.environ.get alone takes a third of a launch
@@ -54,7 +55,7 @@ class LauncherText:
 
     def __init__(self, specialisation: Specialisation, built: Built, bound: int = 0) -> None:
         self.lines: list[str] = []
-        self._built = built
+        self._built, self._device = built, specialisation.device
         self.constants: dict[str, Any] = {"MISS": MISS, "words": _WORDS, "leading": ()}
         self.codes = ""  # the `struct` format of the parameters
         self.slots: list[str] = []  # expressions for their values
@@ -74,6 +75,7 @@ class LauncherText:
         self._unpacking = self.lines.copy()
         for name in ("OUTBOARD_CHECK", *["OUTBOARD_DEVICE"] * specialisation.by_default):
             self.require(f"{self.setting(name)} == {self.constant(_ENVIRONMENT.get(name.encode()))}")
+        self._pins(built.pinned, list(arrays_in(tuple(specialisation.arguments.values()))))
         self._captures(built.captures)
         self.lines.append("if dry: return None")
         for position, place in built.writes:
@@ -96,6 +98,17 @@ class LauncherText:
         self.lines.append(f"[{', '.join(variable for variable, _, _ in arguments)}] = args")
         for variable, name, value in arguments:
             self._argument(variable, name, value, types[name])
+
+    def _pins(self, pinned: list[tuple[int, int, int]], given: list[Any]) -> None:
+        found = list(self.arrays.values())
+        for number, word, value in pinned:
+            variable, rank = found[number].variable, given[number].ndim
+            if not found[number].is_numpy:
+                self.require(f"{variable}._slots[{word}] == {value}")
+            elif word <= rank:
+                self.require(f"{variable}.shape[{word - 1}] == {value}")
+            else:
+                self.require(f"{variable}_s{word - 1 - rank} == {value * given[number].itemsize}")
 
     def _captures(self, captures: list[Capture]) -> None:
         """A large kernel has hundreds. Written out, each test takes a third of its time in a loop."""
@@ -204,16 +217,20 @@ class LauncherText:
         self.slots += [_address(variable), f"*{variable}.shape"]
         self.slots += ["1" if axis == t.unit_axis else f"{stride} // {size}" for axis, stride in enumerate(strides)]
 
-    def result(self, t: Type, frame: str, offset: int) -> None:
-        """Add the lines that return a value of type `t`, found at `offset` in a buffer."""
+    def result(self, t: Type, frame: str, offset: int, adopt: str) -> None:
+        """Add the lines that return a value of type `t`, found at `offset` in a buffer. `Returned` takes `adopt`."""
         codes: list[str] = []
 
         def build(t: Type) -> str:
             if isinstance(t, RecordType):
                 return f"{self.constant(structs.record_of)}({self.constant(t.cls)}, [{', '.join(map(build, t.items))}])"
+            first = len(codes)
+            if isinstance(t, ArrayType) and isinstance(t.element, Scalar):
+                start = first + (t.element.kind == "c")  # past the pointer to the imaginary parts
+                codes.extend("Q" * (start + 1 - first) + "q" * (1 + 2 * t.rank))
+                return f"made.array({self.constant(t.element)}, (r[{first}], *r[{start + 1}:{len(codes)}]))"
             if not isinstance(t, Scalar):
                 return "None"
-            first = len(codes)
             codes.extend({"f": "d", "c": "dd"}.get(t.kind, "Q" if t.strong == scalars.U64 else "q"))
             value = f"complex(r[{first}], r[{first + 1}])" if t.kind == "c" else f"r[{first}]"
             return value if t.weak else f"{self.constant(bool if t.kind == 'b' else t.dtype.type)}({value})"
@@ -222,6 +239,10 @@ class LauncherText:
         if codes:
             self.lines.append(
                 f"r = {self.constant(struct.Struct('=' + ''.join(codes)).unpack_from)}({frame}, {offset})"
+            )
+        if "made." in expression:
+            self.lines.append(
+                f"made = {self.constant(Returned)}({self.constant(self._device)}, leading + args, {adopt})"
             )
         self.lines.append(f"return {expression}")
 

@@ -12,11 +12,11 @@ from dataclasses import astuple
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from outboard.compiler.datatypes import Fixed, RecordType, Static, Type
+from outboard.compiler.datatypes import ArrayType, Fixed, RecordType, Static, Type
 from outboard.compiler.diagnostics import Place, Refusal
 from outboard.compiler.ir.messages import Failure, Hazard, Message
 from outboard.compiler.ir.scalars import Scalar
@@ -51,14 +51,20 @@ def _versions(key: str) -> list[Any]:
 def find(specialisation: Specialisation, toolchain: str) -> Built | None:
     with contextlib.suppress(Unrepeatable, Refusal, RecursionError):
         fingerprint, key = _start(specialisation, toolchain)
-        for look_ups, *stored in _versions(key):
+        words = specialisation.words
+        for look_ups, pins, *stored in _versions(key):
+            pinned = [(number, word, value) for number, word, value in pins]
+            if any(words[number][word] != value for number, word, value in pinned):
+                continue
             if (captures := (trial := fingerprint.copy()).replay(look_ups)) is not None:
                 parameters, results, writes, hazards, failures, messages, result, program = stored
                 pairs, said = (
                     [Hazard(*each) for each in hazards],
                     (list(map(_failure, failures)), list(map(_message, messages))),
                 )
-                return Built(parameters, results, writes, pairs, *said, _decoded(result, trial), captures, program)
+                return Built(
+                    parameters, results, writes, pairs, *said, _decoded(result, trial), captures, pinned, program
+                )
     return None
 
 
@@ -73,7 +79,17 @@ def build(specialisation: Specialisation, toolchain: str, generate: Callable[[An
             [f.error.__module__, f.error.__name__, astuple(f.message), astuple(f.place)] for f in built.failures
         ]
         said, result = (failures, list(map(astuple, built.messages))), _encoded(built.result, fingerprint)
-        version = [look_ups, built.parameters, built.results, built.writes, built.hazards, *said, result, built.program]
+        version = [
+            look_ups,
+            built.pinned,
+            built.parameters,
+            built.results,
+            built.writes,
+            built.hazards,
+            *said,
+            result,
+            built.program,
+        ]
         versions = [version, *_versions(key)][:_VERSIONS_KEPT]
         store.put(_KIND, key, json.dumps(versions).encode())
     return built
@@ -92,10 +108,14 @@ def _encoded(t: Type, fingerprint: Fingerprint) -> Any:
     if isinstance(t, RecordType):
         cls = t.cls.__name__ if t.cls in _SEQUENCES.values() else fingerprint.number_of(t.cls)
         return {"class": cls, "items": [_encoded(item, fingerprint) for item in t.items]}
+    if isinstance(t, ArrayType):
+        return {"element": _encoded(cast(Scalar, t.element), fingerprint), "rank": t.rank}
     return astuple(t) if isinstance(t, Scalar) else None
 
 
 def _decoded(code: Any, fingerprint: Fingerprint) -> Type:
+    if isinstance(code, dict) and "rank" in code:
+        return ArrayType(Scalar(*code["element"]), code["rank"])
     if isinstance(code, dict):
         cls = _SEQUENCES.get(code["class"]) or fingerprint.objects[code["class"]]
         return RecordType(cls, tuple(_decoded(item, fingerprint) for item in code["items"]))

@@ -10,12 +10,13 @@ from typing import Any, NoReturn
 
 from outboard.build import cache
 from outboard.build.host import HostCompiler, host_compiler
-from outboard.compiler.ir.messages import MAX_DETAILS, Failure, Message
+from outboard.compiler.ir.messages import MAX_DETAILS, Failure
 from outboard.compiler.printers.cpu import ENTRY_POINT, START_OF_KERNEL, header
 from outboard.runtime import printing, shortcuts, threads
 from outboard.runtime.built import Built
-from outboard.runtime.devices import Specialisation
+from outboard.runtime.devices import Device, Specialisation
 from outboard.runtime.launchers import LauncherText
+from outboard.runtime.results import call_routine
 
 _HEADER = struct.Struct(f"=qqq{MAX_DETAILS}qq")  # ob::Launch in compiler/printers/cpu_launch.hpp
 _OUT_OF_MEMORY, _PYTHON_RAISED = -1, -2
@@ -23,8 +24,20 @@ _pool: list[ctypes.CDLL] = []  # once it is loaded
 
 
 def pool_source() -> str:
-    own = resources.files(__package__).joinpath("thread_pool.cpp").read_text(encoding="utf-8")
-    return header("types.hpp") + header("cpu_launch.hpp") + own
+    own = (resources.files(__package__).joinpath(name) for name in ("blocks.cpp", "thread_pool.cpp"))
+    return header("types.hpp") + header("cpu_launch.hpp") + "".join(file.read_text(encoding="utf-8") for file in own)
+
+
+class _Block:
+    """Owns one of the pool's blocks, which a kernel has returned."""
+
+    __slots__ = ("_address", "_give")
+
+    def __init__(self, address: int) -> None:
+        self._address, self._give = ctypes.c_void_p(address), _pool[0].outboard_give
+
+    def __del__(self) -> None:
+        self._give(self._address)
 
 
 def _services() -> int:
@@ -70,7 +83,7 @@ def launcher(specialisation: Specialisation) -> Callable[..., Any]:
 
 
 def _written(built: Built, entry: Any, specialisation: Specialisation, bound: int) -> LauncherText:
-    text, printer = LauncherText(specialisation, built, bound), partial(_print, built.messages)
+    text, printer = LauncherText(specialisation, built, bound), partial(_serve, specialisation.device, built)
     text.constant(printer)  # which keeps it alive
     # The packed bytes are new and ours alone, so the kernel may write its status and results into them.
     layout = struct.Struct(f"=qq{_HEADER.size - 24}xq{text.codes}{8 * built.results}x")
@@ -79,7 +92,7 @@ def _written(built: Built, entry: Any, specialisation: Specialisation, bound: in
     )
     text.lines.append(f"frame = {text.constant(layout.pack)}({slots})")
     text.lines.append(f"if {text.constant(entry)}(frame): {text.constant(partial(_raise, built.failures))}(frame)")
-    text.result(built.result, "frame", _HEADER.size + 8 * built.parameters)
+    text.result(built.result, "frame", _HEADER.size + 8 * built.parameters, text.constant(_Block))
     return text
 
 
@@ -95,9 +108,12 @@ def _bind(
     return binders[len(leading)](leading)
 
 
-def _print(messages: list[Message], line: bytes) -> None:
+def _serve(device: Device, built: Built, line: bytes) -> None:
     number, *words = memoryview(line).cast("q")
-    printing.say(messages[number].text(words))
+    if number < 0:
+        call_routine(device, built.failures, number, *words)
+    else:
+        printing.say(built.messages[number].text(words))
 
 
 def _raise(failures: list[Failure], frame: bytes) -> NoReturn:
@@ -105,5 +121,5 @@ def _raise(failures: list[Failure], frame: bytes) -> NoReturn:
     if status == _PYTHON_RAISED:  # in a signal's handler, or in `print`
         ctypes.PYFUNCTYPE(None, ctypes.c_char_p)(("outboard_raise", _pool[0]))(frame)
     if status == _OUT_OF_MEMORY:
-        raise MemoryError(f"cannot allocate {details[0]} bytes for a team's `ob.scratch` or an `ob.local`")
+        raise MemoryError(f"cannot allocate {details[0]} bytes for a temporary array, `ob.scratch` or `ob.local`")
     raise failures[status - 1].as_error(details)

@@ -204,7 +204,7 @@ bool run(Launch* launch, Task* task, const void* closure, i64 tasks, i64 scratch
 
 }  // namespace
 
-extern "C" const ob::Services outboard_services = {run, pace, print};
+extern "C" const ob::Services outboard_services = {run, pace, print, blocks::take, blocks::give};
 
 // Called with Python's lock held.
 extern "C" void outboard_raise(ob::Launch* launch) {

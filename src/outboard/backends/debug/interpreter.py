@@ -9,27 +9,38 @@ from typing import Any
 
 import numpy as np
 
-from outboard.backends.debug import numbers, views
+from outboard.backends.debug import numbers, views, whole
 from outboard.backends.debug.conflicts import ATOMIC, UPDATES, Watch, watch
 from outboard.backends.debug.numbers import Literal
 from outboard.backends.debug.rewriting import MACHINE, rewritten
 from outboard.compiler import functions, language, structs
-from outboard.compiler.datatypes import RecordType, Static, Type, outline, without_layout
+from outboard.compiler.array_funcs import ARRAY_FUNCS
+from outboard.compiler.datatypes import RecordType, Static, Type, is_instance, outline, without_layout
 from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
 from outboard.compiler.frontend.syntax import Span
 from outboard.compiler.frontend.translate import Translated
 from outboard.compiler.frontend.variable_types import Slot, Slots
+from outboard.compiler.frontend.whole import table
+from outboard.compiler.frontend.whole.ufuncs import OPERATORS
 from outboard.compiler.functions import Definition
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import Scalar
 from outboard.compiler.math_funcs import MATH_FUNCS
 from outboard.compiler.signature import type_of
-from outboard.runtime.devices import Array, Specialisation
+from outboard.runtime.devices import Array, Device, Specialisation, arrays_in
 from outboard.runtime.launchers import LauncherText
 
 _OPERATORS = {name: getattr(operator, f"__{name}__") for name in "add sub mul truediv floordiv mod pow matmul".split()}
 _OPERATORS |= {name: getattr(operator, f"__{name}__") for name in "and or xor lshift rshift neg pos invert".split()}
-_KERNEL_ERRORS = AssertionError, IndexError, OverflowError, UnboundLocalError, ValueError, ZeroDivisionError
+_KERNEL_ERRORS = (
+    AssertionError,
+    IndexError,
+    OverflowError,
+    UnboundLocalError,
+    ValueError,
+    ZeroDivisionError,
+    np.linalg.LinAlgError,
+)
 
 
 def explain(specialisation: Specialisation) -> tuple[str, list[str]]:
@@ -45,9 +56,7 @@ def launcher(specialisation: Specialisation) -> Callable[..., Any]:
     text = LauncherText(specialisation, built)
     written = {position for position, _ in built.writes}
     arrays = [(f"`{array.name}`", 0 if position in written else None) for position, array in text.arrays.items()]
-    text.lines.append(
-        f"return {text.constant(_Interpreter(specialisation.definition, translated, arrays).launch)}(args)"
-    )
+    text.lines.append(f"return {text.constant(_Interpreter(specialisation, translated, arrays).launch)}(args)")
     return text.function()
 
 
@@ -83,7 +92,10 @@ def _lifted(value: Any) -> Any:
     return _mapped(lambda item: Literal(item) if type(item) is int else item, value)
 
 
-def _returned(value: Any) -> Any:
+def _returned(device: Device, given: list[Array], value: Any) -> Any:
+    if isinstance(value, views.View):
+        same = [array for array in given if array._planes is value._planes]
+        return same[0] if same else Array(device, value._element, value._planes)
     return bool(value) if isinstance(value, np.bool_) else int(value) if type(value) is Literal else value
 
 
@@ -106,21 +118,33 @@ def _watched(loop: Callable[..., Any], *extents: Any, **tile: Any) -> Any:
     return watch.get().items(loop.__name__, loop, *extents, **tile)
 
 
-_SUBSTITUTES = {
+_SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     **numbers.substitutes(),
     **MATH_FUNCS,
     **{loop: partial(_watched, loop) for loop in (language.parallel, language.teams, language.lanes, language.spread)},
     **{atomic: partial(_atomically, atomic) for name, atomic in vars(language).items() if name.startswith("atomic_")},
     language.scratch: views.scratch,
     language.local: views.local,
+    isinstance: lambda value, classes: is_instance(_type_of(value), classes),
+    np.result_type: lambda *values: np.result_type(
+        *(getattr(v, "dtype", v) if isinstance(v, views.View) else v for v in values)
+    ),
 }
+_SUBSTITUTES |= {
+    function: whole.substitute(function, _SUBSTITUTES.get(function, function))
+    for function in (*table.FUNCTIONS, *table.BUILTINS, *ARRAY_FUNCS)
+}
+_UFUNCS = OPERATORS | {"matmul": np.matmul}
 
 
 class _Interpreter:
     """`arrays` has the name and the depth of each array among the arguments."""
 
-    def __init__(self, definition: Definition, translated: Translated, arrays: list[tuple[str, int | None]]) -> None:
-        self.definition, self.translated, self.arrays = definition, translated, arrays
+    def __init__(
+        self, specialisation: Specialisation, translated: Translated, arrays: list[tuple[str, int | None]]
+    ) -> None:
+        self.definition, self.device = specialisation.definition, specialisation.device
+        self.translated, self.arrays = translated, arrays
         self.functions: dict[object, Callable[..., Any]] = {}
 
     def launch(self, values: tuple[Any, ...]) -> Any:
@@ -139,7 +163,9 @@ class _Interpreter:
         try:
             with np.errstate(all="ignore"):
                 result = self._run(self.definition, _mapped(as_seen_inside, values))
-                return _mapped(_returned, _converted(result, self.translated.result))
+                return _mapped(
+                    partial(_returned, self.device, list(arrays_in(values))), _converted(result, self.translated.result)
+                )
         except _KERNEL_ERRORS as error:
             if type(error) not in _KERNEL_ERRORS:
                 raise
@@ -171,6 +197,7 @@ class _Machine:
     """What rewritten code calls, in one function with one set of argument types."""
 
     indices, unassigned, literal, captured = np.s_, NameError, Literal, staticmethod(_lifted)
+    target = whole.Target
 
     def __init__(self, slots: Slots) -> None:
         self.slots = slots
@@ -185,6 +212,10 @@ class _Machine:
 
     def attribute(self, owner: Any, name: str) -> Any:
         """That of a module or a class is a constant."""
+        if isinstance(owner, views.View | np.generic | bool) and name in table.METHODS:
+            return whole.method(owner, name)
+        if isinstance(owner, views.View) and name in ("real", "imag"):
+            return whole.call(getattr(np, name), owner)
         found = getattr(owner, name)
         if structs.is_struct(type(owner)):
             is_constant = name not in vars(owner) and not isinstance(structs.member(type(owner), name), property)
@@ -193,6 +224,10 @@ class _Machine:
         return _lifted(found) if is_constant else found
 
     def item(self, owner: Any, index: Any) -> Any:
+        if isinstance(owner, views.View):
+            return whole.take(owner, index)
+        if owner is np.mgrid:
+            return whole.call(owner.__getitem__, index)
         if not isinstance(owner, tuple) or type(index) is slice:
             return owner[index]
         for part in index if isinstance(index, tuple) else (index,):
@@ -204,26 +239,36 @@ class _Machine:
         return function if structs.is_record(function) else _SUBSTITUTES.get(function, function)
 
     def binary(self, name: str, x: Any, y: Any, augmented: bool = False) -> Any:
+        if whole.has_arrays(x, y):
+            return whole.call(_UFUNCS[name], x, y)
         return numbers.binary(_OPERATORS[name], x, y, augmented)
 
+    def compare(self, name: str, x: Any, y: Any) -> Any:
+        return whole.call(_UFUNCS[name], x, y) if whole.has_arrays(x, y) else getattr(operator, name)(x, y)
+
     def augmented(self, name: str, x: Any, y: Any, keeps_type: bool = True) -> Any:
+        if isinstance(x, views.View):
+            return whole.update(_UFUNCS[name], x, y)
         method = structs.is_struct(type(x)) and getattr(x, f"__i{name}__", None)
         return method(y) if method else self.binary(name, x, y, keeps_type)
 
     def unary(self, name: str, x: Any) -> Any:
-        return numbers.unary(_OPERATORS[name], x)
+        return whole.call(_UFUNCS[name], x) if isinstance(x, views.View) else numbers.unary(_OPERATORS[name], x)
 
     def old_value(self, array: Any, index: Any) -> Any:
         with watch.get().counting_as(UPDATES):
-            return array[index]
+            return whole.old_value(array, index) if isinstance(array, views.View) else self.item(array, index)
 
     def new_value(self, value: Any, array: Any, index: Any) -> None:
         with watch.get().counting_as(UPDATES):
-            array[index] = value
+            whole.Target(array)[index] = value
 
     def element(self, array: Any, index: Any) -> tuple[Any, Any, Any]:
-        return array, index, self.old_value(array, index)
+        is_slice = not whole.is_element(array, index) and whole.is_basic(index)
+        return (None, None, array[index]) if is_slice else (array, index, self.old_value(array, index))
 
     def update(self, name: str, element: tuple[Any, Any, Any], value: Any) -> None:
         array, index, old = element
-        self.new_value(self.augmented(name, old, value, keeps_type=False), array, index)
+        new = self.augmented(name, old, value, keeps_type=False)
+        if array is not None:  # a slice has changed in place
+            self.new_value(new, array, index)

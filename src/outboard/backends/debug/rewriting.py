@@ -96,6 +96,11 @@ class _Rewriter(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         return _ask("binary", node, OPERATORS[type(node.op)], self.visit(node.left), self.visit(node.right))
 
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        self.generic_visit(node)
+        name = len(node.ops) == 1 and OPERATORS.get(type(node.ops[0]))
+        return _ask("compare", node, name, node.left, *node.comparators) if name else node
+
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
         return node if isinstance(node.op, ast.Not) else _ask("unary", node, OPERATORS[type(node.op)], node.operand)
@@ -111,6 +116,7 @@ class _Rewriter(ast.NodeTransformer):
             return _ask("old_value", node, self.visit(node.value), _as_value(self.visit(node.slice)))
         self.generic_visit(node)
         if not isinstance(node.ctx, ast.Load):
+            node.value = _ask("target", node, node.value)
             return node
         return self._joined(node, _ask("item", node, node.value, _as_value(node.slice)))
 
@@ -118,7 +124,8 @@ class _Rewriter(ast.NodeTransformer):
         if not (operand := updated_operand(node)):
             return self.generic_visit(node)
         self.updated.add(operand)
-        value, target = self.visit(node.value), self.visit(node.targets[0])
+        value, target = self.visit(node.value), self.generic_visit(node.targets[0])
+        assert isinstance(target, ast.Subscript)
         return ast.copy_location(ast.Expr(_ask("new_value", node, value, target.value, _as_value(target.slice))), node)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
@@ -131,7 +138,10 @@ class _Rewriter(ast.NodeTransformer):
         name, right = OPERATORS[type(node.op)], self.visit(node.value)
         if isinstance(node.target, ast.Name):
             return _assign(node.target.id, _ask("augmented", node, name, _name(node.target.id), right), node)
-        target = self.visit(node.target)
+        if isinstance(node.target, ast.Attribute):  # an array, which changes in place
+            return ast.copy_location(ast.Expr(_ask("augmented", node, name, self.visit(node.target), right)), node)
+        target = self.generic_visit(node.target)
+        assert isinstance(target, ast.Subscript)
         update = _ask("update", node, name, _ask("element", node, target.value, _as_value(target.slice)), right)
         return ast.copy_location(ast.Expr(update), node)
 

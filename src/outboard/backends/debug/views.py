@@ -17,7 +17,7 @@ from outboard.compiler.ir.scalars import BOOL, F16, Scalar
 from outboard.runtime import layouts, memory
 from outboard.runtime.layouts import HostArray, as_shape, element_of
 
-_UNSET_BYTE = 0xFF  # NaN in every float type
+UNSET_BYTE = 0xFF  # NaN in every float type
 options: ContextVar[Options] = ContextVar("options", default=SAFE)  # of the running function
 
 
@@ -55,8 +55,9 @@ class View(ArrayBase):
         parts = tuple(index) if isinstance(index, tuple) else (index,)
         gap = next((k for k, part in enumerate(parts) if part is ...), None)
         if gap is not None:
-            parts = (*parts[:gap], *[slice(None)] * (self.ndim - len(parts) + 1), *parts[gap + 1 :])
-        for axis, (part, extent) in enumerate(zip(parts, self.shape, strict=False)):
+            count = self.ndim - sum(part is not None for part in parts) + 1
+            parts = (*parts[:gap], *[slice(None)] * count, *parts[gap + 1 :])
+        for axis, (part, extent) in enumerate(zip([p for p in parts if p is not None], self.shape, strict=False)):
             if type(part) is not slice and not 0 <= part < extent:
                 check(part, extent, f"axis {axis}")
         return parts
@@ -70,6 +71,23 @@ class View(ArrayBase):
         watch.get().touch(
             way, address, self._depth or 0, lambda: f"element [{', '.join(map(str, parts))}] of {self._name}"
         )
+
+    def touch_all(self, way: str, index: Any = ...) -> None:
+        if self._is_shared():
+            grids = (np.broadcast_to(line, self.shape)[index] for line in np.indices(self.shape, sparse=True))
+            for parts in zip(*(grid.ravel().tolist() for grid in grids), strict=True):
+                self._touch(way, parts)
+
+    def is_element(self, index: Any) -> bool:
+        """Of an index with no array in it."""
+        parts = self._checked(index)
+        return len(parts) == self.ndim and not any(part is None or type(part) is slice for part in parts)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(len(self)))
+
+    def __reversed__(self) -> Iterator[Any]:
+        return (self[k] for k in reversed(range(len(self))))
 
     def _is_shared(self) -> bool:
         return self._depth is not None and len(watch.get().loops) > self._depth
@@ -120,7 +138,7 @@ def _allocate(shape: Any, dtype: Any, fill: int, name: str) -> View:
 
 
 def scratch(shape: Any, dtype: Any) -> View:
-    return _allocate(shape, dtype, _UNSET_BYTE, "an `ob.scratch`")
+    return _allocate(shape, dtype, UNSET_BYTE, "an `ob.scratch`")
 
 
 def local(shape: Any, dtype: Any) -> View:

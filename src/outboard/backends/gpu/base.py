@@ -98,10 +98,6 @@ class GpuBase(Device):
         """Those that a thread of a loaded stage has, or 0 if that is not known."""
         return 0
 
-    @abstractmethod
-    def _array_of(self, element: Scalar, plane: HostArray) -> Array:
-        """`plane` is in this device's memory."""
-
     def _array_at(self, element: Scalar, buffer: Buffer, length: int) -> Array:
         return self._array_of(element, remote_view(buffer.owner, buffer.address, element.dtype, (length,)))
 

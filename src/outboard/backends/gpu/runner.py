@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from outboard.backends.gpu.arena import Arena
 from outboard.backends.gpu.base import GpuBase
 from outboard.backends.gpu.geometry import Variant
 from outboard.backends.gpu.plans import Call
@@ -24,6 +25,7 @@ from outboard.runtime import printing, shortcuts
 from outboard.runtime.built import Built
 from outboard.runtime.devices import Array, Specialisation, arrays_in
 from outboard.runtime.launchers import LauncherText
+from outboard.runtime.results import call_routine
 
 _numbers = itertools.count(1)
 _MOST_REHEARSED = 1000  # launches
@@ -44,10 +46,13 @@ def launcher(device: GpuBase, specialisation: Specialisation) -> Callable[..., A
     settings = ", ".join(map(text.setting, ("OUTBOARD_TUNE", "OUTBOARD_TEAM_SIZE")))
     given = f"{text.constant(runner.call)}({settings}, {spans}), {''.join(f'{slot}, ' for slot in text.slots)}"
     runner.build(*text.evaluate(given, tuple(specialisation.arguments.values())))
-    text.lines += [f"with {text.constant(device._lock)}:", f" {text.constant(runner.run)}(args, {given})"]
+    steps = [f"{text.constant(runner.run)}(args, {given})"]
     if results := runner.program.results:
-        text.lines.append(f" state = {text.constant(device._fetch)}({runner.state.address}, {8 * results})")
-    text.result(built.result, "state", 0)
+        steps.append(f"state = {text.constant(device._fetch)}({runner.state.address}, {8 * results})")
+    if has_blocks := "acquire(" in runner.program.host:
+        steps = ["try:", *(f" {step}" for step in steps), f"finally: blocks = {text.constant(runner.arena.release)}()"]
+    text.lines += [f"with {text.constant(device._lock)}:", *(f" {step}" for step in steps)]
+    text.result(built.result, "state", 0, "blocks.get" if has_blocks else "None")
     return text.function()
 
 
@@ -94,10 +99,14 @@ class _Runner:
         self.call = lru_cache(maxsize=256)(self._call)
         self.stages = [Stage(self, number) for number in range(len(program.stages))]
         self._code = compile(program.host, "<outboard host program>", "exec")
-        self.run = self._host([stage.launcher() for stage in self.stages], self._fetch, self._fail)
+        self.arena = Arena(device)
+        services = {"acquire": self.arena.acquire, "routine": partial(call_routine, device, built.failures)}
+        self.run = self._host(
+            [stage.launcher() for stage in self.stages], fetch=self._fetch, fail=self._fail, **services
+        )
 
-    def _host(self, launches: list[Any], fetch: Any, fail: Any) -> Callable[..., None]:
-        names = {"state": self.state.address, "operation": _operation, "fetch": fetch, "fail": fail}
+    def _host(self, launches: list[Any], **services: Any) -> Callable[..., None]:
+        names = {"state": self.state.address, "operation": _operation, **services}
         exec(self._code, names := names | {f"launch{number}": launch for number, launch in enumerate(launches)})
         run: Callable[..., None] = names["run"]
         return run
@@ -127,7 +136,8 @@ class _Runner:
 
         with contextlib.suppress(_EndOfRehearsal):
             launches = [partial(note, number) for number in range(len(self.stages))]
-            self._host(launches, _end_rehearsal, _end_rehearsal)((), call, *parameters)
+            idle = dict.fromkeys(("acquire", "routine"), lambda *_: self.state.address)
+            self._host(launches, fetch=_end_rehearsal, fail=_end_rehearsal, **idle)((), call, *parameters)
         builds = {
             number: stage.plan(keys.get(number, (call, 1, *[0] * stage.code.places)), Variant(call.team_size)).build
             for number, stage in enumerate(self.stages)
@@ -138,10 +148,10 @@ class _Runner:
             stage.builds[build] = start
 
     def written(self, args: tuple[Any, ...], parameters: Sequence[int]) -> list[Array]:
-        """The arrays at those parameters, and the state."""
+        """The arrays at those parameters, the state, and the kernel's own arrays."""
         arrays = list(arrays_in(args))
         state = self.device._array_at(U8, self.state, self.program.state_bytes)
-        return [state, *(arrays[self._places[parameter]] for parameter in parameters)]
+        return [state, *self.arena.arrays(), *(arrays[self._places[parameter]] for parameter in parameters)]
 
     def _fetch(self, offset: int, kind: str, bits: int) -> Any:
         t = Scalar(kind, bits)

@@ -1,4 +1,4 @@
-"""Aliasing: where each pointer may come from, which is an argument, a team's scratch or an `ob.local`."""
+"""Aliasing: where each pointer may come from, which is an argument, a team's scratch, an `ob.local` or a pool."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -7,6 +7,8 @@ from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.scalars import POINTER
+
+BLOCKS = ir.Parameter, ir.Allocate, ir.Acquire
 
 
 class Origins:
@@ -22,13 +24,13 @@ class Origins:
                 self._scratches.add(node.scratch)
 
     def of(self, pointer: Operand) -> set[Operand]:
-        return {value for value in self.behind([pointer]) if isinstance(value, ir.Parameter | ir.Allocate)}
+        return {value for value in self.behind([pointer]) if isinstance(value, BLOCKS)}
 
     def blocks(self, pointer: Operand) -> frozenset[Operand]:
         """Like `of`, with each scratch array told from the others."""
         if pointer not in self._blocks:
             found = self.behind([pointer], self._starts_scratch_array)
-            ends = (v for v in found if isinstance(v, ir.Parameter | ir.Allocate) or self._starts_scratch_array(v))
+            ends = (v for v in found if isinstance(v, BLOCKS) or self._starts_scratch_array(v))
             self._blocks[pointer] = frozenset(ends)
         return self._blocks[pointer]
 

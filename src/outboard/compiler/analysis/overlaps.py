@@ -1,6 +1,7 @@
 """The pairs of arguments that would make items race if they overlapped in memory. A launch tests those pairs."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 from itertools import groupby, product
 from typing import NamedTuple
@@ -15,7 +16,8 @@ from outboard.compiler.ir.messages import Hazard
 _MOST_PAIRS = 64  # of accesses; past that, two arguments are not proved safe as one
 
 
-def hazards(kernel: ir.Kernel) -> list[Hazard]:
+def hazards(kernel: ir.Kernel, assumed: Sequence[Hazard] = ()) -> list[Hazard]:
+    """The front end has `assumed` that some pairs lie apart, without knowing whether a copy would do."""
     origins = Origins(kernel.body)
     positions: dict[ir.Operand, int] = {parameter: k for k, parameter in enumerate(kernel.parameters)}
     ranges, found = cache(lambda: Ranges(kernel)), dict[tuple[int, int], Hazard]()
@@ -40,6 +42,11 @@ def hazards(kernel: ir.Kernel) -> list[Hazard]:
             for pair in pairs:
                 if pair not in found or (found[pair].may_coincide and not is_safe):
                     found[pair] = Hazard(*pair, is_safe, _is_read_first(*pair, uses()), str(writes[0].place))
+    for hazard in assumed:
+        pair = hazard.written, hazard.other
+        is_stricter = pair not in found or found[pair].may_coincide and not hazard.may_coincide
+        if is_stricter and any(use.is_write for use in uses()[hazard.written]):
+            found[pair] = hazard._replace(may_copy=_is_read_first(*pair, uses()))
     return list(found.values())
 
 
@@ -59,6 +66,9 @@ def _uses(body: ir.Body, origins: Origins, positions: dict[ir.Operand, int]) -> 
         if isinstance(node, ir.Access) and not isinstance(node, ir.Prefetch):
             for origin in positions.keys() & origins.blocks(node.args[0]):
                 found[positions[origin]].append(_Use(times[node], not isinstance(node, ir.Load)))
+        elif isinstance(node, ir.Call):
+            for origin in positions.keys() & origins.behind(node.args):
+                found[positions[origin]].append(_Use(times[node], False))
     return found
 
 

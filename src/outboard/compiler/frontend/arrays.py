@@ -17,6 +17,8 @@ from outboard.compiler.ir.builder import ONE, ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import INT, U64, Scalar
 
+_FAR = 2**31
+
 
 @dataclass(frozen=True)
 class Position:
@@ -32,7 +34,7 @@ class Slice:
     step: Operand | None = None
 
 
-Subscript: TypeAlias = Position | Slice
+Subscript: TypeAlias = Position | Slice | None  # which makes a new axis
 
 
 def element_type(element: Scalar | type) -> Type:
@@ -67,24 +69,34 @@ def window_of(view: View) -> Window:
     return view.window or Window(view, (ZERO,) * rank, tuple((axis, ONE) for axis in range(rank)))
 
 
-def transposed(view: View) -> View:
+def transposed(view: View, order: Sequence[int]) -> View:
     window = window_of(view)
-    return replace(
-        view, shape=view.shape[::-1], strides=view.strides[::-1], window=replace(window, axes=window.axes[::-1])
-    )
+    shape, strides = (tuple(words[axis] for axis in order) for words in (view.shape, view.strides))
+    axes = tuple(window.axes[axis] for axis in order)
+    return replace(view, shape=shape, strides=strides, window=replace(window, axes=axes))
 
 
 def subscript(unit: Translation, view: View, parts: Sequence[Subscript], checked: bool = True) -> View:
     b, window, rank = unit.builder, window_of(view), len(view.shape)
-    if len(parts) > rank:
-        raise Refusal(f"{len(parts)} indices are too many for {type_of(view)}")
+    if (count_given := len(parts) - parts.count(None)) > rank:
+        raise Refusal(f"{count_given} indices are too many for {type_of(view)}")
     is_element = len(parts) == rank and all(isinstance(part, Position) for part in parts)
-    offset, corner, shape, strides, axes = view.offset, list(window.first), [], [], []
-    for axis, part in enumerate(parts):
+    offset, corner = view.offset, list(window.first)
+    shape, strides, axes = list[Operand](), list[Operand](), list[tuple[int, Operand]]()
+    axis = -1
+    for part in parts:
+        if part is None:
+            shape.append(ONE)
+            strides.append(ZERO)
+            axes.append((0, ZERO))
+            continue
+        axis += 1
         extent, stride, (along, pace) = view.shape[axis], view.strides[axis], window.axes[axis]
         if isinstance(part, Slice):
             first, count, step = _resolve(unit, part, extent)
             shape.append(count)
+            if not (isinstance(count, Const) or count is extent):
+                unit.at_most[count] = extent
             strides.append(b.op(ops.MUL, stride, step))
             axes.append((along, b.op(ops.MUL, pace, step)))
         else:
@@ -94,7 +106,7 @@ def subscript(unit: Translation, view: View, parts: Sequence[Subscript], checked
         corner[along] = b.op(ops.ADD, corner[along], b.op(ops.MUL, first, pace))
         if not is_element:
             offset = b.op(ops.ADD, offset, b.op(ops.MUL, first, stride))
-    rest = slice(len(parts), None)
+    rest = slice(count_given, None)
     inner = Window(window.whole, tuple(corner), (*axes, *window.axes[rest]))
     shape, strides = [*shape, *view.shape[rest]], [*strides, *view.strides[rest]]
     return View(view.element, view.pointers, offset, tuple(shape), tuple(strides), view.private, view.name, inner)
@@ -111,6 +123,10 @@ def _resolve(unit: Translation, part: Slice, extent: Operand) -> tuple[Operand, 
     """A slice's first index, length and step, by Python's rules."""
     b, step = unit.builder, part.step or ONE
     unit.fail_if(b.op(ops.EQ, step, 0), ValueError, "a slice's step cannot be zero")
+    if step == ONE and (known := _between_constants(b, part, extent)):
+        return *known, step
+    if part == Slice(step=Const(step.type, -1)):
+        return b.op(ops.SUB, extent, 1), extent, step
     backward = b.op(ops.LT, step, 0)
     low, high = b.op(ops.SELECT, backward, -1, ZERO), b.op(ops.SELECT, backward, b.op(ops.SUB, extent, 1), extent)
 
@@ -126,9 +142,19 @@ def _resolve(unit: Translation, part: Slice, extent: Operand) -> tuple[Operand, 
 
     start = clip(part.start, b.op(ops.SELECT, backward, high, low))
     stop = clip(part.stop, b.op(ops.SELECT, backward, low, high))
-    if part.start is None and part.stop is None and step == ONE:
-        return start, extent, step
     return start, range_length(b, start, stop, step), step
+
+
+def _between_constants(b: Builder, part: Slice, extent: Operand) -> tuple[Operand, Operand] | None:
+    """The first index and the length. Slices such as `[2:]` and `[1:-1]` get the very same value for the latter."""
+    start, stop = part.start or ZERO, part.stop
+    if not (isinstance(start, Const) and 0 <= start.value < _FAR):
+        return None
+    if not (stop is None or isinstance(stop, Const) and abs(stop.value) < _FAR):
+        return None
+    cut = int(start.value - min(stop.value if stop else 0, 0))
+    rest = b.op(ops.MAX, b.op(ops.SUB, extent, cut), 0) if cut else extent
+    return start, rest if stop is None or stop.value < 0 else b.op(ops.MIN, rest, max(int(stop.value - start.value), 0))
 
 
 def range_length(b: Builder, start: Operand, stop: Operand, step: Operand) -> Operand:
@@ -137,6 +163,12 @@ def range_length(b: Builder, start: Operand, stop: Operand, step: Operand) -> Op
     if size == ONE:
         return b.op(ops.MAX, span, 0)
     return b.op(ops.SELECT, b.op(ops.LT, 0, span), b.op(ops.ADD, b.op(ops.QUOT, b.op(ops.SUB, span, 1), size), 1), 0)
+
+
+def row(unit: Translation, view: View, index: Operand) -> Value:
+    """`view[index]`, for an index that is known to be in range."""
+    found = subscript(unit, view, [Position(index)], checked=False)
+    return found if found.shape else load(unit.builder, found)
 
 
 def load(b: Builder, view: View, update: int = 0) -> Value:
@@ -159,8 +191,7 @@ def load(b: Builder, view: View, update: int = 0) -> Value:
 
 def store(b: Builder, view: View, value: Value, streaming: bool = False, update: int = 0) -> None:
     if view.shape:
-        advice = "Give an index for every axis, in a loop: a kernel stores one element at a time."
-        raise Refusal(f"this is {type_of(view)}, not one element", advice)
+        raise Refusal(f"this is {type_of(view)}, not one element", "Give an index for every axis.")
     t = element_type(view.element)
     if isinstance(t, RecordType) and outline(type_of(value)) != outline(t):
         raise Refusal(f"an array of {t.cls.__name__} cannot hold {type_of(value)}")

@@ -6,11 +6,12 @@ from typing import Any
 from outboard.compiler import structs
 from outboard.compiler.datatypes import Fixed, Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arrays, flow, inlining
+from outboard.compiler.frontend import arrays, flow, inlining, walk
 from outboard.compiler.frontend.state import Frame, Translation
 from outboard.compiler.frontend.values import (
     Number,
     Record,
+    Term,
     Value,
     View,
     integer,
@@ -21,6 +22,7 @@ from outboard.compiler.frontend.values import (
     type_of,
 )
 from outboard.compiler.frontend.variable_types import Slot
+from outboard.compiler.frontend.whole import lazy, table
 from outboard.compiler.functions import Func
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ZERO
@@ -29,18 +31,25 @@ from outboard.compiler.ir.nodes import Const
 from outboard.compiler.ir.scalars import I64, Scalar
 from outboard.plumbing.spelling import suggestion
 
-_UNCHANGING_MODULES = ("math", "cmath", "numpy", "outboard")
+_UNCHANGING_MODULES = ("math", "cmath", "numpy", "numpy.linalg", "outboard")
 
 
-def attribute(unit: Translation, value: Value, name: str, spelling: str) -> Value:
+def attribute(unit: Translation, term: Term, name: str, spelling: str) -> Term:
     """`spelling` is the whole expression as the user wrote it."""
+    if lazy.is_array(term) and name in table.ATTRIBUTES:
+        return table.ATTRIBUTES[name](unit, term)
+    value = walk.forced(term, unit)
     if isinstance(value, Static):
         return _of_static(unit, value.value, name, spelling)
     if isinstance(value, Record) and not value.is_sequence:
         return _of_struct(unit, value, name, spelling)
     known = _plain_attributes(unit, value, name)
     if name not in known:
-        raise _missing(str(type_of(value)), name, list(known))
+        raise _missing(
+            str(type_of(value)),
+            name,
+            [*known, *table.ATTRIBUTES, *table.METHODS] if lazy.is_array(value) else list(known),
+        )
     return known[name]
 
 
@@ -73,7 +82,8 @@ def _plain_attributes(unit: Translation, value: Number | Record | View, name: st
     if isinstance(value, Number):
         t = scalars.INT if value.type == scalars.BOOL else value.type.real
         re, im = (*value.parts, constant(t.strong, 0))[:2]
-        return {"real": real(t, unit.builder.cast(re, t.strong)), "imag": real(t, im)}
+        parts: dict[str, Value] = {"real": real(t, unit.builder.cast(re, t.strong)), "imag": real(t, im)}
+        return parts if value.type.weak or value.type == scalars.BOOL else parts | {"dtype": Static(value.type.dtype)}
     if isinstance(value, Record):
         return {"shape": Record(tuple, tuple(map(integer, _fixed_shape(value))))} if value.cls is Fixed else {}
     element = value.element
@@ -82,7 +92,6 @@ def _plain_attributes(unit: Translation, value: Number | Record | View, name: st
         "ndim": integer(len(value.shape)),
         "size": integer(arrays.dense_strides(unit.builder, value.shape)[1] if name == "size" else ZERO),
         "dtype": Static(element.dtype if isinstance(element, Scalar) else element),
-        "T": arrays.transposed(value),
     }
 
 
@@ -90,7 +99,7 @@ def _fixed_shape(value: Value) -> list[int]:
     return [len(value.items), *_fixed_shape(value.items[0])] if isinstance(value, Record) and value.cls is Fixed else []
 
 
-def item(frame: Frame, sequence: Record, part: arrays.Subscript, slot: Slot) -> Value:
+def item(frame: Frame, sequence: Record, part: arrays.Position | arrays.Slice, slot: Slot) -> Value:
     """One index or slice into a tuple or a `Fixed`."""
     b, items = frame.builder, sequence.items
     if isinstance(part, arrays.Slice):

@@ -3,42 +3,73 @@
 import dataclasses
 import inspect
 import math
-from collections.abc import Sequence
-from functools import cache, partial, reduce
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, lru_cache, partial, reduce
 from pathlib import Path
-from types import MethodType
-from typing import Any
+from types import MethodType, UnionType
+from typing import Any, TypeVar
 
 from outboard.compiler import structs
+from outboard.compiler.array_funcs import ARRAY_FUNCS
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arithmetic, inlining, library
+from outboard.compiler.frontend import arithmetic, inlining, library, walk
 from outboard.compiler.frontend.annotations import conform
 from outboard.compiler.frontend.conversions import truth
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import (
     Number,
     Record,
+    Term,
     Value,
-    View,
     as_variable,
     items_in,
     lift,
     real,
     type_of,
+    views_in,
 )
+from outboard.compiler.frontend.whole import lazy, table
 from outboard.compiler.functions import Func, Routine
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.scalars import BOOL
 from outboard.compiler.math_funcs import MATH_FUNCS
 
+T = TypeVar("T")
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _PACKAGE = f"{Path(__file__).parents[2]}/"
-_signature = cache(inspect.signature)
+_signature = lru_cache(maxsize=1024)(inspect.signature)
 
 
-def call(unit: Translation, callee: Value, name: str, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+def call(unit: Translation, callee: Value, name: str, terms: Sequence[Term], named: Mapping[str, Term]) -> Term:
     """`name` is the callee as the user wrote it."""
+    target = callee.value if isinstance(callee, Static) else None
+    if type(target) is Func:
+        return inlining.inline_deferred(unit, target._definition, terms, named)
+    if of_arrays := table.implementation(target, [*terms, *named.values()]):
+        return applied(unit, of_arrays, name, terms, named)
+    if ours := MATH_FUNCS.get(target) or ARRAY_FUNCS.get(target):
+        try:
+            return as_variable(walk.forced(inlining.inline_ours(unit, ours, terms, named), unit))
+        except Refusal as refusal:  # the fault is in the user's call, not in our text
+            raise Refusal(f"`{name}` cannot take these arguments: {refusal.reason}") from None
+    keywords = {key: walk.forced(term, unit) for key, term in named.items()}
+    return _call_on_values(unit, callee, name, [walk.forced(term, unit) for term in terms], keywords)
+
+
+def applied(
+    unit: Translation, implementation: Callable[..., T], name: str, terms: Sequence[Term], named: Mapping[str, Term]
+) -> T:
+    try:
+        _signature(implementation).bind(unit, *terms, **named)
+    except TypeError as error:
+        raise Refusal(f"wrong arguments for `{name}`: {error}") from None
+    return implementation(unit, *terms, **named)
+
+
+def _call_on_values(
+    unit: Translation, callee: Value, name: str, args: Sequence[Value], keywords: dict[str, Value]
+) -> Value:
     if method := inlining.method_of(unit, callee, "__call__"):
         return inlining.inline(unit, method, [callee, *args], keywords)
     if not isinstance(callee, Static):
@@ -52,14 +83,6 @@ def call(unit: Translation, callee: Value, name: str, args: Sequence[Value], key
         return _call_routine(unit, target, name, args, keywords)
     if isinstance(target, Func):
         return inlining.inline(unit, target._definition, args, keywords)
-    if target in MATH_FUNCS:
-        outer, unit.library_call = unit.library_call, unit.library_call or unit.builder.place
-        try:
-            return as_variable(inlining.inline(unit, MATH_FUNCS[target]._definition, args, keywords))
-        except Refusal as refusal:  # the fault is in the user's call, not in our text
-            raise Refusal(f"`{name}` cannot take these arguments: {refusal.reason}") from None
-        finally:
-            unit.library_call = outer
     if structs.is_struct(target):
         return _construct(unit, target, args, keywords)
     if (
@@ -73,13 +96,9 @@ def call(unit: Translation, callee: Value, name: str, args: Sequence[Value], key
         implementation = _constructor(t)
     if implementation is None:
         raise _not_callable(target, name)
-    try:
-        _signature(implementation).bind(unit, *args, **keywords)
-        if len(args) != getattr(target, "nin", len(args)):
-            raise TypeError(f"it takes {target.nin}")
-    except TypeError as error:
-        raise Refusal(f"wrong arguments for `{name}`: {error}") from None
-    return implementation(unit, *args, **keywords)
+    if len(args) != getattr(target, "nin", len(args)):
+        raise Refusal(f"wrong arguments for `{name}`: it takes {target.nin}")
+    return applied(unit, implementation, name, args, keywords)
 
 
 def _call_routine(
@@ -110,12 +129,9 @@ def _not_callable(target: Any, name: str) -> Refusal:
         return Refusal(f"`{name}` works only on the debug device", 'Put the arrays on `ob.device("debug")`.')
     if hasattr(target, "_definition"):
         return Refusal(f"`{name}` is a kernel, and a kernel cannot launch another", "Make it an `@ob.func`.")
-    if inspect.isfunction(target):
+    if inspect.isfunction(target) and not target.__module__.startswith(("numpy", "scipy")):
         return Refusal(f"`{name}` is a plain Python function", "Decorate it with `@ob.func`.")
-    advice = "docs/language.md lists the functions that are."
-    if getattr(target, "__name__", "") in ("zeros", "ones", "empty", "full", "array", "zeros_like", "empty_like"):
-        advice = "An item makes an array with `ob.local(n, dtype)`, and a team with `ob.scratch`."
-    return Refusal(f"`{name}` is not available in a kernel", advice)
+    return Refusal(f"`{name}` is not available in a kernel", "docs/language.md and docs/numpy.md list those that are.")
 
 
 def _construct(unit: Translation, cls: type, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
@@ -130,7 +146,13 @@ def _construct(unit: Translation, cls: type, args: Sequence[Value], keywords: di
             given[field.name] = as_variable(lift(default, field.name))
         annotation = structs.fields(cls)[field.name]
         items.append(conform(unit, given[field.name], annotation, f"`{cls.__name__}.{field.name}`", is_field=True))
-    return Record(cls, tuple(items))
+    return record(unit, cls, items)
+
+
+def record(unit: Translation, cls: type, items: Sequence[Value]) -> Record:
+    made = Record(cls, tuple(items))
+    unit.has_struct_with_arrays |= not made.is_sequence and bool(views_in(made))
+    return made
 
 
 def _replace(unit: Translation, value: Value, /, **changes: Value) -> Value:
@@ -150,6 +172,20 @@ _OWN: dict[Any, library.Implementation] = {
 }
 
 
+def operate_deferred(unit: Translation, name: str, x: Term, y: Term) -> Term:
+    if _is_for_arrays(x, y):
+        return table.operate(unit, name, x, y)
+    return operate(unit, name, walk.forced(x, unit), walk.forced(y, unit))
+
+
+def _is_class(value: Static) -> bool:
+    return isinstance(value.value, type | UnionType)
+
+
+def _is_for_arrays(*terms: Term) -> bool:
+    return any(map(lazy.is_array, terms)) and not any(isinstance(t, Record) and not t.is_sequence for t in terms)
+
+
 def operate(
     unit: Translation, name: str, x: Value, y: Value, augmented: bool = False, keeps_type: bool = True
 ) -> Value:
@@ -162,6 +198,8 @@ def operate(
         if name in _MIRRORED:
             return real(BOOL, arithmetic.compare(b, name, x, y))
         return arithmetic.binary(unit, name, x, y, augmented and keeps_type)
+    if _is_for_arrays(x, y):
+        return walk.forced(table.operate(unit, name, x, y), unit)
     if method := inlining.method_of(unit, x, f"__{name}__"):
         return inlining.inline(unit, method, [x, y], {})
     if method := inlining.method_of(unit, y, f"__{_MIRRORED.get(name, 'r' + name)}__"):
@@ -169,16 +207,18 @@ def operate(
     if isinstance(x, Record) and isinstance(y, Record) and x.cls == y.cls:
         if name == "add" and x.cls is tuple:
             return Record(tuple, x.items + y.items)
-        if name in ("eq", "ne") and len(x.items) == len(y.items):
+        if name in ("eq", "ne") and len(x.items) != len(y.items):
+            return lift(name == "ne", name)
+        if name in ("eq", "ne"):
             if name == "ne" and inlining.method_of(unit, x, "__eq__"):
                 return real(BOOL, b.op(ops.NOT, truth(b, operate(unit, "eq", x, y))))
             flags = Record(tuple, tuple(operate(unit, name, *pair) for pair in zip(x.items, y.items, strict=True)))
             return library.FUNCTIONS[all if name == "eq" else any](unit, flags)
     if isinstance(x, Static) and isinstance(y, Static) and name in ("eq", "ne"):
         return lift(bool(x.value == y.value) == (name == "eq"), name)
+    if isinstance(x, Static) and isinstance(y, Static) and name == "or" and all(map(_is_class, (x, y))):
+        return Static(x.value | y.value)
     advice = ""
-    if isinstance(x, View) or isinstance(y, View):
-        advice = "Index the array: a kernel computes on one element at a time."
-    elif any(isinstance(value, Record) and not value.is_sequence for value in (x, y)):
+    if any(isinstance(value, Record) and not value.is_sequence for value in (x, y)):
         advice = f"Give the struct a method `__{name}__`."
     raise Refusal(f"`{arithmetic.SYMBOLS[name]}` does not apply to {type_of(x)} and {type_of(y)}", advice)

@@ -7,6 +7,7 @@ import re
 import numpy as np
 
 from outboard.compiler import language
+from outboard.compiler.array_funcs import ARRAY_FUNCS
 from outboard.compiler.datatypes import Fixed, Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import (
@@ -15,6 +16,7 @@ from outboard.compiler.frontend import (
     assignment,
     attributes,
     calls,
+    fusion,
     inlining,
     iterables,
     library,
@@ -26,10 +28,12 @@ from outboard.compiler.frontend.conversions import truth
 from outboard.compiler.frontend.state import EarlyRead, Frame
 from outboard.compiler.frontend.syntax import OPERATORS, assigned_in, is_assigned_around, span
 from outboard.compiler.frontend.values import (
+    Lazy,
     Number,
     Perhaps,
     Record,
     Reducing,
+    Term,
     Unset,
     Value,
     View,
@@ -41,7 +45,8 @@ from outboard.compiler.frontend.values import (
     type_of,
 )
 from outboard.compiler.frontend.variable_types import Slot
-from outboard.compiler.frontend.walk import at, evaluate, sequence
+from outboard.compiler.frontend.walk import at, defer, evaluate, sequence
+from outboard.compiler.frontend.whole import creation, indexing, lazy, table
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.scalars import BOOL, FLOAT
 
@@ -54,7 +59,9 @@ def _constant(node: ast.Constant, frame: Frame) -> Value:
 
 
 @walk.expression.register
-def _name(node: ast.Name, frame: Frame) -> Value:
+def _name(node: ast.Name, frame: Frame) -> Term:
+    if node in frame.deferred:
+        return frame.deferred.pop(node)
     name = node.id
     found = frame.bindings.get(name)
     if isinstance(found, Unset):
@@ -96,8 +103,8 @@ def _tuple(node: ast.Tuple, frame: Frame) -> Value:
 
 
 @walk.expression.register
-def _attribute(node: ast.Attribute, frame: Frame) -> Value:
-    return attributes.attribute(frame.unit, evaluate(node.value, frame), node.attr, _spelling(node))
+def _attribute(node: ast.Attribute, frame: Frame) -> Term:
+    return attributes.attribute(frame.unit, defer(node.value, frame), node.attr, _spelling(node))
 
 
 def _spelling(node: ast.expr) -> str:
@@ -107,16 +114,18 @@ def _spelling(node: ast.expr) -> str:
 
 
 @walk.expression.register
-def _binary(node: ast.BinOp, frame: Frame) -> Value:
-    left = evaluate(node.left, frame)
-    return calls.operate(frame.unit, OPERATORS[type(node.op)], left, evaluate(node.right, frame))
+def _binary(node: ast.BinOp, frame: Frame) -> Term:
+    left = fusion.before(defer(node.left, frame), [node.right], frame)
+    return calls.operate_deferred(frame.unit, OPERATORS[type(node.op)], left, defer(node.right, frame))
 
 
 @walk.expression.register
-def _unary(node: ast.UnaryOp, frame: Frame) -> Value:
+def _unary(node: ast.UnaryOp, frame: Frame) -> Term:
     if isinstance(node.op, ast.Not):
         return real(BOOL, frame.builder.op(ops.NOT, condition(node.operand, frame)))
-    name, value = OPERATORS[type(node.op)], evaluate(node.operand, frame)
+    name, value = OPERATORS[type(node.op)], defer(node.operand, frame)
+    if isinstance(value, View | Lazy):
+        return table.operate(frame.unit, name, value)
     if method := inlining.method_of(frame.unit, value, f"__{name}__"):
         return inlining.inline(frame.unit, method, [value], {})
     return arithmetic.unary(frame.builder, name, as_number(value, f"the operand of `{arithmetic.SYMBOLS[name]}`"))
@@ -135,7 +144,9 @@ def _boolean(node: ast.BoolOp, frame: Frame) -> Value:
 
 
 @walk.expression.register
-def _compare(node: ast.Compare, frame: Frame) -> Value:
+def _compare(node: ast.Compare, frame: Frame) -> Term:
+    if len(node.ops) == 1 and (name := OPERATORS.get(type(node.ops[0]))):
+        return calls.operate_deferred(frame.unit, name, *fusion.operands([node.left, *node.comparators], frame))
     seen = [evaluate(node.left, frame)]
 
     def step(operator: ast.cmpop, right: ast.expr) -> Value:
@@ -159,20 +170,27 @@ def _comparison(frame: Frame, operator: ast.cmpop, left: Value, right: Value) ->
 
 
 @walk.expression.register
-def _subscript(node: ast.Subscript, frame: Frame) -> Value:
-    value = evaluate(node.value, frame)
+def _subscript(node: ast.Subscript, frame: Frame) -> Term:
+    unit, value = frame.unit, evaluate(node.value, frame)
     if isinstance(value, View):
-        view, update = assignment.locate(node, value, frame), frame.update
-        if update and update.operand is node and not view.shape:
+        parts = assignment.subscripts(node.slice, len(value.shape), frame)
+        if (plain := assignment.basic(parts)) is None:
+            return indexing.taken(unit, value, parts)
+        view, update = arrays.subscript(unit, value, plain), frame.update
+        if update and update.operand is node:
             update.element = view
-            return arrays.load(frame.builder, view, update.number)
+            return table.old_value(unit, view) if view.shape else arrays.load(frame.builder, view, update.number)
         return view if view.shape else arrays.load(frame.builder, view)
+    if isinstance(value, Static) and value.value is np.mgrid:
+        return creation.mgrid(unit, assignment.subscripts(node.slice, 0, frame))
     if method := inlining.method_of(frame.unit, value, "__getitem__"):
         return inlining.inline(frame.unit, method, [value, evaluate(node.slice, frame)], {})
     if not isinstance(value, Record) or not value.is_sequence:
         raise Refusal(f"{type_of(value)} cannot be indexed")
     parts = assignment.subscripts(node.slice, 1, frame)
     for depth, part in enumerate(parts):
+        if not isinstance(part, arrays.Position | arrays.Slice):
+            raise Refusal(f"{type_of(value)} takes only integers and slices", "Make it an array with `np.array`.")
         if not isinstance(value, Record) or (
             len(parts) > 1 and (value.cls is not Fixed or isinstance(part, arrays.Slice))
         ):
@@ -182,28 +200,43 @@ def _subscript(node: ast.Subscript, frame: Frame) -> Value:
 
 
 @walk.expression.register
-def _call(node: ast.Call, frame: Frame) -> Value:
+def _call(node: ast.Call, frame: Frame) -> Term:
+    unit, spelling = frame.unit, _spelling(node.func)
+    if any(keyword.arg is None for keyword in node.keywords):
+        raise Refusal("`**` arguments are not part of the kernel language", "Name each argument.")
     if isinstance(node.func, ast.Attribute):
-        owner = evaluate(node.func.value, frame)
+        owner = fusion.before(defer(node.func.value, frame), [*node.args, *node.keywords], frame)
         if isinstance(owner, Number) and node.func.attr == "conjugate" and not node.args:
-            return library.conjugate(frame.unit, owner)
+            return library.conjugate(unit, owner)
+        is_numpys = lazy.is_array(owner) or isinstance(owner, Number) and not owner.type.weak
+        if is_numpys and (method := table.METHODS.get(node.func.attr)):
+            args, keywords = _arguments(node, Static(np.ndarray), frame)
+            return calls.applied(unit, method, spelling, [owner, *args], keywords)
         with at(frame, node.func):
-            callee = attributes.attribute(frame.unit, owner, node.func.attr, _spelling(node.func))
+            callee = walk.forced(attributes.attribute(unit, owner, node.func.attr, spelling), unit)
     else:
         callee = evaluate(node.func, frame)
     if callee == Static(print):
         return printing.translate_print(node, frame)
     if callee == Static(breakpoint):
-        return calls.call(frame.unit, callee, _spelling(node.func), (), {})
-    if any(keyword.arg is None for keyword in node.keywords):
-        raise Refusal("`**` arguments are not part of the kernel language", "Name each argument.")
-    args = [value for arg in node.args for value in _argument(arg, callee, frame)]
-    keywords = {str(keyword.arg): _argument(keyword.value, callee, frame)[0] for keyword in node.keywords}
-    return calls.call(frame.unit, callee, _spelling(node.func), args, keywords)
+        return calls.call(unit, callee, spelling, (), {})
+    return calls.call(unit, callee, spelling, *_arguments(node, callee, frame))
 
 
-def _argument(node: ast.expr, callee: Value, frame: Frame) -> list[Value]:
+def _arguments(node: ast.Call, callee: Value, frame: Frame) -> tuple[list[Term], dict[str, Term]]:
+    nodes, found = [*node.args, *(keyword.value for keyword in node.keywords)], []
+    for k, each in enumerate(nodes):
+        found.append([fusion.before(term, nodes[k + 1 :], frame) for term in _argument(each, callee, frame)])
+    named = {str(keyword.arg): terms[0] for keyword, terms in zip(node.keywords, found[len(node.args) :], strict=True)}
+    return [term for terms in found[: len(node.args)] for term in terms], named
+
+
+def _argument(node: ast.expr, callee: Value, frame: Frame) -> list[Term]:
     match node, callee:
+        case ast.List(), Static(function) if function in table.FUNCTIONS or function in ARRAY_FUNCS:
+            return [assignment.listed(node, frame)]
+        case ast.Constant(str(text)), Static(function) if function in table.FUNCTIONS:
+            return [Static(np.dtype(text) if text in np.sctypeDict else text)]
         case ast.Constant(str(name)), Static(language.local | language.scratch) if name in np.sctypeDict:
             return [Static(np.dtype(name))]
         case ast.Constant(str(message)), Static(language.fail):
@@ -213,7 +246,7 @@ def _argument(node: ast.expr, callee: Value, frame: Frame) -> list[Value]:
         case ast.GeneratorExp(), Static(function) if function in (tuple, sum, min, max, math.prod):
             with at(frame, node):
                 return [Record(tuple, tuple(iterables.generate(node.elt, node.generators, frame)))]
-    return sequence([node], frame)
+    return fusion.operands([node], frame)
 
 
 def _is_float_type(cls: object) -> bool:

@@ -9,17 +9,18 @@ from functools import lru_cache
 from outboard.compiler.datatypes import outline
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.state import Destination, EarlyRead, Edge, Frame
-from outboard.compiler.frontend.syntax import assigned_in, fed_back, span
+from outboard.compiler.frontend.syntax import assigned_in, fed_back, only_augmented, span
 from outboard.compiler.frontend.values import (
     Binding,
     Perhaps,
     Reducing,
     Unset,
     Value,
+    View,
     operands,
-    private_parts,
     rebuild,
     type_of,
+    views_in,
 )
 from outboard.compiler.frontend.variable_types import Slot
 from outboard.compiler.ir import nodes as ir
@@ -38,6 +39,12 @@ def slots_of(node: ast.If | ast.For | ast.While) -> tuple[Slot, ...]:
     """The variables that a statement assigns, at the meeting that it makes."""
     loops = {} if isinstance(node, ast.If) else fed_back(node.body)
     return tuple(Slot(span(node), name, name in loops, loops.get(name, False)) for name in assigned_in([node]))
+
+
+def changed_in_place(node: ast.For | ast.While, frame: Frame) -> set[str]:
+    """The arrays that a loop seems to assign."""
+    names = {slot.name for slot in slots_of(node) if isinstance(frame.bindings.get(slot.name), View)}
+    return names and names & only_augmented([node])
 
 
 def settle(frame: Frame, slots: Sequence[Slot]) -> None:
@@ -64,12 +71,12 @@ def jump(frame: Frame, destination: Destination) -> None:
 def up_to_early_read(frame: Frame, translate: Callable[[], None]) -> None:
     """End a path at an `EarlyRead`. The other paths go on, and may show the next attempt what type the name has."""
     unit = frame.unit
-    state = frame.breaks, frame.continues, frame.update, unit.team, list(unit.loops), list(unit.calls)
+    state = frame.breaks, frame.continues, frame.update, unit.team, list(unit.loops), list(unit.calls), unit.carried
     try:
         translate()
     except EarlyRead as read:
         unit.early_reads.append(read)
-        frame.breaks, frame.continues, frame.update, unit.team, unit.loops, unit.calls = state
+        frame.breaks, frame.continues, frame.update, unit.team, unit.loops, unit.calls, unit.carried = state
         frame.reachable = False
 
 
@@ -210,6 +217,7 @@ def is_alike(first: Value, second: Value) -> bool:
     """Whether one set of variables can hold either value."""
     if outline(type_of(first)) != outline(type_of(second)):
         return False
-    if private_parts(first) != private_parts(second):
-        raise Refusal("a name here may be either an `ob.local` or another kind of array", "Use a name for each.")
+    if [view.private for view in views_in(first)] != [view.private for view in views_in(second)]:
+        advice = "Use a name for each, or take a `.copy()` of the other kind."
+        raise Refusal("a name here may be either an item's own array, such as an `ob.local`, or another kind", advice)
     return True

@@ -1,28 +1,43 @@
 """Translates a function's body in the place of its call."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from outboard.compiler import structs
 from outboard.compiler.datatypes import outline
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import flow, walk
+from outboard.compiler.frontend import flow, fusion, walk
 from outboard.compiler.frontend.annotations import conform
 from outboard.compiler.frontend.state import Frame, Translation
 from outboard.compiler.frontend.syntax import Span
-from outboard.compiler.frontend.values import NONE, Record, Value, lift, type_of
+from outboard.compiler.frontend.values import NONE, Lazy, Record, Term, Value, lift, type_of
 from outboard.compiler.frontend.variable_types import RESULT, RESULT_SLOT, Slots
 from outboard.compiler.functions import Definition, Func
 
 MAX_CALL_DEPTH = 32
 
 
-def inline(unit: Translation, callee: Definition, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+def inline(unit: Translation, callee: Definition, args: Sequence[Term], keywords: Mapping[str, Term]) -> Value:
+    return walk.forced(inline_deferred(unit, callee, args, keywords), unit)
+
+
+def inline_ours(unit: Translation, func: Func[..., Any], args: Sequence[Term], keywords: Mapping[str, Term]) -> Term:
+    """A failure names the user's call, not a line of ours."""
+    outer, unit.library_call = unit.library_call, unit.library_call or unit.builder.place
+    try:
+        return inline_deferred(unit, func._definition, args, keywords)
+    finally:
+        unit.library_call = outer
+
+
+def inline_deferred(unit: Translation, callee: Definition, args: Sequence[Term], keywords: Mapping[str, Term]) -> Term:
     if len(unit.calls) >= MAX_CALL_DEPTH:
         if callee in unit.calls:
             raise Refusal(f"`{callee.name}` calls itself, and a device has no call stack", "Write it as a loop.")
         raise Refusal(f"calls nest more than {MAX_CALL_DEPTH} deep")
-    arguments, site = _arguments(callee, args, keywords), unit.builder.place
+    arguments, site = _arguments(unit, callee, args, keywords), unit.builder.place
     try:
         return run_function(unit, callee, arguments)
     except Refusal as refusal:
@@ -35,7 +50,9 @@ def inline(unit: Translation, callee: Definition, args: Sequence[Value], keyword
         unit.builder.place = site
 
 
-def _arguments(callee: Definition, args: Sequence[Value], keywords: dict[str, Value]) -> dict[str, Value]:
+def _arguments(
+    unit: Translation, callee: Definition, args: Sequence[Term], keywords: Mapping[str, Term]
+) -> dict[str, Term]:
     parameters = callee.signature.parameters
     if callee.is_positional and not keywords and len(args) == len(parameters):
         return dict(zip(parameters, args, strict=True))
@@ -43,24 +60,29 @@ def _arguments(callee: Definition, args: Sequence[Value], keywords: dict[str, Va
         given = callee.signature.bind(*args, **keywords).arguments
     except TypeError as error:
         raise Refusal(f"wrong arguments for `{callee.name}`: {error}") from None
-    arguments: dict[str, Value] = {}
+    arguments: dict[str, Term] = {}
     for name, parameter in parameters.items():
         if parameter.kind == parameter.VAR_POSITIONAL:
-            arguments[name] = Record(tuple, given.get(name, ()))
+            arguments[name] = Record(tuple, tuple(walk.forced(term, unit) for term in given.get(name, ())))
         elif parameter.kind != parameter.VAR_KEYWORD:
             arguments[name] = given[name] if name in given else lift(parameter.default, name)
     return arguments
 
 
-def run_function(unit: Translation, definition: Definition, arguments: dict[str, Value]) -> Value:
+def run_function(unit: Translation, definition: Definition, given: Mapping[str, Term]) -> Term:
     tree = definition.source.tree
-    slots = unit.types.setdefault((definition, tuple(map(type_of, arguments.values()))), Slots())
+    slots = unit.types.setdefault((definition, tuple(map(type_of, given.values()))), Slots())
     frame = Frame(unit, definition, slots, len(unit.loops))
     if tree.args.kwarg:
         with walk.at(frame, tree.args.kwarg):
             raise Refusal("`**` parameters are not part of the kernel language", "Name each parameter.")
+    arguments = {
+        name: walk.forced(term, unit)
+        for name, term in given.items()
+        if not (_is_array_annotation(definition, name) and fusion.hand_over(name, term, None, frame))
+    }
     for node in (*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs):
-        if node.arg in definition.annotations:
+        if node.arg in definition.annotations and node.arg in arguments:
             with walk.at(frame, node):
                 arguments[node.arg] = annotated(
                     frame, (), node.arg, arguments[node.arg], definition.annotations[node.arg]
@@ -75,7 +97,12 @@ def run_function(unit: Translation, definition: Definition, arguments: dict[str,
                     raise Refusal(f"`{definition.name}` can end here without a result", "Return one on every path.")
                 leave(frame, NONE)
     unit.calls.pop()
-    return flow.value_of(frame.bindings.get(RESULT)) or NONE
+    return frame.deferred_result or flow.value_of(frame.bindings.get(RESULT)) or NONE
+
+
+def _is_array_annotation(definition: Definition, name: str) -> bool:
+    """Whether any array would pass unchanged."""
+    return definition.annotations.get(name, Any) in (Any, np.ndarray)
 
 
 def annotated(frame: Frame, where: Span, name: str, value: Value, annotation: Any) -> Value:
@@ -85,7 +112,13 @@ def annotated(frame: Frame, where: Span, name: str, value: Value, annotation: An
     return fitted
 
 
-def leave(frame: Frame, result: Value) -> None:
+def leave(frame: Frame, term: Term) -> None:
+    """An array expression at the only end of a function fuses with what the caller does to it."""
+    if isinstance(term, Lazy) and not frame.definition.has_many_ends and _is_array_annotation(frame.definition, RESULT):
+        frame.deferred_result, frame.bindings = term, {}
+        flow.jump(frame, frame.returns)
+        return
+    result = walk.forced(term, frame.unit)
     if RESULT in (annotations := frame.definition.annotations):
         result = annotated(frame, (), RESULT, result, annotations[RESULT])
     first = frame.result = frame.result or type_of(result)

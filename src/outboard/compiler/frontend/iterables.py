@@ -1,18 +1,22 @@
-"""What a `for` can run over: ranges, tuples and generators."""
+"""What a `for` can run over: ranges, tuples, arrays and generators."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arrays, assignment, conditions, walk
-from outboard.compiler.frontend.conversions import as_index
+from outboard.compiler.frontend import arrays, assignment, calls, conditions, library, walk
+from outboard.compiler.frontend.conversions import as_index, truth
 from outboard.compiler.frontend.flow import YES
-from outboard.compiler.frontend.state import Frame
-from outboard.compiler.frontend.values import Value, integer, items_in
+from outboard.compiler.frontend.state import Frame, Translation
+from outboard.compiler.frontend.values import NONE, Record, Value, View, integer, items_in
+from outboard.compiler.frontend.whole import pinning
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
 from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import I64
 
 MAX_GENERATED_ITEMS = 256
 
@@ -63,16 +67,79 @@ def known_range(bounds: list[Operand], longest: int) -> range | None:
     return range(*known) if len(known) == 3 and not range(*known)[longest:] else None
 
 
-def constant_items(node: ast.expr, frame: Frame) -> Sequence[Value]:
-    bounds = range_bounds(node, frame)
-    if bounds is None:
-        with walk.at(frame, node):
-            return items_in(walk.evaluate(node, frame))
-    known = known_range(bounds, MAX_GENERATED_ITEMS)
+class Rows(NamedTuple):
+    """What a loop takes from arrays, one turn at a time."""
+
+    length: Operand
+    item: Callable[[Operand], Value]
+
+
+def items_of(node: ast.expr, frame: Frame) -> Sequence[Value] | Rows:
+    unit, b, callee = frame.unit, frame.builder, callee_of(node, frame)
+    with walk.at(frame, node):
+        if bounds := range_bounds(node, frame):
+            start, _, step = bounds
+            return Rows(
+                arrays.range_length(b, *bounds), lambda k: integer(b.op(ops.ADD, start, b.op(ops.MUL, k, step)))
+            )
+        match node, callee:
+            case ast.Call(_, [_, *_] as args, keywords), Static(function) if function in (enumerate, zip, reversed):
+                if not any(isinstance(arg, ast.Starred) for arg in args):
+                    taken = len(args) if function is zip else 1
+                    parts = [items_of(arg, frame) for arg in args[:taken]]
+                    more = walk.sequence(args[taken:], frame)
+                    named = {str(keyword.arg): walk.evaluate(keyword.value, frame) for keyword in keywords}
+                    return _combined(function, parts, more, named, frame)
+        value = walk.evaluate(node, frame)
+        if isinstance(value, View) and value.shape:
+            pinning.ask_for_constant(unit, value.shape[0])
+            return Rows(value.shape[0], partial(arrays.row, unit, value))
+        return items_in(value)
+
+
+def _combined(
+    function: Any, parts: list[Sequence[Value] | Rows], more: list[Value], named: dict[str, Value], frame: Frame
+) -> Sequence[Value] | Rows:
+    unit, name = frame.unit, function.__name__
+    tuples = [Record(tuple, tuple(part)) for part in parts if not isinstance(part, Rows)]
+    if len(tuples) == len(parts):
+        return items_in(calls.applied(unit, library.FUNCTIONS[function], name, [*tuples, *more], named))
+    if tuples:
+        raise Refusal("`zip` cannot mix tuples with arrays or ranges", "Make the tuple an array with `np.array`.")
+    return calls.applied(
+        unit, partial(_OF_ROWS[function], [part for part in parts if isinstance(part, Rows)]), name, more, named
+    )
+
+
+def _enumerated(parts: list[Rows], unit: Translation, /, start: Value | None = None) -> Rows:
+    b, first = unit.builder, ZERO if start is None else as_index(unit.builder, start, "the start")
+    return Rows(parts[0].length, lambda k: Record(tuple, (integer(b.op(ops.ADD, first, k)), parts[0].item(k))))
+
+
+def _zipped(parts: list[Rows], unit: Translation, /, *, strict: Value | None = None) -> Rows:
+    b, counts = unit.builder, [part.length for part in parts]
+    for count in counts[1:] if strict else ():
+        is_wrong = b.op(ops.AND, truth(b, strict or NONE), b.op(ops.NE, count, counts[0]))
+        unit.fail_if(is_wrong, ValueError, "the arguments of `zip` have lengths {0} and {1}", counts[0], count)
+    return Rows(reduce(partial(b.op, ops.MIN), counts), lambda k: Record(tuple, tuple(part.item(k) for part in parts)))
+
+
+def _reversed(parts: list[Rows], unit: Translation, /) -> Rows:
+    b, ((count, item),) = unit.builder, parts
+    return Rows(count, lambda k: item(b.op(ops.SUB, b.op(ops.SUB, count, 1), k)))
+
+
+_OF_ROWS: dict[Any, Callable[..., Rows]] = {enumerate: _enumerated, zip: _zipped, reversed: _reversed}
+
+
+def _constant_items(node: ast.expr, frame: Frame) -> Sequence[Value]:
+    if not isinstance(found := items_of(node, frame), Rows):
+        return found
+    known = known_range([ZERO, found.length, ONE], MAX_GENERATED_ITEMS)
     if known is None:
         advice = "Write a `for` statement."
         raise Refusal(f"a generator needs a tuple, or a constant range of up to {MAX_GENERATED_ITEMS} items", advice)
-    return [integer(i) for i in known]
+    return [found.item(Const(I64, k)) for k in known]
 
 
 def generate(element: ast.expr, clauses: list[ast.comprehension], frame: Frame) -> list[Value]:
@@ -80,7 +147,7 @@ def generate(element: ast.expr, clauses: list[ast.comprehension], frame: Frame) 
     if not clauses:
         return [walk.evaluate(element, frame)]
     clause, values, outer = clauses[0], [], frame.bindings
-    for item in constant_items(clause.iter, frame):
+    for item in _constant_items(clause.iter, frame):
         frame.bindings = dict(outer)
         assignment.bind(clause.target, item, frame)
         tests = [conditions.condition(test, frame) for test in clause.ifs]

@@ -4,12 +4,13 @@ import cmath
 import math
 from collections.abc import Callable
 from functools import partial, reduce
+from types import UnionType
 from typing import Any
 
 import numpy as np
 
 from outboard.compiler import language
-from outboard.compiler.datatypes import Static
+from outboard.compiler.datatypes import Static, is_instance
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, conversions, memory
 from outboard.compiler.frontend.conversions import convert
@@ -197,10 +198,19 @@ def _limits(query: Callable[[Any], Any], unit: Translation, dtype: Value, /) -> 
 
 
 def _result_type(unit: Translation, /, *values: Value) -> Static:
-    types = [scalars.named_by(value.value) if isinstance(value, Static) else None for value in values]
+    named = [getattr(v.element, "dtype", None) if isinstance(v, View) else getattr(v, "value", None) for v in values]
+    types = [None if each is None else scalars.named_by(each) for each in named]
     if not types or None in types:
         raise Refusal("`np.result_type` needs dtypes of numbers", "Pass `x.dtype`, or a type such as `np.float32`.")
     return Static(np.result_type(*(t.dtype for t in types if t)))
+
+
+def _classes(value: Value) -> Any:
+    if isinstance(value, Record) and value.is_sequence:
+        return tuple(map(_classes, value.items))
+    if not (isinstance(value, Static) and isinstance(value.value, type | UnionType)):
+        raise Refusal(f"`isinstance` needs a class, not {type_of(value)}")
+    return value.value
 
 
 def _team_number(unit: Translation) -> Number:
@@ -247,6 +257,7 @@ FUNCTIONS: dict[Any, Implementation] = {
     complex: _complex,
     divmod: _divmod,
     enumerate: _enumerate,
+    isinstance: lambda unit, x, classes, /: literal(BOOL, is_instance(type_of(x), _classes(classes))),
     len: _length,
     max: partial(_extremum, "max"),
     min: partial(_extremum, "min"),

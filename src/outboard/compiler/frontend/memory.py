@@ -1,6 +1,8 @@
 """The language's memory functions: `ob.scratch`, `ob.local`, atomics and hints."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial, reduce
 
 from outboard.compiler import structs
 from outboard.compiler.datatypes import Static
@@ -10,9 +12,9 @@ from outboard.compiler.frontend.state import Team, Translation
 from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, as_number, type_of
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops, scalars
-from outboard.compiler.ir.builder import ONE, ZERO
+from outboard.compiler.ir.builder import ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
-from outboard.compiler.ir.scalars import BOOL, F16, I64, POINTER, Scalar
+from outboard.compiler.ir.scalars import BOOL, F16, F64, I64, POINTER, Scalar
 
 ALIGNMENT = 64
 MAX_LOCAL_BYTES = 64 * 1024
@@ -39,34 +41,42 @@ def _indices(unit: Translation, value: Value, role: str) -> list[Operand]:
 
 
 def local(unit: Translation, shape: Value, dtype: Value) -> Value:
-    b, element, extents = unit.builder, _element(dtype), _indices(unit, shape, "an extent")
+    element, extents = _element(dtype), _indices(unit, shape, "an extent")
     if not all(isinstance(extent, Const) and extent.value > 0 for extent in extents):
         advice = "Use a literal or a captured constant; `ob.scratch` may have a size known only at the launch."
         raise Refusal("the shape of `ob.local` must be a positive constant", advice)
+    return _local(unit, extents, element, zeroed=True)
+
+
+def unset_local(unit: Translation, length: int, element: Scalar) -> View:
+    return _local(unit, [Const(I64, length)], element, zeroed=False)
+
+
+def _local(unit: Translation, extents: list[Operand], element: Scalar | type, zeroed: bool) -> View:
+    b = unit.builder
     strides, count = arrays.dense_strides(b, extents)
     assert isinstance(count, Const)
     sizes = [int(count.value) * t.size for t in arrays.components(element)]
     unit.local_bytes += sum(sizes) if sum(sizes) > _REGISTER_SIZED else 0
     if unit.local_bytes > MAX_LOCAL_BYTES or min(sizes) <= 0:
         advice = "Use `ob.scratch`, or pass an array."
-        raise Refusal(f"this kernel's `ob.local` arrays pass the limit of {MAX_LOCAL_BYTES} bytes an item", advice)
+        raise Refusal(
+            f"this kernel's `ob.local` and temporary arrays pass the limit of {MAX_LOCAL_BYTES} bytes an item", advice
+        )
     private = unit.level in ("parallel", "lanes")
-    blocks = [ir.Allocate(args=(Const(I64, size),), type=POINTER, private=private, zeroed=True) for size in sizes]
+    blocks = [ir.Allocate(args=(Const(I64, size),), type=POINTER, private=private, zeroed=zeroed) for size in sizes]
     return View(element, tuple(map(b.emit, blocks)), ZERO, tuple(extents), strides, private, "local")
 
 
-def scratch(unit: Translation, shape: Value, dtype: Value) -> Value:
+def scratch(unit: Translation, shape: Value, dtype: Value) -> View:
     team = unit.team
     if unit.level != "teams" or team is None or team.loop.scratch is None:
         advice = "Make it inside `ob.teams`, outside any `ob.lanes` loop; an item's own array is `ob.local`."
         raise Refusal("`ob.scratch` belongs to a team", advice)
     b, element = team.prologue, _element(dtype)
-    extents = [b.op(ops.MAX, _before_team(team, extent), 0) for extent in _indices(unit, shape, "an extent")]
+    extents = [b.op(ops.MAX, _before_team(team, extent, {}), 0) for extent in _indices(unit, shape, "an extent")]
     strides, _ = arrays.dense_strides(b, extents)
-    count: Operand = ONE
-    for extent in (b.op(ops.MIN, extent, _BEYOND_MEMORY) for extent in extents):  # a product that saturates
-        count = b.op(ops.MUL, b.op(ops.MIN, count, b.op(ops.QUOT, _BEYOND_MEMORY, b.op(ops.MAX, extent, 1))), extent)
-    pointers = []
+    count, pointers = saturating_product(b, extents), []
     for t in arrays.components(element):
         # Never folded, so that even the first array has a node that says where it is made.
         start = ir.Op(opcode=ops.OFFSET, args=(team.loop.scratch, team.scratch_bytes), type=POINTER)
@@ -76,14 +86,36 @@ def scratch(unit: Translation, shape: Value, dtype: Value) -> Value:
     return View(element, tuple(pointers), ZERO, tuple(extents), strides, name="scratch")
 
 
-def _before_team(team: Team, value: Operand) -> Operand:
+def saturating_product(b: Builder, extents: Sequence[Operand]) -> Operand:
+    """A product that is too large for any memory stays so, and does not wrap. It needs no division."""
+    if len(extents) == 1:
+        return b.op(ops.MIN, extents[0], _BEYOND_MEMORY)
+    rough = reduce(partial(b.op, ops.MUL), [Const(F64, 1.0), *(b.cast(extent, F64) for extent in extents)])
+    return b.cast(b.op(ops.MIN, rough, _BEYOND_MEMORY), I64)  # exact, since 53 bits hold what is not cut
+
+
+def is_known_before(team: Team, value: Operand) -> bool:
+    seen, waiting = set[Operand](), [value]
+    while waiting:
+        if (each := waiting.pop()) not in seen and not isinstance(each, Const) and each.serial >= team.loop.serial:
+            if not isinstance(each, ir.Op):
+                return False
+            seen.add(each)
+            waiting += each.args
+    return True
+
+
+def _before_team(team: Team, value: Operand, made: dict[Operand, Operand]) -> Operand:
     """The same value, computed before the teams start."""
     if isinstance(value, Const) or value.serial < team.loop.serial:
         return value
     if not isinstance(value, ir.Op):
         advice = "Compute it from the kernel's arguments, or before the `ob.teams` loop."
         raise Refusal("the shape of `ob.scratch` must be the same for every team, and known at their start", advice)
-    return team.prologue.op(value.opcode, *(_before_team(team, arg) for arg in value.args), type=value.type)
+    if value not in made:
+        args = (_before_team(team, arg, made) for arg in value.args)
+        made[value] = team.prologue.op(value.opcode, *args, type=value.type)
+    return made[value]
 
 
 def _locate(unit: Translation, array: Value, index: Value, checked: bool = True) -> View:

@@ -47,7 +47,8 @@ def translate(node: ast.For, kind: str, frame: Frame) -> None:
     names = [getattr(name, "id", "") for name in getattr(node.target, "elts", [node.target])] + [""] * len(extents)
     loop.indices = [ir.Parameter(type=I64, name=name) for name in names[: len(extents)]]  # later than the loop
     loop.reductions = [reducing.reduction for reducing in reduced.values()]
-    own = frame.slots.item_names[span(node)] = [name for name in assigned_in([node]) if name not in reduced]
+    shared = flow.changed_in_place(node, frame) | set(reduced)
+    own = frame.slots.item_names[span(node)] = [name for name in assigned_in([node]) if name not in shared]
     frame.bindings = {name: value for name, value in outside.items() if name not in own} | reduced
     if kind == "teams":
         loop.scratch = ir.Parameter(type=POINTER)

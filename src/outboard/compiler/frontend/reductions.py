@@ -47,6 +47,9 @@ from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import BOOL, I32, Scalar
 
 Operation = str | Reducer[..., object]
+_Contribution = tuple[ast.expr, bool]  # and whether it is subtracted
+_OPERATIONS: dict[type, str] = {op: OPERATORS[op] for op in (ast.Add, ast.Mult, ast.BitAnd, ast.BitOr, ast.BitXor)}
+_OPERATIONS[ast.Sub] = "add"
 _EXTREMA = ("min", "max")
 _PRESENT, _ABSENT = Const(I32, 1), Const(I32, 0)
 
@@ -56,11 +59,16 @@ def open_all(node: ast.For, frame: Frame) -> dict[str, Reducing]:
     inner = list(statements_in(node.body))
     indices = {name.id for loop in (node, *inner) if isinstance(loop, ast.For) for name in targets_of(loop)}
     opened: dict[str, Reducing] = {}
-    slots = {slot.name: slot for slot in flow.slots_of(node)}
+    slots, arrays = {slot.name: slot for slot in flow.slots_of(node)}, flow.changed_in_place(node, frame)
     for statement in (node, *inner):
         for target in targets_of(statement):
             name, outer = target.id, frame.bindings.get(target.id)
-            if outer is None or isinstance(outer, Unset) or (name in indices and not isinstance(outer, Reducing)):
+            if (
+                outer is None
+                or isinstance(outer, Unset)
+                or name in arrays
+                or (name in indices and not isinstance(outer, Reducing))
+            ):
                 continue
             with walk.at(frame, target):
                 parsed = _parse(statement, frame)
@@ -80,13 +88,29 @@ def _callee(call: ast.expr, frame: Frame) -> object:
     return callee.value if isinstance(callee, Static) else None
 
 
-def _parse(statement: ast.stmt, frame: Frame) -> tuple[Operation, list[ast.expr]] | None:
+def _chain(name: str, node: ast.expr, operation: str) -> list[_Contribution] | None:
+    """What `name + a - b`, `a + name` and their like combine `name` with."""
+    if isinstance(node, ast.Name) and node.id == name:
+        return []
+    if not isinstance(node, ast.BinOp) or _OPERATIONS.get(type(node.op)) != operation:
+        return None
+    is_subtracted = isinstance(node.op, ast.Sub)
+    if (earlier := _chain(name, node.left, operation)) is not None:
+        return [*earlier, (node.right, is_subtracted)]
+    later = None if is_subtracted else _chain(name, node.right, operation)
+    return None if later is None else [(node.left, False), *later]
+
+
+def _parse(statement: ast.stmt, frame: Frame) -> tuple[Operation, list[_Contribution]] | None:
     """A reduction's operation and contributions."""
     match statement:
-        case ast.AugAssign(ast.Name(), ast.Add() | ast.Mult() | ast.BitAnd() | ast.BitOr() | ast.BitXor() as op, value):
-            return OPERATORS[type(op)], [value]
+        case ast.AugAssign(ast.Name(), op, value) if type(op) in _OPERATIONS:
+            return _OPERATIONS[type(op)], [(value, isinstance(op, ast.Sub))]
+        case ast.Assign([ast.Name(name)], ast.BinOp(_, op) as value) if type(op) in _OPERATIONS:
+            found = _chain(name, value, _OPERATIONS[type(op)])
+            return (_OPERATIONS[type(op)], found) if found else None
         case ast.Assign([ast.Name(name)], ast.Call(_, args, []) as call):
-            others = [arg for arg in args if not (isinstance(arg, ast.Name) and arg.id == name)]
+            others = [(arg, False) for arg in args if not (isinstance(arg, ast.Name) and arg.id == name)]
             if len(others) == len(args) - 1 > 0:
                 callee = _callee(call, frame)
                 if callee is min or callee is max:
@@ -97,10 +121,6 @@ def _parse(statement: ast.stmt, frame: Frame) -> tuple[Operation, list[ast.expr]
 
 def _race(name: str, statement: ast.stmt, frame: Frame) -> Refusal:
     match statement:
-        case ast.AugAssign(_, ast.Sub(), value):
-            advice = f"To subtract, write `{name} += -({ast.unparse(value)})`."
-        case ast.Assign([ast.Name()], ast.BinOp(ast.Name(left), ast.Add() | ast.Mult() as op, right)) if left == name:
-            advice = f"To reduce, write `{name} {'+' if isinstance(op, ast.Add) else '*'}= {ast.unparse(right)}`."
         case ast.Assign([ast.Name()], ast.Call(function, [ast.Name(first), _], []) as call) if (
             first == name and isinstance(_callee(call, frame), Func)
         ):
@@ -133,7 +153,9 @@ def _numbers(value: Value, name: str) -> Iterator[Number]:
     elif isinstance(value, Number):
         yield value
     else:
-        raise Refusal(f"`{name}` holds {type_of(value)}, but a reduction needs numbers", "Reduce each part.")
+        raise Refusal(
+            f"`{name}` holds {type_of(value)}, but a reduction needs numbers", "Reduce each part. An array takes `+=`."
+        )
 
 
 def _identity(operation: str, t: Scalar) -> list[Const]:
@@ -209,13 +231,24 @@ def contribute(statement: ast.stmt, frame: Frame) -> None:
     reducing, parsed = frame.bindings[name], _parse(statement, frame)
     assert isinstance(reducing, Reducing) and parsed is not None
     (operation, nodes), like, reduction = parsed, reducing.like, reducing.reduction
-    for value in walk.sequence(nodes, frame):
+    given = [(value, is_subtracted) for node, is_subtracted in nodes for value in walk.sequence([node], frame)]
+    for value, is_subtracted in given:
         if isinstance(like, Number) and isinstance(operation, str):
-            fitted = _as_contribution(reducing.slot, operation, like, value, frame)
+            own, is_augmented = "sub" if is_subtracted else operation, isinstance(statement, ast.AugAssign)
+            fitted = _as_contribution(reducing.slot, own, like, value, is_augmented, frame)
+            fitted = _negated(fitted, frame) if is_subtracted else fitted
         else:
-            fitted = _like(reducing.slot, like, value, frame)
+            fitted = _like(reducing.slot, like, _negated(value, frame) if is_subtracted else value, frame)
         parts = [*_packed(b, fitted), _PRESENT][: len(reduction.variables)]
         b.emit(ir.Reduce(reduction=reduction, args=tuple(parts)))
+
+
+def _negated(value: Value, frame: Frame) -> Value:
+    if method := inlining.method_of(frame.unit, value, "__neg__"):
+        return inlining.inline(frame.unit, method, [value], {})
+    if not isinstance(value, Number):
+        raise Refusal(f"{type_of(value)} cannot be subtracted in a reduction", "Give the struct a method `__neg__`.")
+    return value if value.type == BOOL else arithmetic.unary(frame.builder, "neg", Number(value.type, value.parts))
 
 
 def _like(slot: Slot, like: Value, value: Value, frame: Frame) -> Value:
@@ -225,10 +258,10 @@ def _like(slot: Slot, like: Value, value: Value, frame: Frame) -> Value:
     return convert_to(frame.builder, frame.settle(slot, value), type_of(like))
 
 
-def _as_contribution(slot: Slot, operation: str, like: Number, value: Value, frame: Frame) -> Value:
+def _as_contribution(slot: Slot, operation: str, like: Number, value: Value, augmented: bool, frame: Frame) -> Value:
     b = frame.builder
     number = (as_real if operation in _EXTREMA else as_number)(value, f"a contribution to `{slot.name}`")
-    if operation not in _EXTREMA and arithmetic.keeps_type(operation, like, number, augmented=True):
+    if operation not in _EXTREMA and arithmetic.keeps_type(operation, like, number, augmented):
         return arithmetic.fit(
             frame.unit, number, like.type, f"the Python integer {{0}} is out of bounds for {like.type}"
         )

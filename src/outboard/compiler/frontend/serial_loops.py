@@ -1,17 +1,16 @@
 """`while`, and `for` over a `range` or a tuple. Short constant loops are unrolled, so their indices are constants."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 
-from outboard.compiler.frontend import arrays, assignment, conditions, flow, iterables, stale_arrays, walk
+from outboard.compiler.frontend import arrays, assignment, carrying, conditions, flow, iterables, stale_arrays, walk
 from outboard.compiler.frontend.state import Destination, Edge, Frame
-from outboard.compiler.frontend.values import Binding, Perhaps, Unset, Value, integer, operands, rebuild
+from outboard.compiler.frontend.values import Unset, Value, integer
 from outboard.compiler.frontend.variable_types import Slot
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
-from outboard.compiler.ir.folding import constant
-from outboard.compiler.ir.nodes import Operand
+from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import I64
 
 UNROLL_ITERATIONS = 16
@@ -21,12 +20,15 @@ _NOT_CODE = (ir.Array, ir.Check)  # nor is the `wrap` of an index, since most ar
 
 def translate_for(node: ast.For, frame: Frame) -> None:
     b, bounds = frame.builder, iterables.range_bounds(node.iter, frame)
+    item: Callable[[Operand], Value] = integer
     if bounds is None:
-        _unroll(node, iterables.constant_items(node.iter, frame), frame)
-        return
+        if not isinstance(found := iterables.items_of(node.iter, frame), iterables.Rows):
+            _unroll(node, found, frame)
+            return
+        bounds, item = [ZERO, found.length, ONE], found.item
     known = iterables.known_range(bounds, UNROLL_ITERATIONS)
-    if known is not None and (len(known) <= 1 or _is_worth_unrolling(node, known, frame)):
-        _unroll(node, [integer(i) for i in known], frame)
+    if known is not None and (len(known) <= 1 or _is_worth_unrolling(node, known, item, frame)):
+        _unroll(node, (item(Const(I64, i)) for i in known), frame)
         return
     start, stop, step = bounds
     counter = ir.Parameter(type=I64, name=getattr(node.target, "id", ""))
@@ -37,7 +39,7 @@ def translate_for(node: ast.For, frame: Frame) -> None:
 
     def begin(breaks: Destination) -> None:
         index = counter if is_plain else b.op(ops.ADD, start, b.op(ops.MUL, counter, step))
-        assignment.bind(node.target, integer(index), frame)
+        assignment.bind(node.target, item(index), frame)
 
     _repeat(node, ir.For(args=tuple(bounds), bodies=([],), index=counter), begin, frame)
 
@@ -49,7 +51,7 @@ def translate_while(node: ast.While, frame: Frame) -> None:
     _repeat(node, ir.Loop(bodies=([],)), begin, frame)
 
 
-def _unroll(node: ast.For, items: Sequence[Value], frame: Frame) -> None:
+def _unroll(node: ast.For, items: Iterable[Value], frame: Frame) -> None:
     """Types join as they do in any loop, so that unrolling changes no result."""
     slots = flow.slots_of(node)
     flow.settle(frame, slots)
@@ -61,14 +63,14 @@ def _unroll(node: ast.For, items: Sequence[Value], frame: Frame) -> None:
                     walk.run(node.body, frame)
 
 
-def _is_worth_unrolling(node: ast.For, known: range, frame: Frame) -> bool:
+def _is_worth_unrolling(node: ast.For, known: range, item: Callable[[Operand], Value], frame: Frame) -> bool:
     """Translates one iteration to measure it, and takes that back. The answer is kept for later attempts."""
     unit, b, key = frame.unit, frame.builder, (node.target.lineno, node.target.col_offset, len(known))
     if key not in frame.slots.unrolled:
         bindings, edges, mark = dict(frame.bindings), len(frame.returns.edges), b.mark()
         local_bytes, scratch_bytes, emitted = unit.local_bytes, unit.team and unit.team.scratch_bytes, b.emitted
         reads = len(unit.early_reads)
-        flow.up_to_early_read(frame, lambda: _unroll(node, [integer(known[0])], frame))
+        flow.up_to_early_read(frame, lambda: _unroll(node, [item(Const(I64, known[0]))], frame))
         needs_loop = len(unit.early_reads) > reads  # which alone can carry a name that has no value yet
         del unit.early_reads[reads:]
         trial = [n for n in ir.walk(b.cut(mark)) if not isinstance(n, _NOT_CODE) and ir.opcode_of(n) is not ops.WRAP]
@@ -81,54 +83,10 @@ def _is_worth_unrolling(node: ast.For, known: range, frame: Frame) -> bool:
     return frame.slots.unrolled[key]
 
 
-def _blank(like: Value) -> Perhaps:
-    return Perhaps(rebuild(like, (constant(part.type, 0) for part in operands(like))), flow.NO)
-
-
-class _Carried:
-    """The variables that take one name from an iteration to the next, and out of the loop."""
-
-    def __init__(self, slot: Slot, first: Binding, like: Value, frame: Frame) -> None:
-        self.slot, self.like, self.has_flag = slot, like, isinstance(first, Perhaps)
-        self.variables = frame.builder.variables(slot.name, self._parts(first, like))
-
-    def _parts(self, bound: Binding, value: Value) -> list[Operand]:
-        return [*operands(value), *[flow.is_assigned(bound)] * self.has_flag]
-
-    def read(self, frame: Frame) -> Binding:
-        parts = iter([frame.builder.read(variable) for variable in self.variables])
-        value = rebuild(self.like, parts)
-        return Perhaps(value, next(parts)) if self.has_flag else value
-
-    def write(self, edge: Edge, frame: Frame) -> None:
-        last = edge.bindings.pop(self.slot.name)
-        if (value := flow.value_of(last)) and flow.is_alike(self.like, value):
-            flow.move(edge, self.variables, self._parts(last, value))
-            return
-        reason = flow.of_two_types(self.slot.name, self.like, value) if value else last
-        assert isinstance(reason, Unset)
-        frame.slots.not_carried[self.slot], frame.slots.is_stale = reason, True
-
-
-def _carry(slots: Sequence[Slot], frame: Frame) -> dict[str, _Carried]:
-    """A name that has no value yet is carried only once it is known to be read where it may still have none."""
-    known, carried = frame.slots, {}
-    for slot in slots:
-        if slot in known.not_carried:
-            frame.bindings[slot.name] = known.not_carried[slot]
-        elif slot.name not in frame.bindings and slot.name in known.read_unassigned and slot in known.first_values:
-            frame.bindings[slot.name] = _blank(known.first_values[slot])
-    flow.settle(frame, slots)
-    for slot in slots:
-        if value := flow.value_of(first := frame.bindings.get(slot.name)):
-            assert first is not None
-            carried[slot.name] = _Carried(slot, first, value, frame)
-    return carried
-
-
 def _repeat(node: ast.For | ast.While, loop: ir.Node, begin: Callable[[Destination], None], frame: Frame) -> None:
-    b, slots = frame.builder, flow.slots_of(node)
-    carried = _carry(slots, frame)
+    b, kept = frame.builder, flow.changed_in_place(node, frame)
+    slots = tuple(slot for slot in flow.slots_of(node) if slot.name not in kept)
+    carried = carrying.carry(slots, frame)
     before, start, declare = dict(frame.bindings), ir.next_serial(), b.emit(ir.Declare())
     for index in ir.supplied_by(loop):
         index.serial = ir.next_serial()  # it belongs to the body, and is out of scope afterwards
@@ -138,8 +96,11 @@ def _repeat(node: ast.For | ast.While, loop: ir.Node, begin: Callable[[Destinati
     b.emit(ir.Block(label=breaks.label, bodies=([loop],)))
     with b.inside(body.bodies[0]), flow.destinations(frame, breaks, continues):
         frame.bindings |= (entering := {name: each.read(frame) for name, each in carried.items()})
+        outer = frame.unit.carried
+        frame.unit.carried = outer + stale_arrays.first_pointers(entering) if frame.unit.loops else outer
         begin(breaks)
         flow.up_to_early_read(frame, lambda: walk.run(node.body, frame))
+        frame.unit.carried = outer
         if frame.reachable:
             continues.edges.append(flow.arrive(frame, slots))
     stale = stale_arrays.find(entering, continues.edges, loop, start, frame)
@@ -167,4 +128,4 @@ def _first_assigned(slot: Slot, loop: ir.Node, breaks: list[Edge], edges: list[E
         return {}
     if unset := next((bound for bound in (*last, frame.slots.not_carried.get(slot)) if isinstance(bound, Unset)), None):
         return {slot.name: unset}
-    return {slot.name: _blank(value)} if value else {}
+    return {slot.name: carrying.blank(value)} if value else {}

@@ -1,13 +1,14 @@
 """Every iteration of a serial loop reuses the memory of an `ob.local` or `ob.scratch` that is made in it.
 
-So an array that a name carries into the next iteration is stale, and any use of it is refused.
+So an array that a name carries into the next iteration is stale, and any use of it is refused. The temporaries of
+array expressions get round this by rotating: see whole/temporaries.py.
 """
 
 from outboard.compiler.analysis.aliasing import Origins
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.flow import value_of
 from outboard.compiler.frontend.state import Edge, Frame
-from outboard.compiler.frontend.values import Binding, Unset, operands
+from outboard.compiler.frontend.values import Binding, Unset, operands, views_in
 from outboard.compiler.frontend.variable_types import RESULT
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.nodes import Operand
@@ -22,24 +23,34 @@ def _pointers(bound: Binding | None) -> list[Operand]:
     return [operand for operand in operands(value) if operand.type == POINTER]
 
 
+def first_pointers(bindings: dict[str, Binding]) -> list[Operand]:
+    values = filter(None, map(value_of, bindings.values()))
+    return [view.pointers[0] for value in values for view in views_in(value)]
+
+
 def find(
     entering: dict[str, Binding], again: list[Edge], loop: ir.Node, start: int, frame: Frame
 ) -> dict[Operand, str]:
     """The stale pointers among those that enter an iteration, with their names. `again` lead to the next iteration."""
     if not any(map(_pointers, entering.values())):
         return {}
-    origins, scratch = Origins([loop]), frame.unit.team and frame.unit.team.loop.scratch
+    unit, origins = frame.unit, Origins([loop])
+    scratch = unit.team and unit.team.loop.scratch
 
     def is_made_in_loop(value: Operand) -> bool:
         is_block = isinstance(value, ir.Allocate) or (isinstance(value, ir.Op) and scratch in value.args)
-        return is_block and isinstance(value, ir.Node) and value.serial > start
+        if not (is_block and isinstance(value, ir.Node) and value.serial > start):
+            return False
+        if value in unit.temporaries:
+            unit.layouts.rotating.add(unit.temporaries[value])
+        return value not in unit.temporaries
 
     return {
         first: name
         for name, value in entering.items()
         for edge in again
         for first, last in zip(_pointers(value), _pointers(edge.bindings.get(name)), strict=False)
-        if any(map(is_made_in_loop, origins.behind([last])))
+        if sum(map(is_made_in_loop, origins.behind([last])))
     }
 
 

@@ -1,14 +1,14 @@
 """What the front end keeps track of: for the whole kernel, and for one function being inlined."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from outboard.compiler.datatypes import Type
 from outboard.compiler.diagnostics import Place, Refusal
-from outboard.compiler.frontend.values import Binding, Value, View
+from outboard.compiler.frontend.values import Binding, Lazy, Value, View
 from outboard.compiler.frontend.variable_types import Slot, Slots, VariableTypes
 from outboard.compiler.functions import SAFE, Definition, Options
 from outboard.compiler.ir import nodes as ir
@@ -30,6 +30,23 @@ class Target(NamedTuple):
     lanes_are_threads: bool = False
 
 
+class Layouts:
+    """What one attempt at a translation tells the next about arrays.
+
+    `words` describe each array of the call at hand, and the code is compiled for the `pinned` ones. A word goes by its
+    array's place among the arguments' arrays, and its own place among that array's parameters. The temporaries made at
+    the `rotating` places outlive a turn of a serial loop.
+    """
+
+    def __init__(self, words: Sequence[Sequence[int]] = ()) -> None:
+        self.words = words
+        self.pinned: dict[tuple[int, int], int] = {}
+        self.rotating: set[Place | None] = set()
+
+    def __len__(self) -> int:
+        return len(self.pinned) + len(self.rotating)
+
+
 @dataclass
 class Team:
     """An open teams loop. The size of its scratch is computed by `prologue`, which runs before it."""
@@ -43,6 +60,7 @@ class Team:
 class Translation:
     types: VariableTypes
     target: Target
+    layouts: Layouts = field(default_factory=Layouts)
     options: Options = SAFE  # of the function being inlined
     builder: Builder = field(default_factory=Builder)
     failures: dict[Failure, int] = field(default_factory=dict)  # each with its number
@@ -56,6 +74,18 @@ class Translation:
     local_bytes: int = 0
     library_call: Place | None = None  # where the user called the code of ours that is being inlined
     in_reducer: bool = False  # which runs on lanes that hold no item too, and so cannot fail
+    carried: list[Operand] = field(default_factory=list)  # the arrays that enter this turn of the open serial loops
+    temporaries: dict[Operand, Place | None] = field(
+        default_factory=dict
+    )  # of items and teams, with where each is made
+    broadcasts: set[Operand] = field(default_factory=set)  # extents that are one of two, whichever is not 1
+    has_struct_with_arrays: bool = False
+    arrays: list[list[Operand]] = field(default_factory=list)  # the parameters of each array among the arguments
+    apart: dict[tuple[Operand, Operand], tuple[bool, Place | None]] = field(
+        default_factory=dict
+    )  # see whole/overlap.py
+    at_most: dict[Operand, Operand] = field(default_factory=dict)  # for the length of a slice, that of its axis
+    vector_indices: dict[Operand, list[Operand]] = field(default_factory=dict)  # see `whole.loops.versions`
 
     @property
     def level(self) -> str:
@@ -79,13 +109,13 @@ class Translation:
         """Note that the code is right only while `name` in `home` is still `value`."""
         self.captures[id(home), name] = home, name, value
 
-    def _number_of(self, error: type[Exception], message: Message) -> int:
+    def number_of(self, error: type[Exception], message: Message) -> int:
         place = self.library_call or self.builder.place
         assert place is not None
         return self.failures.setdefault(Failure(error, message, place), len(self.failures))
 
     def fail(self, error: type[Exception], message: Message, *words: Operand) -> None:
-        self.builder.emit(ir.Fail(number=self._number_of(error, message), args=words))
+        self.builder.emit(ir.Fail(number=self.number_of(error, message), args=words))
 
     def fail_if(self, condition: Operand, error: type[Exception], template: str, *integers: Operand) -> None:
         if not isinstance(condition, Const) or condition.value:
@@ -97,7 +127,7 @@ class Translation:
         is_known = isinstance(position, Const) and isinstance(extent, Const) and 0 <= position.value < extent.value
         if self.checked and not is_known:
             message = Message(f"index {{0}} is out of bounds for {what} with size {{1}}", (shown_as, INT))
-            self.builder.emit(ir.Check(number=self._number_of(IndexError, message), args=(position, extent, shown)))
+            self.builder.emit(ir.Check(number=self.number_of(IndexError, message), args=(position, extent, shown)))
 
 
 @dataclass
@@ -138,6 +168,8 @@ class Frame:
     breaks: Destination | None = None
     continues: Destination | None = None
     update: Update | None = None
+    deferred: dict[ast.Name, Lazy] = field(default_factory=dict)  # by the only use of each: see fusion.py
+    deferred_result: Lazy | None = None
     reachable: bool = True
 
     @property

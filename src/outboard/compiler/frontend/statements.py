@@ -6,11 +6,10 @@ from outboard.compiler import language
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import (
-    arrays,
     assignment,
-    calls,
     conditions,
     flow,
+    fusion,
     inlining,
     iterables,
     parallel_loops,
@@ -21,14 +20,12 @@ from outboard.compiler.frontend import (
 )
 from outboard.compiler.frontend.state import Frame
 from outboard.compiler.frontend.syntax import (
-    OPERATORS,
     as_nested_ranges,
     span,
     targets_of,
     updated_operand,
 )
 from outboard.compiler.frontend.values import NONE, Reducing
-from outboard.compiler.ir import nodes as ir
 
 
 @walk.statement.register
@@ -53,9 +50,10 @@ def _assign(node: ast.Assign, frame: Frame) -> None:
     elif operand := updated_operand(node):
         assignment.assign_updated(node, operand, frame)
     else:
-        value = walk.evaluate(node.value, frame)
+        term = (walk.evaluate if node.targets[1:] else walk.defer)(node.value, frame)
         for target in node.targets:
-            assignment.bind(target, value, frame)
+            if not (isinstance(target, ast.Name) and fusion.hand_over(target.id, term, node, frame)):
+                assignment.bind(target, term, frame)
 
 
 @walk.statement.register
@@ -69,19 +67,10 @@ def _annotated_assign(node: ast.AnnAssign, frame: Frame) -> None:
 
 @walk.statement.register
 def _augmented_assign(node: ast.AugAssign, frame: Frame) -> None:
-    unit, name = frame.unit, OPERATORS[type(node.op)]
     if _is_reduction(node, frame):
         reductions.contribute(node, frame)
-    elif isinstance(node.target, ast.Name):
-        old = walk.evaluate(node.target, frame)
-        assignment.bind(node.target, calls.operate(unit, name, old, walk.evaluate(node.value, frame), True), frame)
     else:
-        with walk.at(frame, node.target):
-            view, update = assignment.element(node.target, frame), ir.next_serial()
-            old = view if view.shape else arrays.load(frame.builder, view, update)
-        new = calls.operate(unit, name, old, walk.evaluate(node.value, frame), augmented=True, keeps_type=False)
-        with walk.at(frame, node.target):
-            arrays.store(frame.builder, view, new, update=update)
+        assignment.augment(node, frame)
 
 
 walk.statement.register(ast.Assert, printing.translate_assert)
@@ -131,7 +120,7 @@ def _continue(node: ast.Continue, frame: Frame) -> None:
 def _return(node: ast.Return, frame: Frame) -> None:
     if len(frame.unit.loops) > frame.depth:
         raise _leaves_early("return")
-    inlining.leave(frame, NONE if node.value is None else walk.evaluate(node.value, frame))
+    inlining.leave(frame, NONE if node.value is None else walk.defer(node.value, frame))
 
 
 def _leaves_early(keyword: str) -> Refusal:

@@ -75,6 +75,16 @@ def assigned_in(body: Iterable[ast.stmt]) -> list[str]:
     return list({name.id: None for statement in statements_in(body) for name in targets_of(statement)})
 
 
+def only_augmented(body: Iterable[ast.stmt]) -> set[str]:
+    """The variables that are assigned by nothing but `+=` and its kin. An array among them stays the same array."""
+    statements = list(statements_in(body))
+    rebound = assigned_in(
+        each for each in statements if not isinstance(each, ast.AugAssign | ast.If | ast.For | ast.While)
+    )
+    indices = (name.id for each in statements if isinstance(each, ast.For) for name in targets_of(each))
+    return set(assigned_in(statements)).difference(rebound, indices)
+
+
 def is_assigned_around(name: ast.Name, body: list[ast.stmt]) -> bool:
     """Whether some loop that holds a name also assigns it."""
     loops = (statement for statement in statements_in(body) if isinstance(statement, ast.For | ast.While))

@@ -5,24 +5,30 @@ A launch passes 8 bytes for each parameter, in the order of the arguments, depth
     a number        as int64, uint64 or float64; a complex one as two
     an array        its address; for structs, the elements in a plane and the first one's offset; its shape;
                     its strides, in elements
+
+An array among the results is its `values.operands`, in which the offset and the strides count real numbers.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from outboard.compiler import structs
-from outboard.compiler.datatypes import ArrayType, RecordType, Static, Type
+from outboard.compiler.analysis.aliasing import Origins
+from outboard.compiler.datatypes import ArrayType, RecordType, Type
 from outboard.compiler.diagnostics import InternalError, Refusal
-from outboard.compiler.frontend import arrays, expressions, inlining, statements  # noqa: F401 - two register handlers
+from outboard.compiler.frontend import arrays, expressions, inlining, statements, walk  # noqa: F401 - two register handlers
+from outboard.compiler.frontend.calls import record
 from outboard.compiler.frontend.conversions import convert
-from outboard.compiler.frontend.state import Target, Translation
-from outboard.compiler.frontend.values import Number, Record, Value, View, operands, type_of
+from outboard.compiler.frontend.state import Layouts, Target, Translation
+from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, operands, type_of
 from outboard.compiler.frontend.variable_types import VariableTypes
 from outboard.compiler.functions import Definition
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
-from outboard.compiler.ir.builder import ONE, ZERO, Builder
-from outboard.compiler.ir.nodes import Operand
+from outboard.compiler.ir.builder import ONE, ZERO
+from outboard.compiler.ir.messages import Hazard
+from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import F64, I64, POINTER, U64, Scalar
 
 _MAX_ATTEMPTS = 200
@@ -34,24 +40,33 @@ class Translated:
     result: Type
     variable_types: VariableTypes
     captures: list[tuple[Any, str, Any]]  # a cell, dictionary, module or class; a name in it; the value compiled in
+    pinned: list[tuple[int, int, int]]  # as `Layouts` has them, each with its value
+    assumed: list[Hazard]
 
 
 def passed_as(t: Scalar) -> Scalar:
     """The type of the 8 bytes that carry a real `t` into or out of a launch."""
-    return F64 if t.kind == "f" else U64 if t.strong == U64 else I64
+    return t if t == POINTER else F64 if t.kind == "f" else U64 if t.strong == U64 else I64
 
 
-def translate(definition: Definition, types: dict[str, Type], target: Target) -> Translated:
+def translate(
+    definition: Definition, types: dict[str, Type], target: Target, words: Sequence[Sequence[int]] = ()
+) -> Translated:
+    """`words` are what a launch would pass for each array. The code is for any others, unless it pins some."""
     variable_types: VariableTypes = {}
+    layouts = Layouts(words)
     for _ in range(_MAX_ATTEMPTS):
         for slots in variable_types.values():
             slots.is_stale = False
         outcome: Translated | Refusal
+        known = len(layouts)
         try:
-            outcome = _attempt(Translation(variable_types, target), definition, types)
+            outcome = _attempt(Translation(variable_types, target, layouts), definition, types)
         except Refusal as refusal:
             outcome = refusal
-        if not any(slots.is_stale for slots in variable_types.values()):
+        if len(layouts) > known:
+            variable_types.clear()
+        elif not any(slots.is_stale for slots in variable_types.values()):
             if isinstance(outcome, Refusal):
                 raise outcome.as_error(definition.source.start) from None
             return outcome
@@ -61,33 +76,47 @@ def translate(definition: Definition, types: dict[str, Type], target: Target) ->
 def _attempt(unit: Translation, definition: Definition, types: dict[str, Type]) -> Translated:
     b = unit.builder
     parameters: list[ir.Parameter] = []
-    arguments = {name: _receive(b, t, name, parameters) for name, t in types.items()}
-    result = inlining.run_function(unit, definition, arguments)
+    arguments = {name: _receive(unit, t, name, parameters) for name, t in types.items()}
+    term = inlining.run_function(unit, definition, arguments)
     if unit.early_reads:
         raise unit.early_reads[0]
+    last = b.place = definition.source.place(definition.source.tree.body[-1])
+    with unit.under(definition.options):
+        result = walk.forced(term, unit)
+    origins = Origins(b.body)
     if not _is_plain_data(result):
-        last = definition.source.place(definition.source.tree.body[-1])
-        raise Refusal(f"a kernel cannot return {type_of(result)}", "Return numbers; write into an argument.", last)
+        raise Refusal(f"a kernel cannot return {type_of(result)}", "Return numbers, or arrays of numbers.", last)
+    if any(isinstance(origin, ir.Allocate) for origin in origins.behind(operands(result))):
+        raise Refusal("an `ob.local` ends with its kernel", "Return its `.copy()`.", last)
     b.emit(ir.Return(args=tuple(b.cast(part, passed_as(part.type)) for part in operands(result))))
     kernel = ir.Kernel(definition.name, parameters, b.body, list(unit.failures), list(unit.messages))
-    return Translated(kernel, type_of(result), unit.types, list(unit.captures.values()))
+    pinned = [(*word, value) for word, value in unit.layouts.pinned.items()]
+    positions: dict[Operand, int] = {parameter: k for k, parameter in enumerate(parameters)}
+    assumed = [
+        Hazard(positions[written], positions[other], may_coincide, False, str(place))
+        for (written, other), (may_coincide, place) in unit.apart.items()
+    ]
+    return Translated(kernel, type_of(result), unit.types, list(unit.captures.values()), pinned, assumed)
 
 
 def _is_plain_data(value: Value) -> bool:
     if isinstance(value, Record):
         return all(map(_is_plain_data, value.items))
-    return isinstance(value, Number) or value == Static(None)
+    return isinstance(value.element, Scalar) if isinstance(value, View) else isinstance(value, Number) or value == NONE
 
 
-def _receive(b: Builder, t: Type, name: str, parameters: list[ir.Parameter]) -> Value:
+def _receive(unit: Translation, t: Type, name: str, parameters: list[ir.Parameter]) -> Value:
+    b, first = unit.builder, len(parameters)
+
     def parameter(scalar: Scalar, part: str = "") -> Operand:
+        pinned = unit.layouts.pinned.get((len(unit.arrays), len(parameters) - first)) if scalar == I64 else None
         parameters.append(ir.Parameter(type=scalar, name=name + part, is_extent=part.startswith(".shape")))
-        return parameters[-1]
+        return parameters[-1] if pinned is None or not isinstance(t, ArrayType) else Const(I64, pinned)
 
     if isinstance(t, RecordType):
         fields = list(structs.fields(t.cls) if structs.is_struct(t.cls) else map(str, range(len(t.items))))
         pairs = zip(fields, t.items, strict=True)
-        return Record(t.cls, tuple(_receive(b, item, f"{name}.{field}", parameters) for field, item in pairs))
+        return record(unit, t.cls, [_receive(unit, item, f"{name}.{field}", parameters) for field, item in pairs])
     if isinstance(t, Scalar):
         wide = passed_as(t.real)
         parts = tuple(parameter(wide, part) for part in ((".real", ".imag") if t.kind == "c" else ("",)))
@@ -104,6 +133,7 @@ def _receive(b: Builder, t: Type, name: str, parameters: list[ir.Parameter]) -> 
         bytes_before += component.size
     shape = tuple(parameter(I64, f".shape{axis}") for axis in range(t.rank))
     strides = [parameter(I64, f".stride{axis}") for axis in range(t.rank)]
+    unit.arrays.append([*parameters[first:]])
     interleaved = len(pointers) if isinstance(t.element, Scalar) else 1
     scaled = (b.op(ops.MUL, ONE if axis == t.unit_axis else stride, interleaved) for axis, stride in enumerate(strides))
     return View(t.element, tuple(pointers), offset, shape, tuple(scaled), name=name)

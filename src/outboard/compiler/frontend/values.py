@@ -1,11 +1,13 @@
 """What an expression stands for while a kernel is being translated."""
 
 import operator
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from outboard.compiler import structs
 from outboard.compiler.constants import Huge
@@ -67,6 +69,12 @@ class View:
     name: str = ""
     window: "Window | None" = None  # if it is part of another array
 
+    def component(self, which: int) -> "View":
+        """The real or the imaginary parts of complex numbers."""
+        assert isinstance(self.element, Scalar)
+        window = self.window and replace(self.window, whole=self.window.whole.component(which))
+        return replace(self, element=self.element.real, pointers=(self.pointers[which],), window=window)
+
 
 @dataclass(frozen=True)
 class Window:
@@ -80,6 +88,47 @@ class Window:
 
 Value: TypeAlias = Number | Record | View | Static
 NONE = Static(None)
+
+
+@dataclass(eq=False)
+class Source:
+    """An array that an expression reads. It is `in_step` while each element of the result needs only its own."""
+
+    view: View
+    update: int = 0  # as an `ir.Access` has it
+    is_in_step: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """What `a[mask]` keeps of an expression that still has the mask's shape. `gathered` makes a vector of that."""
+
+    mask: "Lazy"
+    gathered: Callable[["Lazy"], "Lazy"]
+
+    def is_like(self, other: "Selection | None") -> bool:
+        return other is not None and (other.mask is self.mask or other.mask.key == self.mask.key is not None)
+
+
+@dataclass(frozen=True, eq=False)
+class Lazy:
+    """An array expression that is not computed yet. `at` emits the code for one element.
+
+    `strided` counts, for each axis, the sources whose neighbours along it lie apart. A heavy one costs far more than
+    its loads. Two with the same `key` are equal while nothing is stored.
+    """
+
+    element: Scalar
+    shape: tuple[Operand, ...]
+    at: Callable[[Sequence[Operand]], Number]
+    strided: tuple[int, ...]
+    sources: tuple[Source, ...] = ()
+    is_heavy: bool = False
+    key: Hashable = None
+    selection: Selection | None = None
+
+
+Term: TypeAlias = Value | Lazy
 
 
 @dataclass(frozen=True)
@@ -140,7 +189,7 @@ def lift(value: Any, name: str, depth: int = 0) -> Value:
     if hasattr(value, "__dlpack__") and not isinstance(value, type):
         raise Refusal(f"`{name}` is an array from outside the kernel", "Pass it as an argument.")
     is_code = callable(value) and hasattr(value, "__name__")
-    if value is None or is_code or scalars.named_by(value) or isinstance(value, ModuleType):
+    if value is None or value is np.mgrid or is_code or scalars.named_by(value) or isinstance(value, ModuleType):
         return Static(value)
     raise cannot_live(value, name)
 
@@ -160,7 +209,9 @@ def items_in(value: Value) -> tuple[Value, ...]:
     raise Refusal(f"this needs a tuple, not {type_of(value)}", advice)
 
 
-def type_of(value: Value) -> Type:
+def type_of(value: Term) -> Type:
+    if isinstance(value, Lazy):
+        return ArrayType(value.element.strong, 1 if value.selection else len(value.shape))
     if isinstance(value, Number):
         return value.type
     if isinstance(value, Record):
@@ -191,17 +242,16 @@ def rebuild(like: Value, source: Iterator[Operand]) -> Value:
     return Number(like.type, take(like.parts)) if isinstance(like, Number) else like
 
 
-def private_parts(value: Value) -> list[bool]:
-    """For each array in a value, whether it is an item's `ob.local`."""
+def views_in(value: Value) -> list[View]:
     if isinstance(value, Record):
-        return [flag for item in value.items for flag in private_parts(item)]
-    return [value.private] if isinstance(value, View) else []
+        return [view for item in value.items for view in views_in(item)]
+    return [value] if isinstance(value, View) else []
 
 
 def as_number(value: Value, role: str) -> Number:
     if isinstance(value, Number):
         return value
-    advice = "Index it, to take one element at a time." if isinstance(value, View) else ""
+    advice = "Index it, or reduce it with `.any()`, `.all()` or `.sum()`." if isinstance(value, View) else ""
     raise Refusal(f"{role} must be a number, not {type_of(value)}", advice)
 
 

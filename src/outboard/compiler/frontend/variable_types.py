@@ -84,6 +84,8 @@ class Slots:
     not_carried: dict[Slot, Unset] = field(default_factory=dict)  # names that a loop's body leaves unfit to read
     read_unassigned: set[str] = field(default_factory=set)  # names that are read where they may have no value
     first_values: dict[Slot, Value] = field(default_factory=dict)  # of names that a loop is the first to assign
+    changing: set[tuple[Slot, int]] = field(default_factory=set)  # those words of an array that a loop changes
+    may_stretch: set[tuple[Slot, int]] = field(default_factory=set)  # and those that only broadcasting might
     unrolled: dict[tuple[int, int, int], bool] = field(default_factory=dict)  # by a loop's line, column and length
     _seen: dict[object, _Seen] = field(default_factory=dict)
 

@@ -6,9 +6,9 @@ from functools import cache, singledispatch
 
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend.state import Frame
+from outboard.compiler.frontend.state import Frame, Translation
 from outboard.compiler.frontend.syntax import is_for_debugging, unsupported
-from outboard.compiler.frontend.values import Number, Record, Value, View, items_in
+from outboard.compiler.frontend.values import Lazy, Number, Record, Term, Value, View, items_in
 
 MAX_NODES = 400_000
 _VALUES = (Number, Record, View, Static)
@@ -32,7 +32,7 @@ class at:
 
 
 @singledispatch
-def expression(node: ast.expr, frame: Frame) -> Value:
+def expression(node: ast.expr, frame: Frame) -> Term:
     raise unsupported(node)
 
 
@@ -41,14 +41,31 @@ def statement(node: ast.stmt, frame: Frame) -> None:
     raise unsupported(node)
 
 
-_handler: Callable[[type], Callable[..., Value]] = cache(expression.dispatch)
+@singledispatch
+def forced(term: Term, unit: Translation) -> Value:
+    """whole/stores.py registers how an array expression is computed."""
+    assert not isinstance(term, Lazy)
+    return term
+
+
+_handler: Callable[[type], Callable[..., Term]] = cache(expression.dispatch)
 
 
 def evaluate(node: ast.expr, frame: Frame) -> Value:
     if type(node) is ast.Name and isinstance(found := frame.bindings.get(node.id), _VALUES):
         return found
     with at(frame, node):
-        return _handler(type(node))(node, frame)
+        term = _handler(type(node))(node, frame)
+        return forced(term, frame.unit) if isinstance(term, Lazy) else term
+
+
+def defer(node: ast.expr, frame: Frame) -> Term:
+    """An array expression stays a `Lazy`, which the caller must use once, before anything is stored."""
+    if type(node) is ast.Name and isinstance(found := frame.bindings.get(node.id), _VALUES):
+        return found
+    with at(frame, node):
+        term = _handler(type(node))(node, frame)
+        return forced(term, frame.unit) if isinstance(term, Lazy) and not term.shape else term
 
 
 def sequence(nodes: list[ast.expr], frame: Frame) -> list[Value]:

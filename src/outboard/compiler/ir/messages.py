@@ -9,6 +9,10 @@ from outboard.compiler.diagnostics import Place
 from outboard.compiler.ir.scalars import BOOL, U64, Scalar
 
 MAX_DETAILS = 8  # words that a failure can carry
+# The functions of algorithms/for_kernels.py. The words of a call are the complement of a place in this list, which no
+# printed line's number can be; the number of a failure that has the call's place; then for each array, the letter of
+# its kind, its bits, its rank, its pointer, and its offset, shape and strides in real numbers.
+ROUTINES = "matmul", "cholesky", "inv", "solve", "slogdet", "cumsum", "flatnonzero"
 
 
 @dataclass(frozen=True)

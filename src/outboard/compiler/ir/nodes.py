@@ -109,6 +109,17 @@ class Allocate(Node):
     on_heap: bool = False  # and not on a CPU thread's stack
 
 
+class Acquire(Node):
+    """At a kernel's top level: a pointer to `args[0]` bytes from the device's pool.
+
+    The block may be one that an earlier `Acquire` gave, unless another argument points into that.
+    """
+
+
+class Call(Node):
+    """At a kernel's top level: runs one of `messages.ROUTINES` on the host. The arguments are its words."""
+
+
 @dataclass(eq=False, kw_only=True, repr=False)
 class Array(Node):
     """A whole array. Real component k of the element at `index` is `pointers[k][offset + Σ index * strides]`.

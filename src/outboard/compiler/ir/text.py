@@ -125,7 +125,7 @@ class _Writer:
                 return self._value(node, f"fetch {node.offset}")
             case gpu.Fact():
                 return self._value(node, f"fact {node.name}")
-            case ir.Allocate() | ir.Clock() | gpu.Shuffle():
+            case ir.Allocate() | ir.Acquire() | ir.Clock() | gpu.Shuffle():
                 return self._value(node, f"{word} {self.names(args)}")
         return f"{'single thread' if isinstance(node, gpu.SingleThread) else word} {self.names(args)}"
 

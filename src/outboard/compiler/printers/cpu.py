@@ -16,6 +16,7 @@ from outboard.compiler.printers.clike import CLikePrinter, identifier
 
 ENTRY_POINT = "outboard_launch"
 _SHORT_LOOP = 128  # nodes
+_SPARE_SLOTS = 4  # for small blocks that are idle
 START_OF_KERNEL = "// ---- kernel ----\n"
 # Clang orders instructions by their latency anyway. An older GCC forgets its other flags at this pragma.
 _OVERLAP_CHAINS = """#if !defined(__clang__) && __GNUC__ >= 12
@@ -55,6 +56,8 @@ class CpuPrinter(CLikePrinter):
         self.vector_types: dict[str, str] = {}
         self.needs_vector_math = self.pins_loads = self.streams = False
         self.reused = _reused_in_short_loops(kernel)
+        kept = [len(node.args) - 1 for node in ir.walk(kernel.body) if isinstance(node, ir.Acquire)]
+        self.arena_slots = max(kept) + _SPARE_SLOTS if kept else 0
 
     def text(self, overlap_chains: bool = False) -> str:
         function = f"kernel_{identifier(self.kernel.name)}"
@@ -62,6 +65,8 @@ class CpuPrinter(CLikePrinter):
             for slot, parameter in enumerate(self.kernel.parameters):
                 t = self.type_name(parameter.type)
                 self.line(f"{t} {self.name(parameter, 'p')} = ob::slot<{t}>(launch, {slot});")
+            if self.arena_slots:
+                self.line(f"ob::Arena<{self.arena_slots}> arena{{launch}};")
             self._function_body(self.kernel.body)
         with self.braces(f'extern "C" int {ENTRY_POINT}(ob::Launch* launch)'):
             self.line(f"{function}(launch);")
@@ -70,6 +75,7 @@ class CpuPrinter(CLikePrinter):
             "types.hpp",
             "cpu_launch.hpp",
             "cpu_scalar.hpp",
+            *["cpu_arena.hpp"] * bool(self.arena_slots),
             *["cpu_vector.hpp"] * bool(self.vector_types),
             *["cpu_math.hpp"] * self.needs_vector_math,
         ]
@@ -169,9 +175,18 @@ class CpuPrinter(CLikePrinter):
     def print_print(self, node: ir.Print) -> None:
         self.line(f"if (ob::print({', '.join(['launch', str(node.number), *self.values(node)])})) return;")
 
+    def print_call(self, node: ir.Call) -> None:
+        self.line(f"if (ob::print(launch, {', '.join(f'(i64){word}' for word in self.values(node))})) return;")
+
+    def print_acquire(self, node: ir.Acquire) -> None:
+        self.define(node, f"arena.acquire({', '.join(self.values(node))})")
+        self.line(f"if (!{self.value(node)}) return ob::fail(launch, ob::OUT_OF_MEMORY, {self.value(node.args[0])});")
+
     def print_poll(self, node: ir.Poll) -> None:
         self.line("if (ob::poll(launch, pacer)) return;")
 
     def print_return(self, node: ir.Return) -> None:
         for slot, value in enumerate(node.args, len(self.kernel.parameters)):
             self.line(f"ob::slot<{self.type_name(value.type)}>(launch, {slot}) = {self.value(value)};")
+            if self.arena_slots and value.type.kind == "p":
+                self.line(f"arena.hand_over({self.value(value)});")

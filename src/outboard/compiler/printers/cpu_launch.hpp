@@ -1,7 +1,7 @@
 // What a kernel and the thread pool share.
 namespace ob {
 
-constexpr i64 OUT_OF_MEMORY = -1, PYTHON_RAISED = -2;
+constexpr i64 OUT_OF_MEMORY = -1, PYTHON_RAISED = -2, SMALL_BLOCK = 64 << 10;
 
 struct Launch;
 using Task = void(const void* closure, i64 task, char* scratch);
@@ -12,10 +12,19 @@ struct Pacer {
   i64 last = 0;
 };
 
+// It stands just before the memory that the pool gives.
+struct Block {
+  void* start;
+  i64 capacity;
+  bool suits(i64 bytes) const { return bytes <= capacity && capacity <= SMALL_BLOCK + bytes + bytes / 4; }
+};
+
 struct Services {
   bool (*run)(Launch*, Task*, const void* closure, i64 tasks, i64 scratch_bytes);  // false if out of memory
   void (*pace)(Launch*, Pacer*);
   bool (*print)(Launch*, const i64* words, i64 count);
+  char* (*take)(i64 bytes);  // null if out of memory
+  void (*give)(char*);
 };
 
 struct Launch {

@@ -4,6 +4,7 @@
 
     launch0, launch1, ...   (args, (call, items, *scratch bounds, *sizes), *inputs), giving the teams started
     fetch(offset, kind, bits)      fail(number, words)      state, its address
+    acquire(size, *kept)           routine(*words), for an `ir.Call`
     operation(name, kind, bits, *arguments), for whatever has no short form here
 
 Python has no `goto` and limits nesting, so code that branches is flat: a row of numbered stretches, and `at` says which
@@ -24,6 +25,7 @@ _EXACT = {  # for any type
     ops.MIN: "{1} if {1} < {0} or {1} != {1} else {0}",
     ops.MAX: "{1} if {1} > {0} or {1} != {1} else {0}",
     ops.SHR: "{0} >> {1}",
+    ops.OFFSET: "{0} + {1}",
 }
 _UNBOUNDED = {ops.ADD: "{0} + {1}", ops.SUB: "{0} - {1}", ops.MUL: "{0} * {1}", ops.FUSABLE_MUL: "{0} * {1}"}
 
@@ -135,6 +137,10 @@ class _HostPrinter:
             case ir.Declare() | ir.Assign():
                 values = node.args or [constant(variable.type, 0) for variable in node.variables]
                 return [f"[{self.names(node.variables)}] = ({self.names(values)})"]
+            case ir.Acquire():
+                return [f"{self.name(node)} = acquire({self.names(node.args)})"]
+            case ir.Call():
+                return [f"routine({self.names(node.args)})"]
             case ir.Read():
                 return [f"{self.name(node)} = {self.name(node.variable)}"]
         assert isinstance(node, ir.Fail)

@@ -191,6 +191,7 @@ _EFFECTS = (
     ir.Check,
     ir.Guard,
     ir.Print,
+    ir.Call,
     ir.Poll,
     ir.Return,
     ir.Exit,

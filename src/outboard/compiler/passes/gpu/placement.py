@@ -23,8 +23,9 @@ from outboard.compiler.ir.scalars import I64, POINTER
 _HOST_OPERATIONS = frozenset(
     ops.named(name)
     for name in "add sub mul fusable_mul neg abs min max div quot rem and or xor not shl shr lt le eq ne select cast "
-    "wrap sqrt floor ceil trunc rint".split()
+    "wrap offset sqrt floor ceil trunc rint".split()
 )
+_OF_THE_HOST = ir.Parallel, ir.Acquire, ir.Call
 
 
 class State:
@@ -51,7 +52,7 @@ def load_at(b: Builder, base: Operand, offset: int, like: Operand | ir.Variable,
 
 def steers(node: ir.Node) -> bool:
     """Whether a statement decides which launches happen."""
-    return not isinstance(node, ir.Parallel) and (scopes.holds([node], ir.Parallel) or bool(scopes.escapes([node])))
+    return not isinstance(node, ir.Parallel) and (scopes.holds([node], *_OF_THE_HOST) or bool(scopes.escapes([node])))
 
 
 def prepare(kernel: ir.Kernel, state: State) -> ir.Kernel:
@@ -85,7 +86,7 @@ class _Preparer(Rewriter):
             way, number, out = self.detours[node.label]
             b.assign([way], [Const(I64, number)])
             b.exit(out)
-        elif self.steering and node.bodies and not (steers(node) and scopes.holds([node], ir.Parallel)):
+        elif self.steering and node.bodies and not (steers(node) and scopes.holds([node], *_OF_THE_HOST)):
             self.steering, self.in_parallel = False, isinstance(node, ir.Parallel)
             self._seal(node)
             self.steering, self.in_parallel = True, False
@@ -150,7 +151,7 @@ class Placement:
         for node in body:
             if isinstance(node, ir.Op) and node.opcode in _HOST_OPERATIONS and self.host_knows(*node.args):
                 self._known.add(node)
-            elif isinstance(node, ir.Read) and node.variable not in self.on_device:
+            elif isinstance(node, ir.Acquire) or isinstance(node, ir.Read) and node.variable not in self.on_device:
                 self._known.add(node)
             elif isinstance(node, ir.Assign):
                 pairs = zip(node.variables, node.args, strict=True)

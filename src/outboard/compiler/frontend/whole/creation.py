@@ -1,0 +1,160 @@
+"""`zeros`, `arange`, `linspace`, `copy` and their kin. All but `empty` are expressions, which fuse with their use."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.frontend import arithmetic, arrays, library
+from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, integer, real
+from outboard.compiler.frontend.whole import arguments, lazy, shapes, stores, temporaries, ufuncs
+from outboard.compiler.frontend.whole.lazy import Shape
+from outboard.compiler.ir import ops, scalars
+from outboard.compiler.ir.builder import ONE, ZERO
+from outboard.compiler.ir.nodes import Operand
+from outboard.compiler.ir.scalars import BOOL, F64, I64, Scalar
+
+
+def _tabulated(unit: Translation, t: Scalar, shape: Shape, formula: Callable[[Sequence[Operand]], Number]) -> Lazy:
+    return Lazy(t, shape, lambda indices: lazy.as_type(unit, formula(indices), t), (0,) * len(shape))
+
+
+def _filled(unit: Translation, shape: Shape, t: Scalar, value: Term | None) -> Term:
+    if value is None and shape:
+        return temporaries.allocate(unit, shape, t)
+    return lazy.fitted(unit, lazy.converted(unit, stores.storable(unit, value or integer(0), t), t), shape)
+
+
+def constant(value: int | None, unit: Translation, shape: Term, dtype: Term = NONE) -> Term:
+    """None leaves the elements unset."""
+    return _filled(
+        unit, arguments.shape(unit, shape), arguments.dtype(dtype, F64), None if value is None else integer(value)
+    )
+
+
+def full(unit: Translation, shape: Term, fill_value: Term, dtype: Term = NONE) -> Term:
+    t = arguments.dtype(dtype, ufuncs.type_in_numpy(unit, fill_value))
+    return _filled(unit, arguments.shape(unit, shape), t, fill_value)
+
+
+def full_like(unit: Translation, a: Term, fill_value: Term | None, dtype: Term = NONE, *, shape: Term = NONE) -> Term:
+    x = lazy.of(unit, a)
+    return _filled(
+        unit, x.shape if shape == NONE else arguments.shape(unit, shape), arguments.dtype(dtype, x.element), fill_value
+    )
+
+
+def constant_like(value: int | None, unit: Translation, a: Term, dtype: Term = NONE, *, shape: Term = NONE) -> Term:
+    return full_like(unit, a, None if value is None else integer(value), dtype, shape=shape)
+
+
+def array(unit: Translation, a: Term, /, dtype: Term = NONE) -> Lazy:
+    """Also `copy` and `astype`."""
+    return lazy.converted(unit, a, arguments.dtype(dtype, ufuncs.type_in_numpy(unit, a)))
+
+
+def asarray(unit: Translation, a: Term, /, dtype: Term = NONE) -> Term:
+    is_ready = isinstance(a, View) and arguments.dtype(dtype, stores.element_of(a)) == a.element
+    return a if is_ready else array(unit, a, dtype)
+
+
+def _number(term: Term, role: str) -> Number:
+    if not isinstance(term, Number):
+        raise Refusal(f"{role} must be a number")
+    return term
+
+
+def arange(unit: Translation, start: Term, stop: Term = NONE, step: Term = NONE, dtype: Term = NONE) -> Lazy:
+    given = (integer(0), start, integer(1)) if stop == NONE else (start, stop, integer(1) if step == NONE else step)
+    b, numbers = unit.builder, [_number(term, "an argument of `np.arange`") for term in given]
+    wide = I64 if all(number.type.kind in "biu" for number in numbers) else F64
+    first, end, pace = (lazy.as_type(unit, number, wide).operand for number in numbers)
+    unit.fail_if(b.op(ops.EQ, pace, 0), ZeroDivisionError, "the step of `np.arange` is zero")
+    if wide == I64:
+        count = arrays.range_length(b, first, end, pace)
+    else:
+        count = b.op(ops.MAX, b.cast(b.op(ops.CEIL, b.op(ops.DIV, b.op(ops.SUB, end, first), pace)), I64), 0)
+    t = arguments.dtype(dtype, wide)
+    # As NumPy does, it steps by the difference of the first two elements.
+    head, second = (lazy.as_type(unit, real(wide, value), t) for value in (first, b.op(ops.ADD, first, pace)))
+    gap = arithmetic.binary(unit, "sub", second, head)
+
+    def formula(indices: Sequence[Operand]) -> Number:
+        steps = lazy.as_type(unit, real(I64, indices[0]), t)
+        return arithmetic.binary(unit, "add", head, arithmetic.binary(unit, "mul", steps, gap))
+
+    return _tabulated(unit, t, (count,), formula)
+
+
+def linspace(
+    unit: Translation, start: Term, stop: Term, num: Term = NONE, endpoint: Term = NONE, *, dtype: Term = NONE
+) -> Lazy:
+    b, ends = unit.builder, [_number(term, "an end of `np.linspace`") for term in (start, stop)]
+    exact = scalars.promote(scalars.promote(ends[0].type, ends[1].type), scalars.FLOAT).strong
+    first, last = (lazy.as_type(unit, end, exact) for end in ends)
+    (count,), has_end = (
+        arguments.shape(unit, integer(50) if num == NONE else num),
+        arguments.flag(endpoint, "`endpoint`", True),
+    )
+    gaps = b.op(ops.MAX, b.op(ops.SUB, count, int(has_end)), 1)
+    step = arithmetic.binary(
+        unit, "truediv", arithmetic.binary(unit, "sub", last, first), lazy.as_type(unit, real(I64, gaps), exact.real)
+    )
+    t = arguments.dtype(dtype, exact)
+
+    def formula(indices: Sequence[Operand]) -> Number:
+        along = arithmetic.binary(unit, "mul", lazy.as_type(unit, real(I64, indices[0]), exact.real), step)
+        found = lazy.selected(b, b.op(ops.EQ, indices[0], gaps), last, arithmetic.binary(unit, "add", along, first))
+        return _number(library.FUNCTIONS[np.floor](unit, found), "an element") if t.is_integer else found
+
+    return _tabulated(unit, t, (count,), formula)
+
+
+def eye(unit: Translation, N: Term, M: Term = NONE, k: Term = NONE, dtype: Term = NONE) -> Lazy:
+    b, shift = unit.builder, ZERO if k == NONE else arguments.index(unit, k, "`k`")
+    shape = arguments.shape(unit, N) + arguments.shape(unit, N if M == NONE else M)
+    return _tabulated(
+        unit,
+        arguments.dtype(dtype, F64),
+        shape,
+        lambda at: real(BOOL, b.op(ops.EQ, b.op(ops.ADD, at[0], shift), at[1])),
+    )
+
+
+def identity(unit: Translation, n: Term, dtype: Term = NONE) -> Lazy:
+    return eye(unit, n, dtype=dtype)
+
+
+def diag(unit: Translation, v: Term, /) -> Lazy:
+    if len((x := lazy.of(unit, v)).shape) != 1:
+        return shapes.diagonal(unit, x)
+    return ufuncs.where(unit, lazy.converted(unit, eye(unit, integer(x.shape[0])), BOOL), x, lazy.zero(x.element))
+
+
+def _grids(unit: Translation, lines: Sequence[Lazy], order: Sequence[int]) -> list[Lazy]:
+    """Line k runs along axis `order[k]`."""
+    shape = tuple(lines[order.index(axis)].shape[0] for axis in range(len(lines)))
+    spread = (
+        lazy.permuted(line, [0 if axis == own else None for axis in range(len(lines))])
+        for line, own in zip(lines, order, strict=True)
+    )
+    return [lazy.stretched(unit, line, shape) for line in spread]
+
+
+def meshgrid(unit: Translation, *vectors: Term, indexing: Term = NONE) -> Record:
+    order = list(range(len(vectors)))
+    if (kind := getattr(indexing, "value", "") or "xy") not in ("xy", "ij"):
+        raise Refusal('`indexing` must be "xy" or "ij"')
+    order[:2] = order[1::-1] if kind == "xy" else order[:2]
+    lines = [lazy.of(unit, shapes.ravel(unit, vector)) for vector in vectors]
+    return Record(tuple, tuple(stores.computed(grid, unit) for grid in _grids(unit, lines, order)))
+
+
+def mgrid(unit: Translation, parts: Sequence[object]) -> Term:
+    lines = []
+    for part in parts:
+        if not isinstance(part, arrays.Slice) or part.stop is None:
+            raise Refusal("`np.mgrid` takes slices of integers, each with a stop")
+        lines.append(arange(unit, *map(integer, (part.start or ZERO, part.stop, part.step or ONE))))
+    return lines[0] if len(lines) == 1 else lazy.stacked(unit, _grids(unit, lines, range(len(lines))))

@@ -1,0 +1,131 @@
+"""Folds an array expression along some of its axes, in the order that reads memory best."""
+
+from collections.abc import Callable, Sequence
+
+from outboard.compiler.frontend import arrays
+from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.values import Lazy, Number, View
+from outboard.compiler.frontend.whole import lazy, loops, temporaries
+from outboard.compiler.frontend.whole.folds import Fold, Parts
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
+from outboard.compiler.ir.builder import ONE, ZERO
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import I64
+
+_COLUMNS = 1024  # of the result, which stay in a CPU's first cache while
+_ROWS = 8  # this many rows are read side by side
+_SHORT = 8  # elements, too few for a vector or a team
+_TALL = 16  # times as many elements in a fold as there are folds: a GPU's thread for each would leave it idle
+
+
+class Reducer:
+    """What is selected by a mask is folded only along all axes."""
+
+    def __init__(self, unit: Translation, x: Lazy, axes: Sequence[int], fold: Fold) -> None:
+        self.unit, self.b, self.x, self.fold = unit, unit.builder, x, fold
+        self.axes, self.kept = sorted(axes), [axis for axis in range(len(x.shape)) if axis not in axes]
+        self.span, self.shape = (tuple(x.shape[axis] for axis in group) for group in (self.axes, self.kept))
+        self.type = I64 if fold.locates else fold.type
+
+    def result(self, is_small: bool = False) -> Lazy:
+        """Without the axes that were folded."""
+        unit, b, x = self.unit, self.b, self.x
+        if not self.kept:
+            return lazy.of(unit, self._across(()))
+        out, count = temporaries.allocate(unit, self.shape, self.type), lazy.size_of(b, self.span)
+        is_short = isinstance(count, Const) and count.value <= _SHORT
+        inner = loops.densest_axis(self.shape, [x.strided[axis] for axis in self.kept])
+        if not is_short and not is_small and loops.densest_axis(x.shape, x.strided) in self.axes:
+            self._row_by_row(out)
+        elif unit.level == "kernel" and unit.target.lanes_are_threads:
+            is_tall = b.op(ops.LT, b.op(ops.MUL, lazy.size_of(b, self.shape), _TALL), count)
+            loops.either(unit, is_tall, lambda: self._row_by_row(out), lambda: self._side_by_side(out, inner))
+        elif unit.level == "kernel" and not (is_short or is_small or self.fold.locates):
+            self._in_blocks(out, inner)
+        else:
+            self._side_by_side(out, inner)
+        return lazy.of(unit, out)
+
+    def _give(self, reduction: ir.Reduction, kept: Sequence[Operand], along: Sequence[Operand]) -> None:
+        unit, b, where = self.unit, self.b, dict(zip([*self.kept, *self.axes], [*kept, *along], strict=True))
+        indices = [where[axis] for axis in sorted(where)]
+
+        def give() -> None:
+            parts = lazy.as_type(unit, self.x.at(indices), self.fold.type).parts
+            loops.contribute(
+                unit, reduction, (*parts, lazy.position(b, along, self.span)) if self.fold.locates else parts
+            )
+
+        selection = self.x.selection
+        loops.either(unit, lazy.truth_of(unit, selection.mask.at(indices)) if selection else lazy.TRUE, give, list)
+
+    def _total(self, reduction: ir.Reduction) -> Number:
+        return Number(self.type, tuple(map(self.b.read, reduction.variables[self.fold.locates :])))
+
+    def _across(self, kept: Sequence[Operand]) -> Number:
+        """One fold, shared out."""
+        reduction = self.fold.started(self.b)
+        if not self.axes:
+            self._give(reduction, kept, ())
+            return self._total(reduction)
+        inner = loops.densest_axis(self.span, [self.x.strided[axis] for axis in self.axes])
+        loops.each(self.unit, self.span, lambda along: self._give(reduction, kept, along), inner, True, [reduction])
+        return self._total(reduction)
+
+    def _store(self, out: View, kept: Sequence[Operand], total: Number) -> None:
+        arrays.store(self.b, lazy.element_at(self.unit, out, kept), total)
+
+    def _row_by_row(self, out: View) -> None:
+        def row(kept: Sequence[Operand]) -> None:
+            self._store(out, kept, self._across(kept))
+
+        if self.unit.level == "kernel":
+            loops.loop(self.unit, "teams", self.shape, row, len(self.shape) - 1)
+        else:
+            loops.serially(self.unit, self.shape, row)
+
+    def _side_by_side(self, out: View, inner: int) -> None:
+        by_vectors = loops.suits_vectors(self.x, self.x.strided, self.kept[inner]) and self.type.kind != "c"
+        loops.each(self.unit, self.shape, lambda kept: self._alone(out, kept), inner, by_vectors)
+
+    def _in_blocks(self, out: View, inner: int) -> None:
+        """A column from top to bottom would use one line of each row, and defeat the prefetcher."""
+        unit, b, assumed = self.unit, self.b, list[Operand]()
+        columns, rows = self.shape[inner], self.span[0]
+
+        def stretch(start: Sequence[Operand], top: Operand) -> Callable[[Sequence[Operand]], None]:
+            def column(lane: Sequence[Operand]) -> None:
+                kept = [b.op(ops.ADD, index, lane[0]) if axis == inner else index for axis, index in enumerate(start)]
+                unit.vector_indices[kept[inner]] = assumed
+                so_far = arrays.load(b, lazy.element_at(unit, out, kept))
+                assert isinstance(so_far, Number)
+                first: Parts = lazy.selected(
+                    b, b.op(ops.EQ, top, 0), Number(self.type, tuple(self.fold.identity)), so_far
+                ).parts
+                reduction = self.fold.started(b, first)
+                with b.counting(top, b.op(ops.MIN, b.op(ops.ADD, top, _ROWS), rows)) as row:
+                    loops.serially(unit, self.span[1:], lambda rest: self._give(reduction, kept, [row, *rest]))
+                self._store(out, kept, self._total(reduction))
+
+            return column
+
+        def block(indices: Sequence[Operand]) -> None:
+            start = [b.op(ops.MUL, index, _COLUMNS) if axis == inner else index for axis, index in enumerate(indices)]
+            width = b.op(ops.MIN, b.op(ops.SUB, columns, start[inner]), _COLUMNS)
+            with b.counting(ZERO, b.op(ops.MAX, b.op(ops.QUOT, b.op(ops.ADD, rows, _ROWS - 1), _ROWS), ONE)) as turn:
+                loops.loop(unit, "lanes", (width,), stretch(start, b.op(ops.MUL, turn, _ROWS)), 0)
+
+        blocks = list(self.shape)
+        blocks[inner] = b.op(ops.QUOT, b.op(ops.ADD, columns, _COLUMNS - 1), _COLUMNS)
+        loops.versions(
+            unit,
+            assumed,
+            lambda: loops.loop(unit, "teams", tuple(blocks), block, inner),
+            lambda: loops.loop(unit, "teams", self.shape, lambda kept: self._alone(out, kept), inner),
+        )
+
+    def _alone(self, out: View, kept: Sequence[Operand]) -> None:
+        reduction = self.fold.started(self.b)
+        loops.serially(self.unit, self.span, lambda along: self._give(reduction, kept, along))
+        self._store(out, kept, self._total(reduction))

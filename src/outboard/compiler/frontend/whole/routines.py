@@ -1,0 +1,25 @@
+"""Work that a kernel hands to a library, at its top level: large products, factorisations, scans and compaction."""
+
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.values import View
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.messages import ROUTINES, Message
+from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.scalars import I64, Scalar
+
+
+def require_top_level(unit: Translation, what: str, advice: str) -> None:
+    if unit.level != "kernel":
+        raise Refusal(f"{what} is available only at a kernel's top level", advice)
+
+
+def call(unit: Translation, name: str, *views: View) -> None:
+    """Its outputs come first, and are new. compiler/ir/messages.py says how arrays are described."""
+    words: list[Operand] = []
+    for view in views:
+        assert isinstance(t := view.element, Scalar)
+        words += [Const(I64, number) for number in (ord(t.kind), t.bits, len(view.shape))]
+        words += [view.pointers[0], view.offset, *view.shape, *view.strides]
+    head = Const(I64, ~ROUTINES.index(name)), Const(I64, unit.number_of(ValueError, Message(name)))
+    unit.builder.emit(ir.Call(args=(*head, *words)))

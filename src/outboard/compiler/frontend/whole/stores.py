@@ -1,0 +1,107 @@
+"""Computes an array expression into memory, with NumPy's result where the two overlap."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.frontend import arithmetic, arrays, walk
+from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.values import Lazy, Number, Source, Term, Value, View, operands, rebuild, type_of
+from outboard.compiler.frontend.whole import lazy, loops, overlap, temporaries
+from outboard.compiler.frontend.whole.lazy import FALSE, TRUE
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.nodes import Operand
+from outboard.compiler.ir.scalars import Scalar
+
+
+@walk.forced.register
+def computed(x: Lazy, unit: Translation, is_rare: bool = False) -> Value:
+    """A new array; or a number, if it has no axes."""
+    x = lazy.of(unit, x)
+    for source in x.sources:
+        source.update = 0
+    if not x.shape:
+        return lazy.as_type(unit, x.at(()), x.element.strong)
+    _fill(unit, made := temporaries.allocate(unit, x.shape, x.element.strong), x, is_rare=is_rare)
+    return made
+
+
+def in_memory(unit: Translation, term: Term, role: str = "the argument") -> View:
+    x = lazy.of(unit, term, role)
+    if not isinstance(found := term if isinstance(term, View) else computed(x, unit), View):
+        raise Refusal(f"{role} must be an array, not {type_of(found)}")
+    return found
+
+
+def element_of(target: View) -> Scalar:
+    if not isinstance(target.element, Scalar):
+        raise Refusal(f"this is {type_of(target)}, not one element", "Store one struct at a time, in a loop.")
+    return target.element
+
+
+def storable(unit: Translation, value: Term, t: Scalar) -> Term:
+    """As in NumPy, a Python int must fit."""
+    if isinstance(value, Number) and value.type.is_integer and t.is_integer:
+        return arithmetic.fit(unit, value, t, f"the Python integer {{0}} is out of bounds for {t}")
+    return value
+
+
+def assign(unit: Translation, target: View, value: Term, mask: Lazy | None = None, is_rare: bool = False) -> None:
+    """Only where `mask` holds, if there is one. It has the target's shape."""
+    b, value = unit.builder, storable(unit, value, element_of(target))
+    x = (
+        value
+        if mask and isinstance(value, Lazy)
+        else lazy.fitted(unit, lazy.of(unit, value, "the value"), target.shape)
+    )
+    sources = (*x.sources, *(mask.sources if mask else ()))
+    risks = {source: risk for source in sources if (risk := overlap.risk(unit, target, source)) != FALSE}
+    if unit.level == "kernel":
+        for source in [source for source in risks if lazy.rank(source.view.shape) < lazy.rank(target.shape)]:
+            _copy_if(unit, risks.pop(source), source)
+
+    def by_way_of_a_copy() -> None:
+        is_rare = risk != TRUE and not any(overlap.is_likely(target, source.view) for source in risks)
+        own = [source for source in x.sources if source.update]
+        for source in own:
+            source.update = 0
+        flags = mask and lazy.of(unit, computed(mask, unit, is_rare))
+        _fill(unit, values := temporaries.allocate(unit, target.shape, x.element.strong), x, flags, is_rare)
+        _fill(unit, target, lazy.of(unit, values), flags, is_rare)
+        for source in own:
+            source.update = 1
+
+    risk = lazy.any_of(b, list(risks.values()))
+    loops.either(unit, risk, by_way_of_a_copy, lambda: _fill(unit, target, x, mask, is_rare))
+
+
+def _copy_if(unit: Translation, condition: Operand, source: Source) -> None:
+    """A row that a whole matrix is computed from is cheaper to set aside than the result."""
+    b, view = unit.builder, source.view
+    chosen = b.variables("source", operands(view))
+    with b.when(condition):
+        b.assign(chosen, operands(computed(lazy.of(unit, view), unit, is_rare=True)))
+    found = rebuild(view, (b.read(variable) for variable in chosen))
+    assert isinstance(found, View)
+    source.view = replace(found, shape=view.shape)
+
+
+def _fill(unit: Translation, target: View, x: Lazy, mask: Lazy | None = None, is_rare: bool = False) -> None:
+    """An update reads each element and writes it back, which other items must not come between."""
+    updated = [source for source in x.sources if source.update]
+
+    def store(indices: Sequence[Operand]) -> None:
+        number = ir.next_serial() * bool(updated)
+        for source in updated:
+            source.update = number
+        arrays.store(unit.builder, lazy.element_at(unit, target, indices), x.at(indices), update=number)
+
+    def store_if_selected(indices: Sequence[Operand]) -> None:
+        assert mask is not None
+        with unit.builder.when(lazy.truth_of(unit, mask.at(indices))):
+            store(indices)
+
+    strided = [2 * lazy.is_strided(target, axis) + cost for axis, cost in enumerate(x.strided)]
+    inner = loops.densest_axis(target.shape, strided)
+    by_vectors = not is_rare and loops.suits_vectors(x, strided, inner)
+    loops.each(unit, target.shape, store_if_selected if mask else store, inner, by_vectors)

@@ -1,0 +1,136 @@
+"""Which of NumPy's functions, methods and operators stands for what."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from outboard.compiler.frontend import library
+from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, integer
+from outboard.compiler.frontend.whole import creation, indexing, lazy, products, shapes, statistics, stores, ufuncs
+from outboard.compiler.ir.builder import ONE, ZERO
+from outboard.compiler.ir.scalars import BOOL, python_type
+
+Implementation = Callable[..., Term]
+
+
+def _where(unit: Translation, condition: Term, /, *sides: Term) -> Term:
+    return ufuncs.where(unit, condition, *sides) if len(sides) == 2 else indexing.nonzero(unit, condition, *sides)
+
+
+def _fill(unit: Translation, a: Term, value: Term, /) -> Term:
+    stores.assign(unit, stores.in_memory(unit, a), value)
+    return NONE
+
+
+def _transposed(unit: Translation, a: Term, /, *axes: Term) -> Term:
+    return shapes.transpose(unit, a, Record(tuple, axes) if axes[1:] else (*axes, NONE)[0])  # type: ignore[arg-type]
+
+
+def _rounded(unit: Translation, a: Term, /) -> Term:
+    return (
+        creation.array(unit, a) if ufuncs.type_in_numpy(unit, a).kind in "biu" else ufuncs.applied(unit, np.rint, [a])
+    )
+
+
+def _item(unit: Translation, a: Term, /) -> Number:
+    x = lazy.of(unit, a)
+    is_single = lazy.equal(unit.builder, lazy.size_of(unit.builder, x.shape), ONE)
+    lazy.require(unit, is_single, ValueError, "an array of shape {} is not one number", x.shape)
+    return lazy.as_type(unit, x.at([ZERO] * len(x.shape)), x.element if x.element == BOOL else python_type(x.element))
+
+
+def _along_first(fold: Implementation, unit: Translation, a: Term, /) -> Term:
+    return fold(unit, a, integer(0))
+
+
+_CONSTANTS = {"empty": None, "zeros": 0, "ones": 1}
+_SHAPES = "transpose swapaxes expand_dims flip ravel reshape repeat roll diff diagonal concatenate hstack vstack stack"
+FUNCTIONS: dict[Any, Implementation] = {
+    **{ufunc: partial(ufuncs.call, ufunc) for ufunc in ufuncs.UFUNCS},
+    **{ufunc.outer: partial(ufuncs.outer, ufunc) for ufunc in ufuncs.UFUNCS if ufunc.nin == 2},
+    **{getattr(np, name): partial(creation.constant, value) for name, value in _CONSTANTS.items()},
+    **{getattr(np, f"{name}_like"): partial(creation.constant_like, value) for name, value in _CONSTANTS.items()},
+    **{
+        getattr(np, name): getattr(creation, name)
+        for name in "full full_like array asarray arange linspace eye identity diag meshgrid".split()
+    },
+    **{getattr(np, name): getattr(shapes, name) for name in _SHAPES.split()},
+    **{getattr(np, name): getattr(products, name) for name in "matmul dot vdot outer trace cross".split()},
+    **{getattr(np.linalg, name): getattr(products, name) for name in "norm solve slogdet det".split()},
+    **{getattr(np.linalg, name): partial(products.of_a_matrix, name) for name in ("cholesky", "inv")},
+    **{getattr(np, start + name): partial(statistics.extreme, name) for name in ("min", "max") for start in ("", "a")},
+    **{getattr(np, f"arg{name}"): partial(statistics.position, name) for name in ("min", "max")},
+    np.ndarray: partial(creation.constant, None),
+    np.copy: creation.array,
+    np.astype: creation.array,
+    np.where: _where,
+    np.clip: ufuncs.clip,
+    np.round: _rounded,
+    np.real: partial(ufuncs.part, 0),
+    np.imag: partial(ufuncs.part, 1),
+    np.triu: partial(shapes.triangle, True),
+    np.tril: partial(shapes.triangle, False),
+    np.sum: partial(statistics.total, "add"),
+    np.prod: partial(statistics.total, "mul"),
+    np.cumsum: partial(statistics.running, "add"),
+    np.cumprod: partial(statistics.running, "mul"),
+    np.all: partial(statistics.truth, "min"),
+    np.any: partial(statistics.truth, "max"),
+    np.mean: statistics.mean,
+    np.var: statistics.variance,
+    np.std: statistics.deviation,
+    np.count_nonzero: statistics.count_nonzero,
+    np.nonzero: indexing.nonzero,
+    np.flatnonzero: indexing.flatnonzero,
+}
+BUILTINS: dict[Any, Implementation] = {  # of one array
+    abs: FUNCTIONS[np.absolute],
+    **{own: partial(_along_first, FUNCTIONS[getattr(np, own.__name__)]) for own in (sum, min, max, any, all)},
+}
+_SAME_NAMES = (
+    "all any argmax argmin astype clip conj conjugate copy cumprod cumsum diagonal dot max mean min nonzero prod ravel "
+    "repeat reshape round std sum swapaxes trace var"
+)
+METHODS: dict[str, Implementation] = {
+    **{name: FUNCTIONS[getattr(np, name)] for name in _SAME_NAMES.split()},
+    "flatten": lambda unit, a, /: shapes.ravel(unit, creation.array(unit, a)),
+    "fill": _fill,
+    "item": _item,
+    "transpose": _transposed,
+}
+ATTRIBUTES: dict[str, Implementation] = {"T": shapes.transpose, "real": FUNCTIONS[np.real], "imag": FUNCTIONS[np.imag]}
+
+
+def implementation(target: Any, terms: Sequence[Term]) -> Implementation | None:
+    """None where `target` is no function of arrays, or is a function of real numbers and has only those."""
+    if target in BUILTINS:
+        return BUILTINS[target] if len(terms) == 1 and lazy.is_array(terms[0]) else None
+    are_reals = all(isinstance(term, Number) and term.type.kind != "c" for term in terms)
+    return None if are_reals and target in library.FUNCTIONS else FUNCTIONS.get(target)
+
+
+def operate(unit: Translation, name: str, *terms: Term) -> Term:
+    return products.matmul(unit, *terms) if name == "matmul" else ufuncs.applied(unit, ufuncs.OPERATORS[name], terms)
+
+
+def update_selected(unit: Translation, name: str, view: View, parts: Sequence[indexing.Part], value: Term) -> None:
+    def combine(old: Term, given: Term) -> Lazy:
+        new = operate(unit, name, old, given)
+        new = new if isinstance(new, Lazy) else lazy.of(unit, new)
+        ufuncs.require_same_kind(new.element, stores.element_of(view))
+        return new
+
+    indexing.update(unit, view, parts, combine, value)
+
+
+def old_value(unit: Translation, target: View) -> Lazy:
+    """The left side of `a += b`. Inside a parallel loop, other items may be updating the same elements."""
+    return lazy.of(unit, target, "the target", update=int(unit.level != "kernel"))
+
+
+def update(unit: Translation, name: str, target: View, value: Term) -> None:
+    old = target if name == "matmul" else old_value(unit, target)
+    ufuncs.into(unit, target, lazy.of(unit, operate(unit, name, old, value)))

@@ -1,0 +1,99 @@
+"""Each of NumPy's operators and functions gives NumPy's answer, type and shape."""
+
+import numpy as np
+import pytest
+from conformance.support import assert_as_numpy, function_from
+
+import outboard as ob
+
+# a and b are matrices of float64, with rows like u and columns like v. f, k, w, m and z are such matrices of float32,
+# int32, uint8, bools and complex numbers. p holds indices of rows. Expressions are separated by semicolons.
+GROUPS = {
+    "operators": "a * 2 - b / u; a // b + a % b; -a ** 2; np.abs(a) ** -1.5; k // 3 ^ ~k << 1; w + 100; w / 2; "
+    "f * 0.1 + 1; f + k; (a > b) & ~m | (k == 1); m + m; w < 300",
+    "broadcasting": "v[:, None] * u; a[..., None] + u[:2]; a[:1] + b; a.T[::-1] * v; a[None, :, ::2] - b[:, None, :1]; "
+    "np.add.outer(v, u); a[:, -1] * (1, 2, 3)[1]; np.exp(u) * a",
+    "ufuncs": "np.exp(f) + np.log1p(np.abs(f)); np.arctan2(a, b) + np.hypot(a, u); np.sqrt(k); np.minimum(a, 0); "
+    "np.sign(a) * np.square(b); np.floor(a) + np.rint(b); np.logical_xor(a > 0, k); np.isnan(np.sqrt(a)); "
+    "np.fmod(k, 3); np.logaddexp(a, b) + np.fmax(a, np.sqrt(b)); np.where(m, f, 0); np.clip(k, -1, 2); "
+    "np.clip(a, None, u); np.isclose(a, a + 1e-9 * k)",
+    "complex": "z * z.conj() + 1j * a; abs(z) + z.real * z.imag; np.exp(z) / z; z ** 2 + z ** -1; "
+    "np.sqrt(z) + np.log(z); np.sin(z) + np.tanh(z); z ** 0.3; np.angle(z); z.sum(axis=0); z.mean(); z.std(); "
+    "np.where(m, z, a); z @ u",
+    "creation": "np.zeros((2, len(u))); np.ones_like(k); np.full(len(v), 2.5); np.full_like(w, 7); np.arange(len(u)); "
+    "np.arange(0.5, len(v), 0.75); np.linspace(0, 1, len(u)); np.eye(len(v), k=1, dtype='float32'); a.copy(); "
+    "np.abs(a).astype(np.int16); np.array([[1, 2], [3, len(u)]]); np.diag(u); np.mgrid[0:2, 1:len(u) + 1]; "
+    "np.meshgrid(u, v)[1]",
+    "shapes": "a.reshape(-1); a.T.reshape(len(v), -1); a[:, ::2].ravel(); np.transpose(a[None], (2, 0, 1)); "
+    "np.flip(a, 0); np.roll(a, 2, axis=1); np.roll(a, -1); np.repeat(u, 2); np.concatenate([a, k]); np.hstack((a, b)); "
+    "np.stack((u, u + 1), axis=1); np.diff(a); np.triu(a, 1); a.diagonal(); (a + b).T",
+    "sums": "a.sum(); a.sum(axis=0); np.sum(a * u, axis=1, keepdims=True); w.sum(); m.sum(0); f.sum(); f.mean(axis=0); "
+    "k.mean(); a.std(axis=1); np.var(a, ddof=1); np.prod(k[:, :3], axis=-1); np.sum(a[:, None] * b, axis=(0, 2)); "
+    "np.cumsum(u); a.cumsum(axis=0); np.cumsum(w, 1); sum(u) + 0.5; np.count_nonzero(k); np.linalg.norm(a, axis=1)",
+    "extremes": "a.max(); a.min(axis=0); np.max(k, axis=1); np.sqrt(a).max(axis=1); k.argmax(); k.argmin(axis=0); "
+    "np.sqrt(a).argmax(axis=1); m.any(); m.all(axis=0); np.any(a > 1, axis=1, keepdims=True); max(u)",
+    "products": "a @ u; v @ a; u @ u; a @ b.T; k @ k.T; np.dot(f.T, f); np.outer(u, v); 2 * a @ (u + 1); "
+    "a[None] @ b.T; np.vdot(z, z); np.trace(a)",
+    "indexing": "a[p]; a[p, 0] + v[p]; a[:, p % len(u)]; a[m]; a[m].sum(); a[v > 0]; (a[m] * b[m]).size; a[[0, -1]]; "
+    "a[p[:, None], [0, -1]]; np.nonzero(m)[1]; a[np.where(m)]",
+    "histograms": "np.histogram(a, 5)[0]; np.histogram(a, 4, (-1, 1), weights=b)[0]; np.histogram(f)[1]; "
+    "np.histogram(k, np.array([-2, 0, 1, 5]))[0]; np.cov(np.vstack((a, b)))",
+}
+SHAPES = [(5, 19), (37, 3), (1, 1), (0, 4), (3, 0)]
+
+
+def arguments(n, m):
+    rng = np.random.default_rng(n)
+    a, b, k = rng.normal(size=(n, m)), rng.normal(size=(n, m)), rng.integers(-4, 5, (n, m), np.int32)
+    p = rng.integers(-n, max(n, 1), 4)
+    return (
+        a,
+        b,
+        rng.normal(size=m),
+        rng.normal(size=n),
+        b.astype(np.float32),
+        k,
+        (k * 60).astype(np.uint8),
+        k > 0,
+        a + 1j * b,
+        p,
+    )
+
+
+@pytest.mark.thorough("omp")
+@pytest.mark.parametrize("group", GROUPS)
+def test_as_in_numpy(device, group, tmp_path):
+    expressions = GROUPS[group].split("; ")
+    kernel = ob.kernel(
+        function_from(tmp_path / "f.py", "a, b, u, v, f, k, w, m, z, p", [f"return {', '.join(expressions)}"])
+    )
+    for shape in SHAPES:
+        assert_as_numpy(device, kernel, *arguments(*shape), notes=expressions)
+
+
+@ob.kernel
+def factorised(a, b):
+    positive = a @ a.T + np.eye(len(a)) * len(a)
+    return (
+        positive,
+        np.linalg.cholesky(positive),
+        np.linalg.inv(positive),
+        np.linalg.solve(positive, b),
+        np.linalg.det(positive / len(a)),
+    )
+
+
+@pytest.mark.thorough("omp")
+def test_large_products_and_factorisations_go_to_a_library(device):
+    a, b = arguments(40, 40)[:2]
+    assert_as_numpy(device, factorised, a, b[0])
+
+
+@ob.kernel
+def inverse(a):
+    return np.linalg.inv(a)
+
+
+def test_a_singular_matrix_is_an_error_with_its_line():
+    with pytest.raises(np.linalg.LinAlgError, match=r"test_numpy_functions.py:\d+: Singular"):
+        inverse(np.zeros((2, 2)))

@@ -1,0 +1,237 @@
+"""Array statements: stores that overlap, the three levels at which they run, results, and errors."""
+
+import gc
+
+import numpy as np
+import pytest
+from conformance.support import assert_as_numpy, place
+
+import outboard as ob
+
+pytestmark = pytest.mark.thorough("omp")
+
+
+def numbers(*shape):
+    return np.random.default_rng(len(shape)).integers(-9, 10, shape).astype(float)
+
+
+@ob.kernel
+def overlapping(a, u):
+    u[1:] = u[:-1]
+    u += u[::-1]
+    a[1:-1] = a[2:] - a[:-2]
+    a -= a[:1]
+    a[:] = a + a.T
+    a[a > 2] *= -u.sum()
+    u[[0, 0, -1]] += u[[-1, 0, 0]]
+    np.multiply(u, a[0], out=u)
+    a[0], a[-1] = a[-1], a[0]
+
+
+@pytest.mark.parametrize("n", [1, 2, 35])
+def test_a_store_reads_its_whole_value_first(device, n):
+    assert_as_numpy(device, overlapping, numbers(n, n), numbers(n))
+
+
+@ob.func
+def bumped(a):
+    a += 1
+    return 1.0
+
+
+@ob.func
+def doubled(x):
+    return 2 * x
+
+
+@ob.kernel
+def in_order(a):
+    early = doubled(a) + bumped(a)
+    kept = a * 3
+    a[0] = 100
+    return early, kept + 1, a + bumped(a)
+
+
+def test_an_expression_is_computed_before_a_later_store(device):
+    assert_as_numpy(device, in_order, numbers(5))
+
+
+@ob.kernel
+def diffusing(u, steps):
+    before = u
+    for _ in range(steps):
+        u, before = u + (np.roll(u, 1) - before) / 2, u
+        if u.sum() > 0:
+            u = -u
+    return u, before
+
+
+@pytest.mark.parametrize("steps", [0, 1, 6])
+def test_a_loop_carries_new_arrays(device, steps):
+    assert_as_numpy(device, diffusing, numbers(21), steps)
+
+
+@ob.kernel
+def in_items(p, v, turn, total, cells):
+    for i in ob.parallel(len(p)):
+        p[i] += v[i] * 0.5
+        x, y, z = p[i]
+        v[i] = turn @ np.cross(v[i], np.array([z, x, y])) + np.dot(p[i], p[i])
+        total[0] = total[0] + p[i]
+        total[1, cells[i]] -= 1
+
+
+@ob.kernel
+def in_teams(a, u, out):
+    for i in ob.teams(len(a)):
+        row = a[i] - a[i].max()
+        row[1:] += row[:-1]
+        out[i] = row * (row @ u)
+        u_again = np.where(u > 0, u, 0)
+        out[i, :2] += u_again.sum()
+
+
+def test_an_item_works_on_its_row_and_loses_no_update(device, many_threads):
+    n = 40 if device.slow else 9000
+    cells = np.random.default_rng(0).integers(0, 3, (n, 2))
+    assert_as_numpy(device, in_items, numbers(n, 3), numbers(n, 3)[::-1], numbers(3, 3), np.zeros((2, 3)), cells)
+
+
+@pytest.mark.parametrize("width", [2, 70])
+def test_a_team_shares_a_row_among_its_lanes(device, width):
+    assert_as_numpy(device, in_teams, numbers(3, width), numbers(width), np.zeros((3, width)))
+
+
+@ob.func
+def recurrence(row, steps):
+    x, before = row.copy(), np.zeros_like(row)
+    for _ in range(steps):
+        x, before = x[::-1] - before, x
+    row[:] = x + 2 * before
+
+
+@ob.kernel
+def recurring(a, b, steps):
+    for i in ob.parallel(len(a)):
+        recurrence(a[i], steps[i])
+    for i in ob.teams(len(b)):
+        recurrence(b[i], steps[i])
+
+
+@pytest.mark.parametrize("width", [3, 11])
+def test_a_loop_carries_the_new_arrays_of_an_item_or_a_team(device, width):
+    assert_as_numpy(device, recurring, numbers(21, width), numbers(6, width), np.arange(21) % 6)
+
+
+@ob.kernel
+def rescaled(out, p):
+    for i in ob.parallel(len(p)):
+        out[i] = p[i] * p[i].sum()
+
+
+def test_code_for_short_rows_is_not_used_for_others(device):
+    for width in (3, 2, 20, 3):
+        assert_as_numpy(device, rescaled, np.zeros((5, width)), numbers(5, width))
+    assert_as_numpy(device, rescaled, np.zeros((5, 3)), numbers(5, 1))
+
+
+def test_short_rows_need_no_loop():
+    assert rescaled.show(*[np.zeros((5, 3))] * 2).count("for (") < rescaled.show(*[np.zeros((5, 30))] * 2).count(
+        "for ("
+    )
+
+
+@ob.kernel
+def mirrored(out, p):
+    for i in ob.parallel(len(p)):
+        out[i] = p[i, ::-1]
+
+
+def test_arguments_that_overlap_give_numpys_answer_or_an_error(device):
+    host = numbers(4, 12)
+    rescaled(a := device.array(host), a)
+    np.testing.assert_array_equal(a.numpy(), host * host.sum(1, keepdims=True))
+    with pytest.raises(ValueError, match="overlaps `p`"):
+        mirrored(a, a)
+
+
+@ob.kernel
+def looping(a, u):
+    total, count = 0.0, 0
+    for k, (row, weight) in enumerate(zip(a, reversed(u), strict=True), 1):
+        for x in row:
+            total += k * weight * x
+    for i in ob.parallel(len(u)):
+        total = total + u[i] - a[i, 0]
+        count -= u[i] > 0
+    return total, count, isinstance(total, float | int), isinstance(u, np.ndarray), isinstance(u[0], (int, np.integer))
+
+
+def test_loops_over_arrays_and_other_spellings(device):
+    assert_as_numpy(device, looping, numbers(6, 3), numbers(6))
+    assert_as_numpy(device, looping, numbers(6, 3), numbers(5))
+
+
+@ob.kernel
+def results(a):
+    made = a + 1
+    return a, a[1:], made, made[::-1]
+
+
+def test_results_are_the_devices_arrays_and_share_memory_as_numpys_do(device):
+    a = device.array([1.0, 2.0, 3.0])
+    same, part, made, backwards = results(a)
+    part[0], made[0] = 7, 8
+    del made
+    gc.collect()
+    results(a)
+    assert same is a and a[1] == 7 and backwards.device is device
+    assert backwards.numpy().tolist() == [4, 3, 8]
+
+
+def test_results_are_numpys_if_the_arguments_were():
+    a = np.arange(3.0)
+    same, part, made, _ = results(a)
+    assert same is a and np.shares_memory(part, a) and type(made) is np.ndarray and made.flags.writeable
+
+
+@ob.kernel
+def mismatched(out, a, b):
+    total = a + b
+    out[:] = total
+    return total
+
+
+def test_shapes_that_do_not_match_are_numpys_error_with_the_line(device):
+    three, four = device.zeros(3), device.zeros(4)
+    with pytest.raises(ValueError, match=place(mismatched, "a + b") + r".*together with shapes \(3,\) \(4,\)"):
+        mismatched(three, three, four)
+    with pytest.raises(ValueError, match=place(mismatched, "out[:]") + r".*from shape \(4,\) into shape \(3,\)"):
+        mismatched(three, four, four)
+
+
+@ob.kernel
+def vast(x, n):
+    a = np.empty((n, n, n))
+    a[0, 0, 0] = x[0]
+    return a
+
+
+def test_an_array_beyond_memory_is_a_memory_error(device):
+    with pytest.raises((MemoryError, ValueError), match="allocate|too big"):
+        vast(device.zeros(1), 2**22)
+
+
+@ob.func
+def relu(x):
+    return np.maximum(x, 0)
+
+
+@ob.kernel
+def fused(out, a, u):
+    centred = a - u
+    out[:] = relu(centred * 2) + np.zeros_like(u) + np.arange(len(u))
+
+
+def test_an_expression_needs_no_temporary_even_through_names_and_funcs():
+    assert "acquire" not in fused.show(np.zeros((2, 2)), np.zeros((2, 2)), np.zeros(2))
