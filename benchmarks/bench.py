@@ -20,8 +20,8 @@ HERE = Path(__file__).resolve().parent
 VERSION = 1
 TITLES = {
     "qmc": "QMC", "vmc": "VMC", "neutron": "Neutrons", "mpi": "Neutrons on all cores", "start": "Neutron start-up",
-    "lattice": "Dirac operator", "solve": "Lattice solve", "patterns": "Patterns", "linalg": "Linear algebra",
-    "overheads": "Overheads", "diagnostics": "Diagnostics",
+    "lattice": "Dirac operator", "solve": "Lattice solve", "patterns": "Patterns", "loops": "Loop nests",
+    "linalg": "Linear algebra", "overheads": "Overheads", "diagnostics": "Diagnostics",
 }  # fmt: skip
 # Scripts choose their threads, an installed package has bytecode, and a peer's OpenBLAS picks its best kernels.
 UNSET = "OMP_NUM_THREADS", "PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE"
@@ -80,6 +80,7 @@ def scripts(o):
             ["patterns", *given("--kokkos", o.kokkos), *given("--numba", o.numba), "--build", o.work, "--growth"]
             + size("--rounds 9", "--side 64")
         ],
+        "loops": [["loops", *given("--numba", o.numba), *size("--rounds 9", "--side 32")]],
         "linalg": [["linalg", "--threads", 1, "--growth", *size("--rounds 15", "--sizes 4")]],
         "overheads": [["overheads", *size("--rounds 7", "--compilations 0")]],
         "diagnostics": [

@@ -29,6 +29,37 @@ def test_expand_powers_that_stay_within_4_ulp():
     assert (before, after) == (["pow"] * 3, ["sqrt", "div", "pow", "exp2"])
 
 
+def test_widen_ranges_along_rows_and_not_down_columns():
+    @ob.kernel
+    def doubling(a, b):
+        for i in ob.parallel(len(a)):
+            for j in range(a.shape[1]):
+                a[i, j] = 2 * b[i, j]
+        for j in ob.parallel(a.shape[1]):
+            for i in range(len(a)):
+                a[i, j] = 2 * b[i, j]
+
+    before, after = (re.findall(r"(?m)^ *(parallel|teams|lanes|for) ", t) for t in around("widen_ranges", doubling))
+    assert before == ["parallel", "for"] * 2
+    assert after == ["teams", "lanes", "for", "parallel", "for"]
+
+
+def test_widen_ranges_leaves_a_recurrence_a_float_sum_and_a_search():
+    @ob.kernel
+    def serial(x, y, n):
+        s = 0.0
+        for j in range(1, n):
+            x[j] = x[j - 1] + y[j]
+        for j in range(n):
+            s += x[j]
+        for j in range(n):
+            if x[j] > s:
+                break
+            y[j] = s
+
+    assert leaves_alone("widen_ranges", serial)
+
+
 def test_distribute_gives_each_task_a_partial_sum():
     before, after = around("distribute", total)
     expect(
@@ -223,6 +254,7 @@ def test_hoist_checks_out_of_a_serial_loop():
     def first(x, n):
         for i in range(n):
             x[i] = 1
+            ob.atomic_add(x, i, 1)  # which keeps the loop off vectors
 
     before, after = around("hoist_checks", first)
     expect(
@@ -291,7 +323,7 @@ def test_poll_interrupts_between_strips():
     @ob.kernel
     def counting(n, k):
         for i in range(n):
-            k ^= i
+            k = -k ^ i
         return k
 
     before, after = around("poll_interrupts", counting)

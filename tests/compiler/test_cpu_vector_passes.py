@@ -19,22 +19,23 @@ def one_vector(x, y):
 def test_vectorise_whole_vectors_and_a_masked_rest():
     @unchecked
     def negated(x, y):
-        for i in ob.parallel(len(x)):
-            y[i] = -x[i]
+        for _ in ob.teams(1):
+            for i in ob.lanes(len(x)):
+                y[i] = -x[i]
 
     before, after = around("vectorise", negated)
     expect(
         before,
         """
-        lanes %1 < %2:
-          %3: f64 = load %x.data[%4]
-          %5: f64 = neg %3
-          store %y.data[%4], %5
+        lanes %i < %1:
+          %2: f64 = load %x.data[%i]
+          %3: f64 = neg %2
+          store %y.data[%i], %3
         """,
         only=f"lanes|neg|{ACCESSES}",
     )
     expect(
-        after.partition("= $bound")[2],
+        after,
         """
         for %1 in range(0, %2, 8):
           %3: f64x8 = vector load %4

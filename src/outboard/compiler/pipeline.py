@@ -31,6 +31,7 @@ from outboard.compiler.passes.cpu.schedule import schedule
 from outboard.compiler.passes.cpu.sink_variables import sink_variables
 from outboard.compiler.passes.cpu.split_vectors import split_vectors
 from outboard.compiler.passes.cpu.vectorise import vectorise
+from outboard.compiler.passes.cpu.widen_ranges import widen_ranges
 from outboard.compiler.printers.cpu import CpuPrinter
 from outboard.compiler.report import REFILLED, LoopReport
 
@@ -80,12 +81,11 @@ def to_pointers(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
-    kernel = to_pointers(kernel)
+    kernel = run_passes(to_pointers(kernel), expand_powers, partial(widen_ranges, register_bytes=register_bytes))
     loops = [node for node in ir.walk(kernel.body) if isinstance(node, ir.Parallel)]
     vectorised: list[LoopReport] = []
     kernel = run_passes(
         kernel,
-        expand_powers,
         partial(distribute, register_bytes=register_bytes),
         sink_variables,
         partial(refill, register_bytes=register_bytes),
@@ -105,6 +105,6 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
     )
     reports = [LoopReport(loop.place) if loop.kind == "teams" else vectorised.pop(0) for loop in loops]
     for report, loop in zip(reports, loops, strict=True):
-        report.kind = loop.kind
+        report.kind, report.written_as = loop.kind, loop.written_as
     is_refilled = any(REFILLED in report.notes for report in reports)
     return Program(CpuPrinter(kernel).text(overlap_chains=is_refilled), reports, kernel.remarks)

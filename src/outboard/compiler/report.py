@@ -16,6 +16,7 @@ class LoopReport:
     lanes: int = 1
     registers: int = 0
     kind: str = "lanes"
+    written_as: str = ""  # if not as its kind
     notes: dict[str, list[str]] = field(default_factory=dict)
 
     def note(self, what: str, place: Place | None) -> None:
@@ -26,10 +27,12 @@ class LoopReport:
     @property
     def mapping(self) -> str:
         vectors = f"{self.lanes} vector lanes in {self.registers} register{'s' * (self.registers > 1)}"
-        return {"teams": "threads, one to a team", "parallel": f"threads, each with {vectors}"}.get(self.kind, vectors)
+        threads = f"threads, one to {'an item' if self.written_as else 'a team'}"
+        return {"teams": threads, "parallel": f"threads, each with {vectors}"}.get(self.kind, vectors)
 
     def __str__(self) -> str:
-        lines = [f"{short_place(self.place)}: ob.{self.kind} runs on {self.mapping}"]
+        name = "range" if self.written_as == "range" else f"ob.{self.written_as or self.kind}"
+        lines = [f"{short_place(self.place)}: {name} runs on {self.mapping}"]
         lines += [f"    {what}: {', '.join(places)}" for what, places in self.notes.items()]
         return "\n".join(lines + ["    no gathers, scatters or masks"] * (not self.notes and self.kind != "teams"))
 

@@ -13,7 +13,8 @@ Stride = int | None
 
 
 class Uniformity:
-    def __init__(self, loop: ir.Parallel) -> None:
+    def __init__(self, loop: ir.Parallel, ignores_wraps: bool = False) -> None:
+        self._ignores_wraps = ignores_wraps  # for a guess at what is left once checks are hoisted
         self._strides: dict[object, Stride] = {loop.indices[-1]: 1}
         self.masked_exits: set[ir.Exit] = set()  # taken by some lanes while others go on
         self.masked_labels: set[ir.Label] = set()
@@ -90,6 +91,8 @@ class Uniformity:
                 return I64.wrap(a + b) or None
             case ops.SUB, [a, b], _:
                 return I64.wrap(a - b) or None
+            case ops.WRAP, [a, 0], _ if self._ignores_wraps:
+                return a
             case ops.NEG, [a], _:
                 return I64.wrap(-a)
             case ops.MUL, [a, b], [factor]:

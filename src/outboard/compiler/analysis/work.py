@@ -35,6 +35,10 @@ class Work:
     def of_items(self, count: Operand) -> Operand:
         return self._times(count, self._of_body(self.loop.bodies[0]))
 
+    def lengths(self) -> dict[ir.For, Operand]:
+        inner = (node for node in ir.walk(self.loop.bodies[0]) if isinstance(node, ir.For))
+        return {node: self._length(node.index, *node.args[:2]) for node in inner}
+
     def _times(self, x: Operand, y: Operand) -> Operand:
         return self.b.op(ops.MUL, self.b.op(ops.MIN, x, UNKNOWN), self.b.op(ops.MIN, y, UNKNOWN))
 

@@ -59,6 +59,7 @@ class Variable:
     type: Scalar
     name: str
     width: int = 1
+    any_order: bool = False  # a serial loop may fold values into it as a reduction would
 
 
 @dataclass(eq=False)
@@ -273,6 +274,7 @@ class Reduction:
     right: list[Parameter]
     steps: Body
     results: list[Operand]
+    is_ordered: bool = False  # it has no identity, and takes the items in order: see analysis/carried.py
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -294,6 +296,7 @@ class Parallel(Node):
     reductions: list[Reduction] = field(default_factory=list)
     scratch: Parameter | None = None
     refilled: bool = False  # its extent is one vector, whose lanes each run many items: see passes/cpu/refill.py
+    written_as: str = ""  # "range" or "parallel", if a CPU's pass made it from that
 
     @property
     def extents(self) -> tuple[Operand, ...]:

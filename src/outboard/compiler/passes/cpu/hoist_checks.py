@@ -38,6 +38,32 @@ def _is_check_or_wrap(node: ir.Node) -> bool:
     return isinstance(node, ir.Check) or ir.opcode_of(node) is ops.WRAP
 
 
+def droppable(
+    ranges: Ranges,
+    loop: ir.Node,
+    invariance: Invariance,
+    settle: Callable[[ir.Node, Polynomial], list[Polynomial] | None] | None = None,
+) -> tuple[set[ir.Node], list[Polynomial], dict[int, Polynomial]]:
+    """The checks and wraps that can go, what must hold for that, and the index that each of them then is."""
+
+    def by_invariants(node: ir.Node, claim: Polynomial) -> list[Polynomial] | None:
+        return ranges.at(node).sufficient(claim, lambda number: invariance.holds(ranges.nodes[number]))
+
+    dropped, needed, unwrapped = set[ir.Node](), list[Polynomial](), dict[int, Polynomial]()
+    for node in filter(_is_check_or_wrap, ir.walk(loop.bodies[0])):
+        if invariance.holds(node):
+            continue
+        position = poly.substituted(ranges.polynomial(node.args[0]), unwrapped)
+        claims = [position] * (not isinstance(node, ir.Check) or node.may_be_negative)
+        if isinstance(node, ir.Check):
+            claims.append(poly.minus(poly.minus(ranges.exact(node.args[1]), 1), position))
+        if None not in (parts := [(settle or by_invariants)(node, claim) for claim in claims]):
+            dropped.add(node)
+            needed += (claim for part in parts for claim in part or ())
+            unwrapped[ranges.position[node]] = position
+    return dropped, needed, unwrapped
+
+
 class _Unchecked(Duplicator):
     def __init__(self, outside: Rewriter, dropped: set[ir.Node], guards: Guards) -> None:
         super().__init__(outside.b)
@@ -75,32 +101,9 @@ class _Hoister(Rewriter):
         plain.values = self.values
         plain.copy(node)
 
-    def _survey(
-        self, loop: ir.Node, invariance: Invariance, settle: Callable[[ir.Node, Polynomial], list[Polynomial] | None]
-    ) -> tuple[set[ir.Node], list[Polynomial]]:
-        """The checks and wraps that can go, and what must hold for that."""
-        ranges, dropped, needed = self.ranges, set[ir.Node](), list[Polynomial]()
-        unwrapped: dict[int, Polynomial] = {}
-        for node in filter(_is_check_or_wrap, ir.walk(loop.bodies[0])):
-            if invariance.holds(node):
-                continue
-            position = poly.substituted(ranges.polynomial(node.args[0]), unwrapped)
-            claims = [position] * (not isinstance(node, ir.Check) or node.may_be_negative)
-            if isinstance(node, ir.Check):
-                claims.append(poly.minus(poly.minus(ranges.exact(node.args[1]), 1), position))
-            if None not in (parts := [settle(node, claim) for claim in claims]):
-                dropped.add(node)
-                needed += (claim for part in parts for claim in part or ())
-                unwrapped[ranges.position[node]] = position
-        return dropped, needed
-
     def _serial(self, loop: ir.For) -> None:
         ranges, invariance = self.ranges, Invariance(loop)
-
-        def settle(node: ir.Node, claim: Polynomial) -> list[Polynomial] | None:
-            return ranges.at(node).sufficient(claim, lambda number: invariance.holds(ranges.nodes[number]))
-
-        dropped, claims = self._survey(loop, invariance, settle)
+        dropped, claims, _ = droppable(ranges, loop, invariance)
         if not dropped:
             self._unchanged(loop)
             return
@@ -125,7 +128,7 @@ class _Hoister(Rewriter):
                 return found
             return here.sufficient(claim, is_invariant)
 
-        dropped, claims = self._survey(loop, invariance, settle)
+        dropped, claims, _ = droppable(ranges, loop, invariance, settle)
         guards = place_guards(loop.bodies[0], dropped, invariance)
         if not dropped:
             self._unchanged(loop)

@@ -20,6 +20,7 @@ from outboard.compiler.passes.cpu.narrow_products import draws_random_numbers
 
 _LONG_RUN = 48  # vector nodes; fewer fit in the registers in any order
 _LONGEST_LAZY_CHAIN = 5
+_MOST_USERS = 64  # of a value, that are looked at again after each of them: the time grows as their square
 
 
 def schedule(kernel: ir.Kernel) -> ir.Kernel:
@@ -121,8 +122,10 @@ def _ordered(run: ir.Body, uses: Counter[ir.Operand]) -> ir.Body:
         stack = [first] * (first in pending)
         while stack:
             if (node := stack.pop()) in pending and (node is first or is_due(node)):
+                fresh = pending.intersection(inputs[node])
                 place(node)
-                stack += [user for value in (*inputs[node], node) for user in reversed(users[value])]
+                changed = (v for v in inputs[node] if v in fresh or left[v] == 1 or len(users[v]) <= _MOST_USERS)
+                stack += [user for value in (*changed, node) for user in reversed(users[value])]
     for k, hint in reversed(list(enumerate(hints))):
         order.insert(k * len(work) // len(hints), clone(hint, pinned=True))
     return scalars + order

@@ -20,6 +20,7 @@ from outboard.compiler.ir.builder import ONE, ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, accumulate, clone, combine
 from outboard.compiler.ir.scalars import BOOL, I64, POINTER
+from outboard.compiler.passes.cpu.alignment import AHEAD, Alignment
 from outboard.compiler.passes.cpu.lane_bounds import Running, if_any_outside
 from outboard.compiler.passes.cpu.lane_division import divided
 from outboard.compiler.passes.cpu.lane_values import Affine, LaneArithmetic, LaneValue, each_lane
@@ -76,6 +77,7 @@ class _Loop:
         self.lanes = width.lanes
         self.math = LaneArithmetic(self.b, width.lanes, width.lane_bytes)
         self.strided = StridedAccesses(self.math, loop, self.facts)
+        self.alignment = Alignment(loop, self.facts, register_bytes, width.lanes)
         self.intervals.known.update(dict.fromkeys(loop.indices, (0, 2**62)))  # no launch lasts until a later item
         self.report = LoopReport(loop.place, width.lanes, -(-width.lanes * width.lane_bytes // register_bytes))
         self.values: dict[Operand, LaneValue] = {}
@@ -91,7 +93,7 @@ class _Loop:
         b, loop = self.b, self.loop
         if loop.refilled:
             self.report.note(REFILLED, loop.place)
-        for reduction in loop.reductions:
+        for reduction in (reduction for reduction in loop.reductions if not reduction.is_ordered):
             self.sums[reduction] = b.variables(
                 reduction.variables[0].name, list(map(self.math.vector, reduction.identity))
             )
@@ -122,6 +124,9 @@ class _Loop:
         if whole != count and sum(1 for _ in ir.walk(body)) > _LARGEST_COPIED_BODY:
             self._vectors(body, ZERO, count, count)
             return
+        if self.alignment.leader:
+            self._aligned_row(body, body, ZERO, count, count)
+            return
         self._vectors(body, ZERO, whole, None)
         if whole != count:
             with b.when(b.op(ops.LT, whole, count)):
@@ -139,22 +144,38 @@ class _Loop:
         )
         high = b.op(ops.MAX, b.op(ops.AND, stop, -self.lanes), low)
         report = self.report
-        if scopes.holds(quick, ir.Guard):
+        if self.alignment.leader:
+            self._aligned_row(careful, quick, b.op(ops.MIN, first, count), stop, count)
+        elif scopes.holds(quick, ir.Guard):
             self._guarded_row(careful, quick, low, high, count)
         elif low == ZERO:
             self._vectors(quick, low, high, None)
             self.report = LoopReport(None)
             self._vectors(careful, high, count, count)
         else:
-            with b.counting(ZERO, Const(I64, 2)) as side:
-                is_before, self.report = b.op(ops.EQ, side, 0), LoopReport(None)
-                start, end = (
-                    b.op(ops.SELECT, is_before, *pair) for pair in ((ZERO, high), (b.op(ops.MIN, low, count), count))
-                )
-                self._vectors(careful, start, end, count)
-                self.report = report
-                with b.when(is_before):
-                    self._vectors(quick, low, high, None)
+            self._row_with_ends(careful, quick, low, high, count)
+        self.report = report
+
+    def _aligned_row(self, careful: ir.Body, quick: ir.Body, first: Operand, stop: Operand, count: Operand) -> None:
+        b, stop = self.b, self.b.op(ops.MAX, first, stop)
+        low = self.alignment.first_from(b, first, stop, self._scalar)
+        high = b.op(ops.ADD, low, b.op(ops.AND, b.op(ops.SUB, stop, low), -self.lanes))
+        self._row_with_ends(careful, quick, low, high, count)
+
+    def _row_with_ends(self, careful: ir.Body, quick: ir.Body, low: Operand, high: Operand, count: Operand) -> None:
+        """One masked copy of `careful` serves the items before `low` and those from `high` on."""
+        b, report = self.b, self.report
+        (reached,) = b.variables("reached", [ZERO])
+        with b.repeating(resumes=True) as done:
+            with b.when(b.op(ops.EQ, b.read(reached), low)):
+                self._vectors(quick, low, high, None)
+                b.assign([reached], [high])
+            start, self.report = b.read(reached), LoopReport(None)
+            with b.when(b.op(ops.LE, count, start)):
+                b.exit(done)
+            end = b.op(ops.SELECT, b.op(ops.LT, start, low), b.op(ops.MIN, low, count), count)
+            self._items(careful, start, end)
+            b.assign([reached], [b.op(ops.MIN, b.op(ops.ADD, start, self.lanes), end)])
         self.report = report
 
     def _guarded_row(self, careful: ir.Body, quick: ir.Body, low: Operand, high: Operand, count: Operand) -> None:
@@ -264,6 +285,11 @@ class _Loop:
             case ir.Read():
                 value, stride = b.read(self.variables[node.variable]), facts.stride(node.variable)
                 self.values[node] = Affine(value, Const(I64, stride)) if stride else value
+            case ir.Reduce() if node.reduction.is_ordered:
+                self.report.note("steps in order", node.place)
+                vectors = list(map(self._vector, node.args))
+                with each_lane(b, mask or self.math.vector(Const(BOOL, True)), vectors) as own:
+                    accumulate(b, node.reduction, node.reduction.variables, [own[vector] for vector in vectors])
             case ir.Reduce():
                 sums = self.sums[node.reduction]
                 before = [b.read(variable) for variable in sums]
@@ -437,6 +463,9 @@ class _Loop:
             mask = None
         if contiguous:
             self.values[node] = emit(node, *values, mask=mask)
+            if node in self.alignment.streams and mask is None:
+                start = b.op(ops.OFFSET, start, Const(I64, AHEAD))
+                emit(ir.Prefetch(type=node.type))
             return
         if isinstance(node, ir.Load) and mask is None and steps in self.swaps and scale == Const(I64, size):
             swapped = ir.VectorAccess(access=node, contiguous=True, masked=False, swapped=True, type=node.type)
