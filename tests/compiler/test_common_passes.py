@@ -220,8 +220,8 @@ def test_expand_checks(device):
 def test_hoist_invariants_but_no_load():
     @ob.kernel(checked=False, wraparound=False)
     def filling(x, y, c):
-        for i in range(100):
-            y[i] = x[0] + c * c
+        for i in range(100):  # noqa: B007 - the text names it
+            y[0] = x[0] + c * c
 
     before, after = around("hoist_invariants", filling)
     expect(
@@ -231,7 +231,7 @@ def test_hoist_invariants_but_no_load():
           %1: f64 = load %x.data[0]
           %2: f64 = mul %c, %c
           %3: f64 = add %1, %2
-          store %y.data[%i], %3
+          store %y.data[0], %3
         return
         """,
     )
@@ -242,7 +242,7 @@ def test_hoist_invariants_but_no_load():
         for %i in range(0, 100, 1):
           %2: f64 = load %x.data[0]
           %3: f64 = add %2, %1
-          store %y.data[%i], %3
+          store %y.data[0], %3
         return
         """,
     )
@@ -253,7 +253,7 @@ def test_hoist_invariants_leaves_a_guarded_division_and_what_the_loop_changes():
     def guarded(x, c, k):
         for i in range(100):
             if x[i] > 0:
-                x[i] = 1 / c
+                x[0] = 1 / c
             k = k * 3
         return k
 

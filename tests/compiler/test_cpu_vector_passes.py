@@ -1,5 +1,7 @@
 """The IR before and after the CPU's passes over vectors, for registers of 32 bytes."""
 
+import math
+
 import pytest
 from compiler.ir_support import around, excerpt, expect, leaves_alone
 
@@ -302,3 +304,17 @@ def test_pin_loads_that_are_used_twice():
 
 def test_pin_loads_leaves_a_kernel_with_few():
     assert leaves_alone("pin_loads", squares_of(7))
+
+
+def test_share_functions_only_where_there_are_many_copies():
+    @unchecked
+    def waves(x):
+        for i in ob.parallel(len(x)):
+            v = x[i]
+            for k in range(16):
+                v = math.sin(v + k)
+            x[i] = math.exp(v)
+
+    before, after = around("share_functions", waves)
+    assert "called" not in before
+    assert {line.split()[3] for line in after.splitlines() if "called" in line} == {"sin"}

@@ -2,9 +2,11 @@
 
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -16,6 +18,7 @@ _FLAGS = (
     "-std=c++17 -O2 -fPIC -shared -pipe -w -fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math "
     "-ffp-contract=fast -fno-exceptions -fno-rtti -fno-tree-vectorize -fno-tree-slp-vectorize"
 ).split()
+_MOST_PARTS = 8
 _CANDIDATES = ("g++", "clang++", "c++", *(f"{name}-{n}" for n in range(25, 8, -1) for name in ("g++", "clang++")))
 _FIX = "Install g++ or clang++ (on Debian, `apt install g++`), or name one in OUTBOARD_CXX."
 _MEANWHILE = "The debug device needs none, but is very slow."
@@ -61,8 +64,23 @@ class HostCompiler:
         return "\n".join((*self.command, *sorted(self.macros.splitlines())))
 
     def build(self, source: str, library: Path) -> None:
-        command = [*self.command, "-x", "c++", "-", "-o", str(library), "-pthread"]
-        env = os.environ | {"TMPDIR": str(library.parent)}  # Python passes over a full one, and the compiler would not
+        """A source that opens with its number of parts is shared among the cores: see printers/cpu_parts.hpp."""
+        most = re.match(r"// parts: (\d+)", source)
+        if (parts := min(int(most[1]) if most else 1, len(os.sched_getaffinity(0)), _MOST_PARTS)) == 1:
+            self._run(library, source, "-x", "c++", "-")
+            return
+
+        def compiled(part: int) -> str:
+            piece = library.with_suffix(f".{part}.o")
+            self._run(piece, source, f"-DOB_PART={part}", f"-DOB_PARTS={parts}", "-c", "-x", "c++", "-")
+            return str(piece)
+
+        with ThreadPoolExecutor(parts) as pool:
+            self._run(library, "", *pool.map(compiled, range(parts)))
+
+    def _run(self, output: Path, source: str, *words: str) -> None:
+        command = [*self.command, *words, "-o", str(output), "-pthread"]
+        env = os.environ | {"TMPDIR": str(output.parent)}  # Python passes over a full one, and the compiler would not
         done = subprocess.run(command, input=source, env=env, capture_output=True, text=True, errors="replace")
         if done.returncode:
             raise BuildFailure(done.stderr.strip() or f"{self.command[0]} ended with status {done.returncode}")

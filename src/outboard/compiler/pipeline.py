@@ -28,6 +28,7 @@ from outboard.compiler.passes.cpu.pin_loads import pin_loads
 from outboard.compiler.passes.cpu.poll_interrupts import poll_interrupts
 from outboard.compiler.passes.cpu.refill import refill
 from outboard.compiler.passes.cpu.schedule import schedule
+from outboard.compiler.passes.cpu.share_functions import share_functions
 from outboard.compiler.passes.cpu.sink_variables import sink_variables
 from outboard.compiler.passes.cpu.split_vectors import split_vectors
 from outboard.compiler.passes.cpu.vectorise import vectorise
@@ -102,6 +103,7 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
         schedule,
         hoist_invariants,
         pin_loads,
+        share_functions,
     )
     reports = [LoopReport(loop.place) if loop.kind == "teams" else vectorised.pop(0) for loop in loops]
     for report, loop in zip(reports, loops, strict=True):

@@ -86,7 +86,9 @@ class Collisions:
                 return False
             found.append((access, *place))
             if not isinstance(access, ir.Load):
-                if [loop for loop, _ in place[0].steps] != [self.loop] or 0 < abs(self._own_step(place[0])) < access.type.size:
+                if [loop for loop, _ in place[0].steps] != [self.loop] or 0 < abs(
+                    self._own_step(place[0])
+                ) < access.type.size:
                     return False
                 self._moving[place[0]] = None
         for (first, x, x_offset), (later, y, y_offset) in combinations(found, 2):
@@ -121,7 +123,7 @@ class Collisions:
             total: Operand = ZERO
             for monomial, factor in sorted(p.items(), key=lambda term: term[0][::-1]):
                 atoms = (b.cast(get(self.ranges.nodes[number]), I64) for number in monomial)
-                total = b.op(ops.ADD, total, reduce(partial(b.op, ops.MUL), atoms, Const(I64, I64.wrap(factor))))
+                total = b.op(ops.ADD, total, reduce(partial(b.op, ops.MUL), [Const(I64, I64.wrap(factor)), *atoms]))
             return total
 
         def turns(loop: ir.For) -> Operand:
@@ -152,5 +154,5 @@ class Collisions:
             least, stop = b.op(ops.ADD, above, 1 - high), b.op(ops.SUB, below, low)
             distance = value_of(poly.minus(dict(y.start), dict(x.start)))
             tests.append(b.op(ops.LE, *(b.cast(b.op(ops.SUB, end, least), U64) for end in (stop, distance))))
-        tests.append(b.op(ops.LT, b.cast(reduce(partial(b.op, ops.OR), sizes, ZERO), U64), _LARGEST))
+        tests.append(b.op(ops.LT, b.cast(reduce(partial(b.op, ops.OR), [ZERO, *sizes]), U64), _LARGEST))
         return reduce(partial(b.op, ops.AND), tests)

@@ -80,6 +80,7 @@ class Op(Node):
     """One of the pure operations of ops.py."""
 
     opcode: Opcode
+    called: bool = False  # and not inlined: see passes/cpu/share_functions.py
 
 
 @dataclass(eq=False, kw_only=True, repr=False)

@@ -9,7 +9,7 @@ from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import F64, I64, Scalar
 
 _FLAGS = "private zeroed on_heap streaming pinned is_implied refilled masked swapped absolute single_thread".split()
-_FLAGS += ["may_be_read_only"]
+_FLAGS += ["may_be_read_only", "called"]
 
 
 def as_text(kernel: ir.Kernel) -> str:

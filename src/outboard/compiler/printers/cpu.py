@@ -7,7 +7,9 @@ then room for its results. It returns 0, or the `status` that it left there.
 from collections import Counter
 from functools import cache
 from importlib import resources
+from itertools import accumulate
 
+from outboard.compiler.analysis.work import operations
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Const
@@ -17,6 +19,8 @@ from outboard.compiler.printers.clike import CLikePrinter, identifier
 ENTRY_POINT = "outboard_launch"
 _SHORT_LOOP = 128  # nodes
 _SPARE_SLOTS = 4  # for small blocks that are idle
+_LEAST_PART = 600  # nodes; fewer do not repay another run of the C++ compiler
+_HUGE_BODY = 6000  # statements, from which what takes GCC quadratic time outweighs the rest
 START_OF_KERNEL = "// ---- kernel ----\n"
 # Clang orders instructions by their latency anyway. An older GCC forgets its other flags at this pragma.
 _OVERLAP_CHAINS = """#if !defined(__clang__) && __GNUC__ >= 12
@@ -26,6 +30,10 @@ _OVERLAP_CHAINS = """#if !defined(__clang__) && __GNUC__ >= 12
 # Or GCC loads before a branch what each of its sides needs, spills it, and bunches what `schedule` has spread.
 _KEEP_ORDER = """#if !defined(__clang__) && __GNUC__ >= 12 && defined(__x86_64__)
 #pragma GCC optimize("no-code-hoisting", "no-schedule-insns2")
+#endif
+"""
+_SPARE_TIME = """#if !defined(__clang__) && __GNUC__ >= 12
+#pragma GCC optimize("no-tree-pre", "no-code-hoisting")
 #endif
 """
 
@@ -50,14 +58,27 @@ def _aligned_alike(node: ir.VectorAccess) -> ir.Operand:
     return node.args[0]
 
 
+def _places(kernel: ir.Kernel) -> tuple[dict[ir.Node, int], int]:
+    """Where the middle of each task lies in the kernel's bulk, after all that is in no task; and that bulk."""
+    tasks = [node for node in ir.walk(kernel.body) if isinstance(node, ir.Tasks)]
+    bodies = [kernel.body, *(task.bodies[0] for task in tasks)]
+    whole, *sizes = (sum(operations(node) for node in ir.walk(body)) for body in bodies)
+    starts = accumulate(sizes, initial=whole - sum(sizes))
+    return {task: start + size // 2 for task, start, size in zip(tasks, starts, sizes, strict=False)}, whole
+
+
 class CpuPrinter(CLikePrinter):
     def __init__(self, kernel: ir.Kernel) -> None:
         super().__init__(kernel)
         self.vector_types: dict[str, str] = {}
-        self.needs_vector_math = self.pins_loads = self.streams = False
+        self.needs_vector_math = self.pins_loads = self.streams = self.is_huge = False
         self.reused = _reused_in_short_loops(kernel)
         kept = [len(node.args) - 1 for node in ir.walk(kernel.body) if isinstance(node, ir.Acquire)]
         self.arena_slots = max(kept) + _SPARE_SLOTS if kept else 0
+        self.idle_names: dict[str, list[str]] = {}  # by type, in the present body
+        self.called: dict[str, None] = {}
+        self.places, self.bulk = _places(kernel)
+        self.parts = min(len(self.places), self.bulk // _LEAST_PART)
 
     def text(self, overlap_chains: bool = False) -> str:
         function = f"kernel_{identifier(self.kernel.name)}"
@@ -68,19 +89,23 @@ class CpuPrinter(CLikePrinter):
             if self.arena_slots:
                 self.line(f"ob::Arena<{self.arena_slots}> arena{{launch}};")
             self._function_body(self.kernel.body)
+        self.lines += ["#if OB_PART == 0"] * (self.parts > 1)
         with self.braces(f'extern "C" int {ENTRY_POINT}(ob::Launch* launch)'):
             self.line(f"{function}(launch);")
             self.line("return launch->status;")
+        self.lines += ["#endif"] * (self.parts > 1)
         headers = [
             "types.hpp",
             "cpu_launch.hpp",
             "cpu_scalar.hpp",
             *["cpu_arena.hpp"] * bool(self.arena_slots),
+            *["cpu_parts.hpp"] * (self.parts > 1),
             *["cpu_vector.hpp"] * bool(self.vector_types),
             *["cpu_math.hpp"] * self.needs_vector_math,
         ]
         before = (_OVERLAP_CHAINS if overlap_chains else _KEEP_ORDER * self.pins_loads) + "".join(map(header, headers))
-        return before + START_OF_KERNEL + "\n".join([*self.vector_types.values(), *self.lines, ""])
+        before = f"// parts: {self.parts}\n" * (self.parts > 1) + _SPARE_TIME * self.is_huge + before
+        return before + START_OF_KERNEL + "\n".join([*self.vector_types.values(), *self.called, *self.lines, ""])
 
     def _function_body(self, body: ir.Body, first_poll: str = "") -> None:
         self.line(f"ob::Pacer pacer{{{first_poll}}};")
@@ -92,6 +117,32 @@ class CpuPrinter(CLikePrinter):
                 self.line(f"auto& {name} = *{name}_heap.bytes;")
                 self._early_blocks[block] = name
         self.body(body)
+
+    def body(self, nodes: ir.Body) -> None:
+        """In a huge one a dead value hands on its name, since GCC visits each name in scope at each call."""
+        outer, self.idle_names = self.idle_names, {}
+        if len(nodes) < _HUGE_BODY:
+            super().body(nodes)
+        else:
+            self.is_huge, own = True, {node for node in nodes if isinstance(node, ir.Op | ir.Read | ir.VectorAccess)}
+            last_user: dict[ir.Operand, ir.Node] = {
+                arg: node for node in nodes for inner in ir.walk([node]) for arg in inner.args if arg in own
+            }
+            dying: dict[ir.Node, list[ir.Operand]] = {node: [] for node in nodes}
+            for value, user in last_user.items():
+                dying[user].append(value)
+            for node in nodes:
+                super().body([node])
+                for value in dying[node]:
+                    self.idle_names.setdefault(self.type_name(value.type, value.width), []).append(self.names[value])
+        self.idle_names = outer
+
+    def define(self, node: ir.Node, expression: str) -> None:
+        if ir.opcode_of(node) is not ops.LANE and (idle := self.idle_names.get(self.type_name(node.type, node.width))):
+            self.names[node] = idle.pop()
+            self.line(f"{self.names[node]} = {expression};")
+        else:
+            super().define(node, expression)
 
     def type_name(self, t: Scalar, width: int = 1) -> str:
         if width == 1:
@@ -116,6 +167,9 @@ class CpuPrinter(CLikePrinter):
         if node.width == 1:
             return super().operation(node)
         self.needs_vector_math |= node.opcode.is_math
+        if node.called:
+            self.called[f"OB_CALLED({node.opcode.name})"] = None
+            return f"called_{node.opcode.name}({', '.join(args)})"
         match node.opcode:
             case ops.SPLAT if node.type.kind == "p":
                 return f"ob::splat<{t}>(ob::exposed({args[0]}))"
@@ -163,7 +217,8 @@ class CpuPrinter(CLikePrinter):
     def print_tasks(self, node: ir.Tasks) -> None:
         count, scratch_bytes, first_poll = self.values(node)
         head = f"[=](i64 {self.name(node.index, 'task')}, char* {self.name(node.scratch, 'scratch')})"
-        with self.braces(f"ob::run(launch, {count}, {scratch_bytes}, {head} OB_INLINED", ");"):
+        place = f"<{self.places[node]}, {self.bulk}>" * (self.parts > 1)
+        with self.braces(f"ob::run{place}(launch, {count}, {scratch_bytes}, {head} OB_INLINED", ");"):
             self._function_body(node.bodies[0], f"(int){first_poll}")
             if self.streams:
                 self.line("ob::finish_streaming();")

@@ -287,6 +287,8 @@ template <class V> OB_INLINE V hypot(V x, V y) {
   return (abs(x) == T(INFINITE)) | (abs(y) == T(INFINITE)) ? splat<V>(INFINITE) : length;
 }
 
+#define OB_CALLED(name) static constexpr auto called_##name = [](auto... x) __attribute__((noinline)) { return ob::name(x...); };
+
 // The rest call the C library for each lane. ir/ops.py marks them too, for the report.
 OB_LANE_BY_LANE(cbrt) OB_LANE_BY_LANE(erfc)
 OB_LANE_BY_LANE(gamma) OB_LANE_BY_LANE(lgamma) OB_LANE_BY_LANE(asinh) OB_LANE_BY_LANE(acosh) OB_LANE_BY_LANE(atanh)

@@ -59,11 +59,14 @@ template <class F> __attribute__((noinline)) static void call(const void* closur
   body(task, scratch);
 }
 
-template <class F> OB_INLINE void run(Launch* launch, i64 tasks, i64 scratch_bytes, const F& body) {
+OB_INLINE void run(Launch* launch, i64 tasks, i64 scratch_bytes, Task* task, const void* closure) {
   if (tasks == 1 && scratch_bytes == 0)
-    call<F>(&body, 0, nullptr);
-  else if (tasks > 0 && !launch->services->run(launch, call<F>, &body, tasks, scratch_bytes))
+    task(closure, 0, nullptr);
+  else if (tasks > 0 && !launch->services->run(launch, task, closure, tasks, scratch_bytes))
     fail(launch, OUT_OF_MEMORY, scratch_bytes);
+}
+template <class F> OB_INLINE void run(Launch* launch, i64 tasks, i64 scratch_bytes, const F& body) {
+  run(launch, tasks, scratch_bytes, call<F>, &body);
 }
 
 OB_INLINE i64 clock() {
@@ -126,8 +129,8 @@ template <class T> OB_INLINE T max(T a, T b) { return b != b ? b : greater(a, b)
 template <class T> OB_INLINE T wrap(T index, T extent) { return index + (index < 0 ? extent : T{}); }
 
 template <class T> constexpr bool is_scalar = false;
-template <> constexpr bool is_scalar<f32> = true;
-template <> constexpr bool is_scalar<f64> = true;
+template <> inline constexpr bool is_scalar<f32> = true;
+template <> inline constexpr bool is_scalar<f64> = true;
 
 // The compiler cannot see through the assembly, so it cannot fuse the product into a sum.
 template <class T> OB_INLINE T rounded_product(T a, T b) {

@@ -12,6 +12,8 @@ from outboard.compiler.analysis.invariance import Invariance
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.rewriter import clone
 
+_MOST_CONSTANTS = 500  # vectors of them; more would only wait in memory, and slow the C++ compiler
+
 
 def hoist_invariants(kernel: ir.Kernel) -> ir.Kernel:
     return replace(kernel, body=_hoisted(kernel.body))
@@ -24,8 +26,10 @@ def _hoisted(body: ir.Body) -> ir.Body:
             node = clone(node, bodies=tuple(map(_hoisted, node.bodies)))
         if isinstance(node, ir.For | ir.Loop):
             moved: dict[ir.Node, None] = {}
-            node.bodies = (_without_invariants(node.bodies[0], Invariance(node), moved, is_sure=True),)
-            done += moved
+            rest = _without_invariants(node.bodies[0], Invariance(node), moved, is_sure=True)
+            if sum(isinstance(arg, ir.Const) for each in moved for arg in each.args[:1]) <= _MOST_CONSTANTS:
+                node.bodies = (rest,)
+                done += moved
         done.append(node)
     return done
 

@@ -45,7 +45,9 @@ class Alignment:
                 node
                 for node in nodes
                 if isinstance(node, ir.Load | ir.Store) and facts.stride(node.args[1]) == 1
-                if not node.private and facts.is_uniform(node.args[0]) and all(map(self.invariance.holds, node.args[:2]))
+                if not node.private
+                and facts.is_uniform(node.args[0])
+                and all(map(self.invariance.holds, node.args[:2]))
             ]
             self.leader = max(whole, key=lambda node: isinstance(node, ir.Store), default=None)
             rows = {_row_of(node): node for node in whole if not getattr(node, "streaming", False)}

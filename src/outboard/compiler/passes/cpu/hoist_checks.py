@@ -28,6 +28,7 @@ from outboard.compiler.passes.common.claims import ClaimWriter, strongest
 from outboard.compiler.passes.cpu.guards import Guards, place_guards
 
 _LONGEST_STEP = 2**20  # of an index from one lane to the next
+_LARGE_BODY, _NODES_PER_CHECK = 1200, 200  # with more of both, the checks cost too little to repay a second body
 
 
 def hoist_checks(kernel: ir.Kernel) -> ir.Kernel:
@@ -130,7 +131,7 @@ class _Hoister(Rewriter):
 
         dropped, claims, _ = droppable(ranges, loop, invariance, settle)
         guards = place_guards(loop.bodies[0], dropped, invariance)
-        if not dropped:
+        if not dropped or len(invariance.inside) > max(_LARGE_BODY, _NODES_PER_CHECK * len(dropped)):
             self._unchanged(loop)
             return
         with b.inside(b.emit(clone(loop, args=self.args(loop), bodies=([],))).bodies[0]):
