@@ -27,7 +27,10 @@ class Fold(NamedTuple):
         b, identity = Builder(), [part for part in self.identity if isinstance(part, Const)]
         left, right = ([ir.Parameter(type=part.type) for part in identity] for _ in range(2))
         results = list(self.combine(b, left, right))
-        return ir.Reduction(outer.variables("total", first or identity), identity, left, right, b.body, results)
+        totals = outer.variables("total", first or identity)
+        for total in totals:
+            total.any_order = True
+        return ir.Reduction(totals, identity, left, right, b.body, results)
 
 
 def plain(name: str, t: Scalar) -> Fold:
