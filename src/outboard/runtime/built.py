@@ -19,5 +19,5 @@ class Built:
     messages: list[Message]
     result: Type
     captures: list[Capture]
-    pinned: list[tuple[int, int, int]]  # an array's place in a call, a word among its parameters, and that word's value
+    conditions: list[str]  # on the arrays of a call: see compiler/frontend/layouts.py
     program: Any = None  # the device's own part, which JSON can hold

@@ -328,35 +328,41 @@ class Specialisation:
         return self.device, self.checked, tuple(self.types.values()), _classes(tuple(self.arguments.values()))
 
     @property
-    def words(self) -> list[tuple[int, ...]]:
-        """What a launch passes for each array."""
+    def planes(self) -> list[HostArray]:
+        """NumPy's view of each array among the arguments."""
         return [
-            each._slots if isinstance(each, Array) else (0, *each.shape, *(s // each.itemsize for s in each.strides))
-            for each in arrays_in(tuple(self.arguments.values()))
+            each._planes[0] if isinstance(each, Array) else each for each in arrays_in(tuple(self.arguments.values()))
         ]
 
     def translate(self) -> tuple["Translated", Built]:
         """Up to the last IR that every device shares."""
         from outboard.compiler.analysis.aliasing import written_parameters
         from outboard.compiler.analysis.overlaps import hazards
+        from outboard.compiler.frontend.layouts import Layout
         from outboard.compiler.frontend.state import Target
         from outboard.compiler.frontend.translate import translate
         from outboard.compiler.pipeline import analyse
 
         device, definition = self.device, self.definition
         target = Target(self.checked or device.interpreted, device.interpreted, device._lanes_are_threads)
-        translated = translate(definition, self.types, target, self.words)
+        translated = translate(
+            definition, self.types, target, [Layout(each.shape, each.flags.c_contiguous) for each in self.planes]
+        )
         try:
             kernel = translated.kernel = analyse(translated.kernel)
         except Refusal as refusal:
             raise refusal.as_error(definition.source.start) from None
         writes = [(position, str(statement.place)) for position, statement in written_parameters(kernel).items()]
         is_vouched_for = definition.options.checked is False  # so forced checks refuse no overlap: it may be harmless
-        pairs = hazards(kernel, translated.assumed) if target.always_checked or not is_vouched_for else []
+        pairs = (
+            hazards(kernel, translated.shapes, translated.assumed)
+            if target.always_checked or not is_vouched_for
+            else []
+        )
         pairs = [pair for pair in pairs if pair.may_copy or not is_vouched_for]
         counts, said = (len(kernel.parameters), len(kernel.body[-1].args)), (kernel.failures, kernel.messages)
         return translated, Built(
-            *counts, writes, pairs, *said, translated.result, translated.captures, translated.pinned
+            *counts, writes, pairs, *said, translated.result, translated.captures, translated.conditions
         )
 
 

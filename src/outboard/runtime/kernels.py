@@ -120,7 +120,7 @@ class Kernel(Generic[P, R]):
                 launch = variants.launcher([specialisation, *others])
             else:
                 launch = specialisation.device._launcher(specialisation)
-        key = specialisation.key, getattr(vars(launch).get("built"), "pinned", None)
+        key = specialisation.key, getattr(vars(launch).get("built"), "conditions", None)
         vars(launch).update(key=key, device=specialisation.device)
         # One with the same key was built for constants that have since changed.
         self._launchers = [launch, *(other for other in self._launchers if vars(other)["key"] != key)]

@@ -23,7 +23,7 @@ from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import Scalar
 from outboard.runtime import overlaps
 from outboard.runtime.built import Built, Capture
-from outboard.runtime.devices import Array, Specialisation, arrays_in
+from outboard.runtime.devices import Array, Specialisation
 from outboard.runtime.results import Returned
 
 MISS: Any = object()
@@ -75,7 +75,9 @@ class LauncherText:
         self._unpacking = self.lines.copy()
         for name in ("OUTBOARD_CHECK", *["OUTBOARD_DEVICE"] * specialisation.by_default):
             self.require(f"{self.setting(name)} == {self.constant(_ENVIRONMENT.get(name.encode()))}")
-        self._pins(built.pinned, list(arrays_in(tuple(specialisation.arguments.values()))))
+        planes = [array.variable + "._planes[0]" * (not array.is_numpy) for array in self.arrays.values()]
+        for condition in built.conditions:
+            self.require(condition.format(*planes))
         self._captures(built.captures)
         self.lines.append("if dry: return None")
         for position, place in built.writes:
@@ -98,17 +100,6 @@ class LauncherText:
         self.lines.append(f"[{', '.join(variable for variable, _, _ in arguments)}] = args")
         for variable, name, value in arguments:
             self._argument(variable, name, value, types[name])
-
-    def _pins(self, pinned: list[tuple[int, int, int]], given: list[Any]) -> None:
-        found = list(self.arrays.values())
-        for number, word, value in pinned:
-            variable, rank = found[number].variable, given[number].ndim
-            if not found[number].is_numpy:
-                self.require(f"{variable}._slots[{word}] == {value}")
-            elif word <= rank:
-                self.require(f"{variable}.shape[{word - 1}] == {value}")
-            else:
-                self.require(f"{variable}_s{word - 1 - rank} == {value * given[number].itemsize}")
 
     def _captures(self, captures: list[Capture]) -> None:
         """A large kernel has hundreds. Written out, each test takes a third of its time in a loop."""

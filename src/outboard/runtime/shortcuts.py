@@ -51,10 +51,9 @@ def _versions(key: str) -> list[Any]:
 def find(specialisation: Specialisation, toolchain: str) -> Built | None:
     with contextlib.suppress(Unrepeatable, Refusal, RecursionError):
         fingerprint, key = _start(specialisation, toolchain)
-        words = specialisation.words
-        for look_ups, pins, *stored in _versions(key):
-            pinned = [(number, word, value) for number, word, value in pins]
-            if any(words[number][word] != value for number, word, value in pinned):
+        planes = {f"a{k}": plane for k, plane in enumerate(specialisation.planes)}
+        for look_ups, conditions, *stored in _versions(key):
+            if not all(eval(condition.format(*planes), dict(planes)) for condition in conditions):
                 continue
             if (captures := (trial := fingerprint.copy()).replay(look_ups)) is not None:
                 parameters, results, writes, hazards, failures, messages, result, program = stored
@@ -63,7 +62,7 @@ def find(specialisation: Specialisation, toolchain: str) -> Built | None:
                     (list(map(_failure, failures)), list(map(_message, messages))),
                 )
                 return Built(
-                    parameters, results, writes, pairs, *said, _decoded(result, trial), captures, pinned, program
+                    parameters, results, writes, pairs, *said, _decoded(result, trial), captures, conditions, program
                 )
     return None
 
@@ -81,7 +80,7 @@ def build(specialisation: Specialisation, toolchain: str, generate: Callable[[An
         said, result = (failures, list(map(astuple, built.messages))), _encoded(built.result, fingerprint)
         version = [
             look_ups,
-            built.pinned,
+            built.conditions,
             built.parameters,
             built.results,
             built.writes,

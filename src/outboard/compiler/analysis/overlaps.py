@@ -1,9 +1,9 @@
 """The pairs of arguments that would make items race if they overlapped in memory. A launch tests those pairs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
-from itertools import groupby, product
+from itertools import product
 from typing import NamedTuple
 
 from outboard.compiler.analysis.aliasing import Origins, array_of, shared_accesses
@@ -16,13 +16,13 @@ from outboard.compiler.ir.messages import Hazard
 _MOST_PAIRS = 64  # of accesses; past that, two arguments are not proved safe as one
 
 
-def hazards(kernel: ir.Kernel, assumed: Sequence[Hazard] = ()) -> list[Hazard]:
-    """The front end has `assumed` that some pairs lie apart, without knowing whether a copy would do."""
+def hazards(
+    kernel: ir.Kernel, shapes: Collection[tuple[ir.Operand, ...]], assumed: Sequence[Hazard] = ()
+) -> list[Hazard]:
+    """`shapes` are the arguments'. The front end has `assumed` that some pairs lie apart."""
     origins = Origins(kernel.body)
     positions: dict[ir.Operand, int] = {parameter: k for k, parameter in enumerate(kernel.parameters)}
     ranges, found = cache(lambda: Ranges(kernel)), dict[tuple[int, int], Hazard]()
-    runs = groupby(kernel.parameters, lambda parameter: parameter.is_extent)
-    shapes: set[tuple[ir.Operand, ...]] = {(), *(tuple(run) for are_extents, run in runs if are_extents)}
     uses = cache(lambda: _uses(kernel.body, origins, positions))
     for loop in (node for node in ir.walk(kernel.body) if isinstance(node, ir.Parallel)):
         groups = shared_accesses(loop, origins).values()
@@ -78,6 +78,6 @@ def _is_read_first(written: int, other: int, uses: dict[int, list[_Use]]) -> boo
     return all(not use.is_write and use.when < first_write for use in uses[other])
 
 
-def _index_alike(first: ir.Array, second: ir.Array, shapes: set[tuple[ir.Operand, ...]]) -> bool:
+def _index_alike(first: ir.Array, second: ir.Array, shapes: Collection[tuple[ir.Operand, ...]]) -> bool:
     """Whether equal indices would mean one element, if the arguments, which have `shapes`, were the same view."""
-    return first.rank == second.rank and shapes.issuperset([first.shape, second.shape])
+    return first.rank == second.rank and first.shape in shapes and second.shape in shapes

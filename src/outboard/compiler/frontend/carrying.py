@@ -17,7 +17,7 @@ def blank(like: Value) -> Perhaps:
 
 
 class Carried:
-    """One name. An array's extents and constant strides are taken to stay, until an attempt shows otherwise.
+    """One name. An array's extents and strides are taken to stay, until an attempt shows otherwise.
 
     The memory of an item or a team is fixed, so there it is an error if broadcasting turns out to change an extent.
     """
@@ -27,8 +27,7 @@ class Carried:
         self.variables = frame.builder.variables(slot.name, self._parts(first, like))
         self.kept: dict[int, Operand] = {}
         if isinstance(like, View) and not self.has_flag:
-            extents = range(start := len(like.pointers) + 1, start + len(like.shape))
-            likely = ((k, word) for k, word in enumerate(operands(like)) if k in extents or isinstance(word, Const))
+            likely = ((k, n) for k, n in enumerate(operands(like)) if k > len(like.pointers) or isinstance(n, Const))
             self.kept = {k: word for k, word in likely if (slot, k) not in frame.slots.changing}
 
     def _parts(self, bound: Binding, value: Value) -> list[Operand]:
@@ -48,8 +47,11 @@ class Carried:
         known, last = frame.slots, edge.bindings.pop(self.slot.name)
         if (value := flow.value_of(last)) and flow.is_alike(self.like, value):
             flow.move(edge, self.variables, parts := self._parts(last, value))
+            last_extent = len(value.pointers) + len(value.shape) if isinstance(value, View) else 0
             for k in (k for k, word in self.kept.items() if parts[k] != word):
-                is_stretch = frame.unit.loops and _is_broadcast_from(frame.unit, parts[k], self.kept[k])
+                is_stretch = (
+                    frame.unit.loops and k <= last_extent and _is_broadcast_from(frame.unit, parts[k], self.kept[k])
+                )
                 found = known.may_stretch if is_stretch else known.changing
                 known.is_stale |= (self.slot, k) not in found
                 found.add((self.slot, k))

@@ -12,7 +12,6 @@ from outboard.compiler.frontend.conversions import as_index, truth
 from outboard.compiler.frontend.flow import YES
 from outboard.compiler.frontend.state import Frame, Translation
 from outboard.compiler.frontend.values import NONE, Record, Value, View, integer, items_in
-from outboard.compiler.frontend.whole import pinning
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
 from outboard.compiler.ir.nodes import Const, Operand
@@ -92,7 +91,7 @@ def items_of(node: ast.expr, frame: Frame) -> Sequence[Value] | Rows:
                     return _combined(function, parts, more, named, frame)
         value = walk.evaluate(node, frame)
         if isinstance(value, View) and value.shape:
-            pinning.ask_for_constant(unit, value.shape[0])
+            unit.wish_constant(value.shape[0])
             return Rows(value.shape[0], partial(arrays.row, unit, value))
         return items_in(value)
 

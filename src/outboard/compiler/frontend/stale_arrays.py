@@ -42,7 +42,7 @@ def find(
         if not (is_block and isinstance(value, ir.Node) and value.serial > start):
             return False
         if value in unit.temporaries:
-            unit.layouts.rotating.add(unit.temporaries[value])
+            unit.layouts.lasting.add(unit.temporaries[value])
         return value not in unit.temporaries
 
     return {

@@ -1,13 +1,14 @@
 """What the front end keeps track of: for the whole kernel, and for one function being inlined."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from outboard.compiler.datatypes import Type
 from outboard.compiler.diagnostics import Place, Refusal
+from outboard.compiler.frontend.layouts import Layouts
 from outboard.compiler.frontend.values import Binding, Lazy, Value, View
 from outboard.compiler.frontend.variable_types import Slot, Slots, VariableTypes
 from outboard.compiler.functions import SAFE, Definition, Options
@@ -28,23 +29,6 @@ class Target(NamedTuple):
     always_checked: bool = False  # whatever a kernel or a func asks for
     interpreted: bool = False  # `print` may take anything, and `breakpoint` is allowed
     lanes_are_threads: bool = False
-
-
-class Layouts:
-    """What one attempt at a translation tells the next about arrays.
-
-    `words` describe each array of the call at hand, and the code is compiled for the `pinned` ones. A word goes by its
-    array's place among the arguments' arrays, and its own place among that array's parameters. The temporaries made at
-    the `rotating` places outlive a turn of a serial loop.
-    """
-
-    def __init__(self, words: Sequence[Sequence[int]] = ()) -> None:
-        self.words = words
-        self.pinned: dict[tuple[int, int], int] = {}
-        self.rotating: set[Place | None] = set()
-
-    def __len__(self) -> int:
-        return len(self.pinned) + len(self.rotating)
 
 
 @dataclass
@@ -104,6 +88,10 @@ class Translation:
             yield
         finally:
             self.options, self.builder.fuses = outer, bool(outer.fuse)
+
+    def wish_constant(self, *extents: Operand) -> None:
+        for extent in extents:
+            self.layouts.wish_constant(extent, self.level in ("parallel", "lanes"))
 
     def capture(self, home: Any, name: str, value: Any) -> None:
         """Note that the code is right only while `name` in `home` is still `value`."""

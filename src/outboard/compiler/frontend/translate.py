@@ -20,15 +20,16 @@ from outboard.compiler.diagnostics import InternalError, Refusal
 from outboard.compiler.frontend import arrays, expressions, inlining, statements, walk  # noqa: F401 - two register handlers
 from outboard.compiler.frontend.calls import record
 from outboard.compiler.frontend.conversions import convert
-from outboard.compiler.frontend.state import Layouts, Target, Translation
-from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, operands, type_of
+from outboard.compiler.frontend.layouts import Layout, Layouts
+from outboard.compiler.frontend.state import Target, Translation
+from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, operands, type_of, views_in
 from outboard.compiler.frontend.variable_types import VariableTypes
 from outboard.compiler.functions import Definition
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
 from outboard.compiler.ir.messages import Hazard
-from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.scalars import F64, I64, POINTER, U64, Scalar
 
 _MAX_ATTEMPTS = 200
@@ -40,7 +41,8 @@ class Translated:
     result: Type
     variable_types: VariableTypes
     captures: list[tuple[Any, str, Any]]  # a cell, dictionary, module or class; a name in it; the value compiled in
-    pinned: list[tuple[int, int, int]]  # as `Layouts` has them, each with its value
+    conditions: list[str]  # as `Layouts` gives them
+    shapes: list[tuple[Operand, ...]]  # of the arrays among the arguments
     assumed: list[Hazard]
 
 
@@ -50,16 +52,17 @@ def passed_as(t: Scalar) -> Scalar:
 
 
 def translate(
-    definition: Definition, types: dict[str, Type], target: Target, words: Sequence[Sequence[int]] = ()
+    definition: Definition, types: dict[str, Type], target: Target, given: Sequence[Layout] = ()
 ) -> Translated:
-    """`words` are what a launch would pass for each array. The code is for any others, unless it pins some."""
+    """`given` describes each array among the arguments. The code suits any others that meet its conditions."""
     variable_types: VariableTypes = {}
-    layouts = Layouts(words)
+    layouts = Layouts(given)
     for _ in range(_MAX_ATTEMPTS):
         for slots in variable_types.values():
             slots.is_stale = False
         outcome: Translated | Refusal
         known = len(layouts)
+        layouts.start_attempt()
         try:
             outcome = _attempt(Translation(variable_types, target, layouts), definition, types)
         except Refusal as refusal:
@@ -86,17 +89,21 @@ def _attempt(unit: Translation, definition: Definition, types: dict[str, Type]) 
     origins = Origins(b.body)
     if not _is_plain_data(result):
         raise Refusal(f"a kernel cannot return {type_of(result)}", "Return numbers, or arrays of numbers.", last)
-    if any(isinstance(origin, ir.Allocate) for origin in origins.behind(operands(result))):
+    blocks = {origin for origin in origins.behind(operands(result)) if isinstance(origin, ir.Allocate)}
+    unit.layouts.lasting.update(unit.temporaries[block] for block in blocks if block in unit.temporaries)
+    if blocks - unit.temporaries.keys():
         raise Refusal("an `ob.local` ends with its kernel", "Return its `.copy()`.", last)
     b.emit(ir.Return(args=tuple(b.cast(part, passed_as(part.type)) for part in operands(result))))
     kernel = ir.Kernel(definition.name, parameters, b.body, list(unit.failures), list(unit.messages))
-    pinned = [(*word, value) for word, value in unit.layouts.pinned.items()]
+    shapes = [view.shape for value in arguments.values() for view in views_in(value)]
     positions: dict[Operand, int] = {parameter: k for k, parameter in enumerate(parameters)}
     assumed = [
         Hazard(positions[written], positions[other], may_coincide, False, str(place))
         for (written, other), (may_coincide, place) in unit.apart.items()
     ]
-    return Translated(kernel, type_of(result), unit.types, list(unit.captures.values()), pinned, assumed)
+    return Translated(
+        kernel, type_of(result), unit.types, list(unit.captures.values()), unit.layouts.conditions(), shapes, assumed
+    )
 
 
 def _is_plain_data(value: Value) -> bool:
@@ -109,9 +116,8 @@ def _receive(unit: Translation, t: Type, name: str, parameters: list[ir.Paramete
     b, first = unit.builder, len(parameters)
 
     def parameter(scalar: Scalar, part: str = "") -> Operand:
-        pinned = unit.layouts.pinned.get((len(unit.arrays), len(parameters) - first)) if scalar == I64 else None
         parameters.append(ir.Parameter(type=scalar, name=name + part, is_extent=part.startswith(".shape")))
-        return parameters[-1] if pinned is None or not isinstance(t, ArrayType) else Const(I64, pinned)
+        return parameters[-1]
 
     if isinstance(t, RecordType):
         fields = list(structs.fields(t.cls) if structs.is_struct(t.cls) else map(str, range(len(t.items))))
@@ -131,9 +137,12 @@ def _receive(unit: Translation, t: Type, name: str, parameters: list[ir.Paramete
     for component in arrays.components(t.element):
         pointers.append(b.op(ops.OFFSET, address, b.op(ops.MUL, plane, bytes_before)))
         bytes_before += component.size
-    shape = tuple(parameter(I64, f".shape{axis}") for axis in range(t.rank))
-    strides = [parameter(I64, f".stride{axis}") for axis in range(t.rank)]
+    shape, is_dense = unit.layouts.receive(address, [parameter(I64, f".shape{axis}") for axis in range(t.rank)])
+    given = [parameter(I64, f".stride{axis}") for axis in range(t.rank)]
+    strides = (
+        arrays.dense_strides(b, shape)[0] if is_dense else [ONE if k == t.unit_axis else n for k, n in enumerate(given)]
+    )
     unit.arrays.append([*parameters[first:]])
     interleaved = len(pointers) if isinstance(t.element, Scalar) else 1
-    scaled = (b.op(ops.MUL, ONE if axis == t.unit_axis else stride, interleaved) for axis, stride in enumerate(strides))
+    scaled = (b.op(ops.MUL, stride, interleaved) for stride in strides)
     return View(t.element, tuple(pointers), offset, shape, tuple(scaled), name=name)

@@ -115,7 +115,8 @@ class Lazy:
     """An array expression that is not computed yet. `at` emits the code for one element.
 
     `strided` counts, for each axis, the sources whose neighbours along it lie apart. A heavy one costs far more than
-    its loads. Two with the same `key` are equal while nothing is stored.
+    its loads. Two with the same `key` are equal while nothing is stored. A plain one does nothing with an index but
+    hand it to the same axis, counted from the end, of its sources.
     """
 
     element: Scalar
@@ -126,6 +127,8 @@ class Lazy:
     is_heavy: bool = False
     key: Hashable = None
     selection: Selection | None = None
+    is_plain: bool = False
+    is_folded: bool = False  # whether an element is made from several of a source's
 
 
 Term: TypeAlias = Value | Lazy

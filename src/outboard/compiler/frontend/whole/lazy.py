@@ -1,5 +1,6 @@
 """Array expressions that have not been computed: making them from arrays and numbers, and broadcasting them."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
@@ -17,6 +18,7 @@ from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import BOOL, I64, Scalar
 
 Shape = tuple[Operand, ...]
+UNROLLED = 16  # elements, which then stay in registers
 TRUE, FALSE = Const(BOOL, True), Const(BOOL, False)
 
 
@@ -31,6 +33,11 @@ def is_single(extent: Operand) -> bool:
 
 def rank(shape: Shape) -> int:
     return sum(not is_single(extent) for extent in shape)
+
+
+def is_small(shape: Sequence[Operand], most: int = UNROLLED) -> bool:
+    known = [int(extent.value) for extent in shape if isinstance(extent, Const)]
+    return len(known) == len(shape) and math.prod(known) <= most
 
 
 def size_of(b: Builder, shape: Sequence[Operand]) -> Operand:
@@ -73,7 +80,7 @@ def of(unit: Translation, term: Term, role: str = "the argument", update: int = 
     if isinstance(term, Lazy):
         return term.selection.gathered(term) if term.selection else term
     if isinstance(term, Number):
-        return Lazy(term.type, (), lambda _: term, (), key=term.parts)
+        return Lazy(term.type, (), lambda _: term, (), key=term.parts, is_plain=True)
     if isinstance(term, Record) and term.is_sequence and term.items:
         return stacked(unit, [of(unit, item, role) for item in term.items])
     if not (isinstance(term, View) and isinstance(term.element, Scalar)):
@@ -87,7 +94,7 @@ def of(unit: Translation, term: Term, role: str = "the argument", update: int = 
         return found
 
     strided = tuple(int(is_strided(term, axis)) for axis in range(len(term.shape)))
-    return Lazy(term.element, term.shape, at, strided, (source,), key=tuple(operands(term)))
+    return Lazy(term.element, term.shape, at, strided, (source,), key=tuple(operands(term)), is_plain=True)
 
 
 def stacked(unit: Translation, rows: Sequence[Lazy]) -> Lazy:
@@ -128,7 +135,8 @@ def rearranged(
     sources = tuple(source for part in parts for source in part.sources)
     for source in sources:
         source.is_in_step = False
-    return Lazy(t, shape, at, tuple(strided), sources, any(part.is_heavy for part in parts))
+    is_heavy, is_folded = any(part.is_heavy for part in parts), any(part.is_folded for part in parts)
+    return Lazy(t, shape, at, tuple(strided), sources, is_heavy, is_folded=is_folded)
 
 
 def permuted(x: Lazy, axes: Sequence[int | None]) -> Lazy:
@@ -161,12 +169,17 @@ def require(unit: Translation, holds: Operand, error: type[Exception], text: str
 
 def require_same(unit: Translation, x: Shape, y: Shape, error: type[Exception], text: str) -> None:
     b = unit.builder
+    for pair in zip(x, y, strict=True):
+        unit.layouts.meet(*pair)
     require(unit, all_of(b, [equal(b, *pair) for pair in zip(x, y, strict=True)]), error, text, x, y)
 
 
 def common_shape(unit: Translation, x: Shape, y: Shape) -> Shape:
     b, rank = unit.builder, max(len(x), len(y))
     pairs = list(zip(*((ONE,) * (rank - len(shape)) + shape for shape in (x, y)), strict=True))
+    for m, n in pairs:
+        if ONE not in (m, n):
+            unit.layouts.meet(m, n)
     fits = [any_of(b, [equal(b, m, n), equal(b, m, ONE), equal(b, n, ONE)]) for m, n in pairs if ONE not in (m, n)]
     require(unit, all_of(b, fits), ValueError, "operands could not be broadcast together with shapes {} {}", x, y)
     return tuple(_common_extent(unit, m, n) for m, n in pairs)
@@ -184,7 +197,8 @@ def _common_extent(unit: Translation, m: Operand, n: Operand) -> Operand:
 def stretched(unit: Translation, x: Lazy, shape: Shape) -> Lazy:
     """`x`, broadcast to a shape that it is known to fit. An extent may turn out to be 1 only when the kernel runs."""
     b, new = unit.builder, len(shape) - len(x.shape)
-    if x.is_heavy and unit.level == "kernel" and rank(x.shape) < rank(shape):  # or each row would compute it again
+    is_costly = x.is_heavy or x.is_folded or x.shape and x.strided[-1] and not is_small(x.shape[-1:])
+    if is_costly and unit.level == "kernel" and rank(x.shape) < rank(shape):  # or each row would compute it again
         x = of(unit, walk.forced(x, unit))
     flags = [
         None if is_single(own) else equal(b, own, wanted) for own, wanted in zip(x.shape, shape[new:], strict=True)
@@ -207,7 +221,9 @@ def stretched(unit: Translation, x: Lazy, shape: Shape) -> Lazy:
 def fitted(unit: Translation, x: Lazy, shape: Shape) -> Lazy:
     """As a store broadcasts its value, which may also drop leading axes of extent 1."""
     b, extra = unit.builder, max(len(x.shape) - len(shape), 0)
-    pairs = zip(x.shape[::-1], ((ONE,) * extra + shape)[::-1], strict=False)
+    pairs = [pair for pair in zip(x.shape[::-1], ((ONE,) * extra + shape)[::-1], strict=False) if pair[0] != ONE]
+    for pair in pairs:
+        unit.layouts.meet(*pair)
     fits = all_of(b, [any_of(b, [equal(b, own, wanted), equal(b, own, ONE)]) for own, wanted in pairs])
     require(unit, fits, ValueError, "could not broadcast input array from shape {} into shape {}", x.shape, shape)
     return stretched(unit, permuted(x, range(extra, len(x.shape))) if extra else x, shape)
@@ -239,6 +255,8 @@ def mapped(
         heavy or any(part.is_heavy for part in parts),
         None if None in keys else (name, t, *keys),
         selection,
+        all(part.is_plain for part in parts),
+        any(part.is_folded for part in parts),
     )
 
 

@@ -1,22 +1,22 @@
 """The loops of an array statement: parallel at a kernel's top level, on the lanes in a team, and serial in an item."""
 
 import itertools
-import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
+from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Lazy
-from outboard.compiler.frontend.whole import pinning
-from outboard.compiler.frontend.whole.lazy import Shape, all_of
+from outboard.compiler.frontend.values import Lazy, View
+from outboard.compiler.frontend.whole.lazy import Shape, all_of, is_small, rank, size_of
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import accumulate
 from outboard.compiler.ir.scalars import I64, POINTER
 
 Body = Callable[[Sequence[Operand]], None]
-_UNROLLED = 16  # elements, which an item then keeps in registers
+_TOO_SHORT = 4  # for a vector
 
 
 def either(unit: Translation, condition: Operand, then: Callable[[], object], otherwise: Callable[[], object]) -> None:
@@ -33,17 +33,41 @@ def densest_axis(shape: Shape, strided: Sequence[int]) -> int:
     return min(reversed(range(len(shape))), key=lambda axis: (shape[axis] == ONE, strided[axis]))
 
 
+def _joined(unit: Translation, shape: Shape, parts: Sequence[Lazy], body: Body) -> tuple[Shape, Body] | None:
+    """The same work with its last axes as one, if `parts` lie without gaps along those. Short rows then fill vectors.
+
+    The last index passes its extent, so this is not for the user's own loops, whose items are told apart by indices.
+    """
+    if rank(shape) < 2 or unit.team or unit.level not in ("kernel", "teams") or not all(p.is_plain for p in parts):
+        return None
+    views = [source.view for part in parts for source in part.sources]
+    for count in range(len(shape), 1, -1):
+        if all(view.shape[-count:] == shape[-count:] for view in views):
+            if sum(_is_dense(unit, view, count) for view in views) == len(views):
+                break
+    else:
+        return None
+    flat = (*shape[:-count], size_of(unit.builder, shape[-count:]))
+    return flat, lambda at: body([*at[:-1], *[ZERO] * (count - 1), at[-1]])
+
+
+def _is_dense(unit: Translation, view: View, count: int) -> bool:
+    b, step = unit.builder, len(view.pointers)
+    if view.shape[-1] == arrays.window_of(view).whole.shape[-1]:
+        unit.layouts.wish_dense(view.pointers[0])
+    wanted = (b.op(ops.MUL, stride, step) for stride in arrays.dense_strides(b, view.shape[-count:])[0])
+    return view.strides[-count:] == tuple(wanted)
+
+
 def suits_vectors(x: Lazy, strided: Sequence[int], axis: int) -> bool:
     """Gathering and scattering the elements must not cost more than a vector gains."""
     return x.is_heavy or 3 * strided[axis] <= len(x.sources)
 
 
 def serially(unit: Translation, shape: Shape, body: Body) -> None:
-    for extent in shape:
-        pinning.ask_for_constant(unit, extent)
-    known = [int(extent.value) for extent in shape if isinstance(extent, Const)]
-    if len(known) == len(shape) and math.prod(known) <= _UNROLLED:
-        for indices in itertools.product(*map(range, known)):
+    unit.wish_constant(*shape)
+    if is_small(shape):
+        for indices in itertools.product(*(range(int(n.value)) for n in shape if isinstance(n, Const))):
             body([Const(I64, index) for index in indices])
         return
     with ExitStack() as loops:
@@ -66,15 +90,43 @@ def loop(
     b.emit(node)
 
 
+def over(
+    unit: Translation,
+    shape: Shape,
+    body: Body,
+    parts: Sequence[Lazy],
+    strided: Sequence[int],
+    reductions: Sequence[ir.Reduction] = (),
+    is_rare: bool = False,
+) -> None:
+    """Run `body`, which reads or writes `parts`, for each element, in the order and the form that suit them."""
+    if not is_small(shape) and (found := _joined(unit, shape, parts, body)):
+        (shape, body), strided = found, [*strided[: len(found[0]) - 1], 0]
+    inner = densest_axis(shape, strided)
+    unit.wish_constant(shape[inner])
+    if not unit.target.lanes_are_threads and rank(shape) > 1 and is_small([shape[inner]], _TOO_SHORT):
+        short, whole = inner, body
+
+        def body(at: Sequence[Operand]) -> None:
+            serially(unit, (length,), lambda own: whole([*at[:short], *own, *at[short + 1 :]]))
+
+        length, shape = shape[short], (*shape[:short], ONE, *shape[short + 1 :])
+        inner = densest_axis(shape, strided)
+    is_worthwhile = any(part.is_heavy for part in parts) or 3 * strided[inner] < sum(len(p.sources) for p in parts)
+    each(unit, shape, body, inner, not is_rare and (is_worthwhile or not strided[inner]), reductions)
+
+
 def each(
     unit: Translation, shape: Shape, body: Body, inner: int, by_vectors: bool, reductions: Sequence[ir.Reduction] = ()
 ) -> None:
     """Run `body` for each element. `inner` is the axis that neighbouring lanes share out."""
-    if unit.level not in ("kernel", "teams") or all(extent == ONE for extent in shape):
+    is_cpu = not unit.target.lanes_are_threads
+    unit.wish_constant(*(shape if is_cpu else shape[inner:][:1]))
+    if unit.level not in ("kernel", "teams") or is_small(shape, 1) or is_cpu and is_small(shape):
         serially(unit, shape, body)
         return
     kind = "parallel" if unit.level == "kernel" else "lanes"
-    if unit.target.lanes_are_threads:
+    if not is_cpu:
         loop(unit, kind, shape, body, inner, reductions)
         return
 

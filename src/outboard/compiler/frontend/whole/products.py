@@ -28,6 +28,7 @@ from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.scalars import BOOL, F16, F64, I32, Scalar
 
 _WORTH_A_CALL = 2**15  # multiplications
+_UNROLLED_SUM = 4  # terms
 _IN_A_TEAM = "A team has `ob.linalg`."
 
 
@@ -59,13 +60,21 @@ def matmul(unit: Translation, a: Term, b: Term, /, out: Term = NONE) -> Term:
         raise Refusal("`@` needs arrays on both sides", "Scale with `*`.")
     n, inner = x.shape[-1], max(-2, -len(y.shape))
     text = "matmul: shapes {} and {} are not aligned"
+    unit.layouts.meet(n, y.shape[inner])
     lazy.require(unit, lazy.equal(unit.builder, n, y.shape[inner]), ValueError, text, x.shape, y.shape)
     if len(y.shape) == 1:
         return _summed(unit, x, _with_extent(y, -1, n), -1)
     if len(x.shape) == 1:
         return _summed(unit, lazy.permuted(x, [0, None]), _with_extent(y, -2, n), -2)
     t = scalars.promote(x.element, y.element)
-    if unit.level != "kernel":
+    unit.wish_constant(n)
+    unit.layouts.wish_single(y.shape[-1])
+    if (
+        unit.level != "kernel"
+        or ONE in (x.shape[-2], y.shape[-1])
+        and len(x.shape) == len(y.shape) == 2
+        or lazy.is_small([n], _UNROLLED_SUM)
+    ):
         return _matrix_product(unit, x, y)
     left, right = (_as_matrices(unit, term if isinstance(term, View) else each, t) for term, each in ((a, x), (b, y)))
     if t.kind not in "fc" or t == F16:

@@ -1,6 +1,7 @@
 """Folds an array expression along some of its axes, in the order that reads memory best."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.state import Translation
@@ -10,7 +11,7 @@ from outboard.compiler.frontend.whole.folds import Fold, Parts
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
-from outboard.compiler.ir.nodes import Const, Operand
+from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.scalars import I64
 
 _COLUMNS = 1024  # of the result, which stay in a CPU's first cache while
@@ -33,19 +34,32 @@ class Reducer:
         unit, b, x = self.unit, self.b, self.x
         if not self.kept:
             return lazy.of(unit, self._across(()))
+        unit.wish_constant(*self.span)
+        if lazy.is_small(self.span, _SHORT):
+            return self._fused()
         out, count = temporaries.allocate(unit, self.shape, self.type), lazy.size_of(b, self.span)
-        is_short = isinstance(count, Const) and count.value <= _SHORT
         inner = loops.densest_axis(self.shape, [x.strided[axis] for axis in self.kept])
-        if not is_short and not is_small and loops.densest_axis(x.shape, x.strided) in self.axes:
+        if not is_small and loops.densest_axis(x.shape, x.strided) in self.axes:
             self._row_by_row(out)
         elif unit.level == "kernel" and unit.target.lanes_are_threads:
             is_tall = b.op(ops.LT, b.op(ops.MUL, lazy.size_of(b, self.shape), _TALL), count)
             loops.either(unit, is_tall, lambda: self._row_by_row(out), lambda: self._side_by_side(out, inner))
-        elif unit.level == "kernel" and not (is_short or is_small or self.fold.locates):
+        elif unit.level == "kernel" and not (is_small or self.fold.locates):
             self._in_blocks(out, inner)
         else:
             self._side_by_side(out, inner)
         return lazy.of(unit, out)
+
+    def _fused(self) -> Lazy:
+        """Each element is folded where it is used."""
+
+        def at(kept: Sequence[Operand]) -> Number:
+            reduction = self.fold.started(self.b)
+            loops.serially(self.unit, self.span, lambda along: self._give(reduction, kept, along))
+            return self._total(reduction)
+
+        found = lazy.rearranged([self.x], self.type, self.shape, at, [self.x.strided[axis] for axis in self.kept])
+        return replace(found, is_folded=True)
 
     def _give(self, reduction: ir.Reduction, kept: Sequence[Operand], along: Sequence[Operand]) -> None:
         unit, b, where = self.unit, self.b, dict(zip([*self.kept, *self.axes], [*kept, *along], strict=True))
@@ -69,8 +83,10 @@ class Reducer:
         if not self.axes:
             self._give(reduction, kept, ())
             return self._total(reduction)
-        inner = loops.densest_axis(self.span, [self.x.strided[axis] for axis in self.axes])
-        loops.each(self.unit, self.span, lambda along: self._give(reduction, kept, along), inner, True, [reduction])
+        x, is_trailing = self.x, self.axes[0] == len(self.kept)
+        parts = [x if is_trailing else replace(x, is_plain=False), *([x.selection.mask] if x.selection else [])]
+        strided = [x.strided[axis] for axis in self.axes]
+        loops.over(self.unit, self.span, lambda along: self._give(reduction, kept, along), parts, strided, [reduction])
         return self._total(reduction)
 
     def _store(self, out: View, kept: Sequence[Operand], total: Number) -> None:

@@ -272,4 +272,4 @@ def triangle(is_upper: bool, unit: Translation, m: Term, k: Term = NONE) -> Lazy
         pair = b.op(ops.ADD, indices[-2], shift), indices[-1]
         return lazy.selected(b, b.op(ops.LE, *(pair if is_upper else pair[::-1])), x.at(indices), lazy.zero(x.element))
 
-    return replace(x, at=at, key=None)
+    return replace(x, at=at, key=None, is_plain=False)

@@ -102,6 +102,5 @@ def _fill(unit: Translation, target: View, x: Lazy, mask: Lazy | None = None, is
             store(indices)
 
     strided = [2 * lazy.is_strided(target, axis) + cost for axis, cost in enumerate(x.strided)]
-    inner = loops.densest_axis(target.shape, strided)
-    by_vectors = not is_rare and loops.suits_vectors(x, strided, inner)
-    loops.each(unit, target.shape, store_if_selected if mask else store, inner, by_vectors)
+    parts = [lazy.of(unit, target), x, *filter(None, [mask])]
+    loops.over(unit, target.shape, store_if_selected if mask else store, parts, strided, is_rare=is_rare)

@@ -7,7 +7,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, memory
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import Record, View, integer
-from outboard.compiler.frontend.whole import lazy, pinning
+from outboard.compiler.frontend.whole import lazy
 from outboard.compiler.frontend.whole.lazy import Shape
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
@@ -23,15 +23,14 @@ def allocate(unit: Translation, shape: Shape, element: Scalar) -> View:
     """Its elements are in row-major order, and have no values yet."""
     b, parts = unit.builder, arrays.components(element)
     strides, count = arrays.dense_strides(b, shape)
-    if unit.level == "kernel":
+    place = unit.library_call or b.place
+    is_lasting = place in unit.layouts.lasting
+    if unit.level == "kernel" and (is_lasting or unit.target.lanes_are_threads or not lazy.is_small(shape)):
         size = b.op(ops.MUL, memory.saturating_product(b, shape), element.size)
         block = b.emit(ir.Acquire(args=(size,), type=POINTER))
         pointers = tuple(b.op(ops.OFFSET, block, Const(I64, k * part.size)) for k, part in enumerate(parts))
         return View(element, pointers, ZERO, shape, tuple(b.op(ops.MUL, s, len(parts)) for s in strides), name=_NAME)
-    place = unit.library_call or b.place
-    rooms = [
-        _room(unit, shape, element, count) for _ in range(1 + len(unit.carried) * (place in unit.layouts.rotating))
-    ]
+    rooms = [_room(unit, shape, element, count) for _ in range(1 + len(unit.carried) * is_lasting)]
     unit.temporaries.update((pointer, place) for room in rooms for pointer in room.pointers)
     pointers = rooms[-1].pointers
     for room in rooms[:-1]:  # one of them holds no array of an earlier turn of the loops around
@@ -46,8 +45,7 @@ def _room(unit: Translation, shape: Shape, element: Scalar, count: Operand) -> V
         return memory.scratch(unit, Record(tuple, tuple(integer(_most(unit, n)) for n in shape)), dtype)
     if isinstance(count, Const):
         return memory.unset_local(unit, max(int(count.value), 1), element)
-    for extent in shape:
-        pinning.ask_for_constant(unit, extent)
+    unit.wish_constant(*shape)
     text = f"an array of shape {{}} is too large for an item, whose limit is {ITEM_ELEMENTS} elements; use ob.teams"
     texts, words = lazy.shown([shape])
     unit.fail_if(b.op(ops.LT, ITEM_ELEMENTS, count), ValueError, text.format(*texts), *words)
