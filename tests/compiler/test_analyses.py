@@ -1,5 +1,7 @@
 """What the analyses of arrays say of small kernels: where pointers come from, overlapping arguments, and races."""
 
+from itertools import groupby
+
 import pytest
 from compiler.ir_support import analysed
 
@@ -91,7 +93,13 @@ def row_to_column(a, b, k):
 def test_arguments_may_be_one_view_only_if_each_item_keeps_to_its_elements(kernel, wanted):
     kernel = analysed(kernel)
     names = list(map(argument, kernel.parameters))
-    assert [(names[each.written], names[each.other], each.may_coincide) for each in hazards(kernel)] == [wanted]
+    assert [
+        (names[each.written], names[each.other], each.may_coincide) for each in hazards(kernel, shapes_of(kernel))
+    ] == [wanted]
+
+
+def shapes_of(kernel):
+    return [tuple(run) for are_extents, run in groupby(kernel.parameters, lambda each: each.is_extent) if are_extents]
 
 
 def test_serial_code_and_atomics_do_not_mind_overlaps():
@@ -103,7 +111,7 @@ def test_serial_code_and_atomics_do_not_mind_overlaps():
             ob.atomic_add(x, i, 1)
             ob.atomic_add(y, 0, 1)
 
-    assert hazards(analysed(harmless)) == []
+    assert hazards(kernel := analysed(harmless), shapes_of(kernel)) == []
 
 
 @ob.kernel

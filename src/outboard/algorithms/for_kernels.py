@@ -1,6 +1,7 @@
 """What a kernel's array expressions hand over: see compiler/ir/messages.py. The first arguments take the results.
 
-They are NumPy's arrays on `cpu`, where NumPy does the work, and the device's own elsewhere.
+On `cpu` they are NumPy's arrays, and NumPy does the work unless the matrices are many and small. Elsewhere they are
+the device's own.
 """
 
 from typing import Any
@@ -10,36 +11,82 @@ import numpy as np
 from outboard.algorithms import linalg
 from outboard.algorithms.compaction import compact
 from outboard.algorithms.scans import scan
+from outboard.compiler.language import lanes, teams
+from outboard.runtime.kernels import kernel
+from outboard.runtime.threads import threads
+
+_SMALL, _MANY = 16, 1000  # the side of a matrix, and their number
+_FEW_ROWS, _BEYOND_CACHE = 12, 8 << 20  # bytes
+_DEPTH, _WIDTH = 8, 512  # of the piece of a large factor that stays in the first cache
 
 
-def _library(array: Any) -> Any:
-    return np.linalg if isinstance(array, np.ndarray) else linalg
+def _library(out: Any, a: Any) -> Any:
+    is_batch = (
+        max(*a.shape[-2:], *out.shape[a.ndim - 2 :], 0) <= _SMALL and a.size >= _MANY * a.shape[-1] * a.shape[-2] > 0
+    )
+    return np.linalg if isinstance(a, np.ndarray) and not is_batch else linalg
+
+
+@kernel(checked=False, wraparound=False, fuse=True)
+def _few_rows(out: Any, a: Any, b: Any, width: int) -> None:
+    """It reads `b` once, where BLAS would copy it first."""
+    depth, columns = b.shape
+    whole = depth - depth % _DEPTH
+    for piece in teams((columns + width - 1) // width):
+        part = b[:, piece * width : (piece + 1) * width]
+        sums = out[:, piece * width : (piece + 1) * width]
+        for i in range(len(a)):
+            for j in lanes(part.shape[1]):
+                sums[i, j] = 0
+                for k in range(whole, depth):
+                    sums[i, j] += a[i, k] * part[k, j]
+        for top in range(0, whole, _DEPTH):
+            for left in range(0, part.shape[1], _WIDTH):
+                for i in range(len(a)):
+                    factors = tuple(a[i, top + k] for k in range(_DEPTH))
+                    for j in lanes(min(_WIDTH, part.shape[1] - left)):
+                        terms = sum(factors[k] * part[top + k, left + j] for k in range(_DEPTH))
+                        before = sums[i, left + j]
+                        sums[i, left + j] = before + terms
 
 
 def matmul(out: Any, a: Any, b: Any) -> None:
-    if not isinstance(out, np.ndarray):
-        linalg.matmul(a, b, out)
-        return
-    if a.ndim > 2 == b.ndim and a.flags.c_contiguous:  # one product, where NumPy would make many
+    if isinstance(out, np.ndarray) and a.ndim > 2 == b.ndim and a.flags.c_contiguous:  # one product, and not many
         a, out = a.reshape(-1, a.shape[-1]), out.reshape(-1, b.shape[-1])
-    with np.errstate(all="ignore"):
-        np.matmul(a, b, out=out)
+    if _library(out, a) is linalg:
+        linalg.matmul(a, b, out)
+    elif (
+        out.ndim == 2
+        and len(a) <= _FEW_ROWS
+        and b.nbytes > _BEYOND_CACHE
+        and b.flags.c_contiguous
+        and b.dtype.kind == "f"
+        and b.shape[1] >= _WIDTH
+    ):
+        _few_rows(out, a, b, max(_WIDTH, -(-b.shape[1] // threads())))
+    else:
+        with np.errstate(all="ignore"):
+            np.matmul(a, b, out=out)
 
 
 def cholesky(out: Any, a: Any) -> None:
-    out[...] = _library(a).cholesky(a)
+    out[...] = _library(out, a).cholesky(a)
 
 
 def inv(out: Any, a: Any) -> None:
-    out[...] = _library(a).inv(a)
+    out[...] = _library(out, a).inv(a)
 
 
 def solve(out: Any, a: Any, b: Any) -> None:
-    out[...] = _library(a).solve(a, b)
+    out[...] = _library(out, a).solve(a, b)
+
+
+def qr(q: Any, r: Any, a: Any) -> None:
+    q[...], r[...] = (np.linalg if isinstance(a, np.ndarray) else linalg).qr(a)
 
 
 def slogdet(sign: Any, logarithm: Any, a: Any) -> None:
-    sign[...], logarithm[...] = _library(a).slogdet(a)
+    sign[...], logarithm[...] = _library(a, a).slogdet(a)
 
 
 def cumsum(out: Any, x: Any) -> None:

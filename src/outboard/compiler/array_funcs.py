@@ -47,7 +47,10 @@ def _even_edges(values: Any, bins: int, ends: Any) -> Any:
     if ends is not None:
         low, high = float(ends[0]), float(ends[1])
     elif len(values):
-        low, high = float(values.min()), float(values.max())
+        low, high = math.inf, -math.inf
+        for i in spread(len(values)):
+            low = min(low, float(values[i]))
+            high = max(high, float(values[i]))
     if not (math.isfinite(low) and math.isfinite(high) and low <= high):
         fail(ValueError, "the range of a histogram must be finite, and must not end before it starts")
     if low == high:

@@ -16,6 +16,7 @@ from outboard.compiler.ir.scalars import I64
 
 _COLUMNS = 1024  # of the result, which stay in a CPU's first cache while
 _ROWS = 8  # this many rows are read side by side
+_STREAMS = 4
 _SHORT = 8  # elements, too few for a vector or a team
 _TALL = 16  # times as many elements in a fold as there are folds: a GPU's thread for each would leave it idle
 
@@ -33,7 +34,7 @@ class Reducer:
         """Without the axes that were folded."""
         unit, b, x = self.unit, self.b, self.x
         if not self.kept:
-            return lazy.of(unit, self._across(()))
+            return lazy.of(unit, self._across(())[0])
         unit.wish_constant(*self.span)
         if lazy.is_small(self.span, _SHORT):
             return self._fused()
@@ -77,29 +78,51 @@ class Reducer:
     def _total(self, reduction: ir.Reduction) -> Number:
         return Number(self.type, tuple(map(self.b.read, reduction.variables[self.fold.locates :])))
 
-    def _across(self, kept: Sequence[Operand]) -> Number:
-        """One fold, shared out."""
-        reduction = self.fold.started(self.b)
-        if not self.axes:
-            self._give(reduction, kept, ())
-            return self._total(reduction)
-        x, is_trailing = self.x, self.axes[0] == len(self.kept)
-        parts = [x if is_trailing else replace(x, is_plain=False), *([x.selection.mask] if x.selection else [])]
-        strided = [x.strided[axis] for axis in self.axes]
-        loops.over(self.unit, self.span, lambda along: self._give(reduction, kept, along), parts, strided, [reduction])
-        return self._total(reduction)
+    def _across(self, *rows: Sequence[Operand]) -> list[Number]:
+        """A fold for each of `rows`, all shared out in one loop."""
+        x, reductions = self.x, [self.fold.started(self.b) for _ in rows]
+
+        def give(along: Sequence[Operand]) -> None:
+            for reduction, kept in zip(reductions, rows, strict=True):
+                self._give(reduction, kept, along)
+
+        if self.axes:
+            parts = [replace(x, is_plain=x.is_plain and self.axes[0] == len(self.kept))]
+            parts += [x.selection.mask] if x.selection else []
+            loops.over(self.unit, self.span, give, parts, [x.strided[axis] for axis in self.axes], reductions)
+        else:
+            give(())
+        return list(map(self._total, reductions))
 
     def _store(self, out: View, kept: Sequence[Operand], total: Number) -> None:
         arrays.store(self.b, lazy.element_at(self.unit, out, kept), total)
 
     def _row_by_row(self, out: View) -> None:
-        def row(kept: Sequence[Operand]) -> None:
-            self._store(out, kept, self._across(kept))
+        """A CPU's core reads memory faster in several streams. The last team may do its last row more than once."""
+        unit, b, (*outer, last) = self.unit, self.b, self.shape
+        is_light = not (self.x.is_heavy or self.fold.locates or self.type.kind == "c") and len(self.x.sources) <= 2
+        streams = (
+            _STREAMS
+            if is_light and unit.level == "kernel" and not unit.target.lanes_are_threads and not self.span[1:]
+            else 1
+        )
 
-        if self.unit.level == "kernel":
-            loops.loop(self.unit, "teams", self.shape, row, len(self.shape) - 1)
+        def some_rows(at: Sequence[Operand]) -> None:
+            wanted = (b.op(ops.ADD, b.op(ops.MUL, at[-1], streams), k) for k in range(streams))
+            rows = [[*at[:-1], b.op(ops.MIN, row, b.op(ops.SUB, last, 1))] for row in wanted] if streams > 1 else [at]
+            for kept, total in zip(rows, self._across(*rows), strict=True):
+                self._store(out, kept, total)
+
+        if unit.level == "kernel":
+            loops.loop(
+                unit,
+                "teams",
+                (*outer, b.op(ops.QUOT, b.op(ops.ADD, last, streams - 1), streams)),
+                some_rows,
+                len(outer),
+            )
         else:
-            loops.serially(self.unit, self.shape, row)
+            loops.serially(unit, self.shape, some_rows)
 
     def _side_by_side(self, out: View, inner: int) -> None:
         by_vectors = loops.suits_vectors(self.x, self.x.strided, self.kept[inner]) and self.type.kind != "c"

@@ -8,7 +8,7 @@ import numpy as np
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import NONE, Lazy, Number, Term, integer, real
+from outboard.compiler.frontend.values import NONE, Lazy, Number, Term, integer, literal, real
 from outboard.compiler.frontend.whole import (
     arguments,
     folds,
@@ -25,7 +25,7 @@ from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.rewriter import accumulate
-from outboard.compiler.ir.scalars import BOOL, F64, I32, I64, U64, Scalar
+from outboard.compiler.ir.scalars import BOOL, C128, F64, I32, I64, U64, Scalar
 
 
 class _Request:
@@ -89,7 +89,12 @@ def _type_of_mean(dtype: Term, t: Scalar) -> Scalar:
 def mean(unit: Translation, a: Term, axis: Term = NONE, dtype: Term = NONE, *, keepdims: Term = NONE) -> Lazy:
     asked = _Request(unit, a, axis, keepdims)
     t = _type_of_mean(dtype, asked.x.element)
-    return lazy.converted(unit, _average(asked, lazy.converted(unit, asked.x, t), asked.count()), t)
+    x = lazy.converted(unit, asked.x, t)
+    if not x.selection or t.kind == "c":
+        return lazy.converted(unit, _average(asked, x, asked.count()), t)
+    counted = ufuncs.applied(unit, np.add, [x, literal(C128, 1j)])  # so that one pass gives the sum and the count
+    both = asked.folded(folds.plain("add", C128), counted)
+    return lazy.converted(unit, ufuncs.applied(unit, np.divide, [ufuncs.part(k, unit, both) for k in (0, 1)]), t)
 
 
 def variance(
