@@ -36,6 +36,7 @@ class Steps:
             return {f"{name.replace('_', ' ')}, {p}": partial(step, p) for p in each for name, step in steps.items()}
 
         benchmarks = {"Launches": self.launches, "Patterns": self.patterns, "Linear algebra": self.linalg}
+        benchmarks["Array programs"] = self.array_programs
         runs = {"VMC of water": self.water, "VMC of silicon": self.silicon}
         return {
             "tests": {"Tests": self.tests},
@@ -86,6 +87,10 @@ class Steps:
     def linalg(self):
         rows = self.benchmark("linalg", *("--sizes", 4) * self.is_rehearsal)
         return "ok", "; ".join(f"{r.name}: {r.ours.text()}, {min(r.ratios.values()):.3g} times the host" for r in rows)
+
+    def array_programs(self):
+        rows = self.benchmark("array_programs", *("--side", 12) * self.is_rehearsal)
+        return "ok", "; ".join(f"{row.name}: {row.ours.text()}, {row.ratios['NumPy']:.3g} times NumPy" for row in rows)
 
     def qmc_check(self, precision):
         flags = "--check", "-w", 2, "--precision", precision, *["-j"] * (precision == "mixed")

@@ -111,7 +111,8 @@ def test_serial_code_and_atomics_do_not_mind_overlaps():
             ob.atomic_add(x, i, 1)
             ob.atomic_add(y, 0, 1)
 
-    assert hazards(kernel := analysed(harmless), shapes_of(kernel)) == []
+    kernel = analysed(harmless)
+    assert hazards(kernel, shapes_of(kernel)) == []
 
 
 @ob.kernel

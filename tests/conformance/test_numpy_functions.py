@@ -36,6 +36,11 @@ GROUPS = {
     "a[None] @ b.T; np.vdot(z, z); np.trace(a)",
     "indexing": "a[p]; a[p, 0] + v[p]; a[:, p % len(u)]; a[m]; a[m].sum(); a[v > 0]; (a[m] * b[m]).size; a[[0, -1]]; "
     "a[p[:, None], [0, -1]]; np.nonzero(m)[1]; a[np.where(m)]",
+    "others": "np.einsum('ij,kj->ki', a, b); np.einsum('...j,j', k, u); np.einsum('ii', a[:1, :1]); np.inner(a, u); "
+    "np.tensordot(a[None], b, ([1], [0])); np.round(a, 2); np.tile(u, (2, 3)); np.column_stack((v, a)); "
+    "np.moveaxis(a[None], 0, -1).squeeze(2); np.ascontiguousarray(a.T); np.add.reduce(k); np.take(a, p); "
+    "np.size(a, 1); np.nan_to_num(np.sinc(a) / k); np.bincount(p % 3, p); np.searchsorted(np.arange(-2, 3), a); "
+    "np.interp(a, np.arange(len(u)), u); np.append(u, 1)",
     "histograms": "np.histogram(a, 5)[0]; np.histogram(a, 4, (-1, 1), weights=b)[0]; np.histogram(f)[1]; "
     "np.histogram(k, np.array([-2, 0, 1, 5]))[0]; np.cov(np.vstack((a, b)))",
 }
@@ -87,6 +92,29 @@ def factorised(a, b):
 def test_large_products_and_factorisations_go_to_a_library(device):
     a, b = arguments(40, 40)[:2]
     assert_as_numpy(device, factorised, a, b[0])
+
+
+@ob.kernel
+def product(a, b):
+    return a @ b
+
+
+@pytest.mark.parametrize("shapes", [((3, 1101), (1101, 1030)), ((1000, 5, 6), (1000, 6, 5))], ids=["thin", "many"])
+def test_products_that_blas_does_badly(shapes):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-3, 4, shape).astype(float) for shape in shapes)
+    np.testing.assert_array_equal(product(a, b), a @ b)
+
+
+@ob.kernel
+def orthogonalised(a):
+    q, r = np.linalg.qr(a)
+    return q.T @ q, q @ np.triu(r)
+
+
+@pytest.mark.thorough("omp")
+def test_qr_is_numpys_but_for_signs(device):
+    assert_as_numpy(device, orthogonalised, arguments(7, 5)[0])
 
 
 @ob.kernel

@@ -97,6 +97,40 @@ def test_an_item_works_on_its_row_and_loses_no_update(device, many_threads):
     assert_as_numpy(device, in_items, numbers(n, 3), numbers(n, 3)[::-1], numbers(3, 3), np.zeros((2, 3)), cells)
 
 
+@ob.kernel
+def small_systems(a, x, totals, keys):
+    for i in ob.parallel(len(a)):
+        x[i] = np.linalg.solve(a[i], x[i]) * np.linalg.det(a[i])
+        a[i] = np.linalg.inv(a[i])
+    np.add.at(totals, keys, x)
+    np.fill_diagonal(totals, 0)
+
+
+def test_an_item_solves_its_own_system(device):
+    a = np.eye(3)[[1, 2, 0]] * 40 + numbers(30, 3, 3)  # which needs pivots
+    assert_as_numpy(device, small_systems, a, numbers(30, 3), np.zeros((4, 3)), np.arange(30) % 4)
+
+
+@ob.kernel
+def of_points(p, weights):
+    gaps = p[:, None] - p
+    p += p[::-1] * weights
+    return (gaps**2).sum(axis=2), np.cross(p, p[0]), p.argmax(axis=1), p.T @ p, p @ p[:3].T
+
+
+def test_code_for_equal_short_or_dense_axes_is_not_used_for_others(device):
+    for p, weights in (
+        (numbers(30, 3), numbers(30, 1)),
+        (numbers(30, 3), numbers(1, 3)),
+        (numbers(4, 3), numbers(4, 3)),
+    ):
+        assert_as_numpy(device, of_points, p, weights)
+    assert_as_numpy(device, of_points, numbers(30, 3), numbers(29, 1))
+    whole = device.array(numbers(30, 6))
+    of_points(whole[:, :3], device.zeros((30, 1)))
+    np.testing.assert_array_equal(whole.numpy(), numbers(30, 6))
+
+
 @pytest.mark.parametrize("width", [2, 70])
 def test_a_team_shares_a_row_among_its_lanes(device, width):
     assert_as_numpy(device, in_teams, numbers(3, width), numbers(width), np.zeros((3, width)))

@@ -11,13 +11,14 @@ import numpy as np
 from outboard.algorithms import linalg
 from outboard.algorithms.compaction import compact
 from outboard.algorithms.scans import scan
+from outboard.compiler.functions import func
 from outboard.compiler.language import lanes, teams
 from outboard.runtime.kernels import kernel
 from outboard.runtime.threads import threads
 
 _SMALL, _MANY = 16, 1000  # the side of a matrix, and their number
 _FEW_ROWS, _BEYOND_CACHE = 12, 8 << 20  # bytes
-_DEPTH, _WIDTH = 8, 512  # of the piece of a large factor that stays in the first cache
+_DEPTH, _WIDTH = 8, 512  # rows that are read side by side, and the least that a thread takes of each
 
 
 def _library(out: Any, a: Any) -> Any:
@@ -28,26 +29,29 @@ def _library(out: Any, a: Any) -> Any:
 
 
 @kernel(checked=False, wraparound=False, fuse=True)
-def _few_rows(out: Any, a: Any, b: Any, width: int) -> None:
-    """It reads `b` once, where BLAS would copy it first."""
+def _few_rows(out: Any, a: Any, b: Any, rows: tuple[None, ...], width: int) -> None:
+    """It reads `b` once, where BLAS would copy it first. `rows` has an item for each row of `a`."""
     depth, columns = b.shape
-    whole = depth - depth % _DEPTH
     for piece in teams((columns + width - 1) // width):
         part = b[:, piece * width : (piece + 1) * width]
         sums = out[:, piece * width : (piece + 1) * width]
-        for i in range(len(a)):
-            for j in lanes(part.shape[1]):
-                sums[i, j] = 0
-                for k in range(whole, depth):
-                    sums[i, j] += a[i, k] * part[k, j]
-        for top in range(0, whole, _DEPTH):
-            for left in range(0, part.shape[1], _WIDTH):
-                for i in range(len(a)):
-                    factors = tuple(a[i, top + k] for k in range(_DEPTH))
-                    for j in lanes(min(_WIDTH, part.shape[1] - left)):
-                        terms = sum(factors[k] * part[top + k, left + j] for k in range(_DEPTH))
-                        before = sums[i, left + j]
-                        sums[i, left + j] = before + terms
+        for i, j in lanes(*sums.shape):
+            sums[i, j] = 0
+        for top in range(0, depth - depth % _DEPTH, _DEPTH):
+            _add_product(sums, a[:, top:], part[top:], len(rows), _DEPTH)
+        for top in range(depth - depth % _DEPTH, depth):
+            _add_product(sums, a[:, top:], part[top:], len(rows), 1)
+
+
+@func
+def _add_product(sums: Any, a: Any, b: Any, rows: int, depth: int) -> None:
+    for j in lanes(sums.shape[1]):
+        column = tuple(b[k, j] for k in range(depth))
+        for i in range(rows):
+            total = sums[i, j]
+            for k in range(depth):
+                total += a[i, k] * column[k]
+            sums[i, j] = total
 
 
 def matmul(out: Any, a: Any, b: Any) -> None:
@@ -63,7 +67,7 @@ def matmul(out: Any, a: Any, b: Any) -> None:
         and b.dtype.kind == "f"
         and b.shape[1] >= _WIDTH
     ):
-        _few_rows(out, a, b, max(_WIDTH, -(-b.shape[1] // threads())))
+        _few_rows(out, a, b, (None,) * len(a), max(_WIDTH, -(-b.shape[1] // threads())))
     else:
         with np.errstate(all="ignore"):
             np.matmul(a, b, out=out)

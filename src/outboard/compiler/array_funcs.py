@@ -26,14 +26,15 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None)
         if weights.shape != a.shape:
             fail(ValueError, "weights should have the same shape as a")
     low, high = edges[0], edges[-1]
+    scale = count / (np.float64(high) - low)
+    doubt = 8 * np.finfo(np.result_type(edges.dtype, np.float32)).eps * (count + scale * max(abs(low), abs(high)))
     for i in spread(len(values)):
         x = values[i]
         if low <= x <= high:
-            k = (
-                _bin_among(edges, x)
-                if isinstance(bins, np.ndarray)
-                else _bin_near(edges, x, (x - low) * (count / (high - low)))
-            )
+            if isinstance(bins, np.ndarray):
+                k = _bin_among(edges, x)
+            else:
+                k = _bin_near(edges, x, (np.float64(x) - low) * scale, doubt)
             counts[k] += 1 if weights is None else shares[i]
     return counts, edges
 
@@ -61,10 +62,12 @@ def _even_edges(values: Any, bins: int, ends: Any) -> Any:
 
 
 @func(checked=False, wraparound=False)
-def _bin_near(edges: Any, x: Any, guess: Any) -> int:
-    """The guess may be one off, by rounding. The last bin holds its upper edge."""
+def _bin_near(edges: Any, x: Any, guess: float, doubt: float) -> int:
+    """Near an edge, the guess may be one off by rounding. The last bin holds its upper edge."""
     last = len(edges) - 2
     k = max(min(int(guess), last), 0)
+    if doubt < guess - k < 1 - doubt:
+        return k
     return int(k - (x < edges[k]) + ((x >= edges[k + 1]) & (k < last)))
 
 
@@ -100,6 +103,101 @@ def allclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
     return np.all(isclose(a, b, rtol, atol))
 
 
+@func
+def array_equal(a1: Any, a2: Any) -> Any:
+    return a1.shape == a2.shape and np.all(a1 == a2)
+
+
+@func
+def copyto(dst: Any, src: Any) -> None:
+    dst[...] = src
+
+
+@func
+def fill_diagonal(a: Any, val: float) -> None:
+    for i in spread(min(a.shape)):
+        a[tuple(i for _ in range(a.ndim))] = val
+
+
+@func
+def append(arr: Any, values: Any) -> Any:
+    return np.concatenate((np.ravel(arr), np.ravel(values)))
+
+
+@func
+def sinc(x: Any) -> Any:
+    angles = np.pi * np.where(x == 0, 1e-20, x)
+    return np.sin(angles) / angles
+
+
+@func
+def nan_to_num(x: Any, *, nan: float = 0.0) -> Any:
+    return np.where(x != x, nan, np.clip(x, np.finfo(x.dtype).min, np.finfo(x.dtype).max))
+
+
+@func
+def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
+    if len(x) and x.min() < 0:
+        fail(ValueError, "the numbers to count must not be negative")
+    counts = np.zeros(max(int(x.max()) + 1 if len(x) else 0, minlength), np.int64 if weights is None else np.float64)
+    add_at(counts, x, 1 if weights is None else weights)
+    return counts
+
+
+@func
+def add_at(a: Any, indices: Any, b: Any) -> None:
+    """`np.add.at`, for one array of indices, or a tuple of them that have one shape."""
+    lines = tuple(np.ravel(line) for line in (indices if isinstance(indices, tuple) else (indices,)))
+    rest, shape = a.shape[len(lines) :], np.shape(indices[0] if isinstance(indices, tuple) else indices)
+    terms = np.broadcast_to(b, shape + rest).reshape((len(lines[0]), *rest)) if isinstance(b, np.ndarray) else None
+    for i in spread(len(lines[0])):
+        a[tuple(line[i] for line in lines)] += b if terms is None else terms[i]
+
+
+@func
+def _place_among(a: Any, v: Any) -> int:
+    """Of the first element that is not below `v`. NaN is above every number."""
+    first, stop = 0, len(a)
+    while first < stop:
+        middle = (first + stop) // 2
+        first, stop = (middle + 1, stop) if a[middle] < v or v != v and a[middle] == a[middle] else (first, middle)
+    return first
+
+
+@func
+def searchsorted(a: Any, v: Any) -> Any:
+    if not isinstance(v, np.ndarray):
+        return np.int64(_place_among(a, v))
+    values = v.ravel()
+    places = np.empty(len(values), np.int64)
+    for i in spread(len(values)):
+        places[i] = _place_among(a, values[i])
+    return places.reshape(v.shape)
+
+
+@func
+def _between(x: float, xp: Any, fp: Any) -> Any:
+    k = min(_place_among(xp, x), len(xp) - 1)
+    if x != x or k == 0 or x >= xp[k]:
+        return np.float64(x if x != x and len(xp) > 1 else fp[k])
+    return (np.float64(fp[k]) - fp[k - 1]) / (np.float64(xp[k]) - xp[k - 1]) * (np.float64(x) - xp[k - 1]) + fp[k - 1]
+
+
+@func
+def interp(x: Any, xp: Any, fp: Any) -> Any:
+    if len(xp) != len(fp) or not len(xp):
+        fail(ValueError, "`xp` and `fp` must have one length, which is not 0")
+    if not isinstance(x, np.ndarray):
+        return _between(x, xp, fp)
+    points = x.ravel()
+    values = np.empty(len(points))
+    for i in spread(len(points)):
+        values[i] = _between(points[i], xp, fp)
+    return values.reshape(x.shape)
+
+
+_NAMED = histogram, cov, angle, isclose, allclose, array_equal, copyto, fill_diagonal, append, sinc, nan_to_num
 ARRAY_FUNCS: dict[Any, Func[..., Any]] = {
-    getattr(np, own._definition.name): own for own in (histogram, cov, angle, isclose, allclose)
+    **{getattr(np, own._definition.name): own for own in (*_NAMED, bincount, searchsorted, interp)},
+    np.add.at: add_at,
 }

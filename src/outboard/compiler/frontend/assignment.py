@@ -52,9 +52,11 @@ def _part(term: Term, is_list: bool, frame: Frame) -> indexing.Part:
 
 def listed(node: ast.expr, frame: Frame) -> Value:
     """Where NumPy takes a list, it stands for a tuple."""
-    if not isinstance(node, ast.List):
+    if not isinstance(node, ast.List | ast.Tuple):
         return walk.evaluate(node, frame)
-    rows = ([listed(item, frame)] if isinstance(item, ast.List) else walk.sequence([item], frame) for item in node.elts)
+    rows = (
+        walk.sequence([item], frame) if isinstance(item, ast.Starred) else [listed(item, frame)] for item in node.elts
+    )
     return Record(tuple, tuple(value for row in rows for value in row))
 
 

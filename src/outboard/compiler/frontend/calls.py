@@ -34,6 +34,7 @@ from outboard.compiler.functions import Func, Routine
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.scalars import BOOL
 from outboard.compiler.math_funcs import MATH_FUNCS
+from outboard.compiler.matrix_funcs import MATRIX_FUNCS
 
 T = TypeVar("T")
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -46,9 +47,10 @@ def call(unit: Translation, callee: Value, name: str, terms: Sequence[Term], nam
     target = callee.value if isinstance(callee, Static) else None
     if type(target) is Func:
         return inlining.inline_deferred(unit, target._definition, terms, named)
-    if of_arrays := table.implementation(target, [*terms, *named.values()]):
+    of_one_matrix = unit.level != "kernel" and any(map(lazy.is_array, terms)) and MATRIX_FUNCS.get(target)
+    if not of_one_matrix and (of_arrays := table.implementation(target, [*terms, *named.values()])):
         return applied(unit, of_arrays, name, terms, named)
-    if ours := MATH_FUNCS.get(target) or ARRAY_FUNCS.get(target):
+    if ours := of_one_matrix or MATH_FUNCS.get(target) or ARRAY_FUNCS.get(target):
         try:
             return as_variable(walk.forced(inlining.inline_ours(unit, ours, terms, named), unit))
         except Refusal as refusal:  # the fault is in the user's call, not in our text

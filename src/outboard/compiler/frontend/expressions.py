@@ -233,7 +233,7 @@ def _arguments(node: ast.Call, callee: Value, frame: Frame) -> tuple[list[Term],
 
 def _argument(node: ast.expr, callee: Value, frame: Frame) -> list[Term]:
     match node, callee:
-        case ast.List(), Static(function) if function in table.FUNCTIONS or function in ARRAY_FUNCS:
+        case ast.List() | ast.Tuple(), Static(function) if function in table.FUNCTIONS or function in ARRAY_FUNCS:
             return [assignment.listed(node, frame)]
         case ast.Constant(str(text)), Static(function) if function in table.FUNCTIONS:
             return [Static(np.dtype(text) if text in np.sctypeDict else text)]

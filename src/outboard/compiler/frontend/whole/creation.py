@@ -59,6 +59,11 @@ def asarray(unit: Translation, a: Term, /, dtype: Term = NONE) -> Term:
     return a if is_ready else array(unit, a, dtype)
 
 
+def ascontiguousarray(unit: Translation, a: Term, /, dtype: Term = NONE) -> Term:
+    same = asarray(unit, a, dtype)
+    return shapes.reshaped(unit, same, same.shape, must_be_dense=True) if isinstance(same, View) else same
+
+
 def _number(term: Term, role: str) -> Number:
     if not isinstance(term, Number):
         raise Refusal(f"{role} must be a number")

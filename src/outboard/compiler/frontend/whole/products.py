@@ -156,12 +156,17 @@ def norm(unit: Translation, x: Term, ord: Term = NONE, axis: Term = NONE, keepdi
     return ufuncs.applied(unit, np.sqrt, [statistics.total("add", unit, squares, axis, keepdims=keepdims)])
 
 
-def _square(unit: Translation, name: str, a: Term, *others: Term) -> tuple[View, Scalar]:
+def _factorisable(unit: Translation, name: str, a: Term, *others: Term) -> tuple[View, Scalar]:
     routines.require_top_level(unit, f"`np.linalg.{name}`", _IN_A_TEAM)
     types = [ufuncs.type_in_numpy(unit, term) for term in (a, *others)]
     t = reduce(scalars.promote, (own if own.kind in "fc" else F64 for own in types))
     if len((matrix := _as_matrices(unit, a, t)).shape) < 2 or t == F16:
         raise Refusal(f"`np.linalg.{name}` needs matrices of float32, float64 or complex numbers")
+    return matrix, t
+
+
+def _square(unit: Translation, name: str, a: Term, *others: Term) -> tuple[View, Scalar]:
+    matrix, t = _factorisable(unit, name, a, *others)
     is_square = lazy.equal(unit.builder, *matrix.shape[-2:])
     lazy.require(unit, is_square, np.linalg.LinAlgError, "a matrix must be square, and this has shape {}", matrix.shape)
     return matrix, t
@@ -182,6 +187,15 @@ def solve(unit: Translation, a: Term, b: Term) -> View:
     shape = (*lazy.common_shape(unit, matrix.shape[:-2], given.shape[:-2]), *given.shape[-2:])
     routines.call(unit, "solve", out := temporaries.allocate(unit, shape, t), matrix, given)
     return out
+
+
+def qr(unit: Translation, a: Term, /) -> Record:
+    matrix, t = _factorisable(unit, "qr", a)
+    *batch, rows, columns = matrix.shape
+    rank = unit.builder.op(ops.MIN, rows, columns)
+    q, r = (temporaries.allocate(unit, (*batch, *shape), t) for shape in ((rows, rank), (rank, columns)))
+    routines.call(unit, "qr", q, r, matrix)
+    return Record(tuple, (q, r))
 
 
 def slogdet(unit: Translation, a: Term, /) -> Record:

@@ -7,7 +7,7 @@ from functools import partial, reduce
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, integer, operands, rebuild
+from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, Value, View, integer, operands, rebuild
 from outboard.compiler.frontend.whole import arguments, lazy, stores, temporaries, ufuncs
 from outboard.compiler.frontend.whole.lazy import Shape, all_of, any_of, equal
 from outboard.compiler.ir import ops, scalars
@@ -26,7 +26,7 @@ def rank_of(unit: Translation, a: Term) -> int:
     )
 
 
-def _permuted(unit: Translation, a: Term, order: Sequence[int]) -> Term:
+def permuted(unit: Translation, a: Term, order: Sequence[int]) -> Term:
     return arrays.transposed(a, order) if isinstance(a, View) else lazy.permuted(lazy.of(unit, a), order)
 
 
@@ -34,14 +34,42 @@ def transpose(unit: Translation, a: Term, axes: Term = NONE) -> Term:
     rank = rank_of(unit, a)
     if len(order := arguments.axes(axes, rank)) != rank:
         raise Refusal("the axes do not match the array")
-    return _permuted(unit, a, order[::-1] if axes == NONE else order)
+    return permuted(unit, a, order[::-1] if axes == NONE else order)
 
 
 def swapaxes(unit: Translation, a: Term, axis1: Term, axis2: Term) -> Term:
     order = list(range(rank := rank_of(unit, a)))
     first, second = arguments.axis(axis1, rank), arguments.axis(axis2, rank)
     order[first], order[second] = second, first
-    return _permuted(unit, a, order)
+    return permuted(unit, a, order)
+
+
+def moveaxis(unit: Translation, a: Term, source: Term, destination: Term) -> Term:
+    rank = rank_of(unit, a)
+    moved, places = arguments.axes(source, rank), arguments.axes(destination, rank)
+    if len(moved) != len(places):
+        raise Refusal("`source` and `destination` must name as many axes")
+    others = (axis for axis in range(rank) if axis not in moved)
+    return permuted(unit, a, [moved[places.index(k)] if k in places else next(others) for k in range(rank)])
+
+
+def squeeze(unit: Translation, a: Term, axis: Term) -> Value:
+    view = stores.in_memory(unit, a)
+    axes = arguments.axes(axis, len(view.shape))
+    are_single = all_of(unit.builder, [equal(unit.builder, view.shape[k], ONE) for k in axes])
+    lazy.require(
+        unit, are_single, ValueError, "cannot squeeze out an axis of shape {} whose size is not one", view.shape
+    )
+    parts = [arrays.Position(ZERO) if k in axes else arrays.Slice() for k in range(len(view.shape))]
+    return (
+        found
+        if (found := arrays.subscript(unit, view, parts, checked=False)).shape
+        else arrays.load(unit.builder, found)
+    )
+
+
+def broadcast_to(unit: Translation, array: Term, shape: Term) -> Lazy:
+    return lazy.fitted(unit, lazy.of(unit, array), arguments.shape(unit, shape))
 
 
 def expand_dims(unit: Translation, a: Term, axis: Term) -> View:
@@ -62,15 +90,15 @@ def ravel(unit: Translation, a: Term) -> Term:
     """A view only of a dense array, as in NumPy. Nothing can tell for an expression."""
     if isinstance(a, Lazy) and rank_of(unit, a) == 1:
         return a
-    return _reshaped(unit, a, (Const(I64, -1),), must_be_dense=True)
+    return reshaped(unit, a, (Const(I64, -1),), must_be_dense=True)
 
 
 def reshape(unit: Translation, a: Term, /, shape: Term = NONE, *more: Term, newshape: Term = NONE) -> View:
     given = (*arguments.several(newshape if shape == NONE else shape), *more)
-    return _reshaped(unit, a, tuple(arguments.index(unit, extent, "an extent") for extent in given))
+    return reshaped(unit, a, tuple(arguments.index(unit, extent, "an extent") for extent in given))
 
 
-def _reshaped(unit: Translation, a: Term, wanted: Shape, must_be_dense: bool = False) -> View:
+def reshaped(unit: Translation, a: Term, wanted: Shape, must_be_dense: bool = False) -> View:
     b, view = (
         unit.builder,
         a if isinstance(a, View) else stores.in_memory(unit, Record(tuple, (a,)) if isinstance(a, Number) else a),
@@ -83,9 +111,14 @@ def _reshaped(unit: Translation, a: Term, wanted: Shape, must_be_dense: bool = F
     fits = all_of(b, [equal(b, lazy.size_of(b, shape), size), *(b.op(ops.LE, 0, n) for n in wanted if n != unknown)])
     fits = b.op(ops.AND, fits, b.op(ops.NE, rest, 0)) if unknown in wanted else fits
     lazy.require(unit, fits, ValueError, "cannot reshape array of shape {} into shape {}", view.shape, wanted)
+    unit.layouts.wish_dense(view.pointers[0])
     strides, is_view = _strides_for(b, view, shape)
     if must_be_dense:
-        is_view = any_of(b, [all_of(b, [is_view, equal(b, strides[-1], _unit_step(view))]), b.op(ops.LE, size, 1)])
+        dense = (b.op(ops.MUL, stride, _unit_step(view)) for stride in arrays.dense_strides(b, shape)[0])
+        is_dense = [
+            b.op(ops.OR, equal(b, *pair), equal(b, n, ONE)) for n, *pair in zip(shape, strides, dense, strict=True)
+        ]
+        is_view = all_of(b, [is_view, *is_dense])
     found = replace(view, shape=shape, strides=strides, window=None)
     if is_view == lazy.TRUE:
         return found
@@ -188,6 +221,11 @@ def vstack(unit: Translation, parts: Term, /) -> View:
     return _joined(unit, _with_axes(unit, parts, 2), 0)
 
 
+def column_stack(unit: Translation, parts: Term, /) -> View:
+    columns = [lazy.permuted(x, [0, None]) if len(x.shape) == 1 else x for x in _with_axes(unit, parts, 1)]
+    return _joined(unit, columns, 1)
+
+
 def stack(unit: Translation, parts: Term, /, axis: Term = NONE) -> View:
     rows = _with_axes(unit, parts, 0)
     new = 0 if axis == NONE else arguments.axis(axis, len(rows[0].shape) + 1)
@@ -216,10 +254,23 @@ def repeat(unit: Translation, a: Term, repeats: Term, axis: Term = NONE) -> Lazy
     )
 
 
+def tile(unit: Translation, A: Term, reps: Term) -> Lazy:
+    b, times, x = unit.builder, arguments.shape(unit, reps), lazy.of(unit, A)
+    x = lazy.permuted(x, [*[None] * (len(times) - len(x.shape)), *range(len(x.shape))])
+    for axis, count in enumerate(times, len(x.shape) - len(times)):
+        if count != ONE:
+            x = _reindexed(x, axis, b.op(ops.MUL, x.shape[axis], count), partial(_within, b, x.shape[axis]))
+    return x
+
+
+def _within(b: Builder, extent: Operand, index: Operand) -> Operand:
+    return b.op(ops.REM, index, b.op(ops.MAX, extent, 1))
+
+
 def roll(unit: Translation, a: Term, shift: Term, axis: Term = NONE) -> Term:
     b, x, shifts = unit.builder, lazy.of(unit, a), arguments.several(shift)
     if axis == NONE and len(x.shape) > 1:
-        return _reshaped(unit, roll(unit, ravel(unit, a), shift), x.shape)
+        return reshaped(unit, roll(unit, ravel(unit, a), shift), x.shape)
     axes = [0] if axis == NONE else [arguments.axis(each, len(x.shape)) for each in arguments.several(axis)]
     if len(shifts) not in (1, len(axes)):
         raise Refusal("`np.roll` needs one shift, or one for each axis")

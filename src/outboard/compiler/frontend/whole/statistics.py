@@ -25,7 +25,7 @@ from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.rewriter import accumulate
-from outboard.compiler.ir.scalars import BOOL, C128, F64, I32, I64, U64, Scalar
+from outboard.compiler.ir.scalars import BOOL, F64, I32, I64, U64, Scalar
 
 
 class _Request:
@@ -92,8 +92,10 @@ def mean(unit: Translation, a: Term, axis: Term = NONE, dtype: Term = NONE, *, k
     x = lazy.converted(unit, asked.x, t)
     if not x.selection or t.kind == "c":
         return lazy.converted(unit, _average(asked, x, asked.count()), t)
-    counted = ufuncs.applied(unit, np.add, [x, literal(C128, 1j)])  # so that one pass gives the sum and the count
-    both = asked.folded(folds.plain("add", C128), counted)
+    counted = ufuncs.applied(
+        unit, np.add, [x, literal(pair := Scalar("c", 128), 1j)]
+    )  # one pass gives both sum and count
+    both = asked.folded(folds.plain("add", pair), counted)
     return lazy.converted(unit, ufuncs.applied(unit, np.divide, [ufuncs.part(k, unit, both) for k in (0, 1)]), t)
 
 

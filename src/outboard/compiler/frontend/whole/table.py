@@ -7,13 +7,26 @@ from typing import Any
 import numpy as np
 
 from outboard.compiler.frontend import library
+from outboard.compiler.frontend.arrays import Slice
 from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, integer
-from outboard.compiler.frontend.whole import creation, indexing, lazy, products, shapes, statistics, stores, ufuncs
+from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, integer, literal
+from outboard.compiler.frontend.whole import (
+    arguments,
+    contractions,
+    creation,
+    indexing,
+    lazy,
+    products,
+    shapes,
+    statistics,
+    stores,
+    ufuncs,
+)
 from outboard.compiler.ir.builder import ONE, ZERO
-from outboard.compiler.ir.scalars import BOOL, python_type
+from outboard.compiler.ir.scalars import BOOL, FLOAT, python_type
 
 Implementation = Callable[..., Term]
+_FIRST = integer(0)
 
 
 def _where(unit: Translation, condition: Term, /, *sides: Term) -> Term:
@@ -29,10 +42,33 @@ def _transposed(unit: Translation, a: Term, /, *axes: Term) -> Term:
     return shapes.transpose(unit, a, Record(tuple, axes) if axes[1:] else (*axes, NONE)[0])  # type: ignore[arg-type]
 
 
-def _rounded(unit: Translation, a: Term, /) -> Term:
-    return (
-        creation.array(unit, a) if ufuncs.type_in_numpy(unit, a).kind in "biu" else ufuncs.applied(unit, np.rint, [a])
-    )
+def _rounded(unit: Translation, a: Term, /, decimals: Term = NONE) -> Term:
+    places = 0 if decimals == NONE else arguments.known(decimals, "`decimals`")
+    if (t := ufuncs.type_in_numpy(unit, a).strong).kind in "biu" and places >= 0:
+        return creation.array(unit, a)
+    there, back = (np.multiply, np.divide) if places >= 0 else (np.divide, np.multiply)
+    scale = literal(FLOAT, 10.0 ** abs(places))
+    whole = ufuncs.applied(unit, np.rint, [ufuncs.applied(unit, there, [a, scale])])
+    return lazy.converted(unit, ufuncs.applied(unit, back, [whole, scale]), t)
+
+
+def _extents(unit: Translation, a: Term, /) -> Record:
+    return Record(tuple, tuple(map(integer, a.shape if isinstance(a, View) else lazy.of(unit, a).shape)))
+
+
+def _size(unit: Translation, a: Term, /, axis: Term = NONE) -> Number:
+    shape = a.shape if isinstance(a, View) else lazy.of(unit, a).shape
+    return integer(lazy.size_of(unit.builder, [shape[k] for k in arguments.axes(axis, len(shape))]))
+
+
+def _take(unit: Translation, a: Term, indices: Term, axis: Term = NONE) -> Term:
+    view = stores.in_memory(unit, shapes.ravel(unit, a) if axis == NONE else a)
+    before = [Slice()] * (0 if axis == NONE else arguments.axis(axis, len(view.shape)))
+    return indexing.taken(unit, view, [*before, lazy.of(unit, indices)])
+
+
+def _reduce(fold: Implementation, unit: Translation, a: Term, /, axis: Term = _FIRST, *, keepdims: Term = NONE) -> Term:
+    return fold(unit, a, axis, keepdims=keepdims)
 
 
 def _item(unit: Translation, a: Term, /) -> Number:
@@ -42,12 +78,9 @@ def _item(unit: Translation, a: Term, /) -> Number:
     return lazy.as_type(unit, x.at([ZERO] * len(x.shape)), x.element if x.element == BOOL else python_type(x.element))
 
 
-def _along_first(fold: Implementation, unit: Translation, a: Term, /) -> Term:
-    return fold(unit, a, integer(0))
-
-
 _CONSTANTS = {"empty": None, "zeros": 0, "ones": 1}
 _SHAPES = "transpose swapaxes expand_dims flip ravel reshape repeat roll diff diagonal concatenate hstack vstack stack"
+_SHAPES += " moveaxis squeeze broadcast_to tile column_stack"
 FUNCTIONS: dict[Any, Implementation] = {
     **{ufunc: partial(ufuncs.call, ufunc) for ufunc in ufuncs.UFUNCS},
     **{ufunc.outer: partial(ufuncs.outer, ufunc) for ufunc in ufuncs.UFUNCS if ufunc.nin == 2},
@@ -59,10 +92,17 @@ FUNCTIONS: dict[Any, Implementation] = {
     },
     **{getattr(np, name): getattr(shapes, name) for name in _SHAPES.split()},
     **{getattr(np, name): getattr(products, name) for name in "matmul dot vdot outer trace cross".split()},
-    **{getattr(np.linalg, name): getattr(products, name) for name in "norm solve slogdet det".split()},
+    **{getattr(np.linalg, name): getattr(products, name) for name in "norm solve qr slogdet det".split()},
     **{getattr(np.linalg, name): partial(products.of_a_matrix, name) for name in ("cholesky", "inv")},
     **{getattr(np, start + name): partial(statistics.extreme, name) for name in ("min", "max") for start in ("", "a")},
     **{getattr(np, f"arg{name}"): partial(statistics.position, name) for name in ("min", "max")},
+    **{getattr(np, name): getattr(contractions, name) for name in ("einsum", "tensordot", "inner")},
+    np.shape: _extents,
+    np.size: _size,
+    np.ndim: lambda unit, a, /: integer(shapes.rank_of(unit, a)),
+    np.take: _take,
+    np.around: _rounded,
+    np.ascontiguousarray: creation.ascontiguousarray,
     np.ndarray: partial(creation.constant, None),
     np.copy: creation.array,
     np.astype: creation.array,
@@ -86,13 +126,15 @@ FUNCTIONS: dict[Any, Implementation] = {
     np.nonzero: indexing.nonzero,
     np.flatnonzero: indexing.flatnonzero,
 }
+_FOLDS = {np.add: np.sum, np.multiply: np.prod, np.minimum: np.min, np.maximum: np.max}
+FUNCTIONS |= {ufunc.reduce: partial(_reduce, FUNCTIONS[own]) for ufunc, own in _FOLDS.items()}
 BUILTINS: dict[Any, Implementation] = {  # of one array
     abs: FUNCTIONS[np.absolute],
-    **{own: partial(_along_first, FUNCTIONS[getattr(np, own.__name__)]) for own in (sum, min, max, any, all)},
+    **{own: partial(_reduce, FUNCTIONS[getattr(np, own.__name__)]) for own in (sum, min, max, any, all)},
 }
 _SAME_NAMES = (
     "all any argmax argmin astype clip conj conjugate copy cumprod cumsum diagonal dot max mean min nonzero prod ravel "
-    "repeat reshape round std sum swapaxes trace var"
+    "repeat reshape round squeeze std sum swapaxes take trace var"
 )
 METHODS: dict[str, Implementation] = {
     **{name: FUNCTIONS[getattr(np, name)] for name in _SAME_NAMES.split()},
