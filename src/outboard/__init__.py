@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from outboard.algorithms import random
-from outboard.compiler.datatypes import Fixed
+from outboard.compiler.fixed import Fixed
 from outboard.compiler.functions import func, reducer
 from outboard.compiler.language import (
     atomic_add,
@@ -25,7 +25,9 @@ from outboard.compiler.language import (
     local,
     parallel,
     prefetch,
+    rolled,
     scratch,
+    spread,
     streaming_store,
     teams,
 )
@@ -44,9 +46,11 @@ if TYPE_CHECKING:
     from outboard.algorithms.histograms import histogram, scatter_add
     from outboard.algorithms.scans import scan
     from outboard.algorithms.sorting import sort
+    from outboard.algorithms.vectors import Vec
 else:
     # These load at their first use, which keeps `import outboard` quick.
     _ALGORITHMS = {
+        "Vec": "vectors",
         "WorkGraph": "graphs",
         "compact": "compaction",
         "histogram": "histograms",
@@ -75,6 +79,7 @@ __all__ = [
     "Device",
     "DeviceUnavailable",
     "Fixed",
+    "Vec",
     "WorkGraph",
     "atomic_add",
     "atomic_and",
@@ -103,11 +108,13 @@ __all__ = [
     "reducer",
     "region",
     "replace",
+    "rolled",
     "scan",
     "scatter_add",
     "scratch",
     "set_threads",
     "sort",
+    "spread",
     "streaming_store",
     "struct",
     "teams",

@@ -42,7 +42,7 @@ def test_the_heat_bath_draws_the_same_links(device):
     def updated(where):
         gauge = lattice.Gauge(random_links(SIZE), device=where)
         field, sites = gauge.on_device(*gauge.with_rim()), gauge.device.array([0, 5, 10, 255], np.int32)
-        heatbath.update(field, sites, gauge.device.array([0, 1, 2, 3]), 2, 5.7, 1, 0, 3)
+        heatbath.update(field, sites, gauge.device.array([0, 1, 2, 3]), 2, 5.7, 1, 0)
         return field.links.numpy()
 
     found = updated(device)

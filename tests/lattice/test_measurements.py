@@ -103,7 +103,7 @@ def test_a_stout_step_is_the_exponential_of_the_staples_in_space():
     assert distance(smooth.links[x][2], expm(0.12 * (z - np.trace(z) / 3 * np.eye(3))) @ links[x][2]) < 1e-14
     assert (smooth.links[..., 0, :, :] == links[..., 0, :, :]).all()
     large = 20 * (z - np.trace(z) / 3 * np.eye(3))
-    assert distance(np.reshape(exponential(matrix(tuple(large.ravel())), 12).entries(), (3, 3)), expm(large)) < 1e-12
+    assert distance(np.reshape(exponential(matrix(tuple(large.ravel()))).entries(), (3, 3)), expm(large)) < 1e-12
 
 
 def test_a_constant_flux_has_its_charge_and_its_t0():

@@ -30,7 +30,7 @@ MODULES = {
 }
 UNEXPORTED = {ob: (Kernel, Profile, Ranks), qmc: (Extrapolation, Plot)}  # types that public functions return
 KEYWORDS = {qmc: {"**options": api._sample, "**settings": Request}, lattice: {"**couplings": Quark}}
-MADE_BY_USERS = {ob.WorkGraph, neutron.Axis, neutron.Instrument, neutron.Vec, lattice.Dirac, lattice.Gauge}
+MADE_BY_USERS = {ob.WorkGraph, ob.Vec, neutron.Axis, neutron.Instrument, lattice.Dirac, lattice.Gauge}
 MADE_BY_USERS |= {lattice.Smearing, lattice.Solver, lattice.Source}
 # Names without an underscore, since other modules of ours use them, that are not promised to users.
 INTERNAL = {

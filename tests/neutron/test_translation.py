@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron import translation
 from outboard.neutron.model import Code, Place
 from outboard.neutron.rays import Context, Ray
 from outboard.neutron.site import Unsupported
 from outboard.neutron.tracing.hooks import Scope
-from outboard.neutron.vectors import Vec
 
 RAYS = 101
 RAY = "x y z vx vy vz t sx sy sz p".split()

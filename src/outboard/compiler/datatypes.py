@@ -8,23 +8,8 @@ from typing import Any, TypeAlias, get_args
 
 import numpy as np
 
+from outboard.compiler.fixed import Fixed
 from outboard.compiler.ir.scalars import Scalar
-
-
-class Fixed(tuple[Any, ...]):
-    """A small immutable array inside a struct. `ob.Fixed[np.float64, 3, 3]` declares such a field."""
-
-    __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
-
-    def __getitem__(self, index: Any) -> Any:
-        if not isinstance(index, tuple):
-            return super().__getitem__(index)
-        item = super().__getitem__(index[0])
-        return item[index[1:] if len(index) > 2 else index[1]] if len(index) > 1 else item
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self), *self[0].shape) if isinstance(self[0], Fixed) else (len(self),)
 
 
 class ArrayBase:

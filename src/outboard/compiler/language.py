@@ -47,6 +47,20 @@ def lanes(*extents: int) -> Iterable[Any]:
     return _indices(extents)
 
 
+@overload
+def spread(n: int, /) -> Iterable[int]: ...
+@overload
+def spread(n: int, m: int, /, *more: int) -> Iterable[tuple[int, ...]]: ...
+def spread(*extents: int) -> Iterable[Any]:
+    """Independent items, on what is free where it stands: `parallel`, `lanes` in a team, or `range` in an item."""
+    return _indices(extents)
+
+
+def rolled(*bounds: int) -> range:
+    """`range`, for a loop that is never unrolled, however short it is."""
+    return range(*bounds)
+
+
 def scratch(shape: int | tuple[int, ...], dtype: Any) -> Any:
     """An array for one team. It holds nothing until written."""
     return np.empty(shape, dtype)
@@ -136,15 +150,8 @@ def fma(a: float, b: float, c: float, /) -> Any:
 # The rest serve outboard's own algorithms, and are not public.
 
 current_team: ContextVar[int] = ContextVar("current_team", default=0)
-
-
-@overload
-def spread(n: int, /) -> Iterable[int]: ...
-@overload
-def spread(n: int, m: int, /, *more: int) -> Iterable[tuple[int, ...]]: ...
-def spread(*extents: int) -> Iterable[Any]:
-    """Independent items, on what is free where it stands: `parallel`, `lanes` in a team, or `range` in an item."""
-    return _indices(extents)
+REGIONS: list[object] = []  # `ob.region`, which the runtime defines
+TIMERS, MAX_REGIONS = "the timers", 256  # a launch's last argument, with nanoseconds and calls for each region
 
 
 def has_lanes() -> bool:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from outboard.compiler import structs
-from outboard.compiler.datatypes import ArrayBase, ArrayType, Fixed, RecordType, Static, Type, unit_axis
+from outboard.compiler.datatypes import ArrayBase, ArrayType, RecordType, Static, Type, unit_axis
 from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.fixed import Fixed
 from outboard.compiler.functions import Func
 from outboard.compiler.ir import scalars
 

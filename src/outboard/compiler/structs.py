@@ -12,7 +12,8 @@ from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 
-from outboard.compiler.datatypes import Fixed, RecordType, Type
+from outboard.compiler.datatypes import RecordType, Type
+from outboard.compiler.fixed import Fixed
 from outboard.compiler.functions import Func, resolve_annotation
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import Scalar
@@ -107,7 +108,7 @@ def items_of(record: Any) -> tuple[Any, ...]:
 def record_of(cls: type, items: Iterable[Any]) -> Any:
     """The inverse of `items_of`. It converts nothing."""
     if issubclass(cls, tuple):
-        return cls(items)
+        return tuple.__new__(cls, items)
     record: Any = object.__new__(cls)
     vars(record).update(zip(fields(cls), items, strict=True))
     return record
@@ -177,7 +178,7 @@ def _convert(value: Any, annotation: Any, name: str) -> Any:
         cls, annotations = expected
         if not hasattr(value, "__len__") or len(value) != len(annotations):
             raise TypeError(f"{name} needs {len(annotations)} items, and cannot hold {value!r}")
-        return cls(_convert(value[i], item, name) for i, item in enumerate(annotations))
+        return record_of(cls, (_convert(value[i], item, name) for i, item in enumerate(annotations)))
     if is_struct(annotation) and not isinstance(value, annotation):
         raise TypeError(f"{name} is declared {annotation.__name__}, and cannot hold {value!r}")
     return value
@@ -201,3 +202,25 @@ def stored_scalars(t: Type) -> list[Scalar]:
         return [scalar for item in t.items for scalar in stored_scalars(item)]
     assert isinstance(t, Scalar)
     return [t]
+
+
+def stored_planes(t: Type) -> int:
+    return sum(2 if scalar.kind == "c" else 1 for scalar in stored_scalars(t))
+
+
+def stored_part(t: Type, key: str | int) -> tuple[Type, int] | None:
+    """The type of a field or an item of a stored type, and the planes before it. None if it has no such part."""
+    if not isinstance(t, RecordType):
+        return None
+    keys: list[Any] = list(fields(t.cls) if is_struct(t.cls) else [*range(len(t.items)), *range(-len(t.items), 0)])
+    if key not in keys:
+        return None
+    position = keys.index(key) % len(t.items)
+    return t.items[position], sum(map(stored_planes, t.items[:position]))
+
+
+def as_element(t: Type) -> Scalar | type | None:
+    """The element of the array that a field of this type makes. Only a real number or a struct makes one."""
+    if isinstance(t, RecordType):
+        return t.cls if is_struct(t.cls) else None
+    return t if isinstance(t, Scalar) and t.kind != "c" else None

@@ -12,6 +12,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from outboard import Vec
     from outboard.neutron.api import Instrument, run
     from outboard.neutron.drawing import Drawing
     from outboard.neutron.output.plots import plot_folder
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from outboard.neutron.results import Axis, Monitor, Result, Station
     from outboard.neutron.site import Site, Unsupported
     from outboard.neutron.tallies import Tally
-    from outboard.neutron.vectors import Vec
     from outboard.neutron.view import View
 
 _MODULES = {

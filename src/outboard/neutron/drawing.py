@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from outboard import Vec
 from outboard.neutron.results import Numbers
-from outboard.neutron.vectors import Vec
 
 Point = Vec | Sequence[float] | Numbers
 _SIDES = 32  # of a circle

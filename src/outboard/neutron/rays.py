@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.constants import K2V, VS2E
-from outboard.neutron.vectors import Vec
 
 
 @ob.struct

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import outboard as ob
+from outboard import Vec
 from outboard.errors import InputError
 from outboard.neutron.constants import GRAVITY
 from outboard.neutron.drawing import Drawing
@@ -20,7 +21,7 @@ from outboard.neutron.memory import Room
 from outboard.neutron.model import Instance
 from outboard.neutron.results import Axis, Monitor
 from outboard.neutron.tallies import Sums, Tally, new_tally, numbers_needed
-from outboard.neutron.vectors import Vec, vec
+from outboard.neutron.vectors import vec
 
 MAX_BINS = 2**27
 Report = Callable[[Sums], Iterable[Monitor]]

@@ -2,53 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 import outboard as ob
+from outboard import Vec
 
 _ROUNDING = 4 * np.finfo(float).eps
-
-
-@ob.struct
-class Vec:
-    x: float
-    y: float
-    z: float
-
-    def __add__(self, other: Vec) -> Vec:
-        return Vec(self.x + other.x, self.y + other.y, self.z + other.z)
-
-    def __sub__(self, other: Vec) -> Vec:
-        return Vec(self.x - other.x, self.y - other.y, self.z - other.z)
-
-    def __neg__(self) -> Vec:
-        return Vec(-self.x, -self.y, -self.z)
-
-    def __mul__(self, factor: float) -> Vec:
-        return Vec(self.x * factor, self.y * factor, self.z * factor)
-
-    def __matmul__(self, other: Vec) -> float:
-        return self.x * other.x + self.y * other.y + self.z * other.z
-
-    def __abs__(self) -> float:
-        return math.sqrt(self @ self)
-
-    def __getitem__(self, axis: int) -> float:
-        return (self.x, self.y, self.z)[axis]
-
-    def cross(self, other: Vec) -> Vec:
-        return Vec(
-            self.y * other.z - self.z * other.y,
-            self.z * other.x - self.x * other.z,
-            self.x * other.y - self.y * other.x,
-        )
-
-    def unit(self) -> Vec:
-        return self * (1 / abs(self))
 
 
 def vec(numbers: Iterable[float]) -> Vec:

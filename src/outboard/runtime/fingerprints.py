@@ -172,8 +172,7 @@ def _mentions(tree: ast.FunctionDef) -> tuple[set[str], set[str]]:
     names = {_ANNOTATION + ast.unparse(node.annotation) for node in nodes if isinstance(node, ast.AnnAssign)}
     attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
     names |= {_OURS + name for name in attributes.intersection(sys.modules["outboard"].__all__)}
-    implied = {"range"}  # the front end writes a loop over several extents with it
-    return names, implied | {node.id for node in nodes if isinstance(node, ast.Name)}
+    return names, {node.id for node in nodes if isinstance(node, ast.Name)}
 
 
 def _names_in(owner: Any, wanted: set[tuple[int, str]]) -> list[str]:

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 import numpy as np
 
@@ -15,14 +15,17 @@ from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, Type
 from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
 from outboard.compiler.functions import Definition, Options
+from outboard.compiler.language import MAX_REGIONS, TIMERS
 from outboard.compiler.signature import MAX_NESTING, type_of
 from outboard.errors import CompileError
 from outboard.runtime import devices, profiling
 from outboard.runtime.devices import Array, Specialisation, arrays_in
 from outboard.runtime.launchers import MISS
+from outboard.runtime.methods import Method
 from outboard.runtime.profiling import running
 
 P = ParamSpec("P")
+Q = ParamSpec("Q")
 R = TypeVar("R")
 _MOST_BOUND = 7  # older launchers that a bound kernel keeps
 
@@ -32,6 +35,7 @@ class Kernel(Generic[P, R]):
         self._definition = Definition(function, scope, options)
         self._variants: list[Definition] = []
         self._launchers: list[Callable[..., Any]] = []
+        self._has_regions: dict[object, bool] = {}  # by a specialisation's key
         self._is_positional = self._definition.is_positional
         functools.update_wrapper(self, function)
 
@@ -41,19 +45,30 @@ class Kernel(Generic[P, R]):
                 result: R = launch(args)
                 if result is not MISS:
                     return result
-        arguments = self._bind(args, kwargs)
+        arguments = self._with_timers(self._bind(args, kwargs))
         launch, values = self._launcher_for(arguments), tuple(arguments.values())
         device = vars(launch)["device"]
         with profiling.span(profiling.KERNEL, self._definition.name, device=device.name):
             result = launch(values)
             if running:
                 device.synchronize()
+        if TIMERS in arguments:
+            profiling.add_regions(self._definition.name, vars(launch)["regions"], values[-1].numpy().tolist())
         assert result is not MISS
         return result
 
+    @overload
+    def __get__(self, instance: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self: "Kernel[Concatenate[Any, Q], R]", instance: object, owner: type) -> Method[Q, R]: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """A kernel is a method if its first parameter is named `self`."""
+        is_method = instance is not None and list(self._definition.signature.parameters)[:1] == ["self"]
+        return Method(self, instance) if is_method else self
+
     def compile(self, *args: P.args, **kwargs: P.kwargs) -> None:
         """Compile for these arguments now, without running, so that a later launch can be timed."""
-        self._launcher_for(self._bind(args, kwargs))
+        self._launcher_for(self._with_timers(self._bind(args, kwargs)))
 
     def bind(self, *leading: Any) -> Callable[..., R]:
         """This kernel with its first arguments fixed. Launches are then quick, however many fields those have."""
@@ -96,6 +111,19 @@ class Kernel(Generic[P, R]):
         with refusing_deep_nesting(self._definition.source.start):
             return specialisation.device._explain(specialisation)
 
+    def _with_timers(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        if self._variants or not profiling.looks_inside_kernels():
+            return arguments
+        specialisation = self._specialise(arguments)
+        if (key := specialisation.key) not in self._has_regions:
+            self._has_regions[key] = bool(self._regions(specialisation))
+        timers = {TIMERS: specialisation.device.zeros(2 * MAX_REGIONS, np.int64)} if self._has_regions[key] else {}
+        return arguments | timers
+
+    def _regions(self, specialisation: Specialisation) -> list[tuple[str, ...]]:
+        with refusing_deep_nesting(self._definition.source.start), _without_collection():
+            return specialisation.translate()[0].regions
+
     def _launcher_for(self, arguments: dict[str, Any]) -> Callable[..., Any]:
         values = tuple(arguments.values())
         for launch in self._launchers:
@@ -121,7 +149,8 @@ class Kernel(Generic[P, R]):
             else:
                 launch = specialisation.device._launcher(specialisation)
         key = specialisation.key, getattr(vars(launch).get("built"), "conditions", None)
-        vars(launch).update(key=key, device=specialisation.device)
+        regions = self._regions(specialisation) if TIMERS in arguments else []
+        vars(launch).update(key=key, device=specialisation.device, regions=regions)
         # One with the same key was built for constants that have since changed.
         self._launchers = [launch, *(other for other in self._launchers if vars(other)["key"] != key)]
         return launch
@@ -154,7 +183,9 @@ class Kernel(Generic[P, R]):
         return Specialisation(self._definition, device, arguments, types, not placed, self._relaunch)
 
     def _relaunch(self, values: tuple[Any, ...]) -> Any:
-        return self._launcher_for(dict(zip(self._definition.signature.parameters, values, strict=True)))(values)
+        return self._launcher_for(dict(zip((*self._definition.signature.parameters, TIMERS), values, strict=False)))(
+            values
+        )
 
     def __repr__(self) -> str:
         return f"<ob.kernel {self._definition.name}>"

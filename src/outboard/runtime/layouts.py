@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from outboard.compiler import structs
-from outboard.compiler.datatypes import Fixed, RecordType, Type
+from outboard.compiler.datatypes import RecordType, Type
+from outboard.compiler.fixed import Fixed
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import Scalar
 from outboard.runtime.memory import ALIGNMENT

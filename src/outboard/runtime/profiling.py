@@ -9,6 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from outboard.compiler import language
+
 REGION, KERNEL, COPY, COMPILATION = "region", "kernel", "copy", "compilation"
 running: list["Profile"] = []  # a list, so that a launch can test it at no cost
 
@@ -23,7 +25,8 @@ _open = _Open()
 class Profile:
     """What was recorded inside `with ob.profile()`. `str()` gives the timer tree."""
 
-    def __init__(self, event_limit: int) -> None:
+    def __init__(self, event_limit: int, inside_kernels: bool) -> None:
+        self._inside_kernels = inside_kernels
         self._began, self._event_limit, self._lock = time.perf_counter_ns(), event_limit, threading.Lock()
         self._totals: dict[tuple[str, ...], tuple[float, int]] = {}
         self._events: list[dict[str, Any]] = []
@@ -34,10 +37,14 @@ class Profile:
         with self._lock:
             return dict(sorted(self._totals.items()))
 
-    def _add(self, path: tuple[str, ...], category: str, began: int, ended: int, details: dict[str, Any]) -> None:
+    def _count(self, path: tuple[str, ...], seconds: float, calls: int) -> None:
         with self._lock:
-            seconds, calls = self._totals.get(path, (0.0, 0))
-            self._totals[path] = seconds + (ended - began) / 1e9, calls + 1
+            before = self._totals.get(path, (0.0, 0))
+            self._totals[path] = before[0] + seconds, before[1] + calls
+
+    def _add(self, path: tuple[str, ...], category: str, began: int, ended: int, details: dict[str, Any]) -> None:
+        self._count(path, (ended - began) / 1e9, 1)
+        with self._lock:
             if len(self._events) < self._event_limit:
                 when = {"ts": (began - self._began) / 1000, "dur": (ended - began) / 1000}
                 where = {"pid": os.getpid(), "tid": threading.get_native_id()}
@@ -49,7 +56,7 @@ class Profile:
         width = max(map(len, ["Timer", *names.values()]))
         lines = [f"{'Timer':{width}}  Inclusive_time  Exclusive_time       Calls  Time_per_call"]
         for path, (seconds, calls) in timers.items():
-            own = seconds - sum(inner for other, (inner, _) in timers.items() if other[:-1] == path)
+            own = max(0, seconds - sum(inner for other, (inner, _) in timers.items() if other[:-1] == path))
             lines.append(f"{names[path]:{width}}  {seconds:14.4f}  {own:14.4f}  {calls:10d}  {seconds / calls:13.9f}")
         return "\n".join(lines)
 
@@ -67,6 +74,18 @@ def span(category: str, name: str, **details: Any) -> Iterator[None]:
             each._add(path, category, began, ended, details)
 
 
+def looks_inside_kernels() -> bool:
+    return any(each._inside_kernels for each in running)
+
+
+def add_regions(kernel: str, paths: list[tuple[str, ...]], timers: list[int]) -> None:
+    """What one launch has counted, as `language.TIMERS` has it."""
+    for path, nanoseconds, calls in zip(paths, timers[::2], timers[1::2], strict=False):
+        for each in tuple(running) if calls else ():
+            if each._inside_kernels:
+                each._count((*_open.path, kernel, *path), nanoseconds / 1e9, calls)
+
+
 @cache
 def _nvtx() -> Any:
     try:
@@ -78,7 +97,7 @@ def _nvtx() -> Any:
 
 @contextmanager
 def region(name: str) -> Iterator[None]:
-    """Name a stretch of host code, in `ob.profile` and as an NVTX range. Use it in `with`, or as a decorator."""
+    """Name a stretch of code in `ob.profile`. On the host it is an NVTX range too, and may be a decorator."""
     if nvtx := _nvtx():
         nvtx.push_range(str(name))
     try:
@@ -89,16 +108,20 @@ def region(name: str) -> Iterator[None]:
             nvtx.pop_range()
 
 
+language.REGIONS.append(region)
+
+
 @contextmanager
-def profile(path: str | os.PathLike[str] | None = None) -> Iterator[Profile]:
+def profile(path: str | os.PathLike[str] | None = None, *, inside_kernels: bool = False) -> Iterator[Profile]:
     """Record regions, kernels and copies in all threads. Meanwhile, each launch waits for its device.
 
     With `path`, also write a Chrome trace, even after an error. Under `mpirun` each rank adds its number to the name.
+    With `inside_kernels`, a kernel that has regions of its own is compiled again, to time them.
     """
     from outboard.runtime import timeline
 
     file = None if path is None else timeline.destination(Path(path).absolute())
-    recorded = Profile(timeline.EVENT_LIMIT if file else 0)
+    recorded = Profile(timeline.EVENT_LIMIT if file else 0, inside_kernels)
     running.append(recorded)
     try:
         yield recorded

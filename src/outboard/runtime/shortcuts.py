@@ -16,8 +16,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from outboard.compiler.datatypes import ArrayType, Fixed, RecordType, Static, Type
+from outboard.compiler.datatypes import ArrayType, RecordType, Static, Type
 from outboard.compiler.diagnostics import Place, Refusal
+from outboard.compiler.fixed import Fixed
 from outboard.compiler.ir.messages import Failure, Hazard, Message
 from outboard.compiler.ir.scalars import Scalar
 from outboard.plumbing import store

@@ -9,14 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from outboard.backends.debug import numbers, views, whole
+from outboard.backends.debug import numbers, parts, views, whole
 from outboard.backends.debug.conflicts import ATOMIC, UPDATES, Watch, watch
 from outboard.backends.debug.numbers import Literal
+from outboard.backends.debug.regions import Regions
 from outboard.backends.debug.rewriting import MACHINE, rewritten
 from outboard.compiler import functions, language, structs
 from outboard.compiler.array_funcs import ARRAY_FUNCS
 from outboard.compiler.datatypes import RecordType, Static, Type, is_instance, outline, without_layout
 from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
+from outboard.compiler.fixed import Fixed
+from outboard.compiler.fixed_funcs import FIXED_FUNCS, for_fixed
+from outboard.compiler.frontend.attributes import OF_ANY_ARRAY
 from outboard.compiler.frontend.syntax import Span
 from outboard.compiler.frontend.translate import Translated
 from outboard.compiler.frontend.variable_types import Slot, Slots
@@ -32,6 +36,7 @@ from outboard.runtime.launchers import LauncherText
 
 _OPERATORS = {name: getattr(operator, f"__{name}__") for name in "add sub mul truediv floordiv mod pow matmul".split()}
 _OPERATORS |= {name: getattr(operator, f"__{name}__") for name in "and or xor lshift rshift neg pos invert".split()}
+_regions: contextvars.ContextVar[Regions] = contextvars.ContextVar("regions")
 _KERNEL_ERRORS = (
     AssertionError,
     IndexError,
@@ -118,7 +123,17 @@ def _watched(loop: Callable[..., Any], *extents: Any, **tile: Any) -> Any:
     return watch.get().items(loop.__name__, loop, *extents, **tile)
 
 
+def _small(function: Any, on_arrays: Any, *args: Any, **keywords: Any) -> Any:
+    own = None if keywords else for_fixed(function, list(map(type, args)))
+    return (own or on_arrays)(*args, **keywords)
+
+
+def _fixed(items: Any) -> Fixed:
+    return Fixed(_fixed(item) if isinstance(item, views.View | tuple | list) else item for item in items)
+
+
 _SUBSTITUTES: dict[Any, Callable[..., Any]] = {
+    Fixed: _fixed,
     **numbers.substitutes(),
     **MATH_FUNCS,
     **{loop: partial(_watched, loop) for loop in (language.parallel, language.teams, language.lanes, language.spread)},
@@ -134,6 +149,8 @@ _SUBSTITUTES |= {
     function: whole.substitute(function, _SUBSTITUTES.get(function, function))
     for function in (*table.FUNCTIONS, *table.BUILTINS, *ARRAY_FUNCS)
 }
+_SUBSTITUTES |= {function: partial(_small, function, _SUBSTITUTES.get(function)) for function in FIXED_FUNCS}
+_SUBSTITUTES |= {region: lambda name: _regions.get().region(name) for region in language.REGIONS}
 _UFUNCS = OPERATORS | {"matmul": np.matmul}
 
 
@@ -160,9 +177,11 @@ class _Interpreter:
 
         functions.interpreter.set(self.call)
         watch.set(Watch())
+        count = len(self.definition.signature.parameters)
+        _regions.set(Regions(self.translated.regions, values[count]._planes[0] if values[count:] else None))
         try:
             with np.errstate(all="ignore"):
-                result = self._run(self.definition, _mapped(as_seen_inside, values))
+                result = self._run(self.definition, _mapped(as_seen_inside, values[:count]))
                 return _mapped(
                     partial(_returned, self.device, list(arrays_in(values))), _converted(result, self.translated.result)
                 )
@@ -212,6 +231,8 @@ class _Machine:
 
     def attribute(self, owner: Any, name: str) -> Any:
         """That of a module or a class is a constant."""
+        if isinstance(owner, views.View) and name not in OF_ANY_ARRAY and (field := owner.field(name)) is not None:
+            return field
         if isinstance(owner, views.View | np.generic | bool) and name in table.METHODS:
             return whole.method(owner, name)
         if isinstance(owner, views.View) and name in ("real", "imag"):
@@ -222,6 +243,27 @@ class _Machine:
         else:
             is_constant = not isinstance(owner, views.View | tuple) and scalars.type_of_number(owner) is None
         return _lifted(found) if is_constant else found
+
+    def field(self, owner: Any, index: Any, name: str) -> Any:
+        """`owner[index].name`, which reads no other field of a struct in an array."""
+        if (element := parts.element_of(owner, index)) and (part := element.inner(name)):
+            return part.value()
+        return self.attribute(self.item(owner, index), name)
+
+    def owner(self, value: Any, *keys: Any) -> Any:
+        """Takes attributes and items, but leaves what lies in an array of structs there."""
+        for key in keys:
+            if isinstance(value, parts.Part):
+                if inner := value.inner(key):
+                    value = inner
+                    continue
+                value = value.value()
+            value = (
+                self.attribute(value, key)
+                if type(key) is str
+                else parts.element_of(value, key) or self.item(value, key)
+            )
+        return value
 
     def item(self, owner: Any, index: Any) -> Any:
         if isinstance(owner, views.View):
@@ -241,6 +283,8 @@ class _Machine:
     def binary(self, name: str, x: Any, y: Any, augmented: bool = False) -> Any:
         if whole.has_arrays(x, y):
             return whole.call(_UFUNCS[name], x, y)
+        if type(y) is Fixed and isinstance(x, np.generic):  # which would make an array of it
+            return getattr(y, f"__r{name}__")(x)
         return numbers.binary(_OPERATORS[name], x, y, augmented)
 
     def compare(self, name: str, x: Any, y: Any) -> Any:
@@ -257,6 +301,8 @@ class _Machine:
 
     def old_value(self, array: Any, index: Any) -> Any:
         with watch.get().counting_as(UPDATES):
+            if isinstance(array, parts.Part):
+                return self.owner(array, index).value()
             return whole.old_value(array, index) if isinstance(array, views.View) else self.item(array, index)
 
     def new_value(self, value: Any, array: Any, index: Any) -> None:
@@ -264,6 +310,8 @@ class _Machine:
             whole.Target(array)[index] = value
 
     def element(self, array: Any, index: Any) -> tuple[Any, Any, Any]:
+        if type(index) is str and not isinstance(array, parts.Part):  # an array, which changes in place
+            return None, None, self.attribute(array, index)
         is_slice = not whole.is_element(array, index) and whole.is_basic(index)
         return (None, None, array[index]) if is_slice else (array, index, self.old_value(array, index))
 

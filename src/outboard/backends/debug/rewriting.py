@@ -6,7 +6,7 @@ import types
 from collections.abc import Container
 from typing import Any
 
-from outboard.compiler.frontend.syntax import OPERATORS, span, targets_of, updated_operand
+from outboard.compiler.frontend.syntax import OPERATORS, span, steps_to_field, targets_of, updated_operand
 from outboard.compiler.frontend.variable_types import RESULT, RESULT_SLOT, Slot, Slots
 from outboard.compiler.functions import Definition
 
@@ -61,7 +61,7 @@ def _as_value(index: ast.expr) -> ast.expr:
 class _Rewriter(ast.NodeTransformer):
     def __init__(self, definition: Definition, slots: Slots) -> None:
         self.local_names, self.slots = definition.local_names, slots
-        self.updated: set[ast.Subscript] = set()
+        self.updated: set[ast.expr] = set()
 
     def statements(self, body: list[ast.stmt]) -> list[ast.stmt]:
         module = ast.Module(body, [])
@@ -90,7 +90,27 @@ class _Rewriter(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
         return node if node.id in self.local_names or node.id == "breakpoint" else _ask("captured", node, node)
 
+    def _key(self, step: ast.Attribute | ast.Subscript) -> ast.expr:
+        return ast.Constant(step.attr) if isinstance(step, ast.Attribute) else _as_value(self.visit(step.slice))
+
+    def _owner_and_key(self, target: ast.expr) -> tuple[ast.expr, ast.expr]:
+        """Of an element, or of a part of a struct that is one."""
+        assert isinstance(target, ast.Attribute | ast.Subscript)
+        if not (steps := steps_to_field(target)):
+            return self.visit(target.value), self._key(target)
+        return _ask("owner", target, self.visit(steps[0].value), *map(self._key, steps[:-1])), self._key(target)
+
+    def _as_target(self, node: ast.Attribute | ast.Subscript) -> ast.expr:
+        owner, key = self._owner_and_key(node)
+        return ast.copy_location(ast.Subscript(_ask("target", node, owner), key, node.ctx), node)
+
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if node in self.updated:
+            return _ask("old_value", node, *self._owner_and_key(node))
+        if not isinstance(node.ctx, ast.Load):
+            return self._as_target(node)
+        if isinstance(element := node.value, ast.Subscript) and span(element) not in self.slots.converted:
+            return _ask("field", node, self.visit(element.value), self._key(element), node.attr)
         return _ask("attribute", node, self.visit(node.value), node.attr)
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
@@ -113,20 +133,18 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         if node in self.updated:
-            return _ask("old_value", node, self.visit(node.value), _as_value(self.visit(node.slice)))
-        self.generic_visit(node)
+            return _ask("old_value", node, *self._owner_and_key(node))
         if not isinstance(node.ctx, ast.Load):
-            node.value = _ask("target", node, node.value)
-            return node
+            return self._as_target(node)
+        self.generic_visit(node)
         return self._joined(node, _ask("item", node, node.value, _as_value(node.slice)))
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
         if not (operand := updated_operand(node)):
             return self.generic_visit(node)
         self.updated.add(operand)
-        value, target = self.visit(node.value), self.generic_visit(node.targets[0])
-        assert isinstance(target, ast.Subscript)
-        return ast.copy_location(ast.Expr(_ask("new_value", node, value, target.value, _as_value(target.slice))), node)
+        store = _ask("new_value", node, self.visit(node.value), *self._owner_and_key(node.targets[0]))
+        return ast.copy_location(ast.Expr(store), node)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         if node.value is None:
@@ -138,11 +156,7 @@ class _Rewriter(ast.NodeTransformer):
         name, right = OPERATORS[type(node.op)], self.visit(node.value)
         if isinstance(node.target, ast.Name):
             return _assign(node.target.id, _ask("augmented", node, name, _name(node.target.id), right), node)
-        if isinstance(node.target, ast.Attribute):  # an array, which changes in place
-            return ast.copy_location(ast.Expr(_ask("augmented", node, name, self.visit(node.target), right)), node)
-        target = self.generic_visit(node.target)
-        assert isinstance(target, ast.Subscript)
-        update = _ask("update", node, name, _ask("element", node, target.value, _as_value(target.slice)), right)
+        update = _ask("update", node, name, _ask("element", node, *self._owner_and_key(node.target)), right)
         return ast.copy_location(ast.Expr(update), node)
 
     def visit_If(self, node: ast.If) -> list[ast.stmt]:

@@ -29,12 +29,12 @@ def check(index: Any, extent: int, what: str) -> None:
 class View(ArrayBase):
     """`depth` is how many parallel loops were open when its array was made; None if no item can write to that."""
 
-    __slots__ = ("_address", "_depth", "_element", "_name", "_planes", "_type")
+    __slots__ = ("_addresses", "_depth", "_element", "_name", "_planes", "_type")
 
     def __init__(self, element: Scalar | type, planes: list[HostArray], name: str, depth: int | None) -> None:
         self._element, self._planes, self._name, self._depth = element, planes, name, depth
         self._type = ArrayType(element, planes[0].ndim)
-        self._address: int | None = None
+        self._addresses: list[int] | None = None
 
     def _view(self, planes: list[HostArray]) -> "View":
         return View(
@@ -62,15 +62,15 @@ class View(ArrayBase):
                 check(part, extent, f"axis {axis}")
         return parts
 
-    def _touch(self, way: str, parts: tuple[Any, ...]) -> None:
-        plane = self._planes[0]
-        if self._address is None:
-            self._address = plane.ctypes.data
-        steps = zip(parts, plane.shape, plane.strides, strict=True)
-        address = self._address + sum(int(index) % extent * stride for index, extent, stride in steps)
-        watch.get().touch(
-            way, address, self._depth or 0, lambda: f"element [{', '.join(map(str, parts))}] of {self._name}"
-        )
+    def _touch(self, way: str, parts: tuple[Any, ...], planes: range = range(1)) -> None:
+        if self._addresses is None:
+            self._addresses = [plane.ctypes.data for plane in self._planes]
+        for k in planes:
+            steps = zip(parts, self.shape, self._planes[k].strides, strict=True)
+            address = self._addresses[k] + sum(int(index) % extent * stride for index, extent, stride in steps)
+            watch.get().touch(
+                way, address, self._depth or 0, lambda: f"element [{', '.join(map(str, parts))}] of {self._name}"
+            )
 
     def touch_all(self, way: str, index: Any = ...) -> None:
         if self._is_shared():
@@ -97,29 +97,49 @@ class View(ArrayBase):
         found = [plane[parts] for plane in self._planes]
         if isinstance(found[0], np.ndarray):
             return self._view(found)
+        if not isinstance(element, Scalar):
+            return self.read(parts, structs.stored_type(element), 0)
         if self._is_shared() and not watch.get().way:
             self._touch(READS, parts)
-        if isinstance(element, Scalar):
-            return np.float32(found[0]) if element == F16 else bool(found[0]) if element == BOOL else found[0]
-        return layouts.as_record(structs.stored_type(element), iter(found))
+        return np.float32(found[0]) if element == F16 else bool(found[0]) if element == BOOL else found[0]
+
+    def read(self, index: Any, t: Type, first: int) -> Any:
+        """Of one struct, the part whose numbers begin in plane `first`."""
+        parts, planes = self._checked(index), range(first, first + structs.stored_planes(t))
+        if self._is_shared() and not watch.get().way:
+            self._touch(READS, parts, planes)
+        return layouts.as_record(t, (self._planes[k][parts] for k in planes))
+
+    def field(self, name: str) -> "View | None":
+        """That field of every struct."""
+        found = structs.is_struct(self._element) and structs.stored_part(structs.stored_type(self._element), name)
+        if not found or (element := structs.as_element(found[0])) is None:
+            return None
+        return View(element, self._planes[found[1] :][: structs.stored_planes(found[0])], self._name, self._depth)
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        parts, element = self._checked(index), self._element
-        before = [plane[parts].tobytes() for plane in self._planes] if self._is_shared() else None
-        if isinstance(element, Scalar):
-            self._planes[0][parts] = value if type(value) is self.dtype.type else structs.as_number(value, element)
+        if isinstance(element := self._element, Scalar):
+            self._store(index, [value if type(value) is self.dtype.type else structs.as_number(value, element)], 0)
         else:
-            for plane, number in zip(self._planes, _numbers(value, structs.stored_type(element)), strict=True):
-                plane[parts] = number
-        if before is not None:
-            way, is_news = watch.get().way, before != [plane[parts].tobytes() for plane in self._planes]
-            if is_news or not way:
-                self._touch(way or (WRITES if is_news else REWRITES), parts)
+            self.write(index, value, structs.stored_type(element), 0)
+
+    def write(self, index: Any, value: Any, t: Type, first: int) -> None:
+        self._store(index, list(_numbers(value, t)), first)
+
+    def _store(self, index: Any, numbers: list[Any], first: int) -> None:
+        parts, is_shared = self._checked(index), self._is_shared()
+        for k, number in enumerate(numbers, first):
+            before = is_shared and self._planes[k][parts].tobytes()
+            self._planes[k][parts] = number
+            if is_shared:
+                way, is_news = watch.get().way, before != self._planes[k][parts].tobytes()
+                if is_news or not way:
+                    self._touch(way or (WRITES if is_news else REWRITES), parts, range(k, k + 1))
 
 
 def _numbers(value: Any, t: Type) -> Iterator[Any]:
     if isinstance(t, RecordType):
-        for item, item_type in zip(structs.items_of(value), t.items, strict=True):
+        for item, item_type in zip(value if isinstance(value, View) else structs.items_of(value), t.items, strict=True):
             yield from _numbers(item, item_type)
     elif isinstance(t, Scalar):
         number = structs.as_number(value, t)

@@ -29,8 +29,8 @@ def has_arrays(x: Any, y: Any) -> bool:
 
 
 def _for_numpy(value: Any, given: list[View]) -> Any:
-    if type(value) in (tuple, list):
-        return type(value)(_for_numpy(item, given) for item in value)
+    if isinstance(value, tuple | list):
+        return (list if type(value) is list else tuple)(_for_numpy(item, given) for item in value)
     if isinstance(value, View):
         given.append(value)
         return value._planes[0]

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from outboard.compiler import structs
-from outboard.compiler.datatypes import ArrayBase, Fixed
+from outboard.compiler.datatypes import ArrayBase
 from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.fixed import Fixed
 from outboard.compiler.frontend import arithmetic, arrays
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, type_of

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from outboard.compiler import structs
-from outboard.compiler.datatypes import Fixed, RecordType, Type, outline
+from outboard.compiler.datatypes import RecordType, Type, outline
 from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.fixed import Fixed
 from outboard.compiler.frontend import conversions
 from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Number, Record, Value, View, Window, as_number, operands, type_of
+from outboard.compiler.frontend.values import Number, Part, Record, Value, View, Window, as_number, operands, type_of
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
@@ -171,9 +172,14 @@ def row(unit: Translation, view: View, index: Operand) -> Value:
     return found if found.shape else load(unit.builder, found)
 
 
-def load(b: Builder, view: View, update: int = 0) -> Value:
-    """The element that a view of rank 0 stands on."""
-    where, planes = address(b, view), itertools.count()
+def whole_of(view: View) -> Part:
+    return Part(element_type(view.element), 0)
+
+
+def load(b: Builder, view: View, update: int = 0, field: Part | None = None) -> Value:
+    """The element that a view of rank 0 stands on, or a field of it."""
+    wanted, first = field or whole_of(view)
+    where, planes = address(b, view), itertools.count(first)
 
     def read(t: Type) -> Value:
         if isinstance(t, RecordType):
@@ -186,17 +192,20 @@ def load(b: Builder, view: View, update: int = 0) -> Value:
         ]
         return Number(t.loaded, tuple(conversions.from_memory(b, part, t.real) for part in raw))
 
-    return read(element_type(view.element))
+    return read(wanted)
 
 
-def store(b: Builder, view: View, value: Value, streaming: bool = False, update: int = 0) -> None:
+def store(
+    b: Builder, view: View, value: Value, streaming: bool = False, update: int = 0, field: Part | None = None
+) -> None:
     if view.shape:
         raise Refusal(f"this is {type_of(view)}, not one element", "Give an index for every axis.")
-    t = element_type(view.element)
+    t, first = field or whole_of(view)
     if isinstance(t, RecordType) and outline(type_of(value)) != outline(t):
-        raise Refusal(f"an array of {t.cls.__name__} cannot hold {type_of(value)}")
+        owner = f"this field is {t}, and" if field else f"an array of {t.cls.__name__}"
+        raise Refusal(f"{owner} cannot hold {type_of(value)}")
     where = address(b, view)
-    for plane, part in enumerate(list(_stored_parts(b, value, t))):
+    for plane, part in enumerate(list(_stored_parts(b, value, t)), first):
         made = ir.Store(args=(*where, part), component=plane, type=part.type, private=view.private, update=update)
         b.emit(made).streaming = streaming
 
@@ -210,12 +219,35 @@ def _stored_parts(b: Builder, value: Value, t: Type) -> Iterator[Operand]:
         yield from conversions.to_memory(b, as_number(value, f"an element of an array of {t}"), t)
 
 
+def as_fixed(unit: Translation, value: Value) -> Value:
+    """Tuples and small arrays become `Fixed`, to any depth."""
+    if isinstance(value, Record) and value.is_sequence:
+        return Record(Fixed, tuple(as_fixed(unit, item) for item in value.items))
+    return snapshot(unit, value) if isinstance(value, View) else value
+
+
 def snapshot(unit: Translation, view: View) -> Value:
     """The contents of an array of constant shape, as a `Fixed`."""
     if not view.shape:
         return load(unit.builder, view)
     extent = view.shape[0]
     if not isinstance(extent, Const) or extent.value > structs.MAX_FIXED_ELEMENTS:
-        raise Refusal("only a small array of constant shape can fill a fixed field", "Use `ob.local` or a tuple.")
+        raise Refusal("only a small array of constant shape can fill an `ob.Fixed`", "Use `ob.local` or a tuple.")
     rows = (subscript(unit, view, [Position(Const(extent.type, i))]) for i in range(int(extent.value)))
     return Record(Fixed, tuple(snapshot(unit, row) for row in rows))
+
+
+def field_of(view: View, name: str) -> View | None:
+    """That field of every struct, as an array. None if there is no such field."""
+    if not (found := structs.stored_part(element_type(view.element), name)):
+        return None
+    if (element := structs.as_element(found[0])) is None:
+        t = found[0].cls.__name__ if isinstance(found[0], RecordType) else found[0]
+        raise Refusal(f"`{name}` is a {t}, so it makes no array of its own", f"Index the array first: `a[i].{name}`.")
+    pointers = view.pointers[found[1] :][: len(components(element))]
+
+    def narrowed(each: View) -> View:
+        return replace(each, element=element, pointers=pointers)
+
+    window = view.window and Window(narrowed(view.window.whole), view.window.first, view.window.axes)
+    return replace(narrowed(view), window=window)

@@ -1,77 +1,20 @@
-"""Subscripts, and what can be assigned to: names, tuples of them, and the parts of arrays."""
+"""What can be assigned to: names, tuples of them, and the parts of arrays."""
 
 import ast
 from collections.abc import Sequence
 
-from outboard.compiler.datatypes import Static
+from outboard.compiler.datatypes import RecordType, Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arrays, calls, fusion, walk
-from outboard.compiler.frontend.arithmetic import saturate
-from outboard.compiler.frontend.conversions import as_index
+from outboard.compiler.fixed import Fixed
+from outboard.compiler.frontend import arrays, calls, fields, fusion, subscripts, walk
 from outboard.compiler.frontend.state import Frame, Update
 from outboard.compiler.frontend.syntax import OPERATORS, unsupported
-from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, Value, View, type_of
+from outboard.compiler.frontend.values import Lazy, Number, Part, Record, Term, Value, View, type_of
 from outboard.compiler.frontend.whole import indexing, lazy, stores, table
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Const
 from outboard.compiler.ir.scalars import I64
-
-
-def subscripts(node: ast.expr, rank: int, frame: Frame) -> list[indexing.Part]:
-    parts: list[indexing.Part] = []
-    gap, items = None, node.elts if isinstance(node, ast.Tuple) else [node]
-    for k, item in enumerate(items):
-        if isinstance(item, ast.Slice):
-            bounds = (item.lower, item.upper, item.step)
-            parts.append(arrays.Slice(*(_bound(n, frame) if n else None for n in bounds)))
-        elif isinstance(item, ast.Constant) and item.value is ... and gap is None:
-            gap = len(parts)
-        else:
-            for term in [listed(item, frame)] if isinstance(item, ast.List) else fusion.operands([item], frame):
-                is_whole_index = isinstance(term, Record) and term.is_sequence and item is node
-                with walk.at(frame, item):
-                    for one in (
-                        term.items
-                        if isinstance(term, Record) and is_whole_index and not isinstance(item, ast.List)
-                        else (term,)
-                    ):
-                        parts.append(
-                            _part(fusion.before(one, items[k + 1 :], frame), isinstance(item, ast.List), frame)
-                        )
-    if gap is not None:
-        parts[gap:gap] = [arrays.Slice()] * (rank - sum(map(indexing.rank_taken, parts)))
-    return parts
-
-
-def _part(term: Term, is_list: bool, frame: Frame) -> indexing.Part:
-    if is_list or isinstance(term, View | Lazy):
-        return lazy.of(frame.unit, term, "an index")
-    return None if term == NONE else arrays.position(frame.unit, term)
-
-
-def listed(node: ast.expr, frame: Frame) -> Value:
-    """Where NumPy takes a list, it stands for a tuple."""
-    if not isinstance(node, ast.List | ast.Tuple):
-        return walk.evaluate(node, frame)
-    rows = (
-        walk.sequence([item], frame) if isinstance(item, ast.Starred) else [listed(item, frame)] for item in node.elts
-    )
-    return Record(tuple, tuple(value for row in rows for value in row))
-
-
-def basic(parts: list[indexing.Part]) -> list[arrays.Subscript] | None:
-    """The same parts, unless one is an array."""
-    plain = [part for part in parts if not isinstance(part, Lazy)]
-    return plain if len(plain) == len(parts) else None
-
-
-def _bound(node: ast.expr, frame: Frame) -> ir.Operand | None:
-    with walk.at(frame, node):
-        if (value := walk.evaluate(node, frame)) == NONE:
-            return None
-        clipped = saturate(frame.builder, value, I64) if isinstance(value, Number) and value.type.kind == "u" else value
-        return as_index(frame.builder, clipped, "a slice's bound")
 
 
 def locate(target: ast.expr, frame: Frame) -> tuple[View, list[indexing.Part]]:
@@ -80,7 +23,7 @@ def locate(target: ast.expr, frame: Frame) -> tuple[View, list[indexing.Part]]:
         raise unsupported(target)
     owner = walk.evaluate(target.value, frame)
     if isinstance(owner, View) and isinstance(target, ast.Subscript):
-        plain = basic(parts := subscripts(target.slice, len(owner.shape), frame))
+        plain = subscripts.basic(parts := subscripts.parts_of(target.slice, len(owner.shape), frame))
         return (owner, parts) if plain is None else (arrays.subscript(frame.unit, owner, plain), [])
     is_struct = isinstance(owner, Record) and not owner.is_sequence
     advice = "Make a changed copy with `ob.replace(value, field=...)`." if is_struct else "Store into an array instead."
@@ -100,6 +43,9 @@ def bind(target: ast.expr, term: Term, frame: Frame) -> None:
                 bind(part, item, frame)
             return
         term = fusion.before(term, list(ast.iter_child_nodes(target)), frame)
+        if found := fields.locate(target, frame):
+            _store_field(*found, walk.forced(term, unit), frame)
+            return
         view, parts = locate(target, frame)
         if parts:
             indexing.store(unit, view, parts, term)
@@ -112,6 +58,12 @@ def _store(view: View, term: Term, frame: Frame, update: int = 0) -> None:
         stores.assign(frame.unit, view, term)
     else:
         arrays.store(frame.builder, view, walk.forced(term, frame.unit), update=update)
+
+
+def _store_field(view: View, part: Part, value: Value, frame: Frame, update: int = 0) -> None:
+    if isinstance(part.type, RecordType) and part.type.cls is Fixed:
+        value = calls.fixed(frame.unit, value)
+    arrays.store(frame.builder, view, value, update=update, field=part)
 
 
 def _unpacked(value: Value, count: int, frame: Frame) -> Sequence[Value]:
@@ -129,7 +81,13 @@ def _unpacked(value: Value, count: int, frame: Frame) -> Sequence[Value]:
 def augment(node: ast.AugAssign, frame: Frame) -> None:
     """An array changes in place. A number or a struct in a variable is replaced."""
     unit, name, target = frame.unit, OPERATORS[type(node.op)], node.target
-    if not isinstance(target, ast.Subscript) and isinstance(old := walk.evaluate(target, frame), View):
+    if found := fields.locate(target, frame):
+        with walk.at(frame, target):
+            old = arrays.load(frame.builder, found[0], number := ir.next_serial(), found[1])
+        new = calls.operate(unit, name, old, walk.evaluate(node.value, frame), augmented=True, keeps_type=False)
+        with walk.at(frame, target):
+            _store_field(*found, new, frame, number)
+    elif not isinstance(target, ast.Subscript) and isinstance(old := walk.evaluate(target, frame), View):
         table.update(unit, name, old, walk.defer(node.value, frame))
     elif isinstance(target, ast.Name):
         bind(target, calls.operate(unit, name, old, walk.evaluate(node.value, frame), True), frame)
@@ -151,7 +109,7 @@ def augment(node: ast.AugAssign, frame: Frame) -> None:
                 arrays.store(frame.builder, view, new, update=number)
 
 
-def assign_updated(node: ast.Assign, operand: ast.Subscript, frame: Frame) -> None:
+def assign_updated(node: ast.Assign, operand: ast.expr, frame: Frame) -> None:
     """`a[k] = a[k] + v` is `a[k] += v`, unless its right side writes to memory, which might change what `k` is."""
     b, update = frame.builder, Update(operand, ir.next_serial())
     start, frame.update = len(b.body), update
@@ -162,4 +120,7 @@ def assign_updated(node: ast.Assign, operand: ast.Subscript, frame: Frame) -> No
         bind(node.targets[0], value, frame)
         return
     with walk.at(frame, node.targets[0]):
-        _store(update.element, value, frame, update.number)
+        if update.part:
+            _store_field(update.element, update.part, walk.forced(value, frame.unit), frame, update.number)
+        else:
+            _store(update.element, value, frame, update.number)

@@ -4,8 +4,9 @@ from types import MethodType
 from typing import Any
 
 from outboard.compiler import structs
-from outboard.compiler.datatypes import Fixed, Static
+from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.fixed import Fixed, transposed
 from outboard.compiler.frontend import arrays, flow, inlining, walk
 from outboard.compiler.frontend.state import Frame, Translation
 from outboard.compiler.frontend.values import (
@@ -31,11 +32,14 @@ from outboard.compiler.ir.nodes import Const
 from outboard.compiler.ir.scalars import I64, Scalar
 from outboard.plumbing.spelling import suggestion
 
+OF_ANY_ARRAY = "shape", "ndim", "size", "dtype", "T"  # even if its structs have such a field
 _UNCHANGING_MODULES = ("math", "cmath", "numpy", "numpy.linalg", "outboard")
 
 
 def attribute(unit: Translation, term: Term, name: str, spelling: str) -> Term:
     """`spelling` is the whole expression as the user wrote it."""
+    if isinstance(term, View) and name not in OF_ANY_ARRAY and (field := arrays.field_of(term, name)):
+        return field
     if lazy.is_array(term) and name in table.ATTRIBUTES:
         return table.ATTRIBUTES[name](unit, term)
     value = walk.forced(term, unit)
@@ -43,6 +47,8 @@ def attribute(unit: Translation, term: Term, name: str, spelling: str) -> Term:
         return _of_static(unit, value.value, name, spelling)
     if isinstance(value, Record) and not value.is_sequence:
         return _of_struct(unit, value, name, spelling)
+    if isinstance(value, Record) and value.cls is Fixed and name == "T":
+        return inlining.inline(unit, transposed._definition, [value], {})
     known = _plain_attributes(unit, value, name)
     if name not in known:
         raise _missing(

@@ -13,7 +13,9 @@ from outboard.compiler import structs
 from outboard.compiler.array_funcs import ARRAY_FUNCS
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arithmetic, inlining, library, walk
+from outboard.compiler.fixed import Fixed
+from outboard.compiler.fixed_funcs import for_fixed
+from outboard.compiler.frontend import arithmetic, arrays, inlining, library, walk
 from outboard.compiler.frontend.annotations import conform
 from outboard.compiler.frontend.conversions import truth
 from outboard.compiler.frontend.state import Translation
@@ -22,6 +24,7 @@ from outboard.compiler.frontend.values import (
     Record,
     Term,
     Value,
+    View,
     as_variable,
     items_in,
     lift,
@@ -47,16 +50,24 @@ def call(unit: Translation, callee: Value, name: str, terms: Sequence[Term], nam
     target = callee.value if isinstance(callee, Static) else None
     if type(target) is Func:
         return inlining.inline_deferred(unit, target._definition, terms, named)
+    if not named and (small := for_fixed(target, [getattr(term, "cls", None) for term in terms])):
+        return _call_ours(unit, small, name, terms, named)
     of_one_matrix = unit.level != "kernel" and any(map(lazy.is_array, terms)) and MATRIX_FUNCS.get(target)
     if not of_one_matrix and (of_arrays := table.implementation(target, [*terms, *named.values()])):
         return applied(unit, of_arrays, name, terms, named)
     if ours := of_one_matrix or MATH_FUNCS.get(target) or ARRAY_FUNCS.get(target):
-        try:
-            return as_variable(walk.forced(inlining.inline_ours(unit, ours, terms, named), unit))
-        except Refusal as refusal:  # the fault is in the user's call, not in our text
-            raise Refusal(f"`{name}` cannot take these arguments: {refusal.reason}") from None
+        return _call_ours(unit, ours, name, terms, named)
     keywords = {key: walk.forced(term, unit) for key, term in named.items()}
     return _call_on_values(unit, callee, name, [walk.forced(term, unit) for term in terms], keywords)
+
+
+def _call_ours(
+    unit: Translation, ours: Func[..., Any], name: str, terms: Sequence[Term], named: Mapping[str, Term]
+) -> Value:
+    try:
+        return as_variable(walk.forced(inlining.inline_ours(unit, ours, terms, named), unit))
+    except Refusal as refusal:  # the fault is in the user's call, not in our text
+        raise Refusal(f"`{name}` cannot take these arguments: {refusal.reason}") from None
 
 
 def applied(
@@ -167,7 +178,16 @@ def _fold(name: str, identity: int, unit: Translation, values: Value, /, start: 
     return reduce(partial(operate, unit, name), items_in(values), lift(identity, name) if start is None else start)
 
 
+def fixed(unit: Translation, items: Value, /) -> Value:
+    for extent in items.shape if isinstance(items, View) else ():
+        unit.layouts.wish_constant(extent, in_item=True)
+    if not isinstance(made := arrays.as_fixed(unit, items), Record) or made.cls is not Fixed or not made.items:
+        raise Refusal(f"an `ob.Fixed` cannot be made of {type_of(items)}", "Give it a tuple of numbers, or of tuples.")
+    return made
+
+
 _OWN: dict[Any, library.Implementation] = {
+    Fixed: fixed,
     structs.replace: _replace,
     sum: partial(_fold, "add", 0),
     math.prod: partial(_fold, "mul", 1),
@@ -202,10 +222,14 @@ def operate(
         return arithmetic.binary(unit, name, x, y, augmented and keeps_type)
     if _is_for_arrays(x, y):
         return walk.forced(table.operate(unit, name, x, y), unit)
-    if method := inlining.method_of(unit, x, f"__{name}__"):
-        return inlining.inline(unit, method, [x, y], {})
-    if method := inlining.method_of(unit, y, f"__{_MIRRORED.get(name, 'r' + name)}__"):
-        return inlining.inline(unit, method, [y, x], {})
+    for own, other, spelt in ((x, y, f"__{name}__"), (y, x, f"__{_MIRRORED.get(name, 'r' + name)}__")):
+        if method := inlining.method_of(unit, own, spelt):
+            if getattr(own, "cls", None) is not Fixed:
+                return inlining.inline(unit, method, [own, other], {})
+            try:
+                return _call_ours(unit, vars(Fixed)[spelt], spelt, [own, other], {})
+            except Refusal:
+                break
     if isinstance(x, Record) and isinstance(y, Record) and x.cls == y.cls:
         if name == "add" and x.cls is tuple:
             return Record(tuple, x.items + y.items)
@@ -223,4 +247,6 @@ def operate(
     advice = ""
     if any(isinstance(value, Record) and not value.is_sequence for value in (x, y)):
         advice = f"Give the struct a method `__{name}__`."
+    if method:
+        advice = "Their shapes must match."
     raise Refusal(f"`{arithmetic.SYMBOLS[name]}` does not apply to {type_of(x)} and {type_of(y)}", advice)

@@ -8,19 +8,21 @@ import numpy as np
 
 from outboard.compiler import language
 from outboard.compiler.array_funcs import ARRAY_FUNCS
-from outboard.compiler.datatypes import Fixed, Static
+from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.fixed import Fixed
 from outboard.compiler.frontend import (
     arithmetic,
     arrays,
-    assignment,
     attributes,
     calls,
+    fields,
     fusion,
     inlining,
     iterables,
     library,
     printing,
+    subscripts,
     walk,
 )
 from outboard.compiler.frontend.conditions import choose, condition, short_circuit
@@ -104,7 +106,17 @@ def _tuple(node: ast.Tuple, frame: Frame) -> Value:
 
 @walk.expression.register
 def _attribute(node: ast.Attribute, frame: Frame) -> Term:
+    if old := _updated_field(node, frame):
+        return old
     return attributes.attribute(frame.unit, defer(node.value, frame), node.attr, _spelling(node))
+
+
+def _updated_field(node: ast.expr, frame: Frame) -> Value | None:
+    """The second `p[i].y` of `p[i].y = p[i].y + v`."""
+    if not ((update := frame.update) and update.operand is node and (found := fields.locate(node, frame))):
+        return None
+    update.element, update.part = found
+    return arrays.load(frame.builder, update.element, update.number, update.part)
 
 
 def _spelling(node: ast.expr) -> str:
@@ -171,10 +183,12 @@ def _comparison(frame: Frame, operator: ast.cmpop, left: Value, right: Value) ->
 
 @walk.expression.register
 def _subscript(node: ast.Subscript, frame: Frame) -> Term:
+    if old := _updated_field(node, frame):
+        return old
     unit, value = frame.unit, evaluate(node.value, frame)
     if isinstance(value, View):
-        parts = assignment.subscripts(node.slice, len(value.shape), frame)
-        if (plain := assignment.basic(parts)) is None:
+        parts = subscripts.parts_of(node.slice, len(value.shape), frame)
+        if (plain := subscripts.basic(parts)) is None:
             return indexing.taken(unit, value, parts)
         view, update = arrays.subscript(unit, value, plain), frame.update
         if update and update.operand is node:
@@ -182,12 +196,12 @@ def _subscript(node: ast.Subscript, frame: Frame) -> Term:
             return table.old_value(unit, view) if view.shape else arrays.load(frame.builder, view, update.number)
         return view if view.shape else arrays.load(frame.builder, view)
     if isinstance(value, Static) and value.value is np.mgrid:
-        return creation.mgrid(unit, assignment.subscripts(node.slice, 0, frame))
+        return creation.mgrid(unit, subscripts.parts_of(node.slice, 0, frame))
     if method := inlining.method_of(frame.unit, value, "__getitem__"):
         return inlining.inline(frame.unit, method, [value, evaluate(node.slice, frame)], {})
     if not isinstance(value, Record) or not value.is_sequence:
         raise Refusal(f"{type_of(value)} cannot be indexed")
-    parts = assignment.subscripts(node.slice, 1, frame)
+    parts = subscripts.parts_of(node.slice, 1, frame)
     for depth, part in enumerate(parts):
         if not isinstance(part, arrays.Position | arrays.Slice):
             raise Refusal(f"{type_of(value)} takes only integers and slices", "Make it an array with `np.array`.")
@@ -233,8 +247,11 @@ def _arguments(node: ast.Call, callee: Value, frame: Frame) -> tuple[list[Term],
 
 def _argument(node: ast.expr, callee: Value, frame: Frame) -> list[Term]:
     match node, callee:
-        case ast.List() | ast.Tuple(), Static(function) if function in table.FUNCTIONS or function in ARRAY_FUNCS:
-            return [assignment.listed(node, frame)]
+        case ast.List() | ast.Tuple(), Static(function) if function in table.FUNCTIONS or function in (
+            Fixed,
+            *ARRAY_FUNCS,
+        ):
+            return [subscripts.listed(node, frame)]
         case ast.Constant(str(text)), Static(function) if function in table.FUNCTIONS:
             return [Static(np.dtype(text) if text in np.sctypeDict else text)]
         case ast.Constant(str(name)), Static(language.local | language.scratch) if name in np.sctypeDict:
@@ -243,7 +260,7 @@ def _argument(node: ast.expr, callee: Value, frame: Frame) -> list[Term]:
             return [Static(message)]
         case ast.Constant(str(text)), Static(cls) if _NOT_FINITE.fullmatch(text) and _is_float_type(cls):
             return [literal(FLOAT, float(text))]
-        case ast.GeneratorExp(), Static(function) if function in (tuple, sum, min, max, math.prod):
+        case ast.GeneratorExp(), Static(function) if function in (tuple, Fixed, sum, min, max, math.prod):
             with at(frame, node):
                 return [Record(tuple, tuple(iterables.generate(node.elt, node.generators, frame)))]
     return fusion.operands([node], frame)

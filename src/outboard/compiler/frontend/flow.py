@@ -64,6 +64,9 @@ def arrive(frame: Frame, slots: Sequence[Slot]) -> Edge:
 
 
 def jump(frame: Frame, destination: Destination) -> None:
+    for region in reversed(frame.regions):
+        if any(destination is outer for outer in region.outside):
+            region.close()
     destination.edges.append(arrive(frame, destination.slots))
     frame.builder.exit(destination.label)
 

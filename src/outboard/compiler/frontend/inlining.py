@@ -8,6 +8,7 @@ import numpy as np
 from outboard.compiler import structs
 from outboard.compiler.datatypes import outline
 from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.fixed import Fixed
 from outboard.compiler.frontend import flow, fusion, walk
 from outboard.compiler.frontend.annotations import conform
 from outboard.compiler.frontend.state import Frame, Translation
@@ -136,5 +137,7 @@ def member(unit: Translation, cls: type, name: str) -> Any:
 
 
 def method_of(unit: Translation, value: Value, name: str) -> Definition | None:
+    if isinstance(value, Record) and value.cls is Fixed and isinstance(own := vars(Fixed).get(name), Func):
+        return own._definition
     found = member(unit, value.cls, name) if isinstance(value, Record) and not value.is_sequence else None
     return found._definition if isinstance(found, Func) else None

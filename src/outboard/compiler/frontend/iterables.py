@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
+from outboard.compiler import language
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, assignment, calls, conditions, library, walk
@@ -42,7 +43,7 @@ def integer_arguments(node: ast.expr, frame: Frame, role: str) -> list[Operand]:
     return indices
 
 
-def range_bounds(node: ast.expr, frame: Frame) -> list[Operand] | None:
+def range_bounds(node: ast.expr, frame: Frame, is_spread: bool = False) -> list[Operand] | None:
     callee = callee_of(node, frame)
     match node:
         case ast.Call(_, [inner], []) if callee == Static(reversed) and (forward := range_bounds(inner, frame)):
@@ -53,7 +54,7 @@ def range_bounds(node: ast.expr, frame: Frame) -> list[Operand] | None:
                 before,
                 b.op(ops.NEG, step),
             ]
-    if callee != Static(range):
+    if callee not in (Static(range), Static(language.rolled)) and not is_spread:
         return None
     given = integer_arguments(node, frame, "an argument of `range`")
     if len(given) > 3 or given[2:] == [ZERO]:

@@ -38,6 +38,7 @@ from outboard.compiler.ir.scalars import BOOL, F16, F32, FLOAT, I64, INT, WIDEST
 from outboard.compiler.mathnames import BINARY, NUMPY_NAMES, UNARY
 
 Implementation = Callable[..., Value]
+_LOOPS = "parallel", "teams", "lanes", "spread", "rolled"
 
 
 def _floats(unit: Translation, *values: Value) -> list[Number]:
@@ -271,7 +272,7 @@ FUNCTIONS: dict[Any, Implementation] = {
     np.finfo: partial(_limits, np.finfo),
     np.iinfo: partial(_limits, np.iinfo),
     **{getattr(np, name): partial(_as_ufunc, partial(_unary, name)) for name in ("floor", "ceil", "trunc", "rint")},
-    **{getattr(language, name): partial(_only_in_for, f"ob.{name}") for name in ("parallel", "teams", "lanes")},
+    **{getattr(language, name): partial(_only_in_for, f"ob.{name}") for name in _LOOPS},
     **{
         getattr(language, f"atomic_{name}"): partial(_atomic, name)
         for name in ("min", "max", "and", "or", "xor", "exchange")

@@ -214,7 +214,7 @@ def _join(
             joined = inlining.inline(unit, operation._definition, [x, y], {})
         elif operation in _EXTREMA:
             joined = library.FUNCTIONS[min if operation == "min" else max](unit, x, y)
-        elif isinstance(like, Record) and like.is_sequence:
+        elif isinstance(like, Record) and like.cls is tuple:
             advice = "Use a variable for each item, or write an `@ob.reducer`."
             raise Refusal(f"`{arithmetic.SYMBOLS[operation]}=` does not combine tuples item by item", advice)
         else:

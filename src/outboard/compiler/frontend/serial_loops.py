@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Callable, Iterable
 
+from outboard.compiler import language
+from outboard.compiler.datatypes import Static
 from outboard.compiler.frontend import arrays, assignment, carrying, conditions, flow, iterables, stale_arrays, walk
 from outboard.compiler.frontend.state import Destination, Edge, Frame
 from outboard.compiler.frontend.values import Unset, Value, integer
@@ -19,14 +21,15 @@ _NOT_CODE = (ir.Array, ir.Check)  # nor is the `wrap` of an index, since most ar
 
 
 def translate_for(node: ast.For, frame: Frame) -> None:
-    b, bounds = frame.builder, iterables.range_bounds(node.iter, frame)
+    b, callee = frame.builder, iterables.callee_of(node.iter, frame)
+    bounds = iterables.range_bounds(node.iter, frame, is_spread=callee == Static(language.spread))
     item: Callable[[Operand], Value] = integer
     if bounds is None:
         if not isinstance(found := iterables.items_of(node.iter, frame), iterables.Rows):
             _unroll(node, found, frame)
             return
         bounds, item = [ZERO, found.length, ONE], found.item
-    known = iterables.known_range(bounds, UNROLL_ITERATIONS)
+    known = None if callee == Static(language.rolled) else iterables.known_range(bounds, UNROLL_ITERATIONS)
     if known is not None and (len(known) <= 1 or _is_worth_unrolling(node, known, item, frame)):
         _unroll(node, (item(Const(I64, i)) for i in known), frame)
         return

@@ -1,7 +1,7 @@
 """What the front end keeps track of: for the whole kernel, and for one function being inlined."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from outboard.compiler.datatypes import Type
 from outboard.compiler.diagnostics import Place, Refusal
 from outboard.compiler.frontend.layouts import Layouts
-from outboard.compiler.frontend.values import Binding, Lazy, Value, View
+from outboard.compiler.frontend.values import Binding, Lazy, Part, Value, View
 from outboard.compiler.frontend.variable_types import Slot, Slots, VariableTypes
 from outboard.compiler.functions import SAFE, Definition, Options
 from outboard.compiler.ir import nodes as ir
@@ -56,6 +56,9 @@ class Translation:
     calls: list[Definition] = field(default_factory=list)
     early_reads: list[EarlyRead] = field(default_factory=list)  # each cut a path short, so this attempt is no use
     local_bytes: int = 0
+    timers: Value | None = None
+    regions: dict[tuple[str, ...], int] = field(default_factory=dict)  # by the names that lead to each: its slot
+    region_path: tuple[str, ...] = ()
     library_call: Place | None = None  # where the user called the code of ours that is being inlined
     in_reducer: bool = False  # which runs on lanes that hold no item too, and so cannot fail
     carried: list[Operand] = field(default_factory=list)  # the arrays that enter this turn of the open serial loops
@@ -139,9 +142,17 @@ class Destination:
 class Update:
     """`a[k] = a[k] + v`, while its right side is evaluated. `operand` is the `a[k]` there."""
 
-    operand: ast.Subscript
+    operand: ast.expr
     number: int
     element: View | None = None
+    part: Part | None = None  # of that element, if `operand` names a struct's field
+
+
+class OpenRegion(NamedTuple):
+    """`close` emits its end, which must also come before a jump to a destination `outside` it."""
+
+    close: Callable[[], None]
+    outside: tuple[Destination | None, ...]
 
 
 @dataclass
@@ -158,6 +169,7 @@ class Frame:
     update: Update | None = None
     deferred: dict[ast.Name, Lazy] = field(default_factory=dict)  # by the only use of each: see fusion.py
     deferred_result: Lazy | None = None
+    regions: list[OpenRegion] = field(default_factory=list)
     reachable: bool = True
 
     @property

@@ -15,17 +15,19 @@ from outboard.compiler.frontend import (
     parallel_loops,
     printing,
     reductions,
+    regions,
     serial_loops,
     walk,
 )
 from outboard.compiler.frontend.state import Frame
 from outboard.compiler.frontend.syntax import (
-    as_nested_ranges,
+    as_nested_loops,
+    leaves_loop,
     span,
     targets_of,
     updated_operand,
 )
-from outboard.compiler.frontend.values import NONE, Reducing
+from outboard.compiler.frontend.values import NONE, Reducing, integer
 
 
 @walk.statement.register
@@ -74,6 +76,7 @@ def _augmented_assign(node: ast.AugAssign, frame: Frame) -> None:
 
 
 walk.statement.register(ast.Assert, printing.translate_assert)
+walk.statement.register(ast.With, regions.translate_with)
 
 
 @walk.statement.register
@@ -98,9 +101,24 @@ def _loop(node: ast.For | ast.While, frame: Frame) -> None:
         case Static(language.spread) if frame.unit.level in ("kernel", "teams"):
             parallel_loops.translate(node, "lanes" if frame.unit.team else "parallel", frame)
         case Static(language.spread):
-            serial_loops.translate_for(as_nested_ranges(node), frame)
+            _spread_in_an_item(node, frame)
         case _:
             serial_loops.translate_for(node, frame)
+
+
+def _spread_in_an_item(node: ast.For, frame: Frame) -> None:
+    if jump := leaves_loop(node.body):
+        with walk.at(frame, jump):
+            raise _leaves_early(type(jump).__name__.lower())
+    match node.iter:
+        case ast.Call(_, [ast.Name() | ast.Attribute() | ast.Constant()], []):
+            serial_loops.translate_for(node, frame)
+        case _:
+            extents = iterables.integer_arguments(node.iter, frame, "an extent")
+            named = {f"extent {k} at {span(node)}": integer(extent) for k, extent in enumerate(extents)}
+            frame.bindings |= named
+            serial_loops.translate_for(as_nested_loops(node, tuple(named)), frame)
+            frame.bindings = {name: bound for name, bound in frame.bindings.items() if name not in named}
 
 
 @walk.statement.register

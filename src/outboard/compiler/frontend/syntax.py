@@ -4,6 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from itertools import pairwise
 from typing import TypeGuard
 
 from outboard.compiler.diagnostics import Refusal
@@ -57,6 +58,8 @@ def statements_in(body: Iterable[ast.stmt]) -> Iterator[ast.stmt]:
         yield statement
         if isinstance(statement, ast.If | ast.For | ast.While):
             yield from statements_in(statement.body + statement.orelse)
+        elif isinstance(statement, ast.With):
+            yield from statements_in(statement.body)
 
 
 def targets_of(statement: ast.stmt) -> list[ast.Name]:
@@ -79,7 +82,7 @@ def only_augmented(body: Iterable[ast.stmt]) -> set[str]:
     """The variables that are assigned by nothing but `+=` and its kin. An array among them stays the same array."""
     statements = list(statements_in(body))
     rebound = assigned_in(
-        each for each in statements if not isinstance(each, ast.AugAssign | ast.If | ast.For | ast.While)
+        each for each in statements if not isinstance(each, ast.AugAssign | ast.If | ast.For | ast.While | ast.With)
     )
     indices = (name.id for each in statements if isinstance(each, ast.For) for name in targets_of(each))
     return set(assigned_in(statements)).difference(rebound, indices)
@@ -177,12 +180,20 @@ def _terms(node: ast.expr, kind: str | None) -> list[ast.expr]:
     return [node]
 
 
-def updated_operand(node: ast.Assign) -> ast.Subscript | None:
+def steps_to_field(node: ast.expr) -> list[ast.Attribute | ast.Subscript]:
+    """Each step of `a.b[i].c[k]`, first to last; none unless an attribute follows an index, as a field does."""
+    steps: list[ast.Attribute | ast.Subscript] = []
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        steps, node = [node, *steps], node.value
+    return steps if (ast.Subscript, ast.Attribute) in pairwise(map(type, steps)) else []
+
+
+def updated_operand(node: ast.Assign) -> ast.expr | None:
     """The second `a[k]` of `a[k] = a[k] + v`, `a[k] = v * a[k] / w`, `a[k] = max(a[k], v)` and the like."""
     value, target = node.value, node.targets[0]
-    if len(node.targets) > 1 or not isinstance(target, ast.Subscript):
+    if len(node.targets) > 1 or not (isinstance(target, ast.Subscript) or steps_to_field(target)):
         return None
-    elements = [term for term in _terms(value, _kind(value)) if isinstance(term, ast.Subscript) and term is not value]
+    elements = [term for term in _terms(value, _kind(value)) if type(term) is type(target) and term is not value]
     return next((term for term in elements if ast.unparse(term) == ast.unparse(target)), None)
 
 
@@ -195,13 +206,24 @@ def is_for_debugging(statement: ast.stmt) -> bool:
     return False
 
 
+def leaves_loop(body: list[ast.stmt]) -> ast.stmt | None:
+    """A `break` or a `return` that would end the loop with this body."""
+    inner = {each for loop in statements_in(body) if isinstance(loop, ast.For | ast.While) for each in ast.walk(loop)}
+    jumps = (each for each in statements_in(body) if isinstance(each, ast.Break | ast.Return))
+    return next((each for each in jumps if isinstance(each, ast.Return) or each not in inner), None)
+
+
 @lru_cache(maxsize=256)
-def as_nested_ranges(node: ast.For) -> ast.For:
-    """`for i, j in f(n, m)`, as `for i in range(n): for j in range(m)`."""
+def as_nested_loops(node: ast.For, extents: tuple[str, ...]) -> ast.For:
+    """`for i, j in f(...)`, as `for i in f(n): for j in f(m)`. `extents` are the names of n and m."""
     assert isinstance(node.iter, ast.Call)
-    targets = node.target.elts if isinstance(node.target, ast.Tuple) else [node.target]
-    body = node.body
-    for target, extent in zip(targets[::-1], node.iter.args[::-1], strict=True):
-        loop = ast.For(target, ast.Call(ast.Name("range", ast.Load()), [extent], []), body, [])
+    targets, body = getattr(node.target, "elts", [node.target]), node.body
+    if len(targets) != len(extents):
+        targets = [ast.Name(f"index to {name}", ast.Store()) for name in extents]
+        indices: list[ast.expr] = [ast.Name(target.id, ast.Load()) for target in targets]
+        value = ast.Tuple(indices, ast.Load()) if indices[1:] else indices[0]
+        body = [ast.copy_location(ast.Assign([node.target], value), node.target), *body]
+    for target, extent in zip(targets[::-1], extents[::-1], strict=True):
+        loop = ast.For(target, ast.Call(node.iter.func, [ast.Name(extent, ast.Load())], []), body, [])
         body = [ast.fix_missing_locations(ast.copy_location(loop, node))]
     return loop

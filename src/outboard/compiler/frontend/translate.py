@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from outboard.compiler import structs
+from outboard.compiler import language, structs
 from outboard.compiler.analysis.aliasing import Origins
 from outboard.compiler.datatypes import ArrayType, RecordType, Type
 from outboard.compiler.diagnostics import InternalError, Refusal
@@ -44,6 +44,7 @@ class Translated:
     conditions: list[str]  # as `Layouts` gives them
     shapes: list[tuple[Operand, ...]]  # of the arrays among the arguments
     assumed: list[Hazard]
+    regions: list[tuple[str, ...]]  # in the order of their timers
 
 
 def passed_as(t: Scalar) -> Scalar:
@@ -80,6 +81,7 @@ def _attempt(unit: Translation, definition: Definition, types: dict[str, Type]) 
     b = unit.builder
     parameters: list[ir.Parameter] = []
     arguments = {name: _receive(unit, t, name, parameters) for name, t in types.items()}
+    unit.timers = arguments.pop(language.TIMERS, None)
     term = inlining.run_function(unit, definition, arguments)
     if unit.early_reads:
         raise unit.early_reads[0]
@@ -102,7 +104,14 @@ def _attempt(unit: Translation, definition: Definition, types: dict[str, Type]) 
         for (written, other), (may_coincide, place) in unit.apart.items()
     ]
     return Translated(
-        kernel, type_of(result), unit.types, list(unit.captures.values()), unit.layouts.conditions(), shapes, assumed
+        kernel,
+        type_of(result),
+        unit.types,
+        list(unit.captures.values()),
+        unit.layouts.conditions(),
+        shapes,
+        assumed,
+        list(unit.regions),
     )
 
 

@@ -5,14 +5,15 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from outboard.compiler import structs
 from outboard.compiler.constants import Huge
-from outboard.compiler.datatypes import ArrayType, Fixed, RecordType, Static, Type, record_type
+from outboard.compiler.datatypes import ArrayType, RecordType, Static, Type, record_type
 from outboard.compiler.diagnostics import Refusal
+from outboard.compiler.fixed import Fixed
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.folding import constant
@@ -84,6 +85,13 @@ class Window:
     whole: View
     first: tuple[Operand, ...]
     axes: tuple[tuple[int, Operand], ...]
+
+
+class Part(NamedTuple):
+    """An array's element, or a field or an item of it. Its numbers are the element's from number `plane` on."""
+
+    type: Type
+    plane: int
 
 
 Value: TypeAlias = Number | Record | View | Static

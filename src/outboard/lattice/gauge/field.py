@@ -165,7 +165,7 @@ class Gauge:
         sites = self.lattice.sites()
         field = self.on_device(box, links, angles)
         cut = int((sites[0] < self.lattice.extents[0] - (self.boundary == "open")).sum())
-        colour, charge = summed(plaquette_sums(field, self.device.array(box.numbers(sites)), cut, 4))
+        colour, charge = summed(plaquette_sums(field, self.device.array(box.numbers(sites)), cut))
         faces = 3 * math.prod(self.lattice.extents[1:])
         if self.has_last_slice:
             colour, charge = colour + 3 * faces, charge + faces

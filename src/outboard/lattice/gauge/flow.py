@@ -23,15 +23,13 @@ _TERMS = 12  # of the exponential's series, at a norm of at most 1/4
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def add_force(
-    exponents: Any, kept: float, new: float, field: Connection, sites: Any, times: Any, weights: Any, three: int
-) -> None:
+def add_force(exponents: Any, kept: float, new: float, field: Connection, sites: Any, times: Any, weights: Any) -> None:
     """exponents[μ, entry, site] ← kept × themselves + new × Z. `weights[t, μ, hop]` are those of the plaquettes."""
     for mu, n in ob.parallel(len(exponents), len(sites)):
         site, staples = int(sites[n]), zero_matrix()
-        for hop in range(2 * three + 2):
+        for hop in ob.rolled(8):
             if hop // 2 != mu:
-                staples += field.staple(site, mu, hop, three) * weights[times[n], mu, hop]
+                staples += field.staple(site, mu, hop) * weights[times[n], mu, hop]
         loops = field.link(site, mu) @ staples
         z = (loops.dagger() - loops).traceless() * (new / 2)
         for k, entry in enumerate(z.entries()):
@@ -40,14 +38,14 @@ def add_force(
 
 
 @ob.func
-def exponential(x: Matrix, terms: int) -> Matrix:
+def exponential(x: Matrix) -> Matrix:
     """Of a traceless, anti-Hermitian matrix. By Cayley and Hamilton, x³ = t x + d, so any series is a + b x + c x²."""
     square, scale, halvings = x @ x, 1.0, 0
     while -square.trace().real * scale * scale > 1 / 16:
         scale, halvings = scale / 2, halvings + 1
     t, d = square.trace() * (scale**2 / 2), (square @ x).trace() * (scale**3 / 3)
     a, b, c = 1 + 0j, 0j, 0j
-    for n in range(terms, 0, -1):
+    for n in ob.rolled(_TERMS, 0, -1):
         a, b, c = 1 + c * d / n, (a + c * t) / n, b / n
     for _ in range(halvings):
         a, b, c = a * a + 2 * b * c * d, 2 * (a + c * t) * b + c * c * d, b * b + (2 * a + c * t) * c
@@ -55,9 +53,9 @@ def exponential(x: Matrix, terms: int) -> Matrix:
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def turn_links(field: Connection, exponents: Any, sites: Any, terms: int) -> None:
+def turn_links(field: Connection, exponents: Any, sites: Any) -> None:
     for mu, n in ob.parallel(len(exponents), len(sites)):
-        turn = exponential(matrix(tuple(exponents[mu, k, n] for k in range(9))), terms)
+        turn = exponential(matrix(tuple(exponents[mu, k, n] for k in range(9))))
         for k, z in enumerate((turn @ field.link(int(sites[n]), mu)).entries()):
             field.links[(4 * int(sites[n]) + mu) * 9 + k] = z
 
@@ -68,11 +66,11 @@ def _plane(f: Any, plane: int, n: int) -> Matrix:
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def fill_densities(out: Any, f: Any, three: int) -> None:
+def fill_densities(out: Any, f: Any) -> None:
     """E = −Σ_{μ<ν} tr F², and q = −tr (F₀₁ F₂₃ + F₀₂ F₃₁ + F₀₃ F₁₂) / 4π²"""
     for n in ob.parallel(out.shape[1]):
         energy, charge = 0.0, 0.0
-        for k in range(three):
+        for k in ob.rolled(3):
             electric, magnetic = _plane(f, k, n), _plane(f, 5 - k, n)
             energy -= (electric @ electric + magnetic @ magnetic).trace().real
             charge -= (1 - 2 * (k % 2)) * (electric @ magnetic).trace().real
@@ -100,8 +98,8 @@ class Flowing:
         self.exponents = gauge.device.zeros((4, 9, len(self.sites)), np.complex128)
 
     def _stage(self, kept: float, new: float, weights: Any) -> None:
-        add_force(self.exponents, kept, new, self.field, self.sites, self.times, weights, 3)
-        turn_links(self.field, self.exponents, self.sites, _TERMS)
+        add_force(self.exponents, kept, new, self.field, self.sites, self.times, weights)
+        turn_links(self.field, self.exponents, self.sites)
         self.rim.refresh(self.field.links.reshape(-1, 36))
 
     def flow(self, step: float) -> None:
@@ -118,7 +116,7 @@ class Flowing:
     def densities(self) -> Host:
         """[E or q, t]: sums over the slices, which are 0 on a boundary."""
         lattice, found = self.start.lattice, self.start.device.empty((2, len(self.sites)))
-        fill_densities(found, strengths(self.field, self.sites), 3)
+        fill_densities(found, strengths(self.field, self.sites))
         sums = np.zeros((2, lattice.extents[0]))
         sums[:, lattice.region[0]] = found.numpy().reshape(2, lattice.local[0], -1).sum(2)
         return np.asarray(summed(sums) * self.start.alive())

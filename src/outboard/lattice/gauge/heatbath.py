@@ -45,16 +45,16 @@ def _thermal(alpha: float, seed: int, link: int, draw: int) -> tuple[complex, co
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def update(field: Connection, sites: Any, names: Any, mu: int, beta: float, seed: int, sweep: int, three: int) -> None:
+def update(field: Connection, sites: Any, names: Any, mu: int, beta: float, seed: int, sweep: int) -> None:
     """A heat bath of the links from `sites` in direction μ, or with a negative `sweep`, an overrelaxation."""
     for i in ob.parallel(len(sites)):
         site = int(sites[i])
         staples = zero_matrix()
-        for hop in range(2 * three + 2):
+        for hop in ob.rolled(8):
             if hop // 2 != mu:
-                staples += field.staple(site, mu, hop, three)
+                staples += field.staple(site, mu, hop)
         u, s = field.link(site, mu), staples.transposed()
-        for subgroup in range(three):
+        for subgroup in ob.rolled(3):
             p, q = u.a.times(s.a) + u.b.times(s.b).conjugate(), u.a.times(s.b) - u.b.times(s.a).conjugate()
             size = math.sqrt(squared(p) + squared(q))
             p, q = p.conjugate() / size, -q / size  # the rotation that maximises the action
@@ -85,9 +85,9 @@ class Sweeper:
     def sweep(self, beta: float, overrelaxations: int, seed: int, sweep: int) -> float:
         """One heat bath, with the random numbers of that sweep, and then `overrelaxations`. Returns the plaquette."""
         for number, mu, parity in np.ndindex(1 + overrelaxations, 4, 2):
-            update(self.field, *self.halves[parity], mu, beta, seed, -1 if number else sweep, 3)
+            update(self.field, *self.halves[parity], mu, beta, seed, -1 if number else sweep)
             self.rim.refresh(self.links[:, mu])
-        total = summed(plaquette_sums(self.field, self.every_site, len(self.inner), 4))[0]
+        total = summed(plaquette_sums(self.field, self.every_site, len(self.inner)))[0]
         return float(total) / (18 * self.lattice.volume)
 
     def gauge(self) -> Gauge:

@@ -64,7 +64,7 @@ class Connection:
     def walk(self, site: int, first: int, second: int, length: int) -> Matrix:
         """The product along up to four hops: `first`, `second`, back along `first`, back along `second`."""
         product = zero_matrix()
-        for k in range(length):
+        for k in ob.rolled(length):
             hop = (second if k % 2 else first) ^ (k // 2)
             there = int(self.neighbours[site, hop])
             u = self.link(there if hop % 2 else site, hop // 2)
@@ -72,14 +72,14 @@ class Connection:
             product, site = product @ u if k else u, there
         return product
 
-    def staple(self, site: int, mu: int, hop: int, three: int) -> Matrix:
+    def staple(self, site: int, mu: int, hop: int) -> Matrix:
         """What closes the plaquette of U(site, μ) that goes on along `hop`."""
-        return self.walk(int(self.neighbours[site, 2 * mu]), hop, 2 * mu + 1, three)
+        return self.walk(int(self.neighbours[site, 2 * mu]), hop, 2 * mu + 1, 3)
 
     def flux(self, site: int, first: int, second: int, length: int) -> float:
         """The sum of the U(1) angles along the same path."""
         total = 0.0
-        for k in range(length):
+        for k in ob.rolled(length):
             hop = (second if k % 2 else first) ^ (k // 2)
             there = int(self.neighbours[site, hop])
             total += (1 - 2 * (hop % 2)) * self.angles[4 * (there if hop % 2 else site) + hop // 2]
@@ -88,18 +88,18 @@ class Connection:
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def plaquette_sums(field: Connection, sites: Any, cut: int, sides: int) -> tuple[float, float]:
+def plaquette_sums(field: Connection, sites: Any, cut: int) -> tuple[float, float]:
     """Σ Re tr of the SU(3) plaquettes, and Σ cos of the U(1) ones.
 
-    Sites from number `cut` on have no link in time. `sides` is 4, which as a constant would unroll.
+    Sites from number `cut` on have no link in time.
     """
     colour, charge = 0.0, 0.0
     for i in ob.parallel(len(sites)):
-        for nu in range(sides):
+        for nu in ob.rolled(4):
             for mu in range(nu):
-                colour += field.walk(int(sites[i]), 2 * mu, 2 * nu, sides).trace().real
+                colour += field.walk(int(sites[i]), 2 * mu, 2 * nu, 4).trace().real
                 if len(field.angles) and (mu > 0 or i < cut):
-                    charge += math.cos(field.flux(int(sites[i]), 2 * mu, 2 * nu, sides))
+                    charge += math.cos(field.flux(int(sites[i]), 2 * mu, 2 * nu, 4))
     return colour, charge
 
 

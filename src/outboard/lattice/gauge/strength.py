@@ -1,8 +1,6 @@
 """The field strength from the four plaquettes around a site, the clover leaves.
 
-    F(μ, ν) = (Q − Q†) / 8, with Q their sum;    f(μ, ν) = (i/4) Σ sin of the U(1) ones
-
-Loop bounds such as `four` are arguments because constants would unroll, and take seconds to compile.
+F(μ, ν) = (Q − Q†) / 8, with Q their sum;    f(μ, ν) = (i/4) Σ sin of the U(1) ones
 """
 
 import math
@@ -16,14 +14,14 @@ from outboard.lattice.gauge.loops import PLANES, Connection
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def _fill(out: Any, field: Connection, sites: Any, planes: Any, colour: float, charge: float, four: int) -> None:
+def _fill(out: Any, field: Connection, sites: Any, planes: Any, colour: float, charge: float) -> None:
     for plane, n in ob.parallel(len(planes), len(sites)):
         site, first, second = int(sites[n]), 2 * int(planes[plane, 0]), 2 * int(planes[plane, 1])
         q, sines = zero_matrix(), 0.0
-        for _ in range(four):
-            q += field.walk(site, first, second, four)
+        for _ in ob.rolled(4):
+            q += field.walk(site, first, second, 4)
             if charge != 0:
-                sines += math.sin(field.flux(site, first, second, four))
+                sines += math.sin(field.flux(site, first, second, 4))
             first, second = second, first ^ 1
         f = ((q - q.dagger()) * (colour / 8)).plus_unit(complex(0.0, sines * charge / 4))
         for k, z in enumerate(f.entries()):
@@ -33,5 +31,5 @@ def _fill(out: Any, field: Connection, sites: Any, planes: Any, colour: float, c
 def strengths(field: Connection, sites: Any, colour: float = 1.0, charge: float = 0.0) -> Any:
     """colour F + charge f, as [plane, row, column, site]."""
     out = sites.device.empty((len(PLANES), 3, 3, len(sites)), np.complex128)
-    _fill(out, field, sites, sites.device.array(PLANES), colour, charge, 4)
+    _fill(out, field, sites, sites.device.array(PLANES), colour, charge)
     return out

@@ -52,12 +52,12 @@ def _colours(psi: Any, site: int, k: int) -> Vector:
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def diffuse(out: Any, psi: Any, field: Connection, sites: Any, weight: float, four: int) -> None:
+def diffuse(out: Any, psi: Any, field: Connection, sites: Any, weight: float) -> None:
     """out = ψ + weight Δψ, for fields [site, colour, real or imaginary, k]. The lanes share each link."""
     for n, k in ob.parallel(len(sites), psi.shape[3]):
         site = int(sites[n])
         total = _colours(psi, site, k) * (1 / weight - 6)
-        for mu in range(1, four):
+        for mu in ob.rolled(1, 4):
             ahead, behind = int(field.neighbours[site, 2 * mu]), int(field.neighbours[site, 2 * mu + 1])
             total += field.link(site, mu).times(_colours(psi, ahead, k))
             total += field.link(behind, mu).dagger().times(_colours(psi, behind, k))
@@ -83,7 +83,7 @@ class Smearer:
         sites = device.array(inner if time is None else inner[self.gauge.lattice.sites()[0] == time])
         for _ in range(steps):
             self.rim.refresh(now)
-            diffuse(later, now, self.field, sites, self.smearing.width**2 / (4 * steps), 4)
+            diffuse(later, now, self.field, sites, self.smearing.width**2 / (4 * steps))
             now, later = later, now
         found = now.numpy().reshape(placed.shape)[inner].transpose(3, 0, 4, 1, 2)
         return np.asarray(np.ascontiguousarray(found).view(complex).reshape(psi.shape))

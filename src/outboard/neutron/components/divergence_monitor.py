@@ -1,5 +1,6 @@
 """Divergence_monitor: a flat detector of the two angles between a ray and the direction (nx, ny, nz)."""
 
+from outboard import Vec
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import (
     BEARING,
@@ -15,7 +16,6 @@ from outboard.neutron.components.parts.histograms import (
 from outboard.neutron.components.parts.windows import span
 from outboard.neutron.results import Axis
 from outboard.neutron.site import Site
-from outboard.neutron.vectors import Vec
 
 
 def setup(

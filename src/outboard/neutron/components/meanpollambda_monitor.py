@@ -3,13 +3,13 @@
 import numpy as np
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.components.parts.windows import Bins, Span, bins, span
 from outboard.neutron.components.pollambda_monitor import analyser
 from outboard.neutron.rays import Ray
 from outboard.neutron.results import Axis, Monitor
 from outboard.neutron.site import Site
 from outboard.neutron.tallies import Sums, Tally
-from outboard.neutron.vectors import Vec
 
 _MOMENTS = 3
 

@@ -9,6 +9,7 @@ from operator import itemgetter
 import numpy as np
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.components.parts import outlines, solids
 from outboard.neutron.components.parts.histograms import Histogram, Scale, histogram
 from outboard.neutron.components.parts.monitor_options import (
@@ -24,7 +25,6 @@ from outboard.neutron.rays import Ray
 from outboard.neutron.results import Axis, Monitor
 from outboard.neutron.site import Site, Unsupported
 from outboard.neutron.tallies import Sums
-from outboard.neutron.vectors import Vec
 
 SQUARE, DISK, PREVIOUS, SPHERE, CYLINDER, BANANA, BOX = range(len(SHAPES))
 _THERMAL_WAVELENGTH = 1.7985

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.components.parts.curves import Curve, curve, read_points, resampled
 from outboard.neutron.components.parts.mosaic import Mosaic
 from outboard.neutron.components.parts.mosaic import mosaic as mosaic_crystal
 from outboard.neutron.constants import K2V, V2K
 from outboard.neutron.rays import Ray, normal
 from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.vectors import Vec
 
 
 @ob.struct

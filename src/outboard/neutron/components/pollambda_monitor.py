@@ -1,5 +1,6 @@
 """PolLambda_monitor: a flat detector of wavelength, and of the spin along (mx, my, mz)."""
 
+from outboard import Vec
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import (
     ALONG,
@@ -13,7 +14,6 @@ from outboard.neutron.components.parts.histograms import (
 from outboard.neutron.components.parts.windows import span
 from outboard.neutron.results import Axis
 from outboard.neutron.site import Site
-from outboard.neutron.vectors import Vec
 
 
 def analyser(site: Site, direction: Vec, Lmin: float, Lmax: float) -> Vec:

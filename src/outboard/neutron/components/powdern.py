@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts import reflections as lists
 from outboard.neutron.components.parts.aiming import Patch, patch
@@ -16,7 +17,6 @@ from outboard.neutron.components.parts.tables import read_table
 from outboard.neutron.constants import K2V, V2K
 from outboard.neutron.rays import Ray, normal
 from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.vectors import Vec
 
 _STRUCTURE_FILES = (".cif", ".pcr", ".cfl", ".shx", ".ins", ".res")
 _AVOGADRO = 0.602214199  # 10²⁴ per mole

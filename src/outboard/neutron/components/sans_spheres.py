@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.aiming import Focus, target
 from outboard.neutron.components.parts.solids import Solid, solid
@@ -12,7 +13,6 @@ from outboard.neutron.constants import V2K
 from outboard.neutron.rays import Ray
 from outboard.neutron.results import Numbers
 from outboard.neutron.site import Site
-from outboard.neutron.vectors import Vec
 
 _LONGEST = 30  # Å. The total cross-section is tabulated at each whole wavelength up to here.
 

@@ -3,9 +3,9 @@
 import math
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.rays import Ray
 from outboard.neutron.site import Site
-from outboard.neutron.vectors import Vec
 
 
 @ob.struct

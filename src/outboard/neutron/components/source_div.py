@@ -3,10 +3,10 @@
 import math
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.constants import FWHM2RMS, K2V, SE2V
 from outboard.neutron.rays import Ray, normal
 from outboard.neutron.site import Site
-from outboard.neutron.vectors import Vec
 
 
 @ob.struct

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from outboard import Vec
 from outboard.neutron.components.parts.aiming import patch
 from outboard.neutron.components.parts.curves import curve, read_points
 from outboard.neutron.components.parts.moderators import Maxwellians, Measured, Moderator, maxwellians, window
 from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.vectors import Vec
 
 _MEV_AA2 = 81.81
 

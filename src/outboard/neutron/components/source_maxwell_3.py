@@ -1,8 +1,8 @@
 """Source_Maxwell_3: a rectangle whose spectrum is the sum of three Maxwellians."""
 
+from outboard import Vec
 from outboard.neutron.components.parts.moderators import Moderator, maxwellians, window
 from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.vectors import Vec
 
 
 def setup(

@@ -3,11 +3,11 @@
 import math
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.components.parts.aiming import on_rectangle
 from outboard.neutron.constants import K2V, SE2V
 from outboard.neutron.rays import Ray, normal
 from outboard.neutron.site import Site
-from outboard.neutron.vectors import Vec
 
 
 @ob.struct

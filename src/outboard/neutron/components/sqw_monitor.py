@@ -3,6 +3,7 @@
 import math
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.components.parts import solids
 from outboard.neutron.components.parts.windows import Bins, bins
 from outboard.neutron.constants import V2K, VS2E
@@ -10,7 +11,6 @@ from outboard.neutron.rays import Ray
 from outboard.neutron.results import Axis
 from outboard.neutron.site import Site, Unsupported
 from outboard.neutron.tallies import Tally
-from outboard.neutron.vectors import Vec
 
 
 @ob.struct

@@ -3,12 +3,12 @@
 import math
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.components.parts import outlines, solids
 from outboard.neutron.components.parts.aiming import Focus
 from outboard.neutron.constants import SE2V
 from outboard.neutron.rays import Ray
 from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.vectors import Vec
 
 
 @ob.struct

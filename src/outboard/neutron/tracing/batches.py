@@ -11,9 +11,10 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.exchange import ROWS, Columns
 from outboard.neutron.rays import Context, Ray
-from outboard.neutron.vectors import Change, Vec
+from outboard.neutron.vectors import Change
 
 BLOCK = 16  # slots are used in whole blocks, so that no kernel needs a ragged end
 ORIGIN, STREAM, MARK = range(3)

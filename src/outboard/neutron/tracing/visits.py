@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.rays import Ray
 from outboard.neutron.tracing.batches import LOST, resuming
-from outboard.neutron.vectors import Change, Vec
+from outboard.neutron.vectors import Change
 
 _IN_PLANE = 1e-14  # metres: as in McStas, rounding does not put a ray behind the plane z = 0
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.rays import Ray, normal
-from outboard.neutron.vectors import Vec
 
 __all__ = ["math", "normal", "np"]
 

@@ -7,8 +7,8 @@
 import math
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.site import Site
-from outboard.neutron.vectors import Vec
 
 
 @ob.func

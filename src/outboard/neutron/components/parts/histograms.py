@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.components.parts.windows import Span
 from outboard.neutron.constants import V2K, VS2E
 from outboard.neutron.rays import Ray
 from outboard.neutron.results import Axis
 from outboard.neutron.site import Site
 from outboard.neutron.tallies import Tally
-from outboard.neutron.vectors import Vec
 
 POSITION, VELOCITY, SPIN, TIME_AND_WEIGHT = -1, -2, -3, -4
 ALONG, SQUARE, LENGTH, INVERSE, BEARING, ELEVATION = range(6)

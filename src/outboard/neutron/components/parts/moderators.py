@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.components.parts.aiming import Patch
 from outboard.neutron.components.parts.curves import Curve
 from outboard.neutron.constants import K2V
 from outboard.neutron.rays import Ray
 from outboard.neutron.site import Site
-from outboard.neutron.vectors import Vec
 
 _KELVIN_AA2 = 949.0  # h² / 2 m k
 

@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 import outboard as ob
+from outboard import Vec
 from outboard.neutron.constants import MIN2RAD
-from outboard.neutron.vectors import Vec
 
 _NODES, _WEIGHTS = (tuple(map(float, part[7:])) for part in np.polynomial.legendre.leggauss(15))
 _WEIGHTS = (_WEIGHTS[0] / 2, *_WEIGHTS[1:])  # each node stands for its mirror image too

@@ -1,0 +1,68 @@
+"""What stands between the brackets of an array."""
+
+import ast
+
+from outboard.compiler.frontend import arrays, fusion, walk
+from outboard.compiler.frontend.arithmetic import saturate
+from outboard.compiler.frontend.conversions import as_index
+from outboard.compiler.frontend.state import Frame
+from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, Value, View
+from outboard.compiler.frontend.whole import indexing, lazy
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.scalars import I64
+
+
+def parts_of(node: ast.expr, rank: int, frame: Frame) -> list[indexing.Part]:
+    parts: list[indexing.Part] = []
+    gap, items = None, node.elts if isinstance(node, ast.Tuple) else [node]
+    for k, item in enumerate(items):
+        if isinstance(item, ast.Slice):
+            bounds = (item.lower, item.upper, item.step)
+            parts.append(arrays.Slice(*(_bound(n, frame) if n else None for n in bounds)))
+        elif isinstance(item, ast.Constant) and item.value is ... and gap is None:
+            gap = len(parts)
+        else:
+            for term in [listed(item, frame)] if isinstance(item, ast.List) else fusion.operands([item], frame):
+                is_whole_index = isinstance(term, Record) and term.is_sequence and item is node
+                with walk.at(frame, item):
+                    for one in (
+                        term.items
+                        if isinstance(term, Record) and is_whole_index and not isinstance(item, ast.List)
+                        else (term,)
+                    ):
+                        parts.append(
+                            _part(fusion.before(one, items[k + 1 :], frame), isinstance(item, ast.List), frame)
+                        )
+    if gap is not None:
+        parts[gap:gap] = [arrays.Slice()] * (rank - sum(map(indexing.rank_taken, parts)))
+    return parts
+
+
+def _part(term: Term, is_list: bool, frame: Frame) -> indexing.Part:
+    if is_list or isinstance(term, View | Lazy):
+        return lazy.of(frame.unit, term, "an index")
+    return None if term == NONE else arrays.position(frame.unit, term)
+
+
+def listed(node: ast.expr, frame: Frame) -> Value:
+    """Where NumPy takes a list, it stands for a tuple."""
+    if not isinstance(node, ast.List | ast.Tuple):
+        return walk.evaluate(node, frame)
+    rows = (
+        walk.sequence([item], frame) if isinstance(item, ast.Starred) else [listed(item, frame)] for item in node.elts
+    )
+    return Record(tuple, tuple(value for row in rows for value in row))
+
+
+def basic(parts: list[indexing.Part]) -> list[arrays.Subscript] | None:
+    """The same parts, unless one is an array."""
+    plain = [part for part in parts if not isinstance(part, Lazy)]
+    return plain if len(plain) == len(parts) else None
+
+
+def _bound(node: ast.expr, frame: Frame) -> ir.Operand | None:
+    with walk.at(frame, node):
+        if (value := walk.evaluate(node, frame)) == NONE:
+            return None
+        clipped = saturate(frame.builder, value, I64) if isinstance(value, Number) and value.type.kind == "u" else value
+        return as_index(frame.builder, clipped, "a slice's bound")
