@@ -32,7 +32,8 @@ bench: $(if $(filter $(BIN)/python,$(BENCH_PYTHON)),$(VENV)/.run)
 		--pyqmc $(PYQMC_PYTHON) --pyqmc-backends $(PYQMC_BACKENDS) \
 		--mcstas $(MCSTAS_PREFIX) --mcstas-compilers $(MCSTAS_COMPILERS) \
 		--openqcd $(OPENQCD) --openqcd-avx512 $(OPENQCD_AVX512) \
-		--kokkos $(KOKKOS) --numba $(NUMBA_PYTHON) --large-binary $(LARGE_BINARY) $(BENCH_FLAGS)
+		--kokkos $(KOKKOS) --numba $(NUMBA_PYTHON) --npbench $(NPBENCH) --jax $(JAX_PYTHON) \
+		--large-binary $(LARGE_BINARY) $(BENCH_FLAGS)
 
 # Runs under $(PYTHON) itself, with no virtual environment and no network.
 gpu-check:

@@ -20,7 +20,8 @@ HERE = Path(__file__).resolve().parent
 VERSION = 1
 TITLES = {
     "qmc": "QMC", "vmc": "VMC", "neutron": "Neutrons", "mpi": "Neutrons on all cores", "start": "Neutron start-up",
-    "lattice": "Dirac operator", "solve": "Lattice solve", "patterns": "Patterns", "loops": "Loop nests",
+    "lattice": "Dirac operator", "solve": "Lattice solve", "npbench": "NumPy programs",
+    "patterns": "Patterns", "loops": "Loop nests",
     "linalg": "Linear algebra", "overheads": "Overheads", "diagnostics": "Diagnostics",
 }  # fmt: skip
 # Scripts choose their threads, an installed package has bytecode, and a peer's OpenBLAS picks its best kernels.
@@ -29,6 +30,7 @@ PEERS = {
     "miniqmc-double": "miniQMC's executables in double precision", "miniqmc-mixed": "and in mixed precision",
     "pyqmc": "a Python that has PyQMC", "mcstas": "where McStas is installed", "kokkos": "where Kokkos is installed",
     "openqcd": "folders with openQCD's time1 and time2", "openqcd-avx512": "and with those of its AVX-512 port",
+    "npbench": "a checkout of NPBench", "jax": "a Python that has JAX",
     "numba": "a Python that has Numba", "large-binary": "a file for `outboard inspect`",
 }  # fmt: skip
 
@@ -45,6 +47,7 @@ def scripts(o):
     cores = len(os.sched_getaffinity(0))
     builds = given("--double", o.miniqmc_double) + given("--mixed", o.miniqmc_mixed)
     qmc = ["miniqmc", *builds, "--precisions", "double", "mixed", "--tilings", "1 1 1" if o.tiny else "2 1 1"]
+    npbench = ["npbench", *o.npbench, *given("--numba", o.numba), "--work", o.work, "--summary"]
     neutron = ["mcstas", *o.mcstas, "--work", o.work / "mcstas", "--compilers", *o.mcstas_compilers, "--start-up", 0]
     return {
         "qmc": [
@@ -76,6 +79,11 @@ def scripts(o):
                 *size("--rounds 7", "--side 4"),
             ]
         ],
+        "npbench": [
+            [*npbench, *given("--jax", o.jax), *size("--rounds 3", "--only gemver")],
+            [*npbench, "--threads", cores, "--rounds", 1],
+            [*npbench, "--preset", "M", "--rounds", 1],
+        ][: 0 if not o.npbench else 1 if o.tiny else 3],
         "patterns": [
             ["patterns", *given("--kokkos", o.kokkos), *given("--numba", o.numba), "--build", o.work, "--growth"]
             + size("--rounds 9", "--side 64")
@@ -157,7 +165,7 @@ def main():
     groups, failed = stored(options.results), []
     write(groups, options)
     for name, calls in scripts(options).items():
-        if not options.only or name in options.only:
+        if calls and (not options.only or name in options.only):
             began = time.monotonic()
             print(TITLES[name], flush=True)
             if group := measure(calls):

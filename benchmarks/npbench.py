@@ -6,6 +6,7 @@ compilation, into an empty cache. Memory is the peak of the whole process during
 
 import json
 import os
+import select
 import statistics
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from measuring import Row, Spread, alternate, digits, fastest, mean_of, parser_f
 RUNNER = Path(__file__).with_name("npbench_runner.py")
 NUMBA_VERSIONS = "numba_n", "numba_np", "numba_npr"
 _THREAD_COUNTS = "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"
+_PATIENCE_WITH_JAX = 20  # seconds for its first call
 TARGET, FIRST_CALL_SECONDS = 2, 1.5
 
 
@@ -37,7 +39,9 @@ class Runner(subprocess.Popen):
             env=os.environ | settings,
             preexec_fn=partial(os.sched_setaffinity, 0, cores) if version == "jax" else None,
         )
-        self.first = json.loads(self.stdout.readline() or '{"refused": "it crashed"}')
+        if version == "jax" and not select.select([self.stdout], [], [], _PATIENCE_WITH_JAX)[0]:
+            self.kill()
+        self.first = json.loads(self.stdout.readline() or '{"refused": "it did not end its first call"}')
 
     def ask(self, question="seconds"):
         print(question, file=self.stdin, flush=True)
@@ -75,10 +79,15 @@ def measure(name, options, folder):
 
 def summary(found, refused, options):
     rows, first_calls, memories = zip(*found, strict=True)
-    title, is_the_target = f"NPBench {options.preset}", (options.preset, options.threads) == ("S", 1)
+    title, is_the_target = (
+        f"NPBench {options.preset}, {options.threads} thread{'s' * (options.threads > 1)}",
+        (options.preset, options.threads) == ("S", 1),
+    )
     count = f"{len(rows)} of {len(rows) + len(refused)} programs run"
     memory = f"{digits(statistics.geometric_mean(memories))} of NumPy's memory, at most {digits(max(memories))}"
-    yield mean_of(title, rows, target=TARGET if is_the_target else None, note=f"{count}; {memory}")
+    ratios = sorted((next(iter(row.ratios.values())), row.name) for row in rows)
+    losses = "below 0.9: " + (", ".join(f"{name} {ratio:.2f}" for ratio, name in ratios if ratio < 0.9) or "none")
+    yield mean_of(title, rows, target=TARGET if is_the_target else None, note=f"{count}; {memory}; {losses}")
     for peer in ("NumPy", "JAX") if options.numba else ("JAX",):
         if own := [Row(r.name, r.ours, {peer: r.peers[peer]}, threads=r.threads) for r in rows if peer in r.peers]:
             yield mean_of(f"{title}, against {peer}", own, note=f"{len(own)} programs")

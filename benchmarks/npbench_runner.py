@@ -6,8 +6,6 @@ It prints a line of JSON about the first call, then answers each line of input w
 import ast
 import importlib.util
 import json
-import os
-import resource
 import sys
 import time
 from pathlib import Path
@@ -66,10 +64,9 @@ class Program:
         return [self.place(value) if isinstance(value, np.ndarray) else value for value in self.inputs]
 
     def call(self, arguments):
-        clock = time.process_time if os.environ.get("NPBENCH_CPU_TIME") else time.perf_counter
-        began = clock()
+        began = time.perf_counter()
         self.wait(result := self.function(*arguments))
-        return clock() - began, result
+        return time.perf_counter() - began, result
 
     def best(self):
         seconds, began = [], time.perf_counter()
@@ -99,14 +96,10 @@ def main():
     stored = Path(work) / f"{name}_{preset}.npz"
     try:
         program = Program(Path(root), name, preset, version, Path(work), device)
-        arguments, before = program.arguments(), resource.getrusage(resource.RUSAGE_CHILDREN)
-        seconds, result = program.call(arguments)
+        seconds, result = program.call(arguments := program.arguments())
     except Exception as error:  # a framework's way to refuse a program
         print(json.dumps({"refused": f"{type(error).__name__}: {error}"[:600]}), flush=True)
         return
-    if os.environ.get("NPBENCH_CPU_TIME"):
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        seconds += after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
     returned = on_host(() if result is None else result if isinstance(result, tuple) else (result,))
     outputs = returned + on_host(value for value in arguments if hasattr(value, "shape"))
     if version == "numpy":
