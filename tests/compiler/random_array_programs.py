@@ -4,6 +4,7 @@ The numbers are small integers, held as floats, so that sums are exact in any or
 """
 
 import random
+import re
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class _Writer:
     def view(self):
         name, parts = self.one_of(*self.names), [*_SLICES, "0", "-1", "None", "..."]
         index = ", ".join(self.one_of(*parts) for _ in range(self.one_of(1, 2, 2)))
-        return self.one_of(name, f"{name}[{index}]", f"{name}[{index}]", f"{name}.T", f"{name}[{index}].T")
+        return self.one_of(name, name, f"{name}[{index}]", f"{name}[{index}]", f"{name}.T", f"{name}[{index}].T")
 
     def expression(self, depth):
         if not depth:
@@ -56,7 +57,7 @@ class _Writer:
         return self.one_of(
             *[f"{target} {sign} {value}"] * 5,
             f"{masked}[{masked} > 0] {sign} {self.one_of('1', f'{masked}[{masked} > 0] * 2')}",
-            f"t{number} = {value}",
+            *[f"t{self.random.randrange(number + 1)} = {value}"] * 5,
         )
 
 
@@ -73,11 +74,12 @@ def _is_legal(lines):
     return True
 
 
-def body(seed, may_gather, statements=5):
+def body(seed, may_gather, statements=7):
     """Only at a kernel's top level may a program gather by a mask."""
     writer, lines = _Writer(seed, may_gather), []
     while len(lines) < statements:
-        if _is_legal([*lines, line := writer.statement(len(lines))]):
-            writer.names += [f"t{len(lines)}"] * line.startswith(f"t{len(lines)} =")
+        line = writer.statement(len(lines))
+        if not (len(lines) == statements - 1 and re.match(r"t\d+ =", line)) and _is_legal([*lines, line]):
+            writer.names += [line.partition(" ")[0]] * 3 * bool(re.match(r"t\d+ =", line))
             lines.append(line)
     return lines

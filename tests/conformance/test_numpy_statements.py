@@ -57,6 +57,24 @@ def test_an_expression_is_computed_before_a_later_store(device):
 
 
 @ob.kernel
+def sharing(a, b):
+    t = np.exp(a / 9) + b
+    turned, same = t.T, t
+    s = a * b + 1
+    later = s / s.sum() + np.roll(s, 1, axis=0)
+    u = a - b
+    a[1:] = u[1:] + np.where(u > 0, u, 0)[:-1]
+    turned[0] = 5
+    w = np.sqrt(np.abs(b)) - 1
+    np.copyto(b, 2.0)
+    return same, later, w * w
+
+
+def test_a_name_with_several_uses_is_one_array(device):
+    assert_as_numpy(device, sharing, numbers(5, 6), numbers(5, 6)[::-1])
+
+
+@ob.kernel
 def diffusing(u, steps):
     before = u
     for _ in range(steps):
@@ -263,8 +281,9 @@ def relu(x):
 
 @ob.kernel
 def fused(out, a, u):
-    centred = a - u
-    out[:] = relu(centred * 2) + np.zeros_like(u) + np.arange(len(u))
+    x = np.exp(a - u)
+    x = relu(x * x - x)
+    out[:] = x + np.zeros_like(u) + np.arange(len(u)) / x
 
 
 def test_an_expression_needs_no_temporary_even_through_names_and_funcs():

@@ -196,6 +196,7 @@ def interp(x: Any, xp: Any, fp: Any) -> Any:
     return values.reshape(x.shape)
 
 
+CHANGING = np.add.at, np.copyto, np.fill_diagonal  # their first argument
 _NAMED = histogram, cov, angle, isclose, allclose, array_equal, copyto, fill_diagonal, append, sinc, nan_to_num
 ARRAY_FUNCS: dict[Any, Func[..., Any]] = {
     **{getattr(np, own._definition.name): own for own in (*_NAMED, bincount, searchsorted, interp)},

@@ -11,6 +11,7 @@ from outboard.backends.debug.conflicts import READS, UPDATES, WRITES, watch
 from outboard.backends.debug.numbers import Literal
 from outboard.backends.debug.views import View
 from outboard.compiler import structs
+from outboard.compiler.array_funcs import CHANGING
 from outboard.compiler.ir.scalars import Scalar, type_of_number
 from outboard.runtime.layouts import element_of
 
@@ -19,7 +20,6 @@ _BUILTINS: dict[Any, Callable[..., Any]] = {
     own: partial(getattr(np, own.__name__), axis=0) for own in (sum, min, max, any, all)
 }
 _BUILTINS[abs] = np.absolute
-_CHANGING = np.add.at, np.copyto, np.fill_diagonal  # their first argument
 _UNSET = np.empty, np.empty_like, np.ndarray
 
 
@@ -65,7 +65,7 @@ def call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     result = function(*plain, **named)
     if function in _UNSET and result.shape:
         result.reshape(-1, order="A").view(np.uint8)[...] = views.UNSET_BYTE
-    if function in _CHANGING:
+    if function in CHANGING:
         given[0].touch_all(UPDATES if function == np.add.at else WRITES, plain[1] if function == np.add.at else ...)
         given = given[1:]
     is_output = "out" in keywords or len(args) > getattr(function, "nin", len(args))

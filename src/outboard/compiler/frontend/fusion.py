@@ -1,23 +1,25 @@
 """When an array expression may wait: for the operands after it, for a later statement, or for the body of a func.
 
-It may wait for as long as nothing is stored, and only if one place will use it.
+It may wait for as long as nothing is stored.
 """
 
 import ast
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import chain
+from collections.abc import Sequence
+from dataclasses import replace
 
+from outboard.compiler.array_funcs import CHANGING
 from outboard.compiler.datatypes import Static
 from outboard.compiler.frontend import walk
-from outboard.compiler.frontend.state import Frame
-from outboard.compiler.frontend.values import Lazy, Term, items_in
+from outboard.compiler.frontend.state import Frame, Translation
+from outboard.compiler.frontend.uses import uses_of
+from outboard.compiler.frontend.values import Lazy, Number, Shared, Term, items_in
 from outboard.compiler.functions import Definition, Func
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir.nodes import Operand
 
 _INPUTS = {"dot": 1, "clip": 2}  # of the methods whose next argument is an output
 _PURE_MODULES = "numpy", "math", "cmath", "builtins"
-_CONDITIONAL = ast.IfExp, ast.BoolOp, ast.GeneratorExp
-_PLAIN = ast.Assign, ast.AugAssign, ast.Return, ast.Expr
+_DEEPEST = 40  # operations, each of which takes a few levels of Python's stack
 
 
 def operands(nodes: Sequence[ast.expr], frame: Frame) -> list[Term]:
@@ -38,14 +40,31 @@ def before(term: Term, later: Sequence[ast.AST], frame: Frame) -> Term:
 
 
 def hand_over(name: str, term: Term, after: ast.stmt | None, frame: Frame) -> bool:
-    """Leave an expression for the only use of its name, if that is safe. A parameter comes `after` no statement."""
-    if not isinstance(term, Lazy) or not (found := _only_use(frame.definition.source.tree, name, after)):
+    """Leave an expression for the uses of its name, if that is safe. A parameter comes `after` no statement."""
+    definition = frame.definition
+    if (
+        not isinstance(term, Lazy)
+        or term.depth > _DEEPEST
+        or not (found := uses_of(definition.source.tree, name, after))
+    ):
         return False
-    use, statements = found
-    if any(_may_store(node, frame.definition, frame) for node in (*statements[:-1], *_evaluated(statements[-1]))):
+    (uses, statements), has_block = found, after is None and definition.has_many_ends
+    if uses[1:] and term.selection or term.uses and has_block:  # what is computed inside a block ends with it
         return False
-    frame.deferred[use] = term
+    if any(_may_store(node, definition, frame) for node in (*statements[:-1], *_evaluated(statements[-1]))):
+        return False
+    frame.deferred.update(zip(uses, _shared(frame.unit, term, len(uses)) if uses[1:] else [term], strict=True))
     return True
+
+
+def _shared(unit: Translation, x: Lazy, count: int) -> list[Lazy]:
+    """One expression for each use. whole/sharing.py decides whether it is computed into memory."""
+    shared = Shared(x, count, ir.next_serial())
+
+    def at(indices: Sequence[Operand]) -> Number:
+        return unit.builder.remembered((shared, shared.view is None, *indices), lambda: shared.value.at(indices))
+
+    return [replace(x, at=at, key=shared, uses=frozenset([(shared, k)]), is_use=at) for k in range(count)]
 
 
 def _evaluated(statement: ast.stmt) -> list[ast.AST]:
@@ -57,50 +76,12 @@ def _evaluated(statement: ast.stmt) -> list[ast.AST]:
     return [*inside, *filter(None, [getattr(statement, "value", None)])]
 
 
-@lru_cache(maxsize=1024)
-def _only_use(tree: ast.FunctionDef, name: str, after: ast.stmt | None) -> tuple[ast.Name, list[ast.stmt]] | None:
-    """With the statements from there up to its own. They follow each other in one body, with no branch or loop."""
-    mentions = _mentions(tree).get(name, [])
-    uses = [node for node in mentions if isinstance(node.ctx, ast.Load)]
-    is_parameter = any(isinstance(node, ast.arg) and node.arg == name for node in ast.walk(tree.args))
-    if len(uses) != 1 or len(mentions) - 1 + is_parameter != 1:
-        return None
-    body, start = _places(tree)[after] if after else (tree.body, -1)
-    for stop in range(start + 1, len(body)):
-        if not isinstance(body[stop], _PLAIN):
-            break
-        if uses[0] in _unconditional(body[stop]):
-            return uses[0], body[start + 1 : stop + 1]
-    return None
-
-
-@lru_cache(maxsize=64)
-def _mentions(tree: ast.FunctionDef) -> dict[str, list[ast.Name]]:
-    found: dict[str, list[ast.Name]] = {}
-    for node in chain.from_iterable(map(ast.walk, tree.body)):
-        if isinstance(node, ast.Name):
-            found.setdefault(node.id, []).append(node)
-    return found
-
-
-@lru_cache(maxsize=64)
-def _places(tree: ast.FunctionDef) -> dict[ast.stmt, tuple[list[ast.stmt], int]]:
-    owners = (node for node in ast.walk(tree) if isinstance(node, ast.stmt))
-    bodies = (getattr(node, field, []) for node in owners for field in ("body", "orelse"))
-    return {statement: (body, k) for body in bodies for k, statement in enumerate(body)}
-
-
-def _unconditional(node: ast.AST) -> Iterator[ast.AST]:
-    yield node
-    is_chain = isinstance(node, ast.Compare) and len(node.ops) > 1
-    for child in () if is_chain or isinstance(node, _CONDITIONAL) else ast.iter_child_nodes(node):
-        yield from _unconditional(child)
-
-
 def _may_store(root: ast.AST, home: Definition, frame: Frame | None, depth: int = 0) -> bool:
     """Without a `frame`, what a local name holds is not known."""
     for node in ast.walk(root):
-        if isinstance(node, ast.AugAssign) or isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+        if isinstance(node, ast.AugAssign):
+            return True
+        if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
             return True
         if isinstance(node, ast.Call) and _call_may_store(node, home, frame, depth):
             return True
@@ -126,4 +107,4 @@ def _call_may_store(call: ast.Call, home: Definition, frame: Frame | None, depth
         return depth > 4 or any(_may_store(statement, inner, None, depth + 1) for statement in inner.source.tree.body)
     module = getattr(callee, "__module__", None) or type(getattr(callee, "__self__", callee)).__module__
     inputs = getattr(callee, "nin", None) or _INPUTS.get(getattr(callee, "__name__", ""), len(call.args) + 1) + 1
-    return has_output or len(call.args) > inputs or module.partition(".")[0] not in _PURE_MODULES
+    return has_output or callee in CHANGING or len(call.args) > inputs or module.partition(".")[0] not in _PURE_MODULES

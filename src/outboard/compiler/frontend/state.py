@@ -167,7 +167,7 @@ class Frame:
     breaks: Destination | None = None
     continues: Destination | None = None
     update: Update | None = None
-    deferred: dict[ast.Name, Lazy] = field(default_factory=dict)  # by the only use of each: see fusion.py
+    deferred: dict[ast.Name, Lazy] = field(default_factory=dict)  # by use: see fusion.py
     deferred_result: Lazy | None = None
     regions: list[OpenRegion] = field(default_factory=list)
     reachable: bool = True

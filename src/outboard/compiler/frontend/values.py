@@ -137,6 +137,20 @@ class Lazy:
     selection: Selection | None = None
     is_plain: bool = False
     is_folded: bool = False  # whether an element is made from several of a source's
+    depth: int = 0  # of its operations
+    uses: frozenset[tuple["Shared", int]] = frozenset()  # those that it is made from, each with its number
+    is_use: object = None  # its own `at`, if it is one of them and no more
+
+
+@dataclass(eq=False)
+class Shared:
+    """An expression that a name hands to `count` uses: see whole/sharing.py. `view` holds it, once it is computed."""
+
+    value: Lazy
+    count: int
+    serial: int
+    view: View | None = None
+    is_rearranged: bool = False  # whether a use takes its elements at other indices
 
 
 Term: TypeAlias = Value | Lazy

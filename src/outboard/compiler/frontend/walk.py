@@ -52,7 +52,11 @@ _handler: Callable[[type], Callable[..., Term]] = cache(expression.dispatch)
 
 
 def evaluate(node: ast.expr, frame: Frame) -> Value:
-    if type(node) is ast.Name and isinstance(found := frame.bindings.get(node.id), _VALUES):
+    if (
+        type(node) is ast.Name
+        and node not in frame.deferred
+        and isinstance(found := frame.bindings.get(node.id), _VALUES)
+    ):
         return found
     with at(frame, node):
         term = _handler(type(node))(node, frame)
@@ -61,7 +65,11 @@ def evaluate(node: ast.expr, frame: Frame) -> Value:
 
 def defer(node: ast.expr, frame: Frame) -> Term:
     """An array expression stays a `Lazy`, which the caller must use once, before anything is stored."""
-    if type(node) is ast.Name and isinstance(found := frame.bindings.get(node.id), _VALUES):
+    if (
+        type(node) is ast.Name
+        and node not in frame.deferred
+        and isinstance(found := frame.bindings.get(node.id), _VALUES)
+    ):
         return found
     with at(frame, node):
         term = _handler(type(node))(node, frame)

@@ -1,6 +1,6 @@
 """Appends nodes to a body, folding constants and sharing repeated operations on the way."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import BOOL, I64, POINTER, Scalar
 
 N = TypeVar("N", bound=ir.Node)
+T = TypeVar("T")
 ZERO, ONE = Const(I64, 0), Const(I64, 1)
 _NUMBERS = (int, float)
 
@@ -22,7 +23,7 @@ class Builder:
         self.place: Place | None = None
         self.emitted = 0
         self.fuses = False  # whether a product of floats may fuse into a sum
-        self._shared: dict[object, ir.Node] = {}
+        self._shared: dict[object, Any] = {}
 
     def emit(self, node: N) -> N:
         node.place = node.place or self.place
@@ -62,6 +63,13 @@ class Builder:
         if (made := self._shared.get(args)) is None:
             made = self._shared[args] = self.emit(ir.Array(name=name, rank=rank, args=args, type=POINTER))
         return made
+
+    def remembered(self, key: object, make: Callable[[], T]) -> T:
+        """What `make` gave for this key before, if that is still in scope."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        found: T = self._shared[key]
+        return found
 
     def mark(self) -> tuple[int, int]:
         return len(self.body), len(self._shared)

@@ -8,7 +8,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, arrays, library
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, integer, real
-from outboard.compiler.frontend.whole import arguments, lazy, shapes, stores, temporaries, ufuncs
+from outboard.compiler.frontend.whole import arguments, lazy, shapes, sharing, stores, temporaries, ufuncs
 from outboard.compiler.frontend.whole.lazy import Shape
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ONE, ZERO
@@ -55,6 +55,7 @@ def array(unit: Translation, a: Term, /, dtype: Term = NONE) -> Lazy:
 
 
 def asarray(unit: Translation, a: Term, /, dtype: Term = NONE) -> Term:
+    a = sharing.in_memory(unit, a)
     is_ready = isinstance(a, View) and arguments.dtype(dtype, stores.element_of(a)) == a.element
     return a if is_ready else array(unit, a, dtype)
 
@@ -131,9 +132,9 @@ def identity(unit: Translation, n: Term, dtype: Term = NONE) -> Lazy:
     return eye(unit, n, dtype=dtype)
 
 
-def diag(unit: Translation, v: Term, /) -> Lazy:
+def diag(unit: Translation, v: Term, /) -> Term:
     if len((x := lazy.of(unit, v)).shape) != 1:
-        return shapes.diagonal(unit, x)
+        return shapes.diagonal(unit, v if isinstance(v, View) else x)
     return ufuncs.where(unit, lazy.converted(unit, eye(unit, integer(x.shape[0])), BOOL), x, lazy.zero(x.element))
 
 

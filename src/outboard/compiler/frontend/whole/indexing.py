@@ -9,7 +9,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import Lazy, Number, Record, Selection, Term, View, integer, real
-from outboard.compiler.frontend.whole import lazy, loops, overlap, routines, statistics, stores, temporaries
+from outboard.compiler.frontend.whole import lazy, loops, overlap, routines, sharing, statistics, stores, temporaries
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Operand
@@ -175,6 +175,7 @@ def _prepared(unit: Translation, view: View, parts: Sequence[Part], value: Term)
 
 
 def _set_aside(unit: Translation, target: View, x: Lazy) -> Lazy:
+    (x,) = sharing.settled(unit, x)
     is_safe = all(overlap.risk(unit, target, source, is_in_step=False) == lazy.FALSE for source in x.sources)
     return x if is_safe else lazy.of(unit, stores.computed(x, unit))
 

@@ -1,7 +1,7 @@
 """Array expressions that have not been computed: making them from arrays and numbers, and broadcasting them."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import cast
@@ -132,11 +132,29 @@ def rearranged(
     parts: Sequence[Lazy], t: Scalar, shape: Shape, at: Callable[[Sequence[Operand]], Number], strided: Sequence[int]
 ) -> Lazy:
     """An expression whose element is made from elements of `parts` at other indices."""
-    sources = tuple(source for part in parts for source in part.sources)
-    for source in sources:
+    made = _made_from(parts, t, shape, at, strided)
+    for source in made.sources:
         source.is_in_step = False
-    is_heavy, is_folded = any(part.is_heavy for part in parts), any(part.is_folded for part in parts)
-    return Lazy(t, shape, at, tuple(strided), sources, is_heavy, is_folded=is_folded)
+    for shared, _ in made.uses:
+        shared.is_rearranged = True
+    return made
+
+
+def _made_from(
+    parts: Sequence[Lazy], t: Scalar, shape: Shape, at: Callable[[Sequence[Operand]], Number], strided: Iterable[int]
+) -> Lazy:
+    sources = tuple(dict.fromkeys(source for part in parts for source in part.sources))
+    return Lazy(
+        t,
+        shape,
+        at,
+        tuple(min(count, len(sources) or 1) for count in strided),
+        sources,
+        is_heavy=any(part.is_heavy for part in parts),
+        is_folded=any(part.is_folded for part in parts),
+        depth=1 + max(part.depth for part in parts),
+        uses=frozenset(use for part in parts for use in part.uses),
+    )
 
 
 def permuted(x: Lazy, axes: Sequence[int | None]) -> Lazy:
@@ -246,18 +264,10 @@ def mapped(
     shape = selection.mask.shape if selection else reduce(partial(common_shape, unit), (part.shape for part in parts))
     parts = [part if selection and part.shape else stretched(unit, part, shape) for part in parts]
     keys = [part.key for part in parts]
-    return Lazy(
-        t,
-        shape,
-        lambda indices: function(*(part.at(indices) for part in parts)),
-        tuple(map(sum, zip(*(part.strided for part in parts), strict=True))),
-        tuple(source for part in parts for source in part.sources),
-        heavy or any(part.is_heavy for part in parts),
-        None if None in keys else (name, t, *keys),
-        selection,
-        all(part.is_plain for part in parts),
-        any(part.is_folded for part in parts),
-    )
+    strided = map(sum, zip(*(part.strided for part in parts), strict=True))
+    made = _made_from(parts, t, shape, lambda indices: function(*(part.at(indices) for part in parts)), strided)
+    key, is_plain = None if None in keys else (name, t, *keys), all(part.is_plain for part in parts)
+    return replace(made, is_heavy=heavy or made.is_heavy, key=key, selection=selection, is_plain=is_plain)
 
 
 def converted(unit: Translation, x: Term, t: Scalar) -> Lazy:

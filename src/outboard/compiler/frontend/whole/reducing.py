@@ -6,7 +6,7 @@ from dataclasses import replace
 from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import Lazy, Number, View
-from outboard.compiler.frontend.whole import lazy, loops, temporaries
+from outboard.compiler.frontend.whole import lazy, loops, sharing, temporaries
 from outboard.compiler.frontend.whole.folds import Fold, Parts
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
@@ -25,6 +25,7 @@ class Reducer:
     """What is selected by a mask is folded only along all axes."""
 
     def __init__(self, unit: Translation, x: Lazy, axes: Sequence[int], fold: Fold) -> None:
+        x = sharing.settled(unit, x, *([x.selection.mask] if x.selection else []))[0]
         self.unit, self.b, self.x, self.fold = unit, unit.builder, x, fold
         self.axes, self.kept = sorted(axes), [axis for axis in range(len(x.shape)) if axis not in axes]
         self.span, self.shape = (tuple(x.shape[axis] for axis in group) for group in (self.axes, self.kept))

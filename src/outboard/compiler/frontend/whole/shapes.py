@@ -8,7 +8,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, Value, View, integer, operands, rebuild
-from outboard.compiler.frontend.whole import arguments, lazy, stores, temporaries, ufuncs
+from outboard.compiler.frontend.whole import arguments, lazy, sharing, stores, temporaries, ufuncs
 from outboard.compiler.frontend.whole.lazy import Shape, all_of, any_of, equal
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
@@ -27,6 +27,7 @@ def rank_of(unit: Translation, a: Term) -> int:
 
 
 def permuted(unit: Translation, a: Term, order: Sequence[int]) -> Term:
+    a = sharing.in_memory(unit, a)
     return arrays.transposed(a, order) if isinstance(a, View) else lazy.permuted(lazy.of(unit, a), order)
 
 
@@ -298,8 +299,8 @@ def diff(unit: Translation, a: Term, n: Term = NONE, axis: Term = NONE) -> Term:
     return a
 
 
-def diagonal(unit: Translation, a: Term, offset: Term = NONE) -> Lazy:
-    b, x = unit.builder, lazy.of(unit, a)
+def diagonal(unit: Translation, a: Term, offset: Term = NONE) -> Term:
+    b, x = unit.builder, lazy.of(unit, a := sharing.in_memory(unit, a))
     if len(x.shape) != 2:
         raise Refusal("this needs a matrix")
     k = ZERO if offset == NONE else arguments.index(unit, offset, "the offset")
@@ -307,6 +308,9 @@ def diagonal(unit: Translation, a: Term, offset: Term = NONE) -> Lazy:
     count = b.op(
         ops.MAX, b.op(ops.MIN, *(b.op(ops.SUB, n, first) for n, first in zip(x.shape, corner, strict=True))), 0
     )
+    if isinstance(a, View):
+        start = arrays.subscript(unit, a, [arrays.Slice(first) for first in corner])
+        return replace(start, shape=(count,), strides=(b.op(ops.ADD, *a.strides),), window=None)
     return lazy.rearranged(
         [x], x.element, (count,), lambda at: x.at([b.op(ops.ADD, at[0], first) for first in corner]), [1]
     )

@@ -16,6 +16,7 @@ from outboard.compiler.frontend.whole import (
     loops,
     routines,
     shapes,
+    sharing,
     stores,
     temporaries,
     ufuncs,
@@ -153,6 +154,7 @@ def running(name: str, unit: Translation, a: Term, axis: Term = NONE, dtype: Ter
         arguments.dtype(dtype, _type_of_sum(x.element)),
     )
     out, fold = temporaries.allocate(unit, x.shape, t), folds.plain(name, t.loaded if t != BOOL else I64)
+    (x,) = sharing.settled(unit, x)
     if name == "add" and len(x.shape) == 1 and unit.level == "kernel" and unit.target.lanes_are_threads:
         routines.call(unit, "cumsum", out, stores.in_memory(unit, lazy.converted(unit, x, t)))
         return out

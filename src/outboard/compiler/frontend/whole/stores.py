@@ -7,7 +7,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, arrays, walk
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import Lazy, Number, Source, Term, Value, View, operands, rebuild, type_of
-from outboard.compiler.frontend.whole import lazy, loops, overlap, temporaries
+from outboard.compiler.frontend.whole import lazy, loops, overlap, sharing, temporaries
 from outboard.compiler.frontend.whole.lazy import FALSE, TRUE
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.nodes import Operand
@@ -17,7 +17,9 @@ from outboard.compiler.ir.scalars import Scalar
 @walk.forced.register
 def computed(x: Lazy, unit: Translation, is_rare: bool = False) -> Value:
     """A new array; or a number, if it has no axes."""
-    x = lazy.of(unit, x)
+    if isinstance(held := sharing.in_memory(unit, x), View):
+        return held
+    (x,) = sharing.settled(unit, lazy.of(unit, x))
     for source in x.sources:
         source.update = 0
     if not x.shape:
@@ -54,6 +56,8 @@ def assign(unit: Translation, target: View, value: Term, mask: Lazy | None = Non
         if mask and isinstance(value, Lazy)
         else lazy.fitted(unit, lazy.of(unit, value, "the value"), target.shape)
     )
+    x, *masks = sharing.settled(unit, x, *filter(None, [mask]))
+    mask = masks[0] if masks else None
     sources = (*x.sources, *(mask.sources if mask else ()))
     risks = {source: risk for source in sources if (risk := overlap.risk(unit, target, source)) != FALSE}
     if unit.level == "kernel":

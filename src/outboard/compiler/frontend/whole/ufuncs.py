@@ -13,7 +13,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, inlining, library
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, as_number, real, type_of
-from outboard.compiler.frontend.whole import lazy, stores
+from outboard.compiler.frontend.whole import lazy, sharing, stores
 from outboard.compiler.functions import Func
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.scalars import BOOL, Scalar
@@ -177,7 +177,7 @@ def clip(
 
 def part(which: int, unit: Translation, z: Term, /) -> Term:
     """The real part, or the imaginary one. That of an array in memory is a view of it."""
-    t = type_in_numpy(unit, z).strong
+    t, z = type_in_numpy(unit, z).strong, sharing.in_memory(unit, z)
     if isinstance(z, View) and (t.kind == "c" or not which):
         return z.component(which) if t.kind == "c" else z
 
