@@ -36,7 +36,8 @@ class _Writer:
             return self.one_of(self.view(), self.view(), self.view(), "2")
         x, y = self.expression(depth - 1), self.expression(self.random.randrange(depth))
         axis = self.one_of("axis=0", "axis=-1", "axis=0, keepdims=True", "axis=-1, keepdims=True", "")
-        gathers = [f"{self.view()}[{x} > 0].sum()", f"{self.view()}[{x} > 0].cumsum().sum()", f"np.ravel({x}).sum()"]
+        picked = f"{self.view()}[{x} > {self.view()}]"
+        gathers = [f"{picked}.sum()", f"{picked}.cumsum().sum()", f"np.ravel({x}).sum()"]
         return self.one_of(
             *[f"({x} {self.one_of('+', '-', '*')} {y})"] * 5,
             *[f"np.{self.one_of('sum', 'sum', 'max', 'argmin')}({x}, {axis})"] * 2,
@@ -49,11 +50,10 @@ class _Writer:
             self.one_of(*gathers) if self.may_gather else x,
         )
 
-    def statement(self, number):
-        target, value = self.view(), self.expression(self.one_of(1, 1, 2))
+    def statement(self, number, target):
+        masked, value = target, self.expression(self.one_of(1, 1, 2))
         sign = self.one_of("=", "=", "+=", "-=")
         target = self.one_of(*[f"{target}[...]"] * 4, f"{target}[p]")
-        masked = self.view()
         return self.one_of(
             *[f"{target} {sign} {value}"] * 5,
             f"{masked}[{masked} > 0] {sign} {self.one_of('1', f'{masked}[{masked} > 0] * 2')}",
@@ -61,11 +61,14 @@ class _Writer:
         )
 
 
-def _is_legal(lines):
+def _is_legal(lines, target):
+    """A kernel has no arrays without axes, so the `target` must have one."""
     for shape in _TRIAL_SHAPES:
         names = dict(zip(PARAMETERS.split(", "), arguments(0, *shape), strict=True))
         try:
             exec("\n".join(lines), {"np": np}, names)
+            if not np.ndim(eval(target, {"np": np}, names)):
+                return False
         except (ValueError, IndexError, TypeError, AttributeError, SyntaxError):
             return False
         made = [value for name, value in names.items() if name.startswith("t")]
@@ -78,8 +81,9 @@ def body(seed, may_gather, statements=7):
     """Only at a kernel's top level may a program gather by a mask."""
     writer, lines = _Writer(seed, may_gather), []
     while len(lines) < statements:
-        line = writer.statement(len(lines))
-        if not (len(lines) == statements - 1 and re.match(r"t\d+ =", line)) and _is_legal([*lines, line]):
+        target = writer.view()
+        line = writer.statement(len(lines), target)
+        if not (len(lines) == statements - 1 and re.match(r"t\d+ =", line)) and _is_legal([*lines, line], target):
             writer.names += [line.partition(" ")[0]] * 3 * bool(re.match(r"t\d+ =", line))
             lines.append(line)
     return lines

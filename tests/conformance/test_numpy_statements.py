@@ -288,3 +288,61 @@ def fused(out, a, u):
 
 def test_an_expression_needs_no_temporary_even_through_names_and_funcs():
     assert "acquire" not in fused.show(np.zeros((2, 2)), np.zeros((2, 2)), np.zeros(2))
+
+
+@ob.struct
+class Gain:
+    factor: float
+
+    def __rshift__(self, a):
+        a *= self.factor
+        return 0.0
+
+
+@ob.kernel
+def amplified(a, gain):
+    before = a.copy()
+    return before + (gain >> a)
+
+
+def test_an_expression_does_not_wait_past_a_structs_operator(device):
+    assert amplified(device.array([1.0, 2.0]), Gain(3.0)).numpy().tolist() == [1, 2]
+
+
+@ob.func(checked=False)
+def trusting_sum(x):
+    return x.sum()
+
+
+@ob.kernel
+def picking(a, picks):
+    return trusting_sum(a[picks])
+
+
+def test_an_expression_keeps_its_checks_in_an_unchecked_func(device):
+    with pytest.raises(IndexError, match=place(picking, "a[picks]")):
+        picking(device.zeros(3), device.array([0, 3]))
+
+
+@ob.kernel
+def sharing_elements(counts, pairs, keys):
+    for i in ob.parallel(len(keys)):
+        counts[keys[i]] = counts[keys[i]] + 1
+        pairs[keys[i, 0], ::2] += pairs[keys[i, 0], 1::2]
+
+
+def test_no_spelling_of_an_update_is_lost(device, many_threads):
+    keys = np.random.default_rng(0).integers(0, 3, (40 if device.slow else 5000, 2))
+    assert_as_numpy(device, sharing_elements, np.zeros(3), numbers(3, 4), keys)
+
+
+@ob.kernel
+def small_and_complex(z, x, w):
+    small = np.array([z[0, 0], z[0, 1], z[1, 0]])
+    small[:] = small.imag[::-1] * 1j
+    return small, z.conj().T @ z, x.reshape(4, 6, 1) + w.reshape(6, 1), np.concatenate((x, w), axis=None)
+
+
+def test_small_arrays_are_laid_out_as_large_ones(device):
+    z = numbers(40 if device.slow else 4000, 3) * (1 + 2j) + 1j
+    assert_as_numpy(device, small_and_complex, z, numbers(4, 6), numbers(6))

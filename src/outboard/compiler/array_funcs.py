@@ -95,6 +95,7 @@ def angle(z: Any) -> Any:
 
 @func
 def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    b = b * 1.0
     return (np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b) | (a == b)
 
 
@@ -109,14 +110,10 @@ def array_equal(a1: Any, a2: Any) -> Any:
 
 
 @func
-def copyto(dst: Any, src: Any) -> None:
-    dst[...] = src
-
-
-@func
-def fill_diagonal(a: Any, val: float) -> None:
+def fill_diagonal(a: Any, val: Any) -> None:
+    values = np.ravel(val)
     for i in spread(min(a.shape)):
-        a[tuple(i for _ in range(a.ndim))] = val
+        a[tuple(i for _ in range(a.ndim))] = values[i % len(values)]
 
 
 @func
@@ -132,6 +129,8 @@ def sinc(x: Any) -> Any:
 
 @func
 def nan_to_num(x: Any, *, nan: float = 0.0) -> Any:
+    if x.dtype != np.divide(x.dtype.type(1), 1).dtype:
+        return np.copy(x)
     return np.where(x != x, nan, np.clip(x, np.finfo(x.dtype).min, np.finfo(x.dtype).max))
 
 
@@ -146,9 +145,11 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
 
 @func
 def add_at(a: Any, indices: Any, b: Any) -> None:
-    """`np.add.at`, for one array of indices, or a tuple of them that have one shape."""
-    lines = tuple(np.ravel(line) for line in (indices if isinstance(indices, tuple) else (indices,)))
-    rest, shape = a.shape[len(lines) :], np.shape(indices[0] if isinstance(indices, tuple) else indices)
+    """`np.add.at`, for one array of indices or a tuple of them."""
+    given = indices if isinstance(indices, tuple) else (indices,)
+    shape = np.shape(sum(np.zeros_like(line, np.int8) for line in given) if len(given) > 1 else given[0])
+    rest = a.shape[len(given) :]
+    lines = tuple(np.ravel(np.broadcast_to(line, shape)) for line in given) if len(given) > 1 else (np.ravel(given[0]),)
     terms = np.broadcast_to(b, shape + rest).reshape((len(lines[0]), *rest)) if isinstance(b, np.ndarray) else None
     for i in spread(len(lines[0])):
         a[tuple(line[i] for line in lines)] += b if terms is None else terms[i]
@@ -177,9 +178,11 @@ def searchsorted(a: Any, v: Any) -> Any:
 
 @func
 def _between(x: float, xp: Any, fp: Any) -> Any:
-    k = min(_place_among(xp, x), len(xp) - 1)
-    if x != x or k == 0 or x >= xp[k]:
-        return np.float64(x if x != x and len(xp) > 1 else fp[k])
+    k = _place_among(xp, x)
+    while k < len(xp) and xp[k] <= x:
+        k += 1
+    if x != x or k == 0 or k == len(xp) or xp[k - 1] == x:
+        return np.float64(x if x != x and len(xp) > 1 else fp[max(k - 1, 0)])
     return (np.float64(fp[k]) - fp[k - 1]) / (np.float64(xp[k]) - xp[k - 1]) * (np.float64(x) - xp[k - 1]) + fp[k - 1]
 
 
@@ -197,7 +200,7 @@ def interp(x: Any, xp: Any, fp: Any) -> Any:
 
 
 CHANGING = np.add.at, np.copyto, np.fill_diagonal  # their first argument
-_NAMED = histogram, cov, angle, isclose, allclose, array_equal, copyto, fill_diagonal, append, sinc, nan_to_num
+_NAMED = histogram, cov, angle, isclose, allclose, array_equal, fill_diagonal, append, sinc, nan_to_num
 ARRAY_FUNCS: dict[Any, Func[..., Any]] = {
     **{getattr(np, own._definition.name): own for own in (*_NAMED, bincount, searchsorted, interp)},
     np.add.at: add_at,

@@ -148,7 +148,7 @@ class Kernel(Generic[P, R]):
                 launch = variants.launcher([specialisation, *others])
             else:
                 launch = specialisation.device._launcher(specialisation)
-        key = specialisation.key, getattr(vars(launch).get("built"), "conditions", None)
+        key = specialisation.key, vars(launch)["conditions"]
         regions = self._regions(specialisation) if TIMERS in arguments else []
         vars(launch).update(key=key, device=specialisation.device, regions=regions)
         # One with the same key was built for constants that have since changed.

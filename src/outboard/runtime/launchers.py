@@ -240,7 +240,7 @@ class LauncherText:
     def function(self) -> Callable[..., Any]:
         """With `dry`, it only checks the arguments."""
         launch = self._define(self.lines)
-        vars(launch)["built"] = self._built
+        vars(launch).update(built=self._built, conditions=self._built.conditions)
         return launch
 
     def binder(self) -> Callable[[tuple[Any, ...]], Callable[..., Any]]:

@@ -37,13 +37,14 @@ class Returned:
     def array(self, t: Scalar, words: Sequence[int]) -> Any:
         """NumPy's if an argument was. An argument that is returned as it came is the same object."""
         pointer = words[0]
-        for given in self._given:
-            own = given._planes[0] if isinstance(given, Array) else given
-            if 0 <= pointer - own.__array_interface__["data"][0] < own.itemsize:
-                plane = _plane(t, words, given, not own.flags.writeable)
-                if all(getattr(plane, k) == getattr(own, k) for k in ("shape", "strides", "dtype")) and not words[1]:
+        planes = [(each, each._planes[0] if isinstance(each, Array) else each) for each in self._given]
+        if homes := [
+            pair for pair in planes if 0 <= pointer - pair[1].__array_interface__["data"][0] < pair[1].itemsize
+        ]:
+            plane = _plane(t, words, homes, not all(own.flags.writeable for _, own in homes))
+            for given, own in homes if not words[1] else ():
+                if (plane.shape, plane.strides, plane.dtype) == (own.shape, own.strides, own.dtype):
                     return given
-                break
         else:
             block = pointer - pointer % 16  # the imaginary parts start within the first element
             if block not in self._owners:

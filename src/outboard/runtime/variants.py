@@ -41,4 +41,5 @@ def launcher(specialisations: list[Specialisation]) -> Callable[..., Any]:
             choice = tuner.choose(device, list(arrays_in(args)), addresses, lambda name: launchers[name](args))
         return launchers[choice](args)
 
+    vars(launch)["conditions"] = [built.conditions for built in builds]
     return launch

@@ -19,7 +19,7 @@ _DIVISIONS = np.floor_divide, np.remainder, np.fmod
 _BUILTINS: dict[Any, Callable[..., Any]] = {
     own: partial(getattr(np, own.__name__), axis=0) for own in (sum, min, max, any, all)
 }
-_BUILTINS[abs] = np.absolute
+_BUILTINS |= {abs: np.absolute, sum: lambda a: np.sum(a, 0, None if a.dtype == bool else a.dtype)}
 _UNSET = np.empty, np.empty_like, np.ndarray
 
 

@@ -66,7 +66,7 @@ def _uses(body: ir.Body, origins: Origins, positions: dict[ir.Operand, int]) -> 
         if isinstance(node, ir.Access) and not isinstance(node, ir.Prefetch):
             for origin in positions.keys() & origins.blocks(node.args[0]):
                 found[positions[origin]].append(_Use(times[node], not isinstance(node, ir.Load)))
-        elif isinstance(node, ir.Call):
+        elif isinstance(node, ir.Call | ir.Return):
             for origin in positions.keys() & origins.behind(node.args):
                 found[positions[origin]].append(_Use(times[node], False))
     return found

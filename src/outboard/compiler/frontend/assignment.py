@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Sequence
 
-from outboard.compiler.datatypes import RecordType, Static
+from outboard.compiler.datatypes import RecordType
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.fixed import Fixed
 from outboard.compiler.frontend import arrays, calls, fields, fusion, subscripts, walk
 from outboard.compiler.frontend.state import Frame, Update
 from outboard.compiler.frontend.syntax import OPERATORS, unsupported
-from outboard.compiler.frontend.values import Lazy, Number, Part, Record, Term, Value, View, type_of
+from outboard.compiler.frontend.values import Lazy, Part, Record, Term, Value, View, type_of
 from outboard.compiler.frontend.whole import indexing, lazy, stores, table
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
@@ -96,11 +96,11 @@ def augment(node: ast.AugAssign, frame: Frame) -> None:
             (view, parts), number = locate(target, frame), ir.next_serial()
             old = view if view.shape else arrays.load(frame.builder, view, number)
         if parts:
-            kept = [fusion.before(part, [node.value], frame) if isinstance(part, Lazy) else part for part in parts]
-            parts = [
-                lazy.of(unit, part) if isinstance(part, View | Number | Record | Static) else part for part in kept
-            ]
-            table.update_selected(unit, name, view, parts, walk.defer(node.value, frame))
+            may_wait = fusion.may_wait([node.value], frame)
+            parts = [lazy.of(unit, walk.forced(p, unit)) if isinstance(p, Lazy) and not may_wait else p for p in parts]
+            selected = indexing.taken(unit, view, parts, stores.is_shared(unit, view))
+            given = selected if may_wait else walk.forced(selected, unit)
+            table.update_selected(unit, name, view, parts, given, walk.defer(node.value, frame))
         elif view.shape:
             table.update(unit, name, view, walk.defer(node.value, frame))
         else:
@@ -111,7 +111,7 @@ def augment(node: ast.AugAssign, frame: Frame) -> None:
 
 def assign_updated(node: ast.Assign, operand: ast.expr, frame: Frame) -> None:
     """`a[k] = a[k] + v` is `a[k] += v`, unless its right side writes to memory, which might change what `k` is."""
-    b, update = frame.builder, Update(operand, ir.next_serial())
+    b, update = frame.builder, Update(operand, ir.next_serial(), node.value)
     start, frame.update = len(b.body), update
     value = walk.defer(node.value, frame)
     frame.update = None

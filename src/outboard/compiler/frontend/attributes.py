@@ -89,7 +89,11 @@ def _plain_attributes(unit: Translation, value: Number | Record | View, name: st
         t = scalars.INT if value.type == scalars.BOOL else value.type.real
         re, im = (*value.parts, constant(t.strong, 0))[:2]
         parts: dict[str, Value] = {"real": real(t, unit.builder.cast(re, t.strong)), "imag": real(t, im)}
-        return parts if value.type.weak or value.type == scalars.BOOL else parts | {"dtype": Static(value.type.dtype)}
+        return (
+            parts
+            if value.type.weak or value.type == scalars.BOOL
+            else parts | {"dtype": Static(value.type.dtype), "T": value}
+        )
     if isinstance(value, Record):
         return {"shape": Record(tuple, tuple(map(integer, _fixed_shape(value))))} if value.cls is Fixed else {}
     element = value.element

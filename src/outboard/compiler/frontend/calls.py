@@ -30,7 +30,6 @@ from outboard.compiler.frontend.values import (
     lift,
     real,
     type_of,
-    views_in,
 )
 from outboard.compiler.frontend.whole import lazy, table
 from outboard.compiler.functions import Func, Routine
@@ -159,13 +158,7 @@ def _construct(unit: Translation, cls: type, args: Sequence[Value], keywords: di
             given[field.name] = as_variable(lift(default, field.name))
         annotation = structs.fields(cls)[field.name]
         items.append(conform(unit, given[field.name], annotation, f"`{cls.__name__}.{field.name}`", is_field=True))
-    return record(unit, cls, items)
-
-
-def record(unit: Translation, cls: type, items: Sequence[Value]) -> Record:
-    made = Record(cls, tuple(items))
-    unit.has_struct_with_arrays |= not made.is_sequence and bool(views_in(made))
-    return made
+    return Record(cls, tuple(items))
 
 
 def _replace(unit: Translation, value: Value, /, **changes: Value) -> Value:

@@ -48,7 +48,7 @@ from outboard.compiler.frontend.values import (
 )
 from outboard.compiler.frontend.variable_types import Slot
 from outboard.compiler.frontend.walk import at, defer, evaluate, sequence
-from outboard.compiler.frontend.whole import creation, indexing, lazy, table
+from outboard.compiler.frontend.whole import creation, indexing, lazy, stores, table
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.scalars import BOOL, FLOAT
 
@@ -188,10 +188,11 @@ def _subscript(node: ast.Subscript, frame: Frame) -> Term:
     unit, value = frame.unit, evaluate(node.value, frame)
     if isinstance(value, View):
         parts = subscripts.parts_of(node.slice, len(value.shape), frame)
+        update = frame.update if frame.update and frame.update.operand is node else None
         if (plain := subscripts.basic(parts)) is None:
-            return indexing.taken(unit, value, parts)
-        view, update = arrays.subscript(unit, value, plain), frame.update
-        if update and update.operand is node:
+            return indexing.taken(unit, value, parts, bool(update) and stores.is_shared(unit, value))
+        view = arrays.subscript(unit, value, plain)
+        if update and (not view.shape or fusion.may_wait([update.value], frame)):
             update.element = view
             return table.old_value(unit, view) if view.shape else arrays.load(frame.builder, view, update.number)
         return view if view.shape else arrays.load(frame.builder, view)

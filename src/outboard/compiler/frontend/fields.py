@@ -17,6 +17,8 @@ def locate(target: ast.expr, frame: Frame) -> tuple[View, Part] | None:
     b, steps = frame.builder, steps_to_field(target)
     for k, step in enumerate(steps[:-1]):
         if isinstance(step, ast.Subscript) and isinstance(steps[k + 1], ast.Attribute):
+            if any(node in frame.deferred for node in ast.walk(step.value)):  # an array of numbers
+                return None
             mark, owner = b.mark(), walk.evaluate(step.value, frame)
             if isinstance(owner, View) and not isinstance(owner.element, Scalar):
                 with walk.at(frame, step):

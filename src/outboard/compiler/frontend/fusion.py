@@ -4,15 +4,17 @@ It may wait for as long as nothing is stored.
 """
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from outboard.compiler.array_funcs import CHANGING
 from outboard.compiler.datatypes import Static
 from outboard.compiler.frontend import walk
 from outboard.compiler.frontend.state import Frame, Translation
 from outboard.compiler.frontend.uses import uses_of
-from outboard.compiler.frontend.values import Lazy, Number, Shared, Term, items_in
+from outboard.compiler.frontend.values import Lazy, Number, Shared, Term, items_in, views_in
 from outboard.compiler.functions import Definition, Func
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.nodes import Operand
@@ -35,8 +37,18 @@ def operands(nodes: Sequence[ast.expr], frame: Frame) -> list[Term]:
 
 
 def before(term: Term, later: Sequence[ast.AST], frame: Frame) -> Term:
-    is_at_risk = isinstance(term, Lazy) and any(_may_store(node, frame.definition, frame) for node in later)
-    return walk.forced(term, frame.unit) if is_at_risk else term
+    return walk.forced(term, frame.unit) if isinstance(term, Lazy) and not may_wait(later, frame) else term
+
+
+def may_wait(nodes: Iterable[ast.AST], frame: Frame) -> bool:
+    frame.unit.has_waited = True
+    return not any(_may_store(node, frame.definition, frame) for node in nodes)
+
+
+def note_method(unit: Translation, callee: Definition, args: Iterable[Term]) -> None:
+    """The syntax does not show what a struct's members do. If one may store, the next attempt lets nothing wait."""
+    if unit.has_waited and any(isinstance(arg, Lazy) or views_in(arg) for arg in args):
+        unit.layouts.has_hidden_stores |= any(_may_store(node, callee, None) for node in callee.source.tree.body)
 
 
 def hand_over(name: str, term: Term, after: ast.stmt | None, frame: Frame) -> bool:
@@ -51,7 +63,7 @@ def hand_over(name: str, term: Term, after: ast.stmt | None, frame: Frame) -> bo
     (uses, statements), has_block = found, after is None and definition.has_many_ends
     if uses[1:] and term.selection or term.uses and has_block:  # what is computed inside a block ends with it
         return False
-    if any(_may_store(node, definition, frame) for node in (*statements[:-1], *_evaluated(statements[-1]))):
+    if not may_wait([*statements[:-1], *_evaluated(statements[-1])], frame):
         return False
     frame.deferred.update(zip(uses, _shared(frame.unit, term, len(uses)) if uses[1:] else [term], strict=True))
     return True
@@ -85,7 +97,7 @@ def _may_store(root: ast.AST, home: Definition, frame: Frame | None, depth: int 
             return True
         if isinstance(node, ast.Call) and _call_may_store(node, home, frame, depth):
             return True
-    return bool(frame and frame.unit.has_struct_with_arrays)  # whose operators and properties are funcs
+    return bool(frame and frame.unit.layouts.has_hidden_stores)
 
 
 def _call_may_store(call: ast.Call, home: Definition, frame: Frame | None, depth: int) -> bool:
@@ -95,7 +107,8 @@ def _call_may_store(call: ast.Call, home: Definition, frame: Frame | None, depth
     has_output = any(keyword.arg == "out" for keyword in call.keywords)
     bound = frame.bindings.get(owner.id) if frame and isinstance(owner, ast.Name) else None
     if not isinstance(bound, Static) and (not isinstance(owner, ast.Name) or owner.id in home.local_names):
-        return not path or has_output or path[-1] == "fill" or len(call.args) > _INPUTS.get(path[-1], len(call.args))
+        is_method = bool(path) and hasattr(np.ndarray, path[-1]) and path[-1] != "fill"
+        return not is_method or has_output or len(call.args) > _INPUTS.get(path[-1], len(call.args))
     try:
         callee = bound.value if isinstance(bound, Static) else home.captured(getattr(owner, "id", ""))[1]
         for name in path:

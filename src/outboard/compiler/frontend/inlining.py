@@ -21,6 +21,7 @@ MAX_CALL_DEPTH = 32
 
 
 def inline(unit: Translation, callee: Definition, args: Sequence[Term], keywords: Mapping[str, Term]) -> Value:
+    fusion.note_method(unit, callee, [*args, *keywords.values()])
     return walk.forced(inline_deferred(unit, callee, args, keywords), unit)
 
 
@@ -74,13 +75,16 @@ def run_function(unit: Translation, definition: Definition, given: Mapping[str, 
     tree = definition.source.tree
     slots = unit.types.setdefault((definition, tuple(map(type_of, given.values()))), Slots())
     frame = Frame(unit, definition, slots, len(unit.loops))
+    frame.is_seamless = definition.options.within(unit.options) == unit.options
     if tree.args.kwarg:
         with walk.at(frame, tree.args.kwarg):
             raise Refusal("`**` parameters are not part of the kernel language", "Name each parameter.")
     arguments = {
         name: walk.forced(term, unit)
         for name, term in given.items()
-        if not (_is_array_annotation(definition, name) and fusion.hand_over(name, term, None, frame))
+        if not (
+            frame.is_seamless and _is_array_annotation(definition, name) and fusion.hand_over(name, term, None, frame)
+        )
     }
     for node in (*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs):
         if node.arg in definition.annotations and node.arg in arguments:
@@ -115,7 +119,8 @@ def annotated(frame: Frame, where: Span, name: str, value: Value, annotation: An
 
 def leave(frame: Frame, term: Term) -> None:
     """An array expression at the only end of a function fuses with what the caller does to it."""
-    if isinstance(term, Lazy) and not frame.definition.has_many_ends and _is_array_annotation(frame.definition, RESULT):
+    may_fuse = frame.is_seamless and not frame.definition.has_many_ends
+    if isinstance(term, Lazy) and may_fuse and _is_array_annotation(frame.definition, RESULT):
         frame.deferred_result, frame.bindings = term, {}
         flow.jump(frame, frame.returns)
         return

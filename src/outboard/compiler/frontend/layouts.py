@@ -30,6 +30,7 @@ class Layouts:
 
     def __init__(self, given: Sequence[Layout] = ()) -> None:
         self.lasting: set[Place | None] = set()
+        self.has_hidden_stores = False  # in the methods, operators or properties of structs
         self._given = given
         self._constant: set[Axis] = set()
         self._same: dict[Axis, Axis] = {}  # each with an earlier one
@@ -38,7 +39,11 @@ class Layouts:
         self.start_attempt()
 
     def __len__(self) -> int:
-        return len(self.lasting) + len(self._constant) + len(self._same) + len(self._dense)
+        return self.has_hidden_stores + len(self.lasting) + len(self._constant) + len(self._same) + len(self._dense)
+
+    @property
+    def has_constants(self) -> bool:
+        return bool(self._constant)
 
     def start_attempt(self) -> None:
         self._extents: dict[Axis, Operand] = {}

@@ -66,7 +66,7 @@ class Translation:
         default_factory=dict
     )  # of items and teams, with where each is made
     broadcasts: set[Operand] = field(default_factory=set)  # extents that are one of two, whichever is not 1
-    has_struct_with_arrays: bool = False
+    has_waited: bool = False  # whether an array expression has: see fusion.py
     arrays: list[list[Operand]] = field(default_factory=list)  # the parameters of each array among the arguments
     apart: dict[tuple[Operand, Operand], tuple[bool, Place | None]] = field(
         default_factory=dict
@@ -91,6 +91,14 @@ class Translation:
             yield
         finally:
             self.options, self.builder.fuses = outer, bool(outer.fuse)
+
+    @contextmanager
+    def at(self, place: Place | None) -> Iterator[None]:
+        outer, self.builder.place = self.builder.place, place
+        try:
+            yield
+        finally:
+            self.builder.place = outer
 
     def wish_constant(self, *extents: Operand) -> None:
         for extent in extents:
@@ -144,6 +152,7 @@ class Update:
 
     operand: ast.expr
     number: int
+    value: ast.expr  # the whole right side
     element: View | None = None
     part: Part | None = None  # of that element, if `operand` names a struct's field
 
@@ -169,6 +178,7 @@ class Frame:
     update: Update | None = None
     deferred: dict[ast.Name, Lazy] = field(default_factory=dict)  # by use: see fusion.py
     deferred_result: Lazy | None = None
+    is_seamless: bool = False  # whether it has its caller's options, so that an expression may pass between the two
     regions: list[OpenRegion] = field(default_factory=list)
     reachable: bool = True
 

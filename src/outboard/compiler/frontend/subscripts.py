@@ -2,6 +2,7 @@
 
 import ast
 
+from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, fusion, walk
 from outboard.compiler.frontend.arithmetic import saturate
 from outboard.compiler.frontend.conversions import as_index
@@ -34,6 +35,8 @@ def parts_of(node: ast.expr, rank: int, frame: Frame) -> list[indexing.Part]:
                             _part(fusion.before(one, items[k + 1 :], frame), isinstance(item, ast.List), frame)
                         )
     if gap is not None:
+        if rank == sum(map(indexing.rank_taken, parts)) and 0 < gap < len(parts) and basic(parts) is None:
+            raise Refusal("this `...` stands for no axis, between arrays of indices", "Leave it out.")
         parts[gap:gap] = [arrays.Slice()] * (rank - sum(map(indexing.rank_taken, parts)))
     return parts
 

@@ -18,7 +18,6 @@ from outboard.compiler.analysis.aliasing import Origins
 from outboard.compiler.datatypes import ArrayType, RecordType, Type
 from outboard.compiler.diagnostics import InternalError, Refusal
 from outboard.compiler.frontend import arrays, expressions, inlining, statements, walk  # noqa: F401 - two register handlers
-from outboard.compiler.frontend.calls import record
 from outboard.compiler.frontend.conversions import convert
 from outboard.compiler.frontend.layouts import Layout, Layouts
 from outboard.compiler.frontend.state import Target, Translation
@@ -71,6 +70,8 @@ def translate(
         if len(layouts) > known:
             variable_types.clear()
         elif not any(slots.is_stale for slots in variable_types.values()):
+            if isinstance(outcome, Refusal) and layouts.has_constants:  # which may be all that is wrong
+                return translate(definition, types, target)
             if isinstance(outcome, Refusal):
                 raise outcome.as_error(definition.source.start) from None
             return outcome
@@ -86,8 +87,7 @@ def _attempt(unit: Translation, definition: Definition, types: dict[str, Type]) 
     if unit.early_reads:
         raise unit.early_reads[0]
     last = b.place = definition.source.place(definition.source.tree.body[-1])
-    with unit.under(definition.options):
-        result = walk.forced(term, unit)
+    result = walk.forced(term, unit)
     origins = Origins(b.body)
     if not _is_plain_data(result):
         raise Refusal(f"a kernel cannot return {type_of(result)}", "Return numbers, or arrays of numbers.", last)
@@ -131,7 +131,7 @@ def _receive(unit: Translation, t: Type, name: str, parameters: list[ir.Paramete
     if isinstance(t, RecordType):
         fields = list(structs.fields(t.cls) if structs.is_struct(t.cls) else map(str, range(len(t.items))))
         pairs = zip(fields, t.items, strict=True)
-        return record(unit, t.cls, [_receive(unit, item, f"{name}.{field}", parameters) for field, item in pairs])
+        return Record(t.cls, tuple(_receive(unit, item, f"{name}.{field}", parameters) for field, item in pairs))
     if isinstance(t, Scalar):
         wide = passed_as(t.real)
         parts = tuple(parameter(wide, part) for part in ((".real", ".imag") if t.kind == "c" else ("",)))

@@ -103,7 +103,8 @@ class Source:
     """An array that an expression reads. It is `in_step` while each element of the result needs only its own."""
 
     view: View
-    update: int = 0  # as an `ir.Access` has it
+    is_updated: bool = False  # whether it is the old value of the statement's target, which other items may share
+    update: int = 0  # as an `ir.Access` has it, while the store is made
     is_in_step: bool = True
 
 

@@ -4,12 +4,14 @@ from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import conversions
 from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import NONE, Number, Record, Term, type_of
+from outboard.compiler.frontend.values import NONE, Number, Record, Term, integer, type_of
 from outboard.compiler.frontend.whole import lazy
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.scalars import Scalar
+
+FIRST = integer(0)  # as an axis
 
 
 def several(term: Term) -> tuple[Term, ...]:

@@ -23,7 +23,8 @@ def _tabulated(unit: Translation, t: Scalar, shape: Shape, formula: Callable[[Se
 def _filled(unit: Translation, shape: Shape, t: Scalar, value: Term | None) -> Term:
     if value is None and shape:
         return temporaries.allocate(unit, shape, t)
-    return lazy.fitted(unit, lazy.converted(unit, stores.storable(unit, value or integer(0), t), t), shape)
+    given = lazy.of(unit, stores.storable(unit, value or integer(0), t))
+    return lazy.fitted(unit, lazy.converted(unit, given, t), shape)
 
 
 def constant(value: int | None, unit: Translation, shape: Term, dtype: Term = NONE) -> Term:

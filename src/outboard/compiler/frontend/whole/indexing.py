@@ -1,6 +1,6 @@
 """Subscripts with arrays in them: masks, and arrays of indices."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial, reduce
 from typing import Any
@@ -65,7 +65,7 @@ class _Gather:
     """The elements that index arrays pick. Their axes stand where they do, or first if slices come between them."""
 
     def __init__(self, unit: Translation, view: View, parts: Sequence[Part]) -> None:
-        self.unit, axis, expanded = unit, 0, list[Part]()
+        self.unit, self.place, axis, expanded = unit, unit.builder.place, 0, list[Part]()
         for part in parts:
             if isinstance(part, Lazy) and part.element == BOOL:
                 expanded += _coordinates(unit, _require_fit(unit, part, view.shape[axis : axis + len(part.shape)]))
@@ -92,7 +92,8 @@ class _Gather:
         for k, pick in self.picks.items():
             position, extent = arrays.position(unit, pick.at(at[self.own])), self.view.shape[k]
             found[k] = unit.builder.op(ops.WRAP, position.index, extent) if position.wraps else position.index
-            unit.check(found[k], extent, f"axis {k}", position.index, position.shown_as)
+            with unit.at(self.place):
+                unit.check(found[k], extent, f"axis {k}", position.index, position.shown_as)
         return [found[k] for k in sorted(found)]
 
     def of(self, x: Lazy) -> Lazy:
@@ -103,10 +104,10 @@ class _Gather:
         )
 
 
-def taken(unit: Translation, view: View, parts: Sequence[Part], update: int = 0) -> Lazy:
+def taken(unit: Translation, view: View, parts: Sequence[Part], is_updated: bool = False) -> Lazy:
     if not (mask := _whole_mask(unit, view, parts)):
         gather = _Gather(unit, view, parts)
-        return gather.of(lazy.of(unit, gather.view))
+        return gather.of(lazy.of(unit, gather.view, is_updated=is_updated))
     lines = cache(lambda: _coordinates(unit, mask))
 
     def gathered(x: Lazy) -> Lazy:
@@ -115,7 +116,7 @@ def taken(unit: Translation, view: View, parts: Sequence[Part], update: int = 0)
             [x, *found], x.element, found[0].shape, lambda at: x.at([k.at(at).operand for k in found]), [1]
         )
 
-    x = lazy.of(unit, view, update=update)
+    x = lazy.of(unit, view, is_updated=is_updated)
     return replace(x, selection=Selection(mask, gathered), key=("selected", x.key, mask.key) if mask.key else None)
 
 
@@ -125,13 +126,20 @@ def store(unit: Translation, view: View, parts: Sequence[Part], value: Term) -> 
     if mask and (isinstance(value, Number) or selection and selection.is_like(Selection(mask, selection.gathered))):
         stores.assign(unit, view, replace(value, shape=view.shape) if isinstance(value, Lazy) else value, mask)
         return
-    gather, given = _prepared(unit, view, parts, stores.storable(unit, value, stores.element_of(view)))
+    gather = _Gather(unit, view, [_set_aside(unit, view, part) if isinstance(part, Lazy) else part for part in parts])
+    given = _set_aside(unit, view, lazy.of(unit, stores.storable(unit, value, stores.element_of(view)), "the value"))
     x = lazy.fitted(unit, given, gather.shape)
 
     def put(at: Sequence[Operand]) -> None:
-        arrays.store(unit.builder, lazy.element_at(unit, gather.view, gather.indices(at)), x.at(at))
+        stores.store_element(unit, gather.view, gather.indices(at), x, at)
 
-    if mask or not given.shape:  # no two stores to one element differ
+    if any(source.is_updated for source in x.sources):
+        risky = [
+            each for each in x.sources if not each.is_updated and overlap.risk(unit, view, each, False) != lazy.FALSE
+        ]
+        with stores.set_aside(unit, risky):
+            loops.each(unit, gather.shape, partial(_if_last, unit, gather, put), len(gather.shape) - 1, False)
+    elif mask or not given.shape:  # no two stores to one element differ
         loops.each(unit, gather.shape, put, len(gather.shape) - 1, False)
     elif unit.level == "kernel" and unit.target.lanes_are_threads:
         _last_wins(unit, gather, put)
@@ -139,43 +147,26 @@ def store(unit: Translation, view: View, parts: Sequence[Part], value: Term) -> 
         loops.serially(unit, gather.shape, put)
 
 
-def update(
-    unit: Translation, view: View, parts: Sequence[Part], combine: Callable[[Term, Term], Lazy], value: Term
-) -> None:
-    """`a[parts] += value` and its kin. An element that is named twice changes once, as in NumPy; but the updates of
-    other items are not lost."""
-    b, is_shared = unit.builder, unit.level != "kernel" and not view.private
-    if not is_shared or _whole_mask(unit, view, parts):
-        store(unit, view, parts, combine(taken(unit, view, parts, int(is_shared)), value))
-        return
-    gather, given = _prepared(unit, view, parts, value)
-    x, own = lazy.fitted(unit, given, gather.shape), gather.own
+def _if_last(unit: Translation, gather: _Gather, put: loops.Body, at: Sequence[Operand]) -> None:
+    """An element that an update names twice changes once, as in NumPy."""
+    b, own = unit.builder, gather.own
+    indices, (is_last,) = gather.indices(at), b.variables("is_last", [lazy.TRUE])
 
-    def change(at: Sequence[Operand]) -> None:
-        indices, (is_last,) = gather.indices(at), b.variables("is_last", [lazy.TRUE])
+    def compare(other: Sequence[Operand]) -> None:
+        pairs = zip(indices, gather.indices([*at[: own.start], *other, *at[own.stop :]]), strict=True)
+        is_later = b.op(ops.LT, *(lazy.flat_index(b, each, gather.shape[own]) for each in (at[own], other)))
+        is_repeat = lazy.all_of(b, [is_later, *(lazy.equal(b, *pair) for pair in pairs)])
+        b.assign([is_last], [b.op(ops.AND, b.read(is_last), b.op(ops.NOT, is_repeat))])
 
-        def compare(other: Sequence[Operand]) -> None:
-            pairs = zip(indices, gather.indices([*at[: own.start], *other, *at[own.stop :]]), strict=True)
-            is_later = b.op(ops.LT, *(lazy.position(b, each, gather.shape[own]) for each in (at[own], other)))
-            is_repeat = lazy.all_of(b, [is_later, *(lazy.equal(b, *pair) for pair in pairs)])
-            b.assign([is_last], [b.op(ops.AND, b.read(is_last), b.op(ops.NOT, is_repeat))])
-
-        loops.serially(unit, gather.shape[own], compare)
-        with b.when(b.read(is_last)):
-            place, number = lazy.element_at(unit, gather.view, indices), ir.next_serial()
-            arrays.store(b, place, combine(arrays.load(b, place, number), x.at(at)).at(()), update=number)
-
-    loops.each(unit, gather.shape, change, len(gather.shape) - 1, False)
-
-
-def _prepared(unit: Translation, view: View, parts: Sequence[Part], value: Term) -> tuple[_Gather, Lazy]:
-    """The indices and the value, where no store to `view` can change them."""
-    gather = _Gather(unit, view, [_set_aside(unit, view, part) if isinstance(part, Lazy) else part for part in parts])
-    return gather, _set_aside(unit, view, lazy.of(unit, value, "the value"))
+    loops.serially(unit, gather.shape[own], compare)
+    with b.when(b.read(is_last)):
+        put(at)
 
 
 def _set_aside(unit: Translation, target: View, x: Lazy) -> Lazy:
     (x,) = sharing.settled(unit, x)
+    if any(source.is_updated for source in x.sources):
+        return x
     is_safe = all(overlap.risk(unit, target, source, is_in_step=False) == lazy.FALSE for source in x.sources)
     return x if is_safe else lazy.of(unit, stores.computed(x, unit))
 
@@ -183,7 +174,7 @@ def _set_aside(unit: Translation, target: View, x: Lazy) -> Lazy:
 def _last_wins(unit: Translation, gather: _Gather, put: loops.Body) -> None:
     """Where an index repeats, NumPy keeps the last value. A GPU's threads first find out whose that is."""
     b, last = unit.builder, temporaries.allocate(unit, gather.view.shape, I64)
-    turn = partial(lazy.position, b, shape=gather.shape)
+    turn = partial(lazy.flat_index, b, shape=gather.shape)
 
     def place(at: Sequence[Operand]) -> View:
         return lazy.element_at(unit, last, gather.indices(at))

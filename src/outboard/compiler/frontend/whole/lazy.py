@@ -37,14 +37,14 @@ def rank(shape: Shape) -> int:
 
 def is_small(shape: Sequence[Operand], most: int = UNROLLED) -> bool:
     known = [int(extent.value) for extent in shape if isinstance(extent, Const)]
-    return len(known) == len(shape) and math.prod(known) <= most
+    return len(known) == len(shape) and math.prod(max(n, 1) for n in known) <= most
 
 
 def size_of(b: Builder, shape: Sequence[Operand]) -> Operand:
     return arrays.dense_strides(b, shape)[1]
 
 
-def position(b: Builder, indices: Sequence[Operand], shape: Shape) -> Operand:
+def flat_index(b: Builder, indices: Sequence[Operand], shape: Shape) -> Operand:
     """In row-major order."""
     pairs = zip(indices, shape, strict=True)
     return reduce(
@@ -75,7 +75,7 @@ def is_strided(view: View, axis: int) -> bool:
     return not (is_single(view.shape[axis]) or isinstance(stride, Const) and abs(stride.value) <= 2)
 
 
-def of(unit: Translation, term: Term, role: str = "the argument", update: int = 0) -> Lazy:
+def of(unit: Translation, term: Term, role: str = "the argument", is_updated: bool = False) -> Lazy:
     """An array, a number or a tuple of numbers. What a mask selects is gathered."""
     if isinstance(term, Lazy):
         return term.selection.gathered(term) if term.selection else term
@@ -86,7 +86,7 @@ def of(unit: Translation, term: Term, role: str = "the argument", update: int = 
     if not (isinstance(term, View) and isinstance(term.element, Scalar)):
         advice = "Index it, to take one struct at a time." if isinstance(term, View) else ""
         raise Refusal(f"{role} must be a number or an array of numbers, not {type_of(term)}", advice)
-    source = Source(term, update)
+    source = Source(term, is_updated)
 
     def at(indices: Sequence[Operand]) -> Number:
         found = arrays.load(unit.builder, element_at(unit, source.view, indices), source.update)
@@ -265,7 +265,14 @@ def mapped(
     parts = [part if selection and part.shape else stretched(unit, part, shape) for part in parts]
     keys = [part.key for part in parts]
     strided = map(sum, zip(*(part.strided for part in parts), strict=True))
-    made = _made_from(parts, t, shape, lambda indices: function(*(part.at(indices) for part in parts)), strided)
+    place = unit.builder.place
+
+    def at(indices: Sequence[Operand]) -> Number:
+        numbers = [part.at(indices) for part in parts]
+        with unit.at(place):
+            return function(*numbers)
+
+    made = _made_from(parts, t, shape, at, strided)
     key, is_plain = None if None in keys else (name, t, *keys), all(part.is_plain for part in parts)
     return replace(made, is_heavy=heavy or made.is_heavy, key=key, selection=selection, is_plain=is_plain)
 

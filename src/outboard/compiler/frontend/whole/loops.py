@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import Lazy, View
-from outboard.compiler.frontend.whole.lazy import Shape, all_of, is_small, rank, size_of
+from outboard.compiler.frontend.whole.lazy import Shape, all_of, is_single, is_small, rank, size_of
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
@@ -38,7 +38,9 @@ def _joined(unit: Translation, shape: Shape, parts: Sequence[Lazy], body: Body) 
 
     The last index passes its extent, so this is not for the user's own loops, whose items are told apart by indices.
     """
-    if rank(shape) < 2 or unit.team or unit.level not in ("kernel", "teams") or not all(p.is_plain for p in parts):
+    if rank(shape) < 2 or is_single(shape[-1]):
+        return None
+    if unit.team or unit.level not in ("kernel", "teams") or not all(p.is_plain for p in parts):
         return None
     views = [source.view for part in parts for source in part.sources]
     for count in range(len(shape), 1, -1):
@@ -59,9 +61,9 @@ def _is_dense(unit: Translation, view: View, count: int) -> bool:
     return view.strides[-count:] == tuple(wanted)
 
 
-def suits_vectors(x: Lazy, strided: Sequence[int], axis: int) -> bool:
+def repays_vectors(parts: Sequence[Lazy], strided: int) -> bool:
     """Gathering and scattering the elements must not cost more than a vector gains."""
-    return x.is_heavy or 3 * strided[axis] <= len(x.sources)
+    return not strided or any(part.is_heavy for part in parts) or 3 * strided < sum(len(p.sources) for p in parts)
 
 
 def serially(unit: Translation, shape: Shape, body: Body) -> None:
@@ -112,8 +114,7 @@ def over(
 
         length, shape = shape[short], (*shape[:short], ONE, *shape[short + 1 :])
         inner = densest_axis(shape, strided)
-    is_worthwhile = any(part.is_heavy for part in parts) or 3 * strided[inner] < sum(len(p.sources) for p in parts)
-    each(unit, shape, body, inner, not is_rare and (is_worthwhile or not strided[inner]), reductions)
+    each(unit, shape, body, inner, not is_rare and repays_vectors(parts, strided[inner]), reductions)
 
 
 def each(

@@ -16,14 +16,20 @@ from outboard.compiler.ir.scalars import I64
 Span = tuple[Operand, Operand]  # the first and the last
 
 
-def block_of(unit: Translation, view: View) -> Operand | None:
-    """The argument, temporary or scratch array that it lies in, unless that depends on the path taken."""
-    pointer, scratch = view.pointers[0], unit.team and unit.team.loop.scratch
+def _block_of(unit: Translation, pointer: Operand) -> Operand | None:
+    """The argument, temporary or scratch array that it points into, unless that depends on the path taken."""
+    scratch = unit.team and unit.team.loop.scratch
     while isinstance(pointer, ir.Op) and pointer.opcode is ops.OFFSET:
         if pointer.args[0] is scratch:
             return pointer
         pointer = pointer.args[0]
     return pointer if isinstance(pointer, BLOCKS) else None
+
+
+def dense_step(unit: Translation, view: View) -> int | None:
+    """Between the elements of a dense array like this: 1 where each part of a complex number has a block of its own."""
+    blocks = {_block_of(unit, pointer) for pointer in view.pointers}
+    return 1 if view.private or len(view.pointers) == len(blocks) else None if None in blocks else len(view.pointers)
 
 
 def risk(unit: Translation, target: View, source: Source, is_in_step: bool = True) -> Operand:
@@ -32,8 +38,9 @@ def risk(unit: Translation, target: View, source: Source, is_in_step: bool = Tru
     is_in_step &= source.is_in_step
     if view.private != target.private or is_in_step and operands(view) == operands(target):
         return FALSE
-    ours, theirs = block_of(unit, target), block_of(unit, view)
-    if ours and theirs and ours is not theirs:
+    blocks = [[_block_of(unit, pointer) for pointer in each.pointers] for each in (target, view)]
+    ours, theirs = blocks[0][0], blocks[1][0]
+    if ours and theirs and set(blocks[0]).isdisjoint(blocks[1]):
         if not (isinstance(ours, ir.Parameter) and isinstance(theirs, ir.Parameter)):
             return FALSE
         may_coincide = is_in_step and _would_coincide(unit, target, view, ours, theirs)

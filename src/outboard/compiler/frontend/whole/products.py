@@ -29,7 +29,6 @@ from outboard.compiler.ir.scalars import BOOL, F16, F64, I32, Scalar
 
 _WORTH_A_CALL = 2**15  # multiplications
 _UNROLLED_SUM = 4  # terms
-_IN_A_TEAM = "A team has `ob.linalg`."
 
 
 def _as_matrices(unit: Translation, term: Term, t: Scalar) -> View:
@@ -157,7 +156,7 @@ def norm(unit: Translation, x: Term, ord: Term = NONE, axis: Term = NONE, keepdi
 
 
 def _factorisable(unit: Translation, name: str, a: Term, *others: Term) -> tuple[View, Scalar]:
-    routines.require_top_level(unit, f"`np.linalg.{name}`", _IN_A_TEAM)
+    routines.require_top_level(unit, f"`np.linalg.{name}`", "A team has `ob.linalg`.")
     types = [ufuncs.type_in_numpy(unit, term) for term in (a, *others)]
     t = reduce(scalars.promote, (own if own.kind in "fc" else F64 for own in types))
     if len((matrix := _as_matrices(unit, a, t)).shape) < 2 or t == F16:

@@ -70,7 +70,7 @@ class Reducer:
         def give() -> None:
             parts = lazy.as_type(unit, self.x.at(indices), self.fold.type).parts
             loops.contribute(
-                unit, reduction, (*parts, lazy.position(b, along, self.span)) if self.fold.locates else parts
+                unit, reduction, (*parts, lazy.flat_index(b, along, self.span)) if self.fold.locates else parts
             )
 
         selection = self.x.selection
@@ -126,7 +126,7 @@ class Reducer:
             loops.serially(unit, self.shape, some_rows)
 
     def _side_by_side(self, out: View, inner: int) -> None:
-        by_vectors = loops.suits_vectors(self.x, self.x.strided, self.kept[inner]) and self.type.kind != "c"
+        by_vectors = loops.repays_vectors([self.x], self.x.strided[self.kept[inner]]) and self.type.kind != "c"
         loops.each(self.unit, self.shape, lambda kept: self._alone(out, kept), inner, by_vectors)
 
     def _in_blocks(self, out: View, inner: int) -> None:

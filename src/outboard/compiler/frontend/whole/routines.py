@@ -3,6 +3,7 @@
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import View
+from outboard.compiler.frontend.whole import lazy, overlap, stores
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.messages import ROUTINES, Message
 from outboard.compiler.ir.nodes import Const, Operand
@@ -14,10 +15,17 @@ def require_top_level(unit: Translation, what: str, advice: str) -> None:
         raise Refusal(f"{what} is available only at a kernel's top level", advice)
 
 
+def _as_in_numpy(unit: Translation, view: View) -> View:
+    """The parts of an `ob.local`'s complex numbers do not lie side by side."""
+    if overlap.dense_step(unit, view) == len(view.pointers):
+        return view
+    return stores.in_memory(unit, lazy.of(unit, view))
+
+
 def call(unit: Translation, name: str, *views: View) -> None:
     """Its outputs come first, and are new. compiler/ir/messages.py says how arrays are described."""
     words: list[Operand] = []
-    for view in views:
+    for view in (_as_in_numpy(unit, view) for view in views):
         assert isinstance(t := view.element, Scalar)
         words += [Const(I64, number) for number in (ord(t.kind), t.bits, len(view.shape))]
         words += [view.pointers[0], view.offset, *view.shape, *view.strides]

@@ -8,7 +8,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, Value, View, integer, operands, rebuild
-from outboard.compiler.frontend.whole import arguments, lazy, sharing, stores, temporaries, ufuncs
+from outboard.compiler.frontend.whole import arguments, lazy, overlap, sharing, stores, temporaries, ufuncs
 from outboard.compiler.frontend.whole.lazy import Shape, all_of, any_of, equal
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
@@ -115,7 +115,8 @@ def reshaped(unit: Translation, a: Term, wanted: Shape, must_be_dense: bool = Fa
     unit.layouts.wish_dense(view.pointers[0])
     strides, is_view = _strides_for(b, view, shape)
     if must_be_dense:
-        dense = (b.op(ops.MUL, stride, _unit_step(view)) for stride in arrays.dense_strides(b, shape)[0])
+        step = overlap.dense_step(unit, view) or (2 if unit.level == "kernel" else 1)
+        dense = (b.op(ops.MUL, stride, step) for stride in arrays.dense_strides(b, shape)[0])
         is_dense = [
             b.op(ops.OR, equal(b, *pair), equal(b, n, ONE)) for n, *pair in zip(shape, strides, dense, strict=True)
         ]
@@ -143,10 +144,6 @@ def reshaped(unit: Translation, a: Term, wanted: Shape, must_be_dense: bool = Fa
     return replace(read, shape=shape)
 
 
-def _unit_step(view: View) -> Operand:
-    return Const(I64, 2 if getattr(view.element, "kind", "") == "c" else 1)
-
-
 def _strides_for(b: Builder, view: View, shape: Shape) -> tuple[Shape, Operand]:
     """The strides of a view with that shape, and whether there is one.
 
@@ -154,7 +151,7 @@ def _strides_for(b: Builder, view: View, shape: Shape) -> tuple[Shape, Operand]:
     must not cross the start of another. An axis's weight is the number of elements in the axes after it.
     """
     old = [(n, stride) for n, stride in zip(view.shape, view.strides, strict=True) if n != ONE] or [
-        (ONE, _unit_step(view))
+        (ONE, view.strides[-1])
     ]
     weights, step = arrays.dense_strides(b, shape)[0], old[-1][1]
     strides = [b.op(ops.MUL, weight, step) for weight in weights]
@@ -180,8 +177,8 @@ def _strides_for(b: Builder, view: View, shape: Shape) -> tuple[Shape, Operand]:
     return tuple(strides), b.op(ops.OR, all_of(b, is_view), b.op(ops.EQ, weight, 0))
 
 
-def concatenate(unit: Translation, parts: Term, /, axis: Term = NONE) -> View:
-    b, rows = unit.builder, [lazy.of(unit, part) for part in _sequence(parts)]
+def concatenate(unit: Translation, parts: Term, /, axis: Term = arguments.FIRST) -> View:
+    b, rows = unit.builder, [lazy.of(unit, ravel(unit, part) if axis == NONE else part) for part in _sequence(parts)]
     if len({len(row.shape) for row in rows}) > 1 or not rows[0].shape:
         raise Refusal("the arrays to join must all have the same number of axes, and at least one")
     along, shape = 0 if axis == NONE else arguments.axis(axis, len(rows[0].shape)), list(rows[0].shape)
@@ -189,7 +186,10 @@ def concatenate(unit: Translation, parts: Term, /, axis: Term = NONE) -> View:
         fits = all_of(b, [equal(b, n, shape[k]) for k, n in enumerate(row.shape) if k != along])
         lazy.require(unit, fits, ValueError, "arrays of shapes {} and {} cannot be joined", rows[0].shape, row.shape)
         shape[along] = b.op(ops.ADD, shape[along], row.shape[along])
-    out, start = temporaries.allocate(unit, tuple(shape), reduce(scalars.promote, (row.element for row in rows))), ZERO
+    out, start = (
+        temporaries.allocate(unit, tuple(shape), reduce(scalars.promote, (row.element.strong for row in rows))),
+        ZERO,
+    )
     for row in rows:
         stop = b.op(ops.ADD, start, row.shape[along])
         place = arrays.subscript(unit, out, [*[arrays.Slice()] * along, arrays.Slice(start, stop)])
@@ -204,7 +204,7 @@ def _sequence(parts: Term) -> Sequence[Term]:
     return parts.items
 
 
-def _joined(unit: Translation, rows: Sequence[Lazy], axis: int) -> View:
+def _along(unit: Translation, rows: Sequence[Lazy], axis: int) -> View:
     return concatenate(unit, Record(tuple, tuple(rows)), integer(axis))  # type: ignore[arg-type]
 
 
@@ -215,22 +215,22 @@ def _with_axes(unit: Translation, parts: Term, least: int) -> list[Lazy]:
 
 def hstack(unit: Translation, parts: Term, /) -> View:
     rows = _with_axes(unit, parts, 1)
-    return _joined(unit, rows, int(len(rows[0].shape) > 1))
+    return _along(unit, rows, int(len(rows[0].shape) > 1))
 
 
 def vstack(unit: Translation, parts: Term, /) -> View:
-    return _joined(unit, _with_axes(unit, parts, 2), 0)
+    return _along(unit, _with_axes(unit, parts, 2), 0)
 
 
 def column_stack(unit: Translation, parts: Term, /) -> View:
     columns = [lazy.permuted(x, [0, None]) if len(x.shape) == 1 else x for x in _with_axes(unit, parts, 1)]
-    return _joined(unit, columns, 1)
+    return _along(unit, columns, 1)
 
 
 def stack(unit: Translation, parts: Term, /, axis: Term = NONE) -> View:
     rows = _with_axes(unit, parts, 0)
     new = 0 if axis == NONE else arguments.axis(axis, len(rows[0].shape) + 1)
-    return _joined(unit, [lazy.permuted(row, [*range(new), None, *range(new, len(row.shape))]) for row in rows], new)
+    return _along(unit, [lazy.permuted(row, [*range(new), None, *range(new, len(row.shape))]) for row in rows], new)
 
 
 def _reindexed(x: Lazy, axis: int, extent: Operand, source: Callable[[Operand], Operand]) -> Lazy:

@@ -1,6 +1,7 @@
 """Computes an array expression into memory, with NumPy's result where the two overlap."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 from outboard.compiler.diagnostics import Refusal
@@ -21,7 +22,7 @@ def computed(x: Lazy, unit: Translation, is_rare: bool = False) -> Value:
         return held
     (x,) = sharing.settled(unit, lazy.of(unit, x))
     for source in x.sources:
-        source.update = 0
+        source.is_updated = False
     if not x.shape:
         return lazy.as_type(unit, x.at(()), x.element.strong)
     _fill(unit, made := temporaries.allocate(unit, x.shape, x.element.strong), x, is_rare=is_rare)
@@ -66,17 +67,45 @@ def assign(unit: Translation, target: View, value: Term, mask: Lazy | None = Non
 
     def by_way_of_a_copy() -> None:
         is_rare = risk != TRUE and not any(overlap.is_likely(target, source.view) for source in risks)
-        own = [source for source in x.sources if source.update]
-        for source in own:
-            source.update = 0
         flags = mask and lazy.of(unit, computed(mask, unit, is_rare))
         _fill(unit, values := temporaries.allocate(unit, target.shape, x.element.strong), x, flags, is_rare)
         _fill(unit, target, lazy.of(unit, values), flags, is_rare)
-        for source in own:
-            source.update = 1
 
     risk = lazy.any_of(b, list(risks.values()))
-    loops.either(unit, risk, by_way_of_a_copy, lambda: _fill(unit, target, x, mask, is_rare))
+    is_update = any(source.is_updated for source in x.sources)
+
+    def from_copies() -> None:
+        with set_aside(unit, list(risks)):
+            _fill(unit, target, x, mask)
+
+    loops.either(
+        unit, risk, from_copies if is_update else by_way_of_a_copy, lambda: _fill(unit, target, x, mask, is_rare)
+    )
+
+
+def is_shared(unit: Translation, target: View) -> bool:
+    """Whether other items may be updating the same elements."""
+    return unit.level != "kernel" and not target.private
+
+
+@contextmanager
+def set_aside(unit: Translation, sources: Sequence[Source]) -> Iterator[None]:
+    """Meanwhile they read copies."""
+    views = [source.view for source in sources]
+    for source in sources:
+        source.view = in_memory(unit, lazy.of(unit, source.view))
+    yield
+    for source, view in zip(sources, views, strict=True):
+        source.view = view
+
+
+def store_element(unit: Translation, target: View, at: Sequence[Operand], x: Lazy, own: Sequence[Operand]) -> None:
+    """An update reads the element and writes it back, which other items must not come between."""
+    updated = [source for source in x.sources if source.is_updated]
+    number = ir.next_serial() * bool(updated)
+    for source in updated:
+        source.update = number
+    arrays.store(unit.builder, lazy.element_at(unit, target, at), x.at(own), update=number)
 
 
 def _copy_if(unit: Translation, condition: Operand, source: Source) -> None:
@@ -91,14 +120,8 @@ def _copy_if(unit: Translation, condition: Operand, source: Source) -> None:
 
 
 def _fill(unit: Translation, target: View, x: Lazy, mask: Lazy | None = None, is_rare: bool = False) -> None:
-    """An update reads each element and writes it back, which other items must not come between."""
-    updated = [source for source in x.sources if source.update]
-
     def store(indices: Sequence[Operand]) -> None:
-        number = ir.next_serial() * bool(updated)
-        for source in updated:
-            source.update = number
-        arrays.store(unit.builder, lazy.element_at(unit, target, indices), x.at(indices), update=number)
+        store_element(unit, target, indices, x, indices)
 
     def store_if_selected(indices: Sequence[Operand]) -> None:
         assert mask is not None

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from outboard.compiler.datatypes import Static
+from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import library
 from outboard.compiler.frontend.arrays import Slice
 from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, integer, literal
+from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, integer, literal, type_of
 from outboard.compiler.frontend.whole import (
     arguments,
     contractions,
@@ -23,10 +25,9 @@ from outboard.compiler.frontend.whole import (
     ufuncs,
 )
 from outboard.compiler.ir.builder import ONE, ZERO
-from outboard.compiler.ir.scalars import BOOL, FLOAT, python_type
+from outboard.compiler.ir.scalars import BOOL, FLOAT, I64, python_type
 
 Implementation = Callable[..., Term]
-_FIRST = integer(0)
 
 
 def _where(unit: Translation, condition: Term, /, *sides: Term) -> Term:
@@ -64,11 +65,34 @@ def _size(unit: Translation, a: Term, /, axis: Term = NONE) -> Number:
 def _take(unit: Translation, a: Term, indices: Term, axis: Term = NONE) -> Term:
     view = stores.in_memory(unit, shapes.ravel(unit, a) if axis == NONE else a)
     before = [Slice()] * (0 if axis == NONE else arguments.axis(axis, len(view.shape)))
-    return indexing.taken(unit, view, [*before, lazy.of(unit, indices)])
+    return indexing.taken(
+        unit,
+        view,
+        [*before, lazy.converted(unit, picks, I64) if (picks := lazy.of(unit, indices)).element == BOOL else picks],
+    )
 
 
-def _reduce(fold: Implementation, unit: Translation, a: Term, /, axis: Term = _FIRST, *, keepdims: Term = NONE) -> Term:
+def _reduce(
+    fold: Implementation, unit: Translation, a: Term, /, axis: Term = arguments.FIRST, *, keepdims: Term = NONE
+) -> Term:
     return fold(unit, a, axis, keepdims=keepdims)
+
+
+def _sum_of_rows(unit: Translation, a: Term, /) -> Term:
+    t = ufuncs.type_in_numpy(unit, a)
+    return statistics.total("add", unit, a, arguments.FIRST, NONE if t == BOOL else Static(t.dtype))
+
+
+def _of_a_vector(name: str, unit: Translation, a: Term, /) -> Term:
+    if shapes.rank_of(unit, a) != 1:
+        raise Refusal(f"Python's `{name}` cannot compare the rows of {type_of(a)}", f"Use `np.{name}`.")
+    return FUNCTIONS[getattr(np, name)](unit, a)
+
+
+def _copyto(unit: Translation, dst: Term, src: Term) -> Term:
+    if not (t := ufuncs.type_in_numpy(unit, src)).weak or not t.is_integer:
+        ufuncs.require_same_kind(t.strong, ufuncs.type_in_numpy(unit, dst))
+    return _fill(unit, dst, src)
 
 
 def _item(unit: Translation, a: Term, /) -> Number:
@@ -101,6 +125,7 @@ FUNCTIONS: dict[Any, Implementation] = {
     np.size: _size,
     np.ndim: lambda unit, a, /: integer(shapes.rank_of(unit, a)),
     np.take: _take,
+    np.copyto: _copyto,
     np.around: _rounded,
     np.ascontiguousarray: creation.ascontiguousarray,
     np.ndarray: partial(creation.constant, None),
@@ -130,7 +155,8 @@ _FOLDS = {np.add: np.sum, np.multiply: np.prod, np.minimum: np.min, np.maximum: 
 FUNCTIONS |= {ufunc.reduce: partial(_reduce, FUNCTIONS[own]) for ufunc, own in _FOLDS.items()}
 BUILTINS: dict[Any, Implementation] = {  # of one array
     abs: FUNCTIONS[np.absolute],
-    **{own: partial(_reduce, FUNCTIONS[getattr(np, own.__name__)]) for own in (sum, min, max, any, all)},
+    sum: _sum_of_rows,
+    **{own: partial(_of_a_vector, own.__name__) for own in (min, max, any, all)},
 }
 _SAME_NAMES = (
     "all any argmax argmin astype clip conj conjugate copy cumprod cumsum diagonal dot max mean min nonzero prod ravel "
@@ -158,19 +184,17 @@ def operate(unit: Translation, name: str, *terms: Term) -> Term:
     return products.matmul(unit, *terms) if name == "matmul" else ufuncs.applied(unit, ufuncs.OPERATORS[name], terms)
 
 
-def update_selected(unit: Translation, name: str, view: View, parts: Sequence[indexing.Part], value: Term) -> None:
-    def combine(old: Term, given: Term) -> Lazy:
-        new = operate(unit, name, old, given)
-        new = new if isinstance(new, Lazy) else lazy.of(unit, new)
-        ufuncs.require_same_kind(new.element, stores.element_of(view))
-        return new
-
-    indexing.update(unit, view, parts, combine, value)
+def update_selected(
+    unit: Translation, name: str, view: View, parts: Sequence[indexing.Part], old: Term, value: Term
+) -> None:
+    new = operate(unit, name, old, value)
+    ufuncs.require_same_kind(ufuncs.type_in_numpy(unit, new), stores.element_of(view))
+    indexing.store(unit, view, parts, new)
 
 
 def old_value(unit: Translation, target: View) -> Lazy:
     """The left side of `a += b`. Inside a parallel loop, other items may be updating the same elements."""
-    return lazy.of(unit, target, "the target", update=int(unit.level != "kernel"))
+    return lazy.of(unit, target, "the target", is_updated=stores.is_shared(unit, target))
 
 
 def update(unit: Translation, name: str, target: View, value: Term) -> None:

@@ -25,9 +25,13 @@ def allocate(unit: Translation, shape: Shape, element: Scalar) -> View:
     strides, count = arrays.dense_strides(b, shape)
     place = unit.library_call or b.place
     is_lasting = place in unit.layouts.lasting
-    if unit.level == "kernel" and (is_lasting or unit.target.lanes_are_threads or not lazy.is_small(shape)):
+    if unit.level == "kernel":  # as NumPy lays it out, with a complex number's parts side by side
         size = b.op(ops.MUL, memory.saturating_product(b, shape), element.size)
-        block = b.emit(ir.Acquire(args=(size,), type=POINTER))
+        if is_lasting or unit.target.lanes_are_threads or not lazy.is_small(shape):
+            block: Operand = b.emit(ir.Acquire(args=(size,), type=POINTER))
+        else:
+            block = b.emit(ir.Allocate(args=(b.op(ops.MAX, size, element.size),), type=POINTER))
+            unit.temporaries[block] = place
         pointers = tuple(b.op(ops.OFFSET, block, Const(I64, k * part.size)) for k, part in enumerate(parts))
         return View(element, pointers, ZERO, shape, tuple(b.op(ops.MUL, s, len(parts)) for s in strides), name=_NAME)
     rooms = [_room(unit, shape, element, count) for _ in range(1 + len(unit.carried) * is_lasting)]

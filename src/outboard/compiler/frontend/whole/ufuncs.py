@@ -16,7 +16,7 @@ from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, 
 from outboard.compiler.frontend.whole import lazy, sharing, stores
 from outboard.compiler.functions import Func
 from outboard.compiler.ir import ops, scalars
-from outboard.compiler.ir.scalars import BOOL, Scalar
+from outboard.compiler.ir.scalars import BOOL, F16, Scalar
 from outboard.compiler.mathnames import NUMPY_NAMES
 
 OPERATORS: dict[str, Any] = {
@@ -61,6 +61,8 @@ def applied(unit: Translation, ufunc: Any, terms: Sequence[Term]) -> Lazy:
     *inputs, output = _loop_types(ufunc, [type_in_numpy(unit, term) for term in terms])
     if _NAMES.get(ufunc) in _COMPARISONS:  # which are exact for any Python int
         name = _NAMES[ufunc]
+        if inputs[0] == F16:
+            terms = [lazy.converted(unit, term, F16) for term in terms]
         return lazy.mapped(
             unit, ufunc, lambda x, y: real(BOOL, arithmetic.compare(unit.builder, name, x, y)), BOOL, terms
         )
