@@ -166,6 +166,10 @@ def not_in_an_array(p):
     body.hits = 1
 
 
+def returned_field(p):
+    return p.place.y
+
+
 def no_array_of_its_own(p):
     p.stress[0] = 1
 
@@ -177,6 +181,7 @@ def no_array_of_its_own(p):
         (not_three_by_three, "`np.linalg.svd` cannot take these arguments"),
         (unknown_item, "needs constant indices"),
         (not_in_an_array, "ob.replace"),
+        (returned_field, "copy"),
         (no_array_of_its_own, r"a\[i\].stress"),
     ],
 )

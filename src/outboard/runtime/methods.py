@@ -50,7 +50,7 @@ def _as_struct(cls: type, kernel: Definition) -> type:
             if isinstance(found, FunctionType | Func):
                 members[name] = found if isinstance(found, Func) else Func(found, {})
                 waiting.append(members[name]._definition)
-            elif isinstance(found, staticmethod) or hasattr(found, "_definition"):
+            elif isinstance(found, staticmethod | classmethod) or hasattr(found, "_definition"):
                 members[name] = found
             else:
                 fields[name] = Any

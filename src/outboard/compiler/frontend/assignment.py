@@ -25,7 +25,8 @@ def locate(target: ast.expr, frame: Frame) -> tuple[View, list[indexing.Part]]:
     if isinstance(owner, View) and isinstance(target, ast.Subscript):
         plain = subscripts.basic(parts := subscripts.parts_of(target.slice, len(owner.shape), frame))
         return (owner, parts) if plain is None else (arrays.subscript(frame.unit, owner, plain), [])
-    is_struct = isinstance(owner, Record) and not owner.is_sequence
+    if is_struct := isinstance(owner, Record) and not owner.is_sequence:
+        walk.evaluate(target, frame)  # which refuses a misspelt field
     advice = "Make a changed copy with `ob.replace(value, field=...)`." if is_struct else "Store into an array instead."
     raise Refusal(f"{type_of(owner)} cannot be changed like this", advice)
 

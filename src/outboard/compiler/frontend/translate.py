@@ -95,6 +95,9 @@ def _attempt(unit: Translation, definition: Definition, types: dict[str, Type]) 
     unit.layouts.lasting.update(unit.temporaries[block] for block in blocks if block in unit.temporaries)
     if blocks - unit.temporaries.keys():
         raise Refusal("an `ob.local` ends with its kernel", "Return its `.copy()`.", last)
+    of_structs = (view for value in arguments.values() for view in views_in(value) if structs.is_struct(view.element))
+    if origins.behind(operands(result)) & origins.behind(view.pointers[0] for view in of_structs):
+        raise Refusal("a kernel cannot return a field of an array of structs", "Return its `.copy()`.", last)
     b.emit(ir.Return(args=tuple(b.cast(part, passed_as(part.type)) for part in operands(result))))
     kernel = ir.Kernel(definition.name, parameters, b.body, list(unit.failures), list(unit.messages))
     shapes = [view.shape for value in arguments.values() for view in views_in(value)]
