@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from outboard.compiler.analysis.invariance import Invariance
 from outboard.compiler.ir import nodes as ir
+from outboard.compiler.ir import ops
 from outboard.compiler.ir.rewriter import clone
 
 _MOST_CONSTANTS = 500  # vectors of them; more would only wait in memory, and slow the C++ compiler
@@ -27,7 +28,7 @@ def _hoisted(body: ir.Body) -> ir.Body:
         if isinstance(node, ir.For | ir.Loop):
             moved: dict[ir.Node, None] = {}
             rest = _without_invariants(node.bodies[0], Invariance(node), moved, is_sure=True)
-            if sum(isinstance(arg, ir.Const) for each in moved for arg in each.args[:1]) <= _MOST_CONSTANTS:
+            if sum(ir.opcode_of(n) is ops.SPLAT and isinstance(n.args[0], ir.Const) for n in moved) <= _MOST_CONSTANTS:
                 node.bodies = (rest,)
                 done += moved
         done.append(node)
