@@ -189,3 +189,13 @@ def test_mistakes_name_the_users_line(function, words):
     with pytest.raises(ob.CompileError, match=words) as caught:
         ob.kernel(function)(bodies(ob.device("debug"), 2))
     assert caught.value.filename == __file__
+
+
+def test_an_expression_of_a_field_is_computed_before_a_later_store(device):
+    @ob.kernel
+    def doubled(p):
+        before = p.place.x * 2
+        p[1].place.x = 9
+        return before.sum()
+
+    assert doubled(bodies(device, 3)) == 6
