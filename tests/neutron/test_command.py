@@ -19,7 +19,7 @@ import pytest
 import outboard as ob
 from outboard import neutron
 from outboard.cli.main import main
-from outboard.errors import InputError
+from outboard.errors import DeviceUnavailable, InputError
 from outboard.neutron import output
 from outboard.neutron.merit import Merit
 from outboard.neutron.output import folders, read_scan
@@ -132,13 +132,21 @@ def test_appending_keeps_every_run(command, form):
         for width in (0.02, 0.01, 0.005)
     ]
     assert [neutron.read_folder("out", entry).monitors["psd"].N for entry in (1, 2, 3)] == counts
-    assert neutron.read_folder("out").parameters["width"] == 0.005
+    assert neutron.read_folder("out").parameters["width"] == 0.005 and not list(Path("out").glob("entry*"))
     other = {"McCode": "NeXus", "NeXus": "McCode"}[form]
     assert f"Give --format={form}" in command(f"run beam.instr -d out -a --format={other}", status=2)
     assert "cannot be appended" in command(f"run beam.instr -d out -a --format={form} -N 2 width=1,2", status=2)
     Path("out", folders.NOTE).write_text('{"version": 1, "seed": 1, "scan": null, "follows": true}\n')  # one was killed
     assert "already exists" in command("run beam.instr -d out", status=2)
     assert sorted(os.listdir()) == ["beam.instr", "out"] and neutron.read_folder("out", 1).monitors["psd"].N == 1000
+
+
+def test_an_appended_run_writes_over_no_file_of_a_component(command):
+    writing = 'FILE *own = fopen(mcfull_file("own", "txt"), "w"); fputs(words, own); fclose(own);\n printf('
+    Path("beam.instr").write_text(BEAM.replace("printf(", writing))
+    for words in ("first", "second"):
+        command(f"run beam.instr -n 10 -d out -a words={words}")
+    assert [Path("out", name).read_text() for name in ("own.txt", "entry2/own.txt")] == ["first", "second"]
 
 
 def test_mcstasscript_runs_us_in_place_of_mcrun(mcstas, tmp_path):
@@ -297,6 +305,21 @@ def test_sigusr2_saves_and_the_run_goes_on():
     assert early.interrupted and 0 < early.rays < late.rays
     assert (early.monitors["psd"].I, late.monitors["psd"].I) == pytest.approx((FULL, FULL), rel=1e-3)
     assert sorted(os.listdir("out")) == ["beam.instr", "mccode.sim", "psd.dat"]
+
+
+def test_signals_during_compilation(command, mcstas, monkeypatch):
+    """This compiler signals its whole process group, as mpirun does, or is killed."""
+    Path("cc").write_text('#!/bin/sh\n[ -n "$FATAL" ] && kill -9 $$\nkill -USR1 0; kill -USR2 0; exec gcc "$@"\n')
+    Path("cc").chmod(0o755)
+    monkeypatch.setenv("OUTBOARD_CC", os.path.abspath("cc"))
+    with monkeypatch.context() as patch:
+        patch.setenv("FATAL", "1")
+        said = command("run beam.instr", status=DeviceUnavailable.exit_status)
+    assert "stopped by a signal (Killed)" in said and "DEPENDENCY" not in said
+    Path("beam.instr").write_text(BEAM.replace("PSD_monitor", "Monitor_nD").replace("nx=6, ny=4", 'options="auto x"'))
+    line = [*COMMAND, "beam.instr", "-n", "10", "--no-output-files"]  # it is compiled again once the run has begun
+    done = subprocess.run(line, capture_output=True, text=True, start_new_session=True)
+    assert done.returncode == 0 and "psd_N=10" in done.stdout, done.stderr
 
 
 def test_a_closed_terminal_does_not_cost_the_monitors():

@@ -18,8 +18,8 @@ from outboard import neutron
 from outboard.errors import InputError
 from outboard.neutron import events
 from outboard.neutron.exchange import Settings
-from outboard.neutron.output import digits, read_scan
-from outboard.neutron.simulation import Watcher
+from outboard.neutron.output import digits, nexus, read_scan
+from outboard.neutron.simulation import Simulation, Watcher
 
 LIST = "neutron pixel min={} t, list all neutrons"
 MANTID = f"""DEFINE INSTRUMENT banks(lambda=2.5, int copies=1, string s="abc", first=100)
@@ -89,16 +89,43 @@ def assert_alike(read, made):
 
 
 def test_we_have_all_that_mcstas_writes(ours, theirs):
+    """Its other attributes of BINS are "None", or whatever was in memory."""
     with h5py.File(ours[0] / "mccode.h5") as mine, h5py.File(theirs / "mccode.h5") as reference:
         missing = set(layout(reference)) - set(layout(mine))
-        empty = {"options", "statistics", "variables"}  # in BINS, where McStas has nothing to say
-        missing = {(path, key) for path, key in missing if not (path.endswith("/BINS") and key in empty)}
-        assert {path for path, _ in missing} == {"/entry1/instrument/components/0003_line/Geometry"}  # it is native
+        said = {"component", "filename", "signal", "xlabel", "xvar", "ylabel", "yvar", b"NXdata"}
+        assert not {(path, key) for path, key in missing if not path.endswith("/BINS") or key in said}
+        for name in ("0003_line", "0006_nD_Mantid_2"):  # native, and C
+            path = f"entry1/instrument/components/{name}/Geometry"
+            assert dict(mine[path].attrs) == dict(reference[path].attrs)
         for field in ("Position", "Rotation", "output/BINS/pixels", "output/BINS/x__m_"):
             path = f"entry1/instrument/components/0005_nD_Mantid_1/{field}"
             np.testing.assert_allclose(mine[path], reference[path], atol=1e-12)
         assert mine["entry1/instrument/description"][0].decode() == MANTID
         assert mine["entry1/instrument/components/0000_sourceMantid/parameters/lambda0"].attrs["value"] == b"2.5"
+
+
+def test_a_native_monitor_has_the_geometry_of_its_c_form(mcstas, tmp_path):
+    shapes = ['radius=0.1, options="x"', 'radius=0.1, yheight=0.3, options="theta y incoming"', 'options="previous t"']
+    shapes += [f'xmin=-0.1, xmax=0.2, yheight=0.3, zdepth=0.4, options="{w} y"' for w in ("box", "disk", "cylinder")]
+    lines = (f"COMPONENT c{k} = Monitor_nD({shape}) AT (0, 0, {k}) ABSOLUTE" for k, shape in enumerate(shapes))
+    (path := tmp_path / "all.instr").write_text("\n".join(["DEFINE INSTRUMENT all()", "TRACE", *lines, "END"]))
+
+    def stop(parts):
+        raise StopIteration([part.notes["MONITOR_SHAPE"] for part in parts])
+
+    def described(**where):
+        with pytest.raises(StopIteration) as stopped:
+            Simulation(path, purpose="describe", **where).run(Settings({}, 1, 1), watcher=Watcher(drawn=stop))
+        return stopped.value.value
+
+    assert described(strict_device=True) == described(host_only=True)
+
+
+def test_texts_of_any_length_are_kept(ours, tmp_path):
+    """HDF5 has a limit of 64 KiB for an ordinary attribute."""
+    values = {"long": "é" * 40_000, "empty": ""}
+    nexus.write(replace(ours[1], parameters=values), tmp_path, tmp_path / "absent")
+    assert neutron.read_folder(tmp_path).parameters == values
 
 
 def test_we_read_both(ours, theirs):
@@ -176,6 +203,7 @@ def test_a_scan_is_one_file_with_an_entry_for_each_point(banks, tmp_path):
     assert read_scan(tmp_path).values.ravel().tolist() == [2, 3]
     with h5py.File(tmp_path / "mccode.h5") as file:
         assert file[file["entry2/data/a_psd"].attrs["target"]] == file["entry2/data/a_psd"]
+        assert file["entry2/data/a_psd"].attrs.get_id("target").dtype.kind == "S"  # of fixed length, for Mantid
 
 
 def test_a_folder_is_plotted_and_a_damaged_one_is_named(ours, tmp_path):

@@ -60,6 +60,22 @@ def test_reading_gives_arrays_axes_and_parameters(theirs):
     assert result.monitors["events"].events.shape == (9, 4)
 
 
+def test_a_text_list_is_read_in_pieces_and_a_long_one_is_mapped(theirs, tmp_path, monkeypatch):
+    result = neutron.read_folder(theirs)
+    first = replace(result.monitors["events"], events=np.arange(400.0).reshape(-1, 4))
+    second = replace(first, component="other", events=-first.events[:30])
+    output.write_folder(replace(result, data=(first, second)), tmp_path, SOURCE)
+    monkeypatch.setattr("outboard.neutron.events._MOST_HELD", 200)
+    for size in (1, 100):
+        monkeypatch.setattr("outboard.neutron.output.reading._PIECE", size)
+        long, short = (each.events for each in neutron.read_folder(tmp_path).data)
+        assert (long.tolist(), short.tolist()) == (first.events.tolist(), second.events.tolist())
+        assert (long.flags.writeable, short.flags.writeable) == (False, True)
+    (path := tmp_path / first.filename).write_text(path.read_text().replace("396 397 398 399", "396"))
+    with pytest.raises(InputError, match=f"{first.filename} is damaged"):
+        neutron.read_folder(tmp_path)
+
+
 @pytest.mark.parametrize("name", ["total.dat", "line.dat", "a.psd", "dark.dat"])
 def test_a_data_file_says_what_mcstas_says(theirs, ours, name):
     def split(folder):

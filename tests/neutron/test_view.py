@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
+import outboard as ob
 from outboard import neutron
+from outboard.neutron.drawing import Shutter
 from outboard.neutron.exchange import Settings
 from outboard.neutron.host import display
 from outboard.neutron.simulation import Simulation, Watcher
-from outboard.neutron.view import axis, choppers
+from outboard.neutron.view import axis, choppers, watch
 
 MARKUP = "</script><img src=x onerror='window.ran=1'>"
 FILES = {
@@ -62,6 +64,16 @@ SHAPES = [
     "Sans_spheres(xwidth=0.01, yheight=0.02, zdepth=0.005)",
     "PSD_monitor(xmin=0, xmax=0.1, yheight=0.3)",
     "PSD_monitor_4PI(radius=0.7)",
+]
+CHOPPERS = [
+    "DiskChopper(radius=0.4, yheight=0.1, nu=-50, nslit=3, theta_0=20, phase=30)",
+    'MultiDiskChopper(radius=0.4, delta_y=-0.3, nu=-70, nslits=2, slit_center="10 100", slit_width="20 40", phase=25)',
+    'StatisticalChopper(nu=-100, sequence="1110100", delay=1e-3)',
+    'StatisticalChopper(nu=100, sequence="1110100", phase=70)',
+    "FermiChopper(nu=-100, phase=30, xwidth=0.03, nslit=10, length=0.02)",
+    "FermiChopper(nu=100, delay=1e-3, w=0.003, nslit=10, length=0.02, curvature=2)",
+    "FermiChopper_ILL(nu=100, phase=30, w=0.003, nslit=10, length=0.02)",
+    "Fermi_chop2a(len=0.02, w=0.03, nu=100, delta=0, tc=1e-3, ymin=-1, ymax=1, nchan=9, bw=1e-4, blader=5)",
 ]
 
 
@@ -152,6 +164,27 @@ def test_native_outlines_have_the_extent_that_mcdisplay_gives(mcstas, tmp_path):
         mine, reference = ([np.vstack(part.lines).min(0), np.vstack(part.lines).max(0)] for part in (ours, theirs))
         np.testing.assert_allclose(mine, reference, atol=0.01 * np.ptp(reference), err_msg=ours.instance.type)
         np.testing.assert_allclose(*(choppers.shut(choppers.shutters(part), 0, 0.05) for part in (ours, theirs)))
+
+
+def test_a_chopper_is_drawn_shut_when_no_ray_passes_it(mcstas, tmp_path):
+    """Each gets its share of a steady, fast beam on the axis, and prints when a ray that it passed was at its centre."""
+    lines = ["COMPONENT s = Arm() AT (0, 0, -1) ABSOLUTE EXTEND %{ z = 0; vz = 1e4; t = 0.02 * rand01();"]
+    lines += [f"x = 0.003 * (rand01() - 0.5); which = {len(CHOPPERS)} * rand01(); %}}"]
+    for k, chopper in enumerate(CHOPPERS):
+        lines += [f"COMPONENT c{k} = {chopper} WHEN (floor(which) == {k}) AT (0, 0, 0) ABSOLUTE"]
+        lines += [f'EXTEND %{{ fprintf(times, "{k} %.9g\\n", t - z / vz); %}}']
+    head = "DEFINE INSTRUMENT all() DECLARE %{ FILE *times; %} USERVARS %{ double which; %}"
+    head += f' INITIALIZE %{{ times = fopen("{tmp_path}/times", "w"); %}} TRACE'
+    (path := tmp_path / "all.instr").write_text("\n".join([head, *lines, "END"]).replace("%}", "\n%}\n"))
+    scene = watch(Simulation(path, device=ob.device("cpu"), purpose="follow"), {}, 40_000, 0, 1, False)._scene
+    which, times = np.loadtxt(tmp_path / "times").T
+    for k, piece in enumerate(scene.pieces[1:]):
+        shut, passed = choppers.shut(choppers.shutters(piece.part), 0, 0.0201), times[which == k]
+        gap = np.searchsorted(shut.ravel(), passed[passed < 0.02])  # an edge takes 2e-5 s to cross half the beam
+        inside = (gap % 2 == 1) & (np.abs(passed[passed < 0.02, None] - shut.ravel()).min(axis=1) > 2e-5)
+        is_open = 1 - np.diff(shut).sum() / 0.0201  # a Fermi chopper's triangle passes half, less its blades
+        assert not inside.any() and 0.2 * is_open < len(passed) / 4e4 * len(CHOPPERS) < 1.1 * is_open, CHOPPERS[k]
+    assert not len(choppers.shut([Shutter(1, 0.1, math.nan)], 0, 5))
 
 
 def test_a_curved_guide_is_straightened(tmp_path):

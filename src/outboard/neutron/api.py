@@ -173,7 +173,6 @@ class Runner:
     def run(self, point: Point, folder: Path | None) -> Result:
         """`folder` exists, and is this run's."""
         seed, device = int(point.get(values.SEED, self.seed)), self.simulation.device.name
-        settings = Settings(self._values(point), self.rays, seed, self.gravity, folder, self.buffer_size)
         saver = Saver(self.simulation.instrument, folder, self.format)
 
         def drawn(parts: tuple[Part, ...]) -> None:
@@ -189,7 +188,9 @@ class Runner:
                 self.watcher.snapshot(so_far)
 
         watcher = replace(self.watcher, drawn=drawn, snapshot=snapshot)
-        result = replace(self.simulation.run(settings, self.progress, self.stop, watcher), device=device)
+        with saver.place_for_components() as place:
+            settings = Settings(self._values(point), self.rays, seed, self.gravity, place, self.buffer_size)
+            result = replace(self.simulation.run(settings, self.progress, self.stop, watcher), device=device)
         named = saver.named(result)
         try:
             self.show(point, named)

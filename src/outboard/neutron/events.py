@@ -15,6 +15,7 @@ from outboard.plumbing import files
 
 _PIECE = 2**19  # numbers
 _MOST_HELD = 2**23
+_GROWTH = 12
 
 
 class Spool:
@@ -22,25 +23,27 @@ class Spool:
 
     def __init__(self, columns: int, folder: Path | None = None) -> None:
         self.rows, self._columns, self._folder = 0, columns, folder
-        self._held = [np.zeros((0, columns))]
+        self._held = np.zeros((0, columns))  # with room to spare, which takes no memory until it is written
         self._file: IO[bytes] | None = None
 
     def add(self, rows: Numbers) -> None:
-        self.rows += len(rows)
-        self._held.append(np.ascontiguousarray(rows, dtype=float))
-        if self.rows * self._columns > _MOST_HELD:
+        first, self.rows = self.rows, self.rows + len(rows)
+        if is_long((self.rows, self._columns)):
             with files.explained("keep an event list in", self._folder or Path(tempfile.gettempdir())):
                 self._file = self._file or tempfile.TemporaryFile(dir=self._folder)
-                while self._held:
-                    self._file.write(self._held.pop(0).reshape(-1).data)
+                for part in (self._held[:first], rows):
+                    self._file.write(np.ascontiguousarray(part, dtype=float).reshape(-1).data)
                 self._file.flush()
+            self._held = np.zeros((0, self._columns))
+            return
+        if self.rows > len(self._held):
+            room = np.empty((min(_GROWTH * self.rows, _MOST_HELD // max(self._columns, 1)), self._columns))
+            room[:first], self._held = self._held[:first], room
+        self._held[first : self.rows] = rows
 
     def table(self) -> Numbers:
         """The rows so far."""
-        if self._file is None:
-            self._held = [np.concatenate(self._held)]
-            return self._held[0]
-        return mapped(self._file, 0, (self.rows, self._columns))
+        return self._held[: self.rows] if self._file is None else mapped(self._file, 0, (self.rows, self._columns))
 
     def __del__(self) -> None:
         if self._file:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from outboard.neutron.drawing import Drawing, Shutter
+from outboard.neutron.drawing import Shutter
 from outboard.neutron.exchange import Argument, Setup
 from outboard.neutron.host.display import Display
 from outboard.neutron.model import Instance
@@ -44,16 +44,15 @@ class Part:
         return np.asarray(points @ self.rotation + self.position)
 
 
-def assemble(instance: Instance, plan: Plan, setup: Setup, shown: Drawing | Display) -> Part:
-    drawing, notes = (shown, {}) if isinstance(shown, Drawing) else (shown.drawing, shown.notes)
+def assemble(instance: Instance, plan: Plan, setup: Setup, shown: Display) -> Part:
     values, settings = setup.arguments.get(instance.index, {}), {}
     for name, kind, default in _declared(instance, plan):
         given = " ".join(code.text.split()) if (code := instance.arguments.get(name)) else ""
         value = given or default if values.get(name) is None else _text(values[name])
         settings[name] = Setting(name, kind, default, given, value)
     frame = setup.positions[instance.index], setup.rotations[instance.index]
-    lines = tuple(line for line in drawing._lines if len(line) > 1 and np.isfinite(line).all())
-    return Part(instance, *frame, settings, lines, tuple(drawing._shutters), notes)
+    lines = tuple(line for line in shown.drawing._lines if len(line) > 1 and np.isfinite(line).all())
+    return Part(instance, *frame, settings, lines, tuple(shown.drawing._shutters), shown.notes)
 
 
 def _declared(instance: Instance, plan: Plan) -> Iterator[tuple[str, str, str]]:

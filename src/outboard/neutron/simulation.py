@@ -20,6 +20,7 @@ from outboard.errors import InputError
 from outboard.neutron import host, language, parts, trails
 from outboard.neutron.drawing import Drawing
 from outboard.neutron.exchange import Settings, Setup
+from outboard.neutron.host.display import Display
 from outboard.neutron.installation import Installation, find
 from outboard.neutron.memory import Room
 from outboard.neutron.parts import Part
@@ -256,12 +257,13 @@ class Simulation:
     def _parts(self, plan: Plan, on_host: host.Run, built: Built) -> Iterator[Part]:
         """Each instance draws itself where it runs. To "describe", only detectors' pixels are needed."""
         for instance in self.instrument.instances:
-            is_asked = self._purpose == "follow" or "options" in instance.arguments
-            if instance.index in built or not is_asked:
-                shown = built[instance.index][0].draw if instance.index in built else Drawing()
-                yield parts.assemble(instance, plan, on_host.setup, shown)
+            if instance.index in built:
+                site, _ = built[instance.index]
+                shown = Display(site.draw, site._notes)
             else:
-                yield parts.assemble(instance, plan, on_host.setup, on_host.display(instance.index))
+                is_asked = self._purpose == "follow" or "options" in instance.arguments
+                shown = on_host.display(instance.index) if is_asked else Display()
+            yield parts.assemble(instance, plan, on_host.setup, shown)
 
     def _needs_full_rays(self, plan: Plan, built: Built) -> bool:
         """Whether any instance can see a ray's spin, or the SCATTERED of an earlier one."""

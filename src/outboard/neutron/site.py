@@ -53,6 +53,7 @@ class Site:
     _reports: list[tuple[Tally, Report]] = field(default_factory=list)
     _data_files: list[Path] = field(default_factory=list)
     _warnings: list[str] = field(default_factory=list)
+    _notes: dict[str, list[list[str]]] = field(default_factory=dict)  # as a `Display`'s
 
     @property
     def name(self) -> str:

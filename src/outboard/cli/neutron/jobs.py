@@ -80,6 +80,7 @@ class Job:
         total, ranks = self.rays * (100 if goal else len(points) or 1), ob.ranks().size
 
         def work(advance: Callable[[], None]) -> dict[str, Any]:
+            signals.leave_requests_to_main_thread()
             with claimed(self.folder, runner.seed, self.seed is not None, scan, appends) as self._claim:
                 seed = self._claim.seed if self._claim else runner.seed
                 self._announce(definition.name, seed, device)

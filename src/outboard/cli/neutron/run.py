@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import outboard as ob
-from outboard.cli.neutron import flags
+from outboard.cli.neutron import flags, signals
 from outboard.cli.neutron.flags import AllowShell, Folders, HostOnly, StrictDevice
 from outboard.cli.output import JsonFlag, Output
 from outboard.cli.running import DeviceOption, ProfileOption, ThreadsOption, open_device, profiled
@@ -80,6 +80,7 @@ def run(
     """Run a McStas instrument, with mcrun's flags. Parameters that are left out take their defaults."""
     if mpi is not None and launcher.current() is None:
         flags.relaunch_under_mpi(mpi)
+    context.with_resource(signals.ignoring_requests())
     output = Output(as_json, quiet=ob.ranks().rank > 0)
     if version:
         output.say(f"outboard {ob.__version__}")
@@ -87,7 +88,7 @@ def run(
         return
     path, given = flags.split_words(words or [], context, parameter_file)
     search = flags.require_folders(folders)
-    from outboard.cli.neutron import answers, jobs, signals, stepping
+    from outboard.cli.neutron import answers, jobs, stepping
 
     questions = {"list": "" if meta_list else None, "defined": meta_defined, "type": meta_type, "data": meta_data}
     asked = {question: subject for question, subject in questions.items() if subject is not None}

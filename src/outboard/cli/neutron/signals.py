@@ -8,6 +8,24 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, TextIO
 
+_REQUESTS = signal.SIGUSR1, signal.SIGUSR2
+
+
+@contextlib.contextmanager
+def ignoring_requests() -> Iterator[None]:
+    """Around a run, SIGUSR1 and SIGUSR2 have nothing to ask for. The programs that we start ignore them too."""
+    earlier = {number: signal.signal(number, signal.SIG_IGN) for number in _REQUESTS}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def leave_requests_to_main_thread() -> None:
+    """So they miss the programs that this thread starts, though mpirun sends them to a rank's whole process group."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _REQUESTS)
+
 
 @contextlib.contextmanager
 def handled(stop: Callable[[int], None], tell: Callable[[], None], save: Callable[[], None]) -> Iterator[None]:

@@ -160,6 +160,14 @@ def _draw(site: Site, surface: Surface, measures: list[Measure]) -> None:
         outlines.body(site, surface.solid)
 
 
+def _describe(site: Site, surface: Surface, sides: tuple[Span, Span, Span], title: str) -> None:
+    """For a NeXus file. McStas negates the number of a solid that is read where rays leave it."""
+    number = (SQUARE, DISK, SPHERE, CYLINDER, BANANA, BOX, PREVIOUS).index(surface.shape)
+    number *= -1 if surface.outgoing and surface.shape > PREVIOUS else 1
+    lengths = surface.solid.radius, sides[1].high - sides[1].low, *(end for s in sides for end in (s.low, s.high))
+    site._notes["MONITOR_SHAPE"] = [[*(f"{length:g}" for length in lengths), str(number), title]]
+
+
 def setup(
     site: Site,
     options: str = "",
@@ -244,6 +252,7 @@ def setup(
     label = unit + "/bin" * any(measure.bins > 1 for measure in chosen.measures) + "]"
     stem = filename or chosen.filename or f"{site.name}_{int(time.time())}"
     _draw(site, surface, chosen.measures)
+    _describe(site, surface, sides, title)
     return GeneralMonitor(
         surface,
         _histogram(site, chosen, title, label, stem, not nowritefile),

@@ -10,6 +10,7 @@ import platform
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -23,6 +24,7 @@ from outboard.plumbing import executables, scratch, store
 _PROGRAMS, _NOTES = "instruments", "instrument-notes"
 RUNTIME = Path(__file__).with_name("c")
 _ALWAYS = ["-std=c11", "-pipe", "-fno-strict-aliasing", "-Werror=implicit-function-declaration", f"-I{RUNTIME}"]
+_KILLED = re.compile(r"error: (.*(?:signal terminated program|terminated with signal|failed due to signal).*)")
 _FAST = [
     "-O2",
     "-fno-math-errno",
@@ -34,6 +36,15 @@ _FAST = [
 
 class Rejected(Exception):
     """The compiler's or linker's complaints."""
+
+
+def _failure(status: int, said: str) -> Exception:
+    """A compiler that was killed has said nothing of the instrument."""
+    scratch.check_complaints(said)
+    killed = _KILLED.search(said)
+    if how := signal.strsignal(-status) if status < 0 else killed and killed[1]:
+        return DeviceUnavailable(f"the C compiler was stopped by a signal ({how}). Run again; it may need more memory.")
+    return Rejected(said or f"it ended with status {status}")
 
 
 def compiler() -> list[str]:
@@ -118,8 +129,7 @@ class Entry:
                     stdin=subprocess.DEVNULL,
                 )
                 if done.returncode:
-                    scratch.check_complaints(done.stderr.decode(errors="replace"))
-                    raise Rejected(done.stderr.decode(errors="replace") or f"it ended with status {done.returncode}")
+                    raise _failure(done.returncode, done.stderr.decode(errors="replace"))
                 named = [word.replace("\\ ", " ") for word in re.findall(r"(?:\\ |\S)+", listing.read_text("latin-1"))]
                 inputs = [word for word in (*named, *self._libraries) if os.path.isfile(word)]
                 inputs = [word for word in inputs if not word.startswith((str(folder), str(RUNTIME)))]

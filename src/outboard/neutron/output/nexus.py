@@ -52,7 +52,7 @@ def _copy(old: h5py.File, names: Sequence[str], file: h5py.File, new_names: Sequ
     for name, new in zip(names, new_names, strict=True):
         file.copy(old[name], new)
         for data in file[new]["data"].values() if new != name else ():
-            data.attrs["target"] = data.attrs["target"].replace(name.encode(), new.encode(), 1)
+            _set(data, [("target", data.attrs["target"].decode().replace(name, new, 1))])
 
 
 class _Forgiving(io.FileIO):
@@ -102,7 +102,8 @@ def _set(item: Any, attributes: Iterable[tuple[str, object]]) -> None:
 
 
 def _group(parent: Any, name: str, kind: str, attributes: Iterable[tuple[str, object]] = ()) -> Any:
-    group = parent.create_group(name, track_order=kind == "NXdetector" or None)
+    """Only a group that keeps its order can have an attribute of over 64 KiB."""
+    group = parent.create_group(name, track_order=True)
     _set(group, [("NX_class", kind), *attributes])
     return group
 

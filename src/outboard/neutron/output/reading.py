@@ -1,7 +1,8 @@
 """Reads an output folder, whether McStas wrote it or we did."""
 
+import itertools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from outboard.errors import InputError
+from outboard.neutron import events
 from outboard.neutron.output import keys as described
 from outboard.neutron.output.keys import INDEX, MCSTAS_BINS, NEXUS, SCAN_TABLE
 from outboard.neutron.results import Monitor, Numbers, Result
@@ -16,6 +18,8 @@ from outboard.plumbing import files
 
 _BLOCK = re.compile(r"^begin (\w+)(?:: *(.*?))? *$((?s:.*?))^end \1", re.MULTILINE)
 _KEY = re.compile(r"^[# ]*(\w+): ?(.*)$", re.MULTILINE)
+_OWNER = re.compile(r"\n# component: (\S*).*")
+_PIECE = 2**22  # characters
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +31,16 @@ class Scan:
     curves: tuple[tuple[str, Numbers, Numbers], ...]
 
 
-def _text(path: Path) -> str:
+def _pieces(path: Path) -> Iterator[str]:
+    """Whole lines, some at a time."""
     with files.explained("read", path, "Name the output folder of a run."):
-        return path.read_text(encoding="utf-8-sig", errors="replace")
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            while piece := file.read(_PIECE) + file.readline():
+                yield piece
+
+
+def _text(path: Path) -> str:
+    return "".join(_pieces(path))
 
 
 def _keys(text: str) -> dict[str, str]:
@@ -98,7 +109,10 @@ def _monitor(index: Path, keys: Mapping[str, str], from_end: int) -> Monitor:
         kind, monitor = keys["type"].partition("(")[0], described.monitor(keys)
         if monitor.filename and (kind != "array_0d" or (index.parent / monitor.filename).is_file()):
             path = index.parent / Path(monitor.filename).name
-            monitor = _with_table(monitor, kind, keys, _own_part(_text(path), monitor.component, from_end))
+            pieces = _own_part(path, monitor.component, from_end)
+            if kind == "list":
+                return replace(monitor, events=_events(pieces), columns=tuple(keys["variables"].split()))
+            monitor = _with_table(monitor, kind, keys, "".join(pieces))
     except InputError:
         raise
     except (KeyError, ValueError, IndexError, TypeError) as error:
@@ -106,17 +120,29 @@ def _monitor(index: Path, keys: Mapping[str, str], from_end: int) -> Monitor:
     return monitor
 
 
-def _own_part(text: str, component: str, from_end: int) -> str:
+def _own_part(path: Path, component: str, from_end: int) -> Iterator[str]:
     """One file may hold the data sets of several monitors that name it, and of runs that McStas appended."""
-    parts = re.split(r"^# component: (\S*).*$", text, flags=re.MULTILINE)
-    own = [body for name, body in zip(parts[1::2], parts[2::2], strict=True) if name == component]
-    return own[max(from_end, -len(own))] if own else text
+    owners = [name for piece in _pieces(path) for name in _OWNER.findall(f"\n{piece}")]
+    own, passed = [number for number, name in enumerate(owners, 1) if name == component], 0
+    for piece in _pieces(path):
+        bodies = _OWNER.split(f"\n{piece}")[::2]
+        yield from (body for k, body in enumerate(bodies, passed) if not own or k == own[max(from_end, -len(own))])
+        passed += len(bodies) - 1
+
+
+def _events(pieces: Iterable[str]) -> Numbers:
+    tables = (rows for piece in pieces if len(rows := _rows(piece)))
+    first = next(tables, np.zeros((0, 0)))
+    spool = events.Spool(first.shape[1])
+    for rows in itertools.chain([first], tables):
+        if rows.shape[1] != first.shape[1]:
+            raise ValueError(f"its rows have {first.shape[1]} numbers, and then {rows.shape[1]}")
+        spool.add(rows)
+    return spool.table()
 
 
 def _with_table(monitor: Monitor, kind: str, keys: Mapping[str, str], text: str) -> Monitor:
     rows = _rows(text)
-    if kind == "list":
-        return replace(monitor, events=rows, columns=tuple(keys["variables"].split()))
     sizes = described.sizes(keys)
     if kind == "array_0d":
         tables = list(rows[-1])

@@ -1,7 +1,8 @@
 """Puts one run into its folder, in either format, as often as it is asked to."""
 
+import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from outboard.errors import InputError
 from outboard.neutron import output
 from outboard.neutron.model import Instrument
 from outboard.neutron.output.keys import INDEX, NEXUS, SCAN_TABLE
+from outboard.neutron.output.reading import runs_in
 from outboard.neutron.parts import Part
 from outboard.neutron.results import Result
 from outboard.plumbing import files
@@ -58,10 +60,30 @@ class Saver:
     def _note_earlier_runs(self) -> None:
         if self.folder and (self.folder / INDEX).exists():
             self._earlier_index = files.read_text(self.folder / INDEX, _MAX_INDEX)
+            self._entry = len(runs_in(self.folder)) + 1
         if self.folder and (self.folder / NEXUS).exists():
             from outboard.neutron.output import nexus_reading
 
             self._entry = int(nexus_reading.entries(self.folder / NEXUS)[-1].removeprefix("entry")) + 1
+
+    @contextlib.contextmanager
+    def place_for_components(self) -> Iterator[Path | None]:
+        """Collective. Where they write files of their own, such as MCPL's, and not over an earlier run's."""
+
+        def make() -> Path | None:
+            if self.folder is None or self._entry == 1:
+                return self.folder
+            with files.explained("write", place := self.folder / f"entry{self._entry}"):
+                place.mkdir(exist_ok=True)
+            return place
+
+        place = on_first_rank(make)
+        try:
+            yield place
+        finally:
+            if place and self._entry > 1:
+                with contextlib.suppress(OSError):
+                    place.rmdir()
 
     def describe(self, parts: Sequence[Part]) -> None:
         """Before any ray, so that an instrument that Mantid cannot use costs no run."""
