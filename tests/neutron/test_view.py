@@ -167,7 +167,7 @@ def test_native_outlines_have_the_extent_that_mcdisplay_gives(mcstas, tmp_path):
 
 
 def test_a_chopper_is_drawn_shut_when_no_ray_passes_it(mcstas, tmp_path):
-    """Each gets its share of a steady, fast beam on the axis, and prints when a ray that it passed was at its centre."""
+    """Each gets a share of a steady, fast beam, and prints when a ray that it passed was at its centre."""
     lines = ["COMPONENT s = Arm() AT (0, 0, -1) ABSOLUTE EXTEND %{ z = 0; vz = 1e4; t = 0.02 * rand01();"]
     lines += [f"x = 0.003 * (rand01() - 0.5); which = {len(CHOPPERS)} * rand01(); %}}"]
     for k, chopper in enumerate(CHOPPERS):
