@@ -31,7 +31,7 @@ bench: $(if $(filter $(BIN)/python,$(BENCH_PYTHON)),$(VENV)/.run)
 		--miniqmc-double $(MINIQMC_DOUBLE) --miniqmc-mixed $(MINIQMC_MIXED) \
 		--pyqmc $(PYQMC_PYTHON) --pyqmc-backends $(PYQMC_BACKENDS) \
 		--mcstas $(MCSTAS_PREFIX) --mcstas-compilers $(MCSTAS_COMPILERS) \
-		--openqcd $(OPENQCD) --openqcd-avx512 $(OPENQCD_AVX512) \
+		--openqcd $(OPENQCD) --openqcd-avx512 $(OPENQCD_AVX512) --ms4 $(OPENQCD_MS4) --dd-alpha-amg $(DD_ALPHA_AMG) \
 		--kokkos $(KOKKOS) --numba $(NUMBA_PYTHON) --npbench $(NPBENCH) --jax $(JAX_PYTHON) \
 		--large-binary $(LARGE_BINARY) $(BENCH_FLAGS)
 

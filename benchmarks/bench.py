@@ -20,8 +20,8 @@ HERE = Path(__file__).resolve().parent
 VERSION = 1
 TITLES = {
     "qmc": "QMC", "vmc": "VMC", "neutron": "Neutrons", "mpi": "Neutrons on all cores", "start": "Neutron start-up",
-    "lattice": "Dirac operator", "solve": "Lattice solve", "npbench": "NumPy programs",
-    "patterns": "Patterns", "loops": "Loop nests",
+    "lattice": "Dirac operator", "solve": "Lattice solve", "multigrid": "Lattice propagators",
+    "npbench": "NumPy programs", "patterns": "Patterns", "loops": "Loop nests",
     "linalg": "Linear algebra", "overheads": "Overheads", "diagnostics": "Diagnostics",
 }  # fmt: skip
 # Scripts choose their threads, an installed package has bytecode, and a peer's OpenBLAS picks its best kernels.
@@ -30,6 +30,7 @@ PEERS = {
     "miniqmc-double": "miniQMC's executables in double precision", "miniqmc-mixed": "and in mixed precision",
     "pyqmc": "a Python that has PyQMC", "mcstas": "where McStas is installed", "kokkos": "where Kokkos is installed",
     "openqcd": "folders with openQCD's time1 and time2", "openqcd-avx512": "and with those of its AVX-512 port",
+    "ms4": "openQCD's ms4, for 16^4 on one rank", "dd-alpha-amg": "DD-alphaAMG's program",
     "npbench": "a checkout of NPBench", "jax": "a Python that has JAX",
     "numba": "a Python that has Numba", "large-binary": "a file for `outboard inspect`",
 }  # fmt: skip
@@ -78,6 +79,10 @@ def scripts(o):
                 1,
                 *size("--rounds 7", "--side 4"),
             ]
+        ],
+        "multigrid": [
+            ["lattice_multigrid", *given("--ms4", o.ms4), *given("--dd-alpha-amg", o.dd_alpha_amg), "--work", o.work]
+            + size("--rounds 3", "--side 4 --cases open")
         ],
         "npbench": [
             [*npbench, *given("--jax", o.jax), *size("--rounds 3", "--only gemver")],

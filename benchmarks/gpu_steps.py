@@ -11,6 +11,7 @@ ROOT = Path(__file__).resolve().parent.parent
 TRIAD_TARGET = 0.9  # of CuPy's rate
 QMC_TARGET = 100 * 1.2e8  # miniQMC's offload version is published at 1.2e8, for 384 electrons on a P100
 LATTICE_TARGET = 0.7  # of peak bandwidth, at 32^4
+MOST_MULTIGRID_ITERATIONS = 40  # twice those of cpu
 WALKER_BYTES = 5_000_000  # at 384 electrons in double precision, with its scratch
 MOST_WALKERS = 4096  # several for each block that a large GPU runs at once
 TESTS = [  # the other tests of the applications need PySCF or McStas, and no GPU
@@ -43,7 +44,8 @@ class Steps:
             "kernels": {"Triad": self.triad, **benchmarks},
             "qmc": in_each_precision(QMC_check=self.qmc_check, QMC_speed=self.qmc_speed) | runs,
             "neutron": {f"Neutrons, {name}": partial(self.neutron, name) for name in ("monochromator", "vanadium")},
-            "lattice": in_each_precision(Lattice_check=self.lattice_check, Lattice_speed=self.lattice_speed),
+            "lattice": in_each_precision(Lattice_check=self.lattice_check, Lattice_speed=self.lattice_speed)
+            | {"Multigrid": self.multigrid},
         }
 
     def device(self):
@@ -162,4 +164,23 @@ class Steps:
         return self.against(share, LATTICE_TARGET), (
             f"{result['ns_per_site']:.3g} ns per site, with links of {result['compression']} numbers; "
             f"{self.share_of_peak(result['bandwidth'])}, target {LATTICE_TARGET:.0%}"
+        )
+
+    def multigrid(self):
+        """A solve checks its own residual, so what can go wrong unseen is a stall, or many iterations."""
+        size, sweeps = ("4x4x4x4", 2) if self.is_rehearsal else ("24x24x24x24", 50)
+        field = "quenched.cnfg"
+        self.outboard("lattice", "generate", field, "--size", size, "--sweeps", sweeps, "--seed", 0, "--force")
+        if self.is_rehearsal:
+            words, sources, methods = ("solve", field, "--kappa", 0.12, "--vectors", 4), 1, ["multigrid"]
+        else:
+            words, sources = ("pion", field, "--kappa", 0.1342, "--csw", 1.769), 12
+            methods = ["multigrid", "bicgstab"] * 2  # the first turns tune the launches
+        found = {method: self.outboard("lattice", *words, "--solver", method) for method in methods}
+        is_sound = found["multigrid"]["solver"] == "multigrid"
+        is_sound &= found["multigrid"]["iterations"] <= MOST_MULTIGRID_ITERATIONS * sources
+        return "ok" if is_sound else "FAILED", "; ".join(
+            f"{each['solver']}: {each['iterations'] / sources:.0f} iterations a source, {each['seconds']:.3g} s with "
+            f"{each['setup_seconds']:.3g} s of set-up, residual {each['residual']:.1e}"
+            for each in found.values()
         )

@@ -17,16 +17,18 @@ from outboard.lattice.dirac.reference import gaussian
 TARGET = 1.7
 
 
-def gauge_file(options):
-    path = Path(options.file or options.work / f"beta6_{options.side}.cnfg")
-    if not options.file and not path.exists():
-        chain = lattice.generate((options.side,) * 4, 6.0, sweeps=50, overrelaxations=1, seed=0, device=options.device)
-        lattice.write_gauge(path, chain.gauge)
+def generated(work, size, device=None):
+    """The file of a quenched field at beta 6.0, which is made once."""
+    if not (path := work / f"beta6_{'x'.join(map(str, size))}.cnfg").exists():
+        lattice.write_gauge(
+            path, lattice.generate(size, 6.0, sweeps=50, overrelaxations=1, seed=0, device=device).gauge
+        )
     return path
 
 
 def rows(options):
-    gauge, facts = lattice.read_gauge(gauge_file(options), device=options.device), {}
+    path = options.file or generated(options.work, (options.side,) * 4, options.device)
+    gauge, facts = lattice.read_gauge(path, device=options.device), {}
     source = gaussian(np.random.default_rng(0), *gauge.lattice.local, 4, 3)
     diracs = [lattice.Dirac(gauge, kappa=options.kappa, csw=options.csw, precision=p) for p in options.precisions]
 

@@ -66,6 +66,7 @@ class Finished(NamedTuple):
     seconds: float
     output: str
     megabytes: float  # resident, at the peak
+    cpu_seconds: float
 
 
 def command(words, folder=None, statuses=(0,), **variables):
@@ -79,7 +80,7 @@ def command(words, folder=None, statuses=(0,), **variables):
         output, errors = (os.pread(file.fileno(), 1 << 30, 0).decode(errors="replace") for file in (out, log))
     if process.returncode not in statuses:
         sys.exit(f"{' '.join(words)} failed:\n{output[-2000:]}{errors[-2000:]}")
-    return Finished(seconds, output, usage.ru_maxrss * 1024 / 1e6)
+    return Finished(seconds, output, usage.ru_maxrss * 1024 / 1e6, usage.ru_utime + usage.ru_stime)
 
 
 @dataclass

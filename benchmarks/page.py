@@ -41,7 +41,8 @@ def table(group):
         for threads, peak in group["peaks"].items()
     )
     runs = " or ".join(map(str, sorted({row.ours.runs for row in rows})))
-    facts = f"{group['date']}, {group['device']}; medians of {runs} runs. Peaks, by threads: {peaks}."
+    facts = f"{group['date']}, {group['device']}; medians of {runs} runs."
+    facts = facts.replace("medians of 1 runs", "one run each") + f" Peaks, by threads: {peaks}." * bool(peaks)
     return "\n".join([head, "| --- " * len(columns) + "|", *body, "", facts])
 
 

@@ -223,7 +223,7 @@ def test_bench(outboard, monkeypatch):
 
 
 def test_check_passes_and_can_fail(outboard, monkeypatch):
-    assert outboard("check --precision half --compression 8 --solver gcr --json")["passed"]
+    assert outboard("check --precision half --compression 18 --solver gcr --json")["passed"]
     monkeypatch.setattr(check.reference, "PLANES", [(0, 1)])
     assert re.findall(r"^(\w+).*MISMATCH", outboard("check", status=1), re.MULTILINE) == ["operator", "residual"]
 

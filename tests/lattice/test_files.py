@@ -346,7 +346,13 @@ def test_ildg_is_written_in_its_order_with_a_checksum(tmp_path, system):
 
 
 @pytest.mark.parametrize(
-    ("kind", "rows", "numbers", "dtype"), [("", 2, "IEEE32", ">c8"), ("_3x3", 3, "IEEE64LITTLE", "<c16")]
+    ("kind", "rows", "numbers", "dtype"),
+    [
+        ("", 2, "IEEE32", ">c8"),
+        ("", 2, "IEEE64", "<c16"),
+        ("_3x3", 3, "IEEE32", "<c8"),
+        ("_3x3", 3, "IEEE64BIG", ">c16"),
+    ],
 )
 def test_nersc_is_read_and_checked(tmp_path, system, kind, rows, numbers, dtype):
     data = np.roll(system.links, -1, 4).transpose(0, 3, 2, 1, 4, 5, 6)[..., :rows, :].astype(dtype).tobytes()

@@ -14,6 +14,7 @@ from outboard.errors import InputError
 from outboard.lattice.fields.algebra import matrix
 from outboard.lattice.gauge.flow import exponential
 from outboard.lattice.measure.averages import jackknife
+from outboard.lattice.measure.correlator import effective_mass
 from outboard.lattice.measure.scale import t0_of
 from outboard.lattice.measure.smearing import Smearer
 
@@ -73,6 +74,11 @@ def test_a_wall_on_the_free_field_gives_twice_the_quarks_mass_and_pcac_its_sinh(
     assert found.pcac_mass()[[2, 5, 28]] == pytest.approx(np.sinh(2 * energy) / 2, rel=1e-4)
     assert found.pcac_mass(0.1)[4] - found.pcac_mass()[4] == pytest.approx(0.1 * (np.cosh(2 * energy) - 1), rel=1e-4)
     assert np.isnan(found.pcac_mass()[[31, 0, 1]]).all()
+
+
+def test_an_odd_correlator_gives_its_mass_up_to_the_middle():
+    masses = effective_mass(np.roll(np.sinh(0.2 * (np.arange(16) - 8)), 3), 3, True, is_odd=True)
+    assert np.roll(masses, -3)[[*range(7), *range(9, 15)]] == pytest.approx(0.2) and np.isnan(masses[10:12]).all()
 
 
 def test_smearing_a_point_on_the_free_field_gives_its_width():

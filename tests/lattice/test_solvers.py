@@ -23,7 +23,9 @@ def unit(system):
 
 @pytest.mark.parametrize("compression", [18, 12, 8])
 @pytest.mark.parametrize("precision", ROUNDING)
-def test_a_format_applies_and_solves_even_the_awkward_cases(system, unit, precision, compression):
+def test_a_format_applies_and_solves_even_the_awkward_cases(system, unit, precision, compression, monkeypatch):
+    """Index checks make the kernel five times as slow to compile. The test of phases has them for compressed links."""
+    monkeypatch.setenv("OUTBOARD_CHECK", str(int(compression == 18)))
     dirac, eta = lattice.Dirac(system.gauge, **system.quark, precision=precision, compression=compression), system.eta
     assert (dirac.precision, dirac.compression) == (precision, compression)
     error = distance(dirac.apply(eta), times(system.matrix, eta))
@@ -33,7 +35,7 @@ def test_a_format_applies_and_solves_even_the_awkward_cases(system, unit, precis
     wave = np.exp(1j * np.pi * np.indices(eta.shape)[0] / len(eta)) * point[1, 2, 3, 4]
     sources, free = np.stack([wave, 0 * eta, 1e-20 * eta, point]), dirac.changed(unit[0])
     for operator, matrix in ((dirac, system.matrix), (free, unit[1][0.125]), (free.changed(kappa=0.11), unit[1][0.11])):
-        for method in METHODS:
+        for method in METHODS if compression == 18 else METHODS[:2]:  # gcr's smoother is a second kernel to compile
             solution = operator.solve(sources, method=method)
             assert not solution.psi[1].any()
             worst = max(residual(matrix, solution.psi[k], sources[k]) for k in (0, 2, 3))

@@ -198,6 +198,7 @@ class Run:
         )  # fmt: skip
         found = effort.total([effort])
         self.facts |= {"solver": found.pop("method"), "tolerance": solver.tolerance, "norm": solver.norm} | found
+        self.facts["compilation_seconds"] = self.device.compilation_seconds
 
     def finish(self, **more: Any) -> None:
         self.output.result(self.facts | more)

@@ -15,8 +15,13 @@ from outboard.lattice.io.ildg import gauge_from, stored_sites
 
 MAGIC, MAX_HEADER_BYTES = b"BEGIN_HEADER", 1 << 16
 _ROWS = {"4D_SU3_GAUGE": 2, "4D_SU3_GAUGE_3X3": 3}
-_NUMBERS = {"IEEE32": ">c8", "IEEE32BIG": ">c8", "IEEE32LITTLE": "<c8", "IEEE64BIG": ">c16", "IEEE64LITTLE": "<c16"}
-_TOLERANCE = 1e-5  # of the plaquette, which headers give with few digits
+_ORDERS = {"BIG": ">", "LITTLE": "<", "": "><"}  # Grid takes a bare name as little-endian, and older codes as big
+_NUMBERS = {
+    f"IEEE{bits}{name}": [np.dtype(f"{order}c{bits // 4}") for order in orders]
+    for bits in (32, 64)
+    for name, orders in _ORDERS.items()
+}
+_TOLERANCE = 1e-5  # of a row's length; and of the plaquette, which headers give with few digits
 
 
 class Nersc:
@@ -27,21 +32,24 @@ class Nersc:
         if not end:
             raise InputError(f"its NERSC header has no END_HEADER within {MAX_HEADER_BYTES} bytes")
         pairs = (line.partition("=") for line in text.decode("ascii", "replace").upper().splitlines())
-        self.path, self.header = (
-            path,
-            {"FLOATING_POINT": "IEEE32"} | {key.strip(): value.strip() for key, _, value in pairs},
-        )
+        self.path = path
+        self.header = {"FLOATING_POINT": "IEEE32"} | {key.strip(): value.strip() for key, _, value in pairs}
         self.offset = len(text + end) + rest.find(b"\n") + 1
         self.size = checked_extents([self._value(f"DIMENSION_{n}", int) for n in (4, 1, 2, 3)])
-        self.rows, self.dtype = (
+        self.rows, dtypes = (
             self._value("DATATYPE", _ROWS.__getitem__),
-            np.dtype(self._value("FLOATING_POINT", _NUMBERS.__getitem__)),
+            self._value("FLOATING_POINT", _NUMBERS.__getitem__),
         )
-        if length != (needed := self.offset + math.prod(self.size) * 12 * self.rows * self.dtype.itemsize):
+        if length != (needed := self.offset + math.prod(self.size) * 12 * self.rows * dtypes[0].itemsize):
             raise InputError(
                 f"it is {'truncated' if length < needed else 'of the wrong size'}: it has {length} bytes, and its "
                 f"header and a {spelled(self.size)} lattice need {needed}; copy it again"
             )
+        self.dtype = next(filter(self._starts_with_a_unit_vector, dtypes), dtypes[0])
+
+    def _starts_with_a_unit_vector(self, dtype: Any) -> bool:
+        with np.errstate(all="ignore"):
+            return bool(abs(np.linalg.norm(disk.mapped(self.path, dtype, self.offset, (3,))) - 1) < _TOLERANCE)
 
     def _value(self, key: str, convert: Any) -> Any:
         if key not in self.header:

@@ -55,14 +55,16 @@ class Averages:
         real = dict(zip(CHANNELS, rows["correlators"].real.swapaxes(0, 1), strict=True))
         currents = np.stack([real[AXIAL_PSEUDOSCALAR][:, 0], real["g5"][:, 0]], axis=1)
         has_flow = "flow_times" in rows
+
+        def masses(name: str) -> Estimate:
+            is_odd = name == AXIAL_PSEUDOSCALAR
+            return jackknife(real[name], lambda mean: [effective_mass(c, *about, is_odd) for c in mean])
+
         return Averages(
             rows["file"].tolist(),
             settings,
             {name: jackknife(each) for name, each in real.items()},
-            {
-                name: jackknife(each, lambda mean: [effective_mass(c, *about) for c in mean])
-                for name, each in real.items()
-            },
+            {name: masses(name) for name in real},
             jackknife(currents, lambda mean: pcac_mass(mean[0], mean[1], about[0], settings["ca"])),
             jackknife(rows["plaquette"]),
             jackknife(rows["flow_energy"], lambda mean: t0_of(rows["flow_times"][0], mean)) if has_flow else None,

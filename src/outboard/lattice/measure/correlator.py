@@ -56,18 +56,20 @@ def check_plot(path: Path, overwrite: bool) -> None:
     disk.check_target(path, overwrite)
 
 
-def _cosh_mass(ratio: float, distance: int) -> float:
-    """The m with cosh(m (distance + 1)) / cosh(m distance) = ratio."""
+def _periodic_mass(ratio: float, distance: int, is_odd: bool) -> float:
+    """The m with f(m (distance + 1)) / f(m distance) = ratio, where f is cosh, or sinh if `is_odd`."""
+    if is_odd and not ratio * distance >= distance + 1:
+        return math.nan
     low, high = 0.0, math.log(2 * ratio)
     for _ in range(64):
         m = (low + high) / 2
-        is_low = math.cosh(m) + math.sinh(m) * math.tanh(m * distance) < ratio
+        is_low = math.cosh(m) + math.sinh(m) * math.tanh(m * distance) ** (-1 if is_odd else 1) < ratio
         low, high = (m, high) if is_low else (low, m)
     return low
 
 
-def effective_mass(correlator: Host, source_time: int, is_periodic: bool) -> Host:
-    """From a cosh about the slice opposite the source, or without periodicity from an exponential on either side."""
+def effective_mass(correlator: Host, source_time: int, is_periodic: bool, is_odd: bool = False) -> Host:
+    """From a cosh or sinh about the slice opposite the source, or without periodicity from an exponential."""
     count = len(correlator)
     masses = np.full(count, np.nan)
     for t in range(count if is_periodic else count - 1):
@@ -78,7 +80,7 @@ def effective_mass(correlator: Host, source_time: int, is_periodic: bool) -> Hos
         if near > 0 and far > 0 and not is_periodic:
             masses[t] = math.log(near / far)
         elif near >= far > 0:
-            masses[t] = _cosh_mass(near / far, max(past_middle, -past_middle - 1))
+            masses[t] = _periodic_mass(near / far, max(past_middle, -past_middle - 1), is_odd)
     return masses
 
 

@@ -76,7 +76,8 @@ class Mesons(Effort):
 
     def effective_mass(self, channel: str = "g5", momentum: Sequence[int] = (0, 0, 0)) -> Host:
         assert self.source.site
-        return effective_mass(self._real(channel, momentum), self.source.site[0], self.is_periodic)
+        is_odd = channel == AXIAL_PSEUDOSCALAR
+        return effective_mass(self._real(channel, momentum), self.source.site[0], self.is_periodic, is_odd)
 
     def pcac_mass(self, ca: float = 0.0) -> Host:
         """For each t, the mean of the two flavours' masses. `ca` improves the axial current."""

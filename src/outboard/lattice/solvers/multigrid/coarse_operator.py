@@ -25,8 +25,12 @@ _FALL, _RESTART, _CYCLES, _GAP = 0.1, 32, 3, 4  # of a solve; the host looks eve
 
 
 @ob.func
-def _plus_product(sums: tuple[Any, ...], matrix: Any, i: int, psi: Any, row: int, columns: tuple[int, ...]) -> Any:
+def _plus_product(
+    sums: tuple[Any, ...], matrix: Any, later: Any, chunk: int, i: int, psi: Any, row: int, columns: tuple[int, ...]
+) -> Any:
+    """Each chunk of lanes asks for its share of the `later` matrix."""
     for j in range(len(matrix)):
+        ob.prefetch(later, (j, 0, 2 * LANES * chunk))
         entry = complex(matrix[j, 0, i], matrix[j, 1, i])
         sums = tuple(add_product(total, entry, load(psi, k, row, j)) for total, k in zip(sums, columns, strict=True))
     return sums
@@ -40,11 +44,11 @@ def multiply(out: Any, a: float, chi: Any, b: float, links: Any, psi: Any, ghost
         i, columns = chunk * LANES + lane, tuple(min(tile * _TILE + k, count - 1) for k in range(_TILE))
         sums = tuple(ZERO for _ in columns)
         for n in range(table.shape[1]):
-            there = int(table[row, n])
+            there, later = int(table[row, n]), links[min(row + 1, rows - 1), n]
             if there >= 0:
-                sums = _plus_product(sums, links[row, n], i, psi, there, columns)
+                sums = _plus_product(sums, links[row, n], later, chunk, i, psi, there, columns)
             else:
-                sums = _plus_product(sums, links[row, n], i, ghosts, -1 - there, columns)
+                sums = _plus_product(sums, links[row, n], later, chunk, i, ghosts, -1 - there, columns)
         results = tuple(a * load(chi, k, row, i) + b * total for total, k in zip(sums, columns, strict=True))
         for value, k in zip(results, columns, strict=True):
             store(out, k, row, i, value)
