@@ -58,8 +58,10 @@ def scripts(o):
         ][: 2 if o.tiny else 3],
         "vmc": [
             ["qmc_speed", *o.pyqmc, "--work", o.work / "vmc", "--backends", *o.pyqmc_backends, "--growth"]
-            + size("--rounds 3 --walkers 8000", "--walkers 20 --blocks 2")
-        ],
+            + size("--rounds 3 --walkers 8000", "--walkers 20 --blocks 2"),
+            ["qmc_solids", *given("--double", o.miniqmc_double), "--work", o.work / "solids"]
+            + ["--cases", "silicon", "nio", "determinants"],
+        ][: 1 if o.tiny else 2],
         "neutron": [[*neutron, "--cores", 1, "--growth", *size("--rounds 3", "--rays 5e4")]],
         "mpi": [[*neutron, "--cores", cores, "--instruments", "BNL_H8", *size("--rounds 3", "--rays 3e5")]],
         "start": [[*neutron, "--instruments", "--start-up", 1 if o.tiny else 3]],

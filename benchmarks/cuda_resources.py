@@ -21,9 +21,9 @@ import outboard as ob
 from outboard import lattice, neutron, qmc
 from outboard.backends.emulator import device as emulator
 from outboard.build import nvrtc
-from outboard.qmc.nio import Crystal
-from outboard.qmc.settings import Settings
-from outboard.qmc.workload import Workload
+from outboard.qmc.bench.nio import Crystal
+from outboard.qmc.bench.settings import Settings
+from outboard.qmc.bench.workload import Workload
 
 SHARED_BYTES = {"sm_80": 164 << 10, "sm_90": 228 << 10}  # of a multiprocessor, which keeps 1 KiB for each block
 INSTRUCTIONS = {

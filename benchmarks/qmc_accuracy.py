@@ -3,6 +3,7 @@
 determinants  VMC with no Jastrow gives each system's Hartree-Fock energy, within 4 error bars
 exact         DMC extrapolated in time step gives the exact energies of He and H2, within 1 mHa
 coverage      over many seeds, error bars cover the truth as often as they claim
+peer          DMC agrees with that of PyQMC, given as --pyqmc, for water and for a cell of hydrogen at a twist
 """
 
 import argparse
@@ -13,11 +14,13 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from measuring import command
 from pyscf import gto, scf
 from pyscf.pbc import gto as pbc_gto
 from pyscf.pbc import scf as pbc_scf
 
 from outboard import qmc
+from outboard.plumbing import statistics
 
 SYSTEMS = json.loads((Path(__file__).parents[1] / "tests/qmc/systems.json").read_text())
 EXACT = {"he": -2.903724, "h2": -1.174476}
@@ -73,12 +76,32 @@ def coverage(folder, options):
             yield abs((scores < bars).mean() - claim) < 3 * (claim * (1 - claim) / options.seeds) ** 0.5
 
 
+def peer(folder, options):
+    cell = pbc_gto.M(
+        atom="H 0 0 0; H 1.3 0.5 0.3", a=[[3.6, 0, 0], [0.9, 4, 0], [0.3, -0.5, 4.2]], unit="bohr",
+        basis=[[0, [2.0, 0.2], [0.7, 0.5]], [0, [0.3, 1.0]]], ecp="ccecp", ke_cutoff=60, verbose=0,
+    )  # fmt: skip
+    pbc_scf.KRHF(cell, cell.make_kpts([1, 1, 1], scaled_center=[0.21, 0.13, -0.3])).run(
+        chkfile=str(folder / "cell.chk")
+    )
+    print("| DMC at a time step of 0.02 | outboard | PyQMC |")
+    for name, path in {"water": qmc.EXAMPLE, "hydrogen": folder / "cell.chk"}.items() if options.pyqmc else ():
+        qmc.optimize(path, output=(jastrow := folder / f"{name}.json"), walkers=512, iterations=6, seed=1)
+        ours = qmc.dmc(path, jastrow=jastrow, time_step=0.02, walkers=512, blocks=500 * options.effort, seed=1)
+        words = [options.pyqmc, Path(__file__).absolute().with_name("pyqmc_dmc.py"), path, jastrow, 0.02, 500]
+        blocks = json.loads(command([*words, 30 + 60 * options.effort]).output.splitlines()[-1])
+        theirs = statistics.estimate(np.array(blocks["energies"][30:]), np.array(blocks["weights"][30:]))
+        print(f"| {name} | {ours.energy:.4f} ± {ours.error:.4f} | {theirs.mean:.4f} ± {theirs.error:.4f} |", flush=True)
+        yield abs(ours.energy - theirs.mean) < 4 * np.hypot(ours.error, theirs.error)
+
+
 def main():
-    checks = {check.__name__: check for check in (determinants, exact, coverage)}
+    checks = {check.__name__: check for check in (determinants, exact, coverage, peer)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--checks", nargs="+", choices=checks, default=list(checks))
     parser.add_argument("--effort", type=int, default=2, help="multiplies the number of blocks")
     parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--pyqmc", help="the absolute path of a Python that has PyQMC")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "the run is short")
     with tempfile.TemporaryDirectory() as folder:

@@ -11,9 +11,9 @@ from backends.test_barriers import edit_text, outcome, read_after_write
 import outboard as ob
 from outboard.build import nvrtc
 from outboard.compiler.diagnostics import InternalError
-from outboard.qmc.nio import Crystal
-from outboard.qmc.settings import Settings
-from outboard.qmc.workload import Workload
+from outboard.qmc.bench.nio import Crystal
+from outboard.qmc.bench.settings import Settings
+from outboard.qmc.bench.workload import Workload
 
 
 @pytest.fixture(autouse=True)

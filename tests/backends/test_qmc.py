@@ -5,9 +5,9 @@ import json
 import pytest
 from backends.support import counting, python
 
-from outboard.qmc.nio import Crystal
-from outboard.qmc.settings import Settings
-from outboard.qmc.workload import Workload
+from outboard.qmc.bench.nio import Crystal
+from outboard.qmc.bench.settings import Settings
+from outboard.qmc.bench.workload import Workload
 
 MINIQMC_LAUNCHES = 16_143  # for 2 walkers of 384 electrons in 5 steps
 

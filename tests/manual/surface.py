@@ -13,8 +13,11 @@ from outboard import errors, lattice, neutron, qmc
 from outboard.cli.main import application
 from outboard.lattice.settings import Quark
 from outboard.qmc import api
-from outboard.qmc.runs.analysis import Extrapolation, Plot
-from outboard.qmc.runs.plan import Request
+from outboard.qmc.drivers.analysis import Extrapolation, Plot
+from outboard.qmc.drivers.plan import Request
+from outboard.qmc.drivers.twists import TwistAverage
+from outboard.qmc.observables.estimators import Observable
+from outboard.qmc.system.sources import Choice
 from outboard.runtime.kernels import Kernel
 from outboard.runtime.profiling import Profile
 from outboard.runtime.ranks import Ranks
@@ -28,8 +31,11 @@ MODULES = {
     "outboard.neutron": neutron,
     "outboard.lattice": lattice,
 }
-UNEXPORTED = {ob: (Kernel, Profile, Ranks), qmc: (Extrapolation, Plot)}  # types that public functions return
-KEYWORDS = {qmc: {"**options": api._sample, "**settings": Request}, lattice: {"**couplings": Quark}}
+UNEXPORTED = {
+    ob: (Kernel, Profile, Ranks),
+    qmc: (Extrapolation, Observable, Plot, TwistAverage),
+}  # types that public functions return
+KEYWORDS = {qmc: {"**options": api._sample, "**settings": Request, "**choice": Choice}, lattice: {"**couplings": Quark}}
 MADE_BY_USERS = {ob.WorkGraph, ob.Vec, neutron.Axis, neutron.Instrument, lattice.Dirac, lattice.Gauge}
 MADE_BY_USERS |= {lattice.Smearing, lattice.Solver, lattice.Source}
 # Names without an underscore, since other modules of ours use them, that are not promised to users.

@@ -15,8 +15,10 @@ from pyscf.pbc import scf as pbc_scf
 from scipy.interpolate import BSpline
 
 import outboard as ob
-from outboard.qmc.inputs.pyscf_file import read_checkpoint
-from outboard.qmc.walk.population import Population
+from outboard.qmc.drivers import population as populations
+from outboard.qmc.drivers.population import Population
+from outboard.qmc.system.reading import read_system
+from outboard.qmc.wavefunction.jastrow_form import default_jastrow
 
 REFERENCES = json.loads(Path(__file__).with_name("systems.json").read_text())
 SYSTEMS = REFERENCES | {
@@ -47,7 +49,7 @@ SYSTEMS = REFERENCES | {
         "ke_cutoff": 60,
     },
 }
-_FOLDER = tempfile.TemporaryDirectory(prefix="outboard-qmc-")
+FOLDER = tempfile.TemporaryDirectory(prefix="outboard-qmc-")
 
 
 def mean_field(method, **settings):
@@ -59,7 +61,7 @@ def mean_field(method, **settings):
 @functools.cache
 def solved(name):
     """PySCF's solution. Its `chkfile` is the checkpoint."""
-    return mean_field(**SYSTEMS[name]).run(chkfile=f"{_FOLDER.name}/{name}.chk")
+    return mean_field(**SYSTEMS[name]).run(chkfile=f"{FOLDER.name}/{name}.chk")
 
 
 def checkpoint(name):
@@ -67,7 +69,7 @@ def checkpoint(name):
 
 
 def system_of(name):
-    return read_checkpoint(checkpoint(name))
+    return read_system(checkpoint(name))
 
 
 def occupied(mf):
@@ -87,8 +89,11 @@ def psi(mf, jastrow, r):
     up, down = occupied(mf)
     functions, n = mf.mol.eval_gto("GTOval", r), up.shape[1]
     value = np.linalg.det(functions[:n] @ up) * np.linalg.det(functions[n:] @ down)
-    if jastrow is None:
-        return value
+    return value if jastrow is None else value * jastrow_factor(mf.mol, jastrow, r, n)
+
+
+def jastrow_factor(mol, jastrow, r, n):
+    """The first n electrons are spin up."""
 
     def u(row, cutoff, cusp, distances):
         p, h = jastrow.parameters[row], cutoff / 11
@@ -98,10 +103,20 @@ def psi(mf, jastrow, r):
     i, j = np.triu_indices(len(r), 1)
     apart, unlike = np.linalg.norm(r[i] - r[j], axis=1), (i < n) != (j < n)
     total = u(0, jastrow.pair_cutoff, -0.25, apart[~unlike]) + u(1, jastrow.pair_cutoff, -0.5, apart[unlike])
-    for a, position in enumerate(mf.mol.atom_coords()):
-        row = 2 + jastrow.elements.index(mf.mol.atom_pure_symbol(a))
-        total += u(row, jastrow.ion_cutoff, 0, np.linalg.norm(r - position, axis=1))
-    return value * np.exp(-total)
+    for a, position in enumerate(mol.atom_coords()):
+        element, distances = jastrow.elements.index(mol.atom_pure_symbol(a)), np.linalg.norm(r - position, axis=1)
+        total += u(2 + element, jastrow.ion_cutoff, 0, distances)
+        for k in range(len(i)) if jastrow.triplets is not None else ():
+            x, y, z = np.array([distances[i[k]], distances[j[k]], apart[k]]) / jastrow.triplet_cutoff
+            gamma = jastrow.triplets[element, int(unlike[k])]
+            total += (max(x, y) < 1) * ((x - 1) * (y - 1)) ** 3 * np.polynomial.polynomial.polyval3d(x, y, z, gamma)
+    return np.exp(-total)
+
+
+def rough_jastrow(system, three_body=False):
+    jastrow = default_jastrow(system).with_determinants(system)
+    jastrow = jastrow.with_three_body(system) if three_body else jastrow
+    return jastrow.moved(0.03 * np.random.default_rng(3).normal(size=jastrow.count))
 
 
 def random_walkers(system, count, seed=0):
@@ -111,19 +126,26 @@ def random_walkers(system, count, seed=0):
     return system.positions[homes] + 0.7 * random.normal(size=(*homes.shape, 3))
 
 
-def measured_at(system, jastrow, walkers, device=None):
-    population = Population(system, jastrow, device or ob.device("cpu"), len(walkers), seed=5)
-    population.particles.electrons[...] = np.reshape(walkers, (len(walkers), -1)).T
+def use_crew(monkeypatch, crew):
+    """Checks would treble the time to compile each further form of the kernels. `debug` makes them in any case."""
+    monkeypatch.setenv("OUTBOARD_CHECK", "1" if os.environ.get("OUTBOARD_TEST_EVERYTHING") else "0")
+    monkeypatch.setenv("OUTBOARD_TUNE", "0")
+    monkeypatch.setattr(populations, "TEAM_FROM", dict.fromkeys(("cell", "molecule"), {"team": 0, "lane": 5000}[crew]))
+
+
+def measured_at(system, jastrow, walkers, device=None, precision=None):
+    population = Population(system, jastrow, device or ob.device("cpu"), len(walkers), seed=5, precision=precision)
+    population.particles.electrons[...] = np.array(walkers).mT
     population.measure()
     return population
 
 
 def positions(population):
-    return population.particles.electrons.numpy().T.reshape(population.count, -1, 3)
+    return population.particles.electrons.numpy().mT
 
 
 def log_psi(population):
-    return population.slater.logs.numpy().sum(0) - population.measured.exponents.numpy()
+    return population.logs.numpy().sum(0)
 
 
 def command(*args):

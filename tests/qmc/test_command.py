@@ -95,7 +95,7 @@ def test_coarse_timers_keep_the_counts(tmp_path):
 
 
 def test_a_mismatch_exits_1(tmp_path):
-    broken = "from outboard.qmc import reference; reference._DERIVATIVES[2] *= 1.01; import outboard.__main__"
+    broken = "from outboard.qmc.bench import reference; reference._DERIVATIVES[2] *= 1.01; import outboard.__main__"
     flags = ["qmc", "bench", *QUICK, "-w", "1", "-t", "coarse", "--check", "--json"]
     done = subprocess.run([sys.executable, "-c", broken, *flags], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1

@@ -5,12 +5,12 @@ import pytest
 from backends.support import counting
 
 import outboard as ob
-from outboard.qmc.inputs import basis
-from outboard.qmc.inputs.jastrow_form import default_jastrow
-from outboard.qmc.inputs.system import LOCAL, Ion, Shell, System, Term
-from outboard.qmc.runs.branching import branch
-from outboard.qmc.walk.energy import Growth
-from outboard.qmc.walk.population import Population
+from outboard.qmc.drivers.branching import branch
+from outboard.qmc.drivers.population import Population
+from outboard.qmc.hamiltonian.energy import Growth
+from outboard.qmc.system import basis
+from outboard.qmc.system.model import LOCAL, Ion, Shell, System, Term
+from outboard.qmc.wavefunction.jastrow_form import default_jastrow
 
 TERMS = Term(LOCAL, 1, 3.0, 2.0), Term(0, 2, 0.9, -3.0), Term(1, 2, 1.0, 2.0)
 IONS = Ion("He", np.zeros(3), 2, TERMS), Ion("H", np.array([0.5, 0.9, -0.7]), 1, ())
@@ -26,7 +26,7 @@ def made_up(lattice, up):
 
 
 def scattered(system, device):
-    population = Population(system, default_jastrow(system), device, 2, seed=7)
+    population = Population(system, default_jastrow(system), device, 2, seed=7, precision="double")
     population.scatter()
     return population
 
@@ -48,12 +48,12 @@ def test_every_device_takes_the_same_steps(device):
         assert ours == pytest.approx(wanted, rel=1e-8, abs=1e-10)
     branch(population, np.array([1, 1]))
     assert np.array_equal(population.state.numpy(), found[1][:, [1, 1]])
-    if device.name not in ("cpu", "debug"):  # a step reads back the number of spheres, and copies nothing else
+    if device.name not in ("cpu", "debug"):  # a step copies nothing
         with counting(device) as short:
             population.block(1, 0.1, Growth())
         with counting(device) as long:
             population.block(2, 0.1, Growth())
-        assert long - short == {"launch": 9, "to_host": 1}
+        assert long - short == {"launch": 9}
 
 
 @pytest.mark.thorough("debug", "cuda-emulator")

@@ -2,16 +2,16 @@
 
 import numpy as np
 import pytest
-from qmc.support import REFERENCES, checkpoint, solved, system_of
+from qmc.support import REFERENCES, checkpoint, mean_field, solved, system_of
 
 import outboard as ob
 from outboard import qmc
-from outboard.qmc.inputs.jastrow_form import default_jastrow
-from outboard.qmc.walk.energy import Growth
-from outboard.qmc.walk.population import Population
+from outboard.qmc.drivers.population import Population
+from outboard.qmc.hamiltonian.energy import Growth
+from outboard.qmc.wavefunction.jastrow_form import default_jastrow
 
 pytestmark = pytest.mark.filterwarnings("ignore:the run is short")
-HELIUM, HYDROGEN = -2.903724, -1.174476
+HELIUM, HYDROGEN, WATER = -2.903724, -1.174476, -76.438
 SEEDED = {"seed": 1, "device": "cpu"}
 
 
@@ -37,6 +37,17 @@ def test_dmc_extrapolates_to_the_exact_energy(name, exact):
     assert np.mean([run.energy for run in runs]) < trial.energy
 
 
+def test_all_electron_dmc_stays_above_the_exact_energy_and_doubts_a_long_step(tmp_path):
+    """Plain Gaussian moves give water −76.73 at this step."""
+    mean_field("RHF", atom="O 0 0 0; H 0 0.757 0.587; H 0 -0.757 0.587", basis="cc-pvdz").run(
+        chkfile=str(tmp_path / "w")
+    )
+    with pytest.warns(UserWarning, match="too long for a bare nucleus of charge 8. Use 0.016 or less"):
+        result = qmc.dmc(tmp_path / "w", jastrow="default", time_step=0.05, walkers=128, blocks=300, **SEEDED)
+    assert WATER - 3 * result.error < result.energy < WATER + 0.1 and result.error < 0.025
+    assert not result.reliable
+
+
 def test_dmc_mends_a_poor_trial_function():
     result = qmc.dmc(checkpoint("h2"), jastrow="none", walkers=512, blocks=400, **SEEDED)
     assert abs(result.energy - HYDROGEN) < 4 * result.error < (result.scf_energy - HYDROGEN) / 3
@@ -44,7 +55,7 @@ def test_dmc_mends_a_poor_trial_function():
 
 def test_optimisation_recovers_from_a_bad_start_and_t_moves_go_lower():
     start = default_jastrow(system_of("h2o-ccecp"))
-    start = start.moved(-start.parameters)
+    start = start.moved(-start.parameters.ravel())
     before = qmc.vmc(qmc.EXAMPLE, jastrow=start, walkers=128, blocks=20, **SEEDED)
     after = qmc.optimize(qmc.EXAMPLE, jastrow=start, walkers=256, blocks=12, iterations=6, **SEEDED)
     assert after.energy < after.scf_energy - 0.25 < before.energy - 0.1

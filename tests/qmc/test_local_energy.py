@@ -4,18 +4,15 @@ import numpy as np
 import pytest
 from pyscf.dft.gen_grid import MakeAngularGrid
 from pyscf.pbc import gto as pbc_gto
-from qmc.support import log_psi, measured_at, positions, psi, random_walkers, solved, system_of
+from qmc.support import log_psi, measured_at, positions, psi, random_walkers, rough_jastrow, solved, system_of
 from scipy.special import eval_legendre
 
 import outboard as ob
-from outboard.qmc.inputs.jastrow_form import default_jastrow
-from outboard.qmc.walk import energy, semilocal
-from outboard.qmc.walk.particles import Dice
-
-
-def rough_jastrow(system):
-    jastrow = default_jastrow(system)
-    return jastrow.moved(0.03 * np.random.default_rng(3).normal(size=jastrow.parameters.size))
+from outboard.qmc.hamiltonian import energy
+from outboard.qmc.hamiltonian.spheres import choose_jumps, make_spheres
+from outboard.qmc.system.crews import Arrays, Lanes
+from outboard.qmc.system.particles import Dice
+from outboard.qmc.wavefunction.jastrow_form import default_jastrow
 
 
 @pytest.mark.parametrize("name", ["h2o-ccecp", "o2-uhf"])
@@ -32,11 +29,11 @@ def test_gradients_and_laplacians_match_finite_differences(name):
     r = random_walkers(system, 1)[0]
     r[0] = system.positions[0] + [0.11, -0.07, 0.05]  # within reach of the cusp
     steps = h * np.eye(r.size).reshape(-1, *r.shape)
-    population = measured_at(system, rough_jastrow(system), [r, *(r + steps), *(r - steps)])
+    population = measured_at(system, rough_jastrow(system), [r, *(r + steps), *(r - steps)], precision="double")
     logs = log_psi(population)
     ahead, behind = logs[1:].reshape(2, -1) - logs[0]
     gradient, laplacian = (ahead - behind) / (2 * h), (ahead + behind).sum() / h**2
-    assert population.measured.gradients.numpy()[..., 0].ravel() == pytest.approx(gradient, rel=1e-4, abs=1e-6)
+    assert population.measured.derivatives.numpy()[0, :3].T.ravel() == pytest.approx(gradient, rel=1e-4, abs=1e-6)
     kinetic = population.measured.parts[energy.KINETIC, 0]
     assert -2 * kinetic - gradient @ gradient == pytest.approx(laplacian, rel=1e-4)
 
@@ -45,11 +42,11 @@ def test_gradients_and_laplacians_match_finite_differences(name):
 def test_parameter_derivatives_match_finite_differences(name):
     system, h = system_of(name), 1e-5
     jastrow = rough_jastrow(system)
-    population = measured_at(system, jastrow, random_walkers(system, 10))
+    population = measured_at(system, jastrow, random_walkers(system, 10), precision="double")
     found = population.derivatives()
 
     def at(change):
-        population.set_parameters(jastrow.moved(change))
+        population.trial.set_parameters(jastrow.moved(change))
         population.measure()
         return np.array([log_psi(population), population.measured.energies.numpy()])
 
@@ -67,7 +64,7 @@ def test_the_cusps_keep_the_local_energy_finite(name, target):
     walkers = np.array([r] * 4)
     walkers[:, 0] = places.get(target, r[-1]) + np.outer([1e-4, -1e-4, 1e-5, -1e-5], [0.6, 0, 0.8])
     without, mended = (
-        measured_at(system, jastrow, walkers).measured.energies.numpy().reshape(2, 2).mean(1)
+        measured_at(system, jastrow, walkers, precision="double").measured.energies.numpy().reshape(2, 2).mean(1)
         for jastrow in (None, default_jastrow(system))
     )
     assert abs(without[1] - without[0]) > 80_000  # 1/r changes by 90,000
@@ -78,11 +75,12 @@ def test_the_cusps_keep_the_local_energy_finite(name, target):
 def test_moves_and_t_moves_update_what_a_rebuild_would_find(name):
     system = system_of(name)
     jastrow = rough_jastrow(system)
-    population = measured_at(system, jastrow, start := random_walkers(system, 21))
+    population = measured_at(system, jastrow, start := random_walkers(system, 21), precision="double")
     population.block(12, 0.1, energy.Growth())
-    fresh = measured_at(system, jastrow, positions(population))
+    fresh = measured_at(system, jastrow, positions(population), precision="double")
     assert (positions(population) != start).mean() > 0.95
-    assert population.slater.inverse.numpy() == pytest.approx(fresh.slater.inverse.numpy(), rel=1e-7, abs=1e-8)
+    kept, rebuilt = (each.trial.psi.determinants.inverse.numpy() for each in (population, fresh))
+    assert kept == pytest.approx(rebuilt, rel=1e-7, abs=1e-8)
     assert population.measured.parts[:3].numpy() == pytest.approx(fresh.measured.parts[:3].numpy(), rel=1e-7)
 
 
@@ -120,12 +118,12 @@ def test_a_t_move_picks_each_negative_point_in_proportion():
     system, count, tau = system_of("o2-rohf"), 40_000, 0.5
     r = random_walkers(system, 1)[0]
     population, cpu = measured_at(system, None, [r] * count), ob.device("cpu")
-    spheres, jumps = semilocal.make_spheres(cpu, system, count), cpu.zeros((4 * system.electrons, count))
-    spheres.counts[...], spheres.electrons[:2] = 2, 3
-    spheres.offsets[0, 0], spheres.offsets[0, 1] = 0.5, 10.0
-    spheres.amplitudes[:3, :2] = np.array([[-1.0, 4.0], [2.0, -3.0], [-0.5, -1.0]])[..., None]
-    semilocal.choose_jumps(spheres, population.particles, Dice(1, 0, 0), tau, jumps)
-    flags, far = jumps.numpy()[3::4], np.linalg.norm(jumps.numpy()[12:15].T - r[3], axis=1) > 1.001
+    arrays = Arrays(cpu, Lanes(), count)
+    spheres, jumps = make_spheres(arrays, system.electrons, 2, 1), arrays.zeros(4, system.electrons)
+    spheres.counts[:, 3], spheres.offsets[:, :, 0, 3] = 2, [0.5, 10.0]
+    spheres.amplitudes[:, :, 3, :3] = [[-1.0, 2.0, -0.5], [4.0, -3.0, -1.0]]
+    choose_jumps(spheres, population.particles, Dice(1, 0, 0), tau, jumps)
+    flags, far = jumps.numpy()[:, 3].T, np.linalg.norm(jumps.numpy()[:, :3, 3] - r[3], axis=1) > 1.001
     assert flags.sum() == flags[3].sum()
     shares = [(flags[3] * ~far).mean(), (flags[3] * far).mean()]
     assert shares == pytest.approx(tau * np.array([1.5, 4]) / (1 + tau * 5.5), abs=0.01)
@@ -143,4 +141,6 @@ def test_ewald_sums_match_pyscfs(name):
 
     protons, ions = [("H", x) for x in inside], [(int(ion.charge), ion.position) for ion in system.ions]
     wanted = positive(protons), positive(protons) + positive(ions) - positive(protons + ions)
-    assert measured_at(system, None, [r]).measured.parts.numpy()[1:3, 0] == pytest.approx(wanted, abs=1e-5)
+    assert measured_at(system, None, [r], precision="double").measured.parts.numpy()[1:3, 0] == pytest.approx(
+        wanted, abs=1e-5
+    )

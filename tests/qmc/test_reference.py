@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from outboard.qmc import nio
-from outboard.qmc.nio import Crystal
-from outboard.qmc.reference import Reference, log_psi, radial
-from outboard.qmc.three_body import cusp_free_basis
+from outboard.qmc.bench import nio
+from outboard.qmc.bench.nio import Crystal
+from outboard.qmc.bench.reference import Reference, log_psi, radial
+from outboard.qmc.wavefunction.three_body import cusp_free_basis
 
 CRYSTAL = Crystal((1, 1, 1), sites=2, electrons_per_ion=6)
 

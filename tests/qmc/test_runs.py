@@ -12,7 +12,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from pyscf import gto, mcscf, qmmm, scf
+from pyscf import gto, qmmm, scf
 from qmc.support import checkpoint, command, run, system_of
 from typer.testing import CliRunner
 
@@ -20,10 +20,10 @@ import outboard as ob
 from outboard import qmc
 from outboard.cli.main import application
 from outboard.errors import InputError
-from outboard.qmc.inputs.jastrow_form import default_jastrow, read_jastrow
-from outboard.qmc.inputs.pyscf_file import read_checkpoint
-from outboard.qmc.runs import kept_jastrow, records
-from outboard.qmc.runs.plan import Listener
+from outboard.qmc.drivers import kept_jastrow, records
+from outboard.qmc.drivers.plan import Listener
+from outboard.qmc.system.reading import read_system
+from outboard.qmc.wavefunction.jastrow_form import default_jastrow, read_jastrow
 
 pytestmark = pytest.mark.filterwarnings("ignore:the run is short")
 SHORT = "-w", 16, "-n", 8, "--equilibration", 4, "-s", 1
@@ -129,6 +129,24 @@ def test_a_finished_run_can_be_made_longer():
     assert longer["energy"] == call("vmc", "he.chk", *SHORT, "-n", 20)["energy"]
 
 
+@pytest.mark.parametrize("method", ["vmc", "dmc"])
+def test_a_restart_may_change_the_number_of_walkers(method):
+    first = call(method, "he.chk", *SHORT, "--jastrow", "default")
+    for walkers, blocks in ((40, 12), (5, 16)):
+        later = call(method, "he.chk", "--restart", "he.s000.h5", "-w", walkers, "-n", blocks)
+        assert (later["walkers"], later["blocks"]) == (walkers, blocks)
+    s = scalars("he.s000.scalar.dat")
+    assert s["BlockWeight"] / first["steps"] == pytest.approx([16] * 8 + [40] * 4 + [5] * 4, rel=0.2)
+    assert np.average(s["LocalEnergy"][:8], weights=s["BlockWeight"][:8]) == pytest.approx(first["energy"])
+
+
+def test_a_short_run_says_how_long_it_must_be():
+    with pytest.warns(UserWarning, match="the run is short") as caught:
+        assert not qmc.vmc("he.chk", walkers=8, blocks=8, seed=1, output="he").reliable
+    blocks = int(str(caught[0].message).rpartition("--blocks ")[2])
+    assert 64 <= blocks <= 512 and qmc.vmc("he.chk", restart="he.s000.h5", blocks=blocks).reliable
+
+
 @pytest.mark.parametrize("method", ["vmc", "optimize"])
 def test_a_default_seed_is_fresh_and_stored_and_repeats_its_run(method):
     options = {"walkers": 8, "blocks": 4, "equilibration": 1} | ({"iterations": 1} if method == "optimize" else {})
@@ -147,7 +165,7 @@ def test_default_dmc_runs_share_a_jastrow_and_extrapolate_together(tmp_path, mon
         monkeypatch.setattr(kept_jastrow, "_known", {})  # as in a new process
         return call("dmc", "he.chk", "-w", 8, "-n", 8, "--equilibration", 1, "--time-step", time_step, *flags)
 
-    monkeypatch.setattr("outboard.qmc.runs.optimizer.ITERATIONS", 1)
+    monkeypatch.setattr("outboard.qmc.drivers.optimizer.ITERATIONS", 1)
     runs = [dmc(0.02), dmc(0.02), dmc(0.04, "-s", 2), dmc(0.04, "-o", "elsewhere/he")]
     assert ["optimization" in each["seconds"] for each in runs] == [True, False, False, True]
     runs.append(dmc(0.01, "--jastrow", "he.s000.h5"))
@@ -171,9 +189,6 @@ def test_a_run_says_when_the_checkpoint_solved_another_problem():
     with pytest.warns(UserWarning, match="DFT.*solvent.*point charges.*x2c.*exxdiv"):
         assert len(qmc.vmc("charge.chk", **options).notes) == 1
     assert qmc.vmc("charge.chk", **(options | {"jastrow": "default"})).notes == []
-    mcscf.CASSCF(helium().run(chkfile="cas.chk"), 2, 2).run()
-    with pytest.warns(UserWarning, match="`mcscf`. is ignored"):
-        qmc.vmc("cas.chk", **options)
 
 
 def test_the_functions_take_threads_a_profile_and_a_folder():
@@ -214,7 +229,7 @@ def test_files_of_version_1_open_whole(tmp_path):
     """The files in `stored` were written by outboard 0.1.0, which printed these figures. Never write them again."""
     shutil.copytree(Path(__file__).with_name("stored"), tmp_path, dirs_exist_ok=True)
     lines, jastrow = Path("water.s000.scalar.dat").read_text(), Path("water.jastrow.json").read_text()
-    assert read_jastrow(Path("water.jastrow.json"), read_checkpoint(qmc.EXAMPLE)).text() == jastrow
+    assert read_jastrow(Path("water.jastrow.json"), read_system(qmc.EXAMPLE)).text() == jastrow
     same = qmc.dmc(qmc.EXAMPLE, restart="water.s000.h5")
     figures = same.energy, same.error, same.variance, same.parts["ecp"], same.acceptance
     printed = -17.095927363572912, 0.050680159212036086, 0.22570814779084003, 1.3025905885661582, 0.99609375
@@ -257,7 +272,17 @@ def test_three_ranks_trade_walkers_and_get_the_result_of_one(tmp_path):
         ("vmc he.chk --restart he.chk", "not the checkpoint of a run"),
         ("dmc he.chk --restart he.s000.h5", "is from `outboard qmc vmc`"),
         ("vmc water.chk --restart he.s000.h5", "another system"),
-        ("vmc he.chk --restart he.s000.h5 -w 5", "was not run with --walkers 5"),
+        ("vmc he.chk --restart he.s000.h5 --steps 5", "was not run with --steps 5"),
+        ("vmc he.chk --restart he.s000.h5 --determinants 5", "was not run with --determinants 5"),
+        ("vmc he.chk --restart he.s000.h5 --observables gr", "other --observables"),
+        ("vmc he.chk --determinants many", "--determinants many is out of range"),
+        ("vmc he.chk --determinant-weight 2", "--determinant-weight 2.0 is out of range"),
+        ("vmc he.chk --supercell 2,2", "three whole numbers"),
+        ("vmc he.chk --supercell 2x2x1", "this is a molecule"),
+        ("vmc he.chk --precision half", "double or mixed"),
+        ("vmc he.chk --observables spin", "has no 'spin'"),
+        ("vmc he.chk --observables density --grid-spacing 0.01", "Use a wider one"),
+        ("twists he.chk", "has no twists"),
         ("vmc he.chk --restart he.s000.h5 --jastrow none", "was run with --jastrow default"),
         ("optimize he.chk --jastrow none", "nothing to optimise"),
         ("optimize he.chk -o water.chk", "add --force"),
@@ -280,8 +305,8 @@ def test_too_many_walkers_and_later_versions_are_refused():
         qmc.vmc(checkpoint("cuh-ccecp"), walkers=2**24)
     call("vmc", "he.chk", *SHORT)
     with h5py.File("he.s000.h5", "r+") as file:
-        file.attrs["version"] = 2
-    with pytest.raises(InputError, match="version 2"):
+        file.attrs["version"] = 3
+    with pytest.raises(InputError, match="version 3"):
         qmc.vmc("he.chk", restart="he.s000.h5")
 
 
@@ -295,7 +320,7 @@ def test_a_jastrow_file_keeps_every_bit_however_it_is_saved(tmp_path):
 @pytest.mark.parametrize(
     ("name", "old", "new", "words"),
     [
-        ("h2", '"version": 1', '"version": 2', "has version 2"),
+        ("h2", '"version": 1', '"version": 3', "has version 3"),
         ("h2", '"parallel": [', '"parallel": [0, ', "electron_electron.parallel must be a list of 10 numbers"),
         ("h2", '"cutoff": 5.0', '"cutoff": NaN', "electron_ion.cutoff must be a number"),
         ("lih", "", "", "no electron_ion.Li"),

@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 from outboard.plumbing import statistics
-from outboard.qmc.runs.branching import comb
+from outboard.qmc.drivers.branching import comb
 
 
 def correlated(memory, shape, seed=0):

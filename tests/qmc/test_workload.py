@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import outboard as ob
-from outboard.qmc import check, diffusion, timers
-from outboard.qmc.nio import Crystal
-from outboard.qmc.settings import Settings
-from outboard.qmc.workload import Workload
+from outboard.qmc.bench import check, diffusion, timers
+from outboard.qmc.bench.nio import Crystal
+from outboard.qmc.bench.settings import Settings
+from outboard.qmc.bench.workload import Workload
 
 SMALL = check.reduced(Settings(Crystal((1, 1, 1)), walkers=2, fine_timers=False))
 # 60 electrons: 30 orbitals fill no whole number of vectors or panels, and the supercell differs from the table's cell.
@@ -47,11 +47,11 @@ def test_check_passes_with_each_flag(changes):
 @pytest.mark.parametrize(
     ("array", "index", "noticed"),
     [
-        (lambda w: w.walkers.psi.determinants.m, (0, 1, slice(None), 2), {"inverse", "gradients", "move ratios"}),
-        (lambda w: w.walkers.psi.jastrows[1].sums, (2, 4), {"Jastrow sums"}),
-        (lambda w: w.walkers.psi.jastrows[0].radial.cubics, ..., {"Jastrow sums", "quadrature ratios"}),
-        (lambda w: w.walkers.tallies, (0, diffusion.LOG_PSI), {"log of the wave function"}),
-        (lambda w: w.quadrature.directions, 0, {"quadrature points"}),
+        (lambda w: w.psi.determinants.inverse, (0, slice(30, None), 2), {"inverse", "gradients", "move ratios"}),
+        (lambda w: w.psi.jastrows[1].sums, (2, 4), {"Jastrow sums"}),
+        (lambda w: w.psi.jastrows[0].radial.cubics, ..., {"Jastrow sums", "quadrature ratios"}),
+        (lambda w: w._logs, (slice(None), 0), {"log of the wave function"}),
+        (lambda w: w.spheres.directions, 0, {"quadrature points"}),
         (lambda w: w.table, ..., {"orbitals"}),
     ],
 )
@@ -103,7 +103,8 @@ def test_no_index_is_out_of_bounds(monkeypatch):
 def test_memory_estimate_covers_what_is_allocated(monkeypatch):
     settings, device, sizes = Settings(Crystal((2, 1, 1)), walkers=40, radius=2.0), ob.device("cpu"), []
     allocate = device.empty
-    monkeypatch.setattr(device, "empty", lambda shape, dtype=float: sizes.append(allocate(shape, dtype)) or sizes[-1])
+    for name in ("empty", "zeros"):
+        monkeypatch.setattr(device, name, lambda shape, dtype=float: sizes.append(allocate(shape, dtype)) or sizes[-1])
     Workload(settings, device)
     allocated = sum(array.size * array.dtype.itemsize for array in sizes)
     assert allocated <= settings.bytes_needed(teams=1) <= 1.05 * allocated

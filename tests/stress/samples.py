@@ -64,11 +64,11 @@ def helium():
     """he.chk, and a run of it with its Jastrow factor."""
     from qmc.support import checkpoint
 
-    from outboard.qmc.inputs.jastrow_form import default_jastrow
-    from outboard.qmc.inputs.pyscf_file import read_checkpoint
+    from outboard.qmc.system.reading import read_system
+    from outboard.qmc.wavefunction.jastrow_form import default_jastrow
 
     shutil.copy(checkpoint("he"), "he.chk")
-    Path("he.json").write_text(default_jastrow(read_checkpoint(Path("he.chk"))).text())
+    Path("he.json").write_text(default_jastrow(read_system(Path("he.chk"))).text())
     warm_up(f"qmc vmc he.chk -n 4 {SHORT}")
 
 

@@ -15,8 +15,8 @@ from stress.support import forked, limit_files, warm_up
 
 from outboard import neutron
 from outboard.neutron.output import write_folder
-from outboard.qmc.runs import records
-from outboard.qmc.runs.scalars import read_scalars
+from outboard.qmc.drivers import records
+from outboard.qmc.drivers.scalars import read_scalars
 
 TRACE = "neutron run slits.instr -n 1000 -s 1"
 VMC = f"qmc vmc he.chk {samples.SHORT}"

@@ -70,11 +70,11 @@ def bench(
         output.result({"version": ob.__version__})
         return
     from outboard.plumbing import checks
-    from outboard.qmc import check as checking
-    from outboard.qmc import report, workload
-    from outboard.qmc.nio import Crystal
-    from outboard.qmc.settings import Settings
-    from outboard.qmc.timers import timer_tree
+    from outboard.qmc.bench import check as checking
+    from outboard.qmc.bench import report, workload
+    from outboard.qmc.bench.nio import Crystal
+    from outboard.qmc.bench.settings import Settings
+    from outboard.qmc.bench.timers import timer_tree
 
     chosen = open_device(device, threads)
     settings = Settings(

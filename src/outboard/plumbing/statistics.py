@@ -58,6 +58,14 @@ def estimate(values: np.ndarray, weights: np.ndarray) -> Estimate:
     return Estimate(mean, error, level, level in wide and level.count >= _ENOUGH_GROUPS)
 
 
+def length_needed(values: np.ndarray, weights: np.ndarray) -> int:
+    """For `estimate` to be reliable, going by the correlation seen so far. A short series shows too little of it."""
+    levels = reblock(values, weights)
+    g = max((level.error / levels[0].error) ** 2 for level in levels if level.count >= 4 or level.size == 1)
+    size = 2 ** int(np.ceil(np.log2(max(g, 2) * np.sqrt(2 * _ENOUGH_GROUPS))))
+    return max(2 * len(values), 16 * size)
+
+
 def transient(values: np.ndarray) -> int:
     """How many values to drop, up to three quarters, to give the rest the least squared error (White's MSER)."""
     backwards, counts = values[::-1] - values[-1], np.arange(1, len(values) + 1)

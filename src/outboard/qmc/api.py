@@ -1,15 +1,21 @@
-"""The Python form of `outboard qmc vmc`, `optimize` and `dmc`. Under MPI, every rank calls, and gets the result."""
+"""The Python form of `outboard qmc vmc`, `optimize`, `dmc` and `twists`. Under MPI, every rank makes the call."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import outboard as ob
-from outboard.qmc.runs import optimizer
-from outboard.qmc.runs.plan import Listener, Request, require_in_range
-from outboard.qmc.runs.results import Result
-from outboard.qmc.runs.session import Choice, Session
+from outboard.collective import fresh_seed, on_first_rank
+from outboard.errors import InputError
+from outboard.qmc.drivers import optimizer, records
+from outboard.qmc.drivers.plan import Listener, Request, require_in_range
+from outboard.qmc.drivers.results import Result
+from outboard.qmc.drivers.session import Given, Session, continued
+from outboard.qmc.drivers.twists import TwistAverage, average, list_twists
+from outboard.qmc.system.sources import Choice
 
 EXAMPLE = Path(__file__).with_name("water.chk")  # RHF, with ccECP and its cc-pVTZ basis
 CHECKPOINT_SECONDS = 30.0
@@ -30,12 +36,19 @@ def _running(threads: int | None, profile: str | Path | None) -> Iterator[None]:
             ob.set_threads(before)
 
 
+def _split(settings: dict[str, Any]) -> tuple[Choice, Request]:
+    names = {field.name for field in fields(Choice)}
+    choice = Choice(**{name: value for name, value in settings.items() if name in names})
+    return choice, Request(**{name: value for name, value in settings.items() if name not in names})
+
+
 def vmc(checkpoint: str | Path, **options: Any) -> Result:
-    """Variational Monte Carlo of a PySCF checkpoint.
+    """Variational Monte Carlo of a PySCF checkpoint or a TREXIO file.
 
     The options are the command's: `jastrow` ("none", "default", "optimize", a file, or a result's `jastrow`),
-    `walkers`, `blocks`, `steps`, `time_step`, `target_error`, `equilibration`, `seed`, `device`, `threads`,
-    `profile`, `output`, `restart` and `checkpoint_seconds`. No file is written without `output` or `restart`.
+    `walkers`, `blocks`, `steps`, `time_step`, `target_error`, `equilibration`, `seed`, `observables`, `grid_spacing`,
+    `determinants`, `determinant_weight`, `supercell`, `twist`, `precision`, `device`, `threads`, `profile`, `output`,
+    `restart` and `checkpoint_seconds`. No file is written without `output` or `restart`.
     """
     return _sample("vmc", checkpoint, **options)
 
@@ -49,7 +62,7 @@ def _sample(
     method: str,
     checkpoint: str | Path,
     *,
-    jastrow: Choice = "auto",
+    jastrow: Given = "auto",
     device: ob.Device | str | None = None,
     threads: int | None = None,
     profile: str | Path | None = None,
@@ -60,21 +73,59 @@ def _sample(
     **settings: Any,
 ) -> Result:
     require_in_range("checkpoint_seconds", checkpoint_seconds)
-    request, prefix = Request(**settings), Path(output) if output else None
+    (choice, request), prefix = _split(settings), Path(output) if output else None
     if prefix and prefix.is_dir():
         prefix /= Path(checkpoint).stem
     with _running(threads, profile):
-        session = Session(Path(checkpoint), device, listener)
         if restart:
-            return session.restart(method, jastrow, request, Path(restart), checkpoint_seconds)
-        return session.start(method, jastrow, request, prefix, checkpoint_seconds)
+            saved = records.read_run(Path(restart))
+            session = Session(Path(checkpoint), continued(saved.choice, choice, Path(restart)), device, listener)
+            return session.restart(method, jastrow, request, saved, Path(restart), checkpoint_seconds)
+        return Session(Path(checkpoint), choice, device, listener).start(
+            method, jastrow, request, prefix, checkpoint_seconds
+        )
+
+
+def twists(
+    checkpoints: str | Path | Sequence[str | Path],
+    *,
+    method: str = "vmc",
+    output: str | Path | None = None,
+    restart: bool = False,
+    **options: Any,
+) -> TwistAverage:
+    """Run `vmc` or `dmc` at every twist that the files have for one `supercell`, with one Jastrow, and average.
+
+    `target_error` is for the average. With `restart`, a twist continues its last run under `output`, if it has one.
+    """
+    paths = [Path(path) for path in ([checkpoints] if isinstance(checkpoints, str | Path) else checkpoints)]
+    if method not in ("vmc", "dmc") or "twist" in options or (restart and not output):
+        raise InputError("twists takes the method vmc or dmc and no `twist`, and needs `output` to restart")
+    choice, request = _split(
+        {f.name: options[f.name] for f in (*fields(Choice), *fields(Request)) if f.name in options}
+    )
+    found, seed = list_twists(paths, choice), fresh_seed() if request.seed is None else request.seed
+    listener, jastrow, runs = options.pop("listener", _SILENT), options.pop("jastrow", "auto"), list[Result]()
+    stem = output and (Path(output) / paths[0].stem if Path(output).is_dir() else Path(output))
+    options["target_error"] = request.target_error and request.target_error * len(found) ** 0.5
+    with _running(options.pop("threads", None), options.pop("profile", None)):
+        for k, (path, twist) in enumerate(found):
+            listener.say(f"Twist {k + 1} of {len(found)}")
+            own = Listener(listener.say, lambda done: listener.progress((len(runs) + done) / len(found)))
+            prefix = Path(f"{stem}.t{k:03}") if stem else None
+            last = on_first_rank(partial(records.last_series, prefix)) if restart and prefix else None
+            start = {"restart": last, "seed": None} if last else {"jastrow": jastrow, "seed": (seed + k) % 2**63}
+            runs.append(_sample(method, path, twist=twist, output=prefix, listener=own, **options | start))
+            jastrow = runs[0].jastrow
+    return average(runs)
 
 
 def optimize(
     checkpoint: str | Path,
     *,
-    jastrow: Choice = "default",
+    jastrow: Given = "default",
     iterations: int = optimizer.ITERATIONS,
+    three_body: bool = False,
     device: ob.Device | str | None = None,
     threads: int | None = None,
     profile: str | Path | None = None,
@@ -84,10 +135,11 @@ def optimize(
 ) -> Result:
     """Optimise a Jastrow factor, starting from `jastrow`, and return a VMC run of it. `output` is replaced by it.
 
+    `three_body` adds that term. The largest CI coefficients are optimised too, and kept with the Jastrow.
     `settings` are as for `vmc`, but `blocks` is for each iteration, and `target_error` for the last run alone.
     """
     require_in_range("iterations", iterations)
-    request = Request(**settings)
+    choice, request = _split(settings)
     with _running(threads, profile):
-        session = Session(Path(checkpoint), device, listener)
-        return session.optimize(jastrow, request, iterations, Path(output) if output else None)
+        session = Session(Path(checkpoint), choice, device, listener)
+        return session.optimize(jastrow, request, iterations, three_body, Path(output) if output else None)

@@ -1,0 +1,132 @@
+"""miniQMC's moves, which a coin toss accepts, and a model pseudopotential. A team owns a walker."""
+
+import math
+
+import numpy as np
+
+import outboard as ob
+from outboard import Vec
+from outboard.qmc.bench import stopwatch
+from outboard.qmc.bench.stopwatch import Stopwatch
+from outboard.qmc.hamiltonian.energy import kinetic_energy
+from outboard.qmc.hamiltonian.spheres import Spheres
+from outboard.qmc.system.geometry import put_vec, vec_at
+from outboard.qmc.system.model import LOCAL
+from outboard.qmc.system.particles import MOVE, START, TOSS, Dice, Particles
+from outboard.qmc.wavefunction.product import WaveFunction
+
+# The columns of `Records.tallies`. All are sums over the run: the first, of the changes of log |ψ|.
+LOG_PSI, KINETIC_ENERGY, NONLOCAL_ENERGY, PROBABILITY, MOVES, ACCEPTED, POINTS = range(7)
+TALLIES = 7
+# The rows of `Walkers.last_moves`.
+TRIAL, OLD_GRADIENT, NEW_GRADIENT, RATIO, WAS_ACCEPTED, MOVE_ROWS = 0, 3, 6, 9, 10, 11
+S_STRENGTH, P_STRENGTH = 4.0, -1.0  # hartree
+
+
+@ob.struct
+class Records:
+    """Arrays start with [walker]. `log_derivatives` is then [x y z Laplacian, i]."""
+
+    tallies: ob.Array
+    last_moves: ob.Array
+    log_derivatives: ob.Array
+
+
+@ob.struct
+class ModelPotentials:
+    """As `Potentials`, with no local part. A channel is its strength times (1 − (r / reach)²)²."""
+
+    reaches: ob.Array
+    translations: ob.Array
+    STRONG = 0.0
+
+    def value(self, a: int, channel: int, r: float) -> float:
+        strength = 0.0 if channel == LOCAL else P_STRENGTH if channel else S_STRENGTH
+        return strength * (1 - (r / self.reaches[a]) ** 2) ** 2  # type: ignore[no-any-return]
+
+
+@ob.kernel(checked=False, wraparound=False, fuse=True)
+def scatter(particles: Particles, dice: Dice, tallies: ob.Array) -> None:
+    """Uniformly."""
+    for w, i in ob.parallel(particles.walkers, particles.count):
+        (x, y, z, _unused), sides = dice.uniforms(w, i, START), particles.space.sides
+        put_vec(particles.electrons[w], i, Vec(x * sides.x, y * sides.y, z * sides.z))
+    for w, k in ob.parallel(*tallies.shape):
+        tallies[w, k] = 0
+
+
+@ob.func
+def _metropolis(ratio: float, step: Vec, old_gradient: Vec, new_gradient: Vec) -> float:
+    """The probability with which variational Monte Carlo, with drift and a time step of 1, would accept a move."""
+    forward, backward = step - old_gradient, step + new_gradient
+    return math.exp(min(0, 2 * math.log(abs(ratio)) + (forward @ forward - backward @ backward) / 2))
+
+
+@ob.func
+def _move(
+    particles: Particles, psi: WaveFunction, records: Records, w: int, i: int, step: Vec, toss: bool, watch: Stopwatch
+) -> None:
+    tallies, clock, position = records.tallies[w], watch.now(), particles.at(w, i)
+    clock, work = watch.within(stopwatch.SET_ACTIVE).lap(clock), psi.prepare(particles, w, i)
+    old_gradient = psi.gradient(particles, w, i, work)
+    clock = watch.within(stopwatch.CURRENT_GRADIENT).lap(clock)
+    new = psi.locate(particles, w, i, particles.space.shortest(position + step))
+    clock = watch.within(stopwatch.MAKE_MOVE).lap(clock)
+    ratio, new_gradient = psi.propose(particles, w, i, new, work)
+    clock = watch.within(stopwatch.NEW_GRADIENT).lap(clock)
+    if toss:
+        old = psi.locate(particles, w, i, position)
+        clock = watch.within(stopwatch.SET_ACTIVE).lap(clock)
+        psi.accept(particles, w, i, old, new, work, True)
+        clock = watch.within(stopwatch.UPDATE).lap(clock)
+        put_vec(particles.electrons[w], i, new.position)
+        tallies[LOG_PSI] += math.log(abs(ratio))
+        tallies[ACCEPTED] += 1
+        watch.within(stopwatch.ACCEPT_MOVE).lap(clock)
+    tallies[PROBABILITY] += _metropolis(ratio, step, old_gradient, new_gradient)
+    tallies[MOVES] += 1
+    record = records.last_moves[w]
+    for row, vector in ((TRIAL, new.position), (OLD_GRADIENT, old_gradient), (NEW_GRADIENT, new_gradient)):
+        put_vec(record[row:], i, vector)
+    record[RATIO, i], record[WAS_ACCEPTED, i] = ratio, toss
+
+
+@ob.kernel(checked=False, wraparound=False, fuse=True)
+def diffuse(
+    particles: Particles,
+    psi: WaveFunction,
+    records: Records,
+    dice: Dice,
+    sweeps: int,
+    acceptance: float,
+    watch: Stopwatch,
+) -> None:
+    """Sweep over the electrons with Gaussian moves that a coin toss accepts, then take the kinetic energy."""
+    n, real = particles.count, particles.electrons.dtype
+    for w in ob.teams(particles.walkers):
+        began = watch.now()
+        steps, tosses = ob.scratch((3, n), real), ob.scratch(n, np.bool_)
+        for sweep in range(sweeps):
+            own = ob.replace(dice, step=dice.step + sweep)
+            for i in ob.lanes(n):
+                (x, y, z, _unused), tosses[i] = own.normals(w, i, MOVE), own.uniform(w, i, TOSS) < acceptance
+                put_vec(steps, i, Vec(x, y, z))
+            for i in range(n):
+                _move(particles, psi, records, w, i, vec_at(steps, i), tosses[i], watch)
+                clock = watch.now()
+                psi.complete(particles, w, i == n - 1)
+                watch.within(stopwatch.COMPLETE if i == n - 1 else stopwatch.UPDATE).lap(clock)
+        clock = watch.now()
+        records.tallies[w, KINETIC_ENERGY] += kinetic_energy(particles, psi, w, records.log_derivatives[w])
+        watch.within(stopwatch.KINETIC).lap(clock)
+        watch.lap(began)
+
+
+@ob.kernel(checked=False, wraparound=False, fuse=True)
+def tally_spheres(spheres: Spheres, energies: ob.Array, tallies: ob.Array) -> None:
+    for w in ob.teams(len(energies)):
+        count = 0
+        for i in ob.lanes(spheres.counts.shape[1]):
+            count += spheres.counts[w, i]
+        tallies[w, NONLOCAL_ENERGY] += energies[w]
+        tallies[w, POINTS] += count * spheres.knots

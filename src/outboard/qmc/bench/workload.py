@@ -1,0 +1,180 @@
+"""Runs miniQMC's workload on a device. Within a step, nothing returns to the host."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import outboard as ob
+from outboard.errors import InputError
+from outboard.qmc.bench import diffusion, nio, stopwatch
+from outboard.qmc.bench.settings import Settings
+from outboard.qmc.bench.stopwatch import Stopwatch, timed
+from outboard.qmc.bench.tables import PlainSplines, fill_at_random
+from outboard.qmc.hamiltonian import quadrature
+from outboard.qmc.hamiltonian.spheres import make_spheres
+from outboard.qmc.system.crews import Arrays, Teams
+from outboard.qmc.system.geometry import box_of
+from outboard.qmc.system.particles import Dice, Particles
+from outboard.qmc.wavefunction.determinant import make_determinants
+from outboard.qmc.wavefunction.jastrow import OneBody, TwoBody, jastrow_state, make_radial
+from outboard.qmc.wavefunction.orbitals import Orbitals
+from outboard.qmc.wavefunction.product import Launch, WaveFunction, rebuild
+from outboard.qmc.wavefunction.splines import Splines, empty_table
+from outboard.qmc.wavefunction.three_body import ThreeBody
+
+_FIRST_WALKER = 256  # the random numbers of those before it are the table's
+
+
+@dataclass
+class Results:
+    """`seconds` are by the host's clock, for each phase and each kernel. `ticks` are by kernel, under fine timers."""
+
+    seconds: dict[str, float]
+    ticks: dict[str, np.ndarray]
+    tallies: np.ndarray
+
+
+def require_memory(settings: Settings, device: ob.Device, extra: int = 0) -> None:
+    needed, free = settings.bytes_needed(device.threads) + extra, device.free_memory()
+    if needed > free:
+        raise InputError(
+            f"this run needs {needed} bytes ({needed / 2**30:.1f} GiB) of memory, but {device.name} has {free} "
+            f"({free / 2**30:.1f} GiB) free. Use a smaller -g, -w or -m, or --precision mixed."
+        )
+
+
+class Workload:
+    """Making one only reserves memory: pages are first touched, and paid for, in the phase that uses them."""
+
+    def __init__(self, settings: Settings, device: ob.Device, first_walker: int = 0) -> None:
+        self.settings, self.device = settings, device
+        crystal, real, count, n = settings.crystal, settings.real, settings.walkers, settings.crystal.electron_count
+        arrays, self._first = Arrays(device, Teams(), count), _FIRST_WALKER + first_walker
+        self.table = empty_table(device, settings.table_shape, real)
+        splines = (PlainSplines if settings.plain else Splines)(self.table, box_of(crystal.cell_sides, real))
+        ions = device.array(crystal.ions.T, real), device.array(crystal.species, np.int32)
+        self.particles = Particles(
+            arrays.crew, box_of(crystal.sides, real), arrays.zeros(3, n, dtype=real), n // 2, *ions
+        )
+        determinants = make_determinants(arrays, Orbitals(splines, None), (n // 2, n // 2), real, settings.delay)
+        jastrows = self._jastrows(arrays)
+        self.psi = WaveFunction(determinants, jastrows, jastrows[1].reach)
+        moves, derivatives = (arrays.zeros(rows, n, dtype=real) for rows in (diffusion.MOVE_ROWS, 4))
+        self.records = diffusion.Records(arrays.zeros(diffusion.TALLIES), moves, derivatives)
+        self._logs, self._energies = device.zeros((3, count)), device.zeros(count)
+        reaches = device.array(np.full(crystal.ion_count, settings.radius), real)
+        self._potentials = diffusion.ModelPotentials(reaches, device.zeros((3, 1), real))
+        spheres = make_spheres(arrays, n, crystal.most_ions_within(settings.radius), 2, real)
+        self.spheres = ob.replace(spheres, turn_together=True)
+        self.quadrature = quadrature.Quadrature(arrays, self.spheres)
+        self._watches = {
+            name: Stopwatch(
+                device.zeros(stopwatch.PARTS * stopwatch.DETAILS, np.int64) if settings.fine_timers else None
+            )
+            for name in ("initialise", "diffuse", "integrate_by_teams")
+        }
+        self._seconds: dict[str, float] = defaultdict(float)
+
+    def _jastrows(self, arrays: Arrays) -> tuple[Any, ...]:
+        device, crystal, real, n = self.device, self.settings.crystal, self.settings.real, self.particles.count
+        ions = make_radial(device, real, crystal.cutoff(nio.ION_CUTOFF), nio.ION_CUSP, nio.ION_PARAMETERS)
+        pairs = make_radial(device, real, crystal.cutoff(nio.PAIR_CUTOFF), nio.PAIR_CUSP, nio.PAIR_PARAMETERS)
+        one = OneBody(*jastrow_state(arrays, n, real), ions.cutoff, ions)
+        two = TwoBody(*jastrow_state(arrays, n, real, has_partners=True), pairs.cutoff, pairs)
+        if not self.settings.three_body:
+            return one, two
+        gamma = device.array(nio.triplet_coefficients(), real)
+        return one, two, ThreeBody(*jastrow_state(arrays, n, real), real(nio.TRIPLET_REACH), gamma)
+
+    def _dice(self, step: int) -> Dice:
+        return Dice(self.settings.seed, self._first, step)
+
+    def _setup(self) -> list[Launch]:
+        return [(fill_at_random, (self.table, self.settings.seed))]
+
+    def _initialization(self) -> list[Launch]:
+        start = diffusion.scatter, (self.particles, self._dice(0), self.records.tallies)
+        return [start, *rebuild(self.particles, timed(self.psi, self._watches["initialise"]), self._logs)]
+
+    def _diffusion(self, sweeps: range) -> list[Launch]:
+        watch, how = self._watches["diffuse"], (self._dice(sweeps.start), len(sweeps), self.settings.acceptance)
+        return [(diffusion.diffuse, (self.particles, timed(self.psi, watch, True), self.records, *how, watch))]
+
+    def _pseudopotential(self, step: int) -> list[Launch]:
+        psi, dice = timed(self.psi, self._watches["integrate_by_teams"]), self._dice(step)
+        return [
+            (quadrature.place_spheres, (self.particles, self._potentials, self.spheres, dice, self._energies)),
+            *self.quadrature.launches(self.particles, psi, dice, self._energies),
+            (diffusion.tally_spheres, (self.spheres, self._energies, self.records.tallies)),
+        ]
+
+    def launches(self) -> list[Launch]:
+        """Each kernel of the workload, once."""
+        launches = [*self._diffusion(range(1)), *self._initialization(), *self._pseudopotential(0), *self._setup()]
+        return list(dict(launches).items())
+
+    def tallies(self) -> np.ndarray:
+        """With the whole of log |ψ|."""
+        tallies: np.ndarray = self.records.tallies.numpy()
+        tallies[:, diffusion.LOG_PSI] += self._logs.numpy().sum(0)
+        return tallies
+
+    def _run(self, phase: str, launches: list[Launch]) -> None:
+        with ob.region(phase.title()):
+            began = time.perf_counter()
+            for kernel, arguments in launches:
+                launched = time.perf_counter()
+                kernel(*arguments)
+                if self.settings.fine_timers:
+                    self.device.synchronize()
+                    self._seconds[kernel.__name__] += time.perf_counter() - launched
+            self.device.synchronize()
+            self._seconds[phase] += time.perf_counter() - began
+
+    def step(self, step: int, substeps: int) -> None:
+        first = step * self.settings.substeps
+        self._run("diffusion", self._diffusion(range(first, first + substeps)))
+        self._run("pseudopotential", self._pseudopotential(step))
+
+    def run(self, after_step: Callable[[], None] = lambda: None) -> Results:
+        """Every rank calls this, and gets the results of all."""
+        self._prepare()
+        ob.ranks().gather(None)  # start together
+        with ob.region("Total"):
+            began = time.perf_counter()
+            self._run("initialization", self._initialization())
+            for step in range(self.settings.steps):
+                self.step(step, self.settings.substeps)
+                after_step()
+            self._seconds["total"] = time.perf_counter() - began
+        ticks = {name: ticks.numpy().reshape(stopwatch.PARTS, -1) for name, ticks in self._ticks()}
+        everyone = ob.ranks().gather(Results(dict(self._seconds), ticks, self.tallies()))
+        slowest = max(everyone, key=lambda results: results.seconds["total"])
+        return Results(slowest.seconds, slowest.ticks, np.concatenate([results.tallies for results in everyone]))
+
+    def _prepare(self) -> None:
+        """Compile, as many kernels at once as the device has threads; fill the table; and let the autotuner work."""
+        began = time.perf_counter()
+        with ThreadPoolExecutor(self.device.threads) as pool:
+            list(pool.map(lambda launch: launch[0].compile(*launch[1]), self.launches()))
+        self._run("setup", self._setup())
+        if self.device.tunes:
+            with ob.region("Tuning"):
+                for kernel, arguments in (
+                    *self._initialization(),
+                    *self._diffusion(range(1)),
+                    *self._pseudopotential(0),
+                ):
+                    kernel(*arguments)
+                for _, ticks in self._ticks():
+                    ticks[...] = 0
+                self.device.synchronize()
+        self._seconds["compilation"] = time.perf_counter() - began - self._seconds["setup"]
+
+    def _ticks(self) -> Iterator[tuple[str, ob.Array]]:
+        return ((name, watch.ticks) for name, watch in self._watches.items() if watch.ticks is not None)

@@ -1,0 +1,1 @@
+"""VMC, DMC and optimisation: moves, blocks, statistics and files."""

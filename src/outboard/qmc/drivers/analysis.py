@@ -1,0 +1,131 @@
+"""Reads finished runs: draws a trace and its reblocking, and extrapolates DMC in the time step."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from outboard.errors import InputError
+from outboard.plumbing import files, statistics
+from outboard.qmc.drivers import records
+from outboard.qmc.drivers.results import Result
+from outboard.qmc.drivers.scalars import read_scalars
+from outboard.qmc.hamiltonian.energy import ENERGY, WEIGHT
+
+_PICTURES = ".png", ".pdf", ".svg"
+_LEAST_TO_JUDGE = 32  # blocks, for a transient to be told from noise
+
+
+@dataclass(frozen=True)
+class Plot:
+    """What a picture shows. `reblocking` has the error for each size of group."""
+
+    energy: float
+    error: float
+    blocks: int
+    equilibration_blocks: int
+    reblocking: list[statistics.Level]
+    file: str
+
+
+@dataclass(frozen=True)
+class Extrapolation:
+    """A straight line through `points`, each a time step, an energy and its error. `energy` is its value at zero."""
+
+    energy: float
+    error: float
+    slope: float
+    chi_squared: float
+    points: list[tuple[float, float, float]]
+
+
+def _trace(path: Path) -> tuple[np.ndarray, np.ndarray, int]:
+    """Energies, weights, and how many of them are equilibration."""
+    if path.suffix.lower() == ".h5":
+        progress = records.read_run(path).progress
+        energies, weights = (np.array([row[k] for row in progress.history]) for k in (ENERGY, WEIGHT))
+        start = progress.start
+    else:
+        (energies, weights), start = read_scalars(path), None
+    if len(energies) < 2:
+        raise InputError(f"{path} has fewer than two blocks, so there is nothing to draw yet")
+    if start is None or start > len(energies) - 2:
+        start = statistics.transient(energies) if len(energies) >= _LEAST_TO_JUDGE else 0
+        rest = statistics.estimate(energies[start:], weights[start:])
+        noise = rest.error * ((len(energies) - start) / max(1, start)) ** 0.5
+        if start and abs(energies[:start].mean() - rest.mean) < 4 * noise:  # it is no more than a fluctuation
+            start = 0
+    return energies, weights, start
+
+
+def plot(run: str | Path, output: str | Path | None = None) -> Plot:
+    """Draw a run's energies and their reblocking, from its checkpoint or any scalar.dat, as PNG, PDF or SVG."""
+    path = Path(run)
+    energies, weights, start = _trace(path)
+    picture = Path(output) if output else path.with_name(path.stem.removesuffix(".scalar") + ".png")
+    if picture.suffix.lower() not in _PICTURES:
+        raise InputError(f"--output {picture} must end in one of {', '.join(_PICTURES)}")
+    counted = energies[start:], weights[start:]
+    found, levels = statistics.estimate(*counted), statistics.reblock(*counted)
+    records.require_writable(picture)
+    image = _draw(path.name, energies, start, found, levels, picture.suffix[1:].lower())
+    files.write(picture, image, records.ELSEWHERE)
+    return Plot(found.mean, found.error, len(energies) - start, start, levels, str(picture))
+
+
+def _draw(
+    title: str, energies: np.ndarray, start: int, found: statistics.Estimate, levels: list[statistics.Level], kind: str
+) -> bytes:
+    from matplotlib.figure import Figure
+
+    figure, image = Figure(figsize=(11, 4), layout="constrained"), io.BytesIO()
+    figure.suptitle(f"{title}: {found.mean:.6f} ± {found.error:.6f} hartree", parse_math=False)
+    trace, errors = figure.subplots(1, 2, width_ratios=(2, 1))
+    trace.plot(energies, linewidth=0.7, label="block energy")
+    trace.axhline(found.mean, color="black", linewidth=1, label="mean")
+    if start:
+        trace.axvspan(0, start, color="0.9", label="equilibration")
+    trace.set(xlabel="Block", ylabel="Energy (hartree)")
+    trace.ticklabel_format(useOffset=False)
+    sizes, values = [level.size for level in levels], np.array([level.error for level in levels])
+    errors.errorbar(sizes, values, values * [level.uncertainty for level in levels], marker="o", capsize=3)
+    errors.axhline(found.error, color="black", linewidth=1, label="quoted error")
+    errors.axvline(found.level.size, color="0.5", linestyle=":", label="chosen size")
+    errors.set_xscale("log", base=2)
+    errors.set(xlabel="Blocks in a group", ylabel="Error of the mean (hartree)", ylim=(0, None))
+    trace.legend()
+    errors.legend()
+    figure.savefig(image, format=kind, dpi=130)
+    return image.getvalue()
+
+
+def extrapolate(runs: Sequence[Result | str | Path]) -> Extrapolation:
+    """The energy at a time step of zero, from DMC results or their checkpoints."""
+    points: list[tuple[float, float, float]] = []
+    kinds = set()
+    for run in runs:
+        if isinstance(run, Result):
+            method, point = run.method, (run.time_step, run.energy, run.error)
+            kinds.add((run.system, run.jastrow.text() if run.jastrow else ""))
+        else:
+            saved = records.read_run(Path(run))
+            if len(saved.progress.counted) < 2:
+                raise InputError(f"{run} has not got past equilibration. Continue it with --restart.")
+            found = saved.progress.estimate()
+            method, point = saved.plan.method, (saved.progress.time_step, found.mean, found.error)
+            kinds.add((saved.system, saved.jastrow))
+        if method != "dmc":
+            raise InputError(f"run {len(points) + 1} is from {method}, and only DMC has a time-step error")
+        if point in points:
+            raise InputError(f"run {len(points) + 1} repeats an earlier one. Give each once, or rerun without --seed.")
+        points.append(point)
+    if len(kinds) > 1:
+        raise InputError(
+            "the runs differ in their system or their Jastrow factor. "
+            "Give each the same --jastrow, which may be the .h5 file of the first."
+        )
+    if len({point[0] for point in points}) < 2:
+        raise InputError("an extrapolation needs runs at two or more values of --time-step")
+    return Extrapolation(*statistics.line_at_zero(*np.transpose(points)), sorted(points))

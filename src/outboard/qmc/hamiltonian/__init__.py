@@ -1,0 +1,1 @@
+"""The local energy: kinetic, Coulomb, and the quadrature of pseudopotentials."""

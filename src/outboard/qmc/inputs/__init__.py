@@ -1,1 +1,0 @@
-"""From a PySCF checkpoint to a trial wave function, on the host."""

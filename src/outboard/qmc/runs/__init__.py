@@ -1,1 +1,0 @@
-"""The host side of VMC, DMC and optimisation: blocks, statistics and files."""
