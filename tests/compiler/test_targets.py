@@ -47,6 +47,7 @@ def cross_section(cpu, folder, monkeypatch, seeds, floats=(np.float32, np.float6
     for dtype in (np.int8, np.uint64):
         numbers["test_integers_wrap_and_divide_as_numpys_do"](cpu, dtype)
     numbers["test_a_store_converts_as_astype_does"](cpu, np.array([0, -1, -129, 2**31, 2**53 + 1, -(2**63)] * 7))
+    numbers["test_some_items_convert_between_distant_widths"](cpu, np.int8)
     flow["test_an_item_that_skips_an_access_touches_no_memory"](cpu, 65)
     arrays = fresh("arrays")
     arrays["test_each_item_may_choose_its_own_array"](cpu)

@@ -217,3 +217,21 @@ def test_a_real_scales_each_part_of_a_complex_number(device):
     z = device.array([complex(np.inf, 1)] * 4)
     scale(z)
     assert z.numpy().tolist() == [complex(np.inf, part) for part in (1, 2, 2, 0.5)]
+
+
+@ob.kernel
+def converting_some(outputs, x):
+    for i in ob.parallel(len(x)):
+        if x[i] % 3 == 0:
+            for out in outputs:
+                out[i] = x[i]
+
+
+@pytest.mark.thorough("cuda-emulator", "omp")
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.int64])
+def test_some_items_convert_between_distant_widths(device, dtype):
+    x = np.random.default_rng(0).integers(-40_000, 40_000, 75).astype(dtype)
+    outputs = tuple(device.zeros(75, t) for t in (np.int8, np.uint16, np.int32, np.int64, np.float64))
+    converting_some(outputs, device.array(x))
+    for out in outputs:
+        assert_identical(out.numpy(), np.where(x % 3 == 0, x, 0).astype(out.dtype))

@@ -41,8 +41,13 @@ GROUPS = {
     "np.moveaxis(a[None], 0, -1).squeeze(2); np.ascontiguousarray(a.T); np.add.reduce(k); np.take(a, p); "
     "np.size(a, 1); np.nan_to_num(np.sinc(a) / k); np.bincount(p % 3, p); np.searchsorted(np.arange(-2, 3), a); "
     "np.interp(a, np.arange(len(u)), u); np.append(u, 1)",
+    "grids": "np.pad(a, 1); np.pad(u, (2, 5), 'wrap'); np.pad(k, ((1, 0), (3, 4)), mode='reflect'); "
+    "np.gradient(a, 0.5)[1]; "
+    "np.convolve(u, v); np.convolve(u, v, 'same'); np.trapezoid(a, u); np.average(a, 0, v); np.nanmean(np.sqrt(f), 1); "
+    "np.diag(u, -1); np.einsum('ij,kj,kl->li', a, b, a); np.divide(a, k, out=np.ones_like(a.T).T, where=k != 0); "
+    "a[range(len(v)), 0]; np.float32(a); 12 // k + 7 % k; a.T * 2",
     "histograms": "np.histogram(a, 5)[0]; np.histogram(a, 4, (-1, 1), weights=b)[0]; np.histogram(f)[1]; "
-    "np.histogram(k, np.array([-2, 0, 1, 5]))[0]; np.cov(np.vstack((a, b)))",
+    "np.histogram(k, np.array([-2, 0, 1, 5]))[0]; np.cov(a, b); np.histogram(u, density=True)[0]",
 }
 SHAPES = [(5, 19), (37, 3), (1, 1), (0, 4), (3, 0)]
 

@@ -346,3 +346,31 @@ def small_and_complex(z, x, w):
 def test_small_arrays_are_laid_out_as_large_ones(device):
     z = numbers(40 if device.slow else 4000, 3) * (1 + 2j) + 1j
     assert_as_numpy(device, small_and_complex, z, numbers(4, 6), numbers(6))
+
+
+@ob.kernel
+def horner(x, coefficients, axis=-1):
+    y = 0
+    for c in coefficients:
+        y = y * x + c
+    return y.sum(axis)
+
+
+def test_a_sum_may_start_as_a_number_and_an_axis_may_be_an_argument(device):
+    for axis in (0, -1, 0):
+        assert_as_numpy(device, horner, numbers(5, 7), numbers(4), axis)
+
+
+@ob.kernel
+def by_columns(a):
+    doubled = a * 2
+    doubled.ravel()[1] = 0
+    return doubled, a.copy(), np.zeros_like(a)
+
+
+def test_a_new_array_has_numpys_order():
+    a = np.asfortranarray(numbers(5, 7))
+    for got, wanted in zip(by_columns(a), by_columns.__wrapped__(a), strict=True):
+        assert got.strides == wanted.strides and np.array_equal(got, wanted)
+    with pytest.raises(ob.CompileError, match="np.asarray"), pytest.warns(PendingDeprecationWarning):
+        by_columns(np.matrix(a))

@@ -22,6 +22,8 @@ _DEPTH, _WIDTH = 8, 512  # rows that are read side by side, and the least that a
 
 
 def _library(out: Any, a: Any) -> Any:
+    if a.ndim == 2:
+        return np.linalg if isinstance(a, np.ndarray) else linalg
     is_batch = (
         max(*a.shape[-2:], *out.shape[a.ndim - 2 :], 0) <= _SMALL and a.size >= _MANY * a.shape[-1] * a.shape[-2] > 0
     )

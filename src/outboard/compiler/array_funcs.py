@@ -10,7 +10,7 @@ from outboard.compiler.language import fail, spread
 
 
 @func
-def histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None) -> tuple[Any, Any]:
+def histogram(a: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None) -> tuple[Any, Any]:
     values = a.ravel()
     if isinstance(bins, np.ndarray):
         edges = bins
@@ -36,6 +36,8 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, *, weights: Any = None)
             else:
                 k = _bin_near(edges, x, (np.float64(x) - low) * scale, doubt)
             counts[k] += 1 if weights is None else shares[i]
+    if density:
+        return counts / np.diff(edges).astype(np.float64) / counts.sum(), edges
     return counts, edges
 
 
@@ -81,8 +83,10 @@ def _bin_among(edges: Any, x: Any) -> int:
 
 
 @func
-def cov(m: Any, *, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
-    x = np.asarray(m if rowvar or m.ndim == 1 else m.T, np.result_type(m.dtype, np.float64))
+def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: Any = None) -> Any:
+    x = m if rowvar or m.ndim == 1 else m.T
+    x = x if y is None else np.vstack((x, y if rowvar or y.ndim == 1 else y.T))
+    x = np.asarray(x, np.result_type(x.dtype, np.float64))
     x = x - x.mean(axis=-1, keepdims=True)
     freedom = max(x.shape[-1] - (1 - bias if ddof is None else ddof), 0)
     return x @ (x.T if isinstance(x[:0].sum(), np.floating) else x.T.conj()) * (1 / float(freedom))
@@ -129,7 +133,7 @@ def sinc(x: Any) -> Any:
 
 @func
 def nan_to_num(x: Any, *, nan: float = 0.0) -> Any:
-    if x.dtype != np.divide(x.dtype.type(1), 1).dtype:
+    if x.dtype != _inexact(x):
         return np.copy(x)
     return np.where(x != x, nan, np.clip(x, np.finfo(x.dtype).min, np.finfo(x.dtype).max))
 
@@ -199,9 +203,127 @@ def interp(x: Any, xp: Any, fp: Any) -> Any:
     return values.reshape(x.shape)
 
 
+@func
+def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
+    if weights is None:
+        return np.mean(a, axis)
+    if weights.ndim == a.ndim:
+        return np.sum(a * weights, axis) / np.sum(weights, axis)
+    return np.sum(np.moveaxis(a, axis, -1) * weights, -1) / np.sum(weights)
+
+
+@func
+def nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.sum(np.where(a == a, a, 0), axis, keepdims=keepdims)
+
+
+@func
+def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    sums = nansum(a, axis, keepdims=keepdims)
+    return np.divide(sums, np.sum(a == a, axis, keepdims=keepdims)).astype(_inexact(a))
+
+
+@func
+def _inexact(a: Any) -> Any:
+    """The dtype of a mean."""
+    return np.divide(a.dtype.type(1), 1).dtype
+
+
+@func
+def atleast_2d(a: Any) -> Any:
+    return a if np.ndim(a) > 1 else np.reshape(a, (1, -1))
+
+
+@func
+def trapezoid(y: Any, x: Any = None, dx: float = 1.0, axis: int = -1) -> Any:
+    heights = np.moveaxis(y, axis, -1)
+    widths = dx if x is None else np.diff(x if x.ndim == 1 else np.moveaxis(x, axis, -1))
+    return np.sum(widths * (heights[..., 1:] + heights[..., :-1]) / 2.0, -1)
+
+
+@func
+def _slopes(f: Any, h: float, axis: int) -> Any:
+    slopes = np.empty(f.shape, _inexact(f))
+    out, g = np.moveaxis(slopes, axis, 0), np.asarray(np.moveaxis(f, axis, 0), _inexact(f))
+    if len(g) < 2:
+        fail(ValueError, "a gradient needs at least 2 elements along its axis")
+    out[1:-1] = (g[2:] - g[:-2]) / (2.0 * h)
+    out[0], out[-1] = (g[1] - g[0]) / h, (g[-1] - g[-2]) / h
+    return slopes
+
+
+@func
+def gradient(f: Any, *steps: Any, axis: Any = None) -> Any:
+    """For even steps."""
+    axes = tuple(k for k in range(f.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
+    found = tuple(_slopes(f, steps[k % len(steps)] if len(steps) else 1.0, axes[k]) for k in range(len(axes)))
+    return found if len(axes) > 1 else found[0]
+
+
+@func
+def _folded_in(k: int, n: int, mode: Any) -> int:
+    """The index that a mode of `np.pad` takes for `k`, on an axis of `n`."""
+    if mode == "wrap":
+        return k % n
+    if mode == "edge":
+        return max(min(k, n - 1), 0)
+    period = max(2 * n - (2 if mode == "reflect" else 0), 1)
+    return min(k % period, period - k % period - (0 if mode == "reflect" else 1))
+
+
+@func
+def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
+    if mode not in ("constant", "wrap", "edge", "reflect", "symmetric"):
+        fail(ValueError, "the modes of `np.pad` in a kernel are constant, wrap, edge, reflect and symmetric")
+    widths = np.broadcast_to(
+        np.array(pad_width if isinstance(pad_width, tuple) else (pad_width,)), (array.ndim, 2)
+    ).copy()
+    if widths.min() < 0 or mode != "constant" and not array.size:
+        fail(ValueError, "`np.pad` needs widths that are not negative, and elements to repeat")
+    made = np.empty(tuple(array.shape[k] + widths[k, 0] + widths[k, 1] for k in range(array.ndim)), array.dtype)
+    _inside(made, widths, 0)[...] = array
+    for axis in tuple(k for k in range(array.ndim)):
+        lines, before, n = np.moveaxis(made, axis, 0), widths[axis, 0], array.shape[axis]
+        for j in range(len(lines) - n):
+            k = j if j < before else j + n
+            lines[k] = constant_values if mode == "constant" else lines[before + _folded_in(k - before, n, mode)]
+    return made
+
+
+@func
+def _inside(a: Any, widths: Any, axis: int) -> Any:
+    if axis == a.ndim:
+        return a
+    return _inside(
+        np.swapaxes(np.swapaxes(a, 0, axis)[widths[axis, 0] : a.shape[axis] - widths[axis, 1]], 0, axis),
+        widths,
+        axis + 1,
+    )
+
+
+@func
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    if mode not in ("full", "same", "valid") or not len(a) or not len(v):
+        fail(ValueError, "`np.convolve` needs two vectors with elements, and the mode full, same or valid")
+    t = np.result_type(a.dtype, v.dtype)
+    x, w = np.asarray(a, t), np.asarray(v, t)
+    x, w = (x, w) if len(x) >= len(w) else (w, x)
+    margin = len(w) - 1 if mode == "full" else len(w) // 2 if mode == "same" else 0
+    count = len(x) + (len(w) - 1 if mode == "full" else 0 if mode == "same" else 1 - len(w))
+    sums = np.empty(count, t)
+    for i in spread(count):
+        total = t.type(0)
+        for k in range(len(w)):
+            if 0 <= i + k - margin < len(x):
+                total += x[i + k - margin] * w[len(w) - 1 - k]
+        sums[i] = total
+    return sums
+
+
 CHANGING = np.add.at, np.copyto, np.fill_diagonal  # their first argument
+_MORE = average, nansum, nanmean, atleast_2d, trapezoid, gradient, pad, convolve
 _NAMED = histogram, cov, angle, isclose, allclose, array_equal, fill_diagonal, append, sinc, nan_to_num
 ARRAY_FUNCS: dict[Any, Func[..., Any]] = {
-    **{getattr(np, own._definition.name): own for own in (*_NAMED, bincount, searchsorted, interp)},
+    **{getattr(np, own._definition.name): own for own in (*_NAMED, *_MORE, bincount, searchsorted, interp)},
     np.add.at: add_at,
 }

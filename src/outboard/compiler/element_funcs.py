@@ -41,10 +41,21 @@ def fmax(x: Any, y: Any) -> Any:
 
 
 @func
+def floor_divide(x: Any, y: Any) -> Any:
+    """As in NumPy, a divisor of 0 gives 0."""
+    return x // (y | (y == 0)) * (y != 0)
+
+
+@func
+def remainder(x: Any, y: Any) -> Any:
+    return x % (y | (y == 0))
+
+
+@func
 def fmod(x: Any, y: Any) -> Any:
     if isinstance(x, np.floating):
         return math.fmod(x, y)
-    rest = x % y
+    rest = remainder(x, y)
     return rest - y if rest != 0 and (x < 0) != (y < 0) else rest
 
 
@@ -147,5 +158,6 @@ def _by_ufunc(*funcs: Func[..., Any]) -> dict[Any, Func[..., Any]]:
 
 
 FOR_ANY = _by_ufunc(square, reciprocal, sign, signbit, fmin, fmax, fmod, heaviside, logaddexp)
+FOR_INTEGERS = _by_ufunc(floor_divide, remainder)
 FOR_COMPLEX = _by_ufunc(sin, cos, tan, sinh, cosh, tanh, power, log10, log2, isnan, isinf, isfinite)
 FOR_COMPLEX |= _by_ufunc(math_funcs.sqrt, math_funcs.log) | {np.sign: direction}

@@ -334,21 +334,27 @@ class Specialisation:
             each._planes[0] if isinstance(each, Array) else each for each in arrays_in(tuple(self.arguments.values()))
         ]
 
+    @property
+    def has_matrix(self) -> bool:
+        return any(isinstance(each, np.matrix) for each in self.planes)
+
     def translate(self) -> tuple["Translated", Built]:
         """Up to the last IR that every device shares."""
         from outboard.compiler.analysis.aliasing import written_parameters
         from outboard.compiler.analysis.overlaps import hazards
-        from outboard.compiler.frontend.layouts import Layout
+        from outboard.compiler.frontend.layouts import Layout, Layouts
         from outboard.compiler.frontend.state import Target
         from outboard.compiler.frontend.translate import translate
         from outboard.compiler.pipeline import analyse
 
         device, definition = self.device, self.definition
         target = Target(self.checked or device.interpreted, device.interpreted, device._lanes_are_threads)
-        translated = translate(
-            definition, self.types, target, [Layout(each.shape, each.flags.c_contiguous) for each in self.planes]
-        )
+        given = [Layout(each.shape, each.flags.c_contiguous) for each in self.planes]
+        integers = {k: value for k, value in enumerate(self.arguments.values()) if type(value) in (int, bool)}
+        translated = translate(definition, self.types, target, Layouts(given, integers))
         try:
+            if translated.has_array_operations and self.has_matrix:
+                raise Refusal("an `np.matrix` has operators of its own, which a kernel lacks", "Pass `np.asarray(m)`.")
             kernel = translated.kernel = analyse(translated.kernel)
         except Refusal as refusal:
             raise refusal.as_error(definition.source.start) from None

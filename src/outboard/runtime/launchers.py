@@ -77,7 +77,7 @@ class LauncherText:
             self.require(f"{self.setting(name)} == {self.constant(_ENVIRONMENT.get(name.encode()))}")
         planes = [array.variable + "._planes[0]" * (not array.is_numpy) for array in self.arrays.values()]
         for condition in built.conditions:
-            self.require(condition.format(*planes))
+            self.require(condition.format(*planes, args="(leading + args)"))
         self._captures(built.captures)
         self.lines.append("if dry: return None")
         for position, place in built.writes:
@@ -232,9 +232,10 @@ class LauncherText:
                 f"r = {self.constant(struct.Struct('=' + ''.join(codes)).unpack_from)}({frame}, {offset})"
             )
         if "made." in expression:
-            self.lines.append(
-                f"made = {self.constant(Returned)}({self.constant(self._device)}, leading + args, {adopt})"
-            )
+            arrays = self.arrays.values()
+            device = self.constant(None if any(array.is_numpy for array in arrays) else self._device)
+            starts = "".join(f"{_address(a.variable) if a.is_numpy else a.variable + '._slots[0]'}, " for a in arrays)
+            self.lines.append(f"made = {self.constant(Returned)}({device}, leading + args, ({starts}), {adopt})")
         self.lines.append(f"return {expression}")
 
     def function(self) -> Callable[..., Any]:

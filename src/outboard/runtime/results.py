@@ -1,6 +1,7 @@
 """The arrays that a kernel returns, and those that it hands to a library."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -28,46 +29,56 @@ def _plane(t: Scalar, words: Sequence[int], owner: object, is_read_only: bool = 
 
 
 class Returned:
-    """Those of one call. `adopt` gives the owner of the new block at an address."""
+    """Those of one call, whose arrays start at `addresses`. `adopt` gives the owner of the new block at an address."""
 
-    def __init__(self, device: Device, args: tuple[Any, ...], adopt: Callable[[int], object]) -> None:
-        self._device, self._adopt, self._given = device, adopt, list(arrays_in(args))
+    __slots__ = ("_addresses", "_adopt", "_args", "_device", "_owners")
+
+    def __init__(
+        self, device: Device | None, args: tuple[Any, ...], addresses: tuple[int, ...], adopt: Callable[[int], object]
+    ) -> None:
+        """With no `device`, the results are NumPy's."""
+        self._device, self._args, self._addresses, self._adopt = device, args, addresses, adopt
         self._owners: dict[int, object] = {}
 
     def array(self, t: Scalar, words: Sequence[int]) -> Any:
-        """NumPy's if an argument was. An argument that is returned as it came is the same object."""
-        pointer = words[0]
-        planes = [(each, each._planes[0] if isinstance(each, Array) else each) for each in self._given]
-        if homes := [
-            pair for pair in planes if 0 <= pointer - pair[1].__array_interface__["data"][0] < pair[1].itemsize
-        ]:
-            plane = _plane(t, words, homes, not all(own.flags.writeable for _, own in homes))
-            for given, own in homes if not words[1] else ():
-                if (plane.shape, plane.strides, plane.dtype) == (own.shape, own.strides, own.dtype):
+        """An argument that is returned as it came is the same object."""
+        pointer, part = words[0], t.real.size
+        if pointer in self._addresses or pointer - part in self._addresses:  # the second, for imaginary parts
+            places = zip(arrays_in(self._args), self._addresses, strict=True)
+            homes = [each for each, address in places if pointer - address in (0, part)]
+            planes = [each._planes[0] if isinstance(each, Array) else each for each in homes]
+            plane = _plane(t, words, homes, not all(own.flags.writeable for own in planes))
+            for given, own in zip(homes, planes, strict=True):
+                if plane.__array_interface__ == own.__array_interface__:
                     return given
         else:
             block = pointer - pointer % 16  # the imaginary parts start within the first element
             if block not in self._owners:
                 self._owners[block] = self._adopt(block)
             plane = _plane(t, words, self._owners[block])
-        is_numpy = any(isinstance(given, np.ndarray) for given in self._given)
-        return plane if is_numpy else self._device._array_of(t, plane)
+        return self._device._array_of(t, plane) if self._device else plane
 
 
-def _described(words: Sequence[int]) -> Iterator[tuple[Scalar, HostArray]]:
+@lru_cache(maxsize=64)  # a loop gives the same words at every turn
+def _described(device: Device, *words: int) -> list[Any]:
+    found = []
     while words:
         t, end = Scalar(chr(words[0]), words[1]), 5 + 2 * words[2]
-        yield t, _plane(t, words[3:end], None)
-        words = words[end:]
+        plane, words = _plane(t, words[3:end], None), words[end:]
+        found.append(device._array_of(t, plane) if device._lanes_are_threads else plane)
+    return found
+
+
+@cache
+def _routine(number: int) -> Callable[..., None]:
+    function: Callable[..., None] = getattr(import_module("outboard.algorithms.for_kernels"), ROUTINES[number])
+    return function
 
 
 def call_routine(device: Device, failures: list[Failure], routine: int, place: int, *words: int) -> None:
     """The words of an `ir.Call`. An error names the line of the call."""
-    function = getattr(import_module("outboard.algorithms.for_kernels"), ROUTINES[~routine])
     try:
-        function(
-            *(device._array_of(t, plane) if device._lanes_are_threads else plane for t, plane in _described(words))
-        )
+        _routine(~routine)(*_described(device, *words))
     except np.linalg.LinAlgError as error:
         where = failures[place].place
         raise np.linalg.LinAlgError(f"{where}: {error}\n{where.excerpt()}") from None

@@ -53,8 +53,11 @@ def find(specialisation: Specialisation, toolchain: str) -> Built | None:
     with contextlib.suppress(Unrepeatable, Refusal, RecursionError):
         fingerprint, key = _start(specialisation, toolchain)
         planes = {f"a{k}": plane for k, plane in enumerate(specialisation.planes)}
-        for look_ups, conditions, *stored in _versions(key):
-            if not all(eval(condition.format(*planes), dict(planes)) for condition in conditions):
+        args = tuple(specialisation.arguments.values())
+        for look_ups, conditions, *stored in () if specialisation.has_matrix else _versions(key):
+            if not all(
+                eval(condition.format(*planes, args="args"), {"args": args, **planes}) for condition in conditions
+            ):
                 continue
             if (captures := (trial := fingerprint.copy()).replay(look_ups)) is not None:
                 parameters, results, writes, hazards, failures, messages, result, program = stored

@@ -145,9 +145,10 @@ _SUBSTITUTES: dict[Any, Callable[..., Any]] = {
         *(getattr(v, "dtype", v) if isinstance(v, views.View) else v for v in values)
     ),
 }
+_NUMPY_TYPES = [cls for cls in _SUBSTITUTES if isinstance(cls, type) and issubclass(cls, np.generic)]
 _SUBSTITUTES |= {
     function: whole.substitute(function, _SUBSTITUTES.get(function, function))
-    for function in (*table.FUNCTIONS, *table.BUILTINS, *ARRAY_FUNCS)
+    for function in (*table.FUNCTIONS, *table.BUILTINS, *ARRAY_FUNCS, *_NUMPY_TYPES)
 }
 _SUBSTITUTES |= {function: partial(_small, function, _SUBSTITUTES.get(function)) for function in FIXED_FUNCS}
 _SUBSTITUTES |= {region: lambda name: _regions.get().region(name) for region in language.REGIONS}

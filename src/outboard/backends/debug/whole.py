@@ -15,7 +15,6 @@ from outboard.compiler.array_funcs import CHANGING
 from outboard.compiler.ir.scalars import Scalar, type_of_number
 from outboard.runtime.layouts import element_of
 
-_DIVISIONS = np.floor_divide, np.remainder, np.fmod
 _BUILTINS: dict[Any, Callable[..., Any]] = {
     own: partial(getattr(np, own.__name__), axis=0) for own in (sum, min, max, any, all)
 }
@@ -59,9 +58,6 @@ def _for_kernel(value: Any, given: list[View]) -> Any:
 def call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     given: list[View] = []
     plain, named = _for_numpy(args, given), {key: _for_numpy(value, given) for key, value in keywords.items()}
-    if function in _DIVISIONS and np.result_type(*plain[:2]).kind in "biu" and np.broadcast(*plain[:2]).size:
-        if views.options.get().checked and not np.all(plain[1]):
-            raise ZeroDivisionError("integer division by zero")
     result = function(*plain, **named)
     if function in _UNSET and result.shape:
         result.reshape(-1, order="A").view(np.uint8)[...] = views.UNSET_BYTE
@@ -86,7 +82,7 @@ def update(ufunc: Any, target: View, value: Any) -> View:
 
 
 def is_basic(index: Any) -> bool:
-    return not any(isinstance(part, View | list) for part in (index if isinstance(index, tuple) else (index,)))
+    return not any(isinstance(part, View | list | range) for part in (index if isinstance(index, tuple) else (index,)))
 
 
 def take(array: View, index: Any) -> Any:
@@ -144,6 +140,8 @@ def substitute(function: Any, on_reals: Callable[..., Any]) -> Callable[..., Any
                 if len(args) == 1 and isinstance(args[0], View)
                 else on_reals(*args, **keywords)
             )
+        if isinstance(function, type) and function is not np.ndarray and not any(isinstance(arg, View) for arg in args):
+            return on_reals(*args)
         are_reals = not keywords and all((t := type_of_number(arg)) and t.kind != "c" for arg in args)
         return on_reals(*args) if are_reals and on_reals is not function else call(function, *args, **keywords)
 

@@ -28,6 +28,11 @@ def locate(target: ast.expr, frame: Frame) -> tuple[View, list[indexing.Part]]:
     if is_struct := isinstance(owner, Record) and not owner.is_sequence:
         walk.evaluate(target, frame)  # which refuses a misspelt field
     advice = "Make a changed copy with `ob.replace(value, field=...)`." if is_struct else "Store into an array instead."
+    advice = (
+        f"To store into it, write `{ast.unparse(target)}[...]`."
+        if getattr(target, "attr", "") in ("real", "imag")
+        else advice
+    )
     raise Refusal(f"{type_of(owner)} cannot be changed like this", advice)
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from types import MethodType, UnionType
 from typing import Any, TypeVar
 
+import numpy as np
+
 from outboard.compiler import structs
 from outboard.compiler.array_funcs import ARRAY_FUNCS
 from outboard.compiler.datatypes import Static
@@ -39,6 +41,10 @@ from outboard.compiler.math_funcs import MATH_FUNCS
 from outboard.compiler.matrix_funcs import MATRIX_FUNCS
 
 T = TypeVar("T")
+_INSTEAD = {
+    "random": "Draw with `ob.random` in an `ob.parallel` loop, or pass an array of draws as an argument.",
+    "sort": "Sort with `ob.sort`, between two kernels or in a team. docs/language.md and docs/numpy.md list the rest.",
+}
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _PACKAGE = f"{Path(__file__).parents[2]}/"
 _signature = lru_cache(maxsize=1024)(inspect.signature)
@@ -51,6 +57,8 @@ def call(unit: Translation, callee: Value, name: str, terms: Sequence[Term], nam
         return inlining.inline_deferred(unit, target._definition, terms, named)
     if not named and (small := for_fixed(target, [getattr(term, "cls", None) for term in terms])):
         return _call_ours(unit, small, name, terms, named)
+    if isinstance(target, type) and issubclass(target, np.generic) and len(terms) == 1 and lazy.is_array(terms[0]):
+        return table.FUNCTIONS[np.astype](unit, terms[0], callee)
     of_one_matrix = unit.level != "kernel" and any(map(lazy.is_array, terms)) and MATRIX_FUNCS.get(target)
     if not of_one_matrix and (of_arrays := table.implementation(target, [*terms, *named.values()])):
         return applied(unit, of_arrays, name, terms, named)
@@ -75,7 +83,7 @@ def applied(
     try:
         _signature(implementation).bind(unit, *terms, **named)
     except TypeError as error:
-        raise Refusal(f"wrong arguments for `{name}`: {error}") from None
+        raise Refusal(f"wrong arguments for `{name}` in a kernel: {error}") from None
     return implementation(unit, *terms, **named)
 
 
@@ -136,6 +144,15 @@ def _constructor(t: scalars.Scalar) -> library.Implementation:
     return partial(library.construct, t)
 
 
+def is_missing_from_numpy(callee: Value) -> bool:
+    target = getattr(callee, "value", None)
+    module = getattr(target, "__module__", None) or type(getattr(target, "__self__", target)).__module__
+    is_known = any(target in own for own in (table.FUNCTIONS, ARRAY_FUNCS, library.FUNCTIONS)) or for_fixed(
+        target, [Fixed]
+    )
+    return module.startswith(("numpy", "scipy")) and not (is_known or isinstance(target, type | np.dtype))
+
+
 def _not_callable(target: Any, name: str) -> Refusal:
     if target is breakpoint:
         return Refusal(f"`{name}` works only on the debug device", 'Put the arrays on `ob.device("debug")`.')
@@ -143,7 +160,11 @@ def _not_callable(target: Any, name: str) -> Refusal:
         return Refusal(f"`{name}` is a kernel, and a kernel cannot launch another", "Make it an `@ob.func`.")
     if inspect.isfunction(target) and not target.__module__.startswith(("numpy", "scipy")):
         return Refusal(f"`{name}` is a plain Python function", "Decorate it with `@ob.func`.")
-    return Refusal(f"`{name}` is not available in a kernel", "docs/language.md and docs/numpy.md list those that are.")
+    advice = next(
+        (text for word, text in _INSTEAD.items() if word in name),
+        "docs/language.md and docs/numpy.md list those that are.",
+    )
+    return Refusal(f"`{name}` is not available in a kernel", advice)
 
 
 def _construct(unit: Translation, cls: type, args: Sequence[Value], keywords: dict[str, Value]) -> Value:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from outboard.compiler.datatypes import outline
 from outboard.compiler.frontend import flow
 from outboard.compiler.frontend.state import Edge, Frame, Translation
-from outboard.compiler.frontend.values import Binding, Perhaps, Unset, Value, View, operands, rebuild
+from outboard.compiler.frontend.values import Binding, Perhaps, Unset, Value, View, operands, rebuild, type_of
 from outboard.compiler.frontend.variable_types import Slot
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
@@ -56,6 +57,11 @@ class Carried:
                 known.is_stale |= (self.slot, k) not in found
                 found.add((self.slot, k))
             return
+        if isinstance(value, View) and self.slot not in known.becoming_arrays:
+            known.becoming_arrays[self.slot], known.is_stale = outline(type_of(self.like)), True
+            return
+        if self.slot in known.becoming_arrays and known.is_stale:  # on another edge of this attempt
+            return
         reason = flow.of_two_types(self.slot.name, self.like, value) if value else last
         assert isinstance(reason, Unset)
         known.not_carried[self.slot], known.is_stale = reason, True
@@ -68,6 +74,16 @@ def _is_broadcast_from(unit: Translation, extent: Operand, old: Operand) -> bool
             seen.add(each)
             waiting += each.args[-2:] if isinstance(each, ir.Op) and each in unit.broadcasts else ()
     return old in seen
+
+
+def becoming_arrays(slots: Sequence[Slot], frame: Frame) -> list[str]:
+    """The names that a loop's first turn gives another type, as it does the `total = 0` of a sum of arrays."""
+    values = ((slot, flow.value_of(frame.bindings.get(slot.name))) for slot in slots)
+    return [
+        slot.name
+        for slot, value in values
+        if value and frame.slots.becoming_arrays.get(slot) == outline(type_of(value))
+    ]
 
 
 def carry(slots: Sequence[Slot], frame: Frame) -> dict[str, Carried]:

@@ -57,6 +57,8 @@ _NOT_FINITE = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE)
 
 @walk.expression.register
 def _constant(node: ast.Constant, frame: Frame) -> Value:
+    if isinstance(node.value, str) and frame.unit.library_call:  # such as the name of a mode
+        return Static(node.value)
     return lift(node.value, repr(node.value) if isinstance(node.value, int | float) else ast.unparse(node))
 
 
@@ -233,7 +235,7 @@ def _call(node: ast.Call, frame: Frame) -> Term:
         callee = evaluate(node.func, frame)
     if callee == Static(print):
         return printing.translate_print(node, frame)
-    if callee == Static(breakpoint):
+    if callee == Static(breakpoint) or calls.is_missing_from_numpy(callee):
         return calls.call(unit, callee, spelling, (), {})
     return calls.call(unit, callee, spelling, *_arguments(node, callee, frame))
 
@@ -253,8 +255,10 @@ def _argument(node: ast.expr, callee: Value, frame: Frame) -> list[Term]:
             *ARRAY_FUNCS,
         ):
             return [subscripts.listed(node, frame)]
-        case ast.Constant(str(text)), Static(function) if function in table.FUNCTIONS:
-            return [Static(np.dtype(text) if text in np.sctypeDict else text)]
+        case ast.Constant(str(text)), Static(function) if function in table.FUNCTIONS or function in ARRAY_FUNCS:
+            return [Static(text)]
+        case ast.Call(ast.Name("range")), Static(function) if function in table.FUNCTIONS:
+            return [subscripts.listed(node, frame)]
         case ast.Constant(str(name)), Static(language.local | language.scratch) if name in np.sctypeDict:
             return [Static(np.dtype(name))]
         case ast.Constant(str(message)), Static(language.fail):

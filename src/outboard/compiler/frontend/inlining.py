@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from outboard.compiler import structs
-from outboard.compiler.datatypes import outline
+from outboard.compiler.datatypes import Static, outline
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.fixed import Fixed
 from outboard.compiler.frontend import flow, fusion, walk
@@ -67,8 +67,12 @@ def _arguments(
         if parameter.kind == parameter.VAR_POSITIONAL:
             arguments[name] = Record(tuple, tuple(walk.forced(term, unit) for term in given.get(name, ())))
         elif parameter.kind != parameter.VAR_KEYWORD:
-            arguments[name] = given[name] if name in given else lift(parameter.default, name)
+            arguments[name] = given[name] if name in given else _default(unit, parameter.default, name)
     return arguments
+
+
+def _default(unit: Translation, value: Any, name: str) -> Value:
+    return Static(value) if isinstance(value, str) and unit.library_call else lift(value, name)
 
 
 def run_function(unit: Translation, definition: Definition, given: Mapping[str, Term]) -> Term:

@@ -6,7 +6,7 @@ becomes a condition that a launch tests. A kernel with no array statement makes 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from outboard.compiler.diagnostics import Place
@@ -25,10 +25,24 @@ class Layout(NamedTuple):
     is_dense: bool
 
 
+def _leaves(value: Operand) -> Iterator[Operand]:
+    """What Ops compute it from, besides constants."""
+    seen, waiting = set[Operand](), [value]
+    while waiting:
+        if (each := waiting.pop()) not in seen and not isinstance(each, Const):
+            seen.add(each)
+            if isinstance(each, ir.Op):
+                waiting += each.args
+            else:
+                yield each
+
+
 class Layouts:
     """What one attempt tells the next. The temporaries made at the `lasting` places outlive a turn of a loop."""
 
-    def __init__(self, given: Sequence[Layout] = ()) -> None:
+    def __init__(self, given: Sequence[Layout] = (), integers: Mapping[int, int] | None = None) -> None:
+        """`integers` are the arguments that are Python's ints or bools, by position."""
+        self._integers, self._fixed = integers or {}, set[int]()
         self.lasting: set[Place | None] = set()
         self.has_hidden_stores = False  # in the methods, operators or properties of structs
         self._given = given
@@ -39,19 +53,30 @@ class Layouts:
         self.start_attempt()
 
     def __len__(self) -> int:
-        return self.has_hidden_stores + len(self.lasting) + len(self._constant) + len(self._same) + len(self._dense)
+        return (
+            self.has_hidden_stores
+            + len(self.lasting)
+            + len(self._constant)
+            + len(self._same)
+            + len(self._dense)
+            + len(self._fixed)
+        )
 
     @property
     def has_constants(self) -> bool:
         return bool(self._constant)
 
+    def without_shapes(self) -> "Layouts":
+        return Layouts((), self._integers)
+
     def start_attempt(self) -> None:
         self._extents: dict[Axis, Operand] = {}
         self._axes: dict[Operand, Axis] = {}
+        self._positions: dict[Operand, int] = {}
         self._arrays: dict[Operand, int] = {}  # by address
 
     def conditions(self) -> list[str]:
-        """Python's expressions, in which `{k}` stands for array k as NumPy sees it."""
+        """Python's expressions, in which `{k}` stands for array k as NumPy sees it, and `{args}` for all arguments."""
 
         def extent(axis: Axis) -> str:
             return f"{{{axis[0]}}}.shape[{axis[1]}]"
@@ -61,7 +86,8 @@ class Layouts:
             *(f"{extent(axis)} == {self._value(axis)}" for axis in sorted(self._constant)),
             *(f"{extent(axis)} == {extent(other)}" for axis, other in self._same.items()),
             *(f"{{{array}}}.flags.c_contiguous" for array in sorted(self._dense)),
-            *(f"not (1 < {extent(axis)} <= {_SHORT} and {{{axis[0]}}}.size >= {_LARGE})" for axis in free),
+            *(f"{{args}}[{position}] == {int(self._integers[position])}" for position in sorted(self._fixed)),
+            *(f"not (0 < {extent(axis)} <= {_SHORT} and {{{axis[0]}}}.size >= {_LARGE})" for axis in free),
         ]
 
     def receive(self, address: Operand, shape: Sequence[Operand]) -> tuple[tuple[Operand, ...], bool]:
@@ -75,6 +101,15 @@ class Layouts:
             )
         return tuple(self._extents[array, k] for k in range(len(shape))), array in self._dense
 
+    def receive_integer(self, position: int, parameter: Operand) -> Operand:
+        if position in self._integers:
+            self._positions[parameter] = position
+        return Const(parameter.type, int(self._integers[position])) if position in self._fixed else parameter
+
+    def fix_integers(self, value: Operand) -> None:
+        """It must be a constant, as an axis must."""
+        self._fixed.update(self._positions[leaf] for leaf in _leaves(value) if leaf in self._positions)
+
     def _root(self, axis: Axis) -> Axis:
         while axis in self._same:
             axis = self._same[axis]
@@ -82,17 +117,6 @@ class Layouts:
 
     def _value(self, axis: Axis) -> int:
         return self._given[axis[0]].shape[axis[1]]
-
-    def _leaves(self, extent: Operand) -> Iterator[Axis | None]:
-        """None for anything but an argument's extent."""
-        seen, waiting = set[Operand](), [extent]
-        while waiting and self._given:
-            if (value := waiting.pop()) not in seen and not isinstance(value, Const):
-                seen.add(value)
-                if isinstance(value, ir.Op):
-                    waiting += value.args
-                else:
-                    yield self._axes.get(value)
 
     def meet(self, x: Operand, y: Operand) -> None:
         """Two extents must be equal, or one of them 1."""
@@ -111,13 +135,16 @@ class Layouts:
         else:
             self._constant.update(axis for axis in axes if self._value(axis) in (1, *known))
 
-    def wish_constant(self, extent: Operand, in_item: bool) -> None:
-        if None in (leaves := list(self._leaves(extent))):
+    def wish_constant(self, extent: Operand, in_item: bool, beside: Sequence[Operand] = ()) -> None:
+        """`beside` are the other extents of its statement."""
+        if not self._given or not self._axes.keys() >= (leaves := set(_leaves(extent))):
             return
-        for root in (self._root(axis) for axis in leaves if axis):
+        others = (self._axes[leaf] for other in beside for leaf in _leaves(other) if leaf in self._axes)
+        is_repeated = any(self._value(axis) >= _LARGE for axis in others)
+        for root in (self._root(self._axes[leaf]) for leaf in leaves):
             wide = [axis for axis in self._extents if self._root(axis) == root and self._given[axis[0]].shape[1:]]
-            is_large = any(math.prod(self._given[array].shape) >= _LARGE for array, _ in wide)
-            if 1 < self._value(root) <= (SHORT_IN_AN_ITEM if in_item else _SHORT * is_large):
+            is_large = is_repeated or any(math.prod(self._given[array].shape) >= _LARGE for array, _ in wide)
+            if 0 < self._value(root) <= (SHORT_IN_AN_ITEM if in_item else _SHORT * is_large):
                 self._constant.add(root)
             else:
                 self._not_short.update(wide)

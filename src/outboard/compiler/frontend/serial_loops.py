@@ -1,7 +1,9 @@
 """`while`, and `for` over a `range` or a tuple. Short constant loops are unrolled, so their indices are constants."""
 
 import ast
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 
 from outboard.compiler import language
 from outboard.compiler.datatypes import Static
@@ -40,18 +42,42 @@ def translate_for(node: ast.For, frame: Frame) -> None:
         frame.unit.fail_if(b.op(ops.EQ, step, 0), ValueError, "the step of a range cannot be zero")
         bounds = [ZERO, arrays.range_length(b, start, stop, step), ONE]
 
-    def begin(breaks: Destination) -> None:
-        index = counter if is_plain else b.op(ops.ADD, start, b.op(ops.MUL, counter, step))
-        assignment.bind(node.target, item(index), frame)
+    def bind(turn: Operand) -> None:
+        assignment.bind(node.target, item(turn if is_plain else b.op(ops.ADD, start, b.op(ops.MUL, turn, step))), frame)
 
-    _repeat(node, ir.For(args=tuple(bounds), bodies=([],), index=counter), begin, frame)
+    def begin_first(breaks: Destination) -> None:
+        flow.branch(
+            frame, b.op(ops.LT, bounds[0], bounds[1]), lambda: bind(bounds[0]), lambda: flow.jump(frame, breaks)
+        )
+
+    with _first_turn_apart(node, begin_first, frame) as is_apart:
+        if frame.reachable:
+            rest = b.op(ops.ADD, bounds[0], int(is_apart)), *bounds[1:]
+            _repeat(node, ir.For(args=rest, bodies=([],), index=counter), lambda _: bind(counter), frame)
 
 
 def translate_while(node: ast.While, frame: Frame) -> None:
     def begin(breaks: Destination) -> None:
         flow.branch(frame, conditions.condition(node.test, frame), lambda: None, lambda: flow.jump(frame, breaks))
 
-    _repeat(node, ir.Loop(bodies=([],)), begin, frame)
+    with _first_turn_apart(node, begin, frame):
+        if frame.reachable:
+            _repeat(node, ir.Loop(bodies=([],)), begin, frame)
+
+
+@contextmanager
+def _first_turn_apart(node: ast.For | ast.While, begin: Callable[[Destination], None], frame: Frame) -> Iterator[bool]:
+    """Only if it turns a name into an array. After a loop with no turn, that name then has no value."""
+    if not (names := carrying.becoming_arrays(slots := flow.slots_of(node), frame)):
+        yield False
+        return
+    with flow.block(frame, "break", slots) as breaks:
+        with flow.block(frame, "continue", slots) as continues, flow.destinations(frame, breaks, continues):
+            begin(breaks)
+            for edge, name in itertools.product(breaks.edges, names):
+                del edge.bindings[name]
+            flow.up_to_early_read(frame, lambda: walk.run(node.body, frame))
+        yield True
 
 
 def _unroll(node: ast.For, items: Iterable[Value], frame: Frame) -> None:

@@ -1,7 +1,7 @@
 """What the front end keeps track of: for the whole kernel, and for one function being inlined."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -21,6 +21,12 @@ from outboard.compiler.ir.scalars import INT, Scalar
 
 class EarlyRead(Refusal):
     """A name has no value yet, but an earlier iteration of a loop may have given it one, of a type still unknown."""
+
+
+class NotConstant(Refusal):
+    """The next attempt may have a constant for `value`, if that comes from the kernel's arguments."""
+
+    value: Operand
 
 
 class Target(NamedTuple):
@@ -66,6 +72,7 @@ class Translation:
         default_factory=dict
     )  # of items and teams, with where each is made
     broadcasts: set[Operand] = field(default_factory=set)  # extents that are one of two, whichever is not 1
+    has_array_operations: bool = False
     has_waited: bool = False  # whether an array expression has: see fusion.py
     arrays: list[list[Operand]] = field(default_factory=list)  # the parameters of each array among the arguments
     apart: dict[tuple[Operand, Operand], tuple[bool, Place | None]] = field(
@@ -100,9 +107,9 @@ class Translation:
         finally:
             self.builder.place = outer
 
-    def wish_constant(self, *extents: Operand) -> None:
+    def wish_constant(self, *extents: Operand, beside: Sequence[Operand] = ()) -> None:
         for extent in extents:
-            self.layouts.wish_constant(extent, self.level in ("parallel", "lanes"))
+            self.layouts.wish_constant(extent, self.level in ("parallel", "lanes"), beside)
 
     def capture(self, home: Any, name: str, value: Any) -> None:
         """Note that the code is right only while `name` in `home` is still `value`."""

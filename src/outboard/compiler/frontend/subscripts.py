@@ -2,13 +2,14 @@
 
 import ast
 
+from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, fusion, walk
 from outboard.compiler.frontend.arithmetic import saturate
 from outboard.compiler.frontend.conversions import as_index
 from outboard.compiler.frontend.state import Frame
 from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, Value, View
-from outboard.compiler.frontend.whole import indexing, lazy
+from outboard.compiler.frontend.whole import creation, indexing, lazy
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.scalars import I64
 
@@ -23,17 +24,13 @@ def parts_of(node: ast.expr, rank: int, frame: Frame) -> list[indexing.Part]:
         elif isinstance(item, ast.Constant) and item.value is ... and gap is None:
             gap = len(parts)
         else:
-            for term in [listed(item, frame)] if isinstance(item, ast.List) else fusion.operands([item], frame):
+            for term in [listed(item, frame)] if _is_listed(item) else fusion.operands([item], frame):
                 is_whole_index = isinstance(term, Record) and term.is_sequence and item is node
                 with walk.at(frame, item):
                     for one in (
-                        term.items
-                        if isinstance(term, Record) and is_whole_index and not isinstance(item, ast.List)
-                        else (term,)
+                        term.items if isinstance(term, Record) and is_whole_index and not _is_listed(item) else (term,)
                     ):
-                        parts.append(
-                            _part(fusion.before(one, items[k + 1 :], frame), isinstance(item, ast.List), frame)
-                        )
+                        parts.append(_part(fusion.before(one, items[k + 1 :], frame), _is_listed(item), frame))
     if gap is not None:
         if rank == sum(map(indexing.rank_taken, parts)) and 0 < gap < len(parts) and basic(parts) is None:
             raise Refusal("this `...` stands for no axis, between arrays of indices", "Leave it out.")
@@ -47,8 +44,14 @@ def _part(term: Term, is_list: bool, frame: Frame) -> indexing.Part:
     return None if term == NONE else arrays.position(frame.unit, term)
 
 
+def _is_listed(node: ast.expr) -> bool:
+    return isinstance(node, ast.List) or isinstance(node, ast.Call) and getattr(node.func, "id", "") == "range"
+
+
 def listed(node: ast.expr, frame: Frame) -> Value:
-    """Where NumPy takes a list, it stands for a tuple."""
+    """Where NumPy takes a list, it stands for a tuple; and a range for an array."""
+    if isinstance(node, ast.Call) and _is_listed(node) and walk.evaluate(node.func, frame) == Static(range):
+        return walk.forced(creation.arange(frame.unit, *walk.sequence(node.args[:3], frame)), frame.unit)
     if not isinstance(node, ast.List | ast.Tuple):
         return walk.evaluate(node, frame)
     rows = (

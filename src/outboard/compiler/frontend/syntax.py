@@ -17,7 +17,7 @@ OPERATORS: dict[type, str] = {
     ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
 }  # fmt: skip
 
-_SMALL_ARRAY = "Use a tuple, or `ob.local(shape, dtype)` to change its items."
+_SMALL_ARRAY = "Use a tuple, or fill an array from `np.empty` or `ob.local`."
 _FUNC = "Define an `@ob.func` outside the kernel."
 _UNSUPPORTED: dict[type, tuple[str, str]] = {
     ast.List: ("a list", _SMALL_ARRAY),

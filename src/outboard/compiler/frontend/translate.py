@@ -9,7 +9,6 @@ A launch passes 8 bytes for each parameter, in the order of the arguments, depth
 An array among the results is its `values.operands`, in which the offset and the strides count real numbers.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,8 +18,8 @@ from outboard.compiler.datatypes import ArrayType, RecordType, Type
 from outboard.compiler.diagnostics import InternalError, Refusal
 from outboard.compiler.frontend import arrays, expressions, inlining, statements, walk  # noqa: F401 - two register handlers
 from outboard.compiler.frontend.conversions import convert
-from outboard.compiler.frontend.layouts import Layout, Layouts
-from outboard.compiler.frontend.state import Target, Translation
+from outboard.compiler.frontend.layouts import Layouts
+from outboard.compiler.frontend.state import NotConstant, Target, Translation
 from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, operands, type_of, views_in
 from outboard.compiler.frontend.variable_types import VariableTypes
 from outboard.compiler.functions import Definition
@@ -44,6 +43,7 @@ class Translated:
     shapes: list[tuple[Operand, ...]]  # of the arrays among the arguments
     assumed: list[Hazard]
     regions: list[tuple[str, ...]]  # in the order of their timers
+    has_array_operations: bool
 
 
 def passed_as(t: Scalar) -> Scalar:
@@ -52,11 +52,11 @@ def passed_as(t: Scalar) -> Scalar:
 
 
 def translate(
-    definition: Definition, types: dict[str, Type], target: Target, given: Sequence[Layout] = ()
+    definition: Definition, types: dict[str, Type], target: Target, layouts: Layouts | None = None
 ) -> Translated:
-    """`given` describes each array among the arguments. The code suits any others that meet its conditions."""
+    """`layouts` describes the call at hand. The code suits any other that meets its conditions."""
     variable_types: VariableTypes = {}
-    layouts = Layouts(given)
+    layouts = Layouts() if layouts is None else layouts
     for _ in range(_MAX_ATTEMPTS):
         for slots in variable_types.values():
             slots.is_stale = False
@@ -67,11 +67,13 @@ def translate(
             outcome = _attempt(Translation(variable_types, target, layouts), definition, types)
         except Refusal as refusal:
             outcome = refusal
+            if isinstance(refusal, NotConstant):
+                layouts.fix_integers(refusal.value)
         if len(layouts) > known:
             variable_types.clear()
         elif not any(slots.is_stale for slots in variable_types.values()):
             if isinstance(outcome, Refusal) and layouts.has_constants:  # which may be all that is wrong
-                return translate(definition, types, target)
+                return translate(definition, types, target, layouts.without_shapes())
             if isinstance(outcome, Refusal):
                 raise outcome.as_error(definition.source.start) from None
             return outcome
@@ -81,7 +83,7 @@ def translate(
 def _attempt(unit: Translation, definition: Definition, types: dict[str, Type]) -> Translated:
     b = unit.builder
     parameters: list[ir.Parameter] = []
-    arguments = {name: _receive(unit, t, name, parameters) for name, t in types.items()}
+    arguments = {name: _receive(unit, t, name, parameters, k) for k, (name, t) in enumerate(types.items())}
     unit.timers = arguments.pop(language.TIMERS, None)
     term = inlining.run_function(unit, definition, arguments)
     if unit.early_reads:
@@ -115,6 +117,7 @@ def _attempt(unit: Translation, definition: Definition, types: dict[str, Type]) 
         shapes,
         assumed,
         list(unit.regions),
+        unit.has_array_operations,
     )
 
 
@@ -124,7 +127,7 @@ def _is_plain_data(value: Value) -> bool:
     return isinstance(value.element, Scalar) if isinstance(value, View) else isinstance(value, Number) or value == NONE
 
 
-def _receive(unit: Translation, t: Type, name: str, parameters: list[ir.Parameter]) -> Value:
+def _receive(unit: Translation, t: Type, name: str, parameters: list[ir.Parameter], position: int = -1) -> Value:
     b, first = unit.builder, len(parameters)
 
     def parameter(scalar: Scalar, part: str = "") -> Operand:
@@ -137,7 +140,10 @@ def _receive(unit: Translation, t: Type, name: str, parameters: list[ir.Paramete
         return Record(t.cls, tuple(_receive(unit, item, f"{name}.{field}", parameters) for field, item in pairs))
     if isinstance(t, Scalar):
         wide = passed_as(t.real)
-        parts = tuple(parameter(wide, part) for part in ((".real", ".imag") if t.kind == "c" else ("",)))
+        parts = tuple(
+            unit.layouts.receive_integer(position, parameter(wide, part))
+            for part in ((".real", ".imag") if t.kind == "c" else ("",))
+        )
         return convert(b, Number(Scalar("c", 128) if t.kind == "c" else wide, parts), t)
     if not isinstance(t, ArrayType):
         return t

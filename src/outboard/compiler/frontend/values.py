@@ -138,6 +138,7 @@ class Lazy:
     selection: Selection | None = None
     is_plain: bool = False
     is_folded: bool = False  # whether an element is made from several of a source's
+    is_by_rows: bool = False  # whether NumPy makes it row-major, whatever its sources are
     depth: int = 0  # of its operations
     uses: frozenset[tuple["Shared", int]] = frozenset()  # those that it is made from, each with its number
     is_use: object = None  # its own `at`, if it is one of them and no more

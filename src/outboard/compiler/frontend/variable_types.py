@@ -86,6 +86,7 @@ class Slots:
     first_values: dict[Slot, Value] = field(default_factory=dict)  # of names that a loop is the first to assign
     changing: set[tuple[Slot, int]] = field(default_factory=set)  # those words of an array that a loop changes
     may_stretch: set[tuple[Slot, int]] = field(default_factory=set)  # and those that only broadcasting might
+    becoming_arrays: dict[Slot, Type] = field(default_factory=dict)  # in a loop's first turn, each from this outline
     unrolled: dict[tuple[int, int, int], bool] = field(default_factory=dict)  # by a loop's line, column and length
     _seen: dict[object, _Seen] = field(default_factory=dict)
 

@@ -289,9 +289,22 @@ template <class V> OB_INLINE V hypot(V x, V y) {
 
 #define OB_CALLED(name) static constexpr auto called_##name = [](auto... x) __attribute__((noinline)) { return ob::name(x...); };
 
+// Exact. The quotient may have been rounded up to a whole number, and the remainder then has the wrong sign.
+template <class V> OB_INLINE V fmod(V x, V y) {
+#if defined(__FMA__) || defined(__aarch64__)
+  V top = abs(x), bottom = abs(y), quotient = trunc(top / bottom);
+  if (!any(~((quotient < pick<V>(0x1p23, 0x1p52)) & (bottom < Lane<V>(INFINITE))))) {
+    V rest = fma(-quotient, bottom, top);
+    return copysign(rest < 0 ? rest + bottom : rest, x);
+  }
+#endif
+  for (int k = 0; k < lanes<V>; k++) x[k] = fmod(x[k], y[k]);
+  return x;
+}
+
 // The rest call the C library for each lane. ir/ops.py marks them too, for the report.
 OB_LANE_BY_LANE(cbrt) OB_LANE_BY_LANE(erfc)
 OB_LANE_BY_LANE(gamma) OB_LANE_BY_LANE(lgamma) OB_LANE_BY_LANE(asinh) OB_LANE_BY_LANE(acosh) OB_LANE_BY_LANE(atanh)
-OB_LANE_BY_LANE(fmod) OB_LANE_BY_LANE(remainder) OB_LANE_BY_LANE(nextafter) OB_LANE_BY_LANE(ldexp)
+OB_LANE_BY_LANE(remainder) OB_LANE_BY_LANE(nextafter) OB_LANE_BY_LANE(ldexp)
 
 }  // namespace ob

@@ -76,6 +76,13 @@ constexpr int WIDEST = 64;  // bytes in a register
 constexpr int WIDEST = 32;
 #endif
 
+#if defined(__clang__) || __GNUC__ >= 12
+template <class To, class From, int... k> OB_INLINE To low_parts(From v, Numbers<k...>) {
+  using Parts = Vector<Lane<To>, sizeof(From) / sizeof(Lane<To>)>;
+  return __builtin_shufflevector((Parts)v, (Parts)v, (k * sizeof(From) / sizeof(To))...);
+}
+#endif
+
 template <class To, class From> OB_INLINE To convert(From v) {
 #if defined(__x86_64__) && !defined(__AVX512DQ__)
   // No instruction turns 64-bit integers into doubles; place each half in a double's fraction instead.
@@ -110,7 +117,33 @@ template <class To, class From> OB_INLINE To convert(From v) {
   } else if constexpr (are_integers && sizeof(From) == 64 && WIDEST == 64) {
     OB_CONVERT(from == 8 && to == 4, "vpmovqd", "v")
     OB_CONVERT(from == 4 && to == 2, "vpmovdw", "v")
+    OB_CONVERT(from == 4 && to == 1, "vpmovdb", "v")
+    OB_CONVERT(from == 8 && to == 2, "vpmovqw", "v")
   }
+  // And these one lane at a time.
+  if constexpr (!is_float<From> && from < 4 && is_float<To>) {
+    return convert<To>(convert<Vector<i32, lanes<To>>>(v));
+  } else if constexpr (are_integers && to >= 4 * from && 16 <= sizeof(To) && sizeof(To) <= WIDEST) {
+    Vector<u64, 2> low = {};
+    __builtin_memcpy(&low, &v, sizeof v);
+    return [&](auto v) OB_INLINED {
+      OB_CONVERT(from == 1 && to == 4 && is_signed, "vpmovsxbd", "v")
+      OB_CONVERT(from == 1 && to == 4 && !is_signed, "vpmovzxbd", "v")
+      OB_CONVERT(from == 1 && to == 8 && is_signed, "vpmovsxbq", "v")
+      OB_CONVERT(from == 1 && to == 8 && !is_signed, "vpmovzxbq", "v")
+      OB_CONVERT(from == 2 && is_signed, "vpmovsxwq", "v")
+      OB_CONVERT(from == 2 && !is_signed, "vpmovzxwq", "v")
+    }(low);
+  }
+#if __GNUC__ >= 12
+  if constexpr (are_integers && from == 8 && to == 1 && sizeof(From) == 64 && WIDEST == 64) {
+    Vector<Lane<To>, 16> low;
+    asm("vpmovqb %1, %0" : "=v"(low) : "v"(v));
+    return slice<0, 8>(low);
+  } else if constexpr (are_integers && from >= 4 * to && sizeof(From) <= 32) {
+    return low_parts<To>(v, Upto<lanes<To>>{});
+  }
+#endif
 #endif
   return __builtin_convertvector(v, To);
 }
@@ -126,7 +159,13 @@ template <class M> OB_INLINE u64 bits(M mask) {
   if constexpr (size == 32 && lane == 8) return (u32)__builtin_ia32_movmskpd256((Vector<f64, 4>)mask);
   if constexpr (size == 32 && lane == 4) return (u32)__builtin_ia32_movmskps256((Vector<f32, 8>)mask);
 #endif
+#if defined(__AVX2__)
+  if constexpr (size == 32 && lane == 1) return (u32)__builtin_ia32_pmovmskb256((Vector<char, 32>)mask);
+  if constexpr (size >= 16 && lane == 2) return bits(convert<Vector<i8, lanes<M>>>(mask));
+  if constexpr (size == 8 && lane == 1) return bits(concat(mask, M{}));
+#endif
 #if defined(__SSE2__)
+  if constexpr (size == 16 && lane == 1) return (u32)__builtin_ia32_pmovmskb128((Vector<char, 16>)mask);
   if constexpr (size == 16 && lane == 8) return (u32)__builtin_ia32_movmskpd((Vector<f64, 2>)mask);
   if constexpr (size == 16 && lane == 4) return (u32)__builtin_ia32_movmskps((Vector<f32, 4>)mask);
 #endif
@@ -208,6 +247,14 @@ template <class V, class M> OB_INLINE V load(const char* p, M mask) {
   if constexpr (size == 32 && lane == 4) return (V)__builtin_ia32_maskloadd256((const M*)p, mask);
   if constexpr (size == 16 && lane == 4) return (V)__builtin_ia32_maskloadd((const M*)p, mask);
 #endif
+#if defined(__AVX512BW__) && defined(__AVX512VL__) && !defined(__clang__)
+  if constexpr (size >= 16 && lane <= 2) {
+    V v;
+    if constexpr (lane == 1) asm("vmovdqu8 %1, %0%{%2%}%{z%}" : "=v"(v) : "m"(*(const char(*)[size])p), "Yk"(bits(mask)));
+    else asm("vmovdqu16 %1, %0%{%2%}%{z%}" : "=v"(v) : "m"(*(const char(*)[size])p), "Yk"(bits(mask)));
+    return v;
+  }
+#endif
   if (!any(~mask)) return load<V>(p);
   V v = {};
   for (int k = 0; k < lanes<V>; k++)
@@ -224,13 +271,19 @@ template <class V, class M> OB_INLINE void store(char* p, V v, M mask) {
 #if defined(__AVX512VL__) && !defined(__clang__)
   if constexpr (size == 32 && lane == 4) return __builtin_ia32_storedqusi256_mask((i32*)p, (M)v, bits(mask));
 #endif
+#if defined(__AVX512BW__) && defined(__AVX512VL__) && !defined(__clang__)
+  if constexpr (size >= 16 && lane <= 2) {
+    if constexpr (lane == 1) asm("vmovdqu8 %1, %0%{%2%}" : "+m"(*(char(*)[size])p) : "v"(v), "Yk"(bits(mask)));
+    else asm("vmovdqu16 %1, %0%{%2%}" : "+m"(*(char(*)[size])p) : "v"(v), "Yk"(bits(mask)));
+    return;
+  }
+#endif
   if (!any(~mask)) return store(p, v);  // a masked store is slow before AVX-512
 #if defined(__AVX2__)
   if constexpr (size == 32 && lane == 8) return __builtin_ia32_maskstoreq256((M*)p, mask, (M)v);
   if constexpr (size == 32 && lane == 4) return __builtin_ia32_maskstored256((M*)p, mask, (M)v);
 #endif
-  for (int k = 0; k < lanes<V>; k++)
-    if (mask[k]) ((Lane<V>*)p)[k] = v[k];
+  for (u64 left = bits(mask); left; left &= left - 1) ((Lane<V>*)p)[lowest_bit(left)] = v[lowest_bit(left)];
 }
 
 // Stands for `p` below when the steps are whole addresses. A compiler takes `p + step` to stay in the object of `p`.

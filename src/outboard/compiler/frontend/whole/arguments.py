@@ -1,13 +1,18 @@
 """The arguments of NumPy's functions that are not arrays: shapes, axes, types and flags."""
 
+import contextlib
+
+import numpy as np
+
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import conversions
-from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.state import NotConstant, Translation
 from outboard.compiler.frontend.values import NONE, Number, Record, Term, integer, type_of
 from outboard.compiler.frontend.whole import lazy
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops, scalars
+from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.scalars import Scalar
 
@@ -35,7 +40,10 @@ def shape(unit: Translation, term: Term) -> lazy.Shape:
 
 def known(term: Term, role: str) -> int:
     if not isinstance(term, Number) or term.known is None or term.type.kind not in "biu":
-        raise Refusal(f"{role} must be known at compile time", "Write it as a literal, or capture it from outside.")
+        advice = "Write it as a literal, capture it from outside, or pass it as an argument that is a Python int."
+        refusal = NotConstant(f"{role} must be known at compile time", advice)
+        refusal.value = term.operand if isinstance(term, Number) else ZERO
+        raise refusal
     return int(term.known)
 
 
@@ -60,6 +68,9 @@ def axes(term: Term, rank: int) -> list[int]:
 def dtype(term: Term, default: Scalar) -> Scalar:
     if term == NONE:
         return default.strong
-    if not (named := scalars.named_by(term.value) if isinstance(term, Static) else None):
+    given = term.value if isinstance(term, Static) else None
+    with contextlib.suppress(TypeError):
+        given = np.dtype(given) if isinstance(given, str) else given
+    if not (named := given is not None and scalars.named_by(given)):
         raise Refusal(f"{type_of(term)} is not a dtype of numbers", "Use a type such as `np.float64`, or `x.dtype`.")
     return named.strong

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import combinations
 
 import numpy as np
 
@@ -11,8 +13,10 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, integer
 from outboard.compiler.frontend.whole import arguments, lazy, products, shapes, statistics, ufuncs
+from outboard.compiler.ir import scalars
 from outboard.compiler.ir.builder import ONE
 from outboard.compiler.ir.nodes import Operand
+from outboard.compiler.ir.scalars import Scalar
 
 _SUBSCRIPTS = re.compile(r"[A-Za-z]*(\.\.\.)?[A-Za-z]*")
 
@@ -39,7 +43,7 @@ def _spread(unit: Translation, x: Lazy, own: list[str], labels: list[str]) -> La
 
 
 def einsum(unit: Translation, subscripts: Term, /, *terms: Term, optimize: Term = NONE) -> Lazy:
-    """One fused sum, as NumPy's is without `optimize`."""
+    """A pair of operands at a time, whatever `optimize` says."""
     if not isinstance(text := getattr(subscripts, "value", None), str):
         raise Refusal("`np.einsum` needs its subscripts first, as a literal string")
     inputs, arrow, output = text.replace(" ", "").partition("->")
@@ -52,13 +56,47 @@ def einsum(unit: Translation, subscripts: Term, /, *terms: Term, optimize: Term 
     kept = _labels(output, len(output.replace("...", "")) + sum(map(str.isdigit, counts)))
     if len(set(kept)) < len(kept) or not counts.keys() >= set(kept):
         raise Refusal(f"each subscript after `->` in `{text}` must stand once, and also before it")
-    labels = kept + [label for label in counts if label not in kept]
-    spread = (_spread(unit, x, own, labels) for x, own in zip(factors, owns, strict=True))
+    operands = list(map(_Operand, factors, owns))
+    t = reduce(scalars.promote, (x.element for x in factors)).strong
+    while len(operands) > 2:
+        pair = min(combinations(operands, 2), key=lambda pair: _cost(pair, operands, kept))
+        operands = [each for each in operands if each not in pair]
+        operands.append(_contracted(unit, pair, _needed(pair, operands, kept), t))
+    return _contracted(unit, operands, kept, t).value
+
+
+@dataclass(eq=False)
+class _Operand:
+    value: Lazy
+    labels: list[str]
+
+
+def _needed(pair: Sequence[_Operand], others: Sequence[_Operand], kept: list[str]) -> list[str]:
+    later = {*kept, *(label for each in others if each not in pair for label in each.labels)}
+    return [label for label in dict.fromkeys(label for each in pair for label in each.labels) if label in later]
+
+
+def _cost(pair: Sequence[_Operand], others: Sequence[_Operand], kept: list[str]) -> tuple[int, int]:
+    """The axes of their product, then those of the loop that makes it."""
+    return len(_needed(pair, others, kept)), len({label for each in pair for label in each.labels})
+
+
+def _contracted(unit: Translation, operands: Sequence[_Operand], kept: list[str], t: Scalar) -> _Operand:
+    summed = [
+        label for label in dict.fromkeys(label for each in operands for label in each.labels) if label not in kept
+    ]
+    first, last = operands[0].labels, operands[-1].labels
+    rows, columns = ([label for label in own if label not in other] for own, other in ((first, last), (last, first)))
+    is_product = rows and columns and summed and sorted(first + last) == sorted(rows + columns + 2 * summed)
+    if is_product and sorted(kept) == sorted(rows + columns) and unit.level == "kernel":
+        axes = (Record(tuple, tuple(integer(own.index(label)) for label in summed)) for own in (first, last))
+        left, right = (lazy.converted(unit, each.value, t) for each in operands)
+        product = lazy.of(unit, tensordot(unit, left, right, Record(tuple, tuple(axes))))
+        return _Operand(lazy.permuted(product, [(rows + columns).index(label) for label in kept]), kept)
+    spread = (_spread(unit, lazy.converted(unit, each.value, t), each.labels, kept + summed) for each in operands)
     product = reduce(lambda x, y: ufuncs.applied(unit, np.multiply, [x, y]), spread)
-    if len(kept) == len(labels):
-        return product
-    summed = Record(tuple, tuple(map(integer, range(len(kept), len(labels)))))
-    return lazy.converted(unit, statistics.total("add", unit, product, summed), product.element.strong)
+    along = Record(tuple, tuple(map(integer, range(len(kept), len(kept + summed)))))
+    return _Operand(lazy.converted(unit, statistics.total("add", unit, product, along), t) if summed else product, kept)
 
 
 def _as_matrix(unit: Translation, a: Term, rows: list[int], columns: list[int]) -> Term:

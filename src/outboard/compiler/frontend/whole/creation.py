@@ -1,9 +1,11 @@
 """`zeros`, `arange`, `linspace`, `copy` and their kin. All but `empty` are expressions, which fuse with their use."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, arrays, library
 from outboard.compiler.frontend.state import Translation
@@ -41,6 +43,11 @@ def full(unit: Translation, shape: Term, fill_value: Term, dtype: Term = NONE) -
 
 def full_like(unit: Translation, a: Term, fill_value: Term | None, dtype: Term = NONE, *, shape: Term = NONE) -> Term:
     x = lazy.of(unit, a)
+    if shape == NONE and isinstance(a, View) and len(a.shape) > 1 and not x.strided[0] and all(x.strided[1:]):
+        made = temporaries.like(unit, x, arguments.dtype(dtype, x.element))
+        if fill_value:
+            stores.assign(unit, made, fill_value)
+        return made
     return _filled(
         unit, x.shape if shape == NONE else arguments.shape(unit, shape), arguments.dtype(dtype, x.element), fill_value
     )
@@ -55,6 +62,11 @@ def array(unit: Translation, a: Term, /, dtype: Term = NONE) -> Lazy:
     return lazy.converted(unit, a, arguments.dtype(dtype, ufuncs.type_in_numpy(unit, a)))
 
 
+def copy(unit: Translation, a: Term, /) -> Lazy:
+    """The method, which unlike `np.copy` gives rows."""
+    return replace(array(unit, a), is_by_rows=True)
+
+
 def asarray(unit: Translation, a: Term, /, dtype: Term = NONE) -> Term:
     a = sharing.in_memory(unit, a)
     is_ready = isinstance(a, View) and arguments.dtype(dtype, stores.element_of(a)) == a.element
@@ -63,7 +75,7 @@ def asarray(unit: Translation, a: Term, /, dtype: Term = NONE) -> Term:
 
 def ascontiguousarray(unit: Translation, a: Term, /, dtype: Term = NONE) -> Term:
     same = asarray(unit, a, dtype)
-    return shapes.reshaped(unit, same, same.shape, must_be_dense=True) if isinstance(same, View) else same
+    return shapes.reshaped(unit, same, same.shape, must_be_dense=True) if isinstance(same, View) else copy(unit, same)
 
 
 def _number(term: Term, role: str) -> Number:
@@ -133,10 +145,15 @@ def identity(unit: Translation, n: Term, dtype: Term = NONE) -> Lazy:
     return eye(unit, n, dtype=dtype)
 
 
-def diag(unit: Translation, v: Term, /) -> Term:
+def diag(unit: Translation, v: Term, /, k: Term = NONE) -> Term:
     if len((x := lazy.of(unit, v)).shape) != 1:
-        return shapes.diagonal(unit, v if isinstance(v, View) else x)
-    return ufuncs.where(unit, lazy.converted(unit, eye(unit, integer(x.shape[0])), BOOL), x, lazy.zero(x.element))
+        return shapes.diagonal(unit, v if isinstance(v, View) else x, k)
+    b, shift = unit.builder, ZERO if k == NONE else arguments.index(unit, k, "`k`")
+    side = integer(b.op(ops.ADD, x.shape[0], b.op(ops.ABS, shift)))
+    made = stores.in_memory(unit, constant(0, unit, Record(tuple, (side, side)), Static(x.element.strong.dtype)))
+    line = stores.in_memory(unit, shapes.diagonal(unit, made, k))
+    stores.assign(unit, replace(line, shape=x.shape), x)
+    return made
 
 
 def _grids(unit: Translation, lines: Sequence[Lazy], order: Sequence[int]) -> list[Lazy]:

@@ -86,6 +86,7 @@ def of(unit: Translation, term: Term, role: str = "the argument", is_updated: bo
     if not (isinstance(term, View) and isinstance(term.element, Scalar)):
         advice = "Index it, to take one struct at a time." if isinstance(term, View) else ""
         raise Refusal(f"{role} must be a number or an array of numbers, not {type_of(term)}", advice)
+    unit.has_array_operations |= unit.library_call is None
     source = Source(term, is_updated)
 
     def at(indices: Sequence[Operand]) -> Number:
@@ -137,7 +138,7 @@ def rearranged(
         source.is_in_step = False
     for shared, _ in made.uses:
         shared.is_rearranged = True
-    return made
+    return replace(made, is_by_rows=False)
 
 
 def _made_from(
@@ -152,6 +153,7 @@ def _made_from(
         sources,
         is_heavy=any(part.is_heavy for part in parts),
         is_folded=any(part.is_folded for part in parts),
+        is_by_rows=any(part.is_by_rows for part in parts),
         depth=1 + max(part.depth for part in parts),
         uses=frozenset(use for part in parts for use in part.uses),
     )

@@ -105,7 +105,7 @@ def over(
     if not is_small(shape) and (found := _joined(unit, shape, parts, body)):
         (shape, body), strided = found, [*strided[: len(found[0]) - 1], 0]
     inner = densest_axis(shape, strided)
-    unit.wish_constant(shape[inner])
+    unit.wish_constant(shape[inner], beside=[*shape[:inner], *shape[inner + 1 :]])
     if not unit.target.lanes_are_threads and rank(shape) > 1 and is_small([shape[inner]], _TOO_SHORT):
         short, whole = inner, body
 

@@ -8,12 +8,14 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, Value, View, integer, operands, rebuild
-from outboard.compiler.frontend.whole import arguments, lazy, overlap, sharing, stores, temporaries, ufuncs
+from outboard.compiler.frontend.whole import arguments, lazy, loops, overlap, sharing, stores, temporaries, ufuncs
 from outboard.compiler.frontend.whole.lazy import Shape, all_of, any_of, equal
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import I64
+
+_SHALLOW = 2  # operations, in an expression that may be emitted twice
 
 
 def rank_of(unit: Translation, a: Term) -> int:
@@ -69,8 +71,14 @@ def squeeze(unit: Translation, a: Term, axis: Term) -> Value:
     )
 
 
-def broadcast_to(unit: Translation, array: Term, shape: Term) -> Lazy:
-    return lazy.fitted(unit, lazy.of(unit, array), arguments.shape(unit, shape))
+def broadcast_to(unit: Translation, array: Term, shape: Term) -> Term:
+    b, array = unit.builder, sharing.in_memory(unit, array)
+    x = lazy.fitted(unit, lazy.of(unit, array), wanted := arguments.shape(unit, shape))
+    if not isinstance(array, View) or len(array.shape) > len(wanted):
+        return x
+    own = zip(array.shape, array.strides, wanted[len(wanted) - len(array.shape) :], strict=True)
+    strides = [b.op(ops.SELECT, equal(b, extent, n), stride, ZERO) for extent, stride, n in own]
+    return replace(array, shape=wanted, strides=(*[ZERO] * (len(wanted) - len(strides)), *strides), window=None)
 
 
 def expand_dims(unit: Translation, a: Term, axis: Term) -> View:
@@ -100,10 +108,8 @@ def reshape(unit: Translation, a: Term, /, shape: Term = NONE, *more: Term, news
 
 
 def reshaped(unit: Translation, a: Term, wanted: Shape, must_be_dense: bool = False) -> View:
-    b, view = (
-        unit.builder,
-        a if isinstance(a, View) else stores.in_memory(unit, Record(tuple, (a,)) if isinstance(a, Number) else a),
-    )
+    b, a = unit.builder, Record(tuple, (a,)) if isinstance(a, Number) else sharing.in_memory(unit, a)
+    view = a if isinstance(a, View) else stores.in_memory(unit, replace(lazy.of(unit, a), is_by_rows=True))
     size, unknown = lazy.size_of(b, view.shape), Const(I64, -1)
     rest = lazy.size_of(b, [extent for extent in wanted if extent != unknown])
     if wanted.count(unknown) > 1:
@@ -136,7 +142,7 @@ def reshaped(unit: Translation, a: Term, wanted: Shape, must_be_dense: bool = Fa
         return found
     chosen = b.variables("reshaped", operands(found))
     with b.when(b.op(ops.NOT, is_view)):
-        copy = stores.computed(lazy.of(unit, view), unit, is_rare=True)
+        copy = stores.computed(lazy.of(unit, view), unit, by_rows=True)
         assert isinstance(copy, View)
         b.assign(chosen, operands(replace(copy, shape=shape, strides=_strides_for(b, copy, shape)[0])))
     read = rebuild(found, (b.read(variable) for variable in chosen))
@@ -238,10 +244,12 @@ def _reindexed(x: Lazy, axis: int, extent: Operand, source: Callable[[Operand], 
         return x.at([source(index) if k == axis else index for k, index in enumerate(indices)])
 
     shape = tuple(extent if k == axis else n for k, n in enumerate(x.shape))
-    return lazy.rearranged([x], x.element, shape, at, [cost + (k == axis) for k, cost in enumerate(x.strided)])
+    return lazy.rearranged(
+        [x], x.element, shape, at, [cost + (k == axis == len(shape) - 1) for k, cost in enumerate(x.strided)]
+    )
 
 
-def repeat(unit: Translation, a: Term, repeats: Term, axis: Term = NONE) -> Lazy:
+def repeat(unit: Translation, a: Term, repeats: Term, axis: Term = NONE) -> Term:
     b, x = unit.builder, lazy.of(unit, ravel(unit, a) if axis == NONE else a)
     along, times = (
         0 if axis == NONE else arguments.axis(axis, len(x.shape)),
@@ -250,9 +258,10 @@ def repeat(unit: Translation, a: Term, repeats: Term, axis: Term = NONE) -> Lazy
     unit.fail_if(b.op(ops.LT, times, 0), ValueError, "negative dimensions are not allowed")
     if x.shape[along] == ONE:
         return lazy.stretched(unit, x, tuple(times if k == along else n for k, n in enumerate(x.shape)))
-    return _reindexed(
-        x, along, b.op(ops.MUL, x.shape[along], times), lambda k: b.op(ops.QUOT, k, b.op(ops.MAX, times, 1))
-    )
+    before, rank = x.shape[: along + 1], len(x.shape)
+    spread = lazy.permuted(x, [*range(along + 1), None, *range(along + 1, rank)])
+    spread = lazy.stretched(unit, spread, (*before, times, *x.shape[along + 1 :]))
+    return reshaped(unit, spread, (*before[:-1], b.op(ops.MUL, before[-1], times), *x.shape[along + 1 :]))
 
 
 def tile(unit: Translation, A: Term, reps: Term) -> Lazy:
@@ -278,8 +287,31 @@ def roll(unit: Translation, a: Term, shift: Term, axis: Term = NONE) -> Term:
     for along, steps in zip(axes, shifts * len(axes), strict=False):
         n = x.shape[along]
         back = b.op(ops.MOD, arguments.index(unit, steps, "a shift"), n)
-        x = _reindexed(x, along, n, partial(_behind, b, back, n))
+        is_for_vectors = along == len(x.shape) - 1 and x.depth <= _SHALLOW and not unit.target.lanes_are_threads
+        x = (
+            _in_two_stretches(unit, x, back)
+            if is_for_vectors
+            else _reindexed(x, along, n, partial(_behind, b, back, n))
+        )
     return x
+
+
+def _in_two_stretches(unit: Translation, x: Lazy, steps: Operand) -> Lazy:
+    """Rolled along its last axis. A branch lets each stretch load whole vectors, where one index would gather."""
+
+    def at(indices: Sequence[Operand]) -> Number:
+        b, (*outer, last) = unit.builder, indices
+        moved, found = b.op(ops.SUB, last, steps), b.variables("rolled", lazy.zero(x.element).parts)
+
+        def take(index: Operand) -> None:
+            b.assign(found, lazy.as_type(unit, x.at([*outer, index]), x.element).parts)
+
+        loops.either(
+            unit, b.op(ops.LT, last, steps), lambda: take(b.op(ops.ADD, moved, x.shape[-1])), lambda: take(moved)
+        )
+        return Number(x.element.loaded, tuple(map(b.read, found)))
+
+    return lazy.rearranged([x], x.element, x.shape, at, x.strided)
 
 
 def _behind(b: Builder, steps: Operand, extent: Operand, index: Operand) -> Operand:

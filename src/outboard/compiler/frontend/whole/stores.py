@@ -16,8 +16,8 @@ from outboard.compiler.ir.scalars import Scalar
 
 
 @walk.forced.register
-def computed(x: Lazy, unit: Translation, is_rare: bool = False) -> Value:
-    """A new array; or a number, if it has no axes."""
+def computed(x: Lazy, unit: Translation, is_rare: bool = False, by_rows: bool = False) -> Value:
+    """A new array, in the order of those that it is made from unless `by_rows`; or a number, if it has no axes."""
     if isinstance(held := sharing.in_memory(unit, x), View):
         return held
     (x,) = sharing.settled(unit, lazy.of(unit, x))
@@ -25,7 +25,7 @@ def computed(x: Lazy, unit: Translation, is_rare: bool = False) -> Value:
         source.is_updated = False
     if not x.shape:
         return lazy.as_type(unit, x.at(()), x.element.strong)
-    _fill(unit, made := temporaries.allocate(unit, x.shape, x.element.strong), x, is_rare=is_rare)
+    _fill(unit, made := temporaries.like(unit, x, x.element.strong, by_rows), x, is_rare=is_rare)
     return made
 
 
@@ -68,7 +68,7 @@ def assign(unit: Translation, target: View, value: Term, mask: Lazy | None = Non
     def by_way_of_a_copy() -> None:
         is_rare = risk != TRUE and not any(overlap.is_likely(target, source.view) for source in risks)
         flags = mask and lazy.of(unit, computed(mask, unit, is_rare))
-        _fill(unit, values := temporaries.allocate(unit, target.shape, x.element.strong), x, flags, is_rare)
+        _fill(unit, values := temporaries.like(unit, lazy.of(unit, target), x.element.strong), x, flags, is_rare)
         _fill(unit, target, lazy.of(unit, values), flags, is_rare)
 
     risk = lazy.any_of(b, list(risks.values()))

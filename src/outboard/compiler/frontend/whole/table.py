@@ -159,12 +159,13 @@ BUILTINS: dict[Any, Implementation] = {  # of one array
     **{own: partial(_of_a_vector, own.__name__) for own in (min, max, any, all)},
 }
 _SAME_NAMES = (
-    "all any argmax argmin astype clip conj conjugate copy cumprod cumsum diagonal dot max mean min nonzero prod ravel "
+    "all any argmax argmin astype clip conj conjugate cumprod cumsum diagonal dot max mean min nonzero prod ravel "
     "repeat reshape round squeeze std sum swapaxes take trace var"
 )
 METHODS: dict[str, Implementation] = {
     **{name: FUNCTIONS[getattr(np, name)] for name in _SAME_NAMES.split()},
     "flatten": lambda unit, a, /: shapes.ravel(unit, creation.array(unit, a)),
+    "copy": creation.copy,
     "fill": _fill,
     "item": _item,
     "transpose": _transposed,

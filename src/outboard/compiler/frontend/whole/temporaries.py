@@ -6,7 +6,7 @@ from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, memory
 from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Record, View, integer
+from outboard.compiler.frontend.values import Lazy, Record, View, integer
 from outboard.compiler.frontend.whole import lazy
 from outboard.compiler.frontend.whole.lazy import Shape
 from outboard.compiler.ir import nodes as ir
@@ -41,6 +41,15 @@ def allocate(unit: Translation, shape: Shape, element: Scalar) -> View:
         is_taken = lazy.any_of(b, [b.op(ops.EQ, own, other) for own in room.pointers for other in unit.carried])
         pointers = tuple(b.op(ops.SELECT, is_taken, *pair) for pair in zip(pointers, room.pointers, strict=True))
     return replace(rooms[0], pointers=pointers, shape=shape, strides=strides, name=_NAME)
+
+
+def like(unit: Translation, x: Lazy, element: Scalar, by_rows: bool = False) -> View:
+    """Column-major if `x` is, as NumPy's order "K" has it."""
+    rank = len(x.shape)
+    is_whole = rank > 1 and lazy.rank(x.shape) == rank and any(lazy.rank(s.view.shape) == rank for s in x.sources)
+    if by_rows or x.is_by_rows or unit.level != "kernel" or not is_whole or x.strided[0] or not all(x.strided[1:]):
+        return allocate(unit, x.shape, element)
+    return arrays.transposed(allocate(unit, x.shape[::-1], element), range(rank)[::-1])
 
 
 def _room(unit: Translation, shape: Shape, element: Scalar, count: Operand) -> View:

@@ -95,6 +95,8 @@ def _on_elements(unit: Translation, ufunc: Any, t: Scalar) -> Callable[..., Any]
         return lambda x: real(BOOL, unit.builder.op(ops.NOT, lazy.truth_of(unit, x)))
     if ufunc in _LOGICAL or t == BOOL and ufunc in _ON_BOOLS:
         return lambda x, y: real(BOOL, unit.builder.op(_ON_BOOLS[ufunc], *(lazy.truth_of(unit, v) for v in (x, y))))
+    if t.is_integer and ufunc in element_funcs.FOR_INTEGERS:
+        return partial(_inlined, unit, element_funcs.FOR_INTEGERS[ufunc])
     if ufunc in _NAMES:
         name = _NAMES[ufunc]
         return (
@@ -118,14 +120,15 @@ def _complex_power(unit: Translation, general: Callable[..., Any], base: Number,
     return general(base, exponent)
 
 
-def into(unit: Translation, target: Term, result: Lazy) -> View:
+def into(unit: Translation, target: Term, result: Lazy, where: Term = NONE) -> View:
     """As `+=` and `out=` store, which may lose precision but not a kind of number."""
     if not isinstance(target, View):
         raise Refusal(f"the output must be an array in memory, not {type_of(target)}")
     require_same_kind(result.element, stores.element_of(target))
     if len(result.shape) > len(target.shape) and not result.selection:
         raise Refusal(f"the output is {type_of(target)}, and the result has {len(result.shape)} axes")
-    stores.assign(unit, target, result)
+    mask = None if where == NONE else lazy.fitted(unit, lazy.of(unit, where, "`where`"), target.shape)
+    stores.assign(unit, target, lazy.fitted(unit, lazy.of(unit, result), target.shape) if mask else result, mask)
     return target
 
 
@@ -134,12 +137,14 @@ def require_same_kind(result: Scalar, target: Scalar) -> None:
         raise Refusal(f"NumPy does not put a result of {result} into an array of {target}", "Convert with `astype`.")
 
 
-def call(ufunc: Any, unit: Translation, *terms: Term, out: Term = NONE) -> Term:
+def call(ufunc: Any, unit: Translation, *terms: Term, out: Term = NONE, where: Term = NONE) -> Term:
     if len(terms) not in (ufunc.nin, ufunc.nin + 1):
         raise Refusal(f"wrong arguments for `np.{ufunc.__name__}`: it takes {ufunc.nin}")
     result, (target,) = applied(unit, ufunc, terms[: ufunc.nin]), terms[ufunc.nin :] or [out]
     target = target.items[0] if isinstance(target, Record) and len(target.items) == 1 else target
-    return result if target == NONE else into(unit, target, result)
+    if where != NONE and not isinstance(target, View):
+        raise Refusal(f"`where` needs an `out`, or `np.{ufunc.__name__}` would leave elements without a value")
+    return result if target == NONE else into(unit, target, result, where)
 
 
 def outer(ufunc: Any, unit: Translation, a: Term, b: Term, /) -> Lazy:
