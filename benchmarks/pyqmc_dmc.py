@@ -9,17 +9,19 @@ from pathlib import Path
 
 import numpy as np
 import pyqmc.api as pyq
+from pyscf.lib import chkfile
+from pyscf.pbc.scf import KRHF
 from scipy.interpolate import BSpline
 
 
 def fitted(functions, cutoff, cusp, p):
-    """Coefficients for −u. With a cusp, the first function keeps it."""
-    h, r = cutoff / 11, np.linspace(0.02, cutoff, 200, endpoint=False)
-    u = BSpline(h * np.arange(-3, 15), [p[1] - 2 * h * cusp, *p, 0, 0, 0], 3)(r)
+    """Coefficients for −u, over the functions' whole range. With a cusp, the first function keeps it."""
+    h, r = cutoff / 11, np.linspace(0.02, functions[0].parameters["rcut"], 200, endpoint=False)
+    u = BSpline(h * np.arange(-3, 15), [p[1] - 2 * h * cusp, *p, 0, 0, 0], 3)(np.minimum(r, cutoff))
     design = np.array([function.value(None, r) for function in functions]).T
     if not cusp:
-        return np.linalg.lstsq(design * r[:, None] ** 0.5, -u * r**0.5)[0]
-    return np.r_[cusp, np.linalg.lstsq(design[:, 1:] * r[:, None] ** 0.5, (-u - cusp * design[:, 0]) * r**0.5)[0]]
+        return np.linalg.lstsq(design, -u)[0]
+    return np.r_[cusp, np.linalg.lstsq(design[:, 1:], -u - cusp * design[:, 0])[0]]
 
 
 def main():
@@ -32,8 +34,11 @@ def main():
     options = parser.parse_args()
     np.random.seed(1)
     (mol, mf), ours = pyq.recover_pyscf(options.checkpoint), json.loads(options.jastrow.read_text())
+    if hasattr(mol, "a"):  # PyQMC takes the k-points' axis for the spin's
+        mf = KRHF(mol)
+        vars(mf).update(chkfile.load(options.checkpoint, "scf"))
     pairs, ions = ours["electron_electron"], ours["electron_ion"]
-    wf = pyq.generate_wf(mol, mf, jastrow_kws={"rcut": pairs["cutoff"], "nb": 4})[0]
+    wf = pyq.generate_wf(mol, mf, jastrow_kws={"rcut": pairs["cutoff"], "cusp_gamma": 4})[0]
     factor = wf.wf_factors[1]
     for column, (name, cusp) in enumerate([("parallel", -0.25), ("antiparallel", -0.5), ("parallel", -0.25)]):
         factor.parameters["bcoeff"][:, column] = fitted(

@@ -85,7 +85,7 @@ def peer(folder, options):
         chkfile=str(folder / "cell.chk")
     )
     print("| DMC at a time step of 0.02 | outboard | PyQMC |")
-    for name, path in {"water": qmc.EXAMPLE, "hydrogen": folder / "cell.chk"}.items() if options.pyqmc else ():
+    for name, path in {"hydrogen": folder / "cell.chk", "water": qmc.EXAMPLE}.items() if options.pyqmc else ():
         qmc.optimize(path, output=(jastrow := folder / f"{name}.json"), walkers=512, iterations=6, seed=1)
         ours = qmc.dmc(path, jastrow=jastrow, time_step=0.02, walkers=512, blocks=500 * options.effort, seed=1)
         words = [options.pyqmc, Path(__file__).absolute().with_name("pyqmc_dmc.py"), path, jastrow, 0.02, 500]
