@@ -128,8 +128,8 @@ def test_a_formula_sees_the_moments_of_a_data_set():
 @pytest.mark.parametrize("form", ["McCode", "NeXus"])
 def test_appending_keeps_every_run(command, form):
     counts = [
-        command(f"run beam.instr -n 1000 -d out -a --format={form} --json width={width}")["monitors"]["psd"]["N"]
-        for width in (0.02, 0.01, 0.005)
+        command(f"run beam.instr -n 1000 -d out -a {flag} --json width={width}")["monitors"]["psd"]["N"]
+        for width, flag in [(0.02, f"--format={form}"), (0.01, ""), (0.005, f"--format={form}")]
     ]
     assert [neutron.read_folder("out", entry).monitors["psd"].N for entry in (1, 2, 3)] == counts
     assert neutron.read_folder("out").parameters["width"] == 0.005 and not list(Path("out").glob("entry*"))

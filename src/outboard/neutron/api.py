@@ -68,7 +68,7 @@ class Instrument:
         directory: str | Path | None = None,
         progress: Callable[[int], None] | None = None,
         stop: threading.Event | None = None,
-        format: str = "McCode",
+        format: str | None = None,
         idf: bool = False,
         append: bool = False,
     ) -> Result:
@@ -79,9 +79,11 @@ class Instrument:
         correctly normalised monitors. `format`, `idf` and `append` are the command's --format, --IDF and --append.
         """
         values.checked(self.definition, parameters or {})
-        runner = replace(self._runner(parameters, rays, seed, gravity, format, idf), progress=progress, stop=stop)
-        if directory is not None and append:
-            runner.format.require_alike(Path(directory))
+        earlier = Path(directory) if append and directory is not None else None
+        chosen = Format.named(format, idf, earlier)
+        runner = replace(self._runner(parameters, rays, seed, gravity, chosen), progress=progress, stop=stop)
+        if earlier:
+            chosen.require_alike(earlier)
         with claimed(None if directory is None else Path(directory), runner.seed, appends=append) as claim:
             return runner.run({}, claim.path if claim else None)
 
@@ -104,7 +106,7 @@ class Instrument:
         """
         points = values.scan_points(self.definition, scanned, grid)
         folder = None if directory is None else Path(directory)
-        runner = self._runner(parameters, rays, seed, gravity, format, idf)
+        runner = self._runner(parameters, rays, seed, gravity, Format.named(format, idf))
         with claimed(folder, runner.seed, seed is not None, runner.scan_settings(points, SCAN_TABLE)) as claim:
             run_point = replace(runner, seed=claim.seed if claim else runner.seed).run
             series = Series(run_point, claim, self.path, is_nexus=runner.format.is_nexus)
@@ -135,9 +137,9 @@ class Instrument:
         return notebook.of_instrument(self.definition, lambda: self.view(seed=1)._repr_html_())
 
     def _runner(
-        self, given: Mapping[str, object] | None, rays: float, seed: int | None, gravity: bool, form: str, idf: bool
+        self, given: Mapping[str, object] | None, rays: float, seed: int | None, gravity: bool, chosen: Format
     ) -> "Runner":
-        chosen, count = Format.named(form, idf), values.ray_count(rays)
+        count = values.ray_count(rays)
         simulation = self._simulation.made_to("describe" if chosen.is_nexus else "run")
         return Runner(simulation, given or {}, count, shared_seed(seed), gravity, format=chosen)
 

@@ -50,7 +50,7 @@ def run(
     prefix: Annotated[str | None, _files("--dirprefix", help="Replaces FILE in the default folder.")] = None,
     suffix: Annotated[str | None, _files("--dirsuffix", help="Replaces date_time in the default folder.")] = None,
     no_files: Annotated[bool, _files("--no-output-files", help="Write nothing.")] = False,
-    form: Annotated[str, _files("--format", help="McCode, for text files, or NeXus, for mccode.h5.")] = "McCode",
+    form: Annotated[str | None, _files("--format", help="McCode, the default, or NeXus, for mccode.h5.")] = None,
     idf: Annotated[bool, _files("--IDF", help="Add the geometry that Mantid needs to mccode.h5.")] = False,
     append: Annotated[bool, _files("-a", "--append", help="Add this run to those in the folder.")] = False,
     buffer_size: Annotated[str, _files("--bufsiz", metavar="COUNT", help="Events that a Monitor_nD holds.")] = "1e7",
@@ -106,8 +106,8 @@ def run(
     from outboard.neutron.output.saving import Format
     from outboard.neutron.simulation import Simulation
 
-    chosen_format = Format.named(form, idf)
     named = directory or (None if suffix is None else Path(f"{prefix or path.stem}_{suffix}"))
+    chosen_format = Format.named(form, idf, named if append else None)
     if named and not no_files:
         on_first_rank(lambda: require_free(named, append))
         if append:

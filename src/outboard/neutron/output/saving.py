@@ -25,7 +25,10 @@ class Format:
     has_idf: bool = False
 
     @classmethod
-    def named(cls, name: str, idf: bool = False) -> "Format":
+    def named(cls, name: str | None, idf: bool = False, appended_to: Path | None = None) -> "Format":
+        """With no name, that of the runs which this one follows."""
+        if name is None:
+            name = "NeXus" if appended_to and os.path.exists(appended_to / NEXUS) else "McCode"
         if str(name).lower() not in ("mccode", "mcstas", "nexus"):
             raise InputError(f"There is no format `{name}`. Use McCode, for text files, or NeXus.")
         if idf and name.lower() != "nexus":
@@ -34,11 +37,11 @@ class Format:
 
     def require_alike(self, folder: Path) -> None:
         """Of a folder that a run will be appended to."""
+        if (folder / SCAN_TABLE).exists():
+            raise InputError(f"{folder} holds a scan, to which no run can be appended. Name a new folder with -d.")
         if (folder / (INDEX if self.is_nexus else NEXUS)).exists():
             theirs = "McCode" if self.is_nexus else "NeXus"
             raise InputError(f"{folder} holds a run in another format. Give --format={theirs}, or name a new folder.")
-        if (folder / SCAN_TABLE).exists():
-            raise InputError(f"{folder} holds a scan, to which no run can be appended. Name a new folder with -d.")
 
 
 @dataclass
