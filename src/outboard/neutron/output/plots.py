@@ -142,10 +142,11 @@ def _draw_events(figure: FigureBase, table: Numbers, columns: tuple[str, ...]) -
             sums[k] += np.histogram(rows[:, k], _EVENT_BINS, spans[k], weights=weights)[0]
     side = int(np.ceil(np.sqrt(len(shown))))
     for panel, k in enumerate(shown, 1):
-        axes, name = figure.add_subplot(side, side, panel), columns[k]
+        axes, name = figure.add_subplot(-(-len(shown) // side), side, panel), columns[k]
         axes.stairs(sums[k], np.linspace(*spans[k], _EVENT_BINS + 1))
         axes.set_xlabel(_plain(name), fontsize=8)
         axes.tick_params(labelsize=6)
+        axes.locator_params(axis="x", nbins=3)
 
 
 def _scan_figures(folder: Path, log: bool) -> Iterator[tuple[str, Figure]]:
