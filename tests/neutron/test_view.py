@@ -187,6 +187,48 @@ def test_a_chopper_is_drawn_shut_when_no_ray_passes_it(mcstas, tmp_path):
     assert not len(choppers.shut([Shutter(1, 0.1, math.nan)], 0, 5))
 
 
+def scene_of(path, lines):
+    path.write_text("\n".join(["DEFINE INSTRUMENT one()", "TRACE", *lines, "END"]).replace("%}", "\n%}\n"))
+    return watch(Simulation(path, device=ob.device("cpu"), purpose="follow"), {}, 200, 20, 1, False)._scene
+
+
+def test_a_group_of_choppers_opens_for_each_and_one_that_is_off_is_left_out(mcstas, tmp_path):
+    disc = "DiskChopper(radius=0.4, yheight=0.1, nu=10, nslit=1, theta_0=36, delay={}) {} AT (0, 0, 1) ABSOLUTE"
+    lines = ["COMPONENT s = Arm() AT (0, 0, 0) ABSOLUTE EXTEND %{ vz = 1e3; t = 0.1 * rand01(); %}"]
+    lines += [f"COMPONENT off = {disc.format(0, 'WHEN (0)')}"]
+    lines += [f"COMPONENT c{k} = {disc.format(k / 100, 'WHEN (1)')} GROUP slits" for k in (2, 5)]
+    scene = scene_of(tmp_path / "frames.instr", lines)
+    assert [piece.is_chopper for piece in scene.pieces] == [False, False, True, True]
+    assert {track.flight.lost_in for track in scene.timed} == {None, 3}
+    for piece in scene.pieces[2:]:
+        edges = scene.shut(piece).ravel()
+        np.testing.assert_allclose(edges[(edges > 0) & (edges < 100)], [15, 25, 45, 55])
+
+
+def test_a_ray_turns_where_the_beam_does_though_a_slight_turn_follows(mcstas, tmp_path):
+    lines = [
+        "COMPONENT s = Arm() AT (0, 0, 0) ABSOLUTE EXTEND %{ vz = 1e3; %}",
+        "COMPONENT mirror = Arm() AT (0, 0, 1) ABSOLUTE EXTEND %{ PROP_Z0; vx = vz; vz = 0; SCATTER; %}",
+        "COMPONENT arm = Arm() AT (0, 0, 1) ABSOLUTE ROTATED (0, 90, 0) ABSOLUTE",
+        "COMPONENT bent = Arm() AT (0, 0, 2) RELATIVE arm ROTATED (0, 0.1, 0) RELATIVE arm",
+        "COMPONENT end = Arm() AT (0, 0, 1) RELATIVE bent EXTEND %{ PROP_Z0; SCATTER; %}",
+    ]
+    along, left = scene_of(tmp_path / "arms.instr", lines).flights[0].points[:, 3:5].T
+    assert along[-1] == pytest.approx(4, abs=1e-3) and np.abs(left).max() < 2e-3  # 0.1 degrees, over a metre
+
+
+@pytest.mark.parametrize(
+    ("x", "z", "turn", "left"), [(-0.04, 0.02, 0.5, 0), (0.06, 1, 1.5, 0), (0.1, 1, 11.4, -0.0995)]
+)
+def test_a_step_to_the_side_does_not_turn_the_axis_but_a_bend_does(tmp_path, x, z, turn, left):
+    lines = ["COMPONENT a = Arm() AT (0, 0, 0) ABSOLUTE"]
+    lines += [f"COMPONENT b = Arm() AT ({x}, 0, {z}) ABSOLUTE ROTATED (0, {turn}, 0) ABSOLUTE"]
+    lines += ["COMPONENT c = Arm() AT (0, 0, 2) RELATIVE b"]
+    (path := tmp_path / "step.instr").write_text("\n".join(["DEFINE INSTRUMENT step()", "TRACE", *lines, "END"]))
+    first = axis.legs(parts_of(path, strict_device=True))[0]
+    assert first.straightened(np.array([0, 0, 1]))[1] == pytest.approx(left, abs=1e-4)
+
+
 def test_a_curved_guide_is_straightened(tmp_path):
     lines = ["COMPONENT g = Guide(w1=0.03, h1=0.03, l=1) AT (5, 0, 0) ABSOLUTE ROTATED (0, 40, 0) ABSOLUTE"]
     lines += ["COMPONENT COPY = COPY(g) AT (0, 0, 1) RELATIVE PREVIOUS ROTATED (0.01, 0.5, 0) RELATIVE PREVIOUS"] * 20
@@ -289,12 +331,16 @@ def test_the_page_works_in_a_browser_with_no_network(view, browser, tmp_path):
     for panel in ("space", "timing", "flat"):
         picture = imread(io.BytesIO(browser.find_element("id", panel).screenshot_as_png))[..., :3]
         assert (np.ptp(picture, axis=2) > 0.25).mean() > 0.002, f"{panel} has no colour"
+    ray = [[0, 0, 0], [1, 0.01, 0.02], [2, 0.02, 0], [1.5, 0.015, 0]]  # it bounces off the roof, and then turns back
+    assert until(f"simplified({ray}, [0, 1])") == [ray[0], *ray[2:]] and until(f"simplified({ray}, [0, 2])") == ray
     point(60, 0.02).click().perform()
     assert f"{pieces(view)['guide'].station.lost:,}" in until(
         "details.innerText.includes('Guide_channeled') && details.innerText"
     )
     point(100, 0.01).click_and_hold().move_by_offset(40, 20).move_by_offset(40, 20).release().perform()
     assert until("space.layout.scene.xaxis.range[0] > 95")
+    assert until("space.data.every((trace) => trace.mode === 'lines' || trace.x.every((z) => z > 95))")
+    assert "z is compressed" in browser.find_element("id", "space").text
     browser.find_element("xpath", "//button[span='plate']").click()
     assert (
         MARKUP in browser.find_element("id", "details").text and MARKUP in browser.find_element("id", "parameters").text

@@ -10,6 +10,7 @@ from outboard.neutron.results import Numbers
 
 _APART = 0.01  # metres, between places that are not the same
 _ON_LINE = 2e-3  # metres
+_SIDESTEP = 0.3  # metres
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +29,24 @@ class Leg:
         ahead, left, up = self.axes @ (point - self.start)
         return float(np.linalg.norm([min(ahead, 0), left, up]))
 
+    def reaches(self, point: Numbers) -> bool:
+        return self.miss(point) < _ON_LINE
+
 
 def _leg(start: Numbers, toward: Numbers, distance: float) -> Leg:
     ahead = toward / np.linalg.norm(toward)
     left = np.cross((0, 1, 0), ahead) if abs(ahead[1]) < 0.999 else np.cross(ahead, (0, 0, 1))
     left = left / np.linalg.norm(left)
     return Leg(start, np.array([ahead, left, np.cross(ahead, left)]), distance)
+
+
+def _is_sidestep(start: Numbers, before: Leg, after: Leg) -> bool:
+    """Unlike a bend's chord, it is steeper than the turn: as to a guide that looks at one side of a moderator."""
+    step, ahead = after.start - start, before.axes[0]
+    if (length := np.linalg.norm(step)) <= _APART:
+        return True
+    slope, turn = np.arccos(np.clip([step @ ahead / length, after.axes[0] @ ahead], -1, 1))
+    return bool(slope > 1.05 * turn) and before.miss(after.start) < _SIDESTEP
 
 
 def legs(parts: Sequence[Part]) -> list[Leg]:
@@ -52,13 +65,13 @@ def legs(parts: Sequence[Part]) -> list[Leg]:
         if following is not None and np.linalg.norm(own.axes[0] - leg.axes[0]) > 1e-9:
             slack = 0.02 * float(np.linalg.norm(following - here))
             if own.miss(following) < min(slack, leg.miss(following)):
-                parent = next((each for each in (leg, *known[::-1]) if each.miss(here) < _ON_LINE), None)
+                parent = next((each for each in (leg, *known[::-1]) if each.reaches(here)), None)
                 if parent is None:  # the end of a bender, say: a chord leads here
                     start = parts[last_on].position
                     distance = float(found[last_on].straightened(start)[0]) if found else 0.0
-                    parent = _leg(start, here - start, distance) if np.linalg.norm(here - start) > _APART else leg
+                    parent = leg if _is_sidestep(start, leg, own) else _leg(start, here - start, distance)
                     found[last_on:] = [parent] * len(found[last_on:])
                 known.append(leg := Leg(here, own.axes, float(parent.straightened(here)[0])))
-        last_on = k if leg.miss(here) < _ON_LINE else last_on
+        last_on = k if leg.reaches(here) else last_on
         found.append(leg)
     return found

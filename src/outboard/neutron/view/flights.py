@@ -94,7 +94,8 @@ def flight(story: Numbers, parts: Sequence[Part], choppers: Sequence[int]) -> Fl
     chopped = np.isin(instances[: len(clock)], choppers)
     times += (clock - times[: len(clock)])[chopped.argmax()]
     wavelength = 2 * math.pi * K2V / float(speeds[0])
-    return Flight(r, instances, times, lengths, wavelength, end if is_lost else None, bool(chopped.any()))
+    meets_chopper = bool(chopped.any() or (is_lost and end in choppers))  # a GROUP's losses leave no corner
+    return Flight(r, instances, times, lengths, wavelength, end if is_lost else None, meets_chopper)
 
 
 def _absolute(entries: Numbers, parts: Sequence[Part]) -> tuple[Numbers, Numbers]:

@@ -4,8 +4,12 @@ const byId = (id) => document.getElementById(id);
 const scene = JSON.parse(byId("scene").textContent);
 const { pieces, rays, colours } = scene;
 const [X, Y, Z, ALONG, LEFT, UP, TIME, FLOWN] = [0, 1, 2, 3, 4, 5, 6, 7]; // a point's columns
-const HAS_GL = Boolean(document.createElement("canvas").getContext("webgl"));
-const FLAT = HAS_GL && pieces.flatMap((piece) => piece.lines).length + rays.length > 2000 ? "scattergl" : "scatter";
+const GL = document.createElement("canvas").getContext("webgl"), HAS_GL = Boolean(GL);
+// Without a graphics card, WebGL draws the flat views several times slower than SVG does.
+const isEmulated = (gl) =>
+  /swiftshader|llvmpipe|basic render/i.test(gl.getParameter(gl.getExtension("WEBGL_debug_renderer_info")?.UNMASKED_RENDERER_WEBGL ?? gl.RENDERER));
+const FLAT = HAS_GL && !isEmulated(GL) && pieces.flatMap((piece) => piece.lines).length + rays.length > 2000 ? "scattergl" : "scatter";
+const SLACK = 5e-5; // metres, by which a ray's line may miss a corner
 const CROSS = { symbol: "x-thin", size: 5, line: { color: colours.lost, width: 1 } };
 const CHOSEN = "#ffb000";
 const SPECTRUM = ["#440154", "#453781", "#33638d", "#238a8d", "#29af7f", "#73d055", "#c9b800"];
@@ -52,6 +56,48 @@ function trace(lines, columns, style, longest = Infinity) {
   return made;
 }
 
+// Plotly does not look again at traces that it has seen. These depend only on the ticked boxes.
+const built = new Map();
+function once(name, build) {
+  const key = [name, ...["through", "lost", "straight"].map((id) => byId(id).checked)].join();
+  if (!built.has(key)) built.set(key, build());
+  return built.get(key);
+}
+
+// Without the corners that do not show in these columns, as a bounce off the floor does not from above.
+function simplified(points, columns) {
+  const isNear = (point, from, to) => {
+    let [ahead, square, miss] = [0, 0, 0];
+    for (const c of columns) (ahead += (point[c] - from[c]) * (to[c] - from[c])), (square += (to[c] - from[c]) ** 2);
+    const share = Math.min(Math.max(ahead / square || 0, 0), 1);
+    for (const c of columns) miss += (from[c] + share * (to[c] - from[c]) - point[c]) ** 2;
+    return miss < SLACK ** 2;
+  };
+  let last = 0;
+  return points.filter((_, k) => {
+    const next = k && points[k + 1];
+    if (next && k - last < 50 && points.slice(last + 1, k + 1).every((each) => isNear(each, points[last], next))) return false;
+    last = k;
+    return true;
+  });
+}
+
+// Without the lines that others hide in these columns.
+function distinct(lines, columns) {
+  const key = (line) => line.map((point) => columns.map((column) => point[column])).sort().join();
+  return [...new Map(lines.map((line) => [line.length > 2 ? line : key(line), line])).values()];
+}
+
+// The stretches of `trace`'s lines that may reach into the 3D view's box.
+function inBox(lines) {
+  const meets = (a, b) => [X, Y, Z].every((c) => Math.max(a[c], b[c]) >= spaceRanges[c][0] && Math.min(a[c], b[c]) <= spaceRanges[c][1]);
+  return lines.flatMap(([points, ...rest]) => {
+    const first = points.findIndex((point, k) => meets(point, points[k + 1] ?? point));
+    const last = points.findLastIndex((point, k) => meets(point, points[k - 1] ?? point));
+    return first < 0 ? [] : [[points.slice(first, last + 1), ...rest]];
+  });
+}
+
 function fate(ray) {
   const end = ray.lostIn === null ? "gets through" : `lost in ${label(pieces[ray.lostIn])}`;
   return `${short(ray.wavelength)} Å, ${end}`;
@@ -59,22 +105,25 @@ function fate(ray) {
 
 const raysThat = (id) => (byId(id).checked ? rays.filter((ray) => (ray.lostIn === null) === (id === "through")) : []);
 const ends = (some) => some.map((ray) => [ray.points.slice(-1), ray.lostIn, fate(ray)]);
-const outlines = (some, is3d) =>
-  some.flatMap((piece) => ((!is3d && piece.walls) || piece.lines).map((line) => [line, piece.index, label(piece)]));
+const outlines = (some, columns) => some.flatMap((piece) => {
+  const text = label(piece), lines = columns.length === 3 ? piece.lines : distinct(piece.walls ?? piece.lines, columns);
+  return lines.map((line) => [line, piece.index, text]);
+});
 const origins = (some) => some.map((piece) => [[piece.place], piece.index, label(piece)]);
 
 function traces(columns, base, longest) {
   const is3d = columns.length === 3, thick = is3d ? 2 : 1, made = [];
-  const add = (lines, style, step) => made.push(trace(lines, columns, { ...base, ...style }, step));
+  const add = (lines, style, step) => made.push(trace(is3d ? inBox(lines) : lines, columns, { ...base, ...style }, step));
   for (const id of ["lost", "through"]) {
     const line = { color: colours[id], width: is3d ? 1 : 0.8 };
-    add(raysThat(id).map((ray) => [ray.points]), { line, opacity: 0.4, hoverinfo: is3d ? "none" : "skip" });
+    const lines = once(`${id} ${columns}`, () => raysThat(id).map((ray) => [simplified(ray.points, columns)]));
+    add(lines, { line, opacity: 0.4, hoverinfo: is3d ? "none" : "skip" });
   }
   for (const [kind, color] of Object.entries(colours)) {
     const own = pieces.filter((piece) => piece.kind === kind);
-    if (own.length) add(outlines(own, is3d), { line: { color, width: 1.3 * thick } }, longest);
+    if (own.length) add(outlines(own, columns), { line: { color, width: 1.3 * thick } }, longest);
   }
-  const bare = pieces.filter((piece) => !piece.lines.length);
+  const bare = pieces.filter((piece) => !piece.lines.length && (!is3d || inBox(origins([piece])).length));
   add(origins(bare), { mode: "markers", marker: { size: is3d ? 1.5 : 4, color: bare.map((piece) => colours[piece.kind]) } });
   add(ends(raysThat("lost")), { mode: "markers", marker: is3d ? { color: colours.lost, size: 1.5 } : CROSS });
   add(ends(raysThat("through")), { mode: "markers", marker: { color: colours.through, size: is3d ? 1.5 : 4 } });
@@ -114,31 +163,41 @@ const pointsOf = (some) => some.flatMap((piece) => [piece.place, ...piece.lines.
 const BEAM = scene.bounds[0].map((low, column) => [low, scene.bounds[1][column]]);
 const solid = pieces.filter((piece) => piece.kind !== "Frames");
 const ALL = extent(pointsOf(solid.length ? solid : pieces), 0.03);
-let flatRanges = BEAM, spaceRanges = ALL, fits = 0;
+let flatRanges = BEAM, spaceRanges = ALL, fits = 0, pending = 0;
 
 // Unless it is to scale, a long instrument's longest axis is compressed to three times the next.
+// A note says how much: a new title for a 3D axis would have to be cut into triangles at each zoom.
 function spaceLayout() {
   const ranges = [Z, X, Y].map((column) => spaceRanges[column]);
   const sizes = ranges.map(([low, high]) => high - low), [longest, next] = [...sizes].sort((a, b) => b - a);
   const limit = byId("true").checked || longest < 6 * next ? longest : 3 * next;
   const layout = { aspectmode: "manual", aspectratio: {}, uirevision: "kept", annotations: pointer(),
                    camera: { eye: { x: -0.5, y: -2.1, z: 1.35 }, center: { x: 0, y: 0, z: -0.2 } } };
-  const box = byId("space"), [long, wide, high] = sizes.map((size) => Math.min(size, limit) / limit);
+  const notes = [], box = byId("space"), [long, wide, high] = sizes.map((size) => Math.min(size, limit) / limit);
   const scale = Math.min((1.55 * box.clientWidth) / box.clientHeight / (long + 0.5 * wide), 1.5 / (0.2 * long + 0.6 * wide + 0.8 * high), 3.4);
   ["x", "y", "z"].forEach((name, k) => {
     const factor = sizes[k] / Math.min(sizes[k], limit);
     layout.aspectratio[name] = scale * [long, wide, high][k];
-    const text = `${"zxy"[k]} [m]` + (factor > 1.05 ? `, compressed ${Number(factor.toPrecision(2))}×` : "");
+    const text = `${"zxy"[k]} [m]`;
+    if (factor > 1.05) notes.push(`${"zxy"[k]} is compressed ${Number(factor.toPrecision(2))}×`);
     layout[`${name}axis`] = { title: { text }, range: [...ranges[k]], showspikes: false, nticks: sizes[k] < limit / 4 ? 3 : 6,
                               showticklabels: sizes[k] > limit / 15 };
   });
-  return layout;
+  const note = { text: notes.join(), x: 0.02, y: 0.98, xref: "paper", yref: "paper", showarrow: false, font: { size: 13 } };
+  return { scene: layout, annotations: notes.length ? [note] : [] };
 }
 
 function drawSpace() {
   if (!HAS_GL) return byId("space").replaceChildren(element("p", "The 3D view needs WebGL, which is off here.", "faint"));
-  const layout = { ...LAYOUT, margin: { l: 0, r: 0, t: 0, b: 0 }, scene: spaceLayout() };
+  const layout = { ...LAYOUT, margin: { l: 0, r: 0, t: 0, b: 0 }, ...spaceLayout() };
+  clearTimeout(pending);
   return Plotly.react("space", traces([Z, X, Y], { type: "scatter3d" }, Infinity), layout, CONFIG);
+}
+
+// The 3D view is the dearest to draw, so it waits until the hand has come to rest.
+function drawSpaceSoon() {
+  clearTimeout(pending);
+  pending = setTimeout(drawSpace, 200);
 }
 
 function drawFlat() {
@@ -151,12 +210,12 @@ function drawFlat() {
   const layout = { ...LAYOUT, margin: { l: 75, r: 15, t: 24, b: 40 }, uirevision: fits, shapes: marks(),
                    xaxis: axis(0, along, { anchor: "y2", mirror: "all" }), yaxis: axis(1, left, { domain: [0.52, 1], mirror: "all" }),
                    yaxis2: axis(2, up, { domain: [0, 0.48] }) };
-  const data = [...traces([along, left], { type: FLAT }, longest), ...traces([along, up], { type: FLAT, yaxis: "y2" }, longest)];
+  const data = once("flat", () =>
+    [...traces([along, left], { type: FLAT }, longest), ...traces([along, up], { type: FLAT, yaxis: "y2" }, longest)]);
   return Plotly.react("flat", data, layout, CONFIG);
 }
 
-function drawTiming() {
-  if (!choppers.length) return byId("timing").remove();
+function timingTraces() {
   const [lost, through] = ["lost", "through"].map((id) => raysThat(id).filter((ray) => ray.isTimed));
   const shown = [...lost, ...through], columns = [TIME, FLOWN], data = [];
   const sorted = shown.map((ray) => ray.wavelength).sort((a, b) => a - b);
@@ -165,7 +224,7 @@ function drawTiming() {
   SPECTRUM.forEach((color, k) => {
     const own = shown.filter((ray) => edges.findLastIndex((edge) => edge <= ray.wavelength) === k);
     const name = own.length ? `from ${Number(edges[k].toPrecision(3))} Å` : "";
-    add(own.map((ray) => [ray.points]), { line: { color, width: 0.8 }, hoverinfo: "skip", name, showlegend: true });
+    add(own.map((ray) => [simplified(ray.points, columns)]), { line: { color, width: 0.8 }, hoverinfo: "skip", name, showlegend: true });
   });
   const at = (piece, time) => ({ [TIME]: time, [FLOWN]: piece.place[ALONG] });
   const lines = (times) => choppers.flatMap((piece) =>
@@ -176,10 +235,15 @@ function drawTiming() {
   add(lines((piece) => (piece.shut.length ? [] : [piece.stops])), { mode: "markers", marker: tick, name: "stopped", showlegend: true });
   add(ends(lost), { mode: "markers", marker: CROSS });
   add(ends(through), { mode: "markers", marker: { color: colours.through, size: 4 } });
+  return data;
+}
+
+function drawTiming() {
+  if (!choppers.length) return byId("timing").remove();
   const axis = (text, more) => ({ title: { text }, zeroline: false, showline: true, mirror: true, linecolor: "#c3cad2", ...more });
   const layout = { ...LAYOUT, margin: { l: 50, r: 10, t: 26, b: 40 }, showlegend: true, uirevision: fits,
                    xaxis: axis("Time [ms]", { range: [...scene.period] }), yaxis: axis("Distance flown [m]") };
-  return Plotly.react("timing", data, layout, CONFIG);
+  return Plotly.react("timing", once("timing", timingTraces), layout, CONFIG);
 }
 
 const drawAll = () => Promise.all([byId("timing") && drawTiming(), drawSpace(), drawFlat()]);
@@ -187,7 +251,8 @@ const drawAll = () => Promise.all([byId("timing") && drawTiming(), drawSpace(), 
 function fit(flat, space) {
   [flatRanges, spaceRanges] = [flat, space];
   fits += 1;
-  return drawAll();
+  drawSpaceSoon();
+  return Promise.all([byId("timing") && drawTiming(), drawFlat()]);
 }
 
 // The 3D view takes the instances, or the parts of them, that the flat views span.
@@ -204,7 +269,7 @@ function follow(change) {
     });
   }
   if (inside.length) spaceRanges = extent(inside);
-  drawSpace();
+  drawSpaceSoon();
 }
 
 function describe(piece) {
@@ -242,10 +307,8 @@ function choose(piece) {
   piece.row.scrollIntoView({ block: "nearest" });
   describe(piece);
   // Plotly must not redraw inside its own click.
-  setTimeout(() => {
-    Plotly.relayout("flat", { shapes: marks() });
-    if (HAS_GL) Plotly.relayout("space", { "scene.annotations": pointer() });
-  });
+  setTimeout(() => Plotly.relayout("flat", { shapes: marks() }));
+  if (HAS_GL) setTimeout(() => Plotly.relayout("space", { "scene.annotations": pointer() }), 50);
 }
 
 // In 3D a ray may cover the instance that was meant.

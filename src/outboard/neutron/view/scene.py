@@ -39,6 +39,7 @@ class Piece:
     """An instance. Each of its `lines` has six columns: absolute x, y, z, then along the beam, left of it, and up.
 
     `place` is its origin, likewise. `intensity` is what leaves it. `stops` are some times at which it lost a ray.
+    A chopper with a WHEN that did nothing to the rays is out of the beam, and does not count as one.
     """
 
     part: Part
@@ -120,11 +121,12 @@ class Scene:
         return start - margin, end + margin
 
     def shut(self, piece: Piece) -> Numbers:
-        """A chopper's intervals, in ms, over that span and as long again."""
-        start, end = self.period()
-        return 1e3 * choppers.shut(
-            choppers.shutters(piece.part), (1.5 * start - end / 2) / 1e3, (1.5 * end - start / 2) / 1e3
-        )
+        """A chopper's intervals, in ms, over that span and as long again. A GROUP is open when any member is."""
+        (start, end), group = self.period(), piece.part.instance.group
+        members = [each for each in self.pieces if each.is_chopper and group and each.part.instance.group == group]
+        known = [choppers.shutters(each.part) for each in members or [piece]]
+        slits = [slit for own in known for slit in own] if all(known) else []
+        return 1e3 * choppers.shut(slits, (1.5 * start - end / 2) / 1e3, (1.5 * end - start / 2) / 1e3)
 
 
 @dataclass
@@ -174,13 +176,13 @@ class Observer:
             )
             step = -(-sum(map(len, part.lines)) // most) or 1
             lines = [placed(part.absolute(line), index) for line in part.lines[::step] if station.type != "Arm"]
-            _, _, left, restored, lost = self._weights[index]
+            _, scattered, left, restored, lost = self._weights[index]
             leaving = (left + restored * (not part.instance.group)) / (self._share or 1.0)
             intensity = float(leaving) if index >= born and (left or restored or lost) else None
             stops = self._stops.get(index, np.zeros(0))
-            return Piece(
-                part, station, kind, placed(part.position, index), lines, intensity, index in self._stops, stops
-            )
+            acts = scattered or (lost and not part.instance.group)  # a GROUP's last member is given its losses
+            chops = index in self._stops and bool(acts or not (part.instance.when and station.arrived))
+            return Piece(part, station, kind, placed(part.position, index), lines, intensity, chops, stops)
 
         pieces = [piece(k, *pair) for k, pair in enumerate(zip(parts, result.stations, strict=True))]
         return Scene(result, pieces, [_track(each, legs) for each in flights])
@@ -192,10 +194,12 @@ def _track(way: Flight, legs: Sequence[axis.Leg]) -> Track:
     own = [legs[k] for k in way.instances]
     ahead = np.array([leg.axes[0] for leg in own])
     for k in np.flatnonzero((ahead[1:] * ahead[:-1]).sum(axis=1) < _SHARP)[::-1]:
-        step = corners[k + 1] - corners[k]
-        share = np.clip((own[k + 1].start - corners[k, :3]) @ step[:3] / (step[:3] @ step[:3]), 0, 1)
+        step, last = corners[k + 1] - corners[k], own[k + 1]
+        passed = legs[way.instances[k] + 1 : way.instances[k + 1]]  # slight turns may follow the sharp one
+        turned = next((leg for leg in passed if leg.axes[0] @ last.axes[0] > _SHARP and leg.reaches(last.start)), last)
+        share = np.clip((turned.start - corners[k, :3]) @ step[:3] / (step[:3] @ step[:3]), 0, 1)
         corners = np.insert(corners, k + 1, [corners[k] + share * step] * 2, axis=0)
-        own[k + 1 : k + 1] = own[k : k + 2]
+        own[k + 1 : k + 1] = own[k], turned
     along = np.einsum("kij,kj->ki", [leg.axes for leg in own], corners[:, :3] - [leg.start for leg in own])
     along[:, 0] += [leg.distance for leg in own]
     points = np.column_stack([corners[:, :3], along, corners[:, 3], along[0, 0] + corners[:, 4]])
