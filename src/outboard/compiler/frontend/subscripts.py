@@ -24,13 +24,11 @@ def parts_of(node: ast.expr, rank: int, frame: Frame) -> list[indexing.Part]:
         elif isinstance(item, ast.Constant) and item.value is ... and gap is None:
             gap = len(parts)
         else:
-            for term in [listed(item, frame)] if _is_listed(item) else fusion.operands([item], frame):
-                is_whole_index = isinstance(term, Record) and term.is_sequence and item is node
-                with walk.at(frame, item):
-                    for one in (
-                        term.items if isinstance(term, Record) and is_whole_index and not _is_listed(item) else (term,)
-                    ):
-                        parts.append(_part(fusion.before(one, items[k + 1 :], frame), _is_listed(item), frame))
+            with walk.at(frame, item):
+                terms = [listed(item, frame)] if _is_listed(item) else fusion.operands([item], frame)
+                if item is node and not _is_listed(item) and isinstance(terms[0], Record) and terms[0].is_sequence:
+                    terms = [*terms[0].items]
+                parts += (_part(fusion.before(term, items[k + 1 :], frame), _is_listed(item), frame) for term in terms)
     if gap is not None:
         if rank == sum(map(indexing.rank_taken, parts)) and 0 < gap < len(parts) and basic(parts) is None:
             raise Refusal("this `...` stands for no axis, between arrays of indices", "Leave it out.")

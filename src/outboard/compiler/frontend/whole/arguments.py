@@ -57,6 +57,10 @@ def axis(term: Term, rank: int) -> int:
     return number % rank
 
 
+def axis_or_first(term: Term, rank: int) -> int:
+    return 0 if term == NONE else axis(term, rank)
+
+
 def axes(term: Term, rank: int) -> list[int]:
     """All of them, for None."""
     found = list(range(rank)) if term == NONE else [axis(item, rank) for item in several(term)]

@@ -12,7 +12,7 @@ import numpy as np
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, integer
-from outboard.compiler.frontend.whole import arguments, lazy, products, shapes, statistics, ufuncs
+from outboard.compiler.frontend.whole import arguments, lazy, products, reshaping, shapes, statistics, ufuncs
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.builder import ONE
 from outboard.compiler.ir.nodes import Operand
@@ -102,7 +102,7 @@ def _contracted(unit: Translation, operands: Sequence[_Operand], kept: list[str]
 def _as_matrix(unit: Translation, a: Term, rows: list[int], columns: list[int]) -> Term:
     x, size = lazy.of(unit, a), partial(lazy.size_of, unit.builder)
     shape = tuple(size([x.shape[axis] for axis in group]) for group in (rows, columns))
-    return shapes.reshaped(unit, shapes.permuted(unit, a, rows + columns), shape)
+    return reshaping.reshaped(unit, shapes.permuted(unit, a, rows + columns), shape)
 
 
 def tensordot(unit: Translation, a: Term, b: Term, axes: Term = NONE) -> Term:
@@ -119,7 +119,7 @@ def tensordot(unit: Translation, a: Term, b: Term, axes: Term = NONE) -> Term:
     rows, columns = ([k for k in range(len(z.shape)) if k not in own] for z, own in ((x, left), (y, right)))
     product = products.matmul(unit, _as_matrix(unit, a, rows, left), _as_matrix(unit, b, right, columns))
     if shape := (*(x.shape[axis] for axis in rows), *(y.shape[axis] for axis in columns)):
-        return shapes.reshaped(unit, product, shape)
+        return reshaping.reshaped(unit, product, shape)
     return lazy.permuted(lazy.of(unit, product), [])
 
 

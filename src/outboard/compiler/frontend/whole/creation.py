@@ -10,7 +10,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, arrays, library
 from outboard.compiler.frontend.state import Translation
 from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, integer, real
-from outboard.compiler.frontend.whole import arguments, lazy, shapes, sharing, stores, temporaries, ufuncs
+from outboard.compiler.frontend.whole import arguments, lazy, reshaping, shapes, sharing, stores, temporaries, ufuncs
 from outboard.compiler.frontend.whole.lazy import Shape
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ONE, ZERO
@@ -75,7 +75,9 @@ def asarray(unit: Translation, a: Term, /, dtype: Term = NONE) -> Term:
 
 def ascontiguousarray(unit: Translation, a: Term, /, dtype: Term = NONE) -> Term:
     same = asarray(unit, a, dtype)
-    return shapes.reshaped(unit, same, same.shape, must_be_dense=True) if isinstance(same, View) else copy(unit, same)
+    return (
+        reshaping.reshaped(unit, same, same.shape, must_be_dense=True) if isinstance(same, View) else copy(unit, same)
+    )
 
 
 def _number(term: Term, role: str) -> Number:
@@ -171,7 +173,7 @@ def meshgrid(unit: Translation, *vectors: Term, indexing: Term = NONE) -> Record
     if (kind := getattr(indexing, "value", "") or "xy") not in ("xy", "ij"):
         raise Refusal('`indexing` must be "xy" or "ij"')
     order[:2] = order[1::-1] if kind == "xy" else order[:2]
-    lines = [lazy.of(unit, shapes.ravel(unit, vector)) for vector in vectors]
+    lines = [lazy.of(unit, reshaping.ravel(unit, vector)) for vector in vectors]
     return Record(tuple, tuple(stores.computed(grid, unit) for grid in _grids(unit, lines, order)))
 
 

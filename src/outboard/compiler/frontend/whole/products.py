@@ -14,8 +14,10 @@ from outboard.compiler.frontend.whole import (
     folds,
     lazy,
     loops,
+    reshaping,
     routines,
     shapes,
+    shifting,
     statistics,
     stores,
     temporaries,
@@ -109,11 +111,11 @@ def dot(unit: Translation, a: Term, b: Term, out: Term = NONE) -> Term:
 
 
 def vdot(unit: Translation, a: Term, b: Term, /) -> Term:
-    return matmul(unit, ufuncs.applied(unit, np.conjugate, [shapes.ravel(unit, a)]), shapes.ravel(unit, b))
+    return matmul(unit, ufuncs.applied(unit, np.conjugate, [reshaping.ravel(unit, a)]), reshaping.ravel(unit, b))
 
 
 def outer(unit: Translation, a: Term, b: Term) -> Lazy:
-    vectors = (term if shapes.rank_of(unit, term) == 1 else shapes.ravel(unit, term) for term in (a, b))
+    vectors = (term if shapes.rank_of(unit, term) == 1 else reshaping.ravel(unit, term) for term in (a, b))
     return ufuncs.outer(np.multiply, unit, *vectors)
 
 
@@ -133,7 +135,7 @@ def cross(unit: Translation, a: Term, b: Term) -> Lazy:
         )
 
     def turned(view: View, steps: int) -> Term:
-        return shapes.roll(unit, replace(view, shape=(*view.shape[:-1], three)), integer(-steps), integer(-1))
+        return shifting.roll(unit, replace(view, shape=(*view.shape[:-1], three)), integer(-steps), integer(-1))
 
     halves = (ufuncs.applied(unit, np.multiply, [turned(views[0], k), turned(views[1], 3 - k)]) for k in (1, 2))
     return ufuncs.applied(unit, np.subtract, list(halves))

@@ -14,6 +14,7 @@ from outboard.compiler.frontend.whole import (
     folds,
     lazy,
     loops,
+    reshaping,
     routines,
     shapes,
     sharing,
@@ -148,9 +149,9 @@ def truth(name: str, unit: Translation, a: Term, axis: Term = NONE, *, keepdims:
 
 def running(name: str, unit: Translation, a: Term, axis: Term = NONE, dtype: Term = NONE) -> Term:
     """`cumsum` and `cumprod`."""
-    b, x = unit.builder, lazy.of(unit, shapes.ravel(unit, a) if axis == NONE or not shapes.rank_of(unit, a) else a)
+    b, x = unit.builder, lazy.of(unit, reshaping.ravel(unit, a) if axis == NONE or not shapes.rank_of(unit, a) else a)
     along, t = (
-        0 if axis == NONE else arguments.axis(axis, len(x.shape)),
+        arguments.axis_or_first(axis, len(x.shape)),
         arguments.dtype(dtype, _type_of_sum(x.element)),
     )
     out, fold = temporaries.allocate(unit, x.shape, t), folds.plain(name, t.loaded if t != BOOL else I64)

@@ -1,8 +1,9 @@
 """Computes an array expression into memory, with NumPy's result where the two overlap."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, arrays, walk
@@ -16,8 +17,8 @@ from outboard.compiler.ir.scalars import Scalar
 
 
 @walk.forced.register
-def computed(x: Lazy, unit: Translation, is_rare: bool = False, by_rows: bool = False) -> Value:
-    """A new array, in the order of those that it is made from unless `by_rows`; or a number, if it has no axes."""
+def computed(x: Lazy, unit: Translation, is_rare: bool = False) -> Value:
+    """A new array, in the order of those that it is made from; or a number, if it has no axes."""
     if isinstance(held := sharing.in_memory(unit, x), View):
         return held
     (x,) = sharing.settled(unit, lazy.of(unit, x))
@@ -25,7 +26,7 @@ def computed(x: Lazy, unit: Translation, is_rare: bool = False, by_rows: bool = 
         source.is_updated = False
     if not x.shape:
         return lazy.as_type(unit, x.at(()), x.element.strong)
-    _fill(unit, made := temporaries.like(unit, x, x.element.strong, by_rows), x, is_rare=is_rare)
+    _fill(unit, made := temporaries.like(unit, x, x.element.strong), x, is_rare=is_rare)
     return made
 
 
@@ -61,9 +62,9 @@ def assign(unit: Translation, target: View, value: Term, mask: Lazy | None = Non
     mask = masks[0] if masks else None
     sources = (*x.sources, *(mask.sources if mask else ()))
     risks = {source: risk for source in sources if (risk := overlap.risk(unit, target, source)) != FALSE}
-    if unit.level == "kernel":
+    if unit.level == "kernel":  # a row that a whole matrix is computed from is cheaper to set aside than the result
         for source in [source for source in risks if lazy.rank(source.view.shape) < lazy.rank(target.shape)]:
-            _copy_if(unit, risks.pop(source), source)
+            source.view = replaced_if(unit, risks.pop(source), source.view, partial(_rare_copy, unit, source.view))
 
     def by_way_of_a_copy() -> None:
         is_rare = risk != TRUE and not any(overlap.is_likely(target, source.view) for source in risks)
@@ -108,15 +109,20 @@ def store_element(unit: Translation, target: View, at: Sequence[Operand], x: Laz
     arrays.store(unit.builder, lazy.element_at(unit, target, at), x.at(own), update=number)
 
 
-def _copy_if(unit: Translation, condition: Operand, source: Source) -> None:
-    """A row that a whole matrix is computed from is cheaper to set aside than the result."""
-    b, view = unit.builder, source.view
-    chosen = b.variables("source", operands(view))
+def replaced_if(unit: Translation, condition: Operand, view: View, make: Callable[[], View]) -> View:
+    """`view`, or another array of its shape."""
+    b = unit.builder
+    chosen = b.variables("array", operands(view))
     with b.when(condition):
-        b.assign(chosen, operands(computed(lazy.of(unit, view), unit, is_rare=True)))
+        b.assign(chosen, operands(make()))
     found = rebuild(view, (b.read(variable) for variable in chosen))
     assert isinstance(found, View)
-    source.view = replace(found, shape=view.shape)
+    return replace(found, shape=view.shape)
+
+
+def _rare_copy(unit: Translation, view: View) -> View:
+    _fill(unit, made := temporaries.allocate(unit, view.shape, element_of(view)), lazy.of(unit, view), is_rare=True)
+    return made
 
 
 def _fill(unit: Translation, target: View, x: Lazy, mask: Lazy | None = None, is_rare: bool = False) -> None:

@@ -17,9 +17,12 @@ from outboard.compiler.frontend.whole import (
     contractions,
     creation,
     indexing,
+    joining,
     lazy,
     products,
+    reshaping,
     shapes,
+    shifting,
     statistics,
     stores,
     ufuncs,
@@ -63,8 +66,8 @@ def _size(unit: Translation, a: Term, /, axis: Term = NONE) -> Number:
 
 
 def _take(unit: Translation, a: Term, indices: Term, axis: Term = NONE) -> Term:
-    view = stores.in_memory(unit, shapes.ravel(unit, a) if axis == NONE else a)
-    before = [Slice()] * (0 if axis == NONE else arguments.axis(axis, len(view.shape)))
+    view = stores.in_memory(unit, reshaping.ravel(unit, a) if axis == NONE else a)
+    before = [Slice()] * (arguments.axis_or_first(axis, len(view.shape)))
     return indexing.taken(
         unit,
         view,
@@ -103,31 +106,31 @@ def _item(unit: Translation, a: Term, /) -> Number:
 
 
 _CONSTANTS = {"empty": None, "zeros": 0, "ones": 1}
-_SHAPES = "transpose swapaxes expand_dims flip ravel reshape repeat roll diff diagonal concatenate hstack vstack stack"
-_SHAPES += " moveaxis squeeze broadcast_to tile column_stack"
+_BY_NAME = {
+    creation: "full full_like array asarray ascontiguousarray arange linspace eye identity diag meshgrid",
+    shapes: "transpose swapaxes moveaxis squeeze broadcast_to expand_dims flip diagonal",
+    reshaping: "ravel reshape",
+    joining: "concatenate hstack vstack column_stack stack",
+    shifting: "repeat tile roll diff",
+    products: "matmul dot vdot outer trace cross",
+    contractions: "einsum tensordot inner",
+}
 FUNCTIONS: dict[Any, Implementation] = {
     **{ufunc: partial(ufuncs.call, ufunc) for ufunc in ufuncs.UFUNCS},
     **{ufunc.outer: partial(ufuncs.outer, ufunc) for ufunc in ufuncs.UFUNCS if ufunc.nin == 2},
     **{getattr(np, name): partial(creation.constant, value) for name, value in _CONSTANTS.items()},
     **{getattr(np, f"{name}_like"): partial(creation.constant_like, value) for name, value in _CONSTANTS.items()},
-    **{
-        getattr(np, name): getattr(creation, name)
-        for name in "full full_like array asarray arange linspace eye identity diag meshgrid".split()
-    },
-    **{getattr(np, name): getattr(shapes, name) for name in _SHAPES.split()},
-    **{getattr(np, name): getattr(products, name) for name in "matmul dot vdot outer trace cross".split()},
+    **{getattr(np, name): getattr(module, name) for module, names in _BY_NAME.items() for name in names.split()},
     **{getattr(np.linalg, name): getattr(products, name) for name in "norm solve qr slogdet det".split()},
     **{getattr(np.linalg, name): partial(products.of_a_matrix, name) for name in ("cholesky", "inv")},
     **{getattr(np, start + name): partial(statistics.extreme, name) for name in ("min", "max") for start in ("", "a")},
     **{getattr(np, f"arg{name}"): partial(statistics.position, name) for name in ("min", "max")},
-    **{getattr(np, name): getattr(contractions, name) for name in ("einsum", "tensordot", "inner")},
     np.shape: _extents,
     np.size: _size,
     np.ndim: lambda unit, a, /: integer(shapes.rank_of(unit, a)),
     np.take: _take,
     np.copyto: _copyto,
     np.around: _rounded,
-    np.ascontiguousarray: creation.ascontiguousarray,
     np.ndarray: partial(creation.constant, None),
     np.copy: creation.array,
     np.astype: creation.array,
@@ -136,8 +139,8 @@ FUNCTIONS: dict[Any, Implementation] = {
     np.round: _rounded,
     np.real: partial(ufuncs.part, 0),
     np.imag: partial(ufuncs.part, 1),
-    np.triu: partial(shapes.triangle, True),
-    np.tril: partial(shapes.triangle, False),
+    np.triu: partial(shifting.triangle, True),
+    np.tril: partial(shifting.triangle, False),
     np.sum: partial(statistics.total, "add"),
     np.prod: partial(statistics.total, "mul"),
     np.cumsum: partial(statistics.running, "add"),
@@ -164,7 +167,7 @@ _SAME_NAMES = (
 )
 METHODS: dict[str, Implementation] = {
     **{name: FUNCTIONS[getattr(np, name)] for name in _SAME_NAMES.split()},
-    "flatten": lambda unit, a, /: shapes.ravel(unit, creation.array(unit, a)),
+    "flatten": lambda unit, a, /: reshaping.ravel(unit, creation.array(unit, a)),
     "copy": creation.copy,
     "fill": _fill,
     "item": _item,

@@ -43,11 +43,11 @@ def allocate(unit: Translation, shape: Shape, element: Scalar) -> View:
     return replace(rooms[0], pointers=pointers, shape=shape, strides=strides, name=_NAME)
 
 
-def like(unit: Translation, x: Lazy, element: Scalar, by_rows: bool = False) -> View:
+def like(unit: Translation, x: Lazy, element: Scalar) -> View:
     """Column-major if `x` is, as NumPy's order "K" has it."""
     rank = len(x.shape)
     is_whole = rank > 1 and lazy.rank(x.shape) == rank and any(lazy.rank(s.view.shape) == rank for s in x.sources)
-    if by_rows or x.is_by_rows or unit.level != "kernel" or not is_whole or x.strided[0] or not all(x.strided[1:]):
+    if x.is_by_rows or unit.level != "kernel" or not is_whole or x.strided[0] or not all(x.strided[1:]):
         return allocate(unit, x.shape, element)
     return arrays.transposed(allocate(unit, x.shape[::-1], element), range(rank)[::-1])
 

@@ -1,0 +1,65 @@
+"""Short functions of elements and shapes."""
+
+from typing import Any
+
+import numpy as np
+
+from outboard.compiler.functions import func
+from outboard.compiler.language import spread
+
+
+@func
+def angle(z: Any) -> Any:
+    return np.arctan2(np.imag(z), np.real(z))
+
+
+@func
+def isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    b = b * 1.0
+    return (np.abs(a - b) <= atol + rtol * np.abs(b)) & np.isfinite(b) | (a == b)
+
+
+@func
+def allclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> Any:
+    return np.all(isclose(a, b, rtol, atol))
+
+
+@func
+def array_equal(a1: Any, a2: Any) -> Any:
+    return a1.shape == a2.shape and np.all(a1 == a2)
+
+
+@func
+def fill_diagonal(a: Any, val: Any) -> None:
+    values = np.ravel(val)
+    for i in spread(min(a.shape)):
+        a[tuple(i for _ in range(a.ndim))] = values[i % len(values)]
+
+
+@func
+def append(arr: Any, values: Any) -> Any:
+    return np.concatenate((np.ravel(arr), np.ravel(values)))
+
+
+@func
+def sinc(x: Any) -> Any:
+    angles = np.pi * np.where(x == 0, 1e-20, x)
+    return np.sin(angles) / angles
+
+
+@func
+def nan_to_num(x: Any, *, nan: float = 0.0) -> Any:
+    if x.dtype != inexact(x):
+        return np.copy(x)
+    return np.where(x != x, nan, np.clip(x, np.finfo(x.dtype).min, np.finfo(x.dtype).max))
+
+
+@func
+def atleast_2d(a: Any) -> Any:
+    return a if np.ndim(a) > 1 else np.reshape(a, (1, -1))
+
+
+@func
+def inexact(a: Any) -> Any:
+    """The dtype of a mean."""
+    return np.divide(a.dtype.type(1), 1).dtype
