@@ -68,6 +68,34 @@ def test_measure_averages_draws_and_resumes(outboard, system):
     assert re.search(r"\n   2  \S+ ± \S+ +\S+ ± \S+ +\S+ ± ", outboard(line)) and "PCAC" in Path("m.svg").read_text()
 
 
+def test_measure_replaces_only_its_own_plot(outboard):
+    line = f"measure {QUARK} -o m.h5 --plot"
+    outboard(f"{line} m.svg")
+    for name in ("paper.pdf", "m.svg"):
+        Path(name).write_text("mine")
+        assert "is no plot of m.h5" in outboard(f"{line} {name} --json", 2)["error"]
+        assert Path(name).read_text() == "mine"
+
+
+def test_measure_states_its_settings_and_names_the_flags_that_differ(outboard):
+    line = f"measure {QUARK} -o m.h5 --smear-sink 1 --momentum 0,0,1 --second-kappa"
+    text = outboard(f"{line} 0.11 --plot m.svg")
+    assert re.search(r"Antiquark: kappa 0.11, .*\n.*not smeared\nSink: .* width of 1,.*\nMomenta: 0,0,0 0,0,1", text)
+    assert outboard(f"{line} 0.11 --json")["pcac_mass"]["value"] == [None] * 4
+    assert "--second-kappa 0.11, not 0.12; --rho 0.1, not 0.05." in outboard(f"{line} .12 --rho .05 --json", 2)["error"]
+    assert "with cA -0.1" in outboard(f"measure {QUARK} -o plain.h5 --ca -0.1")
+
+
+def test_a_solver_for_quda_runs_as_ours_and_another_methods_limit_is_dropped(outboard):
+    Path("run.in").write_text("[Solver]\nsolver QUDA\nmaxiter 2\ntol 1e-12\n[Solver 1]\nsolver SAP_GCR\nnmx 2\n")
+    assert outboard(f"solve {QUARK} --input run.in --solver-section 1 --solver cg --json")["iterations"] > 2
+    Path("run.in").write_text("[Solver]\nsolver QUDA\nmaxiter 2\ntol 1e-12\n")
+    text = outboard(f"solve {QUARK} --input run.in")
+    assert re.search("warning: run.in:2: .* in QUDA's place", text)
+    assert float(re.search(r"residual (\S+)", text)[1]) <= 1e-12
+    assert "QUDA" not in outboard("flow field --input run.in --time 0.04")
+
+
 def test_flow_and_convert(outboard, system):
     assert outboard("convert field copy.ildg --json")["format"] == "ildg"
     result = outboard("flow copy.ildg --time 0.1 -o smooth --json")
@@ -131,7 +159,7 @@ def test_a_u1_field_needs_a_charge_which_may_be_0(outboard, system):
         ("plaquette .", 2, "not a regular file"),
         ("plaquette field --grid 2x1x1x1", 2, "needs 2 ranks"),
         ("pion field", 2, "--kappa"),
-        (f"pion {QUARK} --source 1,2", 2, "4 numbers"),
+        (f"pion {QUARK} --source 1,2", 2, "4 whole numbers"),
         (f"pion {QUARK} --source 4,0,0,0", 2, "outside the lattice"),
         (f"pion {QUARK} --plot c.txt", 2, ".png"),
         (f"pion {QUARK} --max-iterations 3", 1, "no convergence"),
@@ -141,7 +169,12 @@ def test_a_u1_field_needs_a_charge_which_may_be_0(outboard, system):
         (f"measure {QUARK} absent -o m.h5", 2, "cannot read absent"),
         (f"measure {QUARK} -o field", 2, "both a gauge field and the output"),
         (f"measure {QUARK} -o m.h5 --hits 4", 2, "only stochastic"),
-        (f"measure {QUARK} -o m.h5 --momentum 1,0", 2, "3 numbers"),
+        (f"measure {QUARK} -o m.h5 --momentum 0.5,0,0", 2, "3 whole numbers"),
+        (f"measure {QUARK} -o m.h5 --second-kappa 0", 2, "--second-kappa is 0"),
+        (f"measure {QUARK} -o m.h5 --second-charge 1", 2, "for the antiquark, the charge is 1"),
+        ("convert field a.nersc", 2, "a format that is not written"),
+        ("flow field -o a.NERSC", 2, "a format that is not written"),
+        ("generate a.nersc", 2, "a format that is not written"),
         (f"measure {QUARK} -o m.h5 --smear-sink -1", 2, "width"),
         (f"measure {QUARK} -o m.h5 --flow-time -1", 2, "flow time"),
         ("flow field --step 0.5", 2, "at most 0.1"),

@@ -164,6 +164,10 @@ def test_damage_is_refused_with_its_cause(read):
     swapped = good[:24] + good[168:312] + good[24:168] + good[312:]
     for content, cause in (
         (b"", "truncated"),
+        (b"[Run name]\nname first\n" * 9, "is text"),
+        (b'{"format": "outboard-lattice-chain", "version": 1}', "record that `generate` writes"),
+        (b"\x89HDF\r\n\x1a\n" + bytes(99), "an HDF5 file"),
+        (good[: 28 + 192 * 384], "a spinor field"),
         (good[:-1], "truncated: it has 221207 bytes, and a 4x4x6x4 lattice needs 221208"),
         (good + b"\n", "wrong size"),
         (flipped(good, 8, 1), "extent 7 in y .* is odd"),
@@ -308,7 +312,6 @@ def test_openqxds_flavours(read_text):
         ("[Lattice parameters]", "Lattice parameters", "run.in:5: a section's title needs brackets"),
         ("[Lattice parameters]", "Lattice parameters]", r"run.in:5: .* lacks its \["),
         ("[Run name]", "mu 0.1\n[Run name]", "run.in:2: `mu` is in no section"),
-        ("[Solver 8]", "[Solver 0]", "QUDA's settings are not read"),
     ],
 )
 def test_a_bad_input_file_is_refused_with_its_line(read_text, old, new, cause):
@@ -333,6 +336,22 @@ def test_the_gauge_group_decides_which_couplings_count(read_text, group, clover,
 def test_what_an_input_file_asks_in_vain_is_said(read_text):
     deflated = read_text(INPUT.replace("SAP_GCR", "DFL_SAP_GCR") + "[Deflation subspace]\nbs 4 6 4 4\nNs 28\n").solver
     assert (deflated["method"], deflated["aggregate"], deflated["vectors"]) == ("multigrid", (4, 6, 4, 4), 28)
+
+
+def test_a_section_for_quda_gives_its_tolerance_and_a_remark(read_text):
+    found = read_text(INPUT, solver=8)
+    assert found.solver == {"tolerance": 1e-12} and "in QUDA's place" in found.remark and not read_text(INPUT).remark
+
+
+def test_ildg_keeps_boundaries_that_its_links_do_not_tell(tmp_path):
+    given = {"boundary": "sf", "phi_prime": (0.9, 0.1)}
+    lattice.write_gauge(path := tmp_path / "sf.ildg", lattice.Gauge(random_links(SIZE), **given, device="cpu"))
+    for options in ({}, given):
+        gauge = lattice.read_gauge(path, **options, device="cpu")
+        assert (gauge.boundary, gauge.phi_prime) == tuple(given.values())
+    for options in ({"boundary": "periodic"}, {"phi_prime": (0, 0)}):
+        with pytest.raises(InputError, match="records --boundary sf --phi-prime 0.9,0.1"):
+            lattice.read_gauge(path, **options)
 
 
 def test_ildg_is_written_in_its_order_with_a_checksum(tmp_path, system):

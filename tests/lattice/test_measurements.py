@@ -98,6 +98,7 @@ def test_smeared_mesons_do_not_depend_on_the_gauge():
     for fields in (plain, ordered_fields(SIZE, 2)):
         dirac = lattice.Dirac(lattice.Gauge(*fields, cstar=2, device="cpu"), **QUARK, charge=2)
         found.append(lattice.mesons(dirac, source=lattice.Source(smearing=smearing), sink=smearing).correlators["g1"])
+    assert np.isnan(lattice.mesons(dirac, sink=smearing).pcac_mass()).all()
     assert distance(*found) < 1e-8 < 0.1 < distance(found[1], lattice.mesons(dirac).correlators["g1"])
 
 
@@ -150,6 +151,6 @@ def test_an_ensemble_resumes_and_refuses_other_settings(tmp_path):
         assert (rows := file["fields/correlators"][...]).tolist() == whole["fields/correlators"][...].tolist()
         assert np.allclose(file["averages/correlators"], [rows.real.mean(0), rows.real.std(0, ddof=1) / 3**0.5])
         assert file["channels"].asstr()[0] == "g5" and file["fields/flow_charge"].shape == (3, 2)
-    with pytest.raises(InputError, match=r"quark kappa 0\.11, not 0\.1\."):
+    with pytest.raises(InputError, match=r"--kappa 0\.11, not 0\.1\."):
         lattice.measure_fields(files, output, QUARK | {"kappa": 0.1}, **options)
     assert output.read_bytes() == saved

@@ -87,6 +87,16 @@ def test_a_stall_is_noticed_early_and_cg_takes_over(system):
     assert solution.method == "cg" and residual(Field(system.links).matrix(**quark), solution.psi, system.eta) <= 1e-8
 
 
+def test_a_crawling_multigrid_gives_way_to_cg_within_its_own_limit(system):
+    quark, options = {"kappa": 0.155, "csw": 1.4}, {"vectors": 8, "tolerance": 1e-8, "cycles": 5, "steps": 4}
+    with pytest.warns(UserWarning, match=r"multigrid .* stalled: .* tenfold in \d\d iterations.* cg in single"):
+        solution = lattice.Dirac(system.gauge, **quark).solve(
+            system.eta, method="multigrid", max_iterations=45, **options
+        )
+    assert solution.method == "cg" and solution.iterations > 45
+    assert residual(Field(system.links).matrix(**quark), solution.psi, system.eta) <= 1e-8
+
+
 @pytest.mark.parametrize("method", ["bicgstab", "cg"])
 def test_the_host_waits_only_every_several_iterations(thermal, method, monkeypatch):
     dirac, eta = lattice.Dirac(thermal, **LIGHT | {"kappa": 0.132}), point_sources(thermal, (0, 0, 0, 0), [0])[0]

@@ -83,8 +83,8 @@ def test_more_schwarz_work_means_fewer_gcr_steps(system):
     settings = {"steps": 1, "domain": (2, 2, 2, 2)}, {"domain": (2, 4, 4, 6)}, {"domain": (2, 4, 4, 6), "cycles": 3}
     weak, usual, strong = (dirac.solve(system.eta, method="gcr", **each).iterations for each in settings)
     assert weak > 1.3 * usual > 2.5 * strong
-    with pytest.raises(InputError, match="4x4x4x4 must be even and divide"):
-        dirac.solve(system.eta, method="gcr", domain=(4, 4, 4, 4))
+    with pytest.warns(UserWarning, match=r"2x3x8x4, of --domain or `\[SAP\] bs`, .* takes 2x4x4x6"):
+        assert dirac.solve(system.eta, method="gcr", domain=(2, 3, 8, 4)).iterations == usual
 
 
 def test_a_solve_is_exact_for_links_that_compression_would_change(system):

@@ -17,7 +17,7 @@ from outboard.lattice.gauge.heatbath import Sweeper
 from outboard.lattice.geometry.lattice import Host, Lattice, spelled
 from outboard.lattice.io import chain_records, disk
 from outboard.lattice.io.chain_records import Record
-from outboard.lattice.io.formats import read_gauge
+from outboard.lattice.io.formats import format_for, read_gauge
 from outboard.lattice.settings import real_number, whole_number
 from outboard.plumbing import statistics
 
@@ -81,6 +81,7 @@ class Generation:
         overrelaxations = whole_number(overrelaxations, "overrelaxations", 0, 1000)
         chosen_seed = fresh_seed() if seed is None else whole_number(seed, "seed", 0, 2**63 - 1)
         if output:
+            format_for(output, None)
             disk.check_target(output, force)
         self.gauge = _first_field(start, size, place)
         origin, first_sweep = None if start is None else chain_records.digest(self.gauge), 0

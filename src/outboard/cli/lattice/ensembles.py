@@ -28,12 +28,32 @@ def _as_json(estimate: "Estimate | None") -> Any:
     return estimate and {"value": flags.plain(estimate.value), "error": flags.plain(estimate.error)}
 
 
+def _describe(run: flags.Run, settings: dict[str, Any]) -> None:
+    def smeared(smearing: dict[str, Any] | None) -> str:
+        words = "smeared to a width of {width:g}, over links with {link_steps} stout steps of rho {rho:g}"
+        return words.format(**smearing) if smearing else "not smeared"
+
+    say, source = run.output.say, settings["source"]
+    if second := settings["second"]:
+        names = ["kappa", "mu"] + ["charge"] * (settings["group"] != "SU(3)")
+        say(f"Antiquark: {', '.join(f'{name} {second[name]}' for name in names)}")
+    say(
+        f"Source: {source['kind']} at t,x,y,z = {','.join(map(str, source['site']))}"
+        + f", {source['hits']} hits, seed {source['seed']}" * (source["seed"] is not None)
+        + f", {smeared(source['smearing'])}"
+    )
+    say(f"Sink: {smeared(settings['sink'])}")
+    if len(momenta := settings["momenta"]) > 1:
+        say(f"Momenta: {' '.join(','.join(map(str, each)) for each in momenta)}; the table is at rest")
+    say("PCAC mass: none, since the sink is smeared" if settings["sink"] else f"PCAC mass: with cA {settings['ca']:g}")
+
+
 def _report(run: flags.Run, found: "Averages") -> None:
     say, count = run.output.say, len(found.files)
     say(
         f"\nAverages over {count} fields, with jackknife errors" if count > 1 else "\nOne field, so there are no errors"
     )
-    say(f"{'t':>4}  {'pion C(t)':<23}  {'effective mass':<21}  PCAC mass")
+    say(f"{'t':>4}  {'pion C(t)':<23}  {'effective mass':<21}  {'PCAC mass' * (not found.settings['sink'])}".rstrip())
     pion, masses = (
         zip(each["g5"].value[0], each["g5"].error[0], strict=True)
         for each in (found.correlators, found.effective_masses)
@@ -73,14 +93,14 @@ def measure(
     second_kappa: Annotated[float | None, _option("The antiquark's.", "the quark's")] = None,
     second_mu: Annotated[float | None, _option("The antiquark's.", "the quark's")] = None,
     second_charge: Annotated[int | None, _option("The antiquark's.", "the quark's")] = None,
-    ca: Annotated[float, _option("Improves the axial current of the PCAC mass.")] = 0.0,
+    ca: Annotated[float | None, _option("Improves the axial current of the PCAC mass.", "the output's, or 0")] = None,
     flow_time: Annotated[float | None, _option("Also measure t0 and the topological charge.", "no flow")] = None,
     flow_step: Annotated[float, _option("The integrator's longest step.")] = 0.04,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the averages, as .png, .pdf or .svg.")] = None,
 ) -> None:
     """Measure mesons on many fields into one file, resuming if it exists, and print the averages."""
     from outboard.lattice import Smearing, Source, measure_fields
-    from outboard.lattice.measure import correlator, meson
+    from outboard.lattice.measure import meson
     from outboard.lattice.settings import Quark
 
     quark, solver, say = run.couplings(), run.solver(), run.output.say
@@ -88,15 +108,14 @@ def measure(
         name.removeprefix("second_"): value
         for name, value in run.given("second_kappa", "second_mu", "second_charge").items()
     }
-    Quark(**{"kappa": quark["kappa"]} | second)
+    try:
+        Quark(**{"kappa": quark["kappa"]} | second)
+    except InputError as error:  # which begins with the coupling's name
+        raise InputError(f"--second-{error}") from None
     at_source, sink = (Smearing(width, link_steps, rho) if width else None for width in (smear_source, smear_sink))
     source = Source(run.flags["source_kind"], run.flags.get("source") or run.stored.source, hits, seed, at_source)
     momenta, measured = meson.checked_momenta(run.flags.get("momentum", [])), list[str]()
     solves = meson.solves_for(source, momenta, 1 + bool(second))
-    if plot:
-        if plot.resolve() == output.resolve():
-            raise InputError(f"{plot} is both the plot and the output; give each its own name")
-        correlator.check_plot(plot, run.flags["force"] or output.exists())
 
     def work(advance: Callable[[], None]) -> "Averages":
         def report(path: Path, dirac: "Dirac", found: "Mesons | None") -> None:
@@ -116,19 +135,13 @@ def measure(
 
         return measure_fields(
             files, output, quark, second=second, source=source, sink=sink, momenta=momenta, solver=solver, ca=ca,
-            flow_time=flow_time, flow_step=flow_step, field=run.field_options(), force=run.flags["force"],
-            advance=advance, report=report,
+            flow_time=flow_time, flow_step=flow_step, field=run.field_options(), plot=plot,
+            force=run.flags["force"], advance=advance, report=report,
         )  # fmt: skip
 
     found = run_long("Measuring", solves * len(files), work)
-    used = found.settings["source"]
-    say(
-        f"Source: {used['kind']} at t,x,y,z = {','.join(map(str, used['site']))}"
-        + f", {hits} hits, seed {used['seed']}" * (used["seed"] is not None)
-    )
+    _describe(run, found.settings)
     _report(run, found)
-    if plot:
-        found.plot(plot)
     say(f"Wrote {output}, with all {len(found.correlators)} channels" + f", and {plot}" * bool(plot))
     series = {
         name: {key: _as_json(each) for key, each in getattr(found, name).items()}

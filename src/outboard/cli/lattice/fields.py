@@ -88,6 +88,7 @@ def flow(
 
     scale.flow_times(time or 0, step)
     if output:
+        formats.format_for(output, None)
         disk.check_target(output, force)
     gauge = run_long("Reading", 1, lambda advance: run.read_gauge())
     steps = len(scale.planned_times(gauge, time, step)) - 1

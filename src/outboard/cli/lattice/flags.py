@@ -2,6 +2,7 @@
 
 import math
 import re
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -48,7 +49,10 @@ Method = Annotated[str | None, _option("Solver", "multigrid, bicgstab, cg or gcr
 Section = Annotated[int | None, _option("Solver", "Which solver of the input file.", "the first")]
 Tolerance = Annotated[float | None, _option("Solver", "Of the relative residual.", "1e-10")]
 MaxIterations = Annotated[int | None, _option("Solver", "For each source.", "10000")]
-Domain = Annotated[str | None, _option("Solver", "A block of the Schwarz smoother.", "about 4 each in gcr", "TxXxYxZ")]
+Domain = Annotated[
+    str | None,
+    _option("Solver", "A block of the Schwarz smoother, as nearly as fits.", "about 4 each in gcr", "TxXxYxZ"),
+]
 Aggregate = Annotated[
     str | None, _option("Solver", "Sites that multigrid joins, as nearly as fits.", "4x4x4x4", "TxXxYxZ")
 ]
@@ -81,7 +85,8 @@ def _parsed(name: str, value: Any) -> Any:
             return tuple(map(convert, words))
     except ValueError:
         pass
-    raise InputError(f"--{name.replace('_', '-')} {value!r} must be {count} numbers, as in {example}")
+    kind = "whole numbers" if convert is int else "numbers"
+    raise InputError(f"--{name.replace('_', '-')} {value!r} must be {count} {kind}, as in {example}")
 
 
 def _written(value: Any) -> str:
@@ -103,6 +108,8 @@ class Run:
         self.flags = {name: _parsed(name, value) for name, value in flags.items() if value is not None}
         self.ranks = ob.ranks()
         self.output = Output(flags["as_json"], quiet=self.ranks.rank > 0)
+        if self.ranks.rank > 0:  # the first rank gives the same warnings
+            warnings.filterwarnings("ignore", category=UserWarning, module=r"outboard\.(cli\.)?lattice")
         self.device = open_device(flags["device"], flags["threads"])
         self.facts: dict[str, Any] = {
             "device": self.device.name,
@@ -135,7 +142,12 @@ class Run:
         from outboard.lattice import Solver
 
         given = {"method" if name == "solver" else name: value for name, value in self.given(*_SOLVER).items()}
-        return Solver(**(self.stored.solver | given))
+        stored = dict(self.stored.solver)
+        if "method" in given and stored.get("method", given["method"]) != given["method"]:
+            stored.pop("max_iterations", None)  # it counts the other method's
+        if self.stored.remark and "method" not in given:
+            warnings.warn(self.stored.remark, stacklevel=2)
+        return Solver(**(stored | given))
 
     def read_gauge(self) -> "Gauge":
         from outboard.lattice import read_gauge

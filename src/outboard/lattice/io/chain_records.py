@@ -125,7 +125,7 @@ def write_result(field: Path, gauge: Gauge, record: Record) -> None:
     text = _encoded(record, gauge)
 
     def finish() -> None:
-        files.write(record_path(field), text)
+        files.write(disk.destination(record_path(field)), text)
         with files.explained("delete", checkpoint := checkpoint_path(field)):
             checkpoint.unlink(missing_ok=True)
 

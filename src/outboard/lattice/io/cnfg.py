@@ -17,7 +17,7 @@ from outboard.lattice.gauge.field import Gauge
 from outboard.lattice.geometry.lattice import Extents, Host, Lattice, checked_extents, spelled, step
 from outboard.lattice.io import disk
 
-_SIZES = struct.Struct("<4i")
+_SIZES, _SPINOR_HEADER_BYTES = struct.Struct("<4i"), 28
 _TOLERANCE = 1e-12  # of the plaquette: above the rounding of any order of summation
 
 
@@ -54,6 +54,8 @@ class Export:
         except InputError as error:
             raise InputError(f"it is not a LIME file, and read as openQCD's export format, {error}") from None
         lengths = {_offsets(parts, self.size)[-1]: parts for parts in ((SU3,), (U1,), (SU3, U1))}
+        if length in (_SPINOR_HEADER_BYTES + site * math.prod(self.size) for site in (96, 192)):
+            raise InputError("it is a spinor field of openQCD's, such as a propagator; give a gauge field")
         if length not in lengths:
             alone, u1, both = lengths
             raise InputError(

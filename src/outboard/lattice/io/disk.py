@@ -39,13 +39,18 @@ def mapped(path: Path, dtype: Any, offset: int, shape: tuple[int, ...]) -> Host:
     return np.asarray(np.memmap(path, dtype, "r", offset, shape))
 
 
+def destination(path: Path) -> Path:
+    """The file that a write replaces, so that a symbolic link stays one."""
+    return Path(os.path.realpath(path)) if path.is_symlink() else path
+
+
 def check_target(path: Path, overwrite: bool) -> None:
     """Refuse, before any work, a path that cannot or must not be written."""
     with _together("write", path):
         if path.exists() and not (overwrite and path.is_file()):
             raise OSError("it exists; choose another name" + ", or give --force" * path.is_file())
-        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-            raise OSError(f"{path.parent} is not a folder that can be written")
+        if not (folder := destination(path).parent).is_dir() or not os.access(folder, os.W_OK):
+            raise OSError(f"{folder} is not a folder that can be written")
 
 
 @contextmanager
@@ -55,7 +60,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
         def begin() -> Path:
             with files.explained("write", path):
-                return first_rank.enter_context(files.replacing(path))
+                return first_rank.enter_context(files.replacing(destination(path)))
 
         draft = on_first_rank(begin)
         try:

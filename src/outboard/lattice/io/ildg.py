@@ -3,7 +3,8 @@
 import math
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -15,10 +16,12 @@ from outboard.errors import InputError
 from outboard.lattice.gauge.field import Gauge
 from outboard.lattice.geometry.lattice import Host, Lattice, checked_extents, spelled
 from outboard.lattice.io import disk
+from outboard.lattice.settings import real_numbers
 
 MAGIC = bytes.fromhex("456789ab")
 _HEADER = struct.Struct(">4sHHQ128s")
 _BEGINS, _ENDS = 0x8000, 0x4000  # a message
+_BOUNDARIES, _VERSION = "outboard-boundaries", "1"  # a record of ours, for those that the links do not tell
 MAX_RECORDS, MAX_XML_BYTES = 10_000, 1 << 20
 
 
@@ -58,7 +61,7 @@ class Ildg:
         self.offset, stored = fields[0]
         widths = [32, 64]
         if "ildg-format" in self.records:
-            *size, bits = self._numbers("ildg-format", ("lt", "lx", "ly", "lz", "precision"), 10)
+            *size, bits = self._values("ildg-format", ("lt", "lx", "ly", "lz", "precision"), int)
             widths = [width for width in widths if width == bits]
         if size is None:
             raise InputError("it has no record ildg-format; give the lattice's size, as in --size 8x4x4x4")
@@ -71,21 +74,42 @@ class Ildg:
             )
         self.dtype = dtypes[stored]
 
-    def _numbers(self, kind: str, tags: Sequence[str], base: int) -> list[int]:
+    def _values(self, kind: str, tags: Sequence[str], convert: Callable[[str], Any]) -> list[Any]:
         offset, size = self.records[kind][-1]
         if not 0 < size <= MAX_XML_BYTES:
             raise InputError(f"its record {kind} has {size} bytes; the limit is 1 to {MAX_XML_BYTES}")
         try:
             root = ElementTree.fromstring(disk.mapped(self.path, "u1", offset, (size,)).tobytes().strip(b"\0 \t\r\n"))
-            return [int(root.findtext(f".//{{*}}{tag}", ""), base) for tag in tags]
+            return [convert(root.findtext(f".//{{*}}{tag}", "")) for tag in tags]
         except (ElementTree.ParseError, ValueError, LookupError):
             raise InputError(f"its record {kind} is damaged: it must be XML with {', '.join(tags)}") from None
+
+    def boundaries(
+        self, boundary: str | None, phi_prime: Sequence[float] | None
+    ) -> tuple[str | None, Sequence[float] | None]:
+        """Those that the file records, which must be the ones given; or else the ones given."""
+        if _BOUNDARIES not in self.records:
+            return boundary, phi_prime
+        version, kind = self._values(_BOUNDARIES, ("version", "type"), str)
+        if version != _VERSION:
+            raise InputError(f"its record {_BOUNDARIES} has version {version!r}; this outboard reads {_VERSION}")
+        angles = tuple(self._values(_BOUNDARIES, ("phi1", "phi2"), float))
+        if boundary not in (None, kind) or (
+            phi_prime is not None and real_numbers(phi_prime, 2, "phi_prime") != angles
+        ):
+            raise InputError(
+                f"it records --boundary {kind} --phi-prime {angles[0]},{angles[1]}; give those, or leave them out"
+            )
+        return kind, angles
 
     def read(self, lattice: Lattice, **options: Any) -> Gauge:
         numbers, is_mirrored = stored_sites(lattice)
         links = disk.mapped(self.path, self.dtype, self.offset, (math.prod(self.size), 4, 3, 3))[numbers]
         if "scidac-checksum" in self.records and not lattice.cstar:
-            found, stored = _checksum(links, numbers), self._numbers("scidac-checksum", ("suma", "sumb"), 16)
+            found, stored = (
+                _checksum(links, numbers),
+                self._values("scidac-checksum", ("suma", "sumb"), partial(int, base=16)),
+            )
             if found != stored:
                 words = "it is damaged: its checksum is {:x} {:x}, but its links give {:x} {:x}; copy it again"
                 raise InputError(words.format(*stored, *found))
@@ -122,7 +146,7 @@ def _xml_record(kind: str, root: str, values: dict[str, Any], flags: int, attrib
 
 
 def write(path: Path, gauge: Gauge) -> None:
-    """In 64 bits, as one message with a SciDAC checksum."""
+    """In 64 bits, as one message with a SciDAC checksum. Boundaries with a fixed last slice follow in another."""
     if gauge.angles is not None:
         raise InputError(f"ILDG has no room for a U(1) field; write {path} in openQxD's format")
     numbers, is_mirrored = stored_sites(gauge.lattice)
@@ -135,6 +159,9 @@ def write(path: Path, gauge: Gauge) -> None:
     after = _xml_record(
         "scidac-checksum", "scidacChecksum", {"version": "1.0", "suma": f"{a:x}", "sumb": f"{b:x}"}, _ENDS
     )
+    if gauge.has_last_slice:
+        values = {"version": _VERSION, "type": gauge.boundary, "phi1": gauge.phi_prime[0], "phi2": gauge.phi_prime[1]}
+        after += _xml_record(_BOUNDARIES, "boundaries", values, _BEGINS | _ENDS)
     with disk.replacing(path) as draft:
         disk.write_once(draft, 0, before)
         disk.write_rows(draft, len(before), numbers, links)

@@ -61,6 +61,7 @@ _SOLVER: _Keys = _SCHWARZ | {
     "nmx": ("max_iterations", _whole, 1), "res": ("tolerance", _real, 1),
     "istop": ("norm", _named(dict(zip("01", NORMS, strict=True))), 1),
 }  # fmt: skip
+_QUDA: _Keys = {"tol": ("tolerance", _real, 1)}
 _SUBSPACE: _Keys = {"bs": ("aggregate", _whole, 4), "Ns": ("vectors", _whole, 1)}
 _GROUP: _Keys = {"gauge": ("group", _named({name.lower(): name for name in GROUPS}), 1)}
 _SOURCE: _Keys = {"x0": ("time", _whole, 1)}
@@ -95,6 +96,7 @@ class Input:
     dirac: dict[str, Any]
     solver: dict[str, Any]
     source: tuple[int, ...] | None = None
+    remark: str | None = None  # on a solver that was asked for, and that ours stands in for
 
 
 def _quda_line(section: Section) -> Line | None:
@@ -195,19 +197,20 @@ def _couplings(file: _File, flavour: int | None, group: str | None) -> dict[str,
     return dirac
 
 
-def _solver(file: _File, number: int | None) -> dict[str, Any]:
+def _solver(file: _File, number: int | None) -> tuple[dict[str, Any], str | None]:
+    """With a remark."""
     sections = file.numbered("solver", number)
     for line in filter(None, map(_quda_line, sections)):
-        raise InputError(
-            f"{file.path}:{line.number}: QUDA's settings are not read. Pick another section with --solver-section, "
-            "or delete this one and give --solver and --tolerance"
+        return file.values(sections, _QUDA), (
+            f"{file.path}:{line.number}: outboard's own solver runs in QUDA's place, and takes only `tol` from its "
+            "settings"
         )
     solving = file.values(file.titled("sap"), _SCHWARZ) | file.values(sections, _SOLVER)
     if solving.get("method") == "dfl_sap_gcr":
         solving |= file.values(file.titled("deflation subspace"), _SUBSPACE)
     if "method" in solving:
         solving["method"] = _SOLVERS[solving["method"]]
-    return solving
+    return solving, None
 
 
 def read_input(path: str | os.PathLike[str], *, solver: int | None = None, flavour: int | None = None) -> Input:
@@ -217,8 +220,8 @@ def read_input(path: str | os.PathLike[str], *, solver: int | None = None, flavo
     gauge |= file.values(file.titled("gauge group", "field parameters"), _GROUP)
     if gauge.pop("u1phi", 0) and gauge.get("boundary") in ("sf", "open-sf") and gauge.get("group") != "SU(3)":
         raise InputError(f"{path}: the U(1) field is 0 on the last slice, so u1phi' must be 0")
-    dirac, solving = _couplings(file, flavour, gauge.get("group")), _solver(file, solver)
+    dirac, (solving, remark) = _couplings(file, flavour, gauge.get("group")), _solver(file, solver)
     source = file.values(file.titled("source fields"), _SOURCE)
-    if not (gauge or dirac or solving or source):
+    if not (gauge or dirac or solving or remark or source):
         raise InputError(f"{path} sets nothing: it needs a section such as [Dirac operator] or [Boundary conditions]")
-    return Input(gauge, dirac, solving, (source["time"], 0, 0, 0) if source else None)
+    return Input(gauge, dirac, solving, (source["time"], 0, 0, 0) if source else None, remark)

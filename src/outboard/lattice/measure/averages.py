@@ -55,16 +55,15 @@ class Averages:
         real = dict(zip(CHANNELS, rows["correlators"].real.swapaxes(0, 1), strict=True))
         currents = np.stack([real[AXIAL_PSEUDOSCALAR][:, 0], real["g5"][:, 0]], axis=1)
         has_flow = "flow_times" in rows
-
-        def masses(name: str) -> Estimate:
-            is_odd = name == AXIAL_PSEUDOSCALAR
-            return jackknife(real[name], lambda mean: [effective_mass(c, *about, is_odd) for c in mean])
-
+        is_odd = np.reshape([name == AXIAL_PSEUDOSCALAR for name in CHANNELS], (-1, 1, 1))
+        masses = jackknife(rows["correlators"].real, lambda mean: effective_mass(mean, *about, is_odd))
+        if settings["sink"]:  # a smeared current obeys no Ward identity
+            currents[...] = math.nan
         return Averages(
             rows["file"].tolist(),
             settings,
             {name: jackknife(each) for name, each in real.items()},
-            {name: masses(name) for name in real},
+            dict(zip(CHANNELS, map(Estimate, *masses), strict=True)),
             jackknife(currents, lambda mean: pcac_mass(mean[0], mean[1], about[0], settings["ca"])),
             jackknife(rows["plaquette"]),
             jackknife(rows["flow_energy"], lambda mean: t0_of(rows["flow_times"][0], mean)) if has_flow else None,
@@ -84,13 +83,16 @@ class Averages:
 
     def plot(self, path: str | Path) -> None:
         """The suffix names the format, such as .png, .pdf or .svg."""
-        with drawing(Path(path), 3) as (upper, middle, lower):
+        with drawing(Path(path), 2 if self.settings["sink"] else 3) as axes:
+            upper, middle, *rest = axes
             times = np.arange(len(self.pcac_mass.value))
             for name, label in _DRAWN.items():
                 value, error = (each[0] for each in self.correlators[name])
                 upper.errorbar(times, np.where(value, abs(value), np.nan), error, fmt="o-", label=f"{label}, {name}")
                 middle.errorbar(times + 0.5, *(each[0] for each in self.effective_masses[name]), fmt="s")
-            lower.errorbar(times, *self.pcac_mass, fmt="d")
+            for lower in rest:
+                lower.errorbar(times, *self.pcac_mass, fmt="d")
+                lower.set(ylabel="PCAC mass, a m")
             upper.set(
                 title=f"Mesons at rest, on {len(self.files)} field{'s' * (len(self.files) > 1)}",
                 ylabel="|C(t)|",
@@ -98,4 +100,4 @@ class Averages:
             )
             upper.legend()
             middle.set(ylabel="effective mass, a m")
-            lower.set(xlabel="t / a", ylabel="PCAC mass, a m")
+            axes[-1].set(xlabel="t / a")

@@ -1,6 +1,5 @@
 """The pion's two-point function from a point source, and the masses that correlators give."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -56,32 +55,29 @@ def check_plot(path: Path, overwrite: bool) -> None:
     disk.check_target(path, overwrite)
 
 
-def _periodic_mass(ratio: float, distance: int, is_odd: bool) -> float:
-    """The m with f(m (distance + 1)) / f(m distance) = ratio, where f is cosh, or sinh if `is_odd`."""
-    if is_odd and not ratio * distance >= distance + 1:
-        return math.nan
-    low, high = 0.0, math.log(2 * ratio)
+def _periodic_mass(ratio: Host, distance: Host, is_odd: Host | bool) -> Host:
+    """The m with f(m (distance + 1)) / f(m distance) = ratio, where f is cosh, or sinh where `is_odd`."""
+    has_root = np.where(is_odd, ratio * distance >= distance + 1, ratio >= 1)
+    low, high = np.zeros(ratio.shape), np.log(2 * ratio)
     for _ in range(64):
         m = (low + high) / 2
-        is_low = math.cosh(m) + math.sinh(m) * math.tanh(m * distance) ** (-1 if is_odd else 1) < ratio
-        low, high = (m, high) if is_low else (low, m)
-    return low
+        slope = np.tanh(m * distance)
+        is_low = np.cosh(m) + np.sinh(m) * np.where(is_odd, 1 / slope, slope) < ratio
+        low, high = np.where(is_low, m, low), np.where(is_low, high, m)
+    return np.where(has_root, low, np.nan)
 
 
-def effective_mass(correlator: Host, source_time: int, is_periodic: bool, is_odd: bool = False) -> Host:
-    """From a cosh or sinh about the slice opposite the source, or without periodicity from an exponential."""
-    count = len(correlator)
-    masses = np.full(count, np.nan)
-    for t in range(count if is_periodic else count - 1):
-        here, after = float(correlator[t]), float(correlator[(t + 1) % count])
-        here, after = (-here, -after) if here < 0 else (here, after)
-        past_middle = (t - source_time) % count - count // 2
-        near, far = (here, after) if (past_middle < 0 if is_periodic else t >= source_time) else (after, here)
-        if near > 0 and far > 0 and not is_periodic:
-            masses[t] = math.log(near / far)
-        elif near >= far > 0:
-            masses[t] = _periodic_mass(near / far, max(past_middle, -past_middle - 1), is_odd)
-    return masses
+def effective_mass(correlator: Host, source_time: int, is_periodic: bool, is_odd: Host | bool = False) -> Host:
+    """For [..., t]: from a cosh or sinh about the slice opposite the source, or else from an exponential."""
+    t = np.arange(count := correlator.shape[-1])
+    past_middle, after = (t - source_time) % count - count // 2, np.roll(correlator, -1, -1)
+    is_falling = past_middle < 0 if is_periodic else t >= source_time
+    with np.errstate(all="ignore"):
+        ratio = np.where(is_falling, correlator / after, after / correlator)
+        ratio[~np.isfinite(ratio) | (ratio <= 0)] = np.nan
+        if is_periodic:
+            return _periodic_mass(ratio, np.maximum(past_middle, -past_middle - 1), is_odd)
+        return np.where(t < count - 1, np.log(ratio), np.nan)
 
 
 def pcac_mass(axial: Host, pseudoscalar: Host, source_time: int, ca: float) -> Host:

@@ -72,6 +72,7 @@ class Mesons(Effort):
     correlators: dict[str, Host]
     momenta: tuple[Momentum, ...]
     source: Source  # with its site, and the seed of any noise
+    sink: Smearing | None
     is_periodic: bool
 
     def effective_mass(self, channel: str = "g5", momentum: Sequence[int] = (0, 0, 0)) -> Host:
@@ -80,10 +81,13 @@ class Mesons(Effort):
         return effective_mass(self._real(channel, momentum), self.source.site[0], self.is_periodic, is_odd)
 
     def pcac_mass(self, ca: float = 0.0) -> Host:
-        """For each t, the mean of the two flavours' masses. `ca` improves the axial current."""
+        """For each t, the mean of the two flavours' masses. `ca` improves the axial current.
+
+        It is NaN with a smeared sink, whose current obeys no Ward identity.
+        """
         assert self.source.site
         axial, pseudoscalar = (self._real(channel, (0, 0, 0)) for channel in (AXIAL_PSEUDOSCALAR, "g5"))
-        return pcac_mass(axial, pseudoscalar, self.source.site[0], ca)
+        return np.full(len(axial), np.nan) if self.sink else pcac_mass(axial, pseudoscalar, self.source.site[0], ca)
 
     def _real(self, channel: str, momentum: Sequence[int]) -> Host:
         if channel not in self.correlators or tuple(momentum) not in self.momenta:
@@ -177,5 +181,5 @@ def mesons(
             )
     efforts = Effort.total([effort for flavour in flavours for effort in flavour.efforts])
     return Mesons(
-        dict(zip(CHANNELS, summed(sums), strict=True)), wanted, source, gauge.boundary == "periodic", **efforts
+        dict(zip(CHANNELS, summed(sums), strict=True)), wanted, source, sink, gauge.boundary == "periodic", **efforts
     )

@@ -10,25 +10,22 @@ messages. Without blocks it is the alternating method, whose domains are the sin
 from collections.abc import Sequence
 
 import outboard as ob
-from outboard.errors import InputError
 from outboard.lattice.dirac.kernel import Form
 from outboard.lattice.dirac.operator import Operator
 from outboard.lattice.fields.accessors import Diagonal
 from outboard.lattice.fields.field import Field
-from outboard.lattice.geometry.lattice import Extents, spelled
+from outboard.lattice.geometry.lattice import Extents
 from outboard.lattice.geometry.layout import EVEN, ODD
 
 _OMEGA = 1.2
 
 
-def usual_domain(local: Extents) -> Extents:
-    return tuple(next((n for n in range(4, extent, 2) if extent % n == 0), extent) for extent in local)
-
-
-def checked_domain(local: Extents, extents: Sequence[int]) -> Extents:
-    if any(n % 2 or extent % n for extent, n in zip(local, extents, strict=True)):
-        raise InputError(f"the Schwarz block {spelled(extents)} must be even and divide a rank's {spelled(local)}")
-    return tuple(extents)
+def fitted_domain(local: Extents, wanted: Sequence[int] = (4, 4, 4, 4)) -> Extents:
+    """The least even extents from `wanted` up that divide a rank's, or else those."""
+    return tuple(
+        next((n for n in range(least + least % 2, extent, 2) if extent % n == 0), extent)
+        for extent, least in zip(local, wanted, strict=True)
+    )
 
 
 def _nearly_inverse(operator: Operator, parity: int, mu: float) -> tuple[Diagonal, tuple[float, float]]:

@@ -17,11 +17,13 @@ import outboard as ob
 from outboard.lattice.dirac.operator import Operator
 from outboard.lattice.dirac.precisions import Operators
 from outboard.lattice.fields.field import Field
+from outboard.lattice.geometry.lattice import spelled
 from outboard.lattice.settings import Solver
 from outboard.lattice.solvers.even_odd import System
 from outboard.lattice.solvers.multigrid.coarse_operator import CoarseOperator
 from outboard.lattice.solvers.multigrid.subspace import Plan, has_subspace, subspace_of
 from outboard.lattice.solvers.progress import NotConverged, Progress, Stalled
+from outboard.lattice.solvers.schwarz import fitted_domain
 from outboard.lattice.solvers.ways import Way, iterate
 
 _MOST_COLUMNS = 12  # more share the loads of links no better
@@ -31,6 +33,7 @@ _SMALLEST_FOR_MULTIGRID = 8**4  # sites; on fewer, no solve takes as long as com
 _SUBSPACE_COST, _COARSENING_COST, _COST_OF_A_DIGIT = 750, 70, 10
 _EARLIEST_VERDICT = 24  # iterations
 _HORIZON = 4  # times the iterations so far: a forecast from a plateau is endless
+_LEAST_SPAN = 16  # iterations in which multigrid must gain a digit
 _ROUNDING = 4e-15  # a relative residual that no way is likely to better
 
 
@@ -62,6 +65,14 @@ class _Outpaced(Stalled):
     """Multigrid will be quicker."""
 
 
+def _check_pace(state: Progress) -> None:
+    """Multigrid gains a digit in a few iterations. CG slows as the lattice grows, so a larger one can wait longer."""
+    span = max(_LEAST_SPAN, 2 * state.r.layout.lattice.volume**0.25)
+    since, earlier = next((entry for entry in reversed(state.history) if entry[0] <= state.steps - span), (0, math.inf))
+    if (state.is_open & (state.lowest > earlier / 100) & (state.lowest > 100 * state.targets)).any():
+        raise Stalled(f"the residual did not fall tenfold in {state.steps - since} iterations")
+
+
 class Strategy:
     """For one flavour on one field. It learns from solve to solve."""
 
@@ -70,6 +81,7 @@ class Strategy:
         self.precision = precision or "single"
         self._coarse: tuple[Plan, CoarseOperator] | None = None
         self._given_up: list[tuple[Way, Solver]] = []
+        self._mentioned: list[Sequence[int]] = []  # Schwarz blocks
         self._wasted: float | None = None  # the cost over multigrid's, of the solves so far
         self._setup_seconds = 0.0
 
@@ -145,6 +157,8 @@ class Strategy:
             try:
                 if solver.method is None and multigrid in safer:
                     self._race(system, way, solver, sources)
+                elif way.method == "multigrid":
+                    self._iterate(system, way, solver, _check_pace)
                 else:
                     self._iterate(system, way, solver)
                 return way
@@ -158,10 +172,11 @@ class Strategy:
     def _after(self, stall: Stalled, system: System, way: Way, safer: list[Way], solver: Solver) -> list[Way]:
         """Says what comes next, or raises."""
         residual, done = system.complete().max(), system.iterations.max()
-        if safer and done < solver.max_iterations and not residual < _ROUNDING:
+        is_spent = done >= way.most_iterations(solver)
+        if safer and not is_spent and not residual < _ROUNDING:
             warnings.warn(f"{way} stalled: {stall}. The solve goes on with {safer[0]}", stacklevel=2)
             return safer
-        fix = "try more iterations" if done >= solver.max_iterations else "try a looser tolerance"
+        fix = "try more iterations" if is_spent else "try a looser tolerance"
         raise NotConverged(
             f"no convergence: after {done} iterations, the last by {way}, {stall}, at {residual:.2e}; "
             + (fix if math.isfinite(residual) else "check kappa and csw")
@@ -189,8 +204,23 @@ class Strategy:
         self, system: System, way: Way, solver: Solver, review: Callable[[Progress], None] = lambda state: None
     ) -> None:
         columns = system.eta.columns
+        if way.method in ("gcr", "multigrid"):
+            self._mention_domain(solver)
         coarse = self._coarsened(solver, columns) if way.method == "multigrid" else None
         iterate(system, way.method, self._operator(way, columns), coarse, solver, review)
+
+    def _mention_domain(self, solver: Solver) -> None:
+        local = self.gauge.lattice.local
+        if solver.domain and solver.domain not in self._mentioned:
+            self._mentioned.append(solver.domain)
+            if (fitted := fitted_domain(local, solver.domain)) != solver.domain:
+                warnings.warn(
+                    f"the Schwarz block {spelled(solver.domain)}, of --domain or `[SAP] bs`, is not an even divisor of "
+                    f"a rank's {spelled(local)}, so the smoother takes {spelled(fitted)}"
+                    + ". Another --grid may fit it"
+                    * (ob.ranks().size > 1),
+                    stacklevel=2,
+                )
 
     def _coarsened(self, solver: Solver, columns: int) -> CoarseOperator:
         plan = self._plan(solver)

@@ -14,7 +14,7 @@ from outboard.lattice.solvers.even_odd import System
 from outboard.lattice.solvers.multigrid.coarse_operator import CoarseOperator
 from outboard.lattice.solvers.multigrid.cycle import preconditioner
 from outboard.lattice.solvers.progress import Progress, Stalled
-from outboard.lattice.solvers.schwarz import Smoother, checked_domain, usual_domain
+from outboard.lattice.solvers.schwarz import Smoother, fitted_domain
 
 _MARGIN = 0.98  # of the tolerance, for the rounding between the even system and the whole
 # Iterations without headway that make a stall. CG has none: its residual cannot rise, and no way is safer.
@@ -28,6 +28,11 @@ class Way(NamedTuple):
     def __str__(self) -> str:
         return f"{self.method} in {self.precision} precision"
 
+    def most_iterations(self, solver: Solver) -> int:
+        """A limit that is meant for gcr or multigrid gives CG an iteration for each sweep of their smoother."""
+        stands_in = self.method == "cg" and solver.method in ("gcr", "multigrid")
+        return solver.max_iterations * (solver.cycles * solver.steps if stands_in else 1)
+
     def bytes_for_a_column(self, solver: Solver) -> int:
         """At each site of the whole lattice."""
         sloppy_halves = 5 + 2 * solver.restart if self.method in ("gcr", "multigrid") else 6
@@ -36,9 +41,9 @@ class Way(NamedTuple):
 
 def _preconditioner(sloppy: Operator, odd: Field, coarse: CoarseOperator | None, solver: Solver) -> Map:
     local = odd.layout.lattice.local
-    domain = None if solver.domain is None else checked_domain(local, solver.domain)
+    domain = None if solver.domain is None else fitted_domain(local, solver.domain)
     if coarse is None:
-        return Map(Smoother(sloppy, odd, domain or usual_domain(local), solver.cycles, solver.steps).solve)
+        return Map(Smoother(sloppy, odd, domain or fitted_domain(local), solver.cycles, solver.steps).solve)
     scratch = odd if odd.precision == "single" else odd.like("single")
     cycle = preconditioner(coarse, Smoother(coarse.fine, scratch, domain, solver.cycles, solver.steps))
     if scratch is odd:
@@ -62,7 +67,7 @@ def iterate(
     x, targets = system.psi.parity(0), (_MARGIN * solver.tolerance) ** 2 * system.scales
     state = Progress(
         x, system.even_source(gamma5), partial(system.even_operator, gamma5=gamma5), sloppy.precision, targets,
-        system.iterations, solver.max_iterations, _PATIENCE[method], review,
+        system.iterations, Way(method, sloppy.precision).most_iterations(solver), _PATIENCE[method], review,
     )  # fmt: skip
     odd = sloppy.field(x.columns)
     dirac = sloppy.schur(odd, gamma5=gamma5)
