@@ -316,7 +316,7 @@ def test_signals_during_compilation(command, mcstas, monkeypatch):
         patch.setenv("FATAL", "1")
         said = command("run beam.instr", status=DeviceUnavailable.exit_status)
     assert "stopped by a signal (Killed)" in said and "DEPENDENCY" not in said
-    Path("beam.instr").write_text(BEAM.replace("PSD_monitor", "Monitor_nD").replace("nx=6, ny=4", 'options="auto x"'))
+    Path("beam.instr").write_text(BEAM.replace("PSD_monitor", "Monitor_nD").replace("nx=6, ny=4", 'options="x log"'))
     line = [*COMMAND, "beam.instr", "-n", "10", "--no-output-files"]  # it is compiled again once the run has begun
     done = subprocess.run(line, capture_output=True, text=True, start_new_session=True)
     assert done.returncode == 0 and "psd_N=10" in done.stdout, done.stderr

@@ -29,8 +29,22 @@ def each(cases):
 def described(monitor):
     """All but the numbers. Monitor_nD puts the time into a file name that it makes up."""
     axes = [(axis.variable.strip(), axis.label, axis.bins, f"{axis.low:g} {axis.high:g}") for axis in monitor.axes]
-    name = re.sub(r"_\d{10}", "_TIME", monitor.filename) if axes else ""
-    return monitor.title.strip(), name, axes, monitor.label if axes else ""
+    name = re.sub(r"_\d{10}", "_TIME", monitor.filename) if axes or monitor.columns else ""
+    return monitor.title.strip(), name, axes, monitor.label if axes else "", monitor.columns
+
+
+def is_alike(one, other, part):
+    """mccode.sim has the only record of a single number, to six digits.
+
+    With `auto`, McStas loses the event at each upper limit, and may count its last event twice.
+    """
+    ours, theirs = getattr(one, part), getattr(other, part)
+    if one.columns:
+        return one.events.shape == other.events.shape and np.allclose(one.events, other.events, rtol=1e-7, atol=1e-15)
+    is_near = np.isclose(ours, theirs, rtol=1e-7 if one.axes else 1e-5, atol=0)
+    if one.component.startswith("auto_"):
+        return (~is_near).sum() <= len(one.axes) + 1 and abs(one.rays - other.rays).sum() <= len(one.axes) + 1
+    return is_near.all()
 
 
 def data_differences(ours, theirs, name):
@@ -38,12 +52,11 @@ def data_differences(ours, theirs, name):
     peers = [monitor for monitor in theirs.data if monitor.component == name]
     if list(map(described, mine)) != list(map(described, peers)):
         return [f"{list(map(described, mine))} is not {list(map(described, peers))}"]
-    # mccode.sim has the only record of a single number, to six digits.
     return [
         f"{one.filename}: {part}"
         for one, other in zip(mine, peers, strict=True)
         for part in ("rays", "intensity", "error")
-        if not np.allclose(getattr(one, part), getattr(other, part), rtol=1e-7 if one.axes else 1e-5, atol=0)
+        if not is_alike(one, other, part)
     ]
 
 

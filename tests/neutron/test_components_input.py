@@ -81,16 +81,14 @@ def test_parameters_are_those_of_mcstas(mcstas, tmp_path, name):
         *(
             ("Monitor_nD", WINDOW | {"options": options}, reason)
             for options, reason in (
-                ("lambda AUTO", "auto"),
-                ("list all x", "list"),
-                ("x y pixel", "pixel"),
-                ("x, signal=energy", "signal"),
+                ("x AUTO y pixel", "auto"),
+                ("list all x, signal=energy", "signal"),
+                ("x pressure", "pressure"),
                 ("x y log", "log"),
-                ("x no file", "file"),
-                ("user2", "user2"),
                 ("x " * 200, "words"),
             )
         ),
+        ("Monitor_nD", WINDOW | {"options": "user2", "user2": "b"}, "user2"),
         ("Monitor_nD", WINDOW | {"geometry": "cube.off"}, "geometry"),
         ("Source_gen", BAND | {"xdiv_file": "a.dat"}, "xdiv_file"),
         ("PowderN", CAN | {"reflections": "Al_sg225.ncmat;temp=20K"}, "NCrystal"),

@@ -94,7 +94,7 @@ def test_we_have_all_that_mcstas_writes(ours, theirs):
         missing = set(layout(reference)) - set(layout(mine))
         said = {"component", "filename", "signal", "xlabel", "xvar", "ylabel", "yvar", b"NXdata"}
         assert not {(path, key) for path, key in missing if not path.endswith("/BINS") or key in said}
-        for name in ("0003_line", "0006_nD_Mantid_2"):  # native, and C
+        for name in ("0003_line", "0006_nD_Mantid_2"):  # a histogram, and a list
             path = f"entry1/instrument/components/{name}/Geometry"
             assert dict(mine[path].attrs) == dict(reference[path].attrs)
         for field in ("Position", "Rotation", "output/BINS/pixels", "output/BINS/x__m_"):

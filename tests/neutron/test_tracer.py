@@ -135,27 +135,22 @@ END
 
 @pytest.fixture(scope="module")
 def forty_seeds(tmp_path_factory, mcstas):
-    """Each data set of each seed. A monitor is native unless it is marked CPU, or has `auto` or `list`."""
+    """Each data set of each seed. A monitor is native unless it is marked CPU."""
     rings = "COMPONENT rings = PSD_monitor_rad(nr=4, rmax=0.01) AT (0, 0, 0.5) RELATIVE out"
     lines = *SPECTROMETER, rings, "CPU " + screen("marked", 0.5, "RELATIVE out", 0.02)
     lines += tuple(GENERAL.format(*watcher) for watcher in WATCHERS.items())
+    lines += tuple(
+        "CPU " + GENERAL.format(f"c_{name}", WATCHERS[name]) for name in ("auto", "early", "autos", "listed")
+    )
     lines += tuple(f"COMPONENT {n} = Own(mean={k}) AT (0, 0, 0.5) RELATIVE out" for k, n in enumerate(["own", "means"]))
     path = tmp_path_factory.mktemp("seeds") / "test.instr"
     path.with_name("Own.comp").write_text(OWN)
     path.write_text("\n".join(["DEFINE INSTRUMENT test(n=60)", SMALL_BUFFERS, "TRACE", SOURCE, *lines, "END\n"]))
     instrument = neutron.Instrument(path, device="cpu")
     runs = [instrument.run(rays=2000, seed=seed) for seed in range(1, 41)]
-    assert {s.name for s in runs[0].stations if not s.native} == {
-        "marked",
-        "auto",
-        "early",
-        "autos",
-        "listed",
-        "means",
-        "own",
-    }
+    assert [s.name for s in runs[0].stations if s.native][-len(WATCHERS) :] == list(WATCHERS)
     sets = zip(*(run.data for run in runs), strict=True)
-    return [runs for runs in sets if runs[0].axes or runs[0].component != "early"]  # its list is cut short
+    return [runs for runs in sets if runs[0].axes or "early" not in runs[0].component]  # its list is cut short
 
 
 def test_the_error_of_each_total_covers_the_scatter_of_seeds(forty_seeds):

@@ -3,13 +3,15 @@
 import contextlib
 import mmap
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
+import outboard as ob
+from outboard.collective import collected
 from outboard.neutron.results import Monitor, Numbers
 from outboard.plumbing import files
 
@@ -64,12 +66,36 @@ def slices(shape: tuple[int, ...]) -> Iterator[slice]:
     return (slice(first, min(first + step, shape[0])) for first in range(0, shape[0], step))
 
 
+def release(table: Numbers) -> None:
+    """A map gives back the memory of what has been read."""
+    if isinstance(table.base, mmap.mmap):
+        table.base.madvise(mmap.MADV_DONTNEED)
+
+
 def pieces(table: Numbers) -> Iterator[Numbers]:
-    """Its rows, some at a time. A map gives back the memory of each piece."""
+    """Its rows, some at a time."""
     for rows in slices(table.shape):
         yield table[rows]
-        if isinstance(table.base, mmap.mmap):
-            table.base.madvise(mmap.MADV_DONTNEED)
+        release(table)
+
+
+def gathered(own: Iterable[Numbers]) -> Iterator[Numbers]:
+    """Collective. On rank 0 the pieces of each rank in turn; on the others, nothing."""
+    ranks, rest = ob.ranks(), iter(own)
+    for rank in range(ranks.size):
+        while ranks.gather((piece := next(rest, None) if rank == ranks.rank else None) is not None)[rank]:
+            if received := collected(piece):
+                yield np.asarray(received[rank])
+
+
+def joined(listed: Monitor, own: Iterable[Numbers], folder: Path | None) -> Monitor:
+    """Collective. Every rank gets the totals. Only rank 0 gets the events."""
+    spool = Spool(len(listed.columns), folder)
+    for piece in gathered(own):
+        spool.add(piece)
+    whole = with_events(listed, spool.table())
+    rays, intensity, squares = ob.ranks().gather((whole.rays, whole.intensity, whole.squares))[0]
+    return replace(whole, rays=rays, intensity=intensity, squares=squares)
 
 
 def weight_column(monitor: Monitor) -> int | None:

@@ -35,6 +35,7 @@ class Setup:
     positions: NDArray[np.float64]  # [instance, axis]
     rotations: NDArray[np.float64]  # [instance, row, column]
     arguments: Mapping[int, Mapping[str, Argument]]  # as given; in the host's stretches, only if the program draws
+    buffer_size: int = BUFFER_SIZE  # INITIALIZE may set MONND_BUFSIZ
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,7 +27,7 @@ from outboard.neutron.parts import Part
 from outboard.neutron.planning import Plan, Planner
 from outboard.neutron.results import Monitor, Result, Station
 from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.tallies import read_out
+from outboard.neutron.taps import Common
 from outboard.neutron.tracing import batches, compiling, logged, stages
 from outboard.neutron.tracing.tracer import Tracer
 from outboard.neutron.trails import Trail
@@ -159,11 +159,13 @@ class Simulation:
         built, lacking, is_split, self._room = {}, {}, False, Room(self.device)
         follows = self._purpose == "follow"
         rows = {name: row for name, (row, _) in self._planner.variables.items()}
+        kinds = {name: kind for name, (_, kind) in self._planner.variables.items()}
+        common = Common(self.path, settings.directory, self._capacity(_LARGEST_BATCH), kinds)
         for instance in self.instrument.instances:
             is_split |= instance.split is not None
             if native := plan.natives.get(instance.index):
                 known = instance, setup, self._installation.data_file, rows, is_split, self._room
-                site = Site(self.device, settings.rays, settings.gravity, *known, Drawing(follows))
+                site = Site(self.device, settings.rays, settings.gravity, *known, Drawing(follows), common)
                 try:
                     built[instance.index] = site, native.component.build(site, setup.arguments.get(instance.index, {}))
                 except Unsupported as lack:
@@ -182,7 +184,8 @@ class Simulation:
         watcher: Watcher,
     ) -> Result:
         watcher.placed(on_host.setup)
-        rays, constants = on_host.initialise()
+        counts = [site._tap.rays for site, _ in built.values() if site._tap and site._tap.rays]
+        rays, constants = on_host.initialise(*counts[-1:])
         if rays != settings.rays:  # a source that reads a file has its own count
             built.clear()
             built, _ = self._build(plan, on_host.setup, replace(settings, rays=rays))
@@ -207,6 +210,7 @@ class Simulation:
         tracer = (
             logged.LoggedTracer(log, rays, on_host.take_trail, watcher.traced, *tracing) if log else Tracer(*tracing)
         )
+        tracer.taps = {index: site._tap for index, (site, _) in built.items() if site._tap}
         ob.ranks().gather(None)
         ready = time.perf_counter()
 
@@ -237,17 +241,21 @@ class Simulation:
             )
 
         def meet(own: range, has_ended: bool) -> bool:
-            """Whether every rank has ended. If not, one wants a snapshot, and all take part."""
-            if all(ob.ranks().gather(has_ended)):
-                return True
-            watcher.wants_snapshot.clear()
-            watcher.snapshot(result(own, on_host.snapshot))
-            return False
+            """Whether every rank has ended. If not, one has a full tap or wants a snapshot, and all take part."""
+            ended, asking = zip(*ob.ranks().gather((has_ended, watcher.wants_snapshot.is_set())), strict=True)
+            for tap in tracer.taps.values():
+                tap.settle(ended)
+            if any(asking) and not all(ended):
+                watcher.wants_snapshot.clear()
+                watcher.snapshot(result(own, on_host.snapshot))
+            return all(ended)
 
         own = _trace_share(tracer, on_host, rays, capacity, progress, stop, watcher.wants_snapshot, meet)
         while not meet(own, True):
             continue
         final = result(own, on_host.finish)
+        for tap in tracer.taps.values():
+            tap.finish(rays / final.rays if final.rays else 1.0, own)
         for instance, station in zip(self.instrument.instances, final.stations, strict=True):
             if station.invalid and ob.ranks().rank == 0:
                 cause = f"gave {station.invalid:,} rays a weight that is NaN or infinite, so they count as lost there"
@@ -302,6 +310,10 @@ def _trace_share(
     ranks = ob.ranks()
     share = range(rays * ranks.rank // ranks.size, rays * (ranks.rank + 1) // ranks.size)
     done, lot = 0, _FIRST_RAYS
+
+    def must_meet() -> bool:
+        return wants_snapshot.is_set() or any(tap.is_full for tap in tracer.taps.values())
+
     for end in host.batches(len(share), ranks.size) if on_host.needs_batches else [len(share)]:
         while done < end and not (done and stop.is_set()):
             begun, part = time.perf_counter(), share[done : min(done + min(lot, capacity), end)]
@@ -310,7 +322,7 @@ def _trace_share(
             lot = min(4 * lot, capacity) if time.perf_counter() - begun < _LOT_SECONDS else max(lot // 2, 1)
             if progress:
                 progress(min(done * ranks.size, rays))
-            if wants_snapshot.is_set() and done < end and not stop.is_set():
+            if must_meet() and done < end and not stop.is_set():
                 tracer.drain()
                 if on_host.needs_batches:
                     on_host.end_batch(done, False)
@@ -321,11 +333,10 @@ def _trace_share(
             on_host.end_batch(done, is_last)
         if is_last:
             break
-        if wants_snapshot.is_set():
+        if must_meet():
             meet(share[:done], False)
     return share[:done]
 
 
 def _native_data(built: Built, scale: float, traced: range) -> list[Monitor]:
-    reports = (report for site, _ in built.values() for report in site._reports)
-    return [monitor for tally, report in reports for monitor in report(read_out(tally, scale, traced))]
+    return [monitor for site, _ in built.values() for monitor in site._data(scale, traced)]

@@ -20,7 +20,8 @@ from outboard.neutron.exchange import Setup
 from outboard.neutron.memory import Room
 from outboard.neutron.model import Instance
 from outboard.neutron.results import Axis, Monitor
-from outboard.neutron.tallies import Sums, Tally, new_tally, numbers_needed
+from outboard.neutron.tallies import Sums, Tally, new_tally, numbers_needed, read_out
+from outboard.neutron.taps import Common, Tap
 from outboard.neutron.vectors import vec
 
 MAX_BINS = 2**27
@@ -49,7 +50,9 @@ class Site:
     _is_split: bool
     _room: Room
     draw: Drawing = field(default_factory=lambda: Drawing(False))
+    _common: Common = field(default_factory=Common)
     polarises: bool = False
+    _tap: Tap | None = None
     _reports: list[tuple[Tally, Report]] = field(default_factory=list)
     _data_files: list[Path] = field(default_factory=list)
     _warnings: list[str] = field(default_factory=list)
@@ -67,6 +70,11 @@ class Site:
     @property
     def gravity(self) -> Vec | None:
         return self.up * -GRAVITY if self.has_gravity else None
+
+    @property
+    def _place(self) -> tuple[float, float, float]:
+        x, y, z = map(float, self._setup.positions[self._instance.index])
+        return x, y, z
 
     def position_of(self, steps: int) -> Vec:
         """Where the instance that many places further on is, in this frame: McStas's `target_index`."""
@@ -118,11 +126,18 @@ class Site:
         axes, label = kept, "Y" if (len(axes), len(kept)) == (2, 1) else label
         shape = tuple(axis.bins for axis in reversed(axes))
         rays, intensity, squares = (part.reshape(shape) for part in (sums.rays, sums.intensity, sums.squares))
-        x, y, z = map(float, self._setup.positions[self._instance.index])
-        made = Monitor(self.name, title, filename or self.name, axes, rays, intensity, squares, label, (x, y, z))
+        made = Monitor(self.name, title, filename or self.name, axes, rays, intensity, squares, label, self._place)
         if (errors := sums.errors()) is None:
             return replace(made, honest_error=made.mcstas_ERR)
         return replace(made, measured_error=errors[0].reshape(shape), honest_error=errors[1])
+
+    def _data(self, scale: float, traced: range) -> list[Monitor]:
+        """Collective. The arguments are a `Tap`'s."""
+
+        def tallied() -> list[Monitor]:
+            return [monitor for tally, report in self._reports for monitor in report(read_out(tally, scale, traced))]
+
+        return self._tap.report(tallied, scale, traced) if self._tap else tallied()
 
     def _issue_warnings(self) -> None:
         for message in self._warnings:

@@ -66,6 +66,7 @@ class Bench:
     files: tuple = ()
     is_exact: bool = True
     is_unconditional: bool = False  # for a bench of one case
+    head: str = ""
 
     @property
     def rays(self):
@@ -103,7 +104,7 @@ END
         count = len(self.cases)
         lines = [
             f"DEFINE INSTRUMENT {self.name}(skew=1)",
-            "USERVARS %{\n double lot;\n double events;\n double ux;\n double uy;\n double uz;\n%}",
+            "USERVARS %{\n double lot;\n double events;\n double ux;\n double uy;\n double uz;\n%}" + self.head,
             "TRACE COMPONENT dealer = Dealer() AT (0, 0, 0) ABSOLUTE",
             "EXTEND %{\n lot = chosen; ux = 900 * u[7]; uy = 100 * u[8]; uz = 1500;\n%}",
         ]

@@ -1,18 +1,17 @@
 """Monitor_nD: a detector of any shape, for the variables that its `options` name."""
 
-import itertools
 import math
 import time
-from collections.abc import Iterator
-from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
 import outboard as ob
 from outboard import Vec
 from outboard.neutron.components.parts import outlines, solids
-from outboard.neutron.components.parts.histograms import Histogram, Scale, histogram
+from outboard.neutron.components.parts.monitor_data import DataSets
 from outboard.neutron.components.parts.monitor_options import (
+    PIXEL,
     SHAPES,
     Measure,
     Options,
@@ -22,9 +21,7 @@ from outboard.neutron.components.parts.monitor_options import (
 )
 from outboard.neutron.components.parts.windows import Span
 from outboard.neutron.rays import Ray
-from outboard.neutron.results import Axis, Monitor
 from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.tallies import Sums
 
 SQUARE, DISK, PREVIOUS, SPHERE, CYLINDER, BANANA, BOX = range(len(SHAPES))
 _THERMAL_WAVELENGTH = 1.7985
@@ -75,7 +72,7 @@ class Surface:
 @ob.struct
 class GeneralMonitor:
     surface: Surface
-    histogram: Histogram
+    counter: Any
     per_area: float
     captures: bool
     absorbs: bool
@@ -86,7 +83,7 @@ class GeneralMonitor:
         ray, hits = self.surface.reach(ray)
         counted, seen = hits, ray.weighted(ray.wavelength * (1 / _THERMAL_WAVELENGTH) if self.captures else 1.0)
         if hits & (not ray.absorbed):
-            counted = self.histogram.add(seen, seen.p * self.per_area)
+            counted = self.counter.add(seen, seen.p * self.per_area)
         ray = ray.scatter(counted).absorb(self.absorbs & hits & (not counted)).restore(self.restores | (not hits))
         return ray.absorb(self.absorbs & (not self.restores) & (not hits))
 
@@ -100,41 +97,6 @@ def _limits(low: float, high: float) -> str:
     if has_low and has_high:
         return f" all limits {low:g} {high:g}"
     return f" all min {low:g}" if has_low else f" all max {high:g}" if has_high else ""
-
-
-def _scale(measure: Measure, clamps: bool) -> Scale:
-    """With one bin, or no range, every ray falls in the first bin."""
-    per_unit = measure.bins / (measure.high - measure.low) if measure.bins > 1 and measure.high > measure.low else 0.0
-    return Scale(measure.quantity, float(measure.low), per_unit, float(measure.bins), clamps)
-
-
-def _axis(measure: Measure, name: str, blank: str) -> Axis:
-    high = measure.high + 1e-6 if measure.high == measure.low else measure.high
-    return Axis(name or blank.lower(), measure.label or blank, measure.low, high, measure.bins)
-
-
-def _histogram(site: Site, options: Options, title: str, label: str, stem: str, save: bool) -> Histogram:
-    measures, clamps = options.measures, "borders" in options.flags
-    if not measures:
-        return histogram(site, site.monitor(title, "", save=save), [])
-    if len(measures) == 2 and "multiple" not in options.flags:
-        x, y = measures
-        name = stem if "." in stem else f"{stem}.{x.variable.name}_{y.variable.name}"
-        axes = _axis(x, x.label[:2].strip(), "X"), _axis(y, y.label[:2].strip(), "Y")
-        tally = site.monitor(title + " per bin" * (x.bins * y.bins > 1), name, *axes, label="Signal per bin", save=save)
-        return histogram(site, tally, [_scale(x, clamps), _scale(y, clamps)])
-    stem = "_".join(stem.rsplit(".", 1)) if len(measures) > 1 else stem
-    edges = [0, *itertools.accumulate(measure.bins for measure in measures)]
-
-    def report(sums: Sums) -> Iterator[Monitor]:
-        for measure, part in zip(measures, itertools.pairwise(edges), strict=True) if save else ():
-            name = stem if "." in stem else f"{stem}.{measure.variable.name}"
-            own = sums.mapped(itemgetter((..., slice(*part)))) if len(measures) > 1 else sums
-            yield site.data_set(
-                f"{measure.label} monitor", name, (_axis(measure, measure.variable.name, "X"),), own, label
-            )
-
-    return histogram(site, site.tally(edges[-1], report), [_scale(measure, clamps) for measure in measures], True)
 
 
 def _surface(name: str, sides: tuple[Span, Span, Span], outgoing: bool) -> Surface:
@@ -160,12 +122,31 @@ def _draw(site: Site, surface: Surface, measures: list[Measure]) -> None:
         outlines.body(site, surface.solid)
 
 
-def _describe(site: Site, surface: Surface, sides: tuple[Span, Span, Span], title: str) -> None:
+def _describe(site: Site, surface: Surface, sides: tuple[Span, Span, Span], title: str, options: Options) -> None:
     """For a NeXus file. McStas negates the number of a solid that is read where rays leave it."""
     number = (SQUARE, DISK, SPHERE, CYLINDER, BANANA, BOX, PREVIOUS).index(surface.shape)
     number *= -1 if surface.outgoing and surface.shape > PREVIOUS else 1
     lengths = surface.solid.radius, sides[1].high - sides[1].low, *(end for s in sides for end in (s.low, s.high))
     site._notes["MONITOR_SHAPE"] = [[*(f"{length:g}" for length in lengths), str(number), title]]
+    measures = options.measures
+    site._notes["MONITOR_AXIS"] = [
+        [each.variable.name, each.label, str(each.low), str(each.high), str(each.bins)] for each in measures
+    ]
+    if "mantid" in options.flags and len(measures) > 1 and surface.shape in (SQUARE, SPHERE, CYLINDER, BANANA):
+        x, y, first = *measures[:2], next((each.low for each in measures if each.variable.name == PIXEL), 0)
+        grid = [str(number) for number in (x.low, x.high, y.low, y.high, x.bins, y.bins, first)]
+        if surface.shape == SQUARE:
+            site._notes["MANTID_RECTANGULAR_DET"] = [grid]
+        else:
+            site._notes["MANTID_BANANA_DET"] = [[str(surface.solid.radius), *grid]]
+
+
+def _title(surface: Surface, options: Options, premonitor: str) -> str:
+    signal = options.signal.variable.kind if options.signal else "Intensity"
+    kinds = "".join(f" {measure.variable.kind}" for measure in options.measures)
+    place = "on PREVIOUS" if surface.shape == PREVIOUS else SHAPES[surface.shape].title()
+    side = (" [out]" if surface.outgoing else " [in]") * (surface.shape > PREVIOUS)
+    return f" {signal}{kinds} Monitor ({place}){side}" + f" at {premonitor}" * ("premonitor" in options.flags)
 
 
 def setup(
@@ -211,9 +192,10 @@ def setup(
     username9: str = "",
 ) -> GeneralMonitor:
     """`nexus_bins` has no effect: only a list with a pixel column has its pixels described."""
-    if geometry or "source" in options:
-        raise Unsupported("geometry" if geometry else "the option `source`")
-    text = options + f" all bins {bins}" * bool(bins) + _limits(min, max)
+    if geometry:
+        raise Unsupported("geometry")
+    text = options + " list x y z vx vy vz t sx sy sz" * ("source" in options)
+    text += f" all bins {bins}" * bool(bins) + _limits(min, max)
     if any(shape in options for shape in ("cylinder", "banana", "sphere")):
         xwidth, yheight = 2 * radius or xwidth, yheight or 2 * radius or xwidth or zdepth
     elif radius:
@@ -222,7 +204,7 @@ def setup(
     sides = _side(xmin, xmax, xwidth), _side(ymin, ymax, yheight), _side(zmin, zmax, zdepth)
     per_cm2 = "cm2" in options or "cm^2" in options
     unit = "Intensity [n/s" + "/cm2" * per_cm2
-    variables = stock_variables(sides, xmax, f"{unit}]")
+    variables = stock_variables(sides, xmax, f"{unit}]", site.rays)
     users = user0, user1, user2, user3, user4, user5, user6, user7, user8, user9
     labels = (
         username0,
@@ -237,26 +219,24 @@ def setup(
         username9,
     )
     for number, (user, label) in enumerate(zip(users, labels, strict=True)):
-        variables |= user_variables(number, site.variable(user), label)
-    chosen = parse(text, "box", variables)
+        variables |= user_variables(number, user, site.variable(user), label)
+    chosen = parse(text, "box", variables, site._setup.buffer_size)
     surface = _surface(chosen.shape, sides, "incoming" not in options)
     width, height = surface.solid.size.x, sides[1].high - sides[1].low
     area = 1e4 * (math.pi * width**2 / 4 if surface.shape in (DISK, SPHERE) else width * height)
     if not area and surface.shape != PREVIOUS:
         raise Unsupported("a shape with no area")
-    kinds = "".join(f" {measure.variable.kind}" for measure in chosen.measures)
-    place = "on PREVIOUS" if surface.shape == PREVIOUS else SHAPES[surface.shape].title()
-    title = f" Intensity{kinds} Monitor ({place})" + (" [out]" if surface.outgoing else " [in]") * (
-        surface.shape > PREVIOUS
-    )
+    title = _title(surface, chosen, variables["user1"].label)
     label = unit + "/bin" * any(measure.bins > 1 for measure in chosen.measures) + "]"
+    label = chosen.signal.label if chosen.signal else label
     stem = filename or chosen.filename or f"{site.name}_{int(time.time())}"
     _draw(site, surface, chosen.measures)
-    _describe(site, surface, sides, title)
+    _describe(site, surface, sides, title, chosen)
+    per_area = 1 / area if per_cm2 and area else 1.0
     return GeneralMonitor(
         surface,
-        _histogram(site, chosen, title, label, stem, not nowritefile),
-        1 / area if per_cm2 and area else 1.0,
+        DataSets(site, chosen, title, label, stem, not nowritefile).counter(per_area),
+        per_area,
         "capture" in chosen.flags,
         "slit" in chosen.flags,
         bool(restore_neutron) or "parallel" in chosen.flags,

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import outboard as ob
-from outboard.collective import collected
 from outboard.errors import InputError
 from outboard.neutron import events
 from outboard.neutron.results import Axis, Monitor
@@ -121,18 +120,10 @@ def merge(histograms: Sequence[DataSet], lists: Sequence[DataSet], folder: Path 
 
 
 def _joined(listed: Monitor, parts: Sequence[Monitor], folder: Path | None) -> Monitor:
-    """Every rank gets the totals. Only rank 0 gets the events, a piece at a time."""
-    ranks, tables = ob.ranks(), [part.events for part in parts if part.events is not None]
-    if ranks.size == len(tables) == 1:
+    tables = [part.events for part in parts if part.events is not None]
+    if ob.ranks().size == len(tables) == 1:
         return events.with_events(listed, tables[0])
-    spool, pieces = events.Spool(len(listed.columns), folder), (p for table in tables for p in events.pieces(table))
-    for rank, count in enumerate(ranks.gather(sum(1 for table in tables for _ in events.slices(table.shape)))):
-        for _ in range(count):
-            if received := collected(next(pieces) if rank == ranks.rank else None):
-                spool.add(np.asarray(received[rank]))
-    whole = events.with_events(listed, spool.table())
-    rays, intensity, squares = ranks.gather((whole.rays, whole.intensity, whole.squares))[0]
-    return replace(whole, rays=rays, intensity=intensity, squares=squares)
+    return events.joined(listed, (piece for table in tables for piece in events.pieces(table)), folder)
 
 
 def check_axes(ranks: Sequence[Sequence[tuple[str, tuple[Axis, ...]]]]) -> None:

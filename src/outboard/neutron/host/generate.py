@@ -168,7 +168,7 @@ def _set_up(out: Source, layout: Layout, kept: dict[str, set[str]]) -> None:
         frames = ", ".join(str(0 if each.frame is None else each.frame + 1) for each in (instance.at, instance.rotated))
         kind = ctext.literal(instance.type)
         out.add(f"_ob_place(&{variable}._ob, {own}, {instance.index + 1}, {kind}, _ob_given, {frames});")
-    out.add("}")
+    out.add("_ob_put_number(0, MONND_BUFSIZ);", "}")
 
 
 def _require_known(instance: Instance, kind: ComponentType) -> None:

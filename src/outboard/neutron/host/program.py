@@ -219,12 +219,15 @@ class Run:
             if not np.isfinite(positions[instance.index].sum() + rotations[instance.index].sum()):
                 cause = f"{instance.name}'s AT or ROTATED is not a finite number with these parameters"
                 raise InputError(f"{instance.place}: {cause}. Check what INITIALIZE computes for it.")
-        return Setup(parameters, positions, rotations, arguments)
+        return Setup(parameters, positions, rotations, arguments, int(next(values)))
 
-    def initialise(self) -> tuple[int, list[float]]:
-        """Runs the C instances' INITIALIZE. Returns the job's ray count, which they may change, and the constants."""
+    def initialise(self, rays: int = 0) -> tuple[int, list[float]]:
+        """Runs the C instances' INITIALIZE. Returns the job's ray count, which they may change, and the constants.
+
+        `rays`, unless 0, first replaces the count.
+        """
         self._process.release()
-        high, low, *constants = self._reply("INITIALIZE", process.INITIALISE)[1]
+        high, low, *constants = self._reply("INITIALIZE", process.INITIALISE, rays)[1]
         self._rays = int(high) << 32 | int(low)
         return self._rays, constants
 

@@ -4,11 +4,13 @@ Rays wait in a queue after each SPLIT and gate, and before a few other stages wh
 moves on when it is full, depth first, so memory does not depend on the number of rays.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from outboard.neutron.exchange import Columns
+from outboard.neutron.taps import Tap
 from outboard.neutron.tracing import batches, kernels
 from outboard.neutron.tracing.batches import BLOCK, Batch, blocks_for
 from outboard.neutron.tracing.kernels import Copying
@@ -38,7 +40,7 @@ def _treats_copies_alike(stage: Stage) -> bool:
 class Tracer:
     """`lost` counts rays by instance, and `invalid` those of them whose weight was not finite.
 
-    `returned` counts those that each stretch of C gave back, by its last index.
+    `returned` counts those that each stretch of C gave back, by its last index. `taps` are by instance.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class Tracer:
     ) -> None:
         self._stages, self._new_batch, self._on_host = stages, new_batch, on_host
         self.lost, self.invalid, self.returned = Counter[int](), Counter[int](), Counter[int]()
+        self.taps: dict[int, Tap] = {}
         self._room, self._spare = capacity // BLOCK, new_batch()
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
         self._queues: dict[tuple[int, bool], _Load] = {}  # before a stage; or, with True, past the SPLIT that it is
@@ -71,6 +74,9 @@ class Tracer:
 
     def trace(self, rays: range) -> None:
         """Start these source rays, which fit in a batch. Some may wait until `drain`."""
+        sources = {index: tap for index, tap in self.taps.items() if tap.rays is not None}
+        for tap in sources.values():
+            tap.feed(rays)
         if self._stages and isinstance(stretch := self._stages[0], range):
             self._receive(0, stretch, rays)
         elif self._stages:
@@ -78,11 +84,14 @@ class Tracer:
             load.blocks, load.alive = blocks_for(len(rays)), len(rays)
             self._step(0, load, rays)
             self._advance(1, load)
+        if sources:
+            self.drain(max(sources))
 
-    def drain(self) -> None:
-        for position in range(len(self._stages)):
+    def drain(self, last: float = math.inf) -> None:
+        """Empty the queues, as far as the instance `last`."""
+        for position, index in enumerate(self._indices):
             for place in (position, False), (position, True):
-                if place in self._queues:
+                if place in self._queues and index <= last:
                     self._release(place)
 
     def _inlet(self, position: int) -> _Load:
@@ -108,6 +117,8 @@ class Tracer:
 
     def _step(self, position: int, load: _Load, born: range = range(0)) -> None:
         emptied, lost, invalid = self._steps[position](load.batch, load.blocks, born.start, len(born))
+        if tap := self.taps.get(self._indices[position]):
+            tap.collect(load.blocks * BLOCK)
         load.alive -= int(emptied)
         self.lost[self._indices[position]] += int(lost) * self._loss_factors[position]
         if invalid:
@@ -116,7 +127,7 @@ class Tracer:
     def _hand_over(self, position: int, load: _Load, bundles_of: int, may_pool: bool) -> bool:
         """Whether the rays leave their batch before this stage, for a queue or the host. If so, they have gone on."""
         stage = self._stages[position]
-        if bundles_of > 1 and not _treats_copies_alike(stage):
+        if bundles_of > 1 and (self._indices[position] in self.taps or not _treats_copies_alike(stage)):
             self._queue_living((position, False), load, Copying(bundles_of, is_bundled=True), bundles_of)
         elif isinstance(stage, range):
             self._compact(load)

@@ -1,5 +1,6 @@
 """The words of Monitor_nD's `options`. A word that means nothing is passed over, as in McStas."""
 
+import math
 import re
 from dataclasses import dataclass, field
 
@@ -14,10 +15,17 @@ from outboard.neutron.site import Unsupported
 
 SHAPES = ("square", "disk", "previous", "sphere", "cylinder", "banana", "box")
 _MOST_WORDS, _MOST_VARIABLES, _LONGEST_LABEL = 127, 29, 30
+NUMBER, PIXEL = "n", "id"  # the names of variables that are no `Quantity` of a ray
 _SYNONYMS = {"limits": "min", "dim": "bins", "filename": "file", "absorb": "slit", "not": "no"}
-_LACKED = re.compile(
-    r"auto|list|events|id|pixel|mantid|signal|n|ncounts|neutron|premonitor|pressure|inactivate|(userdouble|ud)\d+"
-)
+_SYNONYMS |= {"events": "list", "id": "pixel"}
+_TAKE_A_VALUE = ("min", "max", "bins", "file", "list", "signal")
+_LACKED = re.compile(r"pressure|(userdouble|ud)\d+")
+_WEIGHT = h.Quantity(h.TIME_AND_WEIGHT, h.ALONG, h.Y)
+_OWN = {"": ob.replace(h.TIME, scale=0.0), "t": h.TIME, "p": _WEIGHT} | {
+    prefix + c: h.Quantity(source, h.ALONG, unit)
+    for prefix, source in (("", h.POSITION), ("v", h.VELOCITY), ("s", h.SPIN))
+    for c, unit in zip("xyz", (h.X, h.Y, h.Z), strict=True)
+}
 
 
 @dataclass(frozen=True)
@@ -39,18 +47,41 @@ class Measure:
     label: str
     low: float
     high: float
-    bins: int = 20
+    bins: int
+    is_auto: bool
+
+    def scale(self, clamps: bool) -> h.Scale:
+        """With one bin, or no range, every ray falls in the first bin."""
+        per_unit = self.bins / (self.high - self.low) if self.bins > 1 and self.high > self.low else 0.0
+        return h.Scale(self.quantity, float(self.low), per_unit, float(self.bins), clamps)
 
 
 @dataclass
 class Options:
     shape: str
+    buffer_size: int  # the events that `auto` goes by, and the length of a list unless it `lists_all`
     filename: str = ""
+    lists_all: bool = False
+    signal: Measure | None = None
     measures: list[Measure] = field(default_factory=list)
     flags: set[str] = field(default_factory=set)  # every word that was seen
 
+    @property
+    def lists(self) -> bool:
+        return bool(self.measures and self.flags & {"list", "pixel"})
 
-def stock_variables(sides: tuple[Span, Span, Span], radius: float, intensity: str) -> dict[str, Variable]:
+    @property
+    def is_plane(self) -> bool:
+        """Whether the first two variables make one histogram."""
+        return sum(each.variable.name != PIXEL for each in self.measures) == 2 and "multiple" not in self.flags
+
+    @property
+    def is_lines(self) -> bool:
+        """Whether each variable has a histogram."""
+        return bool(self.measures) and ("multiple" in self.flags or not (self.is_plane or self.lists))
+
+
+def stock_variables(sides: tuple[Span, Span, Span], radius: float, intensity: str, rays: int) -> dict[str, Variable]:
     """By each of their names. `radius` is the upper limit that radii start with."""
     speed, signed_radius = h.Quantity(h.VELOCITY, h.LENGTH), {"xy": True, "yz": False, "xz": False}
     wave, angle = (
@@ -58,13 +89,12 @@ def stock_variables(sides: tuple[Span, Span, Span], radius: float, intensity: st
         h.Quantity(h.VELOCITY, h.ELEVATION, h.Z, h.X + h.Y, -h.DEGREES, 90.0, True),
     )
     level, upright = (h.Quantity(h.VELOCITY, h.BEARING, side, h.Z, h.DEGREES) for side in (h.X, h.Y))
-    weight, largest = h.Quantity(h.TIME_AND_WEIGHT, h.ALONG, h.Y), float(np.finfo(np.float32).max)
-    radii = min(0.0, radius), max(0.0, radius)
+    largest, radii = float(np.finfo(np.float32).max), (min(0.0, radius), max(0.0, radius))
     named = {
         "k wavevector": Variable(wave, "k", "|k| [Angs-1]", "Wavevector", 0, 10),
         "v": Variable(speed, "v", "Velocity [m/s]", "Velocity", 0, 1e4),
         "t time tof": Variable(h.TIME, "t", "TOF [s]", "Time_Of_Flight", 0, 1),
-        "p i intensity flux": Variable(weight, "I", intensity, "Intensity", 0, largest),
+        "p i intensity flux": Variable(_WEIGHT, "I", intensity, "Intensity", 0, largest),
         "e energy omega": Variable(h.ENERGY, "E", "Energy [meV]", "Energy", 0, 100),
         "l lambda wavelength": Variable(h.WAVELENGTH, "L", "Wavelength [Angs]", "Wavelength", 0, 100),
         "r radius": Variable(h.Quantity(h.POSITION, h.LENGTH), "xy", "Radius [m]", "Radius", *radii),
@@ -73,6 +103,8 @@ def stock_variables(sides: tuple[Span, Span, Span], radius: float, intensity: st
         "vd vdiv ydiv dy": Variable(upright, "vd", "Vert. Divergence [deg]", "Divergence", -5, 5),
         "th theta longitude": Variable(h.LONGITUDE, "th", "Longitude [deg]", "Angle", -180, 180),
         "ph phi latitude": Variable(h.LATITUDE, "ph", "Latitude [deg]", "Angle", -90, 90),
+        "n neutron ncounts": Variable(h.TIME, NUMBER, "Neutron ID [1]", "Neutron_ID", 0, rays),
+        "pixel": Variable(h.TIME, PIXEL, "Pixel ID [1]", "Pixel_ID", 0, largest),
     }
     units = {"x": h.X, "y": h.Y, "z": h.Z}
     for (c, unit), side, reach in zip(units.items(), sides, (1, 1, 10), strict=True):
@@ -91,51 +123,89 @@ def stock_variables(sides: tuple[Span, Span, Span], radius: float, intensity: st
     return {name: variable for names, variable in named.items() for name in names.split()}
 
 
-def user_variables(number: int, row: int | None, label: str) -> dict[str, Variable]:
-    quantity, label = None if row is None else h.Quantity(row, h.ALONG), label[:_LONGEST_LABEL]
+def user_variables(number: int, name: str, row: int | None, label: str) -> dict[str, Variable]:
+    """`name` is that of one of the USERVARS, in this `row`, or of one of a ray's own numbers."""
+    quantity, label = _OWN.get(name) if row is None else h.Quantity(row, h.ALONG), label[:_LONGEST_LABEL]
     names = [f"user{number}", f"u{number}"] + ["user"] * (number == 1)
     return dict.fromkeys(names, Variable(quantity, f"U{number}", label, label, -1e10, 1e10))
 
 
-def _measure(word: str, variable: Variable, absolute: bool, logarithmic: bool) -> Measure:
+def _measure(word: str, variable: Variable, pending: set[str]) -> Measure:
+    absolute, logarithmic, is_auto = "abs" in pending, "log" in pending, "all auto" in pending
     if variable.quantity is None:
         raise Unsupported(f"a {word} that is not one of the USERVARS")
+    if variable.name in (NUMBER, PIXEL) and (absolute or logarithmic):
+        raise Unsupported(f"the `abs` or `log` of `{word}`")
     quantity = ob.replace(variable.quantity, absolute=absolute, logarithmic=logarithmic)
     label = variable.label[:_LONGEST_LABEL] + " (abs)" * absolute + " (log)" * logarithmic
-    return Measure(variable, quantity, label, variable.low, variable.high)
+    bins = 1 if variable.name in (NUMBER, PIXEL) and not is_auto else 20
+    is_auto |= "auto" in pending and variable.name not in (NUMBER, PIXEL, "I")
+    return Measure(variable, quantity, label, variable.low, variable.high, bins, is_auto)
 
 
-def parse(text: str, shape: str, variables: dict[str, Variable]) -> Options:
-    """A setting applies to the last variable, or after `all` to each so far. `min` takes the upper limit too."""
+def _take_value(options: Options, awaited: str, word: str, for_all: bool) -> None:
+    for measure in options.measures if for_all else options.measures[-1:]:
+        if awaited == "min":
+            measure.low = leading_number(word)
+        elif awaited == "max":
+            measure.high = leading_number(word)
+        elif awaited == "bins":
+            measure.bins = int(re.match(r"[-+]?\d+|", word)[0] or 0)  # type: ignore[index]
+    if awaited == "file":
+        options.filename = word
+    if awaited == "list":
+        options.lists_all = for_all or word == "all"
+        options.buffer_size = math.ceil(leading_number(word) * (not options.lists_all)) or options.buffer_size
+
+
+def parse(text: str, shape: str, variables: dict[str, Variable], buffer_size: int) -> Options:
+    """A setting applies to the last variable, or after `all` to each so far. `min` takes the upper limit too.
+
+    `abs`, `log` and `auto` apply to the next variable. `all auto`, and an `auto` that none follows, apply to each.
+    """
     words = re.findall(r"[^ =,;\[\](){}:]+", text.lower())
-    options, awaited = Options(shape), ""
+    options, awaited = Options(shape, buffer_size), ""
     pending: set[str] = set()
     if len(words) > _MOST_WORDS:
         raise Unsupported(f"more than {_MOST_WORDS} words of options")
     for word in words:
-        for measure in options.measures if "all" in pending else options.measures[-1:]:
-            if awaited == "min":
-                measure.low = leading_number(word)
-            elif awaited == "max":
-                measure.high = leading_number(word)
-            elif awaited == "bins":
-                measure.bins = int(re.match(r"[-+]?\d+|", word)[0] or 0)  # type: ignore[index]
-        if awaited == "file":
-            options.filename = word
-        if awaited in ("max", "bins"):
+        _take_value(options, awaited, word, "all" in pending)
+        if awaited in ("max", "bins", "list"):
             pending.discard("all")
         word = _SYNONYMS.get(word, word)
-        awaited = word if word in ("min", "max", "bins", "file") else "max" if awaited == "min" else ""
-        if _LACKED.fullmatch(word) or (word == "file" and "no" in pending):
+        if word == "inactivate" or (word == "file" and "no" in pending):
+            options.measures.clear()
+            break
+        if _LACKED.fullmatch(word):
             raise Unsupported(f"the option `{word}`")
+        is_signal = awaited == "signal"
+        awaited = word if word in _TAKE_A_VALUE else {"min": "max", "signal": "signal"}.get(awaited, "")
+        if word == "auto" and "all" in pending and "all auto" not in pending:
+            pending ^= {"all", "all auto"}
         options.shape = word if word in SHAPES else options.shape
         options.flags.add(word)
         pending.add(word)
         if word in variables:
-            options.measures.append(_measure(word, variables[word], "abs" in pending, "log" in pending))
-            pending, awaited = set(), ""
+            measure = _measure(word, variables[word], pending)
+            if is_signal:
+                options.signal = measure
+            else:
+                options.measures.append(measure)
+            pending, awaited = pending & {"all auto"}, ""
+    for measure in options.measures if pending & {"auto", "all auto"} else ():
+        measure.is_auto = True
+    _refuse_lacks(options, pending)
+    return options
+
+
+def _refuse_lacks(options: Options, pending: set[str]) -> None:
     if "log" in pending:
         raise Unsupported("the `log` of the intensity")
+    if options.signal and options.signal.variable.name in (NUMBER, PIXEL, "I"):
+        raise Unsupported("a `signal` that is `n`, `pixel` or `p`")
+    if "pixel" in options.flags and "auto" in options.flags:
+        raise Unsupported("`pixel` with `auto`")
     if len(options.measures) > _MOST_VARIABLES or any(measure.bins <= 0 for measure in options.measures):
         raise Unsupported(f"more than {_MOST_VARIABLES} variables, or one with no bins")
-    return options
+    if options.buffer_size <= 0:
+        raise Unsupported("a list of negative length")

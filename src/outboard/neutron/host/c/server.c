@@ -92,6 +92,7 @@ static void serve(void) {
   for (int64_t command[4];;) {
     receive(command, sizeof command);
     if (command[0] == RESUME) return;
+    if (command[0] == INITIALISE && command[1]) mcncount = command[1];
     if (command[0] == INITIALISE) program->initialise();
     if (command[0] == TRACE) {
       tracing++;
