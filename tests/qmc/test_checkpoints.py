@@ -54,6 +54,16 @@ def test_a_cells_splines_follow_pyscfs_orbitals(name):
     assert value < 1e-4 and gradient < 3e-3 and laplacian < 0.15  # of order h⁴, h³ and h², for h near 0.1 bohr
 
 
+def test_mixed_precision_moves_no_energy_by_a_tenth_of_a_millihartree_an_atom():
+    """The bound holds for each walker, and so for any mean."""
+    system = system_of("h-cell")
+    mixed, double = (
+        measured_at(system, None, random_walkers(system, 2), ob.device(where), precision).measured.energies.numpy()
+        for where, precision in (("cpu", "mixed"), ("debug", "double"))
+    )
+    assert 0 < abs(mixed - double).max() < 1e-4 * len(system.ions)
+
+
 def fitted(system):
     return spline_fit.fit(ob.device("cpu"), system, spline_fit.choose_grid(system, np.float32), np.float32).numpy()
 

@@ -5,17 +5,19 @@ import functools
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
 import pytest
-from pyscf import fci, gto, mcscf, scf
+from pyscf import fci, gto, lib, mcscf, scf
 from qmc.support import FOLDER, jastrow_factor, log_psi, measured_at, positions, random_walkers, rough_jastrow, use_crew
 
 import outboard as ob
 from outboard import qmc
 from outboard.errors import InputError
 from outboard.qmc.hamiltonian.energy import KINETIC, Growth
+from outboard.qmc.system import reading
 from outboard.qmc.system.reading import read_system
 from outboard.qmc.system.sources import Choice
 from outboard.qmc.wavefunction.jastrow_form import parse_jastrow
@@ -177,6 +179,45 @@ def test_a_result_without_its_vector_or_from_another_geometry_is_refused(tmp_pat
     with pytest.raises(InputError, match="without its CI vector.*chk_ci = True.*--determinants scf"):
         qmc.vmc(path)
     assert read_system(path, Choice(determinants="scf")).determinants == 1
+
+
+def test_a_result_for_other_electrons_than_the_scfs_is_refused_or_noted(tmp_path):
+    path, settings = shutil.copy(file_of("bh"), tmp_path / "bh.chk"), CASES["bh"][0] | {"verbose": 0}
+    for change in ({"charge": 1, "spin": 1}, {"charge": 2}, {"ecp": {}}):
+        scf.RHF(gto.M(**settings | change)).run(chkfile=str(path), max_cycle=1)
+        with pytest.raises(InputError, match="for 4 electrons beside a system of [236]"):
+            read_system(path)
+    scf.RHF(gto.M(spin=2, **settings)).run(chkfile=str(path), max_cycle=1)
+    assert "2 up and 2 down electrons, and the SCF has 3 and 1" in read_system(path).notes[0]
+
+
+def test_pyqmcs_layout_and_a_file_of_its_own_read_alike(tmp_path):
+    mc, wanted = active("bh"), read_system(file_of("bh"))
+    own, plain = (shutil.copy(file_of("bh"), tmp_path / name) for name in ("own.chk", "plain.chk"))
+    with h5py.File(own, "r+") as first, h5py.File(plain, "r+") as second:
+        stored = {name: first["mcscf"][name][()] for name in ("ncas", "nelecas", "ci", "mo_coeff")}
+        del first["scf"], second["mcscf"]
+    lib.chkfile.dump(str(tmp_path / "ci.chk"), "ci", stored)
+    with pytest.raises(InputError, match="without its molecule") as caught:
+        read_system(tmp_path / "ci.chk")
+    exec(str(caught.value).split("`")[1], {"mf": SimpleNamespace(chkfile=str(plain))})
+    assert read_system(own).fingerprint == read_system(plain).fingerprint == wanted.fingerprint
+    assert read_system(own).scf_energy == pytest.approx(mc.e_tot)
+
+
+def test_of_a_mix_of_spins_the_first_state_is_used(tmp_path):
+    mf = scf.RHF(gto.M(verbose=0, **CASES["h2"][0])).run(chkfile=str(tmp_path / "mix.chk"))
+    solvers = [fci.direct_spin1.FCI(mf.mol).set(spin=spin) for spin in (2, 0)]
+    mcscf.state_average_mix_(mcscf.CASSCF(mf, 3, 2), solvers, [0.5, 0.5]).run(chk_ci=True)
+    system = read_system(tmp_path / "mix.chk")
+    assert (system.up, system.down, system.scf_energy) == (2, 0, None) and "has 2 states" in system.notes[0]
+
+
+def test_a_huge_expansion_must_be_asked_for(monkeypatch):
+    monkeypatch.setattr(reading, "MOST_DETERMINANTS", 50)
+    with pytest.raises(InputError, match="over 50 .*--determinants all"):
+        read_system(file_of("nh2"))
+    assert read_system(file_of("nh2"), Choice(determinants="all")).determinants > 50
 
 
 def test_a_run_of_version_1_keeps_its_scf_determinant(tmp_path):

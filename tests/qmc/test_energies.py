@@ -42,7 +42,7 @@ def test_all_electron_dmc_stays_above_the_exact_energy_and_doubts_a_long_step(tm
     mean_field("RHF", atom="O 0 0 0; H 0 0.757 0.587; H 0 -0.757 0.587", basis="cc-pvdz").run(
         chkfile=str(tmp_path / "w")
     )
-    with pytest.warns(UserWarning, match="too long for a bare nucleus of charge 8. Use 0.016 or less"):
+    with pytest.warns(UserWarning, match="too long for this system. Use 0.015 or less"):
         result = qmc.dmc(tmp_path / "w", jastrow="default", time_step=0.05, walkers=128, blocks=300, **SEEDED)
     assert WATER - 3 * result.error < result.energy < WATER + 0.1 and result.error < 0.025
     assert not result.reliable

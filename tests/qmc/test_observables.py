@@ -4,12 +4,14 @@ import json
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from pyscf.gto.ft_ao import ft_aopair
 from pyscf.tools.cubegen import Cube
 from qmc.support import checkpoint, solved, system_of
 
 from outboard import qmc
-from outboard.qmc.observables.estimators import StructureFactor
+from outboard.qmc.observables import output
+from outboard.qmc.observables.estimators import Estimators, Observable, StructureFactor
 from outboard.qmc.observables.series import Series
 
 pytestmark = pytest.mark.filterwarnings("ignore:the run is short")
@@ -58,7 +60,8 @@ def test_a_molecules_observables_are_those_of_its_determinant(tmp_path):
 
 def test_a_cells_density_and_pairs():
     options = {"jastrow": "none", "walkers": 128, "blocks": 64, "grid_spacing": 0.7} | SEEDED
-    found = qmc.vmc(checkpoint("h-cell"), observables="all", **options).observables
+    with pytest.warns(UserWarning, match="there is no finite-size term"):
+        found = qmc.vmc(checkpoint("h-cell"), observables="all", **options).observables
     assert list(found) == ["density", "gr", "sk"]
     assert_covered(found["density"].value, box_means(solved("h-cell"), found["density"].points), found["density"].error)
     assert found["gr"].value[1, 0] < 0.1 and found["gr"].value[2, -1] == pytest.approx(1, abs=0.2)
@@ -81,9 +84,29 @@ def test_the_correction_of_a_plasmon_is_a_quarter_of_its_frequency():
     system = system_of("diamond-gamma")
     factor, frequency = StructureFactor(system, False), np.sqrt(4 * np.pi * system.electrons / system.volume)
     s = -np.expm1(-(factor.points**2).sum(1) / (2 * frequency))
-    assert len(s) == 4 and factor.correction(np.array([0 * s, 0 * s, system.electrons * s])) == pytest.approx(
-        frequency / 4
-    )
+    assert len(s) == 4
+    assert factor.correction(np.array([0 * s, 0 * s, system.electrons * s]))[0] == pytest.approx(frequency / 4)
+
+
+def test_a_small_cells_correction_has_a_wide_error_or_is_left_out():
+    system = system_of("diamond-gamma")
+
+    def at(s):
+        sums = np.r_[1, np.zeros(8), np.full(4, system.electrons * s)]
+        return Estimators(system).correction(Series(2, [sums, sums]))
+
+    assert [at(s)[1] / at(s)[0] for s in (0.02, 0.5)] == pytest.approx([0.01, 1 - 0.5 / np.log(2)], rel=0.01)
+    assert at(0.95) == (None, None)
+
+
+def test_the_picture_of_a_density_names_its_plane(recwarn):
+    for name, words in {"h2": ("z (bohr)", "x = 0.1"), "diamond-gamma": ("r · (", "r · (")}.items():
+        grid, axes = Estimators(system_of(name), ["density"]).each["density"], Figure().subplots()
+        values = np.exp(-(((grid.points - [0.1, 0.1, 0.7]) / [0.3, 1, 1]) ** 2).sum(-1))
+        output._draw_density(axes, Observable(grid.points, values, values), grid.steps)
+        assert words[0] in axes.get_ylabel() and words[1] in axes.get_title()
+        assert name != "h2" or axes.get_ylim() == pytest.approx((-4, 5.4))
+    assert not [caught for caught in recwarn if "pcolormesh" in str(caught.message)]
 
 
 def test_a_series_keeps_few_groups_and_honest_errors():
@@ -93,3 +116,11 @@ def test_a_series_keeps_few_groups_and_honest_errors():
     mean, error = series.estimate(lambda means: means)
     assert len(series.groups) == 32 and mean == pytest.approx(values.mean(0))
     assert error.mean() == pytest.approx(1000**-0.5, rel=0.04)
+
+
+def test_a_series_groups_its_blocks_by_weight():
+    series, weights = Series(), np.r_[np.ones(2000), np.full(40, 500)]
+    for weight, row in zip(weights, np.random.default_rng(0).normal(size=(len(weights), 400)), strict=True):
+        series.add(np.r_[weight, weight**0.5 * row])
+    error = series.estimate(lambda means: means)[1]
+    assert error.mean() == pytest.approx(weights.sum() ** -0.5, rel=0.04) and error.std() < 0.16 * error.mean()

@@ -25,7 +25,7 @@ from outboard.qmc.drivers.plan import Listener
 from outboard.qmc.system.reading import read_system
 from outboard.qmc.wavefunction.jastrow_form import default_jastrow, read_jastrow
 
-pytestmark = pytest.mark.filterwarnings("ignore:the run is short")
+pytestmark = pytest.mark.filterwarnings("ignore:the run is short", "ignore:the extrapolation is unreliable")
 SHORT = "-w", 16, "-n", 8, "--equilibration", 4, "-s", 1
 MPI = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "OMPI_MCA_btl": "^tcp,openib"}
 MPI |= {"OMPI_MCA_rmaps_base_oversubscribe": "1", "OMPI_MCA_hwloc_base_binding_policy": "none"}
@@ -125,7 +125,7 @@ def test_a_death_while_writing_leaves_the_last_checkpoint(monkeypatch, blocks):
 
 def test_a_finished_run_can_be_made_longer():
     call("vmc", "he.chk", *SHORT)
-    longer = call("vmc", "he.chk", "--restart", "he.s000.h5", "-n", 20)
+    longer = call("vmc", "he.chk", "--restart", "he.s000.h5", "-n", 20, "--determinants", "all")
     assert longer["energy"] == call("vmc", "he.chk", *SHORT, "-n", 20)["energy"]
 
 
@@ -138,6 +138,37 @@ def test_a_restart_may_change_the_number_of_walkers(method):
     s = scalars("he.s000.scalar.dat")
     assert s["BlockWeight"] / first["steps"] == pytest.approx([16] * 8 + [40] * 4 + [5] * 4, rel=0.2)
     assert np.average(s["LocalEnergy"][:8], weights=s["BlockWeight"][:8]) == pytest.approx(first["energy"])
+
+
+def test_copied_walkers_count_only_once_they_have_parted():
+    """Two walkers' copies would keep their parents' energy for a while, some 30 error bars from the mean."""
+    options = {"jastrow": "default", "time_step": 0.02, "steps": 1, "seed": 1}
+    qmc.dmc("he.chk", walkers=2, blocks=50, equilibration=1, output="he", **options)
+    shutil.copy("he.s000.h5", "cut.h5")
+    grown = qmc.dmc("he.chk", restart="he.s000.h5", walkers=512, blocks=54)
+    assert abs(grown.trace[50:] + 2.9037).max() < 0.06
+    seconds = scalars("he.s000.scalar.dat")["BlockCPU"].sum()
+    assert grown.walker_steps_per_second == pytest.approx((2 * 50 + 512 * 4) / seconds)
+    with pytest.raises(SystemExit):
+        dying = Listener(progress=lambda done: sys.exit())
+        qmc.dmc("he.chk", restart="cut.h5", walkers=512, blocks=54, checkpoint_seconds=0, listener=dying)
+    assert qmc.dmc("he.chk", restart="cut.h5").energy == grown.energy
+
+
+def test_a_long_step_is_unreliable_for_a_light_atom_too_and_so_is_its_extrapolation():
+    options = {"jastrow": "default", "walkers": 8, "blocks": 400, "steps": 10, "seed": 1, "output": "he"}
+    with pytest.warns(UserWarning, match="0.2 is too long for this system. Use 0.1 or less"):
+        runs = [qmc.dmc("he.chk", time_step=step, **options) for step in (0.1, 0.05, 0.2)]
+    assert [each.reliable for each in runs] == [True, True, False]
+    for given in (runs, [each.files["checkpoint"] for each in runs]):
+        assert qmc.extrapolate(given[:2]).reliable
+        with pytest.warns(UserWarning, match="since run 3 is: the time step 0.2 is too long"):
+            assert not qmc.extrapolate(given).reliable
+
+
+def test_a_short_optimisation_advises_a_flag_that_it_has():
+    with pytest.warns(UserWarning, match="the run is short.*give --target-error$"):
+        assert "after the optimisation" in str(qmc.optimize("he.chk", walkers=8, blocks=2, iterations=1, seed=1))
 
 
 def test_a_short_run_says_how_long_it_must_be():
@@ -186,7 +217,7 @@ def test_a_run_says_when_the_checkpoint_solved_another_problem():
     plain = qmc.vmc("he.chk", **options)
     assert plain.notes == [] and "non-relativistic" in plain.hamiltonian and "as PySCF stored it" in str(plain)
     qmmm.mm_charge(helium(), [(0, 0, 0.7)], [2.0]).run(chkfile="charge.chk")
-    with pytest.warns(UserWarning, match="DFT.*solvent.*point charges.*x2c.*exxdiv"):
+    with pytest.warns(UserWarning, match="DFT.*density fitting.*solvent.*point charges.*x2c"):
         assert len(qmc.vmc("charge.chk", **options).notes) == 1
     assert qmc.vmc("charge.chk", **(options | {"jastrow": "default"})).notes == []
 
@@ -244,6 +275,15 @@ def test_files_of_version_1_open_whole(tmp_path):
     assert Path("water.s000.scalar.dat").read_text().startswith(lines)
 
 
+def test_a_cell_of_version_1_restarts(tmp_path):
+    """Outboard 0.1.0 summed the ions' energy otherwise, so its last digit in scalar.dat differs."""
+    shutil.copytree(Path(__file__).with_name("stored"), tmp_path, dirs_exist_ok=True)
+    before = scalars("cell.s000.scalar.dat")
+    longer = qmc.dmc("cell.chk", restart="cell.s000.h5", blocks=4, device="debug")
+    assert longer.trace[:3] == pytest.approx(before["LocalEnergy"], rel=1e-10) and longer.blocks == 4
+    assert 0 < abs(scalars("cell.s000.scalar.dat")["IonIon"][0] - before["IonIon"][0]) < 1e-10
+
+
 def test_three_ranks_trade_walkers_and_get_the_result_of_one(tmp_path):
     arguments = "dmc", "he.chk", "--jastrow", "none", "-w", 50, "--steps", 30, "--equilibration", 5, "-s", 1
     alone, longer = (call(*arguments, "-n", blocks, "-o", "alone") for blocks in (30, 40))
@@ -282,6 +322,7 @@ def test_three_ranks_trade_walkers_and_get_the_result_of_one(tmp_path):
         ("vmc he.chk --precision half", "double or mixed"),
         ("vmc he.chk --observables spin", "has no 'spin'"),
         ("vmc he.chk --observables density --grid-spacing 0.01", "Use a wider one"),
+        ("vmc he.chk --grid-spacing 0.5", "Add --observables density"),
         ("twists he.chk", "has no twists"),
         ("vmc he.chk --restart he.s000.h5 --jastrow none", "was run with --jastrow default"),
         ("optimize he.chk --jastrow none", "nothing to optimise"),

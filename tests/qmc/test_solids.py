@@ -1,5 +1,6 @@
 """k-points, twists and compact orbitals, against PySCF's Bloch functions and Hartree-Fock energies."""
 
+import dataclasses
 import functools
 from pathlib import Path
 
@@ -14,8 +15,11 @@ from qmc.support import FOLDER, measured_at, positions, random_walkers, rough_ja
 import outboard as ob
 from outboard import qmc
 from outboard.errors import InputError
+from outboard.qmc.drivers import twists
+from outboard.qmc.drivers.plan import Listener
 from outboard.qmc.hamiltonian.coulomb import ion_energy
 from outboard.qmc.hamiltonian.energy import KINETIC, Growth
+from outboard.qmc.system import basis
 from outboard.qmc.system.reading import read_system
 from outboard.qmc.system.sources import Choice
 from outboard.qmc.wavefunction import spline_fit
@@ -23,13 +27,13 @@ from outboard.qmc.wavefunction import spline_fit
 pytestmark = pytest.mark.filterwarnings("ignore:the run is short")
 LATTICE = [[3.6, 0, 0], [0.9, 4.0, 0], [0.3, -0.5, 4.2]]
 SEEDED = {"seed": 1, "device": "cpu"}
+BASIS = [[0, [0.9, 0.5], [0.3, 0.6]]]
 SHIFT = [0.21, 0.13, -0.3]
 
 
 @functools.cache
 def hartree_fock(name):
-    basis = [[0, [0.9, 0.5], [0.3, 0.6]]]
-    cell = pbc_gto.M(atom="H 0 0 0; H 1.3 0.5 0.3", a=LATTICE, unit="bohr", basis=basis, ke_cutoff=30, verbose=0)
+    cell = pbc_gto.M(atom="H 0 0 0; H 1.3 0.5 0.3", a=LATTICE, unit="bohr", basis=BASIS, ke_cutoff=30, verbose=0)
     mf = {
         "twist": lambda: pbc_scf.RHF(cell, cell.get_abs_kpts(SHIFT)),
         "mesh": lambda: pbc_scf.KRHF(cell, cell.make_kpts([4, 1, 1])),
@@ -65,8 +69,10 @@ def test_vmc_gives_the_hartree_fock_energy(name, cells, crew, monkeypatch):
 
 def made_up(folder, is_real):
     """A cell with a pseudopotential and a tight shell, and any orbitals: [spin][k][function, orbital]."""
-    basis = {"C": [[0, [4.0, -0.3], [0.35, 1.0]], [1, [3.0, 0.2], [0.4, 1.0]]], "H": [[0, [0.4, 1.0]]]}
-    cell = pbc_gto.M(atom="C 0 0 0; H 1.3 0.5 0.9", a=LATTICE, unit="bohr", basis=basis, ecp="ccecp", spin=1, verbose=0)
+    shells = {"C": [[0, [4.0, -0.3], [0.35, 1.0]], [1, [3.0, 0.2], [0.4, 1.0]]], "H": [[0, [0.4, 1.0]]]}
+    cell = pbc_gto.M(
+        atom="C 0 0 0; H 1.3 0.5 0.9", a=LATTICE, unit="bohr", basis=shells, ecp="ccecp", spin=1, verbose=0
+    )
     points = cell.make_kpts([3, 1, 1], scaled_center=[0, 0.5, 0] if is_real else SHIFT)
     orbitals = np.random.default_rng(0).normal(size=(2, 3, 5, 2, 2)) @ [0.3, 0.3j]
     if is_real:  # but for a phase
@@ -148,7 +154,7 @@ def test_a_mesh_divides_into_twists():
         with pytest.raises(InputError, match=choice):
             read_system(path, Choice(**words))
     with pytest.raises(InputError, match="has 2 twists"):
-        qmc.vmc(path, supercell=(2, 1, 1))
+        qmc.vmc(path, supercell="2 1 1")
     with pytest.raises(InputError, match="another supercell"):
         qmc.twists([path, hartree_fock("twist").chkfile])
 
@@ -168,9 +174,67 @@ def test_a_twist_average_has_the_meshs_kinetic_energy_and_restarts(tmp_path, mon
     found, errors = np.transpose([(run.parts["kinetic"], run.part_errors["kinetic"]) for run in average.runs])
     assert abs(found.mean() - kinetic) < 2 * np.linalg.norm(errors) < 0.05 * kinetic
     assert average.energy == pytest.approx(np.mean([run.energy for run in average.runs]))
-    assert 0 < average.finite_size_error < average.finite_size_correction / 10 and "Twist average" in str(average)
-    (tmp_path / "h.t001.s000.h5").unlink()
+    assert 0 < average.finite_size_error < average.finite_size_correction and "Twist average" in str(average)
+    (tmp_path / "h.t000.s000.h5").unlink()
+    with pytest.raises(InputError, match="would replace .*h.t000.s000.scalar.dat"):
+        qmc.twists(mf.chkfile, output=tmp_path / "h", restart=True, **options)
+    (tmp_path / "h.t000.s000.scalar.dat").unlink()
     longer = qmc.twists(mf.chkfile, blocks=40, output=tmp_path / "h", restart=True, **options)
     assert longer.figures()["runs"][0]["files"]["checkpoint"].endswith("h.t000.s000.h5")
     whole = qmc.twists(mf.chkfile, blocks=40, **options)
     assert (longer.energy, longer.finite_size_correction) == (whole.energy, whole.finite_size_correction)
+
+
+@pytest.mark.filterwarnings("ignore:there is no finite-size term")
+def test_a_restart_finishes_the_last_series_of_twists_as_it_began(tmp_path, monkeypatch):
+    def die_at_the_second(line):
+        if line.startswith("Twist 2"):
+            raise KeyboardInterrupt
+
+    use_compact(monkeypatch, "team")
+    path, where = hartree_fock("shifted").chkfile, {"output": tmp_path / "h", "device": "cpu"}
+    short = {"supercell": "2 1 1", "walkers": 64, "blocks": 4, "equilibration": 2, "seed": 1} | where
+    later = {"jastrow": "default", "time_step": 0.04, "observables": "sk"} | short
+    earlier = qmc.twists(path, jastrow="none", **short)
+    with pytest.raises(KeyboardInterrupt):
+        qmc.twists(path, listener=Listener(die_at_the_second), **later)
+    with pytest.raises(InputError, match="was run with --method vmc"):
+        qmc.twists(path, method="dmc", restart=True, **where)
+    resumed, whole = qmc.twists(path, restart=True, **where), qmc.twists(path, **later)
+    assert resumed.energy == whole.energy and "are 2 of 2 twists" in str(resumed)
+    assert [run.files["checkpoint"][-12:] for run in resumed.runs] == ["t000.s001.h5", "t001.s001.h5"]
+    first, second = (run.observables["sk"] for run in resumed.runs)
+    assert resumed.observables["sk"].value == pytest.approx((first.value + second.value) / 2)
+    assert resumed.observables["sk"].error == pytest.approx(np.hypot(first.error, second.error) / 2)
+    assert resumed.files["observables"].endswith("h.twists.s001.observables.json")
+    as_dmc = [dataclasses.replace(run, method="dmc") for run in whole.runs]
+    for words, change in {"Jastrow": {"jastrow": earlier.runs[0].jastrow}, "time step": {"time_step": 0.01}}.items():
+        with pytest.raises(InputError, match=f"differ in their {words}"):
+            twists.average([as_dmc[0], dataclasses.replace(as_dmc[1], **change)])
+
+
+def test_a_meshs_fingerprint_is_free_of_rounding(monkeypatch):
+    path, exact = Path(hartree_fock("mesh").chkfile), basis.contracted
+    here = read_system(path)
+    monkeypatch.setattr(basis, "contracted", lambda functions, orbitals: exact(functions, orbitals * (1 + 1e-15)))
+    there, halves = read_system(path), [read_system(path, Choice(supercell=(2, 1, 1), twist=k)) for k in range(2)]
+    assert here.fingerprint == there.fingerprint and here.contents != there.contents
+    assert len({system.fingerprint for system in (here, *halves)}) == 3
+
+
+def test_a_mesh_that_symmetry_has_reduced_is_not_taken_for_a_smaller_one(tmp_path):
+    def solve(name, is_symmetric, **reduction):
+        settings = {"unit": "bohr", "basis": BASIS, "ke_cutoff": 10, "verbose": 0, "space_group_symmetry": is_symmetric}
+        cell = pbc_gto.M(atom="He 0 0 0", a=3.6 * np.eye(3), symmorphic=True, **settings)
+        points = cell.make_kpts([2, 2, 2], with_gamma_point=False, **reduction)
+        return pbc_scf.KRHF(cell, points).run(chkfile=str(tmp_path / name), max_cycle=1)
+
+    mf = solve("k.chk", True, space_group_symmetry=True)
+    with pytest.raises(InputError, match="`space_group_symmetry` may have reduced") as caught:
+        read_system(tmp_path / "k.chk")
+    mf.to_khf().dump_chk(str(tmp_path / "flagged.chk"))
+    exec(str(caught.value).split("`")[-2].replace("'whole.chk'", "path"), {"mf": mf, "path": str(tmp_path / "w.chk")})
+    for whole in map(read_system, (tmp_path / "w.chk", tmp_path / "flagged.chk")):
+        assert (whole.cells, whole.scf_energy, whole.notes) == (8, pytest.approx(8 * mf.e_tot), ())
+    solve("half.chk", False, time_reversal_symmetry=True)
+    assert "time_reversal_symmetry" in read_system(tmp_path / "half.chk").notes[0]

@@ -28,6 +28,15 @@ def test_a_series_that_is_short_for_its_memory_is_flagged():
     assert statistics.estimate(correlated(0.5, (1, 4000))[0], np.ones(4000)).is_reliable
 
 
+@pytest.mark.parametrize(("heavy", "least_share"), [(30, 0), (100, 0), (800, 0.9)])
+def test_many_light_values_do_not_vouch_for_a_few_heavy_ones(heavy, least_share):
+    weights = np.r_[np.full(2000, 64.0), np.full(heavy, 16384.0)]
+    found = [statistics.estimate(series / weights**0.5, weights) for series in correlated(0.7, (300, len(weights)))]
+    trusted = np.array([abs(e.mean) / e.error for e in found if e.is_reliable])
+    assert len(trusted) >= 300 * least_share and (trusted > 2).sum() <= 3 + 0.1 * len(trusted)
+    assert statistics.reblock(weights, weights)[0].count == heavy + 16  # the light ones weigh 16 halves of a heavy one
+
+
 def test_weights_count_and_a_constant_has_no_error():
     assert statistics.estimate(np.array([1.0, 4.0]), np.array([2.0, 1.0])).mean == 2
     assert statistics.estimate(np.full(8, -0.5), np.ones(8)).error == 0

@@ -115,12 +115,22 @@ def test_determinants_read_as_the_ci_vector(tmp_path):
         assert np.array_equal(*(s.expansion.strings[spin][s.expansion.pairs[:, spin]] for s in (found, wanted)))
 
 
+@pytest.mark.parametrize("is_numbered_by_spin", [False, True])
+def test_a_determinant_takes_each_spins_own_orbitals(is_numbered_by_spin, tmp_path):
+    mf = solved("li-down")
+    n = mf.mol.nao
+    terms = [[0b1, 0b11 << (0 if is_numbered_by_spin else n)]], [1.0]
+    path = written(tmp_path / "x.h5", mf, terms, mo_spin=[0] * n + [1] * n)
+    assert_alike(read_system(path), system_of("li-down"))
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
         ({"basis_type": "Slater"}, "other than plain Gaussians"),
         ({"mo_coefficient": None}, "has no `mo.coefficient`"),
         ({"electron_up_num": 2}, "do not fit the numbers of electrons"),
+        ({"mo_occupation": [1.9, 0.1] + [0.0] * 12}, "natural orbitals.*`determinant` group"),
         ({"ao_cartesian": 1}, "does not fit the shells"),
     ],
 )

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -28,7 +27,9 @@ TargetError = Annotated[float | None, _option(help="Run until the error bar is t
 Equilibration = Annotated[int | None, _option(help="Blocks to drop first.", default="detected")]
 Seed = Annotated[int | None, _option("-s", "--seed", help="Of the random numbers.", default="a fresh one")]
 Blocks = Annotated[int | None, _option("-n", "--blocks", help="To average; the most, with a target.")]
-Determinants = Annotated[str | None, _option(help="The most to keep of a CI result, or scf.", default="all")]
+Determinants = Annotated[
+    str | None, _option(help="The most to keep of a CI result, all or scf.", default="all, to 100,000")
+]
 Weight = Annotated[float | None, _option(help="Keep the fewest determinants with this share of the weight.")]
 Supercell = Annotated[str | None, _option(help='Primitive cells, as in "2 2 2".', default="the mesh of k-points")]
 Twist = Annotated[int | None, _option(help="Which of the supercell's, from 0.")]
@@ -60,8 +61,6 @@ def _run(
 
     if options.get("determinants") is not None:
         options["determinants"] = _number(options["determinants"])
-    if options["supercell"] is not None:
-        options["supercell"] = tuple(map(_number, re.split(r"[\s,x]+", options["supercell"].strip())))
 
     def work(tick: Callable[[], None]) -> Any:
         shown = 0
@@ -138,7 +137,7 @@ def twists(
     observables: Observables = None,
     grid_spacing: GridSpacing = None,
     output: Annotated[Path | None, _option("-o", "--output", help="Prefix of the files.", default="FILE")] = None,
-    restart: Annotated[bool, typer.Option("--restart", help="Continue each twist's last run.")] = False,
+    restart: Annotated[bool, typer.Option("--restart", help="Finish or extend the last series.")] = False,
     checkpoint_seconds: Annotated[float, typer.Option(help="Between checkpoints.")] = 30.0,
     device: DeviceOption = None,
     threads: ThreadsOption = None,

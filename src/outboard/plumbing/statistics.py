@@ -31,8 +31,18 @@ class Estimate:
     is_reliable: bool
 
 
+def _evened(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Joins light neighbours until they weigh half of the heaviest value. Many light ones are then no long series."""
+    places = (np.cumsum(weights) - weights / 2) // (weights.max() / 2)
+    if len(starts := np.flatnonzero(np.diff(places, prepend=-1))) == len(values):
+        return values, weights
+    joined = np.add.reduceat(weights, starts)
+    return values[0] + np.add.reduceat(weights * (values - values[0]), starts) / joined, joined
+
+
 def reblock(values: np.ndarray, weights: np.ndarray) -> list[Level]:
-    """For groups of 1, 2, 4, ... values. The last group takes what is left over."""
+    """For groups of 1, 2, 4, ... values of about one weight. The last group takes what is left over."""
+    values, weights = _evened(values, weights)
     deviations, levels = weights * (values - np.average(values, weights=weights)) / weights.sum(), []
     for size in (1 << k for k in range(len(values).bit_length() - 1)):
         count = len(values) // size
@@ -51,7 +61,7 @@ def estimate(values: np.ndarray, weights: np.ndarray) -> Estimate:
     levels, mean = reblock(values, weights), float(np.average(values, weights=weights))
     if levels[0].error == 0:
         return Estimate(mean, 0.0, levels[0], True)
-    wide = [level for level in levels if level.size**3 > 2 * len(values) * (level.error / levels[0].error) ** 4]
+    wide = [level for level in levels if level.size**3 > 2 * levels[0].count * (level.error / levels[0].error) ** 4]
     level = wide[0] if wide and wide[0].count >= 4 else max(levels, key=lambda level: level.error)
     g = max(1.0, (level.error / levels[0].error) ** 2)
     error = level.error * (1 + level.uncertainty**2) / max(0.25, 1 - (g - 1 / g) / (2 * level.size)) ** 0.5
@@ -63,7 +73,8 @@ def length_needed(values: np.ndarray, weights: np.ndarray) -> int:
     levels = reblock(values, weights)
     g = max((level.error / levels[0].error) ** 2 for level in levels if level.count >= 4 or level.size == 1)
     size = 2 ** int(np.ceil(np.log2(max(g, 2) * np.sqrt(2 * _ENOUGH_GROUPS))))
-    return max(2 * len(values), 16 * size)
+    more = max(levels[0].count, 16 * size - levels[0].count)
+    return len(values) + int(more * max(1, weights.max() / 2 / weights[-1]))
 
 
 def transient(values: np.ndarray) -> int:

@@ -3,18 +3,16 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import fields
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import outboard as ob
-from outboard.collective import fresh_seed, on_first_rank
 from outboard.errors import InputError
 from outboard.qmc.drivers import optimizer, records
 from outboard.qmc.drivers.plan import Listener, Request, require_in_range
 from outboard.qmc.drivers.results import Result
 from outboard.qmc.drivers.session import Given, Session, continued
-from outboard.qmc.drivers.twists import TwistAverage, average, list_twists
+from outboard.qmc.drivers.twists import TwistAverage, Twists
 from outboard.qmc.system.sources import Choice
 
 EXAMPLE = Path(__file__).with_name("water.chk")  # RHF, with ccECP and its cc-pVTZ basis
@@ -82,7 +80,7 @@ def _sample(
             session = Session(Path(checkpoint), continued(saved.choice, choice, Path(restart)), device, listener)
             return session.restart(method, jastrow, request, saved, Path(restart), checkpoint_seconds)
         return Session(Path(checkpoint), choice, device, listener).start(
-            method, jastrow, request, prefix, checkpoint_seconds
+            method, jastrow, request, [prefix] if prefix else [], checkpoint_seconds
         )
 
 
@@ -96,28 +94,23 @@ def twists(
 ) -> TwistAverage:
     """Run `vmc` or `dmc` at every twist that the files have for one `supercell`, with one Jastrow, and average.
 
-    `target_error` is for the average. With `restart`, a twist continues its last run under `output`, if it has one.
+    `target_error` is for the average. `restart` finishes or extends the last series under `output`, if there is one.
     """
     paths = [Path(path) for path in ([checkpoints] if isinstance(checkpoints, str | Path) else checkpoints)]
     if method not in ("vmc", "dmc") or "twist" in options or (restart and not output):
         raise InputError("twists takes the method vmc or dmc and no `twist`, and needs `output` to restart")
-    choice, request = _split(
-        {f.name: options[f.name] for f in (*fields(Choice), *fields(Request)) if f.name in options}
+    if not paths:
+        raise InputError("twists needs at least one checkpoint")
+    stem = (Path(output) / paths[0].stem if Path(output).is_dir() else Path(output)) if output else None
+    require_in_range("checkpoint_seconds", interval := options.pop("checkpoint_seconds", CHECKPOINT_SECONDS))
+    jastrow, device, listener = (
+        options.pop("jastrow", "auto"),
+        options.pop("device", None),
+        options.pop("listener", _SILENT),
     )
-    found, seed = list_twists(paths, choice), fresh_seed() if request.seed is None else request.seed
-    listener, jastrow, runs = options.pop("listener", _SILENT), options.pop("jastrow", "auto"), list[Result]()
-    stem = output and (Path(output) / paths[0].stem if Path(output).is_dir() else Path(output))
-    options["target_error"] = request.target_error and request.target_error * len(found) ** 0.5
     with _running(options.pop("threads", None), options.pop("profile", None)):
-        for k, (path, twist) in enumerate(found):
-            listener.say(f"Twist {k + 1} of {len(found)}")
-            own = Listener(listener.say, lambda done: listener.progress((len(runs) + done) / len(found)))
-            prefix = Path(f"{stem}.t{k:03}") if stem else None
-            last = on_first_rank(partial(records.last_series, prefix)) if restart and prefix else None
-            start = {"restart": last, "seed": None} if last else {"jastrow": jastrow, "seed": (seed + k) % 2**63}
-            runs.append(_sample(method, path, twist=twist, output=prefix, listener=own, **options | start))
-            jastrow = runs[0].jastrow
-    return average(runs)
+        choice, request = _split(options)
+        return Twists(paths, stem, device, listener, interval).run(method, jastrow, choice, request, restart)
 
 
 def optimize(

@@ -1,6 +1,7 @@
 """Reads finished runs: draws a trace and its reblocking, and extrapolates DMC in the time step."""
 
 import io
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +11,13 @@ import numpy as np
 from outboard.errors import InputError
 from outboard.plumbing import files, statistics
 from outboard.qmc.drivers import records
-from outboard.qmc.drivers.results import Result
+from outboard.qmc.drivers.results import Result, long_step
 from outboard.qmc.drivers.scalars import read_scalars
 from outboard.qmc.hamiltonian.energy import ENERGY, WEIGHT
 
 _PICTURES = ".png", ".pdf", ".svg"
 _LEAST_TO_JUDGE = 32  # blocks, for a transient to be told from noise
+_SHORT = ["it is short for its correlation time, so its error bar is rough. Make it longer"]
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,18 @@ class Plot:
 
 @dataclass(frozen=True)
 class Extrapolation:
-    """A straight line through `points`, each a time step, an energy and its error. `energy` is its value at zero."""
+    """A straight line through `points`, each a time step, an energy and its error. `energy` is its value at zero.
+
+    It is `reliable` if every run is. Otherwise `notes` say which is not.
+    """
 
     energy: float
     error: float
     slope: float
     chi_squared: float
     points: list[tuple[float, float, float]]
+    reliable: bool
+    notes: list[str]
 
 
 def _trace(path: Path) -> tuple[np.ndarray, np.ndarray, int]:
@@ -104,11 +111,12 @@ def _draw(
 def extrapolate(runs: Sequence[Result | str | Path]) -> Extrapolation:
     """The energy at a time step of zero, from DMC results or their checkpoints."""
     points: list[tuple[float, float, float]] = []
-    kinds = set()
+    kinds, notes = set(), []
     for run in runs:
         if isinstance(run, Result):
             method, point = run.method, (run.time_step, run.energy, run.error)
             kinds.add((run.system, run.jastrow.text() if run.jastrow else ""))
+            reasons = [] if run.reliable else [note for note in run.notes if note.startswith("the time step")] or _SHORT
         else:
             saved = records.read_run(Path(run))
             if len(saved.progress.counted) < 2:
@@ -116,11 +124,13 @@ def extrapolate(runs: Sequence[Result | str | Path]) -> Extrapolation:
             found = saved.progress.estimate()
             method, point = saved.plan.method, (saved.progress.time_step, found.mean, found.error)
             kinds.add((saved.system, saved.jastrow))
+            reasons = long_step(saved.progress) or _SHORT * (not found.is_reliable)
         if method != "dmc":
             raise InputError(f"run {len(points) + 1} is from {method}, and only DMC has a time-step error")
         if point in points:
             raise InputError(f"run {len(points) + 1} repeats an earlier one. Give each once, or rerun without --seed.")
         points.append(point)
+        notes += [f"the extrapolation is unreliable, since run {len(points)} is: {reason}" for reason in reasons]
     if len(kinds) > 1:
         raise InputError(
             "the runs differ in their system or their Jastrow factor. "
@@ -128,4 +138,6 @@ def extrapolate(runs: Sequence[Result | str | Path]) -> Extrapolation:
         )
     if len({point[0] for point in points}) < 2:
         raise InputError("an extrapolation needs runs at two or more values of --time-step")
-    return Extrapolation(*statistics.line_at_zero(*np.transpose(points)), sorted(points))
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return Extrapolation(*statistics.line_at_zero(*np.transpose(points)), sorted(points), not notes, notes)

@@ -12,7 +12,7 @@ from outboard.collective import summed
 from outboard.errors import OutboardError
 from outboard.plumbing import statistics
 from outboard.qmc.drivers import branching, moves
-from outboard.qmc.drivers.plan import VMC_STEPS, Plan
+from outboard.qmc.drivers.plan import VMC_STEPS, Plan, own_walkers
 from outboard.qmc.drivers.population import COUNTS, Population
 from outboard.qmc.hamiltonian import energy
 from outboard.qmc.hamiltonian.energy import ENERGY, WEIGHT
@@ -30,6 +30,7 @@ _FEEDBACK_TIME = 5.0  # per hartree
 _FIRST_CHECK = 128  # blocks, before an error bar may end a run
 _VARIATIONAL_BLOCKS = 256  # at most, for extrapolated estimates
 _DAMPING = 0.25  # of a time step; a whole one would also damp the smooth drift of a core electron
+_LONGEST_DMC_STEP = 0.1  # that is trusted; and no more than 1/Z² for a bare nucleus
 _COMB = 2**62  # an item of `ob.random` that no walker has
 
 
@@ -45,6 +46,9 @@ class Progress:
     weight: float = 1.0  # of each walker after branching
     diffusion: float = 1.0  # the accepted share of it, by which the time step is effectively shorter
     migrations: int = 0
+    settling: int = 0  # blocks to run and forget, while copied walkers part from each other
+    surplus: int = 0  # walkers beyond today's number, summed over the blocks that count
+    longest_step: float = _LONGEST_DMC_STEP
     history: list[np.ndarray] = field(default_factory=list)
     observed: Series = field(default_factory=Series)  # the estimators' sums, in the blocks that count
     variational: Series = field(default_factory=Series)  # and in the VMC run before DMC
@@ -68,6 +72,17 @@ class Chain:
         self.progress = progress or self._begin()
         self._expected = plan.blocks or _FIRST_CHECK
         population.step = self.progress.step
+        bare = (1 / ion.charge**2 for ion in population.system.ions if ion.has_cusp)
+        self.progress.longest_step = min([_LONGEST_DMC_STEP, *bare])
+
+    def inherit(self, walkers: np.ndarray) -> None:
+        """Go on from a checkpoint's walkers, which may be more or fewer than the plan's."""
+        now, before, own = self.progress, walkers.shape[1], own_walkers(self.plan.walkers)
+        parents = branching.comb(np.ones(before), 0.5, self.plan.walkers)
+        self.population.restore(walkers[:, parents[own.start : own.stop]])
+        now.surplus += (before - self.plan.walkers) * len(now.counted)
+        if self.plan.walkers > before:
+            now.settling = max(now.start or 0, self._usual_equilibration)
 
     def _begin(self) -> Progress:
         """DMC starts from the walkers of an equilibrated VMC run, which also measures its observables."""
@@ -96,7 +111,7 @@ class Chain:
         # The limit on the local energy is that of Zen, Sorella, Gillan, Michaelides and Alfè.
         limit, has_nuclei = 0.2 * math.sqrt(electrons / tau), any(ion.has_cusp for ion in population.system.ions)
         growth = energy.Growth(tau * now.diffusion, now.reference, limit, _DAMPING * tau * has_nuclei)
-        observing = [] if now.start is None else self._observing
+        observing = [] if now.start is None or now.settling else self._observing
         own = population.block(plan.steps, tau, growth if self.is_dmc else None, observing)
         everyone = ob.ranks().gather((own, population.weights.numpy() if self.is_dmc else None))
         totals, now.step = np.sum([sums for sums, _ in everyone], axis=0), population.step
@@ -114,7 +129,10 @@ class Chain:
             self._control(np.hstack([weights for _, weights in everyone if weights is not None]), counts)
         elif now.start is None and plan.time_step is None:
             now.time_step = min(_LONGEST_VMC_STEP, tau * math.exp(2 * (row[ACCEPTANCE] - _WANTED_ACCEPTANCE)))
-        if now.start is None and self._is_equilibrated():
+        if now.settling:
+            now.settling -= 1
+            now.history.pop()
+        elif now.start is None and self._is_equilibrated():
             now.start = len(now.history)
         row[SECONDS] = time.perf_counter() - began
 
@@ -134,10 +152,12 @@ class Chain:
         return self.plan.steps * self.progress.time_step
 
     @property
-    def _least_equilibration(self) -> int:
-        if self.plan.equilibration is not None:
-            return self.plan.equilibration
+    def _usual_equilibration(self) -> int:
         return max(_LEAST_VMC_BLOCKS, round(_LEAST_DMC_TIME / self._block_time) if self.is_dmc else 0)
+
+    @property
+    def _least_equilibration(self) -> int:
+        return self._usual_equilibration if self.plan.equilibration is None else self.plan.equilibration
 
     def _is_equilibrated(self) -> bool:
         """Once the transient is at most half of the trace. All of that is dropped, so the choice biases nothing."""

@@ -106,6 +106,9 @@ class Plan:
 
 
 def make_plan(method: str, request: Request, system: System, device: ob.Device) -> Plan:
+    observables = names_for(system, request.observables)
+    if request.grid_spacing and "density" not in observables:
+        raise InputError("--grid-spacing is for the density. Add --observables density, or leave it out.")
     time_step, steps, blocks = request.time_step, request.steps or VMC_STEPS, 200
     if method == "dmc":
         time_step = time_step or min([0.01, *(0.1 / ion.charge**2 for ion in system.ions if ion.has_cusp)])
@@ -120,7 +123,7 @@ def make_plan(method: str, request: Request, system: System, device: ob.Device) 
         target_error=request.target_error,
         equilibration=request.equilibration,
         seed=fresh_seed() if request.seed is None else request.seed,
-        observables=names_for(system, request.observables),
+        observables=observables,
         grid_spacing=request.grid_spacing,
     )
 

@@ -5,7 +5,7 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -58,7 +58,7 @@ class Saved:
             for name in _SERIES:
                 series = progress.pop(name)
                 file.create_dataset(name, data=np.array(series.groups, float), fletcher32=series.blocks > 0)
-                progress[name] = series.blocks, series.size
+                progress[name] = series.blocks
             file.attrs.update(choice=json.dumps(asdict(self.choice), default=np.generic.item))
             file.attrs.update(format=FORMAT, version=VERSION, system=self.system)
             file.attrs.update(jastrow_name=json.dumps(self.jastrow_name), jastrow=self.jastrow)
@@ -79,9 +79,7 @@ def read_run(path: Path) -> Saved:
             raise InputError(f"{path} has version {version}, and this outboard reads up to version {VERSION}")
         file = _from_version_1(file) if version == 1 else file
         name, plan, progress, choice = (json.loads(file[key]) for key in ("jastrow_name", "plan", "progress", "choice"))
-        series = {
-            key: Series(progress[key][0], progress[key][1], list(file[key])) for key in _SERIES if key in progress
-        }
+        series = {key: Series(progress[key], list(file[key])) for key in _SERIES if key in progress}
         state = Progress(**progress | series, history=list(file["history"]))
         saved = Saved(file["system"], name, file["jastrow"], Plan(**plan), state, file["walkers"], _choice(choice))
         if wrong := [part for part, is_sound in _checks(saved, file["history"]) if not is_sound]:
@@ -115,33 +113,36 @@ def _checks(saved: Saved, history: np.ndarray) -> Iterator[tuple[str, bool]]:
     yield "plan", plan.is_sound()
     yield "walkers", is_table(saved.walkers, plan.walkers)
     yield "history", is_table(history, len(COLUMNS)) and bool((history[:, energy.WEIGHT] > 0).all())
-    counts = now.step, now.next_check, now.migrations, 0 if now.start is None else now.start
+    counts = now.step, now.next_check, now.migrations, now.settling, 0 if now.start is None else now.start
     yield "progress", all(type(count) is int and 0 <= count < 2**53 for count in counts)
     yield "progress", (now.start or 0) <= len(history) and abs(now.reference) < _HUGE and 0 < now.weight < _HUGE
-    yield "progress", 0 < now.time_step <= 10 and 0 <= now.diffusion <= 2
+    yield "progress", 0 < now.time_step <= 10 and 0 <= now.diffusion <= 2 and 0 < now.longest_step <= 10
+    yield "progress", type(now.surplus) is int and -plan.walkers * len(history) <= now.surplus < 2**53
     for name in _SERIES:
         series = getattr(now, name)
-        yield name, type(series.blocks) is type(series.size) is int and series.size > 0 and series.blocks >= 0
-        yield name, len(series.groups) == -(-series.blocks // max(1, series.size)) <= MAX_GROUPS
+        yield name, type(series.blocks) is int and len(series.groups) == min(series.blocks, MAX_GROUPS)
         yield name, all(is_table(group[None], group.size) and group[0] > 0 for group in series.groups)
 
 
-def _series(prefix: Path, ending: str) -> list[int]:
-    pattern = re.compile(re.escape(prefix.name) + r"\.s(\d{3,9})\." + ending)
-    return [int(found[1]) for name in os.listdir(prefix.parent) if (found := pattern.match(name))]
+def _last_series(prefixes: Sequence[Path]) -> int:
+    """Or −1. The prefixes are in one folder."""
+    pattern = re.compile(rf"(?:{'|'.join(re.escape(prefix.name) for prefix in prefixes)})\.s(\d{{3,9}})\.")
+    return max((int(found[1]) for found in map(pattern.match, os.listdir(prefixes[0].parent)) if found), default=-1)
 
 
-def last_series(prefix: Path) -> Path | None:
-    """The latest checkpoint with this prefix."""
-    taken = _series(prefix, "h5$") if prefix.parent.is_dir() else []
-    return prefix.parent / f"{prefix.name}.s{max(taken):03}.h5" if taken else None
+def in_series(prefix: Path, series: int) -> Path:
+    return prefix.parent / f"{prefix.name}.s{series:03}.h5"
 
 
-def next_series(prefix: Path) -> Path:
-    """Reserves `prefix.sNNN.scalar.dat`, after the last series there is. Returns the name of its checkpoint."""
-    with files.explained("write", prefix, ELSEWHERE):
+def series_of(checkpoint: Path) -> int:
+    return int(checkpoint.stem.rpartition(".s")[2])
+
+
+def next_series(prefixes: Sequence[Path]) -> Path:
+    """Reserves the first prefix's `.sNNN.scalar.dat`, after the last series of any. Returns its checkpoint's name."""
+    with files.explained("write", prefixes[0], ELSEWHERE):
         while True:
-            path = prefix.parent / f"{prefix.name}.s{max(_series(prefix, ''), default=-1) + 1:03}.h5"
+            path = in_series(prefixes[0], _last_series(prefixes) + 1)
             try:
                 scalar_path(path).touch(exist_ok=False)
             except FileExistsError:  # another run took it meanwhile

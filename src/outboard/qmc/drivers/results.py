@@ -8,7 +8,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.plumbing import statistics
-from outboard.qmc.drivers.chain import ACCEPTANCE, SECONDS, Chain
+from outboard.qmc.drivers.chain import ACCEPTANCE, SECONDS, Chain, Progress
 from outboard.qmc.hamiltonian import energy
 from outboard.qmc.observables import output
 from outboard.qmc.observables.estimators import Observable
@@ -21,8 +21,12 @@ _PARTS = {
     "electron_electron": [energy.ELECTRON_ELECTRON],
 }
 _SIGNIFICANT = 5  # error bars
-_LONGEST_STEP = 1.0  # of DMC, times the square of the largest bare charge
 _LEAST_ACCEPTANCE = 0.85  # of DMC
+_CAUSES = "a DFT functional, density fitting, a solvent, point charges or a field, and x2c"
+_CAUSES_IN_CELLS = (
+    '; in a cell also another exxdiv than "ewald", a CASSCF or CASCI energy that lacks the Madelung term, and k-points '
+    "that symmetry has reduced"
+)
 
 
 @dataclass(frozen=True)
@@ -76,8 +80,9 @@ class Result:
     def __str__(self) -> str:
         name = "DMC energy" if self.method == "dmc" else "VMC energy"
         stored = "as PySCF stored it, for its own method and Hamiltonian"
+        before = "the optimisation" if self.method == "optimize" else f"{self.equilibration_blocks} of equilibration"
         lines = [
-            f"{self.blocks} blocks of {self.steps} steps, after {self.equilibration_blocks} of equilibration; "
+            f"{self.blocks} blocks of {self.steps} steps, after {before}; "
             f"time step {self.time_step:.4g}; acceptance {self.acceptance:.3f}",
             f"{self.walker_steps_per_second:.4g} walker-steps per second, for {self.seconds['sampling']:.1f} s",
             "",
@@ -104,26 +109,28 @@ def energy_lines(name: str, found: Any) -> list[str]:
     return [f"{label:20}{value:15.6f} +/- {error:.6f} hartree{more}" for label, value, error, more in rows]
 
 
-def _long_step(chain: Chain) -> str | None:
+def long_step(progress: Progress) -> list[str]:
     """Why DMC's time step is too long for its energy to be trusted, if it is."""
-    tau, bare = chain.progress.time_step, [ion.charge for ion in chain.population.system.ions if ion.has_cusp]
-    acceptance = float(chain.progress.counted[:, ACCEPTANCE].mean())
-    if chain.is_dmc and bare and tau > (most := _LONGEST_STEP / max(bare) ** 2):
-        return f"the time step {tau:g} is too long for a bare nucleus of charge {max(bare)}. Use {most:.2g} or less"
-    if chain.is_dmc and acceptance < _LEAST_ACCEPTANCE:
-        return f"the time step {tau:g} is too long: only {acceptance:.0%} of the moves are accepted. Use a shorter one"
-    return None
+    tau, acceptance = progress.time_step, float(progress.counted[:, ACCEPTANCE].mean())
+    if tau > progress.longest_step:
+        unit = 10.0 ** (np.floor(np.log10(progress.longest_step)) - 1)
+        most = np.floor(progress.longest_step / unit + 1e-9) * unit  # rounded down, so that the advice passes
+        return [f"the time step {tau:g} is too long for this system. Use {most:.2g} or less"]
+    if acceptance < _LEAST_ACCEPTANCE:
+        return [f"the time step {tau:g} is too long: only {acceptance:.0%} of moves are accepted. Use a shorter one"]
+    return []
 
 
-def doubts(chain: Chain) -> list[str]:
+def doubts(chain: Chain, method: str) -> list[str]:
     """What a user must hear besides the notes."""
     found, target, blocks = chain.progress.estimate(), chain.plan.target_error, len(chain.progress.counted)
     texts = ["--blocks ended the run before it met --target-error"] * bool(target and found.error > target)
     if not found.is_reliable:
         needed = statistics.length_needed(*chain.progress.counted[:, [energy.ENERGY, energy.WEIGHT]].T)
+        way = "give --target-error" if method == "optimize" else f"continue it with --restart and --blocks {needed}"
         texts.append(
             f"the run is short for its correlation time, so its error bar is rough. It needs {needed} blocks or more, "
-            f"{needed / blocks:.2g} times as many: continue it with --restart and --blocks {needed}"
+            f"{needed / blocks:.2g} times as many: {way}"
         )
     return texts
 
@@ -131,15 +138,15 @@ def doubts(chain: Chain) -> list[str]:
 def _notes(chain: Chain, jastrow: Jastrow | None, found: statistics.Estimate) -> list[str]:
     """Why the energy may not be the one that the checkpoint leads its owner to expect."""
     system = chain.population.system
-    notes = [*system.notes, *filter(None, [_long_step(chain)])]
+    notes = [*system.notes, *long_step(chain.progress) * chain.is_dmc]
     if jastrow and jastrow.system not in ("", system.fingerprint):
         notes.append("the Jastrow file's CI coefficients are for other determinants, so the checkpoint's are used")
     if jastrow is None and not chain.is_dmc and system.scf_energy is not None:
         if abs(gap := found.mean - system.scf_energy) > _SIGNIFICANT * found.error:
+            causes = _CAUSES + _CAUSES_IN_CELLS * (system.lattice is not None)
             notes.append(
                 f"with no Jastrow, VMC misses the checkpoint's energy by {gap:+.6f} +/- {found.error:.6f} hartree. "
-                "Only Hartree-Fock or CI under the same Hamiltonian agrees. The usual causes are a DFT functional, a "
-                'solvent, point charges or a field, x2c, and in a cell another exxdiv than "ewald"'
+                f"Only Hartree-Fock or CI under the same Hamiltonian agrees. The usual causes are {causes}"
                 + "; or this run is too short"
                 * (not found.is_reliable)
             )
@@ -152,17 +159,20 @@ def summarise(chain: Chain, jastrow: Jastrow | None, seconds: dict[str, float], 
     weights = rows[:, energy.WEIGHT]
     parts = {name: statistics.estimate(rows[:, columns].sum(1), weights) for name, columns in _PARTS.items()}
     correction, correction_error = chain.estimators.correction(progress.observed)
+    notes = _notes(chain, jastrow, found)
+    if system.lattice is not None and correction is None and progress.observed.blocks > 1:
+        notes.append("there is no finite-size term: S(k) is near 1 even at the shortest waves. Use a larger supercell")
     return Result(
         method=plan.method,
         energy=found.mean,
         error=found.error,
         variance=float(np.average(rows[:, energy.SQUARE], weights=weights)) - found.mean**2,
-        reliable=found.is_reliable and not _long_step(chain),
+        reliable=found.is_reliable and not (chain.is_dmc and long_step(progress)),
         parts={name: part.mean for name, part in parts.items()} | {"ion_ion": population.ion_energy},
         part_errors={name: part.error for name, part in parts.items()} | {"ion_ion": 0.0},
         scf_energy=system.scf_energy,
         hamiltonian=system.hamiltonian,
-        notes=_notes(chain, jastrow, found),
+        notes=notes,
         electrons=(system.up, system.down),
         determinants=system.determinants,
         cells=system.cells,
@@ -178,7 +188,9 @@ def summarise(chain: Chain, jastrow: Jastrow | None, seconds: dict[str, float], 
         acceptance=float(rows[:, ACCEPTANCE].mean()),
         seed=plan.seed,
         migrations=progress.migrations,
-        walker_steps_per_second=plan.walkers * plan.steps / float(rows[:, SECONDS].mean()),
+        walker_steps_per_second=(plan.walkers * len(rows) + progress.surplus)
+        * plan.steps
+        / float(rows[:, SECONDS].sum()),
         seconds=seconds | {"sampling": float(sum(row[SECONDS] for row in progress.history))},
         device=population.device.name,
         threads=population.device.threads,

@@ -39,14 +39,20 @@ def _text(rows: np.ndarray, ion_energy: float) -> str:
     return header + "\n" + "".join(_line(index, row, ion_energy) for index, row in enumerate(rows))
 
 
-def require_own(path: Path, ion_energy: float, rows: np.ndarray) -> None:
+def _without_ions(text: str) -> str:
+    """The last digit of their energy depends on the release and the machine."""
+    start = 9 + 20 * list(_scalars(np.zeros(len(COLUMNS)), 0)).index("IonIon")
+    return "\n".join(line[:start] + line[start + 20 :] for line in text.split("\n"))
+
+
+def require_own(path: Path, rows: np.ndarray) -> None:
     """Refuses a file that the run with these blocks did not write. Their timings tell even runs of one seed apart.
 
     The file may end early, or go on past the checkpoint. But its first line is written after a checkpoint that has it.
     """
     if not path.exists():
         return
-    found, ours = files.read_text(path, _MAX_CHARACTERS), _text(rows, ion_energy)
+    found, ours = map(_without_ions, (files.read_text(path, _MAX_CHARACTERS), _text(rows, 0)))
     if not (ours.startswith(found) or (len(rows) and found.startswith(ours))):
         raise InputError(
             f"a restart would replace {path}, which does not hold this checkpoint's blocks. "

@@ -2,9 +2,9 @@
 
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ import outboard as ob
 from outboard.collective import collected, fresh_seed, on_first_rank
 from outboard.errors import InputError
 from outboard.plumbing.files import write
-from outboard.qmc.drivers import branching, kept_jastrow, optimizer, records
+from outboard.qmc.drivers import kept_jastrow, optimizer, records
 from outboard.qmc.drivers.chain import Chain
 from outboard.qmc.drivers.plan import (
     Listener,
@@ -28,7 +28,6 @@ from outboard.qmc.drivers.plan import (
 from outboard.qmc.drivers.population import Population, precision_for
 from outboard.qmc.drivers.results import Result, doubts, summarise
 from outboard.qmc.drivers.scalars import ScalarFile, require_own
-from outboard.qmc.hamiltonian.coulomb import ion_energy
 from outboard.qmc.observables import output as observables
 from outboard.qmc.observables.estimators import Estimators
 from outboard.qmc.system.reading import read_system
@@ -39,7 +38,18 @@ Given = str | Path | Jastrow | None  # for --jastrow
 _FINAL_BLOCKS = 128  # of VMC, with the optimised Jastrow
 
 
+@dataclass(frozen=True)
+class Recipe:
+    """All that starts a run, once the defaults are settled."""
+
+    plan: Plan
+    jastrow: Jastrow | None
+    jastrow_name: str
+
+
 class Session:
+    recipe: Recipe  # of the last run
+
     def __init__(self, checkpoint: Path, choice: Choice, device: ob.Device | str | None, listener: Listener) -> None:
         self.checkpoint, self.choice, self.listener = checkpoint, choice, listener
         self.device = device if isinstance(device, ob.Device) else ob.device(device)
@@ -144,10 +154,11 @@ class Session:
         chain.plan = replace(chain.plan, blocks=blocks)
         while not chain.is_done():
             chain.advance()
-        return replace(self._finish(chain, jastrow, {"jastrow": output} if output else {}), method="optimize")
+        return self._finish("optimize", chain, jastrow, {"jastrow": output} if output else {})
 
-    def start(self, method: str, given: Given, request: Request, prefix: Path | None, interval: float) -> Result:
-        plan = make_plan(method, request, self.system, self.device)
+    def start(self, method: str, given: Given, request: Request, prefixes: Sequence[Path], interval: float) -> Result:
+        """The files go under the first of the prefixes, if there is one, in a series that none of them has."""
+        plan, prefix = make_plan(method, request, self.system, self.device), prefixes[0] if prefixes else None
         given = ("optimize" if method == "dmc" else "default") if given == "auto" else given
         jastrow, name = self._jastrow(given), _name(given)
         require_room(plan.walkers, self.system, self.device)
@@ -156,12 +167,19 @@ class Session:
         if jastrow and given == "optimize":
             jastrow = self._shared_jastrow(jastrow, prefix)
         chain = Chain(self._populate(plan, jastrow), plan)
-        path = on_first_rank(lambda: records.next_series(prefix)) if prefix else None
+        path = on_first_rank(lambda: records.next_series(prefixes)) if prefix else None
         try:
             return self._sample(chain, jastrow, name, path, interval)
         finally:
             if path and ob.ranks().rank == 0 and not path.exists():  # it never began, so its series is free again
                 records.scalar_path(path).unlink(missing_ok=True)
+
+    def follow(self, recipe: Recipe, path: Path | None, interval: float) -> Result:
+        """Start a run like another, with the checkpoint `path`."""
+        if path:
+            on_first_rank(lambda: require_own(records.scalar_path(path), np.empty(0)))
+        chain = Chain(self._populate(recipe.plan, recipe.jastrow), recipe.plan)
+        return self._sample(chain, recipe.jastrow, recipe.jastrow_name, path, interval)
 
     def restart(
         self, method: str, given: Given, request: Request, saved: records.Saved, path: Path, interval: float
@@ -173,8 +191,8 @@ class Session:
         if given != "auto" and _name(given) != saved.jastrow_name:
             raise InputError(f"{path} was run with --jastrow {saved.jastrow_name}, and holds it. Leave --jastrow out.")
         jastrow, plan = self._jastrow_of(saved, path), saved.plan.continued(request, self.system, path)
-        on_first_rank(lambda: require_own(records.scalar_path(path), ion_energy(self.system), saved.progress.counted))
-        population, own = self._populate(plan, jastrow), own_walkers(plan.walkers)
+        on_first_rank(lambda: require_own(records.scalar_path(path), saved.progress.counted))
+        population = self._populate(plan, jastrow)
         chain, groups = Chain(population, plan, saved.progress), saved.progress.observed.groups
         sizes = {len(group) - 1 for group in (*groups, *saved.progress.variational.groups)} | {chain.estimators.size}
         if (
@@ -183,13 +201,15 @@ class Session:
             or (plan.observables and len(saved.progress.counted) != saved.progress.observed.blocks)
         ):
             raise InputError(f"{path} is damaged: its walkers or sums do not fit this system. Start a new run.")
-        parents = branching.comb(np.ones(saved.plan.walkers), 0.5, plan.walkers)
-        population.restore(saved.walkers[:, parents[own.start : own.stop]])
+        chain.inherit(saved.walkers)
         self.listener.say(f"Restarting after block {len(saved.progress.history)} of {path}")
+        if settling := chain.progress.settling:
+            self.listener.say(f"The next {settling} blocks do not count: copied walkers must first part ways")
         return self._sample(chain, jastrow, saved.jastrow_name, path, interval)
 
     def _sample(self, chain: Chain, jastrow: Jastrow | None, name: str, path: Path | None, interval: float) -> Result:
         plan, progress, ranks = chain.plan, chain.progress, ob.ranks()
+        self.recipe = Recipe(plan, jastrow, name)
         self.listener.say(f"{plan.method.upper()} with {plan.walkers} walkers; Jastrow: {name}; seed {plan.seed}")
         files = {"scalars": records.scalar_path(path), "checkpoint": path} if path else {}
         scalars, text, fingerprint = None, jastrow.text() if jastrow else "", self.system.fingerprint
@@ -203,7 +223,8 @@ class Session:
 
         due = save()
         while not chain.is_done():
-            counts, is_first = progress.start is not None, progress.start == len(progress.history)
+            counts = progress.start is not None and not progress.settling
+            is_first = counts and progress.start == len(progress.history)
             chain.advance()
             if is_first or ranks.gather(time.monotonic() >= due)[0]:  # by the first, a restart knows the run's file
                 due = save()
@@ -211,17 +232,17 @@ class Session:
                 scalars.append(progress.history[-1])
             self.listener.progress(chain.fraction_done)
         save()
-        return self._finish(chain, jastrow, files)
+        return self._finish(plan.method, chain, jastrow, files)
 
-    def _finish(self, chain: Chain, jastrow: Jastrow | None, files: dict[str, Path]) -> Result:
-        result = summarise(chain, jastrow, self.seconds, files)
+    def _finish(self, method: str, chain: Chain, jastrow: Jastrow | None, files: dict[str, Path]) -> Result:
+        result = replace(summarise(chain, jastrow, self.seconds, files), method=method)
         if "checkpoint" in files:
             stem = files["scalars"].with_name(files["scalars"].name.removesuffix(".scalar.dat"))
             more = on_first_rank(
                 lambda: observables.write(stem, chain.estimators, result.observables, records.ELSEWHERE)
             )
             result.files.update({name: str(path) for name, path in more.items()})
-        for text in (doubts(chain) + result.notes) * (ob.ranks().rank == 0):
+        for text in (doubts(chain, method) + result.notes) * (ob.ranks().rank == 0):
             warnings.warn(text, stacklevel=4)
         return result
 
@@ -229,7 +250,8 @@ class Session:
 def continued(saved: Choice, wanted: Choice, place: Path) -> Choice:
     """A restart keeps its wave function."""
     for name in (field.name for field in fields(Choice)):
-        if (value := getattr(wanted, name)) not in (None, getattr(saved, name)):
+        value, before = getattr(wanted, name), getattr(saved, name)
+        if value not in (None, before) and (value, before) != ("all", None):
             raise InputError(f"{place} was not run with {flag(name)} {value}. Leave that out, or start a new run.")
     return saved
 

@@ -23,6 +23,7 @@ _SPACING, _MARGIN = 0.25, 4.0  # bohr between the points of a density, and aroun
 _USUAL_POINTS, _MAX_POINTS = 2**17, 2**21
 _PAIR_BIN, _PAIR_REACH = 0.1, 10.0  # bohr
 _WAVES = 200  # in a cell, and then to the end of a shell
+_FLAT = 0.9  # an S(k) that says nothing of its limit at k = 0
 
 
 @dataclass(frozen=True)
@@ -115,10 +116,14 @@ class StructureFactor(Estimator):
     def correction(self, means: np.ndarray) -> np.ndarray:
         """The potential energy that the missing wave k = 0 holds, 2π n α, where S(k) = 1 − exp(−α k²) at the lowest.
 
-        This is the leading correction of Chiesa, Ceperley, Martin and Holzmann.
+        This is the leading correction of Chiesa, Ceperley, Martin and Holzmann. Beside it stands what S(k) = α k²
+        gives, which is as good where the waves are long enough. Both are NaN if they are far too short.
         """
-        s, squares = np.minimum(0.99, self.value(means)[: self.lowest]), (self.points[: self.lowest] ** 2).sum(1)
-        return np.asarray(2 * np.pi * self._system.electrons / self._system.volume * np.mean(-np.log1p(-s) / squares))
+        s, squares = self.value(means)[: self.lowest], (self.points[: self.lowest] ** 2).sum(1)
+        if s.max() > _FLAT:
+            return np.full(2, np.nan)
+        alphas = np.mean([-np.log1p(-s), s] / squares, axis=1)
+        return np.asarray(2 * np.pi * self._system.electrons / self._system.volume * alphas)
 
 
 class Dipole(Estimator):
@@ -175,8 +180,9 @@ class Estimators:
         return replace(extrapolated, mixed=found.value, mixed_error=found.error)
 
     def correction(self, series: Series) -> tuple[float, float] | tuple[None, None]:
-        """For finite size, with its error."""
+        """For finite size, with an error that covers the noise and the choice of a model for S(k)."""
         if self.system.lattice is None or len(series.groups) < 2:
             return None, None
         value, error = series.estimate(lambda means: self.each["sk"].correction(self._own("sk", means)))
-        return float(value), float(error)
+        total = float(np.hypot(error[0], value[0] - value[1]))
+        return (float(value[0]), total) if math.isfinite(total) else (None, None)

@@ -35,7 +35,7 @@ def write(stem: Path, estimators: Estimators, observables: dict[str, Observable]
             {"format": FORMAT, "version": VERSION} | table
         ).encode()
     if observables:
-        contents["picture", "observables.png"] = _picture(observables, estimators.system.lattice is not None)
+        contents["picture", "observables.png"] = _picture(observables, estimators)
     paths = {key: stem.with_name(f"{stem.name}.{ending}") for key, ending in contents}
     for (key, _), content in contents.items():
         files.write(paths[key], content, advice)
@@ -54,15 +54,16 @@ def _cube(title: str, system: System, origin: np.ndarray, steps: np.ndarray, val
     return "\n".join([*lines, ""]).encode()
 
 
-def _picture(observables: dict[str, Observable], is_cell: bool) -> bytes:
+def _picture(observables: dict[str, Observable], estimators: Estimators) -> bytes:
     from matplotlib.figure import Figure
 
     figure, image = Figure(figsize=(4.5 * len(observables), 4), layout="constrained"), io.BytesIO()
+    is_cell = estimators.system.lattice is not None
     for axes, (name, found) in zip(
         figure.subplots(1, len(observables), squeeze=False)[0], observables.items(), strict=True
     ):
         if name == "density":
-            _draw_density(axes, found)
+            _draw_density(axes, found, estimators.each[name].steps)
         elif name == "gr":
             for label, value, error in zip(("all", "parallel", "antiparallel"), found.value, found.error, strict=True):
                 axes.errorbar(found.points, value, error, label=label)
@@ -78,13 +79,24 @@ def _picture(observables: dict[str, Observable], is_cell: bool) -> bytes:
     return image.getvalue()
 
 
-def _draw_density(axes: Any, density: Observable) -> None:
-    """The plane of the grid with the most electrons."""
+def _direction(unit: np.ndarray) -> str:
+    if unit.max() > 1 - 1e-9:
+        return "xyz"[unit.argmax()]
+    return "r · ({:.2f}, {:.2f}, {:.2f})".format(*unit.round(2) + 0.0)
+
+
+def _draw_density(axes: Any, density: Observable, steps: np.ndarray) -> None:
+    """The plane of the grid with the most electrons, in the system's own coordinates."""
     sums = [np.moveaxis(density.value, axis, 0).sum((1, 2)) for axis in range(3)]
     axis = int(np.argmax([own.max() for own in sums]))
     values, points = (np.take(part, sums[axis].argmax(), axis) for part in (density.value, density.points))
-    offsets = points - points[0, 0]
-    frame = np.linalg.qr(np.transpose([offsets[-1, 0], offsets[0, -1]]))[0]
-    x, y = np.moveaxis(offsets @ (frame * np.sign(np.diag([offsets[-1, 0], offsets[0, -1]] @ frame))), -1, 0)
+    within = np.delete(steps, axis, 0)
+    corners = points[0, 0] + (np.moveaxis(np.indices(np.add(values.shape, 1).tolist()), 0, -1) - 0.5) @ within
+    frame = np.linalg.qr(np.vstack([within, steps[axis]]).T)[0].T  # two rows in the plane, and its normal
+    frame *= np.sign(frame[range(3), abs(frame).argmax(1)])[:, None]
+    x, y, height = np.moveaxis(corners @ frame.T, -1, 0)
     axes.figure.colorbar(axes.pcolormesh(x, y, values), ax=axes, label="Electrons per cubic bohr")
-    axes.set(xlabel="bohr", ylabel="bohr", aspect="equal")
+    across, up, normal = map(_direction, frame)
+    title = f"Density at {normal} = {height[0, 0].round(2) + 0.0:.2f} bohr"
+    axes.set(xlabel=f"{across} (bohr)", ylabel=f"{up} (bohr)", aspect="equal")
+    axes.set_title(title, fontsize="medium")

@@ -3,6 +3,7 @@
 import hashlib
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -113,6 +114,7 @@ class System:
     bands: tuple[Bands, ...] = ()
     twists: int = 1  # how many the file has for this supercell
     notes: tuple[str, ...] = ()
+    origin: str = ""  # a digest of the file's own numbers, where rounding has had a say in those here
 
     @property
     def electrons(self) -> int:
@@ -187,9 +189,14 @@ class System:
         translations: np.ndarray = np.array(list(itertools.product(*ranges))) @ self.lattice
         return translations
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
-        """Changes with anything that changes the Hamiltonian or the determinants."""
+        """Changes with anything that changes the Hamiltonian or the determinants, and not with the machine."""
+        return self.origin or self.contents
+
+    @cached_property
+    def contents(self) -> str:
+        """A digest of the numbers as they are here."""
         numbers = [(self.up, self.down, self.first_down), () if self.lattice is None else self.lattice]
         parts: list[object] = [*numbers, self.positions, self.charges]
         parts += [(t.channel, t.power, t.exponent, t.strength) for ion in self.ions for t in ion.terms]
@@ -197,7 +204,7 @@ class System:
         parts += [s.coefficients.imag for s in self.shells if self.is_complex] + [self.twist] * any(self.twist)
         if self.expansion:
             parts += [*self.expansion.strings, self.expansion.pairs, self.expansion.coefficients]
-        return hashlib.sha256(b"".join(np.asarray(part, "<f8").tobytes() for part in parts)).hexdigest()
+        return digest(parts)
 
     @property
     def hamiltonian(self) -> str:
@@ -221,6 +228,10 @@ class System:
         if self.expansion:
             parts.append(f"{self.determinants} determinants, with {self.expansion.weight:.4%} of the weight")
         return f"{formula}, {kind} with {self.up} up and {self.down} down electrons; {'; '.join(parts)}"
+
+
+def digest(parts: Iterable[object]) -> str:
+    return hashlib.sha256(b"".join(np.asarray(part, "<f8").tobytes() for part in parts)).hexdigest()
 
 
 def reduced(lattice: np.ndarray) -> np.ndarray:

@@ -19,8 +19,9 @@ from outboard.qmc.system import basis, hdf5
 from outboard.qmc.system.model import HUGE, LOCAL, MAX_CHANNELS, Ion, Shell, Term, Unsupported
 from outboard.qmc.system.sources import MAX_CHARGE, MAX_POWER, Choice, Determinants, Source, occupied
 
-_RESULTS = {"scf": ("mo_coeff", "mo_occ", "kpt", "kpts", "e_tot"), "mcscf": ("e_tot",)}
-_MCSCF = "mo_coeff", "ncore", "ncas", "nelecas", "ci"
+_SCF = "mo_coeff", "mo_occ", "kpt", "kpts", "e_tot"
+_CI_GROUPS = "ci", "mcscf"  # PyQMC's, which it too looks for first, and PySCF's
+_CI = "mo_coeff", "ncore", "ncas", "nelecas", "ci", "e_tot", "_strs"
 _BOHR = 0.52917721092  # in ångström, as PySCF has it
 _GAUSSIAN_NUCLEUS = 2
 _MAX_ACTIVE = 62  # a string of occupations is one integer
@@ -29,23 +30,39 @@ _OR_SCF = "To use the SCF determinant instead, give --determinants scf."
 
 
 def read(path: Path, choice: Choice) -> Source:
-    names = [f"{group}/{name}" for group, own in _RESULTS.items() for name in own]
-    names += [f"mcscf/{name}" for name in _MCSCF if choice.determinants != "scf"]
+    names = [f"scf/{name}" for name in _SCF]
+    names += [f"{group}/{name}" for group in _CI_GROUPS for name in _CI if choice.determinants != "scf"]
     file = hdf5.read(path, ["mol", *(name + end for name in names for end in ("", "__from_list__"))])
-    for name in ("mol", "scf"):
+    results = [name for name in _CI_GROUPS if name in file]
+    if results and "mol" not in file:
+        copy = f"chkfile.dump(mf.chkfile, {results[0]!r}, chkfile.load({str(path)!r}, {results[0]!r}))"
+        raise InputError(
+            f"{path} holds a CI result without its molecule. Copy it into the SCF's checkpoint, and pass that file: "
+            f"`from pyscf.lib import chkfile; {copy}`."
+        )
+    for name in ("mol",) if results else ("mol", "scf"):
         if name not in file:
             raise InputError(f"{path} is not a PySCF checkpoint of an SCF run: it has no `{name}`. {HOW}")
-    source = _mean_field(json.loads(file["mol"][()]), file["scf"])
-    if "mcscf" not in file or choice.determinants == "scf":
+    mol, scf = json.loads(file["mol"][()]), file.get("scf")
+    source = _bare(mol)
+    if scf:
+        source = _with_mean_field(source, mol, scf)
+    elif source.lattice is not None:
+        raise Unsupported("a cell's CI result without the SCF, which has its k-point", "Set `mc.chkfile = mf.chkfile`.")
+    if not results:
         return source
-    if not {"ci", "ci__from_list__"} & file["mcscf"].keys():
-        if choice.determinants == 1:
+    if not {"ci", "ci__from_list__"} & file[results[0]].keys():
+        if scf and choice.determinants == 1:
             return replace(source, notes=("the CASSCF or CASCI result has no CI vector; this is the SCF determinant",))
         raise InputError(
             f"{path} holds a CASSCF or CASCI result without its CI vector. Set `mc.chk_ci = True` before `mc.run()`, "
-            "or after it call `mcscf.chkfile.dump_mcscf(mc, mf.chkfile, ci_vector=mc.ci, mo_occ=mf.mo_occ)`. " + _OR_SCF
+            "or after it call `mcscf.chkfile.dump_mcscf(mc, mf.chkfile, ci_vector=mc.ci, mo_occ=mf.mo_occ)`."
+            + f" {_OR_SCF}"
+            * bool(scf)
         )
-    return _with_active_space(source, file["mcscf"], _stored(file["scf"], "mo_coeff"))
+    if len(results) > 1:
+        source = replace(source, notes=("the file has a CI result under both `ci` and `mcscf`, and `ci` is used",))
+    return _with_active_space(source, file[results[0]], scf, mol.get("charge", 0))
 
 
 def _stored(group: Any, name: str) -> np.ndarray:
@@ -63,7 +80,8 @@ def _energy(group: Any) -> float | None:
     return energy if np.isfinite(energy) else None
 
 
-def _mean_field(mol: dict[str, Any], scf: Any) -> Source:
+def _bare(mol: dict[str, Any]) -> Source:
+    """With no orbitals yet."""
     if mol.get("_pseudo"):
         raise Unsupported("separable (GTH) pseudopotentials", "Use semi-local ones, as with `ecp='ccecp'`.")
     env, lattice = np.array(mol["_env"], float), _lattice(mol)
@@ -83,7 +101,15 @@ def _mean_field(mol: dict[str, Any], scf: Any) -> Source:
         for weights in env[first_weight : first_weight + primitives * count].reshape(count, primitives):
             used = weights != 0
             functions.append(Shell(ion, centres[atom], degree, exponents[used], weights[used], transform))
-    size = sum(shell.coefficients.shape[1] for shell in functions)
+    return Source(tuple(ions.values()), tuple(functions), lattice, np.zeros((1, 3)), [], None)
+
+
+def _size(source: Source) -> int:
+    return sum(shell.coefficients.shape[1] for shell in source.functions)
+
+
+def _with_mean_field(source: Source, mol: dict[str, Any], scf: Any) -> Source:
+    lattice, size = source.lattice, _size(source)
     orbitals, counts = _stored(scf, "mo_coeff"), _stored(scf, "mo_occ")
     if "kpts" not in scf:
         orbitals, counts = orbitals[..., None, :, :], counts[..., None, :]
@@ -91,7 +117,9 @@ def _mean_field(mol: dict[str, Any], scf: Any) -> Source:
     if points.dtype.kind not in "fi" or not (abs(points) < HUGE).all() or orbitals.shape[-3] != len(points):
         raise ValueError("the k-points do not fit the orbitals")
     filled = [occupied(orbitals[..., k, :, :], counts[..., k, :], size) for k in range(len(points))]
-    return Source(tuple(ions.values()), tuple(functions), lattice, points.astype(float), filled, _energy(scf))
+    if "kpts" in scf:
+        source = replace(source, symmetry="space group" if mol.get("space_group_symmetry") else "time reversal")
+    return replace(source, points=points.astype(float), orbitals=filled, energy=_energy(scf))
 
 
 def _ion(mol: dict[str, Any], env: np.ndarray, a: int, position: np.ndarray) -> Ion:
@@ -126,35 +154,76 @@ def _lattice(mol: dict[str, Any]) -> np.ndarray | None:
     return lattice
 
 
-def _with_active_space(source: Source, mcscf: Any, scf_orbitals: np.ndarray) -> Source:
+def _with_active_space(source: Source, result: Any, scf: Any, charge: int) -> Source:
     """The CI vector is [up string, down string], with each spin's strings in the order of their bit patterns."""
     if len(source.points) > 1 or source.points.any():
         raise Unsupported("a CASSCF or CASCI result away from Gamma", _OR_SCF)
-    orbitals, cores = _stored(mcscf, "mo_coeff"), np.broadcast_to(_stored(mcscf, "ncore").ravel(), 2).tolist()
-    orbitals, active = np.broadcast_to(orbitals, (2, *orbitals.shape[-2:])), int(mcscf["ncas"])
-    _require_current(orbitals, scf_orbitals.reshape(-1, *scf_orbitals.shape[-2:])[0])
-    counts = [spin.shape[1] - core for spin, core in zip(source.orbitals[0], cores, strict=True)]
-    counts = np.ravel(mcscf["nelecas"]).tolist() if np.size(mcscf.get("nelecas")) == 2 else counts
-    if not 0 <= min(*counts, *cores) <= max(counts) <= active <= min(_MAX_ACTIVE, orbitals.shape[2] - max(cores)):
+    has_own = {"mo_coeff", "mo_coeff__from_list__"} & result.keys()
+    orbitals, active = _stored(result if has_own or not scf else scf, "mo_coeff"), int(result["ncas"])
+    orbitals, notes = np.broadcast_to(orbitals, (2, *orbitals.shape[-2:])), list(source.notes)
+    if scf:
+        _require_current(orbitals, _stored(scf, "mo_coeff"))
+    spins = [spin.shape[1] for spin in source.orbitals[0]] if scf else []
+    cores, counts = _electrons(result, spins, sum(spins) if scf else sum(ion.charge for ion in source.ions) - charge)
+    if orbitals.shape[1] != _size(source) or not (
+        0 <= min(*counts, *cores) <= max(counts) <= active <= min(_MAX_ACTIVE, orbitals.shape[2] - max(cores))
+    ):
         raise ValueError("the active space does not fit the orbitals")
-    vectors, shape = _stored(mcscf, "ci"), [math.comb(active, count) for count in counts]
-    if list(vectors.shape[-2:]) != shape and vectors.shape[-1:] != (math.prod(shape),):
-        advice = "Selected CI can come through a TREXIO file."
-        raise Unsupported("a CI vector that does not span its active space", f"{advice} {_OR_SCF}")
-    vectors, strings = vectors.reshape(-1, math.prod(shape)), []
+    vector, states, counts = _first_state(result, active, counts)
+    notes += [f"the CI result has {states} states, and the first is used"] * (states > 1)
+    if spins and sorted(own := np.add(cores, counts).tolist()) != sorted(spins):
+        notes.append(
+            f"the CI result has {own[0]} up and {own[1]} down electrons, and the SCF has {spins[0]} and {spins[1]}. "
+            "The CI result is used. If an earlier run left it in the file, run it again or give --determinants scf"
+        )
+    strings = []
     for core, count in zip(cores, counts, strict=True):
         chosen = sorted(itertools.combinations(range(core, core + active), count), key=lambda own: own[::-1])
         strings.append(np.array([(*range(core), *own) for own in chosen], int))
-    terms = np.flatnonzero(vectors[0])
-    expansion = Determinants(tuple(strings), np.transpose(np.unravel_index(terms, shape)), vectors[0, terms])
-    found = replace(source, orbitals=[(orbitals[0], orbitals[1])], determinants=expansion, energy=_energy(mcscf))
-    if len(vectors) > 1:
-        return replace(found, energy=None, notes=(f"the CI result has {len(vectors)} states, and the first is used",))
-    return found
+    terms = np.flatnonzero(vector)
+    pairs = np.transpose(np.unravel_index(terms, [len(own) for own in strings]))
+    return replace(
+        source,
+        orbitals=[(orbitals[0], orbitals[1])],
+        determinants=Determinants(tuple(strings), pairs, vector[terms]),
+        energy=_energy(result) if states == 1 else None,
+        notes=tuple(notes),
+    )
+
+
+def _electrons(result: Any, spins: list[int], total: int) -> tuple[list[int], list[int]]:
+    """Each spin's, in the core and in the active space. What the result lacks follows from the SCF's `spins`."""
+    stated = np.ravel(result.get("nelecas", [])).tolist()
+    has_core = {"ncore", "ncore__from_list__"} & result.keys()
+    core = _stored(result, "ncore").ravel() if has_core or not stated else max(0, total - sum(stated)) // 2
+    cores = np.broadcast_to(core, 2).tolist()
+    if stated and (own := sum(cores) + sum(stated)) != total:
+        raise Unsupported(
+            f"a CASSCF or CASCI result for {own} electrons beside a system of {total}",
+            f"One is left from a calculation with another charge or pseudopotential: run it again. {_OR_SCF}",
+        )
+    return cores, stated if len(stated) == 2 else [count - core for count, core in zip(spins, cores, strict=True)]
+
+
+def _first_state(result: Any, active: int, counts: list[int]) -> tuple[np.ndarray, int, list[int]]:
+    """Its vector, the number of states, and its active electrons. In a mix of spins, its size tells which it has."""
+    listed = result.get("ci__from_list__")
+    vectors = [listed[key] for key in sorted(listed)] if listed else [result["ci"]]
+    options, total = [counts], sum(counts)
+    if len({vector.size for vector in vectors}) > 1:
+        options += [[total - down, down] for down in range(total // 2 + 1)]
+    for own in options if "_strs" not in result else ():
+        shape = [math.comb(active, count) for count in own]
+        size, found = math.prod(shape), vectors[0].shape
+        if size and (list(found[-2:]) == shape or found[-1:] == (size,)) and (not listed or vectors[0].size == size):
+            return vectors[0].ravel()[:size], len(vectors) * vectors[0].size // size, own
+    advice = "Selected CI can come through a TREXIO file."
+    raise Unsupported("a CI vector that does not span its active space", f"{advice} {_OR_SCF}")
 
 
 def _require_current(orbitals: np.ndarray, scf_orbitals: np.ndarray) -> None:
     """An SCF run leaves the `mcscf` of an earlier one in its file. Its own would be a rotation of its orbitals."""
+    scf_orbitals = scf_orbitals.reshape(-1, *scf_orbitals.shape[-2:])[0]
     if orbitals.shape[1] == len(scf_orbitals):
         if not (np.abs(orbitals) < HUGE).all() or not (np.abs(scf_orbitals) < HUGE).all():
             raise ValueError("the orbitals are not finite")

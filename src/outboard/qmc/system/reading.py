@@ -1,5 +1,6 @@
 """From a PySCF checkpoint or a TREXIO file to a `System`."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,10 +8,11 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.qmc.system import basis, hdf5, pyscf_file, supercells, trexio_file
-from outboard.qmc.system.model import HUGE, MAX_ELECTRONS, Expansion, System, Unsupported, reduced
+from outboard.qmc.system.model import HUGE, MAX_ELECTRONS, Expansion, System, Unsupported, digest, reduced
 from outboard.qmc.system.sources import Choice, Determinants, Source, Spins
 
 _NEGLIGIBLE = 1e-6  # a CI coefficient; a million of them weigh a microhartree
+MOST_DETERMINANTS = 100_000  # unless --determinants asks for more
 _EVERYTHING = Choice()
 
 
@@ -52,15 +54,27 @@ def _system(source: Source, choice: Choice) -> System:
     is_real = all(abs(spin.imag).max(initial=0) <= 1e-9 for spins in source.orbitals for spin in spins)
     if source.determinants and not is_real:
         raise Unsupported("several determinants of complex orbitals", "Use real ones, or give --determinants scf.")
-    if source.lattice is None:
-        system = _plain(source, expansion, is_real)
+    folding = None if source.lattice is None else supercells.fold(source, choice)
+    if folding and not (is_real and len(source.points) == 1 and abs(source.points).max() <= 1e-9):
+        system = supercells.unfolded(source, folding)
     else:
-        folding = supercells.fold(source, choice)
-        is_plain = is_real and len(source.points) == 1 and abs(source.points).max() <= 1e-9
-        system = _plain(source, expansion, is_real) if is_plain else supercells.unfolded(source, folding)
+        system = _plain(source, expansion, is_real)
+    if system.bands or system.is_complex or expansion:
+        system = replace(system, origin=_origin(source, folding, expansion))
     if not 1 <= system.electrons <= MAX_ELECTRONS:
         raise Unsupported(f"{system.electrons} electrons", f"There must be from 1 to {MAX_ELECTRONS}.")
     return system
+
+
+def _origin(source: Source, folding: supercells.Folding | None, expansion: Expansion | None) -> str:
+    """From numbers that no BLAS has touched."""
+    members = folding.members if folding else np.zeros(1, int)
+    parts: list[object] = [source.lattice, folding.copies, source.points[members]] if folding else []
+    for ion in source.ions:
+        parts += [ion.position, ion.charge, *((t.channel, t.power, t.exponent, t.strength) for t in ion.terms)]
+    parts += [part for s in source.functions for part in (s.centre, s.exponents, s.weights, s.coefficients)]
+    parts += [part for k in members for spin in source.orbitals[k] for part in (spin.shape, spin.real, spin.imag)]
+    return digest(parts + ([*expansion.strings, expansion.pairs, expansion.coefficients] if expansion else []))
 
 
 def _plain(source: Source, expansion: Expansion | None, is_real: bool) -> System:
@@ -84,12 +98,18 @@ def _cut(orbitals: Spins, terms: Determinants, choice: Choice) -> tuple[Spins, E
     ):
         raise ValueError("the CI coefficients are not real and finite, or are all zero")
     order = np.argsort(-abs(terms.coefficients), stable=True)
-    coefficients = terms.coefficients[order] / np.linalg.norm(terms.coefficients)
+    coefficients = terms.coefficients[order] / math.sqrt(math.fsum(terms.coefficients**2))  # on any machine
     weights, count = np.cumsum(coefficients**2), (everything := int((abs(coefficients) >= _NEGLIGIBLE).sum()))
     if isinstance(choice.determinants, int | np.integer):
         count = min(count, int(choice.determinants))
     if choice.determinant_weight:
         count = min(count, int(np.searchsorted(weights, choice.determinant_weight)) + 1)
+    if count > MOST_DETERMINANTS and choice.determinants is None:
+        raise InputError(
+            f"the CI result has {count:,} determinants to keep, and over {MOST_DETERMINANTS:,} are slow to sample. "
+            f"Give --determinants 10000 for the largest, which have {weights[:10000][-1]:.3%} of the weight; "
+            "or another number; or --determinants all."
+        )
     columns, strings, pairs = [], [], []
     for spin, all_strings in enumerate(terms.strings):
         used, numbers = np.unique(terms.pairs[order[:count], spin], return_inverse=True)

@@ -1,8 +1,9 @@
 """What a file offers, whatever its format, and a user's choice from it."""
 
 import numbers
+import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -27,6 +28,7 @@ class Source:
     """`orbitals` are the occupied ones at each of the k-points; with `determinants`, all that those number.
 
     The columns of the shells in `functions` are basis functions. `energy` is that of one cell.
+    `symmetry` is the most that the program may have reduced the k-points by.
     """
 
     ions: tuple[Ion, ...]
@@ -37,6 +39,7 @@ class Source:
     energy: float | None
     determinants: Determinants | None = None
     notes: tuple[str, ...] = ()
+    symmetry: Literal["none", "time reversal", "space group"] = "none"
 
 
 def _is_whole(value: Any, least: int) -> bool:
@@ -54,11 +57,19 @@ class Choice:
     precision: str | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.supercell, list):
-            object.__setattr__(self, "supercell", tuple(self.supercell))
+        if isinstance(given := cast(object, self.supercell), str):
+            if not re.fullmatch(r"\d{1,9}([\s,x]+\d{1,9}){2}", given.strip()):
+                raise InputError(f'--supercell {given} must be three whole numbers from 1, as in "2 2 2"')
+            object.__setattr__(self, "supercell", tuple(map(int, re.findall(r"\d+", given))))
+        elif isinstance(given, list | np.ndarray):
+            object.__setattr__(self, "supercell", tuple(given))
         weight, copies = self.determinant_weight, self.supercell if isinstance(self.supercell, tuple) else ()
         rules = (
-            ("determinants", self.determinants == "scf" or _is_whole(self.determinants, 1), "1 or more, or scf"),
+            (
+                "determinants",
+                self.determinants in ("all", "scf") or _is_whole(self.determinants, 1),
+                "1 or more, all or scf",
+            ),
             ("determinant_weight", isinstance(weight, numbers.Real) and 0 < weight <= 1, "above 0, and at most 1"),
             ("supercell", len(copies) == 3 and all(_is_whole(n, 1) for n in copies), "three whole numbers from 1"),
             ("twist", _is_whole(self.twist, 0), "a whole number from 0"),

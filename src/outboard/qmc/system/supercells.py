@@ -4,6 +4,7 @@ An n₁ × n₂ × n₃ mesh is one twist of the supercell of as many primitive 
 several twists, each with the k-points that differ by that supercell's reciprocal vectors.
 """
 
+import itertools
 import math
 from dataclasses import dataclass, replace
 
@@ -16,6 +17,7 @@ from outboard.qmc.system.sources import Choice, Source
 
 _SAME = 1e-6  # of a reciprocal vector, between k-points
 _CONJUGATE = 1e-4  # how far an SCF leaves orbitals from time reversal; the energy moves by its square
+_WHOLE_MESH = "Save the whole mesh: `mf = mf.to_khf(); mf.cell.space_group_symmetry = False; mf.dump_chk('whole.chk')`."
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,21 @@ class Folding:
     copies: np.ndarray
     members: np.ndarray
     twists: int
+    notes: tuple[str, ...]
 
 
 def _is_whole(x: np.ndarray) -> np.ndarray:
     found: np.ndarray = (abs(x - np.rint(x)) < _SAME).all(-1)
     return found
+
+
+def _has_all_images(source: Source) -> bool:
+    """Whether every rotation and reflection that keeps the lattice also keeps the set of k-points."""
+    assert source.lattice is not None
+    lattice, maps = reduced(source.lattice), np.reshape(list(itertools.product((-1, 0, 1), repeat=9)), (-1, 3, 3))
+    metric, turns = lattice @ lattice.T, source.points @ lattice.T / (2 * np.pi)
+    maps = maps[abs(maps @ metric @ maps.mT - metric).max((1, 2)) < 1e-4 * metric.max()]
+    return all(_is_whole(turns - image).any() for each in maps for image in turns @ each.T)
 
 
 def fold(source: Source, choice: Choice) -> Folding:
@@ -38,15 +50,24 @@ def fold(source: Source, choice: Choice) -> Folding:
     mesh = np.array([next((n for n in range(1, len(turns) + 1) if _is_whole(n * axis)), 0) for axis in turns.T])
     steps = np.rint(turns * mesh).astype(int) % np.maximum(mesh, 1)
     if not mesh.prod() == len(turns) == len(np.unique(steps, axis=0)):
-        advice = "Use all of `cell.make_kpts`, without symmetry, or one k-point in each file."
+        advice = f"Use all of `cell.make_kpts`, or one k-point in each file. Did symmetry reduce them? {_WHOLE_MESH}"
         raise Unsupported(f"{len(turns)} k-points that are not a whole, even mesh", advice)
+    if source.symmetry == "space group" and not _has_all_images(source):
+        raise Unsupported("k-points that `space_group_symmetry` may have reduced", _WHOLE_MESH)
+    shifts, notes = 2 * mesh * (source.lattice @ source.points[0]) / (2 * np.pi), list[str]()
+    is_odd = ~_is_whole(shifts[:, None])
+    if source.symmetry != "none" and _is_whole(2 * shifts) and mesh[is_odd].tolist() == [1]:
+        notes.append(
+            "these k-points are also what `time_reversal_symmetry` leaves of a mesh twice as large, and the file does "
+            f"not say which they are. Did you use it? Then this supercell is too small. {_WHOLE_MESH[:-1]}"
+        )
     copies = np.array(choice.supercell or mesh)
     if (mesh % copies).any():
         raise InputError("--supercell {} {} {} must divide the mesh of {} x {} x {} k-points".format(*copies, *mesh))
     twists, twist = np.ravel_multi_index(tuple((steps % (mesh // copies)).T), tuple(mesh // copies)), choice.twist or 0
     if twist > twists.max():
         raise InputError(f"--twist {twist} is out of range: this supercell has the twists from 0 to {twists.max()}")
-    return Folding(copies, np.flatnonzero(twists == twist), int(twists.max()) + 1)
+    return Folding(copies, np.flatnonzero(twists == twist), int(twists.max()) + 1, tuple(notes))
 
 
 def _real_form(columns: list[np.ndarray], turns: np.ndarray) -> tuple[list[tuple[int, np.ndarray]], int] | None:
@@ -101,5 +122,5 @@ def unfolded(source: Source, folding: Folding) -> System:
     energy = None if source.energy is None or folding.twists > 1 else source.energy * cells
     return System(
         ions, tuple(shells), up, down, up * (len(spins) - 1), lattice, energy, None, tuple((twist + 0.0).tolist()),
-        primitive, tuple(bands), folding.twists, source.notes,
+        primitive, tuple(bands), folding.twists, source.notes + folding.notes,
     )  # fmt: skip

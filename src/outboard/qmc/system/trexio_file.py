@@ -62,7 +62,7 @@ def _source(field: Field, terms: tuple[np.ndarray, np.ndarray] | None) -> Source
     ]
     orbitals, counts = orbitals[order], [int(field(f"electron_{spin}_num")) for spin in ("up", "dn")]
     determinants = terms and _determinants(*terms, counts)
-    spins = (orbitals, orbitals) if determinants else _filled(field, orbitals, counts)
+    spins = _numbered(field, orbitals, determinants) if determinants else _filled(field, orbitals, counts)
     return Source(tuple(ions.values()), functions, lattice, np.zeros((1, 3)), [spins], None, determinants)
 
 
@@ -128,6 +128,12 @@ def _functions(field: Field, centres: np.ndarray, ions: list[int]) -> tuple[tupl
 def _filled(field: Field, orbitals: np.ndarray, counts: list[int]) -> Spins:
     """By the occupations, or else the first orbitals of each spin."""
     spins, occupations = field("mo_spin", np.zeros(orbitals.shape[1], int)), field("mo_occupation", None)
+    if occupations is not None and abs(occupations - np.rint(occupations)).max() > 1e-6:
+        raise Unsupported(
+            "fractional occupations, as of natural orbitals, in place of determinants",
+            "Write the `determinant` group, of which --determinants 1 keeps the largest; or leave `mo.occupation` out, "
+            "to fill the first orbitals.",
+        )
     if occupations is None:
         up, down = (orbitals[:, spins == spin * spins.max()][:, :count] for spin, count in enumerate(counts))
     elif spins.any():
@@ -138,6 +144,16 @@ def _filled(field: Field, orbitals: np.ndarray, counts: list[int]) -> Spins:
     if [up.shape[1], down.shape[1]] != counts:
         raise ValueError("the occupied orbitals do not fit the numbers of electrons")
     return up, down
+
+
+def _numbered(field: Field, orbitals: np.ndarray, determinants: Determinants) -> Spins:
+    """Those that each spin's bits number. Of unrestricted orbitals that may be all, or only the spin's own."""
+    spins, strings = field("mo_spin", np.zeros(1, int)), determinants.strings
+    if not spins.any() or all((spins[strings[spin]] == spin).all() for spin in range(2)):
+        return orbitals, orbitals
+    if any(strings[spin].max(initial=-1) >= (spins == spin).sum() for spin in range(2)):
+        raise ValueError("a determinant puts an electron in an orbital of the other `mo.spin`")
+    return orbitals[:, spins == 0], orbitals[:, spins == 1]
 
 
 def _determinants(bits: np.ndarray, coefficients: np.ndarray, counts: list[int]) -> Determinants:

@@ -107,7 +107,7 @@ def fit(device: ob.Device, system: System, grid: Grid, real: Real) -> ob.Array:
         )
     table, is_kept = empty_table(device, shape, real), size <= eviction.limit() // 2 and not store.obstacle()
     digest = hashlib.sha256(np.hstack([grid.lattice.ravel(), *(b.waves.ravel() for b in system.bands)]).tobytes())
-    name = f"{_VERSION} {system.fingerprint} {digest.hexdigest()} {grid.shape} {grid.sharpest} {np.dtype(real)}"
+    name = f"{_VERSION} {system.contents} {digest.hexdigest()} {grid.shape} {grid.sharpest} {np.dtype(real)}"
     for tile, (shells, waves) in enumerate(_tiles(system)):
         count = shells[0].coefficients.shape[1]
         with store.making(_KIND, f"{name} {tile}"):
