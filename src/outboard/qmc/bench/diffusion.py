@@ -12,7 +12,7 @@ from outboard.qmc.hamiltonian.energy import kinetic_energy
 from outboard.qmc.hamiltonian.spheres import Spheres
 from outboard.qmc.system.geometry import put_vec, vec_at
 from outboard.qmc.system.model import LOCAL
-from outboard.qmc.system.particles import MOVE, START, TOSS, Dice, Particles
+from outboard.qmc.system.particles import CUSP, MOVE, TOSS, Dice, Particles
 from outboard.qmc.wavefunction.product import WaveFunction
 
 # The columns of `Records.tallies`. All are sums over the run: the first, of the changes of log |ψ|.
@@ -20,6 +20,7 @@ LOG_PSI, KINETIC_ENERGY, NONLOCAL_ENERGY, PROBABILITY, MOVES, ACCEPTED, POINTS =
 TALLIES = 7
 # The rows of `Walkers.last_moves`.
 TRIAL, OLD_GRADIENT, NEW_GRADIENT, RATIO, WAS_ACCEPTED, MOVE_ROWS = 0, 3, 6, 9, 10, 11
+START = CUSP + 1  # one more purpose of a random number
 S_STRENGTH, P_STRENGTH = 4.0, -1.0  # hartree
 
 
@@ -43,6 +44,12 @@ class ModelPotentials:
     def value(self, a: int, channel: int, r: float) -> float:
         strength = 0.0 if channel == LOCAL else P_STRENGTH if channel else S_STRENGTH
         return strength * (1 - (r / self.reaches[a]) ** 2) ** 2  # type: ignore[no-any-return]
+
+
+@ob.struct
+class SpheresTurnedTogether(Spheres):
+    def turn_of(self, i: int) -> int:
+        return 0
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -12,16 +12,23 @@ import numpy as np
 import outboard as ob
 from outboard.errors import InputError
 from outboard.qmc.bench import diffusion, nio, stopwatch
+from outboard.qmc.bench.box import box_of
 from outboard.qmc.bench.settings import Settings
 from outboard.qmc.bench.stopwatch import Stopwatch, timed
 from outboard.qmc.bench.tables import PlainSplines, fill_at_random
 from outboard.qmc.hamiltonian import quadrature
 from outboard.qmc.hamiltonian.spheres import make_spheres
 from outboard.qmc.system.crews import Arrays, Teams
-from outboard.qmc.system.geometry import box_of
 from outboard.qmc.system.particles import Dice, Particles
 from outboard.qmc.wavefunction.determinant import make_determinants
-from outboard.qmc.wavefunction.jastrow import OneBody, TwoBody, jastrow_state, make_radial
+from outboard.qmc.wavefunction.jastrow import (
+    OneBody,
+    Radial,
+    TwoBody,
+    jastrow_state,
+    spline_coefficients,
+    spline_cubics,
+)
 from outboard.qmc.wavefunction.orbitals import Orbitals
 from outboard.qmc.wavefunction.product import Launch, WaveFunction, rebuild
 from outboard.qmc.wavefunction.splines import Splines, empty_table
@@ -70,7 +77,7 @@ class Workload:
         reaches = device.array(np.full(crystal.ion_count, settings.radius), real)
         self._potentials = diffusion.ModelPotentials(reaches, device.zeros((3, 1), real))
         spheres = make_spheres(arrays, n, crystal.most_ions_within(settings.radius), 2, real)
-        self.spheres = ob.replace(spheres, turn_together=True)
+        self.spheres = diffusion.SpheresTurnedTogether(**vars(spheres))
         self.quadrature = quadrature.Quadrature(arrays, self.spheres)
         self._watches = {
             name: Stopwatch(
@@ -80,10 +87,15 @@ class Workload:
         }
         self._seconds: dict[str, float] = defaultdict(float)
 
+    def _radial(self, cutoff: float, cusp: float, kinds: Sequence[Sequence[float]]) -> Radial:
+        cutoff, real = self.settings.crystal.cutoff(cutoff), self.settings.real
+        cubics = spline_cubics(np.array([spline_coefficients(cutoff, cusp, p) for p in kinds]))
+        return Radial(self.device.array(cubics.ravel(), real), real(cutoff))
+
     def _jastrows(self, arrays: Arrays) -> tuple[Any, ...]:
-        device, crystal, real, n = self.device, self.settings.crystal, self.settings.real, self.particles.count
-        ions = make_radial(device, real, crystal.cutoff(nio.ION_CUTOFF), nio.ION_CUSP, nio.ION_PARAMETERS)
-        pairs = make_radial(device, real, crystal.cutoff(nio.PAIR_CUTOFF), nio.PAIR_CUSP, nio.PAIR_PARAMETERS)
+        device, real, n = self.device, self.settings.real, self.particles.count
+        ions = self._radial(nio.ION_CUTOFF, nio.ION_CUSP, nio.ION_PARAMETERS)
+        pairs = self._radial(nio.PAIR_CUTOFF, nio.PAIR_CUSP, nio.PAIR_PARAMETERS)
         one = OneBody(*jastrow_state(arrays, n, real), ions.cutoff, ions)
         two = TwoBody(*jastrow_state(arrays, n, real, has_partners=True), pairs.cutoff, pairs)
         if not self.settings.three_body:

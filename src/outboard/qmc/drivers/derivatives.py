@@ -81,10 +81,10 @@ class Triplets:
 
     def add(self, particles: Particles, w: int, visit: Visit) -> None:
         for a in range(particles.ions.shape[1]):
-            own = self.factor.from_ion(particles, a, visit.position)
+            own = particles.from_ion(visit.position, a)[0]
             if own @ own < self.factor.reach**2:
                 for j in range(particles.count):
-                    other = self.factor.from_ion(particles, a, particles.at(w, j))
+                    other = particles.from_ion(particles.at(w, j), a)[0]
                     if other @ other < self.factor.reach**2 and j != visit.i:
                         kind = particles.spin(visit.i) ^ particles.spin(j)
                         self._add_triplet(self.out[:, particles.species[a], kind, ..., w], visit, own, other)

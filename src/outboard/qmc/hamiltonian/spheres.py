@@ -44,11 +44,14 @@ class Spheres:
     offsets: ob.Array  # [axis, i]: of the electron from the ion
     strengths: ob.Array  # [channel, i]: (2l + 1) v_l, over the number of knots and the chance of being kept
     amplitudes: ob.Array  # [i, knot]: each point's share of the energy
-    turn_together: bool = False  # whether a walker has one random turn, or each electron its own
 
     @property
     def knots(self) -> int:
         return self.directions.shape[1]
+
+    def turn_of(self, i: int) -> int:
+        """Which of a walker's random turns an electron's spheres have."""
+        return i
 
     def place(self, potentials: Any, particles: Particles, dice: Dice, w: int, i: int) -> float:
         """List an electron's spheres. Returns the energy of the local parts."""
@@ -74,7 +77,7 @@ class Spheres:
         return local
 
     def sphere(self, particles: Particles, dice: Dice, w: int, i: int, slot: int) -> Sphere:
-        d, turn = vec_at(self.offsets[w, slot], i), rotation(*dice.normals(w, 0 if self.turn_together else i, ROTATION))
+        d, turn = vec_at(self.offsets[w, slot], i), rotation(*dice.normals(w, self.turn_of(i), ROTATION))
         rows = tuple(rounded_vec(row, self.directions) for row in turn)
         return Sphere(particles.at(w, i) - d, d, math.sqrt(d @ d), (rows[0], rows[1], rows[2]), self.directions)
 

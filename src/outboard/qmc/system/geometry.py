@@ -1,4 +1,4 @@
-"""Points, and the spaces that they lie in: open, a box, or a cell of any shape. Lengths are in bohr."""
+"""Points, and the spaces that they lie in: open, or a cell of any shape. Lengths are in bohr."""
 
 import math
 from typing import Any, TypeAlias
@@ -61,31 +61,6 @@ class OpenSpace:
     def may_be_within(self, d: Vec, radius: float) -> bool:
         """True if any image of a displacement is shorter than `radius`, and seldom otherwise."""
         return self.shortest(d) @ self.shortest(d) < radius * radius
-
-
-@ob.struct
-class Box(OpenSpace):
-    """A cell along the Cartesian axes. `inverse` is one over the distance between each pair of faces."""
-
-    sides: Vec
-    inverse: Vec
-    IS_SKEWED = False
-
-    def shortest(self, d: Vec) -> Vec:
-        sides, inverse = self.sides, self.inverse
-        return Vec(
-            d.x - sides.x * np.rint(d.x * inverse.x),
-            d.y - sides.y * np.rint(d.y * inverse.y),
-            d.z - sides.z * np.rint(d.z * inverse.z),
-        )
-
-    def coordinates(self, r: Vec) -> Vec:
-        """In cells."""
-        return Vec(r.x * self.inverse.x, r.y * self.inverse.y, r.z * self.inverse.z)
-
-
-def box_of(sides: np.ndarray, real: Real) -> Box:
-    return Box(Vec(*sides.astype(real)), Vec(*(1 / sides).astype(real)))
 
 
 @ob.struct

@@ -9,7 +9,7 @@ import outboard as ob
 from outboard import Vec
 from outboard.qmc.system.geometry import vec_at
 
-MOVE, TOSS, ROULETTE, ROTATION, JUMP, CUSP, START = range(7)  # what a random number is for
+MOVE, TOSS, ROULETTE, ROTATION, JUMP, CUSP = range(6)  # what a random number is for; a `Dice` has room for 8
 
 
 @ob.struct

@@ -61,11 +61,6 @@ def spline_cubics(coefficients: np.ndarray) -> np.ndarray:
     return cubics
 
 
-def make_radial(device: ob.Device, real: Real, cutoff: float, cusp: float, kinds: Sequence[Sequence[float]]) -> Radial:
-    cubics = spline_cubics(np.array([spline_coefficients(cutoff, cusp, p) for p in kinds]))
-    return Radial(device.array(cubics.ravel(), real), real(cutoff))
-
-
 @ob.struct
 class CuspRadial(Radial):
     INTERVALS = cusps.INTERVALS

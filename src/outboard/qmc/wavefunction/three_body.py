@@ -14,7 +14,6 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
-from outboard.qmc.system.geometry import vec_at
 from outboard.qmc.system.particles import Particles
 from outboard.qmc.wavefunction.jastrow import Jastrow, Site, Terms
 
@@ -57,51 +56,40 @@ class ThreeBody(Jastrow):
     gamma: ob.Array
     ELECTRONS_PER_TERM = 2
 
-    def from_ion(self, particles: Particles, a: int, position: Vec) -> Vec:
-        d: Vec = particles.space.shortest(position - vec_at(particles.ions, a))
-        return d
-
-    def _terms_at(self, particles: Particles, w: int, i: int, position: Vec) -> Terms:
+    def _visit(self, particles: Particles, w: int, i: int, position: Vec, is_added: Any = None) -> Terms:
+        """Electron i's terms at `position`. With `is_added`, instead add its partners' to their sums, or subtract."""
         u = x = y = z = laplacian = self.sums.dtype.type(0)
         for a in range(particles.ions.shape[1]):
-            own = self.from_ion(particles, a, position)
+            own = particles.from_ion(position, a)[0]
             if own @ own < self.reach**2:
                 for spin in range(1 + (particles.count > particles.up)):
                     gamma = self.gamma[particles.species[a], spin ^ particles.spin(i)]
                     for k in ob.spread(particles.number(spin)):
                         j = particles.first(spin) + k
-                        other = self.from_ion(particles, a, particles.at(w, j))
+                        other = particles.from_ion(particles.at(w, j), a)[0]
                         if other @ other < self.reach**2 and j != i:
-                            term = _triplet(gamma, self.reach, own, other)
-                            u += term[0]
-                            x += term[1]
-                            y += term[2]
-                            z += term[3]
-                            laplacian += term[4]
+                            if is_added is None:
+                                term = _triplet(gamma, self.reach, own, other)
+                                u += term[0]
+                                x += term[1]
+                                y += term[2]
+                                z += term[3]
+                                laplacian += term[4]
+                            else:
+                                for row, share in enumerate(_triplet(gamma, self.reach, other, own)):
+                                    self.sums[w, row, j] += share if is_added else -share
         return u, x, y, z, laplacian
 
     def terms(self, particles: Particles, w: int, i: int, site: Site, work: Any) -> Terms:
-        return self._terms_at(particles, w, i, site.position)
+        return self._visit(particles, w, i, site.position)
 
     def withdraw(self, particles: Particles, w: int, i: int, old: Site, new: Site, work: Any, taken: bool) -> None:
-        ions = particles.ions.shape[1]
-        for visit in range(2 * ions):
-            is_new = visit >= ions
-            a = visit - ions * is_new
-            mover = self.from_ion(particles, a, new.position if is_new else old.position)
-            if taken and mover @ mover < self.reach**2:
-                for spin in range(1 + (particles.count > particles.up)):
-                    gamma = self.gamma[particles.species[a], spin ^ particles.spin(i)]
-                    for k in ob.spread(particles.number(spin)):
-                        j = particles.first(spin) + k
-                        own = self.from_ion(particles, a, particles.at(w, j))
-                        if own @ own < self.reach**2 and j != i:
-                            term = _triplet(gamma, self.reach, own, mover)
-                            for row in range(5):
-                                self.sums[w, row, j] += term[row] if is_new else -term[row]
+        for is_new in ob.rolled(2):
+            if taken:
+                self._visit(particles, w, i, new.position if is_new else old.position, is_new)
 
     def share_at(self, particles: Particles, w: int, i: int, position: Vec, near: Any) -> float:
-        return self._terms_at(particles, w, i, position)[0]
+        return self._visit(particles, w, i, position)[0]
 
 
 def cusp_free_basis(reach: float) -> np.ndarray:
