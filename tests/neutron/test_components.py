@@ -67,9 +67,10 @@ def differences(bench, case, ours, theirs):
 
 
 def test_every_component_has_a_case_and_one_that_is_skewed():
-    assert {case.type for _, case in CASES} == set(components.NAMES)
+    benched = {name for name in components.NAMES if not name.startswith("MCPL_")}  # test_mcpl.py has the rest
+    assert {case.type for _, case in CASES} == benched
     skewed = {case.type for _, case in CASES if "skew" in case.component}
-    assert set(components.NAMES) - skewed == {"Arm", "Progress_bar", "Shape"}
+    assert benched - skewed == {"Arm", "Progress_bar", "Shape"}
 
 
 def check(runs, bench, case, gravity):  # noqa: F811

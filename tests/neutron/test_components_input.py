@@ -59,7 +59,7 @@ def stock_default(parameter):
         return "" if text in ("0", '"NULL"', '""') else text.strip('"')
     if parameter.kind == "vector":
         return tuple(map(float, text.strip("{}").split(",")))
-    return math.nan if text == "UNSET" else float(text)
+    return float({"UNSET": math.nan, "FLT_MAX": np.finfo(np.float32).max}.get(text, text))
 
 
 @pytest.mark.parametrize("name", components.NAMES)

@@ -17,7 +17,7 @@ class Common:
     slots: int = 0  # of a batch, at most
     kinds: Mapping[str, str] = field(default_factory=dict)  # the C types of the USERVARS
     slates: dict[int, tuple[ob.Array, ...]] = field(default_factory=dict)  # by their count of columns
-    files: dict[Path, str] = field(default_factory=dict)  # that instances will write, with their names
+    files: set[Path] = field(default_factory=set)  # that instances will write
 
 
 class Tap:
