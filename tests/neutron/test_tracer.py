@@ -364,7 +364,7 @@ def test_the_manual_quotes_the_python_component():
     ("old", "new", "message"),
     [
         ("def setup", "def prepare", r"Foil.py:1: a component needs a function `setup"),
-        ("thickness * attenuation", "thickness / 0", r"Foil.py:23: ZeroDivisionError"),
+        ("thickness * attenuation", "thickness / 0", r"Foil.py:24: ZeroDivisionError"),
         ("import math", "import (", r"Foil.py:3: SyntaxError"),
         (
             "attenuation: float",
