@@ -1,218 +1,294 @@
-"""Translated WHEN and EXTEND code against the C compiler's reading of the same text."""
+"""Translated C against the C compiler's reading of the same text, on the same rays and the same random numbers."""
 
-import inspect
-import subprocess
-from pathlib import Path
+import os
+import re
 
 import numpy as np
 import pytest
+from neutron import random_c
 
 import outboard as ob
-from outboard import Vec
-from outboard.neutron import translation
-from outboard.neutron.model import Code, Place
-from outboard.neutron.rays import Context, Ray
-from outboard.neutron.site import Unsupported
-from outboard.neutron.tracing.hooks import Scope
+from outboard import neutron
+from outboard.errors import InputError
+from outboard.neutron import translate
+from outboard.neutron.translate import translator
 
-RAYS = 101
-RAY = "x y z vx vy vz t sx sy sz p".split()
-VARIABLES = {"n": "int", "m": "long", "c": "char", "f": "float"} | {f"a{k}": "double" for k in range(10)}
-ROWS = [*RAY, "SCATTERED", *VARIABLES, "absorbed", "restored"]
-SCOPE = Scope(
-    {"steps": "int", "width": "double", "name": "string"},
-    frozenset({"three", "half", "zero", "table", "box", "nothing", "xmin"}),
-    {name: (ROWS.index(name), kind) for name, kind in VARIABLES.items()},
-    frozenset({"xmin", "radius"}),
-)
-PRELUDE = """
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-struct { int steps; double width; const char *name; } given = {4, 2.5, "abc"};
-int three = 3; volatile int zero = 0; double half = 0.5, table[] = {1.5, -2}; char *volatile nothing = 0;
-struct { int count; } box = {7};
-#define INSTRUMENT_GETPAR(a) (given.a)
-#define PI M_PI
-#define SQR(a) ((a) * (a))
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
-#define MAX(a, b) ((a) > (b) ? (a) : (b))
-#define SIGN(a) ((a) > 0 ? 1 : -1)
-#define ABSORB do { absorbed = 1; goto done; } while (0)
-#define SCATTER SCATTERED++
-#define RESTORE_NEUTRON(...) restored = 1
-#define ALLOW_BACKPROP back = 1
-#define FLY(d) x += vx * (d), y += vy * (d), z += vz * (d), t += (d), back = 0
-#define PROP_Z0 do { double d = -z / vz; if (d < 0 && !back) ABSORB; FLY(d); z = 0; } while (0)
-#define PROP_DT(d) do { if ((d) < 0 && !back) { restored = 1; ABSORB; } FLY(d); } while (0)
-#define NORM(a, b, c) do { double l = sqrt(a * a + b * b + c * c); if (l) a /= l, b /= l, c /= l; } while (0)
+RAYS, NOTES = 48, 24
+PROGRAMS = range(*map(int, os.environ.get("RANDOM_C", "0 3").split()))
+COMPONENT = """DEFINE COMPONENT {name}
+SETTING PARAMETERS (level=0.4, int count=3, string word="abc")
+SHARE
+%{{
+#define NOTE(k, value) notes[_particle->_uid % {rays}][k] += (value)
+{share}
+%}}
+DECLARE
+%{{
+DArray2d notes; {declare}
+%}}
+INITIALIZE
+%{{
+notes = create_darr2d({rays}, {notes}); {initialize}
+%}}
+TRACE
+%{{
+{trace}
+%}}
+SAVE
+%{{
+{save}
+DETECTOR_OUT_2D("notes", "ray", "note", 0, 1, 0, 1, {rays}, {notes}, NULL, *notes, NULL, NAME_CURRENT_COMP);
+%}}
+END
 """
+
+
+@pytest.fixture
+def load(tmp_path):
+    """An instance of each component, which is a TRACE or a dict of sections."""
+
+    def load(*components, head="", tails=None, **options):
+        lines = []
+        for number, each in enumerate(components):
+            sections = dict.fromkeys(("share", "declare", "initialize", "save"), "")
+            sections |= {"trace": each} if isinstance(each, str) else each
+            text = COMPONENT.format(name=f"C{number}", rays=RAYS, notes=NOTES, **sections)
+            (tmp_path / f"C{number}.comp").write_text(text)
+            when, extend = (tails or {}).get(number, ("", ""))
+            lines.append(f"COMPONENT c{number} = C{number}(level=level) {when} AT (0, 0, 1) ABSOLUTE {extend}")
+        path = tmp_path / "test.instr"
+        path.write_text("\n".join(["DEFINE INSTRUMENT test(level=0.4)", head, "TRACE", *lines, "END\n"]))
+        return neutron.Instrument(path, **{"device": "debug"} | options)
+
+    return load
+
+
+def as_c(instrument, *parameters, **options):
+    """The same program, with nothing translated."""
+    place = translate.place
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(translate, "place", lambda i, plan, *rest: place(i, plan, *rest[:3], plan.reasons, False))
+        return instrument.run(*parameters, **options)
+
+
+def assert_as_c(instrument, *parameters, rays=RAYS, rtol=1e-11, **options):
+    ours = instrument.run(*parameters, rays=rays, seed=3, **options)
+    theirs = as_c(instrument, *parameters, rays=rays, seed=3, **options)
+    assert [station.reason for station in ours.stations if not station.native] == []
+    assert any(station.translated for station in ours.stations)
+    assert not any(station.translated for station in theirs.stations)
+    assert [(each.arrived, each.lost) for each in ours.stations] == [(s.arrived, s.lost) for s in theirs.stations]
+    assert any(monitor.intensity.any() for monitor in theirs.data)
+    for found, expected in zip(ours.data, theirs.data, strict=True):
+        floor = rtol * 1e-2 * min(np.abs(expected.intensity).max(), 1)
+        np.testing.assert_allclose(found.intensity, expected.intensity, rtol, floor, err_msg=found.component)
+    return ours
+
+
 ARITHMETIC = """
-    a0 = n / 2 + n / three + n / half + n / 2.0 + 7 / 2 * x + m / INSTRUMENT_GETPAR(steps);  /* each by C's types */
-    a1 = n % 3 + (m & 6) + (m ^ 5 | 1) + (abs(n) << 2) + (n >> 1) + ~n + -n / box.count;
-    a2 = (int) (x * 10) + round(n / 2.) + abs(y * 3) + (x > 0 ? n : three) / 2 + (x > 0 ? n : half) / 2;
-    a3 = !n + (x > 0) / 2 + (x < y == n > 0) + (n && x || !m) + SIGN(x) + MIN(n, 2) / 2 + MAX(x, y) + SQR(z - 1);
-    a4 = atan2(x, y) * 180 / PI + pow(x, 2) + fmin(sqrt(x), 0.5) + floor(y) + table[1] + 'A' + 0x10 + 1e-1f;
-    int k = 10 * y, j; double q = k;
-    j = k++ + 1; a5 = --j + k; k /= 2; q /= 2; a6 = k + q;
-    { double k = 0.25; a7 = k; } a7 += k;
-    a8 = a9 = n = 2.75 * n;
-    c = 50 * m, f = x / 3;
-    if (x > 0 && (m = 9)) t = 1; else if (y > 0) t = n > 0 ? (p *= 2) : (sx = 3); else ;
-    if (zero) p = 10 / zero + strlen(nothing);
-    if (x > 0 && zero && 10 / zero) p = 0;
-    NORM(vx, vy, vz);
+    int n = 19 * rand01() - 9; long m = 19 * rand01() - 9; double a = randpm1(), b = randnorm();
+    NOTE(0, n / 2 + n / count + n / level + n / 2.0 + 7 / 2 * a + m / 4 + (count ? 1 : 0.5) / 2);
+    NOTE(1, n % 3 + (m & 6) + (m ^ 5 | 1) + (abs(n) << 2) + (n >> 1) + ~n + -n / 7 + m % count);
+    NOTE(2, (int)(a * 10) + round(n / 2.) + abs(b * 3) + (a > 0 ? n : count) / 2 + (a > 0 ? n : level) / 2);
+    NOTE(3, !n + (a > 0) / 2 + (a < b == n > 0) + (n && a || !m) + SIGN(a) + MIN(n, 2) / 2 + MAX(a, b) + SQR(b - 1));
+    NOTE(4, atan2(a, b) * RAD2DEG + pow(a, 2) + fmin(sqrt(a), 0.5) + floor(b) + 'A' + 0x10 + 010 + 1e-1f + fmod(b, a));
+    int k = 10 * b, j; double q = k;
+    j = k++ + 1; NOTE(5, --j + k); k /= 2; q /= 2; NOTE(6, k + q);
+    signed char c = 50 * m; unsigned char d = n; float f = a / 3; unsigned u = n; size_t s = m; _Bool t0 = a * 0.1;
+    NOTE(7, c + d + f * f + t0); NOTE(8, u / 3 + (u > 5) + (n < 1u)); NOTE(9, (s >> 40) + (s > 5) + s % 7);
+    if (a > 0 && (m = 9)) NOTE(10, m); else if (b > 0) NOTE(11, n > 0 ? (q *= 2) : (j = 3));
+    NOTE(12, strlen(word) + !strcmp(word, "abc") + (strstr(word, "c") - word) + sizeof(Coords) + sizeof word[0]);
+    enum { FIRST = 4, SECOND }; static const double weights[] = {0.5, 0.25, 0.125, 2, 4};
+    NOTE(13, SECOND + weights[abs(n) / 2] + "xyz"[count - 2] + isnan(sqrt(a)) + ({ int z0 = n; z0 * z0; }));
 """
-FATES = """
-    if (x > 0.8) ABSORB;
-    n = 1; SCATTER;
-    if (y > 0.5) { ALLOW_BACKPROP; }
+MEMORY = {
+    "share": """typedef struct { char name[300]; double *values; long size; double scale; } Curve;
+        static double at(Curve curve, double x) {
+          long i = 1;
+          while (i < curve.size - 1 && curve.values[i] < x) i++;
+          return curve.scale * i + curve.values[i - 1];
+        }
+        static void swap(double *a, double *b) { double kept = *a; *a = *b; *b = kept; }""",
+    "declare": """Curve curves[2]; double work[20]; double last; double highest; double lowest; long hits; int seen;
+        double (*shape)(Curve, double);""",
+    "initialize": """for (int k = 0; k < 2; k++) {
+          curves[k] = (Curve){"", malloc((50 + k) * sizeof(double)), 50 + k, k + 1};
+          for (int i = 0; i < 50 + k; i++) curves[k].values[i] = i == 20 ? 0.9 : i / 50.0;
+        }
+        shape = at, lowest = 9, hits = 5;""",
+    "trace": """double a = rand01(), b = rand01();
+        Curve chosen = curves[0];
+        if (b < level) chosen = curves[1], chosen.scale = 7;
+        NOTE(0, at(chosen, a)); NOTE(1, shape(curves[0], b));
+        if (a > b) swap(&a, &b);
+        int n = 1 + 19 * a;
+        for (int i = 0; i < n; i++) work[i] = i ? work[i - 1] + b : a;
+        double *own = malloc(n * sizeof *own);
+        for (int i = 0; i < n; i++) own[i] = work[n - 1 - i];
+        NOTE(2, own[n / 2]); free(own);
+        last = a * b; NOTE(3, last);
+        if (a > highest) highest = a;
+        lowest = MIN(lowest, b);
+        if (b > 0.5) hits = hits + 2, seen = 1;""",
+    "save": "notes[0][20] = highest, notes[0][21] = lowest, notes[0][22] = hits, notes[0][23] = seen;",
+}
+FLIGHT = """
+    randvec_target_rect(&vx, &vy, &vz, &p, 0, 0, 300, 100, 50, ROT_A_CURRENT_COMP);
+    x = 0.1 * randtriangle(), z = 0.3 * randpm1() - 0.2, sy = 1;
+    double in, out;
+    if (x > 0.05) ABSORB;
+    if (x < -0.05) { RESTORE_NEUTRON(INDEX_CURRENT_COMP, x, y, z, vx, vy, vz, t, sx, sy, sz, p); }
     PROP_Z0;
-    if (SCATTERED > 2) RESTORE_NEUTRON(INDEX_CURRENT_COMP, x, y, z, vx, vy, vz, t, sx, sy, sz, p);
-    SCATTERED *= 2;
-    double dt = a0 + 0.5;
-    PROP_DT(dt);
-    m = INSTRUMENT_GETPAR(steps == 4);
+    if (box_intersect(&in, &out, x, y, z - 0.1, vx, vy, vz, 0.05, 0.1, 0.1)) { PROP_DT(in); SCATTER; }
+    if (rand01() < 0.1) p /= 0.0;
 """
-CONDITION = '(n / steps == 1 || fabs(x) < width / 10) && name && !strcmp(name, "abc") || SCATTERED > 2'
+WATCH = "NOTE(0, x); NOTE(1, y); NOTE(2, z); NOTE(3, vy); NOTE(4, t); NOTE(5, p); NOTE(6, sy);"
 
 
-def code(text):
-    return Code(text, Place(Path("test.instr"), 1))
+@pytest.mark.thorough("omp", "cuda-emulator")
+def test_numbers_follow_cs_rules(load, device):
+    assert_as_c(load(ARITHMETIC, device=device))
 
 
-def extend(text):
-    return translation.extend((code(text),), SCOPE)
+def test_tables_scratch_and_tallies(load, device):
+    assert_as_c(load(MEMORY, device=device))
 
 
-@pytest.fixture(scope="module")
-def start():
-    random = np.random.default_rng(1)
-    state = random.uniform(-1, 1, (len(ROWS), RAYS))
-    for name in ("n", "m", "c"):
-        state[ROWS.index(name)] = random.integers(-9, 10, RAYS)
-    state[ROWS.index("SCATTERED")] = random.integers(0, 4, RAYS)
-    state[ROWS.index("f")] = state[-2:] = 0
-    return state
+@pytest.mark.thorough("omp", "cuda-emulator")
+def test_a_flight_with_when_extend_and_gravity(load, device):
+    tails = {
+        0: ("", "EXTEND %{\n kind = 3 * rand01() + SCATTERED * (in > 0); \n%}"),
+        1: ("WHEN (kind != 1 || SCATTERED)", 'EXTEND %{\n NOTE(7, particle_getvar(_particle, "kind", NULL)); \n%}'),
+    }
+    instrument = load(FLIGHT, WATCH, head="USERVARS %{\n int kind; \n%}", tails=tails, device=device)
+    with pytest.warns(UserWarning, match="c0 .* NaN or infinite"):
+        assert_as_c(instrument, gravity=True)
 
 
-def in_c(folder, block, hook, state):
-    """The hook's constants, and the state after `block`."""
-    kinds = dict.fromkeys(ROWS, "double") | VARIABLES | {"SCATTERED": "int"}
-    source = f"""{PRELUDE} int main(void) {{
-        {"".join(f'printf("%.17g ", (double) ({constant.text}));' for constant in hook.constants)}
-        for (double row[{len(ROWS)}]; fread(row, sizeof row, 1, stdin);) {{
-            int back = 0; {"".join(f"{kinds[name]} {name} = row[{k}];" for k, name in enumerate(ROWS))}
-            {{ {block} }}
-            done: {"".join(f'printf("%.17g ", (double) {name});' for name in ROWS)}
-        }} }}"""
-    subprocess.run(
-        ["cc", "-w", "-fsigned-char", "-xc", "-", "-o", folder / "c", "-lm"], input=source.encode(), check=True
-    )
-    printed = subprocess.run([folder / "c"], input=state.T.tobytes(), capture_output=True, check=True).stdout
-    numbers, count = np.array(printed.split(), float), len(hook.constants)
-    return tuple(numbers[:count].tolist()), numbers[count:].reshape(-1, len(ROWS)).T
+@pytest.mark.parametrize("seed", PROGRAMS)
+def test_random_programs(load, seed):
+    sections = {"share": random_c.SHARE, "declare": random_c.DECLARE, "initialize": random_c.INITIALIZE}
+    assert_as_c(load(sections | {"trace": random_c.trace(seed)}, device=os.environ.get("RANDOM_C_DEVICE", "cpu")))
 
 
-@ob.func
-def ray_at(s, i):
-    position, velocity = Vec(s[0, i], s[1, i], s[2, i]), Vec(s[3, i], s[4, i], s[5, i])
-    context = Context(None, 1, i, 0, i, 0, 0, s, i)
-    return Ray(position, velocity, s[6, i], Vec(s[7, i], s[8, i], s[9, i]), s[10, i], s[11, i], False, False, context)
+def test_threads_add_to_one_tally(load):
+    ob.set_threads(3)
+    try:
+        assert_as_c(load(MEMORY, device="cpu"), rays=20_000)
+    finally:
+        ob.set_threads(None)
 
 
-@ob.kernel
-def apply(function, values, s):
-    for i in ob.parallel(s.shape[1]):
-        ray = function(ray_at(s, i), values)
-        r, v, spin = ray.position, ray.velocity, ray.spin
-        for row, value in enumerate((r.x, r.y, r.z, v.x, v.y, v.z, ray.time, spin.x, spin.y, spin.z, ray.p)):
-            s[row, i] = value
-        s[11, i], s[-2, i], s[-1, i] = ray.scattered, ray.absorbed, ray.restored
+def test_a_read_past_a_table_is_harmless(load):
+    sections = {"declare": "double *table;", "initialize": "table = create_darr1d(20); table[19] = 2;"}
+    trace = "NOTE(0, table[19 + (int)(rand01() * 1e9) * (rand01() < 0.5)]); NOTE(1, 1);"
+    notes = load(sections | {"trace": trace}, strict_device=True).run(rays=RAYS, seed=1).data[0].intensity
+    assert set(notes[0]) == {0, 2} and set(notes[1]) == {1}
 
 
-@ob.kernel
-def decide(function, values, s):
-    for i in ob.parallel(s.shape[1]):
-        s[-1, i] = function(ray_at(s, i), values)
+def test_a_translation_is_kept_until_a_value_that_it_read_changes(load, monkeypatch):
+    instrument, made = load("NOTE(0, level > 0.5 ? rand01() : level);"), []
+    original = translator.Translator.translate
+    monkeypatch.setattr(translator.Translator, "translate", lambda *given: made.append(1) or original(*given))
+    for level, count in (0.25, 1), (0.25, 1), (0.375, 2):
+        notes = instrument.run({"level": level}, rays=RAYS, seed=len(made)).data[0].intensity
+        assert (set(notes[0]), len(made)) == ({level}, count)
+    assert_as_c(instrument, {"level": 0.75})
 
 
-@pytest.mark.parametrize("block", [ARITHMETIC, FATES], ids=["arithmetic", "fates"])
-def test_an_extend_does_what_its_c_does(device, tmp_path, start, block):
-    hook, state = extend(block), device.array(start)
-    values, expected = in_c(tmp_path, block, hook, start)
-    apply(hook.function, values, state)
-    found, alive = state.numpy(), expected[-2] == 0
-    assert alive.sum() > 10
-    for row, name in enumerate(ROWS):
-        rays = alive if name in RAY else slice(None)  # where an absorbed ray is does not matter
-        np.testing.assert_allclose(found[row, rays], expected[row, rays], rtol=1e-12, atol=1e-13, err_msg=name)
-    assert hook.sets_spin == ("sx =" in block)
+def test_instances_share_a_func_that_holds_no_text_of_the_users(tmp_path, monkeypatch):
+    extend = 'EXTEND %{{\n double __import__ = {} + x; if (x > strlen("os")) p = __import__; \n%}}'
+    lines = [f"COMPONENT a{k} = Arm() AT (0, 0, 0) ABSOLUTE {extend.format(4242 + k)}" for k in range(3)]
+    (path := tmp_path / "test.instr").write_text("\n".join(["DEFINE INSTRUMENT test() TRACE", *lines, "END\n"]))
+    place, placed = translate.place, []
+    monkeypatch.setattr(translate, "place", lambda *given: placed.append(place(*given)) or placed[0])
+    neutron.Instrument(path, device="debug", strict_device=True).run(rays=1)
+    (source,) = {each.translation.source for each in placed[0].residents.values()}
+    assert len(placed[0].residents) == 3 and not any(word in source for word in ("__import__", "4242", "strlen"))
 
 
-def test_a_when_does_what_its_c_does(device, tmp_path, start):
-    hook, state = translation.when(code(CONDITION), SCOPE), device.array(start)
-    seen = "int steps = given.steps; double width = given.width; const char *name = given.name;"
-    values, expected = in_c(tmp_path, f"{seen} restored = {CONDITION};", hook, start)
-    decide(hook.function, values, state)
-    assert 10 < expected[-1].sum() < RAYS - 10
-    assert (state.numpy()[-1] == expected[-1]).all()
+def test_messages_come_in_order_and_counted_warnings_stop(load, capsys):
+    trace = r"""double a = rand01();
+        if (a < 0.1) printf("%s: ray %3lld has %.3f%%\n", NAME_CURRENT_COMP, _particle->_uid, a);
+        if (a > 0.3 && warned++ < 20) fprintf(stderr, "Warning\n");
+        NOTE(0, a);"""
+    instrument = load({"declare": "int warned;", "trace": trace}, strict_device=True)
+    instrument.run(rays=RAYS, seed=1)
+    ours = capsys.readouterr()
+    as_c(load({"declare": "int warned;", "trace": trace}), rays=RAYS, seed=1)
+    assert ours.out == capsys.readouterr().out and re.match(r"c0: ray +\d+ has 0.0\d\d%\n", ours.out)
+    assert ours.err == "Warning\n" * 10
 
 
-def test_random_numbers_are_independent_and_have_their_distributions():
-    hook = extend("x = rand01(); y = randpm1(); z = randtriangle(); vx = randnorm(); vy = rand0max(2); vz = rand01();")
-    state = np.zeros((len(ROWS), 40_000))
-    apply(hook.function, (2.0,), state)
-    np.testing.assert_allclose(state[:6].mean(1), [0.5, 0, 0, 0, 1, 0.5], atol=0.02)  # four standard errors
-    np.testing.assert_allclose(state[:6].var(1), [1 / 12, 1 / 3, 1 / 6, 1, 1 / 3, 1 / 12], rtol=0.03)
-    np.testing.assert_allclose(np.corrcoef(state[:6]), np.eye(6), atol=0.02)
+REFUSED = {
+    "NOTE(0, previous); previous = rand01();": "reads what an earlier ray left in `previous`",
+    "if (calls++ % 2) ABSORB;": "reads what an earlier ray left in `calls`",
+    "static double sum; sum += p; NOTE(0, sum);": "reads what an earlier ray left in `sum`",
+    "notes[(int)(RAYS * rand01())][(int)(9 * rand01())] = p;": "stores results in",
+    'if (x > 0) fprintf(file, "%g", x);': "writes to a file",
+    "NOTE(0, rand());": "calls `rand`",
+    "NOTE(0, down(9 * rand01()));": "has a recursion in `down`",
+    "union { double d; long n; } u; u.d = rand01(); NOTE(0, u.n);": "uses one piece of memory for two types",
+    "struct { int a : 3; } s = {1}; NOTE(0, s.a);": "bit fields",
+    "double big[9000]; big[(int)(99 * rand01())] = 1; big[3] = 2; NOTE(0, big[3]);": "KiB of arrays for each ray",
+    "if (x > 0) goto inner; if (y > 0) { inner: SCATTER; }": "jumps into a block",
+}
 
 
-def test_blocks_of_one_shape_share_a_function():
-    first, second = extend("if (SCATTERED) n = 1;"), extend("if(SCATTERED) /* another */ n = three * 2.5 + 1;")
-    assert first.function is second.function
-    assert first.constants != second.constants
-
-
-def test_a_when_that_no_ray_changes_is_one_constant():
-    hook = translation.when(code('name && strcmp(name, "x") && three > 2'), SCOPE)
-    assert hook.function is None
-    assert len(hook.constants) == 1
-
-
-def test_no_text_of_the_users_enters_the_python():
-    hook = extend('double __import__ = 4242 + x; if (x > strlen("os")) p = __import__;')
-    source = inspect.getsource(hook.function)
-    assert not any(word in source for word in ("__import__", "4242", "strlen"))
+def test_other_c_stays_c_with_the_reason_and_the_line(load, tmp_path):
+    share = f"#ifndef RAYS\n#define RAYS {RAYS}\nint down(int n) {{ return n > 0 ? 1 + down(n - 1) : 0; }}\n#endif"
+    sections = {"share": share, "declare": "double previous; long calls; FILE *file;"}
+    stations = load(*(sections | {"trace": trace} for trace in REFUSED)).run(rays=RAYS, seed=1).stations
+    for station, reason in zip(stations, REFUSED.values(), strict=True):
+        assert not station.native and reason in station.reason
+    line = (tmp_path / "C1.comp").read_text().splitlines().index("if (calls++ % 2) ABSORB;") + 1
+    assert stations[1].reason.endswith(f"(C1.comp:{line})")
 
 
 @pytest.mark.parametrize(
-    ("block", "reason"),
+    ("trace", "reason"),
     [
-        ('printf("%g", x);', "calls printf"),
-        ("three = 1;", "writes `three`, which all rays share"),
-        ("table[0] += p;", "writes `table[0]`"),
-        ("p = table[n];", "indexes `table`"),
-        ("p = xmin;", "the component's own `xmin`"),
-        ("p = width;", "uses `width`"),
-        ("while (x > 0) x -= 1;", "uses `while`"),
-        ("static int count;", "uses `static`"),
-        ("unsigned k = n;", "the type unsigned"),
-        ("double r[3];", "near `r [ 3`"),
-        ("Coords here;", "near `Coords here"),
-        ("f(&x);", "a pointer"),
-        ("#ifdef A\n x = 1;\n#endif", "a preprocessor line"),
-        ("if (x > 0) ALLOW_BACKPROP;", "ALLOW_BACKPROP"),
-        ("PROP_DT(z / vz);", "PROP_DT"),
-        ("if (x > 0) {", "not translated"),
-        ("x = " + "(" * 500 + "y" + ")" * 500 + ";", "nests deeper"),
-        ("x = y" + " + y" * 500 + ";", "nests deeper"),
-        ("x = " + "SQR(" * 20 + "y" + ")" * 20 + ";", "operations"),
+        ("if (rand01() < 0.9) kept = rand01(); NOTE(0, kept);", "reads what an earlier ray left in `kept`"),
+        ('if (rand01() < 0.5 && errors < 5) { puts("lost"); errors++; ABSORB; } NOTE(0, 1);', "left in `errors`"),
     ],
-    ids=range(19),
+    ids=["scratch", "counter"],
 )
-def test_other_c_is_refused_with_a_reason(block, reason):
-    with pytest.raises(Unsupported, match="its EXTEND") as refusal:
-        extend(block)
-    assert reason in str(refusal.value)
+def test_a_ray_that_needs_an_earlier_ones_value_starts_the_run_again_as_c(load, trace, reason):
+    component = {"declare": "double kept; int errors;", "trace": trace}
+    with pytest.warns(UserWarning, match=f"c0 .*{reason}. The run starts again"):
+        result = (instrument := load(component)).run(rays=RAYS, seed=1)
+    assert reason in result.stations[0].reason
+    assert (result.data[0].intensity == as_c(instrument, rays=RAYS, seed=1).data[0].intensity).all()
+    with pytest.raises(InputError, match=f"(?s)--strict-device.*{reason}"):
+        load(component, strict_device=True).run(rays=RAYS, seed=1)
+
+
+def test_an_exit_is_reported_as_in_c(load):
+    with pytest.warns(UserWarning, match="stops the run"), pytest.raises(InputError, match=r"(?s)exit\(3\).*too high"):
+        load('if (rand01() > 0.9) { puts("too high"); exit(3); }').run(rays=RAYS, seed=1)
+
+
+def test_a_variable_that_passes_between_instances_keeps_them_in_c(load):
+    tails = {0: ("", "EXTEND %{\n passed = rand01(); \n%}"), 2: ("WHEN (passed > 0.5)", "")}
+    instrument = load(*["NOTE(0, rand01());"] * 4, head="DECLARE %{\n double passed; \n%}", tails=tails)
+    result = instrument.run(rays=RAYS, seed=1)
+    assert [station.native for station in result.stations] == [False, False, False, True]
+    for ours, theirs in zip(result.data, as_c(instrument, rays=RAYS, seed=1).data, strict=True):
+        assert (ours.intensity == theirs.intensity).all()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ISIS_MERLIN",
+        *(
+            pytest.param(name, marks=pytest.mark.thorough)
+            for name in "SNS_ARCS ILL_IN5 PSI_Focus templateLaue Samples_Isotropic_Sqw ESS_IN5_reprate".split()
+        ),
+    ],
+)
+def test_mcstass_own_components(mcstas, monkeypatch, tmp_path, name):
+    for file in mcstas.example(name).parent.iterdir():
+        (tmp_path / file.name).symlink_to(file)
+    monkeypatch.chdir(tmp_path)
+    assert_as_c(neutron.Instrument(f"{name}.instr", device="cpu"), rays=20_000, rtol=1e-6)

@@ -58,7 +58,7 @@ def assemble(instance: Instance, plan: Plan, setup: Setup, shown: Display) -> Pa
 def _declared(instance: Instance, plan: Plan) -> Iterator[tuple[str, str, str]]:
     """The name, kind and default of each parameter."""
     if native := plan.natives.get(instance.index):
-        for name, each in native.component.parameters.items():
+        for name, each in native.parameters.items():
             default = "" if each.default is inspect.Parameter.empty else _text(each.default)
             yield name, _KINDS.get(each.annotation, "double"), default
     else:

@@ -1,4 +1,4 @@
-"""Decides which instances run natively and which as C on the host, and why."""
+"""Decides which instances have a native form, which need their C, and which of those cannot be translated."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -10,25 +10,24 @@ from outboard.neutron.exchange import ROWS
 from outboard.neutron.installation import Installation, find
 from outboard.neutron.model import Code, ComponentType, Instance, Instrument
 from outboard.neutron.site import Unsupported
-from outboard.neutron.tracing.hooks import Hook, Scope
 from outboard.plumbing.spelling import suggestion
 
 _PASSIVE = ("Arm", "Progress_bar")
-
-
-@dataclass(frozen=True)
-class NativeInstance:
-    component: native.Native
-    when: Hook | None
-    extend: Hook | None
+PASSIVE = "it does nothing to rays, and stands beside C"
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`constants` are the C expressions that the native instances need, each once."""
+    """`reasons` are the instances that need their C, in `stretches`. Those that are `pinned` must also run as C, and
+    so must all of a run that belongs `together` if one of it does.
 
-    natives: dict[int, NativeInstance]
+    `constants` are the SPLIT counts of the others, each once.
+    """
+
+    natives: dict[int, native.Native]
     reasons: dict[int, str]
+    pinned: dict[int, str]
+    together: list[tuple[range, str]]
     stretches: tuple[range, ...]
     types: dict[str, ComponentType]
     constants: tuple[Code, ...]
@@ -41,17 +40,17 @@ class Planner:
     allow_shell: bool
     _types: dict[str, ComponentType] = field(default_factory=dict)
     _components: dict[str, native.Native | str] = field(default_factory=dict)
-    _verdicts: dict[int, NativeInstance | str] = field(default_factory=dict)
+    _verdicts: dict[int, native.Native | str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         kinds = host.user_variables(self.instrument)
         self.variables = {name: (row, kind) for row, (name, kind) in enumerate(kinds.items(), len(ROWS))}
-        self._parameters = {parameter.name: str(parameter.kind) for parameter in self.instrument.parameters}
+        self._parameters = {parameter.name for parameter in self.instrument.parameters}
         self._declared = frozenset(host.declared_names(self.instrument))
 
-    def plan(self, refused: dict[int, str]) -> Plan:
-        """`refused` are the instances that must run as C whatever their type, with the reasons."""
-        instances = self.instrument.instances
+    def plan(self, refused: dict[int, str], asked: dict[int, str]) -> Plan:
+        """`refused` are the instances whose native forms will not do, and `asked` those that are to run as C."""
+        instances, refused = self.instrument.instances, refused | asked
         verdicts = {each.index: refused.get(each.index) or self._verdict(each) for each in instances}
         reasons = {index: verdict for index, verdict in verdicts.items() if isinstance(verdict, str)}
         for index, reason in reasons.items():
@@ -60,26 +59,27 @@ class Planner:
             for index, reason in more.items():
                 self._require_c(instances[index], reason)
             reasons |= more
+        pinned = host.pins(self.instrument, self._type, set(reasons)) if reasons else {}
+        pinned |= {index: why for index in reasons if (why := self._pin(instances[index]))} | asked
         reasons |= self._passive_neighbours(reasons)
-        natives = {k: v for k, v in verdicts.items() if isinstance(v, NativeInstance) and k not in reasons}
-        hooks = (hook for each in natives.values() for hook in (each.when, each.extend) if hook)
-        splits = (split for index in natives if (split := instances[index].split))
-        constants = tuple(dict.fromkeys([*splits, *(code for hook in hooks for code in hook.constants)]))
+        natives = {k: v for k, v in verdicts.items() if isinstance(v, native.Native) and k not in reasons}
+        constants = tuple(dict.fromkeys(each.split for each in instances if each.split and each.index not in pinned))
         types = {instances[index].type: self._type(instances[index].type) for index in reasons}
-        return Plan(natives, reasons, _runs(sorted(reasons)), types, constants)
+        together = host.together(self.instrument, self._type, set(reasons)) if reasons else []
+        return Plan(natives, reasons, pinned, together, runs(sorted(reasons)), types, constants)
 
     def with_c_form(self) -> list[int]:
         """The native instances of McStas's types whose .comp is at hand."""
         verdicts = ((each, self._verdict(each)) for each in self.instrument.instances if self._has_c(each))
-        return [each.index for each, it in verdicts if isinstance(it, NativeInstance) and it.component.file is None]
+        return [each.index for each, it in verdicts if isinstance(it, native.Native) and it.file is None]
 
     def _passive_neighbours(self, reasons: dict[int, str]) -> dict[int, str]:
         """Rays need not leave the host for a run of instances that do nothing to them."""
         instances, found = self.instrument.instances, dict[int, str]()
-        for run in _runs([each.index for each in instances if each.index not in reasons]) if reasons else ():
+        for run in runs([each.index for each in instances if each.index not in reasons]) if reasons else ():
             idle = (instances[index] for index in run)
             if all(each.type in _PASSIVE and not (each.extend or each.group) and self._has_c(each) for each in idle):
-                found |= dict.fromkeys(run, "it does nothing to rays, and stands beside C")
+                found |= dict.fromkeys(run, PASSIVE)
         return found
 
     def _has_c(self, instance: Instance) -> bool:
@@ -119,7 +119,7 @@ class Planner:
                 self._components[name] = native.Native(components.setup_of(name))
         return self._components[name]
 
-    def _verdict(self, instance: Instance) -> NativeInstance | str:
+    def _verdict(self, instance: Instance) -> native.Native | str:
         if instance.index not in self._verdicts:
             try:
                 self._verdicts[instance.index] = self._as_native(instance)
@@ -127,7 +127,7 @@ class Planner:
                 self._verdicts[instance.index] = str(lack)
         return self._verdicts[instance.index]
 
-    def _as_native(self, instance: Instance) -> NativeInstance:
+    def _as_native(self, instance: Instance) -> native.Native:
         component = self._component(instance.type)
         if isinstance(component, str):
             raise Unsupported(component)
@@ -135,24 +135,21 @@ class Planner:
             if self._has_c(instance) and name in self._type(instance.type).parameters:
                 raise Unsupported(f"the native one lacks {name}")
         component.check(instance)
-        if instance.jumps:
-            raise Unsupported("it has a JUMP")
-        if instance.cpu:
-            raise Unsupported("it is marked CPU")
-        if instance.split and not self._is_constant(instance.split):
-            raise Unsupported("its SPLIT count may vary from ray to ray")
-        if instance.split and self._is_inside_group(instance):
-            raise Unsupported("it has a SPLIT inside a GROUP")
-        if not (instance.when or instance.extend):
-            return NativeInstance(component, None, None)
-        from outboard.neutron import translation
+        if pin := self._pin(instance):
+            raise Unsupported(pin)
+        if instance.extend and (
+            own := host.uses_own_names(self._type(instance.type), component.parameters, instance.extend)
+        ):
+            raise Unsupported(f"its EXTEND uses the component's own `{own}`")
+        return component
 
-        scope = Scope(self._parameters, self._declared, self.variables)
-        when = translation.when(instance.when, scope) if instance.when else None
-        if not instance.extend:
-            return NativeInstance(component, when, None)
-        scope = Scope(self._parameters, self._declared, self.variables, self._names_in(instance.type, component))
-        return NativeInstance(component, when, translation.extend(instance.extend, scope))
+    def _pin(self, instance: Instance) -> str | None:
+        """Why it must run as C, whatever its type."""
+        if instance.jumps or instance.cpu:
+            return "it has a JUMP" if instance.jumps else "it is marked CPU"
+        if instance.split and not self._is_constant(instance.split):
+            return "its SPLIT count may vary from ray to ray"
+        return "it has a SPLIT inside a GROUP" if instance.split and self._is_inside_group(instance) else None
 
     def _is_constant(self, code: Code) -> bool:
         constants = {*self._parameters, *self._declared, "INSTRUMENT_GETPAR", "int", "floor", "ceil", "round"}
@@ -162,13 +159,7 @@ class Planner:
         before, rest = self.instrument.instances[: instance.index], self.instrument.instances[instance.index :]
         return bool({each.group for each in before if each.group} & {each.group for each in rest})
 
-    def _names_in(self, name: str, component: native.Native) -> frozenset[str]:
-        """An EXTEND is pasted into the C component, where its names would hide the instrument's."""
-        stock = self._type(name)
-        named = {token.text for code in stock.declare + stock.trace for token in tokenise(code.text)}
-        return frozenset([*component.parameters, *stock.parameters, *(self._declared & named)])
 
-
-def _runs(indices: list[int]) -> tuple[range, ...]:
+def runs(indices: list[int]) -> tuple[range, ...]:
     groups = (list(run) for _, run in itertools.groupby(enumerate(indices), lambda pair: pair[1] - pair[0]))
     return tuple(range(run[0][1], run[-1][1] + 1) for run in groups)

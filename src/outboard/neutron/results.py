@@ -85,7 +85,8 @@ class Monitor:
 class Station:
     """An instance, where it ran and why, and how many rays reached it and were lost in it.
 
-    `invalid` counts those of the lost whose weight it made NaN or infinite.
+    `invalid` counts those of the lost whose weight it made NaN or infinite. One that is `native` ran on the device,
+    and was `translated` if that was from its C.
     """
 
     name: str
@@ -95,6 +96,7 @@ class Station:
     arrived: int
     lost: int
     invalid: int = 0
+    translated: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron import host, language, parts, trails
+from outboard.neutron import host, language, parts, trails, translate
 from outboard.neutron.drawing import Drawing
 from outboard.neutron.exchange import Settings, Setup
 from outboard.neutron.host.display import Display
@@ -45,6 +45,14 @@ Purpose = Literal["run", "describe", "follow"]
 
 def _ignore(*what: object) -> None:
     pass
+
+
+@dataclass
+class _Restart(Exception):
+    """These instances cannot run where they were put."""
+
+    reasons: dict[int, str]
+    has_traced: bool
 
 
 @dataclass(frozen=True)
@@ -93,14 +101,14 @@ class Simulation:
         self._purpose = purpose
         self._planned = trails.prepared(self.instrument) if purpose == "follow" else self.instrument
         self._planner = Planner(self._planned, self._installation, self._allow_shell)
-        self._programs: dict[frozenset[int], tuple[Plan, host.Program]] = {}
+        self._programs: dict[tuple[frozenset[int], ...], tuple[Plan, host.Program]] = {}
         self._always_on_host = self._asked_on_host
         if purpose == "follow" and not self._is_strict:
             drawn = dict.fromkeys(self._planner.with_c_form(), "its MCDISPLAY draws it") | self._asked_on_host
             with contextlib.suppress(InputError):  # C may need a library that the native forms do not
-                self._program(drawn)
+                self._program({}, drawn)
                 self._always_on_host = drawn
-        self._program(self._always_on_host)
+        self._program({}, self._always_on_host)
         self._variants[purpose] = self
         self._reading_seconds = time.perf_counter() - started
 
@@ -119,20 +127,22 @@ class Simulation:
         components = (find(f"{name}.{kind}", folders) for name in types for kind in ("comp", "py"))
         return list(dict.fromkeys([instrument.path, *(place.file for place in own), *filter(None, components)]))
 
-    def _program(self, refused: dict[int, str]) -> tuple[Plan, host.Program]:
-        key = frozenset(refused)
+    def _program(self, refused: dict[int, str], asked: dict[int, str]) -> tuple[Plan, host.Program]:
+        key = frozenset(refused), frozenset(asked)
         if key not in self._programs:
-            plan = self._planner.plan(refused)
-            if self._is_strict and plan.reasons:
-                instances = self.instrument.instances
-                lines = (
-                    f"\n  {instances[k].place}: {instances[k].name}: {why}" for k, why in sorted(plan.reasons.items())
-                )
-                cause = f"--strict-device was given, but these instances would run as C on the host:{''.join(lines)}"
-                raise InputError(f"{cause}\nChange them, or leave the flag out.")
-            arguments = plan.types, plan.stretches, plan.constants, self._allow_shell, self._purpose != "run"
+            plan = self._planner.plan(refused, asked)
+            self._require_device(plan.pinned)
+            movable = () if self._purpose == "follow" and not self._is_strict else plan.reasons.keys() - plan.pinned
+            arguments = plan.types, plan.stretches, plan.constants, self._allow_shell, self._purpose != "run", movable
             self._programs[key] = plan, host.Program(self._planned, self._installation, *arguments)
         return self._programs[key]
+
+    def _require_device(self, reasons: dict[int, str]) -> None:
+        if self._is_strict and reasons:
+            instances = self.instrument.instances
+            lines = (f"\n  {instances[k].place}: {instances[k].name}: {why}" for k, why in sorted(reasons.items()))
+            cause = f"--strict-device was given, but these instances would run as C on the host:{''.join(lines)}"
+            raise InputError(f"{cause}\nChange them, or leave the flag out.")
 
     def run(
         self,
@@ -143,14 +153,20 @@ class Simulation:
     ) -> Result:
         """Collective over the ranks. `progress` is told the rays started so far; `stop` ends the run early."""
         started = time.perf_counter() - self._reading_seconds
-        refused, self._reading_seconds = dict(self._always_on_host), 0.0
+        refused, alarmed, self._reading_seconds = dict[int, str](), dict[int, str](), 0.0
+        watching = progress, stop or threading.Event(), watcher or Watcher()
+        before = set(settings.directory.iterdir()) if settings.directory else set()
         while True:
-            plan, program = self._program(refused)
+            plan, program = self._program(refused, self._always_on_host)
             with program.start(settings) as on_host:
                 built, lacking = self._build(plan, on_host.setup, settings)
-                if not lacking:
-                    watching = progress, stop or threading.Event(), watcher or Watcher()
-                    return self._run(plan, on_host, built, settings, started, *watching)
+                try:
+                    if not lacking:
+                        return self._run(plan, on_host, built, settings, started, alarmed, *watching)
+                except _Restart as restart:
+                    lacking = {index: why for index, why in restart.reasons.items() if index in plan.natives}
+                    alarmed |= restart.reasons if restart.has_traced else {}
+                    _remove_new_files(settings.directory, before)
             refused |= lacking
             built.clear()
 
@@ -167,7 +183,7 @@ class Simulation:
                 known = instance, setup, self._installation.data_file, rows, is_split, self._room
                 site = Site(self.device, settings.rays, settings.gravity, *known, Drawing(follows), common)
                 try:
-                    built[instance.index] = site, native.component.build(site, setup.arguments.get(instance.index, {}))
+                    built[instance.index] = site, native.build(site, setup.arguments.get(instance.index, {}))
                 except Unsupported as lack:
                     lacking[instance.index] = f"the native one lacks {lack}"
         return built, lacking
@@ -179,6 +195,7 @@ class Simulation:
         built: Built,
         settings: Settings,
         started: float,
+        alarmed: dict[int, str],
         progress: Callable[[int], None] | None,
         stop: threading.Event,
         watcher: Watcher,
@@ -189,6 +206,12 @@ class Simulation:
         if rays != settings.rays:  # a source that reads a file has its own count
             built.clear()
             built, _ = self._build(plan, on_host.setup, replace(settings, rays=rays))
+        rows = {name: row for name, (row, _) in self._planner.variables.items()}
+        kept = plan.reasons if self._purpose == "follow" and not self._is_strict else alarmed
+        placement = translate.place(self._planned, plan, on_host, self.device, rows, kept, self._is_strict)
+        if placement.lacking:
+            raise _Restart(placement.lacking, has_traced=False)
+        self._require_device(placement.reasons)
         on_host.require_room(self._room)
         for site, _ in built.values() if ob.ranks().rank == 0 else ():
             site._issue_warnings()
@@ -196,15 +219,15 @@ class Simulation:
             watcher.drawn(tuple(self._parts(plan, on_host, built)))
         variable = self._planner.variables.get(trails.VARIABLE)
         log = logged.new_log(self.device, variable[0]) if variable else None
-        is_full = self._needs_full_rays(plan, built)
+        is_full = self._needs_full_rays(placement, built)
         values = dict(zip(plan.constants, map(float, constants), strict=True))
         seed = (settings.seed + 2**63) % 2**64 - 2**63
-        route = stages.lay_out(self._planned.instances, plan, on_host.setup, built, values, seed, log)
+        route = stages.lay_out(self._planned.instances, plan, placement, on_host.setup, built, values, seed, log)
         splits = {stage.index: stage.count for stage in route if isinstance(stage, stages.Split)}
         capacity = self._capacity(rays * math.prod(splits.values()))
         capacity = min(capacity, logged.CAPACITY) if log else capacity
         new_batch = partial(batches.new_batch, self.device, capacity, len(self._planner.variables), is_full)
-        if built:
+        if len(placement.reasons) < len(self.instrument.instances):
             compiling.compile_kernels(route, new_batch())
         tracing = route, new_batch, capacity, self.device.concurrency, on_host.trace
         tracer = (
@@ -219,9 +242,11 @@ class Simulation:
             seconds = {"setup": ready - started, "trace": time.perf_counter() - ready}
             traffic, flow = dict(on_host.traffic()), len(own)
             for index in range(len(self.instrument.instances)):
-                if index in built:
+                if index not in placement.reasons:
                     traffic[index] = flow * splits.get(index, 1), tracer.lost[index], tracer.invalid[index]
-                flow = traffic[index][0] - traffic[index][1] if index in built else tracer.returned[index]
+                flow = (
+                    traffic[index][0] - traffic[index][1] if index not in placement.reasons else tracer.returned[index]
+                )
             data = [*from_host(traced), *_native_data(built, rays / traced if traced else 1.0, own)]
             order = {instance.name: instance.index for instance in self.instrument.instances}
             data.sort(key=lambda monitor: order.get(monitor.component, len(order)))
@@ -234,7 +259,7 @@ class Simulation:
                 settings.gravity,
                 on_host.setup.parameters,
                 tuple(data),
-                self._stations(plan, traffic),
+                self._stations(placement, traffic),
                 seconds,
                 interrupted=traced < rays,
                 data_files=tuple(dict.fromkeys(os.path.realpath(path) for path in read)),
@@ -250,9 +275,16 @@ class Simulation:
                 watcher.snapshot(result(own, on_host.snapshot))
             return all(ended)
 
-        own = _trace_share(tracer, on_host, rays, capacity, progress, stop, watcher.wants_snapshot, meet)
+        own = _trace_share(tracer, on_host, placement, rays, capacity, progress, stop, watcher.wants_snapshot, meet)
         while not meet(own, True):
             continue
+        if alarms := {index: why for each in ob.ranks().gather(placement.alarms()) for index, why in each.items()}:
+            self._require_device(alarms)
+            for instance in (self.instrument.instances[index] for index in alarms if ob.ranks().rank == 0):
+                cause = f"{instance.name} ({instance.type}): {alarms[instance.index]}"
+                warnings.warn(f"{instance.place}: {cause}. The run starts again, with it as C.", stacklevel=1)
+            raise _Restart(alarms, has_traced=True)
+        placement.print()
         final = result(own, on_host.finish)
         for tap in tracer.taps.values():
             tap.finish(rays / final.rays if final.rays else 1.0, own)
@@ -273,32 +305,37 @@ class Simulation:
                 shown = on_host.display(instance.index) if is_asked else Display()
             yield parts.assemble(instance, plan, on_host.setup, shown)
 
-    def _needs_full_rays(self, plan: Plan, built: Built) -> bool:
+    def _needs_full_rays(self, placement: translate.Placement, built: Built) -> bool:
         """Whether any instance can see a ray's spin, or the SCATTERED of an earlier one."""
-        natives = plan.natives.values()
+        translations = [(part, each.translation) for (_, part), each in placement.residents.items()]
         return (
-            bool(plan.stretches)
+            bool(placement.reasons)
             or any(instance.group for instance in self.instrument.instances)
             or any(site.polarises for site, _ in built.values())
-            or any((each.when and each.when.function) or (each.extend and each.extend.sets_spin) for each in natives)
+            or any(each.changes & {"sx", "sy", "sz"} for _, each in translations)
+            or any("_scattered" in each.reads for part, each in translations if part != "extend")
         )
 
     def _capacity(self, most: int) -> int:
         best = _SLOW_BATCH if self.device.slow else min(_RAYS_FOR_EACH_TEAM * self.device.concurrency, _LARGEST_BATCH)
         return batches.blocks_for(min(best, max(most, _SLOW_BATCH))) * batches.BLOCK
 
-    def _stations(self, plan: Plan, traffic: dict[int, tuple[int, int, int]]) -> tuple[Station, ...]:
+    def _stations(
+        self, placement: translate.Placement, traffic: dict[int, tuple[int, int, int]]
+    ) -> tuple[Station, ...]:
         instances = self.instrument.instances
         totals = np.sum(ob.ranks().gather([traffic[each.index] for each in instances]), axis=0).tolist()
-        return tuple(
-            Station(each.name, each.type, each.index in plan.natives, plan.reasons.get(each.index, ""), *counts)
-            for each, counts in zip(instances, totals, strict=True)
-        )
+        stations = []
+        for each, (arrived, lost, invalid) in zip(instances, totals, strict=True):
+            reason, translated = placement.reasons.get(each.index, ""), (each.index, "instance") in placement.residents
+            stations.append(Station(each.name, each.type, not reason, reason, arrived, lost, invalid, translated))
+        return tuple(stations)
 
 
 def _trace_share(
     tracer: Tracer,
     on_host: host.Run,
+    placement: translate.Placement,
     rays: int,
     capacity: int,
     progress: Callable[[int], None] | None,
@@ -320,14 +357,18 @@ def _trace_share(
             tracer.trace(part)
             done += len(part)
             lot = min(4 * lot, capacity) if time.perf_counter() - begun < _LOT_SECONDS else max(lot // 2, 1)
+            if placement.alarms():
+                return share[:done]
             if progress:
                 progress(min(done * ranks.size, rays))
             if must_meet() and done < end and not stop.is_set():
                 tracer.drain()
+                placement.give_back()
                 if on_host.needs_batches:
                     on_host.end_batch(done, False)
                 meet(share[:done], False)
         tracer.drain()
+        placement.give_back()
         is_last = done == len(share) or stop.is_set()
         if on_host.needs_batches:
             on_host.end_batch(done, is_last)
@@ -336,6 +377,15 @@ def _trace_share(
         if must_meet():
             meet(share[:done], False)
     return share[:done]
+
+
+def _remove_new_files(directory: Path | None, before: set[Path]) -> None:
+    """Those of an attempt that was given up, to which the next would add."""
+    if directory and ob.ranks().rank == 0:
+        for path in set(directory.iterdir()) - before:
+            if path.is_file():
+                path.unlink()
+    ob.ranks().gather(None)
 
 
 def _native_data(built: Built, scale: float, traced: range) -> list[Monitor]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 import outboard as ob
 from outboard import Vec
 
+ABSOLUTE = -1  # the frame in which rays are born
 _ROUNDING = 4 * np.finfo(float).eps
 
 
@@ -32,9 +33,10 @@ class Change:
 
 def change_between(positions: NDArray[np.float64], rotations: NDArray[np.float64], old: int, new: int) -> Change:
     """What is only rounding is dropped, so that a ray in one instance's plane is not behind the next one in it."""
-    rotation = rotations[new] @ rotations[old].T
+    origin, axes = (np.zeros(3), np.eye(3)) if old == ABSOLUTE else (positions[old], rotations[old])
+    rotation = rotations[new] @ axes.T
     rotation[np.abs(rotation) < _ROUNDING] = 0
-    shift = rotations[new] @ (positions[old] - positions[new])
-    shift[np.abs(shift) < _ROUNDING * np.abs(positions[[old, new]]).max()] = 0
+    shift = rotations[new] @ (origin - positions[new])
+    shift[np.abs(shift) < _ROUNDING * np.abs([origin, positions[new]]).max()] = 0
     turns = bool(np.abs(rotation - np.eye(3)).max() >= _ROUNDING)
     return Change((vec(rotation[0]), vec(rotation[1]), vec(rotation[2])), vec(shift), turns)

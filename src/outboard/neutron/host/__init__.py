@@ -1,8 +1,21 @@
 """The C of an instrument and its components, compiled by the system's compiler and run in a child process."""
 
-from outboard.neutron.host.coupling import couplings
+from outboard.neutron.host.classes import has_parallel_form, touches_rays, uses_own_names
+from outboard.neutron.host.coupling import couplings, pins, together
 from outboard.neutron.host.layout import declared_names, user_variables
 from outboard.neutron.host.program import Program, Run
 from outboard.neutron.host.scatter import batches
 
-__all__ = ["Program", "Run", "batches", "couplings", "declared_names", "user_variables"]
+__all__ = [
+    "Program",
+    "Run",
+    "batches",
+    "couplings",
+    "declared_names",
+    "together",
+    "has_parallel_form",
+    "pins",
+    "touches_rays",
+    "uses_own_names",
+    "user_variables",
+]

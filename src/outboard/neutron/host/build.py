@@ -145,12 +145,21 @@ class Entry:
         return [word for word in self._libraries if word.startswith("-l") or word.endswith((".a", ".so"))]
 
 
+def _options(optimise: bool) -> list[str]:
+    return [*_FAST, *shlex.split(os.environ.get("OUTBOARD_CFLAGS", ""))] if optimise else ["-O0"]
+
+
+def preprocessed(source: str, flags: Sequence[str], optimise: bool) -> str:
+    entry = Entry(
+        source, [*_options(optimise), "-E"], [flag for flag in flags if not flag.endswith((".c", ".o", ".a", ".so"))]
+    )
+    return (entry.find() or entry.build()).content.decode(errors="surrogateescape")
+
+
 def program(source: str, flags: Sequence[str], optimise: bool) -> Entry:
     """Whole-program mode drops the unused parts of libraries early, but would hide names from the user's own files."""
     alone = not any(flag.endswith((".c", ".o", ".a")) for flag in flags)
-    options = [*(_FAST if optimise else ["-O0"]), *(["-fwhole-program"] if alone else [])]
-    options += shlex.split(os.environ.get("OUTBOARD_CFLAGS", "")) if optimise else []
-    return Entry(source, options, [*flags, "-lm"])
+    return Entry(source, [*["-fwhole-program"] * alone, *_options(optimise)], [*flags, "-lm"])
 
 
 def runtime() -> Built:

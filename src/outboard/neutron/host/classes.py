@@ -1,14 +1,20 @@
 """The C of a component type: one struct, and one function for each section, shared by all its instances."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
 
 from outboard.errors import InputError
 from outboard.neutron.host import ctext
-from outboard.neutron.host.layout import Layout, members
+from outboard.neutron.host.build import RUNTIME
+from outboard.neutron.host.layout import Layout, members, puts_out, ray_code, variables
 from outboard.neutron.host.source import Source
 from outboard.neutron.model import Block, ComponentType, Instance
 
 _MEMBER = {"double": "MCNUM {};", "int": "int {};", "string": "char {}[_OB_TEXT_LENGTH];", "vector": "MCNUM *{};"}
+_OF_EVERY_TRACE = """x y z vx vy vz t sx sy sz p SCATTERED ABSORB _particle mcgravitation Coords MCNUM Rotation stderr
+    stdout NULL M_PI double float int long short char unsigned const struct if else do
+    return break continue case default"""
 
 
 def write_struct(out: Source, layout: Layout, name: str) -> None:
@@ -51,6 +57,53 @@ def write_section(out: Source, name: str, kind: ComponentType, section: str, blo
 def touches_rays(kind: ComponentType, instance: Instance) -> bool:
     """An instance with nothing to run leaves even SCATTERED alone."""
     return bool(ctext.tokens(instance.extend) or ctext.tokens(kind.trace))
+
+
+def may_draw(kind: ComponentType, instance: Instance) -> bool:
+    """Whether it looks as if it drew random numbers. If it does otherwise, it goes on with the last instance's."""
+    return any("rand" in code.text for code in (*kind.share, *kind.trace, *instance.extend, *ray_code(instance)))
+
+
+def has_parallel_form(kind: ComponentType) -> bool:
+    """Whether its author has written its TRACE for McStas's GPU builds too, and it puts out no data that they lack."""
+    return any("OPENACC" in code.text for code in kind.trace) and not puts_out(kind.save, kind.finally_)
+
+
+@cache
+def _runtime_names() -> frozenset[str]:
+    headers = "".join(file.read_text("utf-8") for file in RUNTIME.glob("*.h"))
+    return frozenset([*re.findall(r"#define (\w+)", headers), *_OF_EVERY_TRACE.split()])
+
+
+def _plain_names(block: Block) -> list[str]:
+    """Not those of functions, of members, or of the instrument's parameters."""
+    words = ["", "", *ctext.tokens(block), ""]
+    around = zip(words, words[1:], words[2:], words[3:], strict=False)
+    return [
+        word
+        for far, last, word, following in around
+        if word.isidentifier() and last not in (".", "->") and following != "(" and far != "INSTRUMENT_GETPAR"
+    ]
+
+
+def uses_own_names(kind: ComponentType, parameters: Iterable[str], extend: Block) -> str | None:
+    """A name in an EXTEND that may be one of the component's, which it would see if it were pasted after the TRACE."""
+    own = {*parameters, *kind.parameters, "_comp", *_plain_names((*kind.declare, *kind.trace))} - _runtime_names()
+    own -= {each.name for each in variables(extend)}
+    return next((name for name in _plain_names(extend) if name in own), None)
+
+
+def write_hooks(out: Source, instance: Instance, is_native: bool) -> None:
+    """For the translator alone."""
+    number = instance.index + 1
+    if instance.when:
+        out.statement(
+            f"static inline int _ob_when_{number}(_class_particle *_particle) {{ return !!(", instance.when, "); }"
+        )
+    if instance.extend and is_native:
+        out.add(f"static inline void _ob_extend_{number}(_ob_frame *_comp, _class_particle *_particle) {{")
+        out.paste(instance.extend)
+        out.add("}")
 
 
 def write_trace(

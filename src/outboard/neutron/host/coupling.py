@@ -13,8 +13,9 @@ from outboard.neutron.host import ctext, routes
 from outboard.neutron.host.layout import members, ray_code, setup_code, variables
 from outboard.neutron.model import Code, ComponentType, Instance, Instrument
 
-# Instances that must be C, and why.
+# Instances whose C the program must have, and why. Those of a range pass something on from one to the next.
 Tie = tuple[Iterable[int], str]
+_LINKED = "through COMP_GETPAR3"
 
 
 def couplings(instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> dict[int, str]:
@@ -26,6 +27,23 @@ def couplings(instrument: Instrument, types_of: Callable[[str], ComponentType], 
             if index not in on_host:
                 further.setdefault(index, reason)
     return further
+
+
+def pins(instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> dict[int, str]:
+    """Those of `on_host` that cannot be translated one by one, each with its reason."""
+    found: dict[int, str] = {}
+    for indices, reason in _Ties(instrument, types_of, on_host).between_instances():
+        if isinstance(indices, range) and (len(indices) > 1 or reason.endswith(_LINKED)):
+            found = dict.fromkeys(indices, reason) | found
+    return found
+
+
+def together(
+    instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]
+) -> list[tuple[range, str]]:
+    """The runs of instances that may be translated only if all are, each with the reason."""
+    ties = _Ties(instrument, types_of, on_host)
+    return [*ties.groups(), *ties.shared_variables()]
 
 
 def _span(indices: Iterable[int]) -> range:
@@ -49,8 +67,17 @@ class _Ties:
         self.hosted = {self.instances[index].type: self._types_of(self.instances[index].type) for index in on_host}
 
     def all(self) -> Iterator[Tie]:
-        yield from self._flow()
-        yield from self._shared_variables()
+        yield from self.between_instances()
+        yield from self.groups()
+        yield from self.shared_variables()
+
+    def groups(self) -> Iterator[tuple[range, str]]:
+        for name, span in routes.groups(self.instrument).items():
+            if self.on_host.intersection(span):
+                yield span, f"in GROUP {name}, part of which is C"
+
+    def between_instances(self) -> Iterator[Tie]:
+        yield from self._jumps()
         yield from self._parameters_read()
         yield from self._ray_variables()
         yield from self._ray_flags()
@@ -77,15 +104,12 @@ class _Ties:
         search = re.compile(pattern).search
         return [index for index, text in enumerate(self._per_ray) if search(text)]
 
-    def _flow(self) -> Iterator[Tie]:
+    def _jumps(self) -> Iterator[Tie]:
         for instance in self.instances:
             for jump in instance.jumps:
                 yield _span([instance.index, jump.target]), f"within the JUMP of {instance.name}"
-        for name, span in routes.groups(self.instrument).items():
-            if self.on_host.intersection(span):
-                yield span, f"in GROUP {name}, part of which is C"
 
-    def _shared_variables(self) -> Iterator[Tie]:
+    def shared_variables(self) -> Iterator[tuple[range, str]]:
         shares = [code for kind in self.hosted.values() for code in _own_share(kind)]
         declare = [code for code in self.instrument.declare if code.place.file.parent.name != "share"]
         outer = ctext.declarations((*shares, *declare))
@@ -170,7 +194,7 @@ class _Ties:
             asking = [code for code in (*_own_share(kind), *sections) if "COMP_GETPAR3" in code.text]
             if wanted := {call[0] for call in ctext.calls(ctext.tokens(asking), "COMP_GETPAR3")}:
                 linked = [each for each in self.instances if each.type in wanted or each.type == name]
-                reason = f"{name} works on the data of {', '.join(sorted(wanted))}"
+                reason = f"{name} works on the data of {', '.join(sorted(wanted))} {_LINKED}"
                 yield [each.index for each in linked if each.type in wanted], reason
                 yield _span(each.index for each in linked if self._per_ray[each.index].strip()), reason
 
@@ -207,7 +231,7 @@ class _Ties:
     def _ray_flags(self) -> Iterator[Tie]:
         end = len(self.instances)
         if "mcgravitation" in ctext.uses(ctext.tokens(self.instrument.initialize)).written:
-            yield range(end), "the instrument's INITIALIZE switches gravity"
+            yield list(range(end)), "the instrument's INITIALIZE switches gravity"
         for index in self._having(r"mcgravitation =(?!=)"):
             yield range(index, end), f"{self.instances[index].name} switches gravity for the ray"
         if starts := self._having(r"\bmcmagnet_push\b"):

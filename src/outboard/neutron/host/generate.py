@@ -103,7 +103,7 @@ def _instrument(out: Source, layout: Layout) -> None:
         f"metadata_table_t metadata_table[] = {{{' '.join(entries)} {{0}}}};",
         f"#define _OB_INSTANCES {count}",
         f"#define _OB_HOST_INSTANCES {len(layout.hosted)}",
-        f"#define _OB_STRETCHES {len(layout.stretches)}",
+        f"#define _OB_STRETCHES {layout.most_stretches}",
         f"#define _OB_CAPACITY {CAPACITY}",
         f"#define _OB_ROWS {len(layout.rows)}",
         f"#define _OB_EACH_ROW(each) {' '.join(f'each({row}, {name})' for row, name in enumerate(layout.rows))}",
@@ -217,17 +217,20 @@ def _initialise(out: Source, layout: Layout, constants: Sequence[Code]) -> None:
 
 
 def _trace(out: Source, layout: Layout) -> None:
-
+    routes = [Route(out, layout, number) for number in range(len(layout.stretches))]
     with out.macros(_IN_TRACE):
         for name, instances in layout.by_type.items():
             classes.write_trace(out, name, layout.types[name], instances, layout.ray_variables)
         with out.macros({name: f"(_particle->{name})" for name in layout.ray_variables}):
-            for number in range(len(layout.stretches)):
-                Route(out, layout, number).write()
-    out.add("static void _ob_trace(long _ob_stretch, long long _ob_first, long long _ob_count) {")
-    for k, stretch in enumerate(layout.stretches):
-        out.add(f"if (_ob_stretch == {k}) _ob_run(_ob_stretch_{k}, {k}, {stretch.start + 1}, _ob_first, _ob_count);")
-    out.add("}")
+            for route in routes:
+                route.write()
+            for instance in (*layout.hooked, *(layout.hosted[index] for index in sorted(layout.movable))):
+                classes.write_hooks(out, instance, instance.index not in layout.hosted)
+    out.add("static void _ob_trace(struct _ob_stretch _ob_asked, long long _ob_first, long long _ob_count) {")
+    out.add("_ob_leg *_ob_way = NULL;", "int _ob_entry = 0;")
+    for start, (leg, entry) in (item for route in routes for item in route.starts().items()):
+        out.add(f"if (_ob_asked.start == {start}) _ob_way = {leg}, _ob_entry = {entry};")
+    out.add("_ob_run(_ob_way, _ob_entry, _ob_asked, _ob_first, _ob_count);", "}")
 
 
 def _finish(out: Source, layout: Layout) -> None:

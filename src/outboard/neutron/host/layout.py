@@ -63,10 +63,13 @@ def ray_code(instance: Instance) -> list[Code]:
 
 @dataclass(frozen=True)
 class Layout:
+    """`stretches` are the runs of instances whose C it has. Those that are `movable` may be translated after all."""
+
     instrument: Instrument
     types: Mapping[str, ComponentType]
     stretches: Sequence[range]
     draws: bool = False  # whether it has the MCDISPLAY sections, and tells the arguments of its own instances
+    movable: frozenset[int] = frozenset()
 
     @cached_property
     def logs(self) -> bool:
@@ -75,6 +78,16 @@ class Layout:
     @cached_property
     def hosted(self) -> dict[int, Instance]:
         return {index: self.instrument.instances[index] for stretch in self.stretches for index in stretch}
+
+    @cached_property
+    def hooked(self) -> list[Instance]:
+        """The native instances that have a WHEN or an EXTEND."""
+        instances = self.instrument.instances
+        return [each for each in instances if each.index not in self.hosted and (each.when or each.extend)]
+
+    @cached_property
+    def most_stretches(self) -> int:
+        return len(self.stretches) + len(self.movable)
 
     @cached_property
     def sees_copies(self) -> range:

@@ -1,6 +1,6 @@
 """A running program: its pipes, its printing and its shared memory.
 
-A command is four 64-bit integers. A reply is a length and then items, each a tag, a length and bytes; its last item
+A command is six 64-bit integers. A reply is a length and then items, each a tag, a length and bytes; its last item
 is its kind. The shared memory holds the number of the instance at work; each instance's counts of rays that arrived,
 were lost, and were lost with a weight that is not finite; and for each stretch a buffer in and a buffer out: the rows
 of `Columns.state`, then `origin` and `stream`.
@@ -24,7 +24,7 @@ import numpy as np
 from outboard.errors import DeviceUnavailable
 from outboard.neutron.host.layout import CAPACITY, Layout
 
-INITIALISE, TRACE, RESUME, SAVE, FINALLY, DRAFT, SNAPSHOT, DISPLAY = range(8)
+INITIALISE, TRACE, RESUME, SAVE, FINALLY, ADDRESSES, PEEK, POKE, DRAFT, SNAPSHOT, DISPLAY = range(11)
 
 
 class Died(Exception):
@@ -39,6 +39,8 @@ def _items(message: bytearray) -> list[Any]:
         at += 9
         if tag == b"d":
             items.append(struct.unpack_from("=d", message, at)[0])
+        elif tag == b"b":
+            items.append(memoryview(message)[at : at + size])
         elif tag == b"s":
             items.append(os.fsdecode(bytes(message[at : at + size])))
         else:
@@ -53,7 +55,7 @@ class Process:
     def __init__(
         self, program: Path, layout: Layout, arguments: Sequence[str], environment: Mapping[str, str], silent: bool
     ) -> None:
-        count, buffers = len(layout.instrument.instances), (len(layout.stretches), 2, len(layout.rows) + 2, CAPACITY)
+        count, buffers = len(layout.instrument.instances), (layout.most_stretches, 2, len(layout.rows) + 2, CAPACITY)
         commands, self._commands = os.pipe()
         self._replies, replies = os.pipe()
         in_memory = hasattr(os, "memfd_create")
@@ -104,7 +106,7 @@ class Process:
             self._held = before
 
     def command(self, *numbers: int) -> None:
-        self.send(struct.pack("=4q", *numbers, *[0] * (4 - len(numbers))))
+        self.send(struct.pack("=6q", *numbers, *[0] * (6 - len(numbers))))
 
     def send(self, content: bytes) -> None:
         rest = memoryview(content)

@@ -5,7 +5,7 @@ import os
 import struct
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -20,7 +20,9 @@ from outboard.neutron.exchange import Argument, Columns, Settings, Setup
 from outboard.neutron.host import build, data, dependencies, diagnosis, display, process, routes, scatter, sharing
 from outboard.neutron.host.generate import generate
 from outboard.neutron.host.layout import CAPACITY, Layout
+from outboard.neutron.host.memory import Memory
 from outboard.neutron.host.reading import Reading
+from outboard.neutron.host.text import Text
 from outboard.neutron.installation import Installation
 from outboard.neutron.language import read_component
 from outboard.neutron.memory import KEPT, PASSING, Room
@@ -34,7 +36,7 @@ _IN_THE_CHILD = 6  # numbers for each bin of a monitor: its own, and those of it
 class Program:
     """`stretches` are the runs of instances that are C. `constants` are evaluated once, for the native side.
 
-    Only a program that `draws` can `display`.
+    Only a program that `draws` can `display`. The instances that are `movable` may be left out of a run.
     """
 
     def __init__(
@@ -46,16 +48,19 @@ class Program:
         constants: Sequence[Code],
         allow_shell: bool = False,
         draws: bool = False,
+        movable: Iterable[int] = (),
     ) -> None:
-        self.layout = Layout(instrument, types, sorted(stretches, key=lambda stretch: stretch.start), draws)
+        self.layout = Layout(
+            instrument, types, sorted(stretches, key=lambda stretch: stretch.start), draws, frozenset(movable)
+        )
         self.installation = installation
         self._constants, self._allow_shell = constants, allow_shell
         routes.check_jumps(instrument)
         if outboard.ranks().size > 1:
             sharing.check(self.layout, {})
-        self.built = self._build()
+        self.built, self.text = self._build()
 
-    def _entry(self, types: Mapping[str, ComponentType]) -> build.Entry:
+    def _text(self, types: Mapping[str, ComponentType]) -> Text:
         """The program with the SHARE sections of these types."""
         instrument, installation = self.layout.instrument, self.installation
         users = {each.type: f"{each.place}: {each.name} ({each.type})" for each in reversed(instrument.instances)}
@@ -70,30 +75,30 @@ class Program:
         flags += ["-O1"] if self.layout.logs else []  # compiling takes longer than its few rays
         shares = [kind.share for kind in types.values()]
         source = generate(self.layout, self._constants, str(installation.root or "."), shares)
-        return build.program(source, flags, optimise=bool(self.layout.stretches))
+        return Text(source, flags, bool(self.layout.stretches), bool(self.layout.movable or self.layout.hooked))
 
-    def _build(self) -> build.Built:
+    def _build(self) -> tuple[build.Built, Text]:
         """In McStas, any code may use what any component's SHARE brings. We add native ones' only if it is missed."""
         hosted = {name: self.layout.types[name] for name in self.layout.by_type}
-        lean = self._entry(hosted)
+        lean = (text := self._text(hosted)).entry()
         if built := lean.find():
-            return built
+            return built, text
         complaint = ""
         if not lean.is_lacking:
             try:
-                return lean.build([build.runtime()])
+                return lean.build([build.runtime()]), text
             except build.Rejected as rejected:
                 complaint = str(rejected)
         with contextlib.suppress(build.Rejected, InputError):
             if len(every := self._every_type()) > len(hosted):
-                full = self._entry(every)
+                full = (longer := self._text(every)).entry()
                 built = full.find() or full.build([build.runtime()])
                 if complaint:
                     lean.mark_lacking()
-                return built
+                return built, longer
         if not complaint:
             try:
-                return lean.build([build.runtime()])
+                return lean.build([build.runtime()]), text
             except build.Rejected as rejected:
                 complaint = str(rejected)
         raise diagnosis.compiler_error(self.layout, complaint)
@@ -116,7 +121,8 @@ class Run:
 
     def __init__(self, program: Program, settings: Settings) -> None:
         self._layout, self._installation = program.layout, program.installation
-        self._ranks = outboard.ranks()
+        self.key = program.built.key
+        self.text, self._ranks, self._buffers = program.text, outboard.ranks(), dict[range, int]()
         self._rays = settings.rays
         self._options: dict[int, str] = {}
         self._directory, self._trail = settings.directory, list[Numbers]()
@@ -161,13 +167,16 @@ class Run:
         root = self._installation.root
         return {**os.environ, **({"MCSTAS": str(root)} if root else {})}
 
-    def _reply(self, section: str, *command: int, is_draft: bool = False) -> tuple[str, list[Any]]:
+    def _reply(
+        self, section: str, *command: int, is_draft: bool = False, content: bytes = b""
+    ) -> tuple[str, list[Any]]:
         """The next reply that is the caller's business: "done", "rays", or a data set that `is_draft`."""
         child = self._process
         try:
             if command:
                 child.said = ""
                 child.command(*command)
+                child.send(content)
             while True:
                 kind, items = child.receive()
                 if kind == "sum":
@@ -231,21 +240,30 @@ class Run:
         self._rays = int(high) << 32 | int(low)
         return self._rays, constants
 
+    def memory(self) -> Memory:
+        """Of a program that has something to translate, once it is initialised."""
+
+        def ask(command: tuple[int, ...], content: bytes) -> list[Any]:
+            return self._reply("TRACE", *command, content=content)[1]
+
+        assert self.text.unit
+        return Memory(self.text.unit, ask)
+
     def trace(self, stretch: range, rays: Columns | range) -> Iterator[Columns]:
         """The survivors, in pieces. Between pieces, only later stretches may be traced."""
-        number = self._layout.stretches.index(stretch)
+        number = self._buffers.setdefault(stretch, len(self._buffers))
         if isinstance(rays, range):
-            yield from self._survivors(number, rays.start, len(rays))
+            yield from self._survivors(number, stretch, rays.start, len(rays))
             return
         buffer = self._process.buffers[number, 0]
         for first in range(0, len(rays.origin), CAPACITY):
             part, count = slice(first, first + CAPACITY), min(CAPACITY, len(rays.origin) - first)
             buffer[:-2, :count].view(np.float64)[:] = rays.state[:, part]
             buffer[-2, :count], buffer[-1, :count] = rays.origin[part], rays.stream[part]
-            yield from self._survivors(number, 0, count)
+            yield from self._survivors(number, stretch, 0, count)
 
-    def _survivors(self, number: int, first: int, count: int) -> Iterator[Columns]:
-        kind, items = self._reply("TRACE", process.TRACE, number, first, count)
+    def _survivors(self, number: int, stretch: range, first: int, count: int) -> Iterator[Columns]:
+        kind, items = self._reply("TRACE", process.TRACE, number, stretch.start, stretch.stop, first, count)
         while kind == "rays":
             piece = self._process.buffers[number, 1, :, : int(items[0])].copy()
             yield Columns(piece[:-2].view(np.float64), piece[-2], piece[-1])

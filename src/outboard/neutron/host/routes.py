@@ -2,10 +2,13 @@
 
 A stretch is cut at each SPLIT into legs, one function each. Instance i has two labels: `_ob_at_i` once the ray is in
 its frame, where a JUMP lands, and `_ob_past_i` after it, where the winner of a GROUP that ends with i goes on.
+Where an instance or the next may be translated, a run can also start and end at the second label.
 """
 
+import bisect
+
 from outboard.errors import InputError
-from outboard.neutron.host.classes import touches_rays
+from outboard.neutron.host.classes import may_draw, touches_rays
 from outboard.neutron.host.layout import Layout
 from outboard.neutron.host.source import Source
 from outboard.neutron.model import Instance, Instrument
@@ -35,13 +38,23 @@ class Route:
         self.out, self.layout, self.number = out, layout, number
         self.stretch, self.instances = layout.stretches[number], layout.instrument.instances
         self.groups = groups(layout.instrument)
+        self.cuts = [self.stretch.start, *(i for i in self.stretch if self.instances[i].split), self.stretch.stop]
+        self.borders = [i for i in self.stretch[1:] if layout.movable & {i - 1, i}]
+        jumps = ((jump.target, each.index) for each in self.instances for jump in each.jumps)
+        self.repeated = {i for target, index in jumps for i in range(target, index + 1)}
 
     def write(self) -> None:
         """Defines `_ob_stretch_<number>`. Later legs come first, so that each is declared before its use."""
-        cuts = [self.stretch.start, *(i for i in self.stretch if self.instances[i].split), self.stretch.stop]
-        for position in reversed(range(len(cuts) - 1)):
-            name = f"_ob_leg_{cuts[position]}" if position else f"_ob_stretch_{self.number}"
-            self._leg(name, range(cuts[position], cuts[position + 1]))
+        for position in reversed(range(len(self.cuts) - 1)):
+            self._leg(self._name(position), range(self.cuts[position], self.cuts[position + 1]))
+
+    def _name(self, position: int) -> str:
+        return f"_ob_leg_{self.cuts[position]}" if position else f"_ob_stretch_{self.number}"
+
+    def starts(self) -> dict[int, tuple[str, int]]:
+        """For each instance at which a run may start: the leg, and its entry."""
+        later = {i: (self._name(bisect.bisect_left(self.cuts, i) - 1), -i) for i in self.borders}
+        return {self.stretch.start: (self._name(0), 0)} | later
 
     def _leg(self, name: str, leg: range) -> None:
         out = self.out
@@ -49,7 +62,8 @@ class Route:
         out.add("_class_particle _ob_saved;", "int _ob_how;")
         for index in leg:
             out.add(*(f"long _ob_passes_{index}_{k} = 0;" for k, _ in enumerate(self.instances[index].jumps)))
-        if landings := [entry for entry in self._entries_from_before(leg) if abs(entry) > leg.start]:
+        entries = self._entries_from_before(leg) | {-i for i in self.borders if i - 1 in leg}
+        if landings := sorted(entry for entry in entries if abs(entry) > leg.start):
             out.add("switch (_ob_entry) {", *(f"case {entry}: {self._go(entry, leg)}" for entry in landings), "}")
         for index in leg:
             self._visit(self.instances[index], leg)
@@ -60,7 +74,7 @@ class Route:
             call = f"_ob_split(_ob_leg_{leg.stop}, {leg.stop + 1}, ("
             out.statement(call, count, "), _particle, _ob_stream, _ob_entry);")
         elif leg.stop < len(self.instances):
-            out.add(f"_ob_store({self.number}, _particle, _ob_stream);")
+            out.add("_ob_store(_particle, _ob_stream);")
         out.add("}")
 
     def _entries_from_before(self, leg: range) -> set[int]:
@@ -82,6 +96,8 @@ class Route:
         group = None if instance.group is None else self.groups[instance.group]
         active = touches_rays(self.layout.types[instance.type], instance)
         out.add(f"_ob_enter(&{variable}._ob, _particle);", f"_ob_at_{index}: _OB_ARRIVE({index + 1});")
+        if may_draw(self.layout.types[instance.type], instance) and index not in self.repeated:
+            out.add(f"_OB_RESEED({index + 1});")
         if active:
             out.add("_ob_save(&_ob_saved, _particle);")
             if instance.when is not None:
@@ -102,6 +118,8 @@ class Route:
             skip = f"_ob_skip({index + 1}, {group.stop}, _particle);"
             out.add(f"if (SCATTERED) {{ {skip} {self._go(-group.stop, leg)} }}")
         out.add(f"_ob_past_{index}:;")
+        if index + 1 in self.borders:
+            out.add(f"if (_ob_now.stop == {index + 1}) return _ob_store(_particle, _ob_stream);")
 
     def _jumps(self, instance: Instance, leg: range) -> None:
         """Every JUMP counts its pass, and the last that holds is taken."""

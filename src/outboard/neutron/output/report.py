@@ -17,14 +17,27 @@ def stations(result: Result) -> str:
     """Where each instance ran and why, and the rays that it lost. In a long instrument, like neighbours share a row."""
     runs: list[list[Station]] = [[station] for station in result.stations]
     if len(runs) > _MAX_UNMERGED:
-        runs = [list(run) for _, run in itertools.groupby(result.stations, lambda s: (s.type, s.native, s.reason))]
+        runs = [
+            list(run)
+            for _, run in itertools.groupby(result.stations, lambda s: (s.type, s.native, s.translated, s.reason))
+        ]
     rows = [["Instance", "Type", "Ran on", "Rays in", "Lost", "Share", "Why"]]
     for run in runs:
         first, lost = run[0], sum(station.lost for station in run)
         name = first.name if len(run) == 1 else f"{first.name} to {run[-1].name} ({len(run)})"
         share = f"{lost / first.arrived:.1%}" if lost and first.arrived else ""
         where = result.device if first.native else "host C"
-        rows.append([name, first.type, where, f"{first.arrived:,}", f"{lost:,}", share, first.reason])
+        rows.append(
+            [
+                name,
+                first.type,
+                where,
+                f"{first.arrived:,}",
+                f"{lost:,}",
+                share,
+                "translated from C" if first.translated else first.reason,
+            ]
+        )
     native = sum(station.native for station in result.stations)
     summary = f"{native} of {len(result.stations)} instances ran natively on {result.device}"
     summary += ", the rest as C on the host." if native < len(result.stations) else "."

@@ -24,6 +24,25 @@ _PART = 1024  # slots that one team searches
 _TEAM_BLOCKS = 32  # fewer are not worth another team
 
 
+@ob.func
+def _step_slot(visit: Visit, batch: Batch, slot: int, team: int, first: int, count: int) -> tuple[int, int, int]:
+    """1 if it is emptied; the further rays that it held then; and how many of all had no finite weight."""
+    if visit.is_first is not None:
+        arriving = batch.newborn(slot, team, first + slot, 0 if slot < count else LOST)
+        arriving = ob.replace(arriving, velocity=visit.change.turn(arriving.velocity))
+    else:
+        if visit.change.turns:
+            batch.turn(slot, visit.change)  # through memory, which leaves the registers free
+        arriving = batch.ray(slot, team)
+    ray, mark, dies, spoilt = through(visit, arriving)
+    if visit.is_passive is None:
+        batch.put(slot, ray, mark)
+    else:
+        batch.put_place(slot, ray, mark)
+    further = arriving.context.mark & LOWER_HALF
+    return 1 if dies else 0, further if dies else 0, further + 1 if spoilt else 0
+
+
 @ob.kernel(checked=False, wraparound=False, fuse=True)
 def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, count: int) -> tuple[int, int, int]:
     """Returns how many slots were emptied, how many rays they held, and how many of those had no finite weight.
@@ -34,23 +53,16 @@ def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, c
     for team in ob.teams(teams):
         start, stop = blocks * team // teams, blocks * (team + 1) // teams
         own_emptied, own_further, own_invalid = 0, 0, 0
-        for lane in ob.lanes((stop - start) * BLOCK):
-            slot = start * BLOCK + lane
-            if visit.is_first is not None:
-                arriving = batch.newborn(slot, team, first + slot, 0 if slot < count else LOST)
-                arriving = ob.replace(arriving, velocity=visit.change.turn(arriving.velocity))
-            else:
-                if visit.change.turns:
-                    batch.turn(slot, visit.change)  # through memory, which leaves the registers free
-                arriving = batch.ray(slot, team)
-            ray, mark, dies, spoilt = through(visit, arriving)
-            if visit.is_passive is None:
-                batch.put(slot, ray, mark)
-            else:
-                batch.put_place(slot, ray, mark)
-            own_emptied += 1 if dies else 0
-            own_further += arriving.context.mark & LOWER_HALF if dies else 0
-            own_invalid += (arriving.context.mark & LOWER_HALF) + 1 if spoilt else 0
+        if visit.is_serial is None:
+            for lane in ob.lanes((stop - start) * BLOCK):
+                dead, copies, spoilt = _step_slot(visit, batch, start * BLOCK + lane, team, first, count)
+                own_emptied += dead
+                own_further += copies
+                own_invalid += spoilt
+        else:
+            for slot in range(start * BLOCK, stop * BLOCK):
+                dead, copies, spoilt = _step_slot(visit, batch, slot, team, first, count)
+                own_emptied, own_further, own_invalid = own_emptied + dead, own_further + copies, own_invalid + spoilt
         emptied += own_emptied
         further += own_further
         invalid += own_invalid

@@ -11,14 +11,15 @@ from outboard.neutron.model import Code, Instance
 from outboard.neutron.planning import Plan
 from outboard.neutron.rays import Ray
 from outboard.neutron.site import Site
-from outboard.neutron.tracing.hooks import Hook
 from outboard.neutron.tracing.visits import Acting, Bound, Meeting, Visit, Weighing
 from outboard.neutron.trails import Log
-from outboard.neutron.vectors import change_between
+from outboard.neutron.translate import Part, Placement
+from outboard.neutron.vectors import ABSOLUTE, change_between
 
 MAX_SPLIT = 2**31 - 1
 _MONITORS = ("Monitor", "Monitor_nD", "PSD_monitor", "PSD_monitor_rad", "L_monitor", "E_monitor", "TOF_monitor")
 _PASSIVE = (*_MONITORS, "Slit", "Beamstop")
+_OF_A_FLIGHT = ("vx", "vy", "vz", "sx", "sy", "sz", "p")
 _LIGHT = (*_PASSIVE, "Guide", "Collimator_linear")
 
 
@@ -39,12 +40,19 @@ Stage = Visit | Split | range  # a range is a stretch of C
 
 
 @ob.func
-def _never(ray: Ray, values: tuple[float, ...]) -> bool:
+def _never(ray: Ray, memory: None) -> bool:
     return False
 
 
-def _bound(hook: Hook | None, values: Mapping[Code, float]) -> Bound | None:
-    return Bound(hook.function, tuple(values[code] for code in hook.constants)) if hook and hook.function else None
+def _bound(placement: Placement, index: int, part: Part) -> Bound | None:
+    """A WHEN that always holds is none."""
+    if (resident := placement.residents.get((index, part))) is None or resident.translation.holds:
+        return None
+    return (
+        Bound(resident.function, resident.memory, resident.may_diverge)
+        if resident.translation.holds is None
+        else Bound(_never, None)
+    )
 
 
 def _split(instance: Instance, values: Mapping[Code, float]) -> int:
@@ -60,6 +68,7 @@ def _split(instance: Instance, values: Mapping[Code, float]) -> int:
 def lay_out(
     instances: tuple[Instance, ...],
     plan: Plan,
+    placement: Placement,
     setup: Setup,
     built: Mapping[int, tuple[Site, Any]],
     values: Mapping[Code, float],
@@ -72,11 +81,11 @@ def lay_out(
     """
     group_ends = {each.group: each.index + 1 for each in instances if each.group}
     grouped = {k for each in instances if each.group for k in range(each.index, group_ends[each.group])}
-    starts = {stretch.start: stretch for stretch in plan.stretches}
-    stages, frame, forgets = list[Stage](), 0, False
+    starts = {stretch.start: stretch for stretch in placement.stretches}
+    stages, frame, forgets = list[Stage](), ABSOLUTE, False
 
     def is_stock(index: int) -> bool:
-        return plan.natives[index].component.file is None
+        return index in plan.natives and plan.natives[index].file is None
 
     def visit(index: int, *parts: Any, group_end: int | None = None) -> Visit:
         nonlocal frame, forgets
@@ -85,7 +94,9 @@ def lay_out(
         stock = instances[index].type if parts and is_stock(index) and index not in grouped else ""
         is_light, is_first = (stock in _LIGHT and log is None) or None, not stages or None
         is_passive = isinstance(component, Meeting) or (stock in _PASSIVE and not (extend or gravity))
-        is_users = (component is not None and not is_stock(index)) or None
+        if translated := placement.residents.get((index, "instance")) if parts else None:
+            is_passive = translated.translation.changes.isdisjoint(_OF_A_FLIGHT)
+        is_users = (component is not None and not is_stock(index) and not translated) or None
         traits = is_light, (is_passive and not is_first) or None, is_first, is_users
         made = Visit(
             component, when, extend, gravity, change, index, seed, group_end, *traits, forgets, log if parts else None
@@ -99,26 +110,27 @@ def lay_out(
             stages += [visit(index - 1)] if index and (frame != index - 1 or forgets or not stages) else []
             stages.append(stretch)
             frame, forgets = stretch[-1], False
-        if index not in built:
+        if index in placement.reasons:
             continue
-        (site, component), hooks, split = built[index], plan.natives[index], _split(instance, values)
-        when, extend = _bound(hooks.when, values), _bound(hooks.extend, values)
-        if hooks.when and not when and not values[hooks.when.constants[0]]:
-            component, when, extend = None, Bound(_never, ()), None
+        component: Any = built[index][1] if index in built else _bound(placement, index, "instance")
+        gravity, split = built[index][0].gravity if index in built else None, _split(instance, values)
+        when, extend = _bound(placement, index, "when"), _bound(placement, index, "extend")
+        if when and when.function is _never:
+            component, extend = None, None
         is_plain = is_stock(index) and log is None and not (when or extend or instance.group)
         if is_plain and hasattr(component, "weigh"):
-            stages.append(visit(index, Weighing(component), None, None, site.gravity))
-            stages.append(Split(index, split, visit(index, Acting(component), None, None, site.gravity), draws=True))
+            stages.append(visit(index, Weighing(component), None, None, gravity))
+            stages.append(Split(index, split, visit(index, Acting(component), None, None, gravity), draws=True))
             continue
         if is_plain and split > 1 and hasattr(component, "meets"):
-            stages.append(visit(index, Meeting(component), None, None, site.gravity))
-            stages.append(Split(index, split, visit(index, component, None, None, site.gravity)))
+            stages.append(visit(index, Meeting(component), None, None, gravity))
+            stages.append(Split(index, split, visit(index, component, None, None, gravity)))
             continue
         stages += [visit(index)] if split > 1 and not stages else []
         stages += [Split(index, split)] if split > 1 else []
         if component is not None or extend or instance.group:
             end = group_ends.get(instance.group or "")
-            stages.append(visit(index, component, when, extend, site.gravity, group_end=end))
+            stages.append(visit(index, component, when, extend, gravity, group_end=end))
         elif instance.type == "Progress_bar" and not when:
             forgets = True
     return stages

@@ -14,8 +14,9 @@ from outboard.neutron.taps import Tap
 from outboard.neutron.tracing import batches, kernels
 from outboard.neutron.tracing.batches import BLOCK, Batch, blocks_for
 from outboard.neutron.tracing.kernels import Copying
+from outboard.neutron.tracing.racing import Race
 from outboard.neutron.tracing.stages import Split, Stage
-from outboard.neutron.tracing.visits import Visit
+from outboard.neutron.tracing.visits import Bound, Visit
 
 _POOLS = 4  # the most stages, besides SPLITs and gates, that gather sparse batches
 _SPARSE = 8  # a batch is sparse when its capacity is this many times its living rays
@@ -61,7 +62,8 @@ class Tracer:
         self._visits_left = [0] * (len(stages) + 1)  # from each stage, until the rays are copied anyway
         for position, stage in reversed(list(enumerate(stages))):
             if isinstance(visit := stage.acting if isinstance(stage, Split) else stage, Visit):
-                self._steps[position] = kernels.step.bind(visit, teams)
+                is_raced = isinstance(visit.component, Bound) and visit.component.may_diverge
+                self._steps[position] = Race(visit, teams) if is_raced else kernels.step.bind(visit, teams)
                 self._steps[position](self._spare, 0, 0, 0)  # a first launch does the binding
             self._visits_left[position] = self._visits_left[position + 1] + 1 if isinstance(stage, Visit) else 0
         self._indices = [stage.start if isinstance(stage, range) else stage.index for stage in stages]

@@ -15,13 +15,14 @@ _IN_PLANE = 1e-14  # metres: as in McStas, rounding does not put a ray behind th
 
 @ob.struct
 class Bound:
-    """A WHEN or an EXTEND, with the values of its constants."""
+    """C that was translated, with what it has on the device: a WHEN, an EXTEND, or all that an instance does."""
 
     function: Any
-    values: tuple[float, ...]
+    memory: Any
+    may_diverge: bool = False  # whether it has loops, on a device whose lanes are a vector's
 
     def __call__(self, ray: Ray) -> Any:
-        return self.function(ray, self.values)
+        return self.function(ray, self.memory)
 
 
 @ob.struct
@@ -82,6 +83,7 @@ class Visit:
     is_users: Any  # the component is not one of ours
     forgets: bool  # whether an instance that was left out before it has cleared SCATTERED
     log: Any = None
+    is_serial: Any = None  # each team takes its rays one at a time
 
 
 @ob.func
@@ -105,11 +107,13 @@ def _traced_with_defaults(component: Any, ray: Ray) -> Ray:
 def _traced(visit: Visit, ray: Ray) -> tuple[Ray, bool]:
     """The ray, and whether it is absorbed because its weight is no longer finite."""
     spoilt = False
-    if visit.component is not None or visit.extend is not None:
+    if isinstance(visit.component, Bound):
+        ray = visit.component(ray)
+    elif visit.component is not None or visit.extend is not None:
         ray = ob.replace(ray, scattered=0.0)
     if visit.is_users is not None:
         ray = _traced_with_defaults(visit.component, ray)
-    elif visit.component is not None:
+    elif visit.component is not None and not isinstance(visit.component, Bound):
         ray = visit.component.trace(ray)
     if visit.is_passive is None:
         spoilt = (ray.p * 0.0 != 0) & (not ray.absorbed)

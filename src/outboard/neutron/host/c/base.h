@@ -78,6 +78,14 @@ int is_unset(double), is_set(double), is_valid(double);
 int all_set(int count, ...), any_set(int count, ...), all_unset(int count, ...), any_unset(int count, ...);
 char *stracpy(char *to, const char *from, size_t limit);
 
+/* The heap, which notes its blocks until the first ray, so that translated code can have copies of them. */
+__attribute__((__malloc__)) void *_ob_malloc(size_t size), *_ob_calloc(size_t count, size_t size);
+void *_ob_realloc(void *block, size_t size), _ob_free(void *block);
+#define malloc _ob_malloc
+#define calloc _ob_calloc
+#define realloc _ob_realloc
+#define free _ob_free
+
 /* Zeroed arrays whose elements are contiguous. */
 typedef double *DArray1d, **DArray2d, ***DArray3d;
 typedef int *IArray1d, **IArray2d, ***IArray3d;
@@ -205,13 +213,16 @@ extern struct _ob_input_type { void (*printer)(char *text, void *value); } mcinp
   char _name[256], _type[256];
 typedef struct { _OB_FRAME_FIELDS } _ob_frame;
 
+/* Rays go through the instances from `start` up to `stop`, counted from 0. `number` picks their buffers. */
+struct _ob_stretch { long number, start, stop; };
+
 /* The program as the server sees it. `process.py` describes the conversation and the shared memory. */
 struct _ob_program {
   int parameter_count;
   struct mcinputtable_struct *parameters;
   void (*seed)(void), (*set_up)(void), (*initialise)(void), (*save)(void), (*finally)(void);
   void (*before_draft)(void), (*draft)(void), (*display)(long index);
-  void (*trace)(long stretch, long long first, long long count);
+  void (*trace)(struct _ob_stretch stretch, long long first, long long count);
 };
 extern volatile int64_t *_ob_shared; /* the instance at work, from 1, or 0 for the instrument's own code */
 extern long _ob_batch; /* that a draft follows, from 0; or -1 before any ray, when it tells only the monitors' sizes */
@@ -222,6 +233,7 @@ void _ob_log(const double *entry); /* or, with NULL, sends those that wait */
 void _ob_fail(const char *format, ...) __attribute__((noreturn));
 void _ob_put_number(int, double), _ob_put_text(int, const char *), _ob_put_numbers(long count, const double *);
 void _ob_put_pointer(int, const void *), _ob_put_other(int, ...);
+void _ob_list_addresses(void), _ob_put_place(const volatile void *address, long size);
 void _ob_set_text(char *to, const char *from);
 double *_ob_keep_numbers(long count, const double *values);
 double *_ob_copy_numbers(double *to, long count, const double *values);

@@ -86,6 +86,7 @@ static inline double *_ob_buffer(long number) {
   return (double *)_OB_TRAFFIC + 3 * _OB_INSTANCES + number * (_OB_ROWS + 2) * _OB_CAPACITY;
 }
 
+static struct _ob_stretch _ob_now;
 static long _ob_waiting[_OB_STRETCHES + 1];
 static inline void _ob_flush(long stretch) {
   long rays = _ob_waiting[stretch];
@@ -103,7 +104,8 @@ static inline uint64_t _ob_load(long stretch, long number, _class_particle *ray)
   memcpy(&stream, column + (_OB_ROWS + 1) * _OB_CAPACITY, 8);
   return stream;
 }
-static inline void _ob_store(long stretch, const _class_particle *ray, uint64_t stream) {
+static inline void _ob_store(const _class_particle *ray, uint64_t stream) {
+  long stretch = _ob_now.number;
   double *column = _ob_buffer(2 * stretch + 1) + _ob_waiting[stretch];
   _OB_EACH_ROW(_OB_STORE)
   memcpy(column + _OB_ROWS * _OB_CAPACITY, &ray->_uid, 8);
@@ -127,15 +129,31 @@ static inline void _ob_split(_ob_leg *leg, int index, int copies, _class_particl
   }
 }
 
-/* `start` is the index of the stretch's first instance; the first of all makes its rays from nothing. */
-static inline void _ob_run(_ob_leg *leg, long stretch, int start, long long first, long long count) {
-  uint64_t key = _ob_key(mcseed, 2 * start);
+/* An instance's random numbers depend on the seed and the ray's stream alone, so its translation draws the same.
+ * `use` is 0, or 1 and 2 for the WHEN and the EXTEND of a native instance. */
+static inline uint64_t _ob_own_key(long seed, long index, long use) { return _ob_key(seed, (use + 1) << 32 | index); }
+static uint64_t _ob_keys[_OB_INSTANCES + 1];
+#define _OB_RESEED(index) _ob_seed(_particle->randstate, _ob_keys[index], _ob_stream)
+
+/* Translated code starts with this. */
+static inline void _ob_take_over(_class_particle *ray, long index, long use, long seed, long origin, long stream) {
+  ray->_uid = origin, ray->_index = index, ray->mcgravitation = mcgravitation;
+  _ob_seed(ray->randstate, _ob_own_key(seed, index, use), stream);
+}
+
+/* A stretch that starts the instrument makes its rays from nothing. Later ones may run while this one hands over. */
+static inline void _ob_run(_ob_leg *leg, int entry, struct _ob_stretch stretch, long long first, long long count) {
+  struct _ob_stretch waiting = _ob_now;
+  uint64_t key = _ob_key(mcseed, 2 * stretch.start + 2);
+  _ob_now = stretch;
+  for (long k = stretch.start; k < stretch.stop; k++) _ob_keys[k + 1] = _ob_own_key(mcseed, k + 1, 0);
   for (long long k = first; k < first + count; k++) {
     _class_particle ray = mcgenstate();
-    uint64_t stream = start == 1 ? ray._uid = k : _ob_load(stretch, k, &ray);
+    uint64_t stream = stretch.start ? _ob_load(stretch.number, k, &ray) : (ray._uid = k);
     _ob_seed(ray.randstate, key, stream);
-    leg(&ray, stream, 0);
+    leg(&ray, stream, entry);
   }
-  _ob_flush(stretch);
+  _ob_flush(stretch.number);
   _ob_log(NULL);
+  _ob_now = waiting;
 }

@@ -8,7 +8,7 @@
 #include <sys/prctl.h>
 #endif
 
-enum { INITIALISE, TRACE, RESUME, SAVE, FINALLY, DRAFT, SNAPSHOT, DISPLAY };
+enum { INITIALISE, TRACE, RESUME, SAVE, FINALLY, ADDRESSES, PEEK, POKE, DRAFT, SNAPSHOT, DISPLAY };
 
 int mcgravitation, mcdotrace, mcdisable_output_files, _ob_rank, _ob_ranks, _ob_is_last_batch;
 long _ob_batch, mcseed, MONND_BUFSIZ = 10000000;
@@ -63,6 +63,7 @@ static void die_with_parent(void) {
 }
 
 #include "isolation.c"
+#include "memory.c"
 
 /* SAVE and MCDISPLAY may change or free anything, or crash, so a copy of this process runs them. Returns its status.
  *
@@ -89,14 +90,15 @@ static int in_a_copy(const int64_t *command) {
 }
 
 static void serve(void) {
-  for (int64_t command[4];;) {
+  for (int64_t command[6];;) {
     receive(command, sizeof command);
     if (command[0] == RESUME) return;
     if (command[0] == INITIALISE && command[1]) mcncount = command[1];
     if (command[0] == INITIALISE) program->initialise();
+    serve_memory(command);
     if (command[0] == TRACE) {
       tracing++;
-      program->trace(command[1], command[2], command[3]);
+      program->trace((struct _ob_stretch){command[1], command[2], command[3]}, command[4], command[5]);
       tracing--;
     }
     if (command[0] >= DRAFT) _ob_put_number(0, in_a_copy(command));

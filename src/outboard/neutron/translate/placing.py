@@ -1,0 +1,131 @@
+"""Which of a run's instances are translated, and which stay C after all."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+import outboard as ob
+from outboard.neutron import host
+from outboard.neutron.model import Instance, Instrument
+from outboard.neutron.planning import PASSIVE, Plan, runs
+from outboard.neutron.translate.recall import Recall
+from outboard.neutron.translate.refusals import Untranslatable
+from outboard.neutron.translate.resident import Resident
+from outboard.neutron.translate.translation import Part
+from outboard.neutron.translate.translator import Translator
+from outboard.neutron.translate.values import Owner
+
+_WORTH_A_TRIP = 400  # operations, for which rays leave the host between two stretches of C
+
+
+@dataclass
+class Placement:
+    """`reasons` are the instances that run as C. `lacking` are native ones whose WHEN or EXTEND is not translated."""
+
+    reasons: dict[int, str]
+    lacking: dict[int, str] = field(default_factory=dict)
+    residents: dict[tuple[int, Part], Resident] = field(default_factory=dict)
+    _alarms: ob.Array | None = None
+
+    @property
+    def stretches(self) -> tuple[range, ...]:
+        return runs(sorted(self.reasons))
+
+    def alarms(self) -> dict[int, str]:
+        """The instances that have met a ray which they cannot trace, with the reasons."""
+        watched = [(key, each) for key, each in self.residents.items() if each.memory.alarms is not None]
+        sounded = self._alarms.numpy() if watched and self._alarms is not None else ()
+        found = ((key, each, int(sounded[each.memory.place])) for key, each in watched)
+        return {index: f"{_subject(part)} {each.alarm(number)}" for (index, part), each, number in found if number}
+
+    def give_back(self) -> None:
+        for each in self.residents.values():
+            each.give_back()
+
+    def print(self) -> None:
+        for each in self.residents.values() if ob.ranks().rank == 0 else ():
+            each.print()
+
+
+def _subject(part: Part) -> str:
+    return "it" if part == "instance" else f"its {part.upper()}"
+
+
+def _jobs(instrument: Instrument, plan: Plan, kept: Mapping[int, str]) -> Iterator[tuple[Instance, Part]]:
+    for instance in instrument.instances:
+        if instance.index in plan.natives:
+            if instance.when:
+                yield instance, "when"
+            if instance.extend:
+                yield instance, "extend"
+        elif instance.index not in kept and plan.reasons[instance.index] != PASSIVE:
+            if host.touches_rays(plan.types[instance.type], instance):
+                yield instance, "instance"
+
+
+def place(
+    instrument: Instrument,
+    plan: Plan,
+    on_host: host.Run,
+    device: ob.Device,
+    rows: Mapping[str, int],
+    refused: Mapping[int, str],
+    is_strict: bool,
+) -> Placement:
+    """Collective. The instances `refused` are not tried."""
+    made = Placement({index: reason for index, reason in refused.items() if index in plan.reasons} | plan.pinned)
+    sizes = dict[int, int]()
+    if jobs := list(_jobs(instrument, plan, made.reasons)):
+        translator = Translator(on_host.text, on_host.memory(), rows)
+        recall = Recall(translator, on_host.key)
+        made._alarms = device.zeros(len(jobs), np.int64)
+        for number, (instance, part) in enumerate(jobs):
+            try:
+                has_parallel_form = part == "instance" and host.has_parallel_form(plan.types[instance.type])
+                has_parallel_form &= is_strict or device.is_gpu or not instance.split  # a SPLIT repays a cache
+                translation = recall.translate(instance, part, has_parallel_form)
+                made.residents[instance.index, part] = Resident(
+                    translation, translator.image, device, made._alarms, number
+                )
+                sizes[instance.index] = translation.size
+            except Untranslatable as refusal:
+                where = f" ({os.path.basename(refusal.place)})" if refusal.place else ""
+                (made.reasons if part == "instance" else made.lacking)[instance.index] = (
+                    f"{_subject(part)} {refusal}{where}"
+                )
+        recall.save()
+        _refuse_crossed(instrument, made)
+    for reasons, lacking in ob.ranks().gather((made.reasons, made.lacking)):
+        made.reasons, made.lacking = reasons | made.reasons, lacking | made.lacking
+    _spread(instrument, plan, made.reasons, sizes)
+    made.residents = {key: each for key, each in made.residents.items() if key[0] not in made.reasons}
+    return made
+
+
+def _refuse_crossed(instrument: Instrument, made: Placement) -> None:
+    """Each translation took for constant whatever it does not change itself."""
+    writers: dict[Owner, list[tuple[int, Part]]] = {}
+    for key, each in made.residents.items():
+        for block in each.written:
+            writers.setdefault(block, []).append(key)
+    for (index, part), each in made.residents.items():
+        for block in sorted(each.constant & writers.keys(), key=lambda block: block.serial):
+            if other := next((key for key in writers[block] if key != (index, part)), None):
+                reason = f"{instrument.instances[other[0]].name} sets the shared variable `{block.name}` for each ray"
+                (made.reasons if part == "instance" else made.lacking).setdefault(index, reason)
+
+
+def _spread(instrument: Instrument, plan: Plan, reasons: dict[int, str], sizes: Mapping[int, int]) -> None:
+    """What belongs together is in one place. And rays do not leave the host for next to nothing."""
+    count = -1
+    while count < (count := len(reasons)):
+        for span, reason in plan.together:
+            reasons.update({index: reason for index in span if index not in reasons} if reasons.keys() & span else {})
+    last = len(instrument.instances) - 1
+    for run in runs([index for index in range(last + 1) if index not in reasons]) if reasons else ():
+        size, is_inner = sum(map(sizes.get, run, itertools.repeat(0))), run[0] > 0 and run[-1] < last
+        if plan.natives.keys().isdisjoint(run) and size <= _WORTH_A_TRIP * is_inner:
+            reasons.update(dict.fromkeys(run, "it does little, and stands between C" if size else PASSIVE))

@@ -1,0 +1,123 @@
+"""A translation on a device: its func, its copy of the tables, and the tallies that go back to the C program."""
+
+import hashlib
+import linecache
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import outboard as ob
+from outboard.neutron.translate import messages, support
+from outboard.neutron.translate.arithmetic import fitted
+from outboard.neutron.translate.image import Image
+from outboard.neutron.translate.refusals import Untranslatable
+from outboard.neutron.translate.translation import Table, Translation, device_type
+
+_MOST_COPIED = 2**24  # numbers, in all the teams' copies of a tally
+_APART = 8  # numbers between the teams' extremes, so that they share no cache line
+
+
+@cache
+def _function(source: str) -> Callable[..., Any]:
+    """The compiler reads a func's text through `linecache`, as it does a notebook cell's. C does not fuse."""
+    filename = f"<C {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    names = dict(vars(support))
+    exec(compile(source, filename, "exec"), names)
+    names["body"] = ob.func(fuse=False)(names["body"])
+    return ob.func(names["run"])
+
+
+def _enveloped(numbers: NDArray[np.float64], runs: list[range], is_ceiling: bool) -> NDArray[np.float64]:
+    """A NaN ends any search, and so does whatever lies outside the runs."""
+    beyond, running = (np.inf, np.maximum) if is_ceiling else (-np.inf, np.minimum)
+    made, is_reached = np.full_like(numbers, -beyond), np.zeros(len(numbers), bool)
+    numbers[np.isnan(numbers)] = beyond
+    for at in (slice(run.start, run.stop, run.step) for run in runs):
+        made[at], is_reached[at] = running(made[at], running.accumulate(numbers[at])), True
+    return np.where(is_reached, made, beyond)
+
+
+def _filled(table: Table, image: Image) -> NDArray[Any]:
+    numbers = np.zeros(table.length, device_type(table.scalar))
+    for piece, content in image.contents(table.pieces, table.scalar):
+        numbers[piece.first : piece.first + piece.length] = content
+    numbers[list(table.given)] = list(table.given.values())
+    return _enveloped(numbers, *table.envelope) if table.envelope else numbers
+
+
+class Resident:
+    """Its element of `alarms` is at `place`."""
+
+    def __init__(self, translation: Translation, image: Image, device: ob.Device, alarms: ob.Array, place: int) -> None:
+        self.translation, self.function = translation, _function(translation.source)
+        self.may_diverge = translation.has_loops and not (device.item_bytes or device.slow)
+        self._program, self._addresses = image.memory, [block.address or 0 for block in image.blocks]
+        self.written, self.constant = (
+            {image.blocks[k] for k in each} for each in (translation.written, translation.constant)
+        )
+        summed, kept, said = (
+            sum(table.length for table in translation.sums),
+            len(translation.kept),
+            translation.messages,
+        )
+        copies = max(1, min(device.concurrency, _MOST_COPIED // max(summed, 1)))
+        needed = 8 * (copies * summed + sum(table.length for table in translation.tables))
+        if needed > 8 * _MOST_COPIED and 3 * needed > device.free_memory():
+            raise Untranslatable(f"has {needed / 1e9:.2g} GB of tables and tallies, for which {device.name} lacks room")
+        self.memory = support.Memory(
+            device.array(translation.reals, np.float64) if translation.reals else None,
+            device.array(translation.wholes, np.int64) if translation.wholes else None,
+            tuple(device.array(_filled(table, image)) for table in translation.tables),
+            tuple(device.zeros((copies, table.length)) for table in translation.sums),
+            device.array(np.full((copies, kept + _APART), -np.inf)) if kept else None,
+            device.array(np.full(kept, np.nan)) if kept else None,
+            device.zeros((messages.MOST, 2 + max(each.parts.count(None) for each in said))) if said else None,
+            device.zeros(1 + len(said), np.int64) if said else None,
+            device.zeros(translation.counters, np.int64) if translation.counters else None,
+            alarms if translation.alarms or said else None,
+            place,
+            copies < device.concurrency or None,
+        )
+
+    def alarm(self, number: int) -> str:
+        return (
+            f"prints over {messages.MOST:,} lines"
+            if number == support.TOO_MANY_LINES
+            else self.translation.alarms[number - 1]
+        )
+
+    def give_back(self) -> None:
+        """Adds to the program's variables what rays have added here since the last time."""
+        for (scalar, _, pieces, *_), sums in zip(self.translation.sums, self.memory.sums, strict=True):
+            total = sums.numpy().sum(axis=0)
+            sums[...] = 0.0
+            for source, offset, length, first in pieces:
+                if isinstance(source, int) and len(at := np.flatnonzero(total[first : first + length])):
+                    added = total[first + at] if scalar.is_real else total[first + at].astype(np.int64)
+                    address = self._addresses[source] + offset + int(at[0]) * scalar.size
+                    with self._program.changing(address, int(at[-1] - at[0]) + 1, scalar.dtype) as numbers:
+                        numbers[at - at[0]] += added.astype(scalar.dtype)
+        if self.translation.kept:
+            self._give_back_kept(self.memory.reached.numpy().max(axis=0), self.memory.left.numpy())
+
+    def _give_back_kept(self, reached: NDArray[np.float64], left: NDArray[np.float64]) -> None:
+        for (source, offset, scalar, role), highest, last in zip(self.translation.kept, reached, left, strict=False):
+            value = last if role == "scratch" else highest if role == "highest" else -highest
+            if isinstance(source, int) and (highest > -np.inf or not np.isnan(last)):
+                with self._program.changing(self._addresses[source] + offset, 1, scalar.dtype) as numbers:
+                    if role == "scratch" or (value > numbers[0] if role == "highest" else value < numbers[0]):
+                        numbers[0] = fitted(float(value), scalar)
+
+    def print(self) -> None:
+        """Its lines, in the order of their source rays."""
+        if self.translation.messages and (count := min(int(self.memory.counts[0]), messages.MOST)):
+            lines = self.memory.lines[:count].numpy()
+            for _, number, *numbers in lines[np.argsort(lines[:, 0], kind="stable")].tolist():
+                message, given = self.translation.messages[int(number)], iter(numbers)
+                parts = (next(given) if part is None else part for part in message.parts)
+                getattr(sys, message.stream).write(messages.formatted(message.format, parts))

@@ -1,0 +1,349 @@
+"""A ray's view of C's memory: loads, stores and copies.
+
+What a ray writes at a known address is a `Cell`, which costs the kernel no memory. That holds for shared memory too,
+so scratch in DECLARE becomes the ray's own.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from outboard.neutron.translate import arithmetic
+from outboard.neutron.translate.arrays import Arrays
+from outboard.neutron.translate.datatypes import ADDRESS, Scalar, Type, leaves, size_of
+from outboard.neutron.translate.image import Image
+from outboard.neutron.translate.merging import Merging
+from outboard.neutron.translate.pointers import Pointers, extents_of, offsets_of, reach_of
+from outboard.neutron.translate.refusals import Carried, Untranslatable
+from outboard.neutron.translate.residual import Writer
+from outboard.neutron.translate.sharing import Usage
+from outboard.neutron.translate.translation import Role
+from outboard.neutron.translate.values import (
+    ONE,
+    ZERO,
+    Address,
+    Cell,
+    Data,
+    Extent,
+    Known,
+    Name,
+    Number,
+    Owner,
+    Poison,
+    Roaming,
+    Span,
+    Spot,
+    are_same,
+)
+
+State = dict[Owner, dict[int, Cell]]  # an inner dict is never changed, so states may share it
+ORIGINAL = -(2**62)  # the offset of a pointer to shared memory, of which a large local is a copy but for its cells
+_FEW_OWN, _FEW_CONSTANT = 8, 2  # places among which a pointer chooses by comparisons, and not through memory
+_SMALL, _MOST_COPIED = 256, 1024  # bytes that are always copied one number at a time; numbers that can be
+
+
+class Storage:
+    """`alarm` ends the run of rays for which a condition holds. `is_saved` says whether SAVE or FINALLY reads a place.
+
+    While it `guesses`, as for a warning, a shared place reads as INITIALIZE left it.
+    """
+
+    def __init__(
+        self,
+        out: Writer,
+        image: Image,
+        usage: Usage,
+        alarm: Callable[[Number, str], None],
+        is_saved: Callable[[Owner, int], bool],
+    ) -> None:
+        self.state: State = {}
+        self.guesses = self.has_guessed = False
+        self._trusted: set[Span] = set()
+        self.pointers = Pointers(out, usage.lessons.widest)
+        self.merging = Merging(out, self.pointers)
+        self._out, self._image, self._usage, self._lessons = out, image, usage, usage.lessons
+        self._arrays, self._alarm, self._is_saved = Arrays(out, self.pointers, image, usage, alarm), alarm, is_saved
+
+    @contextmanager
+    def guessing(self, may: bool) -> Iterator[None]:
+        outer, self.guesses = self.guesses, may
+        try:
+            yield
+        finally:
+            self.guesses = outer
+
+    def _first(self, owner: Owner, offset: int, scalar: Scalar) -> Known | Spot | None:
+        return self._lessons.settled.get((owner, offset, scalar)) or self._image.read(owner, offset, scalar)
+
+    def _valid(self, pointer: Data) -> Spot | Roaming:
+        if not isinstance(pointer := arithmetic.usable(pointer), Spot | Roaming):
+            self._alarm(ONE, "follows a null pointer")
+            raise AssertionError
+        return pointer
+
+    def _is_constant(self, pointer: Spot | Roaming, size: int) -> bool:
+        reach = reach_of(pointer, size)
+        return not reach.has_local and not self._lessons.roles(reach)
+
+    def _few(self, pointer: Roaming, size: int, most: int) -> list[tuple[Extent, int]]:
+        """The places that it may point at; or none if they are many, or in memory."""
+        places = list(
+            itertools.islice(
+                ((extent, at) for extent, offsets in offsets_of(pointer, size) for at in offsets), most + 1
+            )
+        )
+        return (
+            []
+            if len(places) > most or any(self._lessons.in_memory(extent.owner, at) for extent, at in places)
+            else places
+        )
+
+    def _require_in_memory(self, pointer: Roaming) -> None:
+        extents = extents_of(pointer)
+        if not all(extent in self._lessons.indexed.get(extent.owner, ()) for extent in extents):
+            self._lessons.put_in_memory(extents)
+
+    def load(self, pointer: Data, scalar: Scalar) -> Data:
+        if isinstance(pointer := self._valid(pointer), Spot):
+            return self._load_at(pointer, scalar)
+        is_constant = self._is_constant(pointer, scalar.size)
+        if places := self._few(pointer, scalar.size, _FEW_CONSTANT if is_constant else _FEW_OWN):
+            return self._one_of(pointer, places, scalar)
+        if is_constant:
+            self._usage.read.add(reach_of(pointer, scalar.size))
+            return self._arrays.constant(pointer, scalar)
+        if self._lessons.roles(reach := reach_of(pointer, scalar.size)) - {"scratch"}:
+            return self._stale(reach.spans[0].owner, reach.spans[0].offsets.start)
+        self._require_in_memory(pointer)
+        return self._arrays.load(pointer, scalar)
+
+    def _one_of(self, pointer: Roaming, places: list[tuple[Extent, int]], scalar: Scalar) -> Data:
+        found = None
+        for extent, offset in places:
+            cell = self.cell(self.state, extent.owner, offset, scalar) or Cell(scalar, self._blank(scalar))
+            found = (
+                self.merging.chosen(self.pointers.is_at(pointer, extent, offset), cell, found, True) if found else cell
+            )
+        assert found
+        return self._checked(found, extent.owner, offset)
+
+    @staticmethod
+    def _blank(scalar: Scalar) -> Known:
+        return Known(0.0) if scalar.is_real else ZERO
+
+    def _load_at(self, spot: Spot, scalar: Scalar) -> Data:
+        if extent := self._lessons.in_memory(spot.owner, spot.offset):
+            return self._arrays.load(Address(extent, spot.offset), scalar)
+        cell = self.cell(self.state, spot.owner, spot.offset, scalar)
+        return self._checked(cell, spot.owner, spot.offset) if cell else self._blank(scalar)
+
+    def _checked(self, cell: Cell, owner: Owner, offset: int) -> Data:
+        if isinstance(is_set := arithmetic.truth(self._out, cell.is_set), Name):
+            if self.guesses:
+                self.has_guessed = True
+            else:
+                self._alarm(arithmetic.negated(self._out, is_set), self._stale(owner, offset).reason)
+        return self._stale(owner, offset) if is_set is ZERO and not self.guesses else cell.data
+
+    @staticmethod
+    def _stale(owner: Owner, offset: int) -> Poison:
+        return Poison(f"reads what an earlier ray left in `{owner.name_at(offset)}`", True)
+
+    def cell(self, state: State, owner: Owner, offset: int, scalar: Scalar) -> Cell | None:
+        """None for a local that has no value."""
+        cells = state.get(owner, {})
+        if found := cells.get(offset):
+            if found.scalar == scalar:
+                return found
+            if found.scalar.size == scalar.size and {found.scalar.code, scalar.code} == {"i", "u"}:
+                return Cell(scalar, arithmetic.converted(self._out, found.data, found.scalar, scalar), found.is_set)
+        if self._overlaps(cells, offset, scalar.size):
+            return Cell(scalar, Poison("uses one piece of memory for two types"))
+        if not owner.is_local:
+            return self._shared(Spot(owner, offset), scalar)
+        if ORIGINAL not in cells:
+            return None
+        original = self._valid(self.pointers.shifted(cells[ORIGINAL].data, Known(offset), 1))
+        if isinstance(original, Spot):
+            found = self._shared(original, scalar)
+            return found if found.is_set is ONE else Cell(scalar, self._stale(original.owner, original.offset))
+        if not self._is_constant(original, scalar.size):
+            return Cell(scalar, self._stale(owner, offset))
+        return Cell(scalar, self.load(original, scalar))
+
+    @staticmethod
+    def _overlaps(cells: dict[int, Cell], offset: int, size: int) -> bool:
+        return any(at in cells and at + cells[at].scalar.size > offset for at in range(offset - 7, offset + size))
+
+    def _shared(self, spot: Spot, scalar: Scalar) -> Cell:
+        """As INITIALIZE left it."""
+        reach = reach_of(spot, scalar.size)
+        data = self._first(spot.owner, spot.offset, scalar) or Poison("reads memory that is not there")
+        if not self._lessons.roles(reach):
+            self._usage.read.add(reach)
+            return Cell(scalar, data)
+        self.has_guessed |= self.guesses
+        return Cell(scalar, data, ONE if reach.spans[0] in self._trusted else ZERO)
+
+    def store(self, pointer: Data, scalar: Scalar, data: Data) -> None:
+        if isinstance(pointer := self._valid(pointer), Spot):
+            self._store_at(pointer, Cell(scalar, data), ONE)
+        elif places := self._few(pointer, scalar.size, _FEW_OWN):
+            for extent, offset in places:
+                self._store_at(
+                    Spot(extent.owner, offset), Cell(scalar, data), self.pointers.is_at(pointer, extent, offset)
+                )
+        else:
+            self._usage.changes(reach_of(pointer, scalar.size), "scratch")
+            self._require_in_memory(pointer)
+            self._arrays.store(pointer, scalar, data)
+
+    def _store_at(self, spot: Spot, cell: Cell, when: Number) -> None:
+        owner, offset, size = spot.owner, spot.offset, cell.scalar.size
+        if not owner.is_local:
+            first = self._first(owner, offset, cell.scalar)
+            if first and are_same(first, cell.data) and self._is_constant(spot, size):
+                self._usage.read.add(reach_of(spot, size))
+                return
+            self._usage.changes(reach_of(spot, size), "scratch")
+        if extent := self._lessons.in_memory(owner, offset):
+            self._arrays.store(Address(extent, offset), cell.scalar, cell.data)
+            return
+        if owner.address is not None and self._is_saved(owner, offset):
+            self._keep(spot, cell, "scratch", when)
+        cells = self.state.get(owner, {})
+        if (offset not in cells or cells[offset].scalar.size != size) and self._overlaps(cells, offset, size):
+            raise Untranslatable("uses one piece of memory for two types")
+        if isinstance(when, Name):
+            before = self.cell(self.state, owner, offset, cell.scalar) if owner.is_local else cells.get(offset)
+            cell = self.merging.chosen(when, cell, before, not owner.is_local)
+        self.state[owner] = cells | {offset: cell}
+
+    def _keep(self, spot: Spot, cell: Cell, role: Role, when: Number = ONE) -> None:
+        """For SAVE and FINALLY, which get an extreme, or the value that some ray left."""
+        if cell.scalar == ADDRESS:
+            raise Untranslatable(f"sets the pointer `{spot.owner.name_at(spot.offset)}`, which is used after the run")
+        kept = self._usage.kept
+        number = Known(kept.setdefault((spot.owner, spot.offset, cell.scalar, role), len(kept)))
+        value = arithmetic.widened(self._out, arithmetic.number(cell.data))
+        call = (
+            "leave({0}, float({1}), {2})"
+            if role == "scratch"
+            else f"reach(ray, {{0}}, {'-' * (role == 'lowest')}float({{1}}))"
+        )
+        self._out.effect(f"memory.{call}", number, value, when if isinstance(when, Name) else Known(True))
+
+    def is_tally(self, pointer: Data, scalar: Scalar, role: Role) -> bool:
+        """Whether rays change it only in this way, as far as is known."""
+        if (
+            not isinstance(pointer, Spot | Roaming)
+            or scalar == ADDRESS
+            or (role != "sum" and isinstance(pointer, Roaming))
+        ):
+            return False
+        reach = reach_of(pointer, scalar.size)
+        return not reach.has_local and self._lessons.roles(reach) <= {role}
+
+    def counter(self, pointer: Data, scalar: Scalar) -> Span | None:
+        is_counter = (
+            isinstance(pointer, Spot)
+            and not scalar.is_real
+            and self._lessons.roles(reach := reach_of(pointer, scalar.size)) == {"sum"}
+        )
+        return reach.spans[0] if is_counter else None
+
+    def watch(self, counter: Span, scalar: Scalar, bound: Known | None) -> None:
+        """It is taken to stay below `bound`, or else as it is. An alarm sounds if it does not."""
+        first = self._first(counter.owner, counter.offsets.start, scalar)
+        self._usage.watches(
+            counter, max(math.ceil(bound.value - first.value) - 1, 0) if bound and isinstance(first, Known) else 0
+        )
+
+    @contextmanager
+    def trusting(self, counters: set[Span]) -> Iterator[None]:
+        """Meanwhile these watched ones read as INITIALIZE left them."""
+        outer, self._trusted = self._trusted, counters
+        try:
+            yield
+        finally:
+            self._trusted = outer
+
+    def settle(self, pointer: Data, scalar: Scalar, role: Role, limit: Known) -> bool:
+        """Whether it is one element of a table, or of each of its rows, that C holds to a limit.
+
+        The first ray would do that for all others, so it is done here.
+        """
+        if not isinstance(pointer, Spot | Roaming) or not self._is_constant(pointer, scalar.size):
+            return False
+        spans = reach_of(pointer, scalar.size).spans
+        if any(span.owner.type or (len(span.offsets) > 1 and span.offsets.step == scalar.size) for span in spans):
+            return False
+        for owner, offset in ((span.owner, offset) for span in spans for offset in span.offsets):
+            if isinstance(first := self._first(owner, offset, scalar), Known):
+                if first.value < limit.value if role == "highest" else first.value > limit.value:
+                    self._lessons.settled[owner, offset, scalar] = limit
+                    self._usage.is_void = True
+        return True
+
+    def tally(self, pointer: Data, scalar: Scalar, role: Role, amount: Number) -> None:
+        self._usage.changes(reach := reach_of(pointer := self._valid(pointer), scalar.size), role)
+        if (room := self._lessons.watched.get(span := reach.spans[0])) is not None:
+            number = Known(self._usage.counters.setdefault(span, len(self._usage.counters)))
+            count = self._out.let("whole", "memory.count({0}, {1})", number, amount, stays=True)
+            self._alarm(
+                self._out.let("truth", "{0} > {1}", count, Known(room, False)),
+                self._stale(span.owner, span.offsets.start).reason,
+            )
+        if isinstance(pointer, Roaming):
+            self._arrays.add(pointer, scalar, amount)
+        elif pointer.owner.address is not None:
+            if role == "sum":
+                extent = Extent(pointer.owner, pointer.offset, pointer.offset + scalar.size)
+                self._arrays.add(Address(extent, pointer.offset), scalar, amount)
+            else:
+                self._keep(pointer, Cell(scalar, amount), role)
+
+    def copy(self, target: Data, source: Data, kind: Type) -> None:
+        target, source, size = self._valid(target), self._valid(source), size_of(kind)
+        is_whole = (
+            isinstance(target, Spot) and target.owner.is_local and (target.offset, size) == (0, target.owner.size)
+        )
+        if is_whole and size > _SMALL and isinstance(target, Spot) and self._shares(target.owner, source, size):
+            return
+        parts = list(itertools.islice(leaves(kind), _MOST_COPIED + 1))
+        if len(parts) > _MOST_COPIED:
+            raise Untranslatable(f"copies over {_MOST_COPIED:,} numbers at once")
+        values = [self.load(self.pointers.shifted(source, Known(at), 1), scalar) for at, scalar in parts]
+        for (at, scalar), data in zip(parts, values, strict=True):
+            self.store(self.pointers.shifted(target, Known(at), 1), scalar, data)
+
+    def _shares(self, copy: Owner, source: Spot | Roaming, size: int) -> bool:
+        """Makes the copy by noting its original, if it can."""
+        owners = reach_of(source, size).by_owner
+        if any(owner in self._lessons.indexed for owner in (copy, *owners)):
+            return False
+        if isinstance(source, Roaming):
+            if is_constant := self._is_constant(source, size):
+                self.state[copy] = {ORIGINAL: Cell(ADDRESS, source)}
+            return is_constant
+        cells, start = self.state.get(source.owner, {}), source.offset
+        taken = {
+            at - start: Cell(cell.scalar, cell.data if cell.is_set is ONE else self._stale(source.owner, at))
+            for at, cell in cells.items()
+            if start <= at < start + size
+        }
+        if not source.owner.is_local:
+            taken[ORIGINAL] = Cell(ADDRESS, source)
+        elif ORIGINAL in cells:
+            taken[ORIGINAL] = Cell(ADDRESS, self.pointers.shifted(cells[ORIGINAL].data, Known(start), 1))
+        self.state[copy] = taken
+        return True
+
+    def require_scratch(self) -> None:
+        """At the end: a shared array that rays write to must be one that only they read."""
+        for extent in (
+            each for owner, extents in self._lessons.indexed.items() if not owner.is_local for each in extents
+        ):
+            if extent not in self._usage.read_back or self._is_saved(extent.owner, extent.start):
+                raise Carried(f"stores results in `{extent.owner.name_at(extent.start)}` other than by adding to it")

@@ -1,0 +1,85 @@
+"""A finished translation, as plain data. It names the program's memory only by number, so another run can use it."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from outboard.neutron.translate.datatypes import Scalar
+
+Part = Literal["instance", "when", "extend"]
+Role = Literal["sum", "highest", "lowest", "scratch"]
+
+
+class Piece(NamedTuple):
+    """The numbers from this `offset` of a block of the `Image`, or of a constant text, are at `first` of an array."""
+
+    source: int | bytes
+    offset: int
+    length: int
+    first: int
+
+
+class Table(NamedTuple):
+    """An array of the kernel's. Its `pieces` are filled in, and then the numbers `given` by index.
+
+    With an `envelope`, each of those runs of indices becomes its running maximum, or else its minimum.
+    """
+
+    scalar: Scalar
+    length: int
+    pieces: list[Piece]
+    given: dict[int, int | float]
+    envelope: tuple[list[range], bool] | None
+
+
+class Kept(NamedTuple):
+    """A variable that gets an extreme, or some ray's value."""
+
+    source: int | bytes
+    offset: int
+    scalar: Scalar
+    role: Role
+
+
+class Message(NamedTuple):
+    """A `printf`. None in `parts` stands for a number of the ray's. One that C counts so as to stop `is_limited`."""
+
+    stream: str
+    format: str
+    parts: tuple[int | float | str | None, ...]
+    is_limited: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Translation:
+    """`source` defines `run(ray, memory)`, which gives the ray, or for a WHEN a bool.
+
+    A WHEN that `holds` for all rays or for none needs no kernel. `changes` and `reads` name members of C's ray.
+    `written` and `constant` are the blocks that it changes, and that it takes to stay as they are, in whole or part.
+    """
+
+    source: str
+    reals: list[float]
+    wholes: list[int]
+    tables: list[Table]
+    sums: list[Table]
+    kept: list[Kept]
+    counters: int
+    alarms: list[str]
+    messages: list[Message]
+    written: frozenset[int]
+    constant: frozenset[int]
+    changes: frozenset[str]
+    reads: frozenset[str]
+    size: int
+    holds: bool | None
+
+    @property
+    def has_loops(self) -> bool:
+        return "while True" in self.source
+
+
+def device_type(scalar: Scalar) -> str:
+    """Addresses and unsigned longs are signed in a kernel, and reals have at most 64 bits."""
+    if scalar.size >= 8:
+        return "float64" if scalar.is_real else "int64"
+    return "uint8" if scalar.code == "b" else str(scalar.dtype)
