@@ -20,6 +20,7 @@ HERE = Path(__file__).resolve().parent
 VERSION = 1
 TITLES = {
     "qmc": "QMC", "vmc": "VMC", "neutron": "Neutrons", "mpi": "Neutrons on all cores", "start": "Neutron start-up",
+    "translated": "Translated components",
     "lattice": "Dirac operator", "solve": "Lattice solve", "multigrid": "Lattice propagators",
     "npbench": "NumPy programs", "patterns": "Patterns", "loops": "Loop nests",
     "linalg": "Linear algebra", "overheads": "Overheads", "diagnostics": "Diagnostics",
@@ -65,6 +66,7 @@ def scripts(o):
         "neutron": [[*neutron, "--cores", 1, "--growth", *size("--rounds 3", "--rays 5e4")]],
         "mpi": [[*neutron, "--cores", cores, "--instruments", "BNL_H8", *size("--rounds 3", "--rays 3e5")]],
         "start": [[*neutron, "--instruments", "--start-up", 1 if o.tiny else 3]],
+        "translated": [[*neutron, "--start-up", 1, "--rounds", 3, "--translated"]] if o.mcstas and not o.tiny else [],
         "lattice": [
             ["openqcd", *o.openqcd, *given("--avx512", o.openqcd_avx512), "--ways", 1, *size("--rounds 15 --growth")]
         ],

@@ -1,6 +1,6 @@
 """Run each example that McStas ships through McStas and through outboard, and compare every monitor.
 
-    python benchmarks/mcstas_sweep.py MCSTAS_PREFIX CACHE [NAME ...] [--again] [--host-only]
+    python benchmarks/mcstas_sweep.py MCSTAS_PREFIX CACHE [NAME ...] [--again] [--host-only] [--page FILE]
 
 Answers and verdicts are kept under CACHE, so a sweep can be stopped and resumed. `--again` repeats the examples that
 did not agree. A data set agrees if its intensity, and the mean and width of its histogram, lie within five standard
@@ -8,6 +8,7 @@ errors of McStas's. One that does not is tried once more, with eight times the r
 """
 
 import argparse
+import contextlib
 import json
 import math
 import re
@@ -20,6 +21,8 @@ from pathlib import Path
 from mcstas_reference import Example, Failure, McStas, examples, execute, read_data
 
 SIGMAS = 5
+BEGIN = "<!-- benchmarks/mcstas_sweep.py writes from here -->"
+_SHOWN_TYPES = 4
 AGREE, REFUSED, NO_REFERENCE, NO_MONITOR, WRONG, BROKEN = (
     "agree",
     "refused by name",
@@ -86,6 +89,27 @@ def compare(theirs: list[list[dict]], ours: list[list[dict]], ratio: float) -> l
     return found
 
 
+def on_host(instances: list[dict]) -> list[str]:
+    return sorted({instance["type"] for instance in instances if not instance["native"]})
+
+
+def page(verdicts: dict[str, dict]) -> str:
+    """The table of docs/neutron-examples.md."""
+    counts = Counter(found["verdict"] for found in verdicts.values())
+    whole = sum(found.get("on_host") == [] for found in verdicts.values())
+    lines = [BEGIN, "", "| Examples | Outcome |", "| --- | --- |"]
+    lines += [f"| {count} | {verdict} |" for verdict, count in counts.most_common()]
+    lines += [f"| {whole} | ran wholly on the device |", "", "| Example | Outcome | Ran as C |", "| --- | --- | --- |"]
+    for name, found in sorted(verdicts.items(), key=lambda item: item[0].lower()):
+        types = [each for each in found.get("on_host", []) if each not in ("Arm", "Progress_bar")] or found.get(
+            "on_host", []
+        )
+        types = ["Union"] if "Union_master" in types else types
+        shown = ", ".join(types[:_SHOWN_TYPES]) + f" and {len(types) - _SHOWN_TYPES} more" * (len(types) > _SHOWN_TYPES)
+        lines.append(f"| {name} | {found['verdict']} | {shown or ('nothing' if 'on_host' in found else '')} |")
+    return "\n".join([*lines, ""])
+
+
 class Sweep:
     def __init__(self, prefix: Path, cache: Path, flags: list[str]) -> None:
         self.mcstas, self.flags = McStas(prefix, cache), flags
@@ -108,6 +132,12 @@ class Sweep:
         if "failure" in theirs:
             return {"verdict": NO_REFERENCE, "detail": theirs["failure"]}
         if not any(data["N"] for run in theirs["runs"] for data in keyed(run).values()):
+            with contextlib.suppress(Failure):
+                return {
+                    "verdict": NO_MONITOR,
+                    "detail": "",
+                    "on_host": on_host(self.ours(example, 1000, range(1, 2))[1]),
+                }
             return {"verdict": NO_MONITOR, "detail": ""}
         try:
             ratio = 2
@@ -122,7 +152,7 @@ class Sweep:
         return {
             "verdict": WRONG if gaps else AGREE,
             "detail": "; ".join(gaps),
-            "on_host": sorted({instance["type"] for instance in instances if not instance["native"]}),
+            "on_host": on_host(instances),
         }
 
     def verdict(self, example: Example, repeat: bool, again: bool) -> dict:
@@ -142,19 +172,22 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="run only these examples, whatever their last verdict")
     parser.add_argument("--again", action="store_true", help="repeat the examples that did not agree")
     parser.add_argument("--host-only", action="store_true", help="run every instance as C")
+    parser.add_argument("--page", type=Path, help="write every example's outcome after this page's mark")
     given = parser.parse_intermixed_args()
     sweep = Sweep(given.prefix.resolve(), given.cache.resolve(), ["--host-only"] * given.host_only)
-    counts, native = Counter(), 0
+    counts, native, verdicts = Counter(), 0, {}
     for example in examples(sweep.mcstas.prefix):
         if given.names and example.name not in given.names:
             continue
-        found = sweep.verdict(example, bool(given.names), given.again)
+        found = verdicts[example.name] = sweep.verdict(example, bool(given.names), given.again)
         wholly_native = found.get("on_host") == []
         counts[found["verdict"]] += 1
         native += wholly_native and found["verdict"] == AGREE
         print(f"{example.name:40} {found['verdict']}{', native' * wholly_native}  {found['detail'][:600]}", flush=True)
     print(*(f"{count:4} {verdict}" for verdict, count in counts.most_common()), sep="\n")
-    print(f"{native:4} of those that agree are wholly native")
+    print(f"{native:4} of those that agree ran wholly on the device")
+    if given.page:
+        given.page.write_text(given.page.read_text("utf-8").partition(BEGIN)[0] + page(verdicts), "utf-8")
     return int(bool(counts[WRONG] or counts[BROKEN]))
 
 

@@ -54,7 +54,7 @@ def test_trials_leave_no_trace_in_the_arrays(gpu, choices):
     assert launches(gpu, ob.kernel(add_row_sums)) > 8
     (stored,) = choices()
     assert (stored["version"], stored["kernel"], stored["device"]) == (1, "add_row_sums", gpu.description)
-    assert stored["seconds"].keys() >= {"default", "32 threads", "256 threads"}
+    assert stored["seconds"].keys() >= {"default", "64 threads", "256 threads"}
 
 
 def test_the_fastest_team_size_is_chosen_and_used(emulator, monkeypatch, choices):

@@ -1,6 +1,7 @@
 """Every fenced block of the docs runs, in an empty folder and in its page's order, unless NOT_RUN says why it cannot.
 
 A block is `python`, `sh`, `console` (commands after `$ `, with their output) or `text` (only output, or a format).
+One in `c` is a part of a program that links with a peer.
 """
 
 import os
@@ -19,7 +20,7 @@ from runtime.support import environment
 # test_commands_parse.py still checks their names and flags.
 NOT_RUN = {
     r"pip (install|download) ": "installs or downloads packages; test_wheel.py checks what would be installed",
-    r"make (demo|test|lint)\b": "installs packages; CI itself runs `make lint` and `make test`",
+    r"make (demo|test|lint|gpu-wheels)\b": "installs packages; CI itself runs `make lint` and `make test`",
     r"make gpu-check": "needs a GPU; tests/backends/test_gpu_check.py rehearses it",
     r"nsys ": "needs a GPU, and NVIDIA's profiler",
     r"make bench|(\w+=\S+ +)*python benchmarks/": "measures speed for minutes, mostly beside a peer's build",
@@ -95,7 +96,7 @@ def run_program(page, shell, tmp_path):
 def test_no_block_escapes(page):
     assert not re.search(r"^ *(```|~~~)", pages.prose(page), re.MULTILINE)
     for block in pages.blocks(page):
-        assert block.language in ("python", "sh", "console", "text"), block
+        assert block.language in ("python", "sh", "console", "text", "c"), block
         if block.language == "console":
             assert block.text.startswith("$ "), block
         if block.language == "text":

@@ -112,7 +112,7 @@ class Writer:
             lambda: f"{{ {self.block(depth, (*jumps, f'goto past{i};'))} k++; past{i}: m--; }}",
             lambda: (
                 f"{{ int {i} = 0; again{i}: {self.block(depth, jumps)} "
-            f"if ({i}++ < 2 && {self.test()}) goto again{i}; }}"
+                f"if ({i}++ < 2 && {self.test()}) goto again{i}; }}"
             ),
         )
         return self.pick(*simple, *nested * (depth > 0))
