@@ -268,9 +268,20 @@ def test_an_exit_is_reported_as_in_c(load):
         load('if (rand01() > 0.9) { puts("too high"); exit(3); }').run(rays=RAYS, seed=1)
 
 
-def test_a_variable_that_passes_between_instances_keeps_them_in_c(load):
-    tails = {0: ("", "EXTEND %{\n passed = rand01(); \n%}"), 2: ("WHEN (passed > 0.5)", "")}
-    instrument = load(*["NOTE(0, rand01());"] * 4, head="DECLARE %{\n double passed; \n%}", tails=tails)
+def passing(load, declaration, sets, name):
+    tails = {0: ("", f"EXTEND %{{\n {sets} \n%}}"), 2: (f"WHEN ({name} > 1)", "")}
+    return load(*["NOTE(0, rand01());"] * 4, head=f"DECLARE %{{\n {declaration} \n%}}", tails=tails)
+
+
+def test_a_number_that_one_instance_sets_for_another_travels_with_the_ray(load):
+    assert_as_c(passing(load, "int flag;", "flag = 0; if (rand01() < 0.5) flag += 2;", "flag"))
+    with pytest.warns(UserWarning, match="c2 .* what an earlier ray left in `flag`"):
+        stale = passing(load, "int flag;", "if (rand01() < 0.1) flag = 2;", "flag").run(rays=RAYS, seed=1)
+    assert [station.native for station in stale.stations] == [False, False, False, True]
+
+
+def test_an_array_that_passes_between_instances_keeps_them_in_c(load):
+    instrument = passing(load, "double passed[2];", "passed[1] = 2 * rand01();", "passed[1]")
     result = instrument.run(rays=RAYS, seed=1)
     assert [station.native for station in result.stations] == [False, False, False, True]
     for ours, theirs in zip(result.data, as_c(instrument, rays=RAYS, seed=1).data, strict=True):

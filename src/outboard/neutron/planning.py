@@ -21,6 +21,7 @@ class Plan:
     """`reasons` are the instances that need their C, in `stretches`. Those that are `pinned` must also run as C, and
     so must all of a run that belongs `together` if one of it does.
 
+    A shared variable that is `passed` has that row of a translated ray, and the next says whether it is set.
     `constants` are the SPLIT counts of the others, each once.
     """
 
@@ -28,6 +29,7 @@ class Plan:
     reasons: dict[int, str]
     pinned: dict[int, str]
     together: list[tuple[range, str]]
+    passed: dict[str, int]
     stretches: tuple[range, ...]
     types: dict[str, ComponentType]
     constants: tuple[Code, ...]
@@ -66,7 +68,9 @@ class Planner:
         constants = tuple(dict.fromkeys(each.split for each in instances if each.split and each.index not in pinned))
         types = {instances[index].type: self._type(instances[index].type) for index in reasons}
         together = host.together(self.instrument, self._type, set(reasons)) if reasons else []
-        return Plan(natives, reasons, pinned, together, runs(sorted(reasons)), types, constants)
+        shared = host.passed_on(self.instrument, self._type, set(reasons)) if reasons.keys() - pinned else []
+        passed = {name: len(ROWS) + len(self.variables) + 2 * k for k, name in enumerate(shared)}
+        return Plan(natives, reasons, pinned, together, passed, runs(sorted(reasons)), types, constants)
 
     def with_c_form(self) -> list[int]:
         """The native instances of McStas's types whose .comp is at hand."""

@@ -226,7 +226,8 @@ class Simulation:
         splits = {stage.index: stage.count for stage in route if isinstance(stage, stages.Split)}
         capacity = self._capacity(rays * math.prod(splits.values()))
         capacity = min(capacity, logged.CAPACITY) if log else capacity
-        new_batch = partial(batches.new_batch, self.device, capacity, len(self._planner.variables), is_full)
+        variables = len(self._planner.variables) + 2 * len(plan.passed)
+        new_batch = partial(batches.new_batch, self.device, capacity, variables, is_full)
         if len(placement.reasons) < len(self.instrument.instances):
             compiling.compile_kernels(route, new_batch())
         tracing = route, new_batch, capacity, self.device.concurrency, on_host.trace

@@ -46,6 +46,14 @@ def together(
     return [*ties.groups(), *ties.shared_variables()]
 
 
+def passed_on(instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> list[str]:
+    """The shared numbers that one instance sets for a later one, and that may travel with the ray.
+
+    One that is set both above and below a SPLIT may not: in C, each copy finds what the last one left.
+    """
+    return list(_Ties(instrument, types_of, on_host).passed_on())
+
+
 def _span(indices: Iterable[int]) -> range:
     found = list(indices)
     return range(min(found), max(found) + 1) if found else range(0)
@@ -110,6 +118,19 @@ class _Ties:
                 yield _span([instance.index, jump.target]), f"within the JUMP of {instance.name}"
 
     def shared_variables(self) -> Iterator[tuple[range, str]]:
+        for variable, span, writers in self.written_for_each_ray():
+            yield span, f"{self.instances[writers[0]].name} sets the shared variable `{variable.name}` for each ray"
+
+    def passed_on(self) -> Iterator[str]:
+        for variable, span, writers in self.written_for_each_ray():
+            name = variable.name
+            is_set = self._having(rf"\b{name} = (?!{name} [-+])")
+            leaks = any(self.instances[index].split for index in range(min(writers) + 1, max(writers) + 1))
+            if variable.is_number and len(span) > 1 and is_set and not leaks:
+                yield name
+
+    def written_for_each_ray(self) -> Iterator[tuple[ctext.Declared, range, list[int]]]:
+        """Each such variable, the instances from its first user to its last, and those that write it."""
         shares = [code for kind in self.hosted.values() for code in _own_share(kind)]
         declare = [code for code in self.instrument.declare if code.place.file.parent.name != "share"]
         outer = ctext.declarations((*shares, *declare))
@@ -136,7 +157,7 @@ class _Ties:
             return found
 
         users: dict[str, set[int]] = {}
-        writers: dict[str, Instance] = {}
+        writers: dict[str, list[int]] = {}
         for instance in self.instances:
             parts = [uses((code,), None) for code in ray_code(instance)]
             parts.append(uses(instance.extend, instance.type if instance.index in self.on_host else None))
@@ -144,7 +165,7 @@ class _Ties:
                 for name in part.mentioned & shared.keys():
                     users.setdefault(name, set()).add(instance.index)
                     if name in part.written or (shared[name].indirect and name in part.bare):
-                        writers.setdefault(name, instance)
+                        writers.setdefault(name, []).append(instance.index)
         for index in self.on_host:
             instance, kind = self.instances[index], self.hosted[self.instances[index].type]
             vectors = [
@@ -155,7 +176,7 @@ class _Ties:
             for vector in ctext.uses(ctext.tokens(kind.trace)).written.intersection(vectors) if vectors else ():
                 for name in shared.keys() & ctext.tokens([instance.arguments[vector]]):
                     users.setdefault(name, set()).add(index)
-                    writers.setdefault(name, instance)
+                    writers.setdefault(name, []).append(index)
         for pointer, target in re.findall(r"(\w+) = (?:& )?(\w+)", _text((*declare, *self.instrument.initialize))):
             if pointer in shared and shared[pointer].indirect and target in shared:
                 users[pointer] = users[target] = users.get(pointer, set()) | users.get(target, set())
@@ -164,7 +185,7 @@ class _Ties:
         for name, writer in sorted(writers.items()):
             if shared[name].indirect:  # an instance may hold its address
                 users[name] |= {each.index for each in self.instances if name in ctext.tokens(each.arguments.values())}
-            yield _span(users[name]), f"{writer.name} sets the shared variable `{name}` for each ray"
+            yield shared[name], _span(users[name]), writer
 
     def _parameters_read(self) -> Iterator[Tie]:
         instrument, named = self.instrument, {instance.name: instance for instance in self.instances}

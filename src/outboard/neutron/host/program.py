@@ -258,7 +258,7 @@ class Run:
         buffer = self._process.buffers[number, 0]
         for first in range(0, len(rays.origin), CAPACITY):
             part, count = slice(first, first + CAPACITY), min(CAPACITY, len(rays.origin) - first)
-            buffer[:-2, :count].view(np.float64)[:] = rays.state[:, part]
+            buffer[:-2, :count].view(np.float64)[:] = rays.state[: len(buffer) - 2, part]
             buffer[-2, :count], buffer[-1, :count] = rays.origin[part], rays.stream[part]
             yield from self._survivors(number, stretch, 0, count)
 

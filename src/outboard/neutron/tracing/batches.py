@@ -27,7 +27,7 @@ _SKEW = 24  # numbers between rows, to spread them over the cache's sets
 
 @ob.struct
 class Batch:
-    state: ob.Array  # [row, slot]: `exchange.ROWS`, the USERVARS, and last a gate's chance
+    state: ob.Array  # [row, slot]: `exchange.ROWS`, the USERVARS, a plan's `passed`, and last a gate's chance
     labels: ob.Array  # [ORIGIN, STREAM or MARK, slot]
     found: ob.Array  # a list of slots, with the number of a copy in the upper half; the last is a counter
     dealt: ob.Array  # [how many copies to list, or where in the list they start; slot]
@@ -109,6 +109,8 @@ def upload(batch: Batch, columns: Columns, part: slice) -> int:
         columns.stream[part],
         LOST,
     )
-    batch.state[:-1, :count] = columns.state[:, part]
+    batch.state[: len(columns.state), :count] = columns.state[:, part]
+    if len(columns.state) < len(batch.state) - 1:
+        batch.state[len(columns.state) : -1, :count] = 0.0
     batch.labels[:, : labels.shape[1]] = labels
     return count

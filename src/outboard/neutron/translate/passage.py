@@ -1,10 +1,11 @@
 """One ray's passage through an instance's WHEN, TRACE and EXTEND, or through one hook of a native instance."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from outboard.neutron.model import Instance
 from outboard.neutron.translate import arithmetic
-from outboard.neutron.translate.datatypes import DOUBLE, INT, LONG, Pointer, Struct
+from outboard.neutron.translate.datatypes import DOUBLE, INT, LONG, Pointer, Struct, Type, stored_as
 from outboard.neutron.translate.flow import Edge
 from outboard.neutron.translate.image import ZEROS
 from outboard.neutron.translate.printing import Printer
@@ -14,7 +15,7 @@ from outboard.neutron.translate.residual import Body, Effect, Let, walk
 from outboard.neutron.translate.searches import shorten_searches
 from outboard.neutron.translate.statements import Statements
 from outboard.neutron.translate.translation import Kept, Part, Translation
-from outboard.neutron.translate.values import ZERO, Known, Number, Owner, Spot, Value, are_same
+from outboard.neutron.translate.values import ZERO, Cell, Known, Number, Owner, Spot, Value, are_same, reach_at
 
 _USES = ("instance", "when", "extend")  # as `_ob_own_key` numbers them
 _VECTORS = {"": "position", "v": "velocity", "s": "spin"}
@@ -27,11 +28,22 @@ _LEAVING = (
 )
 
 
-class Passage:
-    """Making it interprets the C. `rows` are those of the plain USERVARS."""
+class Rows(NamedTuple):
+    """Of a ray: those of the plain USERVARS, and a `Plan`'s."""
 
-    def __init__(self, code: Statements, instance: Instance, part: Part, rows: Mapping[str, int]) -> None:
-        self._code, self._instance, self._part, self._rows = code, instance, part, rows
+    variables: Mapping[str, int]
+    passed: Mapping[str, int]
+
+
+class Passage:
+    """Making it interprets the C."""
+
+    def __init__(self, code: Statements, instance: Instance, part: Part, rows: Rows) -> None:
+        self._code, self._instance, self._part, self._rows = code, instance, part, dict(rows.variables)
+        self._passed = {
+            code.image.variable(name): row for name, row in rows.passed.items() if name in code.unit.variables
+        }
+        self._kinds: dict[str, Type] = {"_scattered": INT}
         self._ray = code.ray = code.local("ray", "_particle", code.type_named("_class_particle"))
         self._inputs: dict[str, Number] = {}
         self._edges = code.flow.edges_of(code.end, self._run)
@@ -47,6 +59,24 @@ class Passage:
             return Known(bool(flag.value)) if isinstance(flag := self._code.truth(value), Known) else flag
         return arithmetic.number(value.data)
 
+    def _receive(self, owner: Owner, row: int) -> None:
+        code, scalar = self._code, stored_as(owner.type or INT)
+        value = code.cast(Value(DOUBLE, code.out.let("real", f"ray.variable({row})")), scalar)
+        code.storage.state[owner] = {
+            0: Cell(scalar, value.data, code.out.let("truth", f"ray.variable({row + 1}) != 0"))
+        }
+        code.usage.changes(reach_at(owner, 0, scalar.size), "scratch")
+        self._rows |= {f"row {row}": row, f"row {row + 1}": row + 1}
+        self._kinds |= {f"row {row}": scalar, f"row {row + 1}": INT}
+
+    def _members(self, names: Iterable[str]) -> dict[str, Number]:
+        """With the variables that are passed on, each under the name of its row."""
+        found = {name: self._read(name) for name in names if not name.startswith("row ")}
+        for owner, row in self._passed.items():
+            cell = self._code.storage.state[owner][0]
+            found |= {f"row {row}": arithmetic.number(cell.data), f"row {row + 1}": cell.is_set}
+        return found
+
     def _arrive(self) -> Value:
         """C's ray, made from the kernel's."""
         code, out, kind = self._code, self._code.out, self._code.type_named("_class_particle")
@@ -57,7 +87,9 @@ class Passage:
             code.write(self._member(name), code.cast(value, INT) if name == "_scattered" else value)
         if self._part == "extend":
             code.write(self._member("_restore"), Value(INT, out.let("truth", "ray.restored")))
-        self._inputs = {name: self._read(name) for name in (*spellings, *_FLAGS)}
+        for owner, row in self._passed.items():
+            self._receive(owner, row)
+        self._inputs = self._members([*spellings, *_FLAGS])
         place = Value(INT, Known(self._instance.index + 1, False)), Value(INT, Known(_USES.index(self._part)))
         labels = (Value(LONG, out.let("whole", f"ray.context.{name}")) for name in ("seed", "origin", "stream"))
         code.inline("_ob_take_over", [ray := Value(Pointer(kind), Spot(self._ray)), *place, *labels], "start")
@@ -82,7 +114,7 @@ class Passage:
             return {"_absorbed": Known(self._part != "when")}
         code.storage.state = edge.state
         with code.out.revisiting(edge.body):
-            found = {name: self._read(name) for name in self._inputs}
+            found = self._members(self._inputs)
             is_gone = self._part != "when" and isinstance(absorbed := found["_absorbed"], Known) and absorbed.value
             if not is_gone and code.truth(code.read(self._member("mcMagnet"))) is not ZERO:
                 raise Untranslatable("leaves the ray in a magnetic field")
@@ -90,7 +122,7 @@ class Passage:
         return {name: found[name] for name in kept if not are_same(found[name], self._inputs[name])}
 
     def _returned(self, name: str, data: Number) -> Number:
-        kind = INT if name == "_scattered" else self._member(name).type
+        kind = self._kinds.get(name) or self._member(name).type
         return data if name in _FLAGS else arithmetic.as_number(self._code.out, Value(kind, data), DOUBLE)
 
     def _leave(self) -> tuple[list[str], Number]:

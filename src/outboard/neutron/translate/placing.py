@@ -11,6 +11,7 @@ import outboard as ob
 from outboard.neutron import host
 from outboard.neutron.model import Instance, Instrument
 from outboard.neutron.planning import PASSIVE, Plan, runs
+from outboard.neutron.translate.passage import Rows
 from outboard.neutron.translate.recall import Recall
 from outboard.neutron.translate.refusals import Untranslatable
 from outboard.neutron.translate.resident import Resident
@@ -33,6 +34,9 @@ class Placement:
     @property
     def stretches(self) -> tuple[range, ...]:
         return runs(sorted(self.reasons))
+
+    def refuse(self, index: int, part: Part, reason: str) -> None:
+        (self.reasons if part == "instance" else self.lacking).setdefault(index, reason)
 
     def alarms(self) -> dict[int, str]:
         """The instances that have met a ray which they cannot trace, with the reasons."""
@@ -77,30 +81,26 @@ def place(
 ) -> Placement:
     """Collective. The instances `refused` are not tried."""
     made = Placement({index: reason for index, reason in refused.items() if index in plan.reasons} | plan.pinned)
-    sizes = dict[int, int]()
     if jobs := list(_jobs(instrument, plan, made.reasons)):
-        translator = Translator(on_host.text, on_host.memory(), rows)
-        recall = Recall(translator, on_host.key)
+        translator = Translator(on_host.text, on_host.memory(), Rows(rows, plan.passed))
+        recall, image = Recall(translator, on_host.key), translator.image
         made._alarms = device.zeros(len(jobs), np.int64)
         for number, (instance, part) in enumerate(jobs):
+            may_change_form = part == "instance" and host.has_parallel_form(plan.types[instance.type])
+            may_change_form &= is_strict or device.is_gpu or not instance.split  # a SPLIT repays a cache
             try:
-                has_parallel_form = part == "instance" and host.has_parallel_form(plan.types[instance.type])
-                has_parallel_form &= is_strict or device.is_gpu or not instance.split  # a SPLIT repays a cache
-                translation = recall.translate(instance, part, has_parallel_form)
-                made.residents[instance.index, part] = Resident(
-                    translation, translator.image, device, made._alarms, number
-                )
-                sizes[instance.index] = translation.size
+                translation = recall.translate(instance, part, may_change_form)
+                made.residents[instance.index, part] = Resident(translation, image, device, made._alarms, number)
             except Untranslatable as refusal:
                 where = f" ({os.path.basename(refusal.place)})" if refusal.place else ""
-                (made.reasons if part == "instance" else made.lacking)[instance.index] = (
-                    f"{_subject(part)} {refusal}{where}"
-                )
+                made.refuse(instance.index, part, f"{_subject(part)} {refusal}{where}")
         recall.save()
         _refuse_crossed(instrument, made)
     for reasons, lacking in ob.ranks().gather((made.reasons, made.lacking)):
         made.reasons, made.lacking = reasons | made.reasons, lacking | made.lacking
-    _spread(instrument, plan, made.reasons, sizes)
+    _spread(
+        instrument, plan, made.reasons, {index: each.translation.size for (index, _), each in made.residents.items()}
+    )
     made.residents = {key: each for key, each in made.residents.items() if key[0] not in made.reasons}
     return made
 
@@ -115,7 +115,7 @@ def _refuse_crossed(instrument: Instrument, made: Placement) -> None:
         for block in sorted(each.constant & writers.keys(), key=lambda block: block.serial):
             if other := next((key for key in writers[block] if key != (index, part)), None):
                 reason = f"{instrument.instances[other[0]].name} sets the shared variable `{block.name}` for each ray"
-                (made.reasons if part == "instance" else made.lacking).setdefault(index, reason)
+                made.refuse(index, part, reason)
 
 
 def _spread(instrument: Instrument, plan: Plan, reasons: dict[int, str], sizes: Mapping[int, int]) -> None:

@@ -1,7 +1,7 @@
 """Makes attempts at an instance's translation, until one learns nothing that it should have known."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 
@@ -13,7 +13,7 @@ from outboard.neutron.host.unit import Unit, Unreadable
 from outboard.neutron.model import Instance
 from outboard.neutron.translate.datatypes import path_to
 from outboard.neutron.translate.image import Image
-from outboard.neutron.translate.passage import Passage
+from outboard.neutron.translate.passage import Passage, Rows
 from outboard.neutron.translate.refusals import Again, Carried, Untranslatable
 from outboard.neutron.translate.scopes import Meaning
 from outboard.neutron.translate.sharing import Lessons, Usage
@@ -39,9 +39,9 @@ def _room() -> Iterator[None]:
 
 
 class Translator:
-    """For one run of a program, after its INITIALIZE. `rows` are those of the plain USERVARS."""
+    """For one run of a program, after its INITIALIZE."""
 
-    def __init__(self, text: Text, memory: Memory, rows: Mapping[str, int]) -> None:
+    def __init__(self, text: Text, memory: Memory, rows: Rows) -> None:
         unit = text.unit
         assert unit
         self._unit, self._text = unit, text
