@@ -53,6 +53,8 @@ def load(tmp_path):
             sections = dict.fromkeys(("share", "declare", "initialize", "save"), "")
             sections |= {"trace": each} if isinstance(each, str) else each
             text = COMPONENT.format(name=f"C{number}", rays=RAYS, notes=NOTES, **sections)
+            if "ending" in sections:  # in place of the notes
+                text = f"{text.partition('SAVE')[0]}FINALLY\n%{{\n{sections['ending']}\n%}}\nEND\n"
             (tmp_path / f"C{number}.comp").write_text(text)
             when, extend = (tails or {}).get(number, ("", ""))
             lines.append(f"COMPONENT c{number} = C{number}(level=level) {when} AT (0, 0, 1) ABSOLUTE {extend}")
@@ -207,17 +209,89 @@ def test_instances_share_a_func_that_holds_no_text_of_the_users(tmp_path, monkey
     assert len(placed[0].residents) == 3 and not any(word in source for word in ("__import__", "4242", "strlen"))
 
 
+DECLARATIONS = {
+    "share": """static const double sized[] = {1, 2, 3, 4};
+        static double wide[][3] = {{1, 2, 3}, {4, 5, 6}, {7, 8, 9}, {10, 11, 12}};
+        struct box { double centre[3]; double radius; };
+        struct scene { Coords corners[400]; int count; };
+        static double height(struct scene all, int k) { return all.corners[k].y; }
+        double added(a, b) double a; double b; { return a + b; }
+        double (*pick(int k))(double) { return k ? sin : cos; }""",
+    "declare": "double *table; double *end; double seen[3]; double *shown; struct scene scene;",
+    "initialize": """table = calloc(10, 8), end = table + 10, shown = seen, table[3] = added(1., pick(0)(0));
+        for (int k = 0; k < 400; k++) scene.corners[k].y = k;""",
+    "trace": """double bare[][2] = {1, 2, 3, 4}, *flat = &wide[0][0];
+        struct box box = {{1, 2, 3}, 4};
+        NOTE(0, sizeof sized + sizeof bare + box.radius); NOTE(1, flat[(int)(12 * rand01())]);
+        for (double *at = table + (int)(6 * rand01()); at < end; at++) NOTE(2, *at + (end - table));
+        int *counts = calloc(20, sizeof(int)), k = 20 * rand01();
+        counts[k]++; NOTE(3, counts[k] + counts[19 - k]); free(counts);
+        NOTE(4, height(scene, 400 * rand01())); NOTE(5, isinf(-1 / (0 * rand01())));
+        seen[(int)(3 * rand01())] = 1;
+        particle_setvar_void(_particle, "kind", &k); NOTE(6, _particle->kind);""",
+    "save": "notes[0][20] = shown[0] + shown[1] + shown[2];",
+}
+
+
+def test_declarations_of_many_kinds(load):
+    assert_as_c(load(DECLARATIONS, head="USERVARS %{\n int kind; \n%}"))
+
+
+@pytest.mark.parametrize(
+    ("head", "share", "writer", "reader"),
+    [
+        ("", "double box[2];", "own[0] = rand01();", "NOTE(0, own[0]);"),
+        ("", "double box[2];", "own[0] = rand01();", "NOTE(0, own[0] + (clock() < 0));"),
+        (
+            "USERVARS %{\n double past[3]; \n%}",
+            "double box[2]; double *third(_class_particle *ray) { return ray->past + 2; }",
+            "*third(_particle) = rand01();",
+            "NOTE(0, *third(_particle));",
+        ),
+        (
+            "",
+            "double box[2]; double kept(int set, double v) { static double it; if (set) it = v; return it; }",
+            "kept(1, rand01());",
+            "NOTE(0, kept(0, 0));",
+        ),
+    ],
+    ids=["a pointer", "a pointer in C", "the ray's array", "a static"],
+)
+def test_what_passes_between_instances_out_of_sight_still_arrives(load, head, share, writer, reader):
+    sections = {"share": f"#ifndef BOX\n#define BOX\n{share}\n#endif", "declare": "double *own;"}
+    sections["initialize"] = "own = box;"
+    instrument = load(sections | {"trace": writer}, sections | {"trace": reader}, head=head)
+    ours, theirs = instrument.run(rays=RAYS, seed=1), as_c(instrument, rays=RAYS, seed=1)
+    assert theirs.data[1].I > 10 and (ours.data[1].intensity == theirs.data[1].intensity).all()
+
+
+def test_the_form_for_gpus_is_taken_unless_it_drops_a_result(load):
+    trace = "double a = rand01();\n#ifndef OPENACC\nif (a != last) total += p;\nlast = a;\n#endif\np *= a;"
+    component = {"declare": "double last; double total;", "trace": trace}
+    for ending, strict, is_translated in ("", False, True), ("total", False, False), ("total", True, True):
+        instrument = load(component | {"ending": f'printf("%g", {ending or 0});'}, strict_device=strict)
+        assert instrument.run(rays=RAYS, seed=1).stations[0].translated == is_translated
+
+
+def test_a_split_count_that_rays_set_is_left_to_c(tmp_path):
+    lines = "DEFINE INSTRUMENT test() DECLARE %{\n int copies; \n%}\nTRACE COMPONENT a = Here() AT (0, 0, 0) ABSOLUTE"
+    lines += "\nEXTEND %{\n copies = 3; \n%}\nSPLIT copies COMPONENT b = Here() AT (0, 0, 0) ABSOLUTE END\n"
+    (tmp_path / "Here.comp").write_text("DEFINE COMPONENT Here END\n")
+    (tmp_path / "test.instr").write_text(lines)
+    assert neutron.Instrument(tmp_path / "test.instr", device="debug").run(rays=5).stations[1].arrived == 15
+
+
 def test_messages_come_in_order_and_counted_warnings_stop(load, capsys):
     trace = r"""double a = rand01();
         if (a < 0.1) printf("%s: ray %3lld has %.3f%%\n", NAME_CURRENT_COMP, _particle->_uid, a);
-        if (a > 0.3 && warned++ < 20) fprintf(stderr, "Warning\n");
+        if (a > 0.3 && warned++ < 12) fprintf(stderr, "Warning\n");
         NOTE(0, a);"""
     instrument = load({"declare": "int warned;", "trace": trace}, strict_device=True)
     instrument.run(rays=RAYS, seed=1)
     ours = capsys.readouterr()
     as_c(load({"declare": "int warned;", "trace": trace}), rays=RAYS, seed=1)
-    assert ours.out == capsys.readouterr().out and re.match(r"c0: ray +\d+ has 0.0\d\d%\n", ours.out)
-    assert ours.err == "Warning\n" * 10
+    assert ours == capsys.readouterr() and re.match(r"c0: ray +\d+ has 0.0\d\d%\n", ours.out)
+    assert ours.err == "Warning\n" * 12
 
 
 REFUSED = {
@@ -226,7 +300,11 @@ REFUSED = {
     "static double sum; sum += p; NOTE(0, sum);": "reads what an earlier ray left in `sum`",
     "notes[(int)(RAYS * rand01())][(int)(9 * rand01())] = p;": "stores results in",
     'if (x > 0) fprintf(file, "%g", x);': "writes to a file",
-    "NOTE(0, rand());": "calls `rand`",
+    "NOTE(0, clock() < 0);": "calls `clock`",
+    'double a = rand01(); if (a > previous) { previous = a; printf(""); }': "left in `previous`",
+    'if (++calls == 40) puts("forty");': "left in `calls`",
+    "int a[20] = {1}; NOTE(0, ((unsigned *)a)[(int)(20 * rand01())]);": "uses one piece of memory for two types",
+    "NOTE(0, rand01() < 0.5 ? ({ level; }) : 7);": "an expression of a kind that is not supported",
     "NOTE(0, down(9 * rand01()));": "has a recursion in `down`",
     "union { double d; long n; } u; u.d = rand01(); NOTE(0, u.n);": "uses one piece of memory for two types",
     "struct { int a : 3; } s = {1}; NOTE(0, s.a);": "bit fields",

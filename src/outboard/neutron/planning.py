@@ -63,7 +63,7 @@ class Planner:
             reasons |= more
         pinned = host.pins(self.instrument, self._type, set(reasons)) if reasons else {}
         pinned |= {index: why for index in reasons if (why := self._pin(instances[index]))} | asked
-        reasons |= self._passive_neighbours(reasons)
+        reasons |= self._passive_neighbours(reasons, pinned)
         natives = {k: v for k, v in verdicts.items() if isinstance(v, native.Native) and k not in reasons}
         constants = tuple(dict.fromkeys(each.split for each in instances if each.split and each.index not in pinned))
         types = {instances[index].type: self._type(instances[index].type) for index in reasons}
@@ -77,12 +77,21 @@ class Planner:
         verdicts = ((each, self._verdict(each)) for each in self.instrument.instances if self._has_c(each))
         return [each.index for each, it in verdicts if isinstance(it, native.Native) and it.file is None]
 
-    def _passive_neighbours(self, reasons: dict[int, str]) -> dict[int, str]:
-        """Rays need not leave the host for a run of instances that do nothing to them."""
+    def _passive_neighbours(self, reasons: dict[int, str], pinned: dict[int, str]) -> dict[int, str]:
+        """Rays need not leave the host for a run of instances that do nothing to them.
+
+        A Progress_bar's C tells the time only if its TRACE runs, so that is taken only where it will.
+        """
         instances, found = self.instrument.instances, dict[int, str]()
         for run in runs([each.index for each in instances if each.index not in reasons]) if reasons else ():
-            idle = (instances[index] for index in run)
-            if all(each.type in _PASSIVE and not (each.extend or each.group) and self._has_c(each) for each in idle):
+            idle, stays = (
+                (instances[index] for index in run),
+                reasons.keys() & {run[0] - 1, run[-1] + 1} <= pinned.keys(),
+            )
+            if all(
+                each.type in _PASSIVE[: 1 + stays] and not (each.extend or each.group) and self._has_c(each)
+                for each in idle
+            ):
                 found |= dict.fromkeys(run, PASSIVE)
         return found
 
@@ -145,6 +154,8 @@ class Planner:
             own := host.uses_own_names(self._type(instance.type), component.parameters, instance.extend)
         ):
             raise Unsupported(f"its EXTEND uses the component's own `{own}`")
+        if word := host.unusual_word((*filter(None, [instance.when]), *instance.extend)):
+            raise Unsupported(f"its WHEN or EXTEND has `{word}`")
         return component
 
     def _pin(self, instance: Instance) -> str | None:

@@ -52,7 +52,7 @@ class _Restart(Exception):
     """These instances cannot run where they were put."""
 
     reasons: dict[int, str]
-    has_traced: bool
+    must_be_c: bool
 
 
 @dataclass(frozen=True)
@@ -165,7 +165,7 @@ class Simulation:
                         return self._run(plan, on_host, built, settings, started, alarmed, *watching)
                 except _Restart as restart:
                     lacking = {index: why for index, why in restart.reasons.items() if index in plan.natives}
-                    alarmed |= restart.reasons if restart.has_traced else {}
+                    alarmed |= restart.reasons if restart.must_be_c else {}
                     _remove_new_files(settings.directory, before)
             refused |= lacking
             built.clear()
@@ -210,7 +210,7 @@ class Simulation:
         kept = plan.reasons if self._purpose == "follow" and not self._is_strict else alarmed
         placement = translate.place(self._planned, plan, on_host, self.device, rows, kept, self._is_strict)
         if placement.lacking:
-            raise _Restart(placement.lacking, has_traced=False)
+            raise _Restart(placement.lacking, must_be_c=False)
         self._require_device(placement.reasons)
         on_host.require_room(self._room)
         for site, _ in built.values() if ob.ranks().rank == 0 else ():
@@ -229,7 +229,12 @@ class Simulation:
         variables = len(self._planner.variables) + 2 * len(plan.passed)
         new_batch = partial(batches.new_batch, self.device, capacity, variables, is_full)
         if len(placement.reasons) < len(self.instrument.instances):
-            compiling.compile_kernels(route, new_batch())
+            try:
+                compiling.compile_kernels(route, new_batch())
+            except ob.CompileError as error:
+                if not (blamed := placement.blamed(error)):
+                    raise
+                raise _Restart(blamed, must_be_c=True) from None
         tracing = route, new_batch, capacity, self.device.concurrency, on_host.trace
         tracer = (
             logged.LoggedTracer(log, rays, on_host.take_trail, watcher.traced, *tracing) if log else Tracer(*tracing)
@@ -284,7 +289,7 @@ class Simulation:
             for instance in (self.instrument.instances[index] for index in alarms if ob.ranks().rank == 0):
                 cause = f"{instance.name} ({instance.type}): {alarms[instance.index]}"
                 warnings.warn(f"{instance.place}: {cause}. The run starts again, with it as C.", stacklevel=1)
-            raise _Restart(alarms, has_traced=True)
+            raise _Restart(alarms, must_be_c=True)
         placement.print()
         final = result(own, on_host.finish)
         for tap in tracer.taps.values():

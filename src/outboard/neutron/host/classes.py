@@ -1,5 +1,6 @@
 """The C of a component type: one struct, and one function for each section, shared by all its instances."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -15,6 +16,9 @@ _MEMBER = {"double": "MCNUM {};", "int": "int {};", "string": "char {}[_OB_TEXT_
 _OF_EVERY_TRACE = """x y z vx vy vz t sx sy sz p SCATTERED ABSORB _particle mcgravitation Coords MCNUM Rotation stderr
     stdout NULL M_PI double float int long short char unsigned const struct if else do
     return break continue case default"""
+_USUAL_CALLS = """for while switch sizeof printf abs fabs sqrt cbrt exp log log10 pow sin cos tan asin acos atan atan2
+    sinh cosh tanh erf erfc hypot fmod fmin fmax floor ceil round trunc isnan isinf isfinite strcmp strlen strstr"""
+_UNUSUAL = "fopen remove unlink rename system popen malloc calloc realloc free"
 
 
 def write_struct(out: Source, layout: Layout, name: str) -> None:
@@ -75,6 +79,12 @@ def _runtime_names() -> frozenset[str]:
     return frozenset([*re.findall(r"#define (\w+)", headers), *_OF_EVERY_TRACE.split()])
 
 
+@cache
+def _runtime_functions() -> list[str]:
+    headers = "".join(file.read_text("utf-8") for file in RUNTIME.glob("*.h"))
+    return re.findall(r"static inline [^(]*?(\w+)\(", headers)
+
+
 def _plain_names(block: Block) -> list[str]:
     """Not those of functions, of members, or of the instrument's parameters."""
     words = ["", "", *ctext.tokens(block), ""]
@@ -91,6 +101,14 @@ def uses_own_names(kind: ComponentType, parameters: Iterable[str], extend: Block
     own = {*parameters, *kind.parameters, "_comp", *_plain_names((*kind.declare, *kind.trace))} - _runtime_names()
     own -= {each.name for each in variables(extend)}
     return next((name for name in _plain_names(extend) if name in own), None)
+
+
+def unusual_word(hooks: Block) -> str | None:
+    """One in a WHEN or an EXTEND that the translator may refuse, such as a library's function."""
+    words = ctext.tokens(hooks)
+    called = (word for word, following in itertools.pairwise(words) if word.isidentifier() and following == "(")
+    usual = _runtime_names().union(_USUAL_CALLS.split(), _runtime_functions()) - set(_UNUSUAL.split())
+    return next((word for word in called if word not in usual), "static" if "static" in words else None)
 
 
 def write_hooks(out: Source, instance: Instance, is_native: bool) -> None:

@@ -5,7 +5,7 @@ Whatever else passes from one instance to another keeps both, and all between th
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 from outboard.errors import InputError
@@ -13,9 +13,8 @@ from outboard.neutron.host import ctext, routes
 from outboard.neutron.host.layout import members, ray_code, setup_code, variables
 from outboard.neutron.model import Code, ComponentType, Instance, Instrument
 
-# Instances whose C the program must have, and why. Those of a range pass something on from one to the next.
-Tie = tuple[Iterable[int], str]
-_LINKED = "through COMP_GETPAR3"
+# Instances whose C the program must have, and why.
+Tie = tuple[Sequence[int], str]
 
 
 def couplings(instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> dict[int, str]:
@@ -31,10 +30,9 @@ def couplings(instrument: Instrument, types_of: Callable[[str], ComponentType], 
 
 def pins(instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> dict[int, str]:
     """Those of `on_host` that cannot be translated one by one, each with its reason."""
-    found: dict[int, str] = {}
-    for indices, reason in _Ties(instrument, types_of, on_host).between_instances():
-        if isinstance(indices, range) and (len(indices) > 1 or reason.endswith(_LINKED)):
-            found = dict.fromkeys(indices, reason) | found
+    found, ties = dict[int, str](), _Ties(instrument, types_of, on_host)
+    for span, reason in (*ties.splits(), *(tie for tie in ties.between_instances() if len(tie[0]) > 1), *ties.linked()):
+        found = dict.fromkeys(span, reason) | found
     return found
 
 
@@ -71,13 +69,15 @@ def _own_share(kind: ComponentType) -> list[Code]:
 class _Ties:
     def __init__(self, instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> None:
         self.instrument, self.instances, self.on_host = instrument, instrument.instances, on_host
-        self._types_of = cache(types_of)
+        self._types_of, self._named = cache(types_of), {each.name: each for each in self.instances}
         self.hosted = {self.instances[index].type: self._types_of(self.instances[index].type) for index in on_host}
 
     def all(self) -> Iterator[Tie]:
         yield from self.between_instances()
         yield from self.groups()
         yield from self.shared_variables()
+        yield from self.linked()
+        yield from self._structs_read()
 
     def groups(self) -> Iterator[tuple[range, str]]:
         for name, span in routes.groups(self.instrument).items():
@@ -85,6 +85,7 @@ class _Ties:
                 yield span, f"in GROUP {name}, part of which is C"
 
     def between_instances(self) -> Iterator[Tie]:
+        """What passes from one instance to another, other than by a shared variable."""
         yield from self._jumps()
         yield from self._parameters_read()
         yield from self._ray_variables()
@@ -120,6 +121,12 @@ class _Ties:
     def shared_variables(self) -> Iterator[tuple[range, str]]:
         for variable, span, writers in self.written_for_each_ray():
             yield span, f"{self.instances[writers[0]].name} sets the shared variable `{variable.name}` for each ray"
+
+    def splits(self) -> Iterator[Tie]:
+        for variable, span, _ in self.written_for_each_ray():
+            for instance in (self.instances[index] for index in span):
+                if instance.split and variable.name in ctext.tokens([instance.split]):
+                    yield span, f"the SPLIT count of {instance.name} varies from ray to ray"
 
     def passed_on(self) -> Iterator[str]:
         for variable, span, writers in self.written_for_each_ray():
@@ -187,37 +194,48 @@ class _Ties:
                 users[name] |= {each.index for each in self.instances if name in ctext.tokens(each.arguments.values())}
             yield shared[name], _span(users[name]), writer
 
-    def _parameters_read(self) -> Iterator[Tie]:
-        instrument, named = self.instrument, {instance.name: instance for instance in self.instances}
+    def _targets(self, pieces: Iterable[Code]) -> Iterator[tuple[Instance, str]]:
+        text = _text(code for code in pieces if "COMP_GETPAR" in code.text or "_var" in code.text)
+        pattern = r'COMP_GETPAR2? ?\( ?(\w+) ?, ?(\w+)|COMP_GETPAR3 ?\([^,]*, ?"(\w+)"|\b_(\w+)_var\b'
+        for name, member, quoted, direct in re.findall(pattern, text):
+            if target := self._named.get(name or quoted or direct):
+                yield target, member
 
-        def targets(pieces: Iterable[Code]) -> Iterator[tuple[Instance, str]]:
-            asking = [code for code in pieces if "COMP_GETPAR" in code.text or "_var" in code.text]
-            text = _text(asking)
-            pattern = r'COMP_GETPAR2? ?\( ?(\w+) ?, ?(\w+)|COMP_GETPAR3 ?\([^,]*, ?"(\w+)"|\b_(\w+)_var\b'
-            for name, member, quoted, direct in re.findall(pattern, text):
-                if target := named.get(name or quoted or direct):
-                    yield target, member
-
-        own = (*instrument.declare, *instrument.initialize, *instrument.save, *instrument.finally_)
-        for target, _ in targets(own):
-            yield [target.index], "the instrument reads it with COMP_GETPAR"
-        for instance in self.instances:
-            reason = f"{instance.name} reads {{}} with COMP_GETPAR"
-            for target, member in targets(setup_code(instance)):
-                kind = self._kind(target) if member in target.arguments else None
-                plain = kind is None or (member in kind.parameters and kind.parameters[member].kind == "double")
-                if member not in target.arguments or not plain:
-                    yield [target.index], reason.format("it")
-            for target, _ in targets((*ray_code(instance), *instance.extend)):
-                yield _span([instance.index, target.index]), reason.format(target.name)
+    def _linked(self) -> Iterator[tuple[list[Instance], set[str], str]]:
+        """The instances of a type that works on others' data, with those others; their types; and the reason."""
         for name, kind in self.hosted.items():
             sections = (*kind.initialize, *kind.trace, *kind.save, *kind.finally_)
             asking = [code for code in (*_own_share(kind), *sections) if "COMP_GETPAR3" in code.text]
             if wanted := {call[0] for call in ctext.calls(ctext.tokens(asking), "COMP_GETPAR3")}:
                 linked = [each for each in self.instances if each.type in wanted or each.type == name]
-                reason = f"{name} works on the data of {', '.join(sorted(wanted))} {_LINKED}"
-                yield [each.index for each in linked if each.type in wanted], reason
-                yield _span(each.index for each in linked if self._per_ray[each.index].strip()), reason
+                yield linked, wanted, f"{name} works on the data of {', '.join(sorted(wanted))}"
+
+    def linked(self) -> Iterator[Tie]:
+        for linked, _, reason in self._linked():
+            yield _span(each.index for each in linked if self._per_ray[each.index].strip()), reason
+
+    def _structs_read(self) -> Iterator[Tie]:
+        """Before or after the rays."""
+        instrument = self.instrument
+        for target, _ in self._targets(
+            (*instrument.declare, *instrument.initialize, *instrument.save, *instrument.finally_)
+        ):
+            yield [target.index], "the instrument reads it with COMP_GETPAR"
+        for instance in self.instances:
+            for target, member in self._targets(setup_code(instance)):
+                kind = self._kind(target) if member in target.arguments else None
+                plain = kind is None or (member in kind.parameters and kind.parameters[member].kind == "double")
+                if member not in target.arguments or not plain:
+                    yield [target.index], f"{instance.name} reads it with COMP_GETPAR"
+        for linked, wanted, reason in self._linked():
+            yield [each.index for each in linked if each.type in wanted], reason
+        if "mcgravitation" in ctext.uses(ctext.tokens(instrument.initialize)).written:
+            yield range(len(self.instances)), "the instrument's INITIALIZE switches gravity"
+
+    def _parameters_read(self) -> Iterator[Tie]:
+        for instance in self.instances:
+            for target, _ in self._targets((*ray_code(instance), *instance.extend)):
+                yield _span([instance.index, target.index]), f"{instance.name} reads {target.name} with COMP_GETPAR"
 
     def _ray_variables(self) -> Iterator[Tie]:
         """Monitors name a variable in a string, which the instrument's INITIALIZE may have put together."""
@@ -227,9 +245,21 @@ class _Ties:
             w for w in ctext.tokens((*self.instrument.declare, *self.instrument.initialize)) if w[0] == '"'
         )
 
+        functions = [each for each in ctext.declarations(self.instrument.declare) if each.body]
+        shares = {name: " ".join(code.text for code in _own_share(kind)) for name, kind in self.hosted.items()}
+
         def naming(name: str) -> list[int]:
-            search = re.compile(rf"\b{name}\b").search
-            return [index for index, text in enumerate(given) if search(text)] + (by_name if search(strings) else [])
+            search = re.compile(
+                rf"\b({'|'.join([name, *(each.name for each in functions if name in each.body)])})\b"
+            ).search
+            inside = [
+                index for index in self.on_host if re.search(rf"(->|\"){name}\b", shares[self.instances[index].type])
+            ]
+            return (
+                [index for index, text in enumerate(given) if search(text)]
+                + inside
+                + (by_name if search(strings) else [])
+            )
 
         local = [each.name for each in variables(self.instrument.uservars) if not each.is_number]
         for name in (*local, "_mctmp_a", "_mctmp_b", "_mctmp_c"):
@@ -251,8 +281,6 @@ class _Ties:
 
     def _ray_flags(self) -> Iterator[Tie]:
         end = len(self.instances)
-        if "mcgravitation" in ctext.uses(ctext.tokens(self.instrument.initialize)).written:
-            yield list(range(end)), "the instrument's INITIALIZE switches gravity"
         for index in self._having(r"mcgravitation =(?!=)"):
             yield range(index, end), f"{self.instances[index].name} switches gravity for the ray"
         if starts := self._having(r"\bmcmagnet_push\b"):

@@ -11,7 +11,7 @@ from pycparser import c_ast, c_parser
 from outboard.neutron.host.build import RUNTIME
 from outboard.plumbing import store
 
-_INDEXES, _VERSION = "instrument-notes", 1
+_INDEXES, _VERSION = "instrument-notes", 2
 _LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _PIECE = re.compile(rf'^# (\d+) "((?:\\.|[^"\\\n])*)"([^\n]*)\n|{_LITERAL}|[{{}};]', re.M)
 _BRACKETED = r"\((?:[^()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))*\)"
@@ -20,6 +20,7 @@ _NOT_STANDARD = re.compile(
 )
 _MARKER = re.compile(r"^#[^\n]*", re.M)
 _WORD = re.compile(r"[A-Za-z_]\w*")
+_OLD_STYLE = re.compile(r"[\w\s*]+\([\w\s,]+\)\s*(?!_*asm)[A-Za-z_]")  # the head of a function, as before C89
 _MOVES_MEMBERS = re.compile(r"packed|aligned|vector_size|mode")
 
 
@@ -58,10 +59,13 @@ def _chunks(text: str) -> Iterator[tuple[Chunk, str | None, bool]]:
         elif piece[0] == "{":
             if depth == 0:
                 before = _standard(_MARKER.sub("", text[start : piece.start()])).rstrip()
-                head = before if before.endswith(")") and "=" not in before else None
+                head = before if (before.endswith(")") and "=" not in before) or _OLD_STYLE.match(before) else None
             depth += 1
         elif piece[0] in "};":
             depth -= piece[0] == "}"
+            if depth == 0 and head is None and not is_system:
+                if _OLD_STYLE.match(_standard(_MARKER.sub("", text[start : piece.end()]))):
+                    continue
             if depth == 0 and (piece[0] == ";" or head is not None):
                 yield Chunk(start, piece.end(), *begun), head, is_system
                 line, marked = line + text.count("\n", marked, piece.end()), piece.end()
@@ -87,6 +91,7 @@ class Unit:
 
     def __init__(self, text: str) -> None:
         self._text, self._parsed = text, dict[Chunk, list[Any]]()
+        self.is_packed = bool(re.search(r"^#pragma\s+pack", text, re.M))
         self._instead: Unit | None = None
         self._words: dict[str, frozenset[str]] = {}
         self._functions: dict[str, Chunk] = {}
@@ -108,7 +113,7 @@ class Unit:
             text = self._text[chunk.start : chunk.stop]
             own += [] if is_system else [text]
             if head is not None:
-                if not is_system and (name := re.search(r"(\w+)\s*\(", head)):
+                if not is_system and (name := re.search(r"(\w+)\s*\((?!\s*\*)", head)):
                     self._functions[name[1]] = chunk
                     addressable += [name[1]] if "static" in head or "inline" not in head else []
             elif not is_system or "typedef" in text or "{" in text:
@@ -132,7 +137,7 @@ class Unit:
                 self._typedefs.setdefault(node.name, chunk.stop)
                 self._others.setdefault(node.name, chunk)
             elif _is_variable(node) and not is_system:
-                if "extern" not in node.storage or node.init:
+                if node.init or ("extern" not in node.storage and not self.variables.get(node.name)):
                     self._others[node.name], self.variables[node.name] = chunk, True
                 elif str(node.coord.file).startswith(str(RUNTIME)) and node.name not in self.variables:
                     self._others[node.name], self.variables[node.name] = chunk, False
@@ -171,13 +176,16 @@ class Unit:
         defined = (found for node in nodes for each, found in _definitions(node) if each == name)
         return next(named, None) or next(defined, None)
 
+    def body(self, name: str) -> str:
+        start, stop, *_ = self._functions[name]
+        return self._text[start:stop]
+
     def mentioned(self, functions: Iterable[str]) -> set[str]:
         """The words of these functions, and of those that they name, apart from what they only free."""
         found, waiting = set[str](), [name for name in functions if name in self._functions]
         while waiting:
             if (name := waiting.pop()) not in self._words:
-                start, stop, *_ = self._functions[name]
-                text = re.sub(rf"{_LITERAL}|\b_ob_free(?:_array)?\s*{_BRACKETED}", "", self._text[start:stop])
+                text = re.sub(rf"{_LITERAL}|\b_ob_free(?:_array)?\s*{_BRACKETED}", "", self.body(name))
                 self._words[name] = frozenset(_WORD.findall(text))
             new = self._words[name] - found
             found |= new

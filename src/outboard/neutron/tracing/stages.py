@@ -93,9 +93,10 @@ def lay_out(
         component, when, extend, gravity = parts or (None,) * 4
         stock = instances[index].type if parts and is_stock(index) and index not in grouped else ""
         is_light, is_first = (stock in _LIGHT and log is None) or None, not stages or None
-        is_passive = isinstance(component, Meeting) or (stock in _PASSIVE and not (extend or gravity))
         if translated := placement.residents.get((index, "instance")) if parts else None:
             is_passive = translated.translation.changes.isdisjoint(_OF_A_FLIGHT)
+        else:
+            is_passive = isinstance(component, Meeting) or (stock in _PASSIVE and not (extend or gravity))
         is_users = (component is not None and not is_stock(index) and not translated) or None
         traits = is_light, (is_passive and not is_first) or None, is_first, is_users
         made = Visit(

@@ -23,6 +23,7 @@ from outboard.neutron.translate.values import (
     Number,
     Operand,
     Pool,
+    Reach,
     Roaming,
     Spot,
     Targets,
@@ -53,6 +54,9 @@ class Arrays:
         self, out: Writer, pointers: Pointers, image: Image, usage: Usage, alarm: Callable[[Number, str], None]
     ) -> None:
         self._out, self._pointers, self._image, self._usage, self._alarm = out, pointers, image, usage, alarm
+        self._typed: set[tuple[Scalar, Reach]] = (
+            set()
+        )  # the accesses to a ray's own arrays, which have a pool for each type
 
     def _index(
         self, pointer: Roaming | Address, size: int, is_tight: bool = False
@@ -142,6 +146,12 @@ class Arrays:
         """With the marks that say which elements the ray has written, if the array stands for a shared one."""
         if scalar == ADDRESS:
             raise Untranslatable("keeps pointers in an array of its own")
+        reach = reach_of(
+            Spot(pointer.extent.owner, pointer.offset) if isinstance(pointer, Address) else pointer, scalar.size
+        )
+        if any(other.meets(span) for its, other in self._typed if its != scalar for span in reach.spans):
+            raise Untranslatable("uses one piece of memory for two types")
+        self._typed.add((scalar, reach))
         index, extents = self._index(pointer, scalar.size)
         marks = (
             None if all(each.owner.is_local for each in extents) else self._usage.uses(Pool("marks", scalar), extents)

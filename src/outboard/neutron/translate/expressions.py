@@ -31,6 +31,7 @@ from outboard.neutron.translate.pointers import is_null
 from outboard.neutron.translate.refusals import Untranslatable
 from outboard.neutron.translate.residual import Block, Writer
 from outboard.neutron.translate.scopes import Meaning, Scopes, decayed, member_of, target_of
+from outboard.neutron.translate.sections import Sections
 from outboard.neutron.translate.sharing import Usage
 from outboard.neutron.translate.storage import Storage
 from outboard.neutron.translate.values import (
@@ -62,11 +63,11 @@ class Expressions(Scopes):
         at_file_scope: dict[str, Meaning],
         image: Image,
         usage: Usage,
-        is_saved: Callable[[Owner, int], bool],
+        sections: Sections,
     ) -> None:
         super().__init__(unit, at_file_scope)
-        self.image, self.usage, self.out = image, usage, Writer()
-        self.storage = Storage(self.out, image, usage, self.alarm, is_saved)
+        self.image, self.usage, self.sections, self.out = image, usage, sections, Writer()
+        self.storage = Storage(self.out, image, usage, self.alarm, sections)
         self.pointers, self.flow = self.storage.pointers, Flow(self.out, self.storage, usage.lessons)
         self.path: tuple[Any, ...] = ()
         self.end = Block()
@@ -183,14 +184,6 @@ class Expressions(Scopes):
                 return Value(self.type_of(node), Spot(self.image.text(literals.text(node.value))))
         return self.value(node)
 
-    def sized(self, kind: Type, first: Any) -> Type:
-        """An array with no length takes that of its first value."""
-        if not isinstance(kind, Array) or kind.length is not None or first is None:
-            return kind
-        return Array(
-            kind.element, len(first.exprs) if isinstance(first, c_ast.InitList) else size_of(self.type_of(first))
-        )
-
     def _variable(self, name: str) -> Value:
         found = self.meaning(name)
         if isinstance(found, Owner):
@@ -291,8 +284,10 @@ class Expressions(Scopes):
             case "!":
                 return Value(INT, arithmetic.negated(self.out, self.condition(node.expr)))
             case "sizeof":
-                is_type = isinstance(node.expr, c_ast.Typename)
-                return Value(SIZE, Known(size_of(self.resolve(node.expr) if is_type else self.type_of(node.expr))))
+                kind = self.resolve(node.expr) if isinstance(node.expr, c_ast.Typename) else self.type_of(node.expr)
+                if isinstance(kind, Array) and kind.length is None:
+                    raise Untranslatable("takes the size of an array whose length is not known")
+                return Value(SIZE, Known(size_of(kind)))
             case "+" | "-" | "~":
                 return arithmetic.unary(self.out, node.op, self.value(node.expr))
         if node.op not in idioms.STEPS:

@@ -13,7 +13,7 @@ from outboard.neutron.translate.values import ONE, ZERO, Cell, Known, Name, Numb
 
 _SPECULATED = 10  # cheap operations: both sides of a branch with no more are computed, and the outcome selected
 _UNROLLED_OPERATIONS, _UNROLLED_TURNS = 400, 32
-_KNOWN_TURNS = 20_000  # of a loop that leaves the kernel nothing to do
+_KNOWN_TURNS = 4000  # of all loops, in which the kernel is left nothing to do
 
 
 class Edge(NamedTuple):
@@ -38,6 +38,7 @@ class Flow:
     def __init__(self, out: Writer, storage: Storage, lessons: Lessons) -> None:
         self.live: set[Owner] = set()
         self._out, self._storage, self._lessons, self._merging = out, storage, lessons, storage.merging
+        self._turns = 0
         self._edges: dict[Block, list[Edge]] = {}
 
     def leave(self, block: Block) -> None:
@@ -171,6 +172,9 @@ class Flow:
                 raise _StaysALoop
             if not condition.value:
                 self.leave(block)
+            self._turns += 1
+            if turns > _UNROLLED_TURNS and self._turns > _KNOWN_TURNS:
+                raise _StaysALoop
             if (
                 turns >= 2
                 and self._out.count > start

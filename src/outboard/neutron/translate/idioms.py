@@ -144,19 +144,67 @@ def counters(node: Any) -> list[tuple[Any, Any]]:
     return [(each, bound) for each, bound in found if _is_pure(each) and (bound is None or _is_pure(bound))]
 
 
+def variables(tree: Any) -> Iterator[Any]:
+    """The names and members that an expression reads, if finding them has no effect."""
+    if isinstance(tree, c_ast.ID | c_ast.StructRef | c_ast.ArrayRef):
+        yield from [tree] * _is_pure(tree)
+    else:
+        yield from (found for child in (arguments(tree) if called(tree) else tree) for found in variables(child))
+
+
+def changes_to(function: Any, name: str) -> set[Role]:
+    found = [
+        each
+        for each in nodes(function)
+        if any(getattr(part, "name", "") == name for part in nodes(changed_by(each) or c_ast.Break()))
+    ]
+    return {"sum" if isinstance(each, c_ast.UnaryOp) or addends(each) else "scratch" for each in found}
+
+
+class Warnings(NamedTuple):
+    """An `if` that only prints, and counts that it has. `bounds` are its tests with `<` and `<=`."""
+
+    changed: list[Any]
+    bounds: list[Any]
+
+
+def _only_counts(node: Any) -> bool:
+    return (
+        isinstance(node, c_ast.UnaryOp)
+        or isinstance(node.rvalue, c_ast.Constant)
+        or all(isinstance(term, c_ast.Constant) for _, term in addends(node) or [("", None)])
+    )
+
+
 @_remembered
-def warning(node: Any) -> list[Any] | None:
-    """If an `if` only prints, and changes nothing but what it tests: all that it changes."""
-    changed, waiting, tested, prints = list[Any](), [node], list[Any](), False
+def warnings(node: Any) -> Warnings | None:
+    changes, waiting, tested, prints = list[Any](), [node], list[Any](), False
     while waiting:
         if isinstance(each := waiting.pop(), c_ast.If):
             tested += nodes(each.cond)
             waiting += statements(each.iftrue) + statements(each.iffalse)
         elif called(each) in PRINTS:
             prints = True
-        elif (target := changed_by(each)) is not None and any(are_alike(target, other) for other in tested):
-            changed.append(target)
+        elif changed_by(each) is not None and any(are_alike(changed_by(each), other) for other in tested):
+            changes.append(each)
         else:
             return None
+    changes += [each for each in tested if changed_by(each)]
     calls = {called(each) for each in tested if isinstance(each, c_ast.FuncCall)} - {"fabs", "abs"}
-    return changed + [target for each in tested if (target := changed_by(each))] if prints and not calls else None
+    if not prints or calls or not all(map(_only_counts, changes)):
+        return None
+    comparisons = [each for each in tested if isinstance(each, c_ast.BinaryOp) and each.op in ("<", "<=")]
+    return Warnings(list(map(changed_by, changes)), comparisons)
+
+
+def limits(condition: Any, counter: Any) -> bool:
+    """Whether it tests the counter only to stop: as in `n < 10`, `n++ < 10`, `!n`, `n == 0` or `!(n & 4)`."""
+    if isinstance(condition, c_ast.BinaryOp) and condition.op == "&&":
+        return limits(condition.left, counter) and limits(condition.right, counter)
+    if not any(each is counter for each in nodes(condition)):
+        return True
+    is_zero = getattr(condition, "op", "") == "==" and getattr(condition.right, "value", "") == "0"
+    if getattr(condition, "op", "") not in ("<", "<=", "!") and not is_zero:
+        return False
+    inner = condition.expr if condition.op == "!" else condition.left
+    return counter in (inner, changed_by(inner), inner.left if getattr(inner, "op", "") == "&" else None)

@@ -4,13 +4,14 @@ import math
 import re
 import struct
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 from pycparser import c_ast
 
-from outboard.neutron.translate import arithmetic, idioms, messages
+from outboard.neutron.translate import arithmetic, idioms, messages, support
 from outboard.neutron.translate.datatypes import (
     CHAR,
     DOUBLE,
@@ -24,12 +25,13 @@ from outboard.neutron.translate.datatypes import (
     Pointer,
     Scalar,
     Type,
+    path_to,
     size_of,
 )
 from outboard.neutron.translate.expressions import NOTHING, Expressions
 from outboard.neutron.translate.image import ZEROS
 from outboard.neutron.translate.pointers import owners_of
-from outboard.neutron.translate.refusals import Untranslatable
+from outboard.neutron.translate.refusals import Carried, Untranslatable
 from outboard.neutron.translate.scopes import target_of
 from outboard.neutron.translate.translation import Message
 from outboard.neutron.translate.values import ONE, ZERO, Kind, Known, Name, Number, Owner, Poison, Spot, Value
@@ -53,10 +55,6 @@ def _special(name: str) -> Callable[[float], float]:
     return evaluate
 
 
-def _rounded(value: float) -> float:
-    return float(np.trunc(value + math.copysign(0.49999999999999994, value)))
-
-
 # Each function of reals: its type, its value, and its spelling in a kernel.
 _MATHEMATICS: dict[str, tuple[Scalar, Callable[..., Any], str]] = {
     **{name: (DOUBLE, getattr(np, theirs), f"math.{name}") for name, theirs in _IN_NUMPY.items()},
@@ -64,12 +62,12 @@ _MATHEMATICS: dict[str, tuple[Scalar, Callable[..., Any], str]] = {
     **{name: (DOUBLE, getattr(np, name), f"np.{name}") for name in ("floor", "ceil", "trunc", "rint")},
     **{name: (DOUBLE, getattr(np, name), name) for name in ("fmin", "fmax")},
     **{name: (INT, getattr(np, name), f"math.{name}") for name in ("isnan", "isinf", "isfinite")},
-    "isinf_sign": (INT, np.isinf, "math.isinf"),
+    "isinf_sign": (LONG, support.infinite_sign, "infinite_sign"),
     "signbit": (INT, np.signbit, "has_sign"),
     "tgamma": (DOUBLE, _special("gamma"), "math.gamma"),
     "nearbyint": (DOUBLE, np.rint, "np.rint"),
-    "round": (DOUBLE, _rounded, "rounded"),
-    "lround": (LONG, _rounded, "rounded"),
+    "round": (DOUBLE, support.rounded, "rounded"),
+    "lround": (LONG, support.rounded, "rounded"),
     "lrint": (LONG, np.rint, "np.rint"),
 }
 _CHEAP = ("fabs", "copysign", "fmin", "fmax", "floor", "ceil", "isnan", "isinf_sign", "isfinite", "signbit")
@@ -90,7 +88,7 @@ _OF_TEXTS: dict[str, Callable[..., int]] = {
 
 
 class Library(Expressions):
-    is_in_warning = False  # whether C counts the messages here, so as to stop
+    most_lines: int | None = None  # of a message here, if C counts them so as to stop
 
     def _function(self, name: str) -> tuple[Type, Callable[[Any], Value]]:
         name = name.removeprefix("__builtin_")
@@ -193,30 +191,27 @@ class Library(Expressions):
         )
         return Value(Pointer(CHAR), ZERO if at < 0 else self.pointers.shifted(within.data, Known(at), 1))
 
-    def _part(self, node: Any) -> int | float | str | Name:
-        """Of a message."""
+    def _part(self, node: Any) -> int | float | str | Name | None:
+        """Of a message. None is what only the C program could know."""
         value = self.value(node)
         if isinstance(value.type, Pointer):
-            try:
-                return (
-                    self._text(value).decode(errors="replace")
-                    if value.type.target == CHAR and isinstance(value.data, Spot)
-                    else "?"
-                )
-            except Untranslatable:
-                return "?"
-        data = Known(math.nan) if isinstance(value.data, Poison) else arithmetic.number(value.data)
-        return data.value if isinstance(data, Known) else arithmetic.as_number(self.out, value, DOUBLE)  # type: ignore[return-value]
+            with suppress(Untranslatable):
+                return self._text(value).decode(errors="replace") if value.type.target == CHAR else None
+        if isinstance(value.type, Pointer) or isinstance(value.data, Poison):
+            return None
+        data = arithmetic.number(value.data)
+        real = data if isinstance(data, Known) else arithmetic.as_number(self.out, value, DOUBLE)
+        return real.value if isinstance(real, Known) else real
 
     def _spell(self, call: Any) -> Value:
         name, (target, *rest) = idioms.called(call), idioms.arguments(call)
         most = self.whole(rest.pop(0)) - 1 if name == "snprintf" else None
         text, parts = self._text(self.value(rest[0])), [self._part(each) for each in rest[1:]]
         start = self.value(target)
-        if any(isinstance(each, Name) or each == "?" for each in parts):
+        if len(known := [each for each in parts if isinstance(each, int | float | str)]) < len(parts):
             self.storage.store(start.data, CHAR, Poison("uses a string that differs between rays"))
             return Value(INT, Poison("uses the length of a string that differs between rays"))
-        text = text if name == "strcpy" else messages.formatted(text.decode(errors="replace"), parts).encode()  # type: ignore[arg-type]
+        text = text if name == "strcpy" else messages.formatted(text.decode(errors="replace"), known).encode()
         for at, letter in enumerate(text[:most] + b"\0"):
             self.storage.store(
                 self.pointers.shifted(start.data, Known(at), 1), CHAR, Known(arithmetic.fitted(letter, CHAR))
@@ -232,23 +227,19 @@ class Library(Expressions):
             return Value(INT, ZERO)
         if name in ("puts", "fputs"):
             args.insert(0, c_ast.Constant("string", '"%s\\n"' if name == "puts" else '"%s"'))
-        with self.storage.guessing(
-            not any(
-                idioms.changed_by(each) or self.unit.has_function(idioms.called(each) or "")
-                for arg in args
-                for each in idioms.nodes(arg)
-            )
-        ):
-            text, parts = (
-                self._text(self.value(args[0])).decode(errors="replace"),
-                [self._part(each) for each in args[1:]],
-            )
+        text, parts = self._text(self.value(args[0])).decode(errors="replace"), list[int | float | str | Name | None]()
+        for arg in args[1:]:
+            try:
+                parts.append(self._part(arg))
+            except Carried:
+                parts.append(None)
+        if None in parts and self.most_lines is None:
+            self.alarm(ONE, "prints a total so far, or text that differs between rays")
         message = Message(
-            stream[0], text, tuple(None if isinstance(each, Name) else each for each in parts), self.is_in_warning
+            stream[0], text, tuple(None if isinstance(each, Name) else "?" if each is None else each for each in parts)
         )
-        number = self.usage.messages.setdefault(message, len(self.usage.messages))
+        number, most = self.usage.messages.setdefault(message, len(self.usage.messages)), self.most_lines or 2**62
         names = [each for each in parts if isinstance(each, Name)]
-        most = messages.FEW if self.is_in_warning else 2**62
         self.out.effect(f"memory.say(ray, {number}, {most}{''.join(f', {{{k}}}' for k in range(len(names)))})", *names)
         return Value(INT, ONE)
 
@@ -259,12 +250,15 @@ class Library(Expressions):
         return NOTHING
 
     def _fill(self, call: Any) -> Value:
-        """The target's type, under any cast, says what is copied."""
+        """The target's type, under any cast, or else that of what it points at, says what is copied."""
         target, source, count = idioms.arguments(call)
         while isinstance(target, c_ast.Cast):
             target = target.expr
         is_set, start, size = idioms.called(call) == "memset", self.value(target), self.whole(count)
         element = target_of(start.type)
+        if element in (VOID, CHAR) and isinstance(spot := start.data, Spot):
+            parts = (None, 0, spot.owner.type or element), *path_to(spot.owner.type, spot.offset)
+            element = next((kind for _, at, kind in parts if (at, size_of(kind)) == (spot.offset, size)), element)
         while isinstance(element, Array):
             element = element.element
         if isinstance(element, Opaque) or size % size_of(element) or (is_set and self.whole(source)):
@@ -289,7 +283,17 @@ class Library(Expressions):
         self.flow.live.add(owner)
         self.storage.state[owner] = {}
         if idioms.called(call) == "_ob_calloc":
-            self.storage.copy(Spot(owner), Spot(ZEROS), Array(DOUBLE, size // 8))
+            sized = [
+                each.expr for each in idioms.nodes(call) if isinstance(each, c_ast.UnaryOp) and each.op == "sizeof"
+            ]
+            element = (
+                DOUBLE
+                if not sized
+                else self.resolve(sized[0])
+                if isinstance(sized[0], c_ast.Typename)
+                else self.type_of(sized[0])
+            )
+            self.storage.copy(Spot(owner), Spot(ZEROS), Array(element, size // size_of(element)))
         return Value(Pointer(VOID), Spot(owner))
 
     def _free(self, call: Any) -> Value:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-FEW = 10  # lines from a `printf` that C itself would stop calling
+MOST_WARNINGS = 100  # lines from a `printf` that C itself would stop calling
 MOST = 4096  # lines from one instance
 _FIELD = re.compile(r"%([-+ #0]*)(\d*|\*)(\.(?:\d*|\*))?(?:hh|h|ll|l|z|j|t|L)?([diuxXofFeEgGaAcsp%])")
 

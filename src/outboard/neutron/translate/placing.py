@@ -11,13 +11,13 @@ import outboard as ob
 from outboard.neutron import host
 from outboard.neutron.model import Instance, Instrument
 from outboard.neutron.planning import PASSIVE, Plan, runs
+from outboard.neutron.translate import crossings
 from outboard.neutron.translate.passage import Rows
 from outboard.neutron.translate.recall import Recall
 from outboard.neutron.translate.refusals import Untranslatable
 from outboard.neutron.translate.resident import Resident
 from outboard.neutron.translate.translation import Part
-from outboard.neutron.translate.translator import Translator
-from outboard.neutron.translate.values import Owner
+from outboard.neutron.translate.translator import Form, Translator
 
 _WORTH_A_TRIP = 400  # operations, for which rays leave the host between two stretches of C
 
@@ -44,6 +44,15 @@ class Placement:
         sounded = self._alarms.numpy() if watched and self._alarms is not None else ()
         found = ((key, each, int(sounded[each.memory.place])) for key, each in watched)
         return {index: f"{_subject(part)} {each.alarm(number)}" for (index, part), each, number in found if number}
+
+    def blamed(self, error: ob.CompileError) -> dict[int, str]:
+        """The instances whose translations the compiler refuses."""
+        cause = f"is translated to what the compiler refuses ({str(error).splitlines()[0]})"
+        return {
+            index: f"{_subject(part)} {cause}"
+            for (index, part), each in self.residents.items()
+            if each.filename in str(error)
+        }
 
     def give_back(self) -> None:
         for each in self.residents.values():
@@ -82,20 +91,25 @@ def place(
     """Collective. The instances `refused` are not tried."""
     made = Placement({index: reason for index, reason in refused.items() if index in plan.reasons} | plan.pinned)
     if jobs := list(_jobs(instrument, plan, made.reasons)):
-        translator = Translator(on_host.text, on_host.memory(), Rows(rows, plan.passed))
+        translator = Translator(on_host.text, on_host.memory(), Rows(rows, plan.passed), jobs[0][0])
         recall, image = Recall(translator, on_host.key), translator.image
         made._alarms = device.zeros(len(jobs), np.int64)
         for number, (instance, part) in enumerate(jobs):
-            may_change_form = part == "instance" and host.has_parallel_form(plan.types[instance.type])
-            may_change_form &= is_strict or device.is_gpu or not instance.split  # a SPLIT repays a cache
+            has_forms = part == "instance" and host.has_parallel_form(plan.types[instance.type])
+            form: Form = "usual" if not has_forms else "parallel" if is_strict or device.is_gpu else "either"
             try:
-                translation = recall.translate(instance, part, may_change_form)
+                translation = recall.translate(instance, part, form)
                 made.residents[instance.index, part] = Resident(translation, image, device, made._alarms, number)
             except Untranslatable as refusal:
                 where = f" ({os.path.basename(refusal.place)})" if refusal.place else ""
                 made.refuse(instance.index, part, f"{_subject(part)} {refusal}{where}")
         recall.save()
-        _refuse_crossed(instrument, made)
+        _keep_together(plan, made, list(crossings.between(made.residents, instrument)))
+        assert on_host.text.unit
+        while not made.lacking and (
+            found := list(crossings.with_c(made.residents, made.reasons, instrument, plan, on_host.text.unit))
+        ):
+            _keep_together(plan, made, found)
     for reasons, lacking in ob.ranks().gather((made.reasons, made.lacking)):
         made.reasons, made.lacking = reasons | made.reasons, lacking | made.lacking
     _spread(
@@ -105,25 +119,24 @@ def place(
     return made
 
 
-def _refuse_crossed(instrument: Instrument, made: Placement) -> None:
-    """Each translation took for constant whatever it does not change itself."""
-    writers: dict[Owner, list[tuple[int, Part]]] = {}
-    for key, each in made.residents.items():
-        for block in each.written:
-            writers.setdefault(block, []).append(key)
-    for (index, part), each in made.residents.items():
-        for block in sorted(each.constant & writers.keys(), key=lambda block: block.serial):
-            if other := next((key for key in writers[block] if key != (index, part)), None):
-                reason = f"{instrument.instances[other[0]].name} sets the shared variable `{block.name}` for each ray"
-                made.refuse(index, part, reason)
+def _keep_together(plan: Plan, made: Placement, spans: list[tuple[range, str]]) -> None:
+    """As C. A native instance among them needs another plan."""
+    for span, reason in spans:
+        for index in span:
+            made.refuse(index, "extend" if index in plan.natives else "instance", reason)
+    _follow(plan, made.reasons)
 
 
-def _spread(instrument: Instrument, plan: Plan, reasons: dict[int, str], sizes: Mapping[int, int]) -> None:
-    """What belongs together is in one place. And rays do not leave the host for next to nothing."""
+def _follow(plan: Plan, reasons: dict[int, str]) -> None:
     count = -1
     while count < (count := len(reasons)):
         for span, reason in plan.together:
             reasons.update({index: reason for index in span if index not in reasons} if reasons.keys() & span else {})
+
+
+def _spread(instrument: Instrument, plan: Plan, reasons: dict[int, str], sizes: Mapping[int, int]) -> None:
+    """What belongs together is in one place. And rays do not leave the host for next to nothing."""
+    _follow(plan, reasons)
     last = len(instrument.instances) - 1
     for run in runs([index for index in range(last + 1) if index not in reasons]) if reasons else ():
         size, is_inner = sum(map(sizes.get, run, itertools.repeat(0))), run[0] > 0 and run[-1] < last

@@ -144,7 +144,8 @@ class Pointers:
         if is_null(left) or is_null(right):
             return Value(LONG, self.truth(left)), Value(LONG, self.truth(right))
         if isinstance(left, Spot) and isinstance(right, Spot):
-            apart = 0 if left.owner is right.owner else 2**48
+            starts = left.owner.address, right.owner.address  # one past an array, a pointer has another owner
+            apart = starts[1] - starts[0] if starts[0] and starts[1] else 0 if left.owner is right.owner else 2**48
             return Value(LONG, Known(left.offset, False)), Value(LONG, Known(right.offset + apart, False))
         a, b = (self._out.let("whole", "{0}", self._beside(*pair)) for pair in ((left, right), (right, left)))
         return Value(LONG, a), Value(LONG, b)
@@ -152,8 +153,10 @@ class Pointers:
     def _beside(self, pointer: Data, other: Data) -> Operand:
         if isinstance(pointer, Spot) and isinstance(other, Roaming):
             for extent in extents_of(other):
-                if extent.owner is pointer.owner and extent.start <= pointer.offset <= extent.stop:
-                    return Address(extent, pointer.offset)
+                starts = pointer.owner.address, extent.owner.address
+                offset = pointer.offset + (starts[0] - starts[1] if starts[0] and starts[1] else 0)
+                if (extent.owner is pointer.owner or all(starts)) and extent.start <= offset <= extent.stop:
+                    return Address(extent, offset)
         return self.address(pointer)
 
     def either(self, options: list[Data], in_loop: bool) -> Roaming | Poison:

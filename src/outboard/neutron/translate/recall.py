@@ -8,7 +8,7 @@ from outboard.neutron.model import Instance
 from outboard.neutron.translate.image import Diary
 from outboard.neutron.translate.refusals import Untranslatable
 from outboard.neutron.translate.translation import Part, Translation
-from outboard.neutron.translate.translator import Translator
+from outboard.neutron.translate.translator import Form, Translator
 from outboard.plumbing import store
 
 _TRANSLATIONS = "instrument-notes"
@@ -25,17 +25,17 @@ class Recall:
     def __init__(self, translator: Translator, program: str) -> None:
         self._translator, self._key, self._has_news = translator, store.digest(f"{program} {_version()}"), False
         kept = store.get(_TRANSLATIONS, self._key)
-        self._known: dict[tuple[int, Part, bool], tuple[Diary, Translation | Untranslatable]] = (
+        self._known: dict[tuple[int, Part, Form], tuple[Diary, Translation | Untranslatable]] = (
             pickle.loads(kept) if kept else {}
         )
 
-    def translate(self, instance: Instance, part: Part, has_parallel_form: bool) -> Translation:
+    def translate(self, instance: Instance, part: Part, form: Form) -> Translation:
         """As `Translator.translate`. The image's blocks are then this translation's."""
-        key, image = (instance.index, part, has_parallel_form), self._translator.image
+        key, image = (instance.index, part, form), self._translator.image
         if key not in self._known or not image.agrees_with(self._known[key][0]):
             image.begin()
             try:
-                self._known[key] = image.diary, self._translator.translate(instance, part, has_parallel_form)
+                self._known[key] = image.diary, self._translator.translate(instance, part, form)
             except Untranslatable as refusal:
                 self._known[key] = image.diary, refusal
             self._has_news = True

@@ -21,10 +21,14 @@ _MOST_COPIED = 2**24  # numbers, in all the teams' copies of a tally
 _APART = 8  # numbers between the teams' extremes, so that they share no cache line
 
 
+def _filename(source: str) -> str:
+    return f"<C {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
+
+
 @cache
 def _function(source: str) -> Callable[..., Any]:
     """The compiler reads a func's text through `linecache`, as it does a notebook cell's. C does not fuse."""
-    filename = f"<C {hashlib.sha256(source.encode()).hexdigest()[:12]}>"
+    filename = _filename(source)
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
     names = dict(vars(support))
     exec(compile(source, filename, "exec"), names)
@@ -55,6 +59,7 @@ class Resident:
 
     def __init__(self, translation: Translation, image: Image, device: ob.Device, alarms: ob.Array, place: int) -> None:
         self.translation, self.function = translation, _function(translation.source)
+        self.filename = _filename(translation.source)
         self.may_diverge = translation.has_loops and not (device.item_bytes or device.slow)
         self._program, self._addresses = image.memory, [block.address or 0 for block in image.blocks]
         self.written, self.constant = (

@@ -91,9 +91,8 @@ class Scopes(ABC):
                 if isinstance(node, c_ast.Struct | c_ast.Union | c_ast.Enum):
                     self.resolve(node)
                 else:
-                    self._at_file_scope[name] = self.resolve(
-                        (node.decl if isinstance(node, c_ast.FuncDef) else node).type
-                    )
+                    declared = node.decl if isinstance(node, c_ast.FuncDef) else node
+                    self._at_file_scope[name] = self.sized(self.resolve(declared.type), getattr(declared, "init", None))
         return self._at_file_scope.get(name)
 
     def type_named(self, name: str) -> Type:
@@ -126,6 +125,24 @@ class Scopes(ABC):
                 return self.resolve(node.expr) if isinstance(node.expr, c_ast.Typename) else self.type_of(node.expr)
         raise Untranslatable("declares a kind of type that is not supported")
 
+    def sized(self, kind: Type, first: Any) -> Type:
+        """An array with no length takes that of its first value."""
+        if not isinstance(kind, Array) or kind.length is not None or first is None:
+            return kind
+        if not isinstance(first, c_ast.InitList):
+            return Array(kind.element, datatypes.size_of(self.type_of(first)))
+        length, at, bare = 0, 0, 0  # `bare` counts the numbers of elements whose braces are left out
+        for each in first.exprs:
+            if isinstance(each, c_ast.NamedInitializer):
+                at, each = self.whole(getattr(each.name[0], "expr", each.name[0])), each.expr
+            is_bare = isinstance(kind.element, Array | Struct) and not isinstance(each, c_ast.InitList)
+            bare += is_bare and not isinstance(self.type_of(each), type(kind.element))
+            at += 1
+            length = max(length, at)
+        if 0 < bare < len(first.exprs):
+            raise Untranslatable("sizes an array by first values of which only some have braces")
+        return Array(kind.element, -(-bare // len(list(datatypes.leaves(kind.element)))) if bare else length)
+
     def _pointed(self, node: Any) -> Type:
         """A pointer may be kept and passed on even if its target is beyond us."""
         try:
@@ -135,12 +152,11 @@ class Scopes(ABC):
 
     def _struct(self, node: Any) -> Type:
         tag, frames = f"struct {node.name}", list(self.frames)
+        if node.decls is None:
+            return self.type_named(tag)
 
         def define() -> list[tuple[str | None, Type]]:
             with self.seeing(frames):
-                if node.decls is None:
-                    whole = self.type_named(tag)
-                    return [(None, whole)]
                 members = [each for each in node.decls if isinstance(each, c_ast.Decl)]
                 if any(each.bitsize or each.align for each in members):
                     raise Untranslatable("uses a struct with bit fields, or an alignment of its own")
@@ -148,7 +164,7 @@ class Scopes(ABC):
                 return [(each.name, kind) for each, kind in kinds if each.name or not getattr(each.type, "name", "tag")]
 
         made = Struct(isinstance(node, c_ast.Union), define)
-        if node.name and node.decls is not None:
+        if node.name:
             self.frames[-1][tag] = made
         return made
 
@@ -173,13 +189,11 @@ class Scopes(ABC):
             case "Cast":
                 return self.resolve(node.to_type)
             case "CompoundLiteral":
-                return self.resolve(node.type)
+                return self.sized(self.resolve(node.type), node.init)
             case "Assignment":
                 return self.type_of(node.lvalue)
             case "ExprList":
                 return self.type_of(node.exprs[-1])
-            case "Compound":
-                return VOID
             case "TernaryOp":
                 return joined(decayed(self.type_of(node.iftrue)), decayed(self.type_of(node.iffalse)))
             case "FuncCall" if idioms.called(node) == "__builtin_tgmath":

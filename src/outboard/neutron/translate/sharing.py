@@ -20,6 +20,7 @@ class Lessons:
     """What one attempt at a translation passes on to the next."""
 
     changed: dict[Owner, dict[Span, set[Role]]] = field(default_factory=dict)
+    made: set[Span] = field(default_factory=set)  # those of the changes that the last attempt made
     indexed: dict[Owner, list[Extent]] = field(default_factory=dict)  # arrays that each ray must have in memory
     carried: dict[Hashable, dict[tuple[Owner, int], Cell]] = field(default_factory=dict)  # by each loop that stays one
     locals: dict[Hashable, Owner] = field(default_factory=dict)
@@ -79,6 +80,7 @@ class Usage:
 
     def changes(self, reach: Reach, role: Role) -> None:
         changed = self.lessons.changed
+        self.lessons.made.update(reach.spans)
         new = [
             span
             for span in reach.spans

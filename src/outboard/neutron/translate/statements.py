@@ -8,19 +8,31 @@ from typing import Any
 import numpy as np
 from pycparser import c_ast
 
+from outboard.neutron.host.build import RUNTIME
 from outboard.neutron.host.unit import Unreadable
-from outboard.neutron.translate import arithmetic, idioms
-from outboard.neutron.translate.datatypes import ADDRESS, VOID, Array, Opaque, Scalar, Struct, Type, leaves, size_of
+from outboard.neutron.translate import arithmetic, idioms, messages
+from outboard.neutron.translate.datatypes import (
+    ADDRESS,
+    VOID,
+    Array,
+    Opaque,
+    Scalar,
+    Struct,
+    Type,
+    leaves,
+    size_of,
+    stored_as,
+)
 from outboard.neutron.translate.expressions import NOTHING
 from outboard.neutron.translate.image import ZEROS
 from outboard.neutron.translate.library import Library
-from outboard.neutron.translate.pointers import owners_of
 from outboard.neutron.translate.refusals import Unreachable, Untranslatable
 from outboard.neutron.translate.residual import Block
 from outboard.neutron.translate.scopes import decayed
-from outboard.neutron.translate.values import ONE, Known, Number, Owner, Span, Spot, Value
+from outboard.neutron.translate.values import ONE, Known, Number, Owner, Span, Spot, Value, reach_at
 
 _DEEPEST_CALL = 32
+_OF_LIBC = ("rand", "lrand48", "drand48")  # generators with one state for all rays, which draw from the ray's here
 
 
 def _flattened(items: Sequence[Any]) -> Iterator[Any]:
@@ -43,12 +55,10 @@ def _jumps_to(items: Sequence[Any], label: Any) -> bool:
 
 
 class Statements(Library):
-    """`_targets` has the block that each `goto`, `break`, `continue` and `return` leaves. `set_up` are the functions
-    that have run before the first ray."""
+    """`_targets` has the block that each `goto`, `break`, `continue` and `return` leaves."""
 
     _targets: dict[Any, Block] = {}
     _result: Value = NOTHING
-    set_up: Callable[[], set[str]] = set
 
     @contextmanager
     def _aiming(self, **targets: Block) -> Iterator[None]:
@@ -62,6 +72,8 @@ class Statements(Library):
         name = idioms.called(node)
         if name == "_OB_LOG":
             return NOTHING
+        if name in _OF_LIBC and self.ray:
+            return self.inline(f"_ob_{name}", [Value(self.type_named("_particle"), Spot(self.ray))], node)
         if name == "__builtin_tgmath":
             return self.call(idioms.for_doubles(node))
         if (
@@ -75,6 +87,10 @@ class Statements(Library):
         if not isinstance(callee, Spot) or not callee.owner.function:
             raise Untranslatable("calls a function through a pointer that is not fixed, or leads to a library")
         return self.inline(callee.owner.function, [self.value(each) for each in idioms.arguments(node)], node)
+
+    def library_result(self, name: str) -> Type:
+        own = self.type_named(f"_ob_{name}") if name in _OF_LIBC else None
+        return own.result or VOID if isinstance(own, Opaque) else super().library_result(name)
 
     def inline(self, name: str, args: Sequence[Value], site: Any, returns: Block | None = None) -> Value:
         """With `returns`, that is the block that the function leaves."""
@@ -122,7 +138,7 @@ class Statements(Library):
                 if isinstance(error, Untranslatable)
                 else Untranslatable(f"uses C that pycparser does not read ({error})")
             )
-            if not refusal.place and node.coord and not str(node.coord.file).endswith((".h", ">")):
+            if not refusal.place and node.coord and not str(node.coord.file).startswith((str(RUNTIME), "<")):
                 refusal.place = f"{node.coord.file}:{node.coord.line}"
             raise refusal from None
 
@@ -219,31 +235,55 @@ class Statements(Library):
         if self.keeps_extreme(node):
             return
         sides = (lambda: self.statement(node.iftrue)), (lambda: self.statement(node.iffalse))
-        changed = idioms.warning(node)
-        if changed is None or any(owner.is_local for each in changed for owner in owners_of(self.locate(each).data)):
+        found, outer = idioms.warnings(node), self.most_lines
+        counters = self._warning_counters(node, found) if found else []
+        if not (found and counters):
             with self.storage.trusting(set(self._counters(node))):
                 condition = self.condition(node.cond)
             self.flow.branch(condition, *sides)
             return
-        outer, self.storage.has_guessed = self.is_in_warning, False
-        with self.storage.guessing(True):
+        with self.storage.guessing():
             condition = self.condition(node.cond)
-        self.is_in_warning |= self.storage.has_guessed
+        tests = (each for each in found.bounds if each.left in counters or idioms.changed_by(each.left) in counters)
+        limits = ((self.value(each.right).data, each.op == "<=") for each in tests)
+        most = min((limit.value + more for limit, more in limits if isinstance(limit, Known)), default=1)
+        self.most_lines = int(min(max(most, 1), messages.MOST_WARNINGS))
         try:
             self.flow.branch(condition, *sides)
         finally:
-            self.is_in_warning = outer
+            self.most_lines = outer
+
+    def _warning_counters(self, node: Any, found: idioms.Warnings) -> list[Any]:
+        """What it tests that other rays have changed; but nothing if more than the number of lines hangs on that."""
+        with self.flow.trial() as take_back, suppress(Unreachable):
+            places = [self.locate(each).data for each in found.changed]
+            if all(
+                isinstance(each, Spot) and not each.owner.is_local and not self.sections.saves(each.owner, each.offset)
+                for each in places
+            ):
+                stale = [each for each in idioms.variables(node.cond) if self._is_changed(each)]
+                take_back()
+                return stale if all(idioms.limits(node.cond, each) for each in stale) else []
+        take_back()
+        return []
+
+    def _is_variable(self, node: Any) -> bool:
+        is_known = (
+            not isinstance(node, c_ast.ID)
+            or isinstance(self.meaning(node.name), Owner)
+            or node.name in self.unit.variables
+        )
+        return is_known and isinstance(self.type_of(node), Scalar)
+
+    def _is_changed(self, node: Any) -> bool:
+        return self._is_variable(node) and self.storage.is_stale(self.locate(node).data, stored_as(self.type_of(node)))
 
     def _counters(self, node: Any) -> Iterator[Span]:
         """Those of errors that it tests."""
         for tested, bound in idioms.counters(node):
             with self.flow.trial() as take_back, suppress(Unreachable):
-                is_enumerator = (
-                    isinstance(tested, c_ast.ID)
-                    and not isinstance(self.meaning(tested.name), Owner)
-                    and tested.name not in self.unit.variables
-                )
-                if not is_enumerator and isinstance(kind := self.type_of(tested), Scalar):
+                if self._is_variable(tested):
+                    kind = stored_as(self.type_of(tested))
                     if span := self.storage.counter(self.locate(tested).data, kind):
                         limit = self.value(bound).data if bound else None
                         self.storage.watch(span, kind, limit if isinstance(limit, Known) else None)
@@ -297,9 +337,13 @@ class Statements(Library):
         if node.init:
             self.initialise(Value(kind, Spot(owner)), node.init)
         if "static" in node.storage:
-            if "const" not in node.quals and self.path[-1][0] in self.set_up():
-                raise Untranslatable(f"uses the static variable `{node.name}`, which INITIALIZE may have changed")
-            self.frames[-1][node.name] = self.usage.lessons.locals[node] = self._frozen(owner, kind, bool(node.init))
+            if "const" not in node.quals and self.sections.call(self.path[-1][0]):
+                raise Untranslatable(f"shares the static variable `{node.name}` with a section that runs once")
+            self.frames[-1][node.name] = self.usage.lessons.locals[node] = kept = self._frozen(
+                owner, kind, bool(node.init)
+            )
+            for role in idioms.changes_to(self.unit.function(self.path[-1][0]), node.name):  # also by other instances
+                self.usage.changes(reach_at(kept, 0, size_of(kind)), role)
 
     def _frozen(self, owner: Owner, kind: Type, has_value: bool) -> Owner:
         """A static local is shared memory that starts as this one is."""
@@ -359,8 +403,8 @@ class Statements(Library):
                 )
                 given[0] = c_ast.InitList([c_ast.NamedInitializer(deeper, named.expr)]) if deeper else named.expr
             if at >= count:
-                if has_braces and isinstance(kind, Array):
-                    raise Untranslatable("gives an array more first values than were counted")
+                if has_braces:
+                    raise Untranslatable("gives more first values than there is room for")
                 return
             offset, part = (
                 kind.fields[at][1:] if isinstance(kind, Struct) else (at * size_of(kind.element), kind.element)

@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from outboard.neutron.translate import arithmetic
 from outboard.neutron.translate.arrays import Arrays
@@ -17,6 +18,7 @@ from outboard.neutron.translate.merging import Merging
 from outboard.neutron.translate.pointers import Pointers, extents_of, offsets_of, reach_of
 from outboard.neutron.translate.refusals import Carried, Untranslatable
 from outboard.neutron.translate.residual import Writer
+from outboard.neutron.translate.sections import Sections
 from outboard.neutron.translate.sharing import Usage
 from outboard.neutron.translate.translation import Role
 from outboard.neutron.translate.values import (
@@ -44,7 +46,7 @@ _SMALL, _MOST_COPIED = 256, 1024  # bytes that are always copied one number at a
 
 
 class Storage:
-    """`alarm` ends the run of rays for which a condition holds. `is_saved` says whether SAVE or FINALLY reads a place.
+    """`alarm` ends the run of rays for which a condition holds.
 
     While it `guesses`, as for a warning, a shared place reads as INITIALIZE left it.
     """
@@ -55,19 +57,19 @@ class Storage:
         image: Image,
         usage: Usage,
         alarm: Callable[[Number, str], None],
-        is_saved: Callable[[Owner, int], bool],
+        sections: Sections,
     ) -> None:
         self.state: State = {}
-        self.guesses = self.has_guessed = False
+        self.guesses = False
         self._trusted: set[Span] = set()
         self.pointers = Pointers(out, usage.lessons.widest)
         self.merging = Merging(out, self.pointers)
         self._out, self._image, self._usage, self._lessons = out, image, usage, usage.lessons
-        self._arrays, self._alarm, self._is_saved = Arrays(out, self.pointers, image, usage, alarm), alarm, is_saved
+        self._arrays, self._alarm, self._sections = Arrays(out, self.pointers, image, usage, alarm), alarm, sections
 
     @contextmanager
-    def guessing(self, may: bool) -> Iterator[None]:
-        outer, self.guesses = self.guesses, may
+    def guessing(self) -> Iterator[None]:
+        outer, self.guesses = self.guesses, True
         try:
             yield
         finally:
@@ -107,6 +109,7 @@ class Storage:
     def load(self, pointer: Data, scalar: Scalar) -> Data:
         if isinstance(pointer := self._valid(pointer), Spot):
             return self._load_at(pointer, scalar)
+        pointer = self._in_original(pointer, scalar.size) or pointer
         is_constant = self._is_constant(pointer, scalar.size)
         if places := self._few(pointer, scalar.size, _FEW_CONSTANT if is_constant else _FEW_OWN):
             return self._one_of(pointer, places, scalar)
@@ -117,6 +120,24 @@ class Storage:
             return self._stale(reach.spans[0].owner, reach.spans[0].offsets.start)
         self._require_in_memory(pointer)
         return self._arrays.load(pointer, scalar)
+
+    def _in_original(self, pointer: Roaming, size: int) -> Roaming | None:
+        """The same place in what a local was copied from, if neither has changed there."""
+        if len(extents := extents_of(pointer)) != 1:
+            return None
+        ((owner, start, stop),) = extents
+        cells = self.state.get(owner, {})
+        if (
+            ORIGINAL not in cells
+            or not isinstance(original := cells[ORIGINAL].data, Spot)
+            or any(start <= at < stop for at in cells)
+        ):
+            return None
+        there = Extent(original.owner, original.offset + start, original.offset + stop)
+        ends = Address(Extent(owner, start, stop), start), Address(there, there.start)
+        targets = frozenset((there, offset + original.offset) for _, offset in pointer.targets)
+        moved = replace(pointer, base=self._out.let("whole", "{0} + ({2} - {1})", pointer.base, *ends), targets=targets)
+        return moved if self._is_constant(moved, size) else None
 
     def _one_of(self, pointer: Roaming, places: list[tuple[Extent, int]], scalar: Scalar) -> Data:
         found = None
@@ -139,11 +160,8 @@ class Storage:
         return self._checked(cell, spot.owner, spot.offset) if cell else self._blank(scalar)
 
     def _checked(self, cell: Cell, owner: Owner, offset: int) -> Data:
-        if isinstance(is_set := arithmetic.truth(self._out, cell.is_set), Name):
-            if self.guesses:
-                self.has_guessed = True
-            else:
-                self._alarm(arithmetic.negated(self._out, is_set), self._stale(owner, offset).reason)
+        if isinstance(is_set := arithmetic.truth(self._out, cell.is_set), Name) and not self.guesses:
+            self._alarm(arithmetic.negated(self._out, is_set), self._stale(owner, offset).reason)
         return self._stale(owner, offset) if is_set is ZERO and not self.guesses else cell.data
 
     @staticmethod
@@ -183,7 +201,6 @@ class Storage:
         if not self._lessons.roles(reach):
             self._usage.read.add(reach)
             return Cell(scalar, data)
-        self.has_guessed |= self.guesses
         return Cell(scalar, data, ONE if reach.spans[0] in self._trusted else ZERO)
 
     def store(self, pointer: Data, scalar: Scalar, data: Data) -> None:
@@ -210,7 +227,7 @@ class Storage:
         if extent := self._lessons.in_memory(owner, offset):
             self._arrays.store(Address(extent, offset), cell.scalar, cell.data)
             return
-        if owner.address is not None and self._is_saved(owner, offset):
+        if owner.address is not None and self._sections.saves(owner, offset):
             self._keep(spot, cell, "scratch", when)
         cells = self.state.get(owner, {})
         if (offset not in cells or cells[offset].scalar.size != size) and self._overlaps(cells, offset, size):
@@ -245,6 +262,13 @@ class Storage:
         reach = reach_of(pointer, scalar.size)
         return not reach.has_local and self._lessons.roles(reach) <= {role}
 
+    def is_stale(self, pointer: Data, scalar: Scalar) -> bool:
+        """Whether another ray may have left its value."""
+        if not isinstance(pointer, Spot | Roaming) or not self._lessons.roles(reach_of(pointer, scalar.size)):
+            return False
+        cell = self.state.get(pointer.owner, {}).get(pointer.offset) if isinstance(pointer, Spot) else None
+        return cell is None or cell.is_set is not ONE
+
     def counter(self, pointer: Data, scalar: Scalar) -> Span | None:
         is_counter = (
             isinstance(pointer, Spot)
@@ -256,9 +280,8 @@ class Storage:
     def watch(self, counter: Span, scalar: Scalar, bound: Known | None) -> None:
         """It is taken to stay below `bound`, or else as it is. An alarm sounds if it does not."""
         first = self._first(counter.owner, counter.offsets.start, scalar)
-        self._usage.watches(
-            counter, max(math.ceil(bound.value - first.value) - 1, 0) if bound and isinstance(first, Known) else 0
-        )
+        room = bound.value - first.value if bound and isinstance(first, Known) else 0
+        self._usage.watches(counter, math.ceil(min(room, 2**62)) - 1 if room > 0 else 0)
 
     @contextmanager
     def trusting(self, counters: set[Span]) -> Iterator[None]:
@@ -276,9 +299,12 @@ class Storage:
         """
         if not isinstance(pointer, Spot | Roaming) or not self._is_constant(pointer, scalar.size):
             return False
-        spans = reach_of(pointer, scalar.size).spans
-        if any(span.owner.type or (len(span.offsets) > 1 and span.offsets.step == scalar.size) for span in spans):
+        spans = (reach := reach_of(pointer, scalar.size)).spans
+        if self._sections.put_out or any(
+            span.owner.type or (len(span.offsets) > 1 and span.offsets.step == scalar.size) for span in spans
+        ):
             return False
+        self._usage.read.add(reach)
         for owner, offset in ((span.owner, offset) for span in spans for offset in span.offsets):
             if isinstance(first := self._first(owner, offset, scalar), Known):
                 if first.value < limit.value if role == "highest" else first.value > limit.value:
@@ -345,5 +371,5 @@ class Storage:
         for extent in (
             each for owner, extents in self._lessons.indexed.items() if not owner.is_local for each in extents
         ):
-            if extent not in self._usage.read_back or self._is_saved(extent.owner, extent.start):
+            if extent not in self._usage.read_back or self._sections.saves(extent.owner, extent.start):
                 raise Carried(f"stores results in `{extent.owner.name_at(extent.start)}` other than by adding to it")

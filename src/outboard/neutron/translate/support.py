@@ -121,6 +121,11 @@ def has_sign(value: float) -> bool:
 
 
 @ob.func
+def infinite_sign(value: float) -> float:
+    return math.copysign(1.0, value) if math.isinf(value) else 0.0
+
+
+@ob.func
 def rounded(value: float) -> float:
     """Halves go away from zero. The float just below 0.5 keeps 0.49999999999999994 from rounding up."""
     return float(np.trunc(value + math.copysign(0.49999999999999994, value)))

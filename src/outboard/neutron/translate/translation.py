@@ -41,12 +41,11 @@ class Kept(NamedTuple):
 
 
 class Message(NamedTuple):
-    """A `printf`. None in `parts` stands for a number of the ray's. One that C counts so as to stop `is_limited`."""
+    """A `printf`. None in `parts` stands for a number of the ray's."""
 
     stream: str
     format: str
     parts: tuple[int | float | str | None, ...]
-    is_limited: bool
 
 
 @dataclass(frozen=True, eq=False)

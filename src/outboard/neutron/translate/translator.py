@@ -1,9 +1,10 @@
 """Makes attempts at an instance's translation, until one learns nothing that it should have known."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import partial
+from typing import Literal
 
 import numpy as np
 
@@ -11,16 +12,18 @@ from outboard.neutron.host.memory import Memory
 from outboard.neutron.host.text import Text
 from outboard.neutron.host.unit import Unit, Unreadable
 from outboard.neutron.model import Instance
-from outboard.neutron.translate.datatypes import path_to
+from outboard.neutron.translate.datatypes import Type
 from outboard.neutron.translate.image import Image
 from outboard.neutron.translate.passage import Passage, Rows
 from outboard.neutron.translate.refusals import Again, Carried, Untranslatable
 from outboard.neutron.translate.scopes import Meaning
+from outboard.neutron.translate.sections import Sections
 from outboard.neutron.translate.sharing import Lessons, Usage
 from outboard.neutron.translate.statements import Statements
 from outboard.neutron.translate.translation import Part, Translation
-from outboard.neutron.translate.values import Owner
 
+# Which TRACE may be translated: only the usual one; that for GPUs if it keeps all results; or that in any case.
+Form = Literal["usual", "either", "parallel"]
 _ATTEMPTS = 40
 _FRAMES = 20_000  # of Python's, for C that nests deeply
 
@@ -34,46 +37,71 @@ def _room() -> Iterator[None]:
             yield
     except Unreadable as error:
         raise Untranslatable(f"uses C that pycparser does not read ({error})") from None
+    except (
+        ArithmeticError,
+        AssertionError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise Untranslatable(f"meets a fault of the translator ({type(error).__name__}: {error})") from None
     finally:
         sys.setrecursionlimit(limit)
 
 
 class Translator:
-    """For one run of a program, after its INITIALIZE."""
+    """For one run of a program, after its INITIALIZE. `first` is any of its instances."""
 
-    def __init__(self, text: Text, memory: Memory, rows: Rows) -> None:
+    def __init__(self, text: Text, memory: Memory, rows: Rows, first: Instance) -> None:
         unit = text.unit
         assert unit
-        self._unit, self._text = unit, text
+        self._unit, self._text, self._first = unit, text, first
         self._rows, self._at_file_scope = rows, dict[str, Meaning]()
-        self.image = Image(memory, lambda name: self._scout.type_named(name))
-        self._scout: Statements = Statements(unit, self._at_file_scope, self.image, Usage(Lessons()), lambda *_: True)
-        self._set_up = cache(lambda: unit.mentioned(["_ob_set_up", "_ob_initialise"]))
+        self._scout: Statements | None = None
+        self.image = Image(memory, self._type_of)
 
-    def translate(self, instance: Instance, part: Part, has_parallel_form: bool = False) -> Translation:
+    def _type_of(self, name: str) -> Type:
+        """Of a variable. The lengths in it are C's expressions, for which any interpreter will do."""
+        if self._scout is None:
+            self._scout = Statements(
+                self._unit,
+                self._at_file_scope,
+                self.image,
+                Usage(Lessons()),
+                Sections(self._unit, self.image, self._first),
+            )
+        return self._scout.type_named(name)
+
+    def translate(self, instance: Instance, part: Part, form: Form) -> Translation:
         """Raises `Untranslatable`. C that keeps something between rays may have a form for GPUs that does not."""
-        lessons = Lessons()
+        if self._unit.is_packed:
+            raise Untranslatable("is in a program that has `#pragma pack`")
+        lessons, sections = Lessons(), Sections(self._unit, self.image, instance)
+        attempt = partial(self._settled, instance, part, sections)
         with _room():
             try:
-                return self._settled(self._unit, instance, part, lessons)
+                return attempt(self._unit, lessons)
             except Carried:
-                if has_parallel_form and (parallel := self._text.parallel_unit):
+                if form != "usual" and (parallel := self._text.parallel_unit):
                     with suppress(Untranslatable):  # to learn all that the usual form writes, which an EXTEND may read
-                        self._settled(self._unit, instance, part, lessons, guesses=True)
+                        attempt(self._unit, lessons, guesses=True)
                     with suppress(Untranslatable):
-                        return self._settled(
-                            self._unit.with_functions_of(parallel), instance, part, lessons.of_scratch()
-                        )
+                        made = attempt(self._unit.with_functions_of(parallel), own := lessons.of_scratch())
+                        if form == "parallel" or not _drops_results(sections, lessons, own):
+                            return made
                 raise
 
     def _settled(
-        self, unit: Unit, instance: Instance, part: Part, lessons: Lessons, guesses: bool = False
+        self, instance: Instance, part: Part, sections: Sections, unit: Unit, lessons: Lessons, guesses: bool = False
     ) -> Translation:
         for _ in range(_ATTEMPTS):
+            lessons.made = set()
             usage = Usage(lessons)
             try:
-                code = Statements(unit, self._at_file_scope, self.image, usage, self._saved_by(instance))
-                code.set_up, code.storage.guesses = self._set_up, guesses
+                code = Statements(unit, self._at_file_scope, self.image, usage, sections)
+                code.storage.guesses = guesses
                 passage = Passage(code, instance, part, self._rows)
                 if not usage.is_void:
                     code.storage.require_scratch()
@@ -85,12 +113,7 @@ class Translator:
                     raise
         raise Untranslatable("uses its memory in too many ways")
 
-    def _saved_by(self, instance: Instance) -> Callable[[Owner, int], bool]:
-        sections = [f"_ob_save_{instance.type}", f"_ob_finally__{instance.type}", "_ob_own_save", "_ob_own_finally"]
-        words = cache(lambda: self._unit.mentioned(sections))
 
-        def is_saved(owner: Owner, offset: int) -> bool:
-            names = [owner.name, *(name for name, _, _ in path_to(owner.type, offset) if name)]
-            return owner.type is None or names[-1] in words()
-
-        return is_saved
+def _drops_results(sections: Sections, usual: Lessons, parallel: Lessons) -> bool:
+    dropped = (span for spans in usual.changed.values() for span in spans if span not in parallel.made)
+    return any(sections.saves(span.owner, span.offsets.start) for span in dropped)

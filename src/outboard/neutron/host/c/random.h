@@ -45,6 +45,11 @@ static inline double _randnorm2(randstate_t *state) {
   return u * sqrt(-2 * log(square) / square);
 }
 
+/* What translated code calls in place of the C library's generators. */
+static inline int _ob_rand(_class_particle *ray) { return _ob_bits(ray->randstate) >> 33 & RAND_MAX; }
+static inline long _ob_lrand48(_class_particle *ray) { return _ob_bits(ray->randstate) >> 33; }
+static inline double _ob_drand48(_class_particle *ray) { return _rand01(ray->randstate); }
+
 #define MC_RAND_MAX UINT64_MAX
 #define random() _ob_bits(_particle->randstate)
 #define srandom(seed) _ob_seed(_particle->randstate, _ob_key(seed, 0), 0)
