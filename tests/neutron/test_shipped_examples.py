@@ -1,4 +1,4 @@
-"""A dozen of McStas's examples, run unchanged, against the intensities in their headers, by McStas's rule of 20%."""
+"""Some of McStas's examples, run unchanged, against the intensities in their headers, by McStas's rule of 20%."""
 
 import pytest
 
@@ -15,7 +15,6 @@ RAYS = {
     "Test_Selectors": 3e5,
     "Test_Pol_FieldBox": 1e5,
     "Test_FZP_simple": 3e5,
-    "ISIS_test": 1e5,
     "Samples_Incoherent_off": 1e5,
     "templateLaue": 1e5,
     "Test_MCPL_output": 3e5,

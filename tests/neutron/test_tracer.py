@@ -325,26 +325,23 @@ def test_c_runs_between_native_stretches_and_a_local_copy_wins(load, tmp_path):
     for name in ("Halver", "Slit"):
         (tmp_path / f"{name}.comp").write_text(HALVER.format(name))
     lines = (
-        "SPLIT 2 COMPONENT own = Halver() AT (0, 0, 0.5) ABSOLUTE ROTATED (10, 20, 30) ABSOLUTE",
+        "CPU SPLIT 2 COMPONENT own = Halver() AT (0, 0, 0.5) ABSOLUTE ROTATED (10, 20, 30) ABSOLUTE",
         f"SPLIT 3 {screen('middle', 1)}",
         "COMPONENT copy = Slit(radius=1e-9) AT (0, 0, 1.5) ABSOLUTE",
         screen("last", 2, size=0.020001),
     )
     result = load(*lines).run(rays=30_000, seed=1)
-    assert [station.native for station in result.stations] == [True, False, True, False, True]
-    assert "local copy" in result.stations[3].reason
+    assert [station.native for station in result.stations] == [True, False, True, True, True]
+    assert [station.translated for station in result.stations] == [False, False, False, True, False]
     assert [monitor.N for monitor in result.data] == [180_000] * 2
     assert [monitor.I for monitor in result.data] == pytest.approx([FLUX / 2, FLUX / 4], rel=2e-4)
-    with pytest.raises(InputError, match=r"(?s)--strict-device.*test.instr:6: own: it has no native form"):
+    with pytest.raises(InputError, match=r"(?s)--strict-device.*test.instr:6: own: it is marked CPU"):
         load(*lines, strict_device=True)
 
 
-def test_a_value_that_the_native_component_lacks_sends_it_to_c(load, mcstas):
+def test_a_value_that_the_native_component_lacks_takes_its_c(load, mcstas):
     instrument = load("COMPONENT rod = V_sample(radius=0.01, yheight=n, rad_sphere=0.01) AT (0, 0, 1) ABSOLUTE")
-    assert [instrument.run({"n": n}, rays=10, seed=1).stations[1].reason for n in (1, 0)] == [
-        "",
-        "the native one lacks a sphere",
-    ]
+    assert [instrument.run({"n": n}, rays=10, seed=1).stations[1].translated for n in (1, 0)] == [False, True]
 
 
 def test_the_example_and_its_python_component_need_no_mcstas(monkeypatch, tmp_path):

@@ -285,12 +285,16 @@ def test_messages_come_in_order_and_counted_warnings_stop(load, capsys):
     trace = r"""double a = rand01();
         if (a < 0.1) printf("%s: ray %3lld has %.3f%%\n", NAME_CURRENT_COMP, _particle->_uid, a);
         if (a > 0.3 && warned++ < 12) fprintf(stderr, "Warning\n");
+        calls++;
+        if (!(calls % 20)) printf("%ld so far\n", calls);
         NOTE(0, a);"""
-    instrument = load({"declare": "int warned;", "trace": trace}, strict_device=True)
+    instrument = load({"declare": "int warned; long calls;", "trace": trace}, strict_device=True)
     instrument.run(rays=RAYS, seed=1)
     ours = capsys.readouterr()
-    as_c(load({"declare": "int warned;", "trace": trace}), rays=RAYS, seed=1)
-    assert ours == capsys.readouterr() and re.match(r"c0: ray +\d+ has 0.0\d\d%\n", ours.out)
+    as_c(load({"declare": "int warned; long calls;", "trace": trace}), rays=RAYS, seed=1)
+    assert (
+        ours == capsys.readouterr() and "40 so far" in ours.out and re.search(r"c0: ray +\d+ has 0.0\d\d%\n", ours.out)
+    )
     assert ours.err == "Warning\n" * 12
 
 
@@ -369,10 +373,10 @@ def test_an_array_that_passes_between_instances_keeps_them_in_c(load):
 @pytest.mark.parametrize(
     "name",
     [
-        "ISIS_MERLIN",
+        "ISIS_test",
         *(
             pytest.param(name, marks=pytest.mark.thorough)
-            for name in "SNS_ARCS ILL_IN5 PSI_Focus templateLaue Samples_Isotropic_Sqw ESS_IN5_reprate".split()
+            for name in "ISIS_MERLIN SNS_ARCS ILL_IN5 PSI_Focus Samples_Isotropic_Sqw ESS_IN5_reprate".split()
         ),
     ],
 )
@@ -380,4 +384,5 @@ def test_mcstass_own_components(mcstas, monkeypatch, tmp_path, name):
     for file in mcstas.example(name).parent.iterdir():
         (tmp_path / file.name).symlink_to(file)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OUTBOARD_CFLAGS", "-Og")  # compiling is most of the time here
     assert_as_c(neutron.Instrument(f"{name}.instr", device="cpu"), rays=20_000, rtol=1e-6)

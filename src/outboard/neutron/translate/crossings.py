@@ -17,7 +17,8 @@ Residents = Mapping[tuple[int, Part], Resident]
 
 
 def _crossing(instrument: Instrument, writer: int, reader: int, block: Owner) -> tuple[range, str]:
-    reason = f"{instrument.instances[writer].name} sets the shared variable `{block.name}` for each ray"
+    what = f"a static variable of `{block.name}`" if block.function else f"the shared variable `{block.name}`"
+    reason = f"{instrument.instances[writer].name} sets {what} for each ray"
     return range(min(writer, reader), max(writer, reader) + 1), reason
 
 
@@ -42,7 +43,12 @@ def with_c(
 ) -> Iterator[tuple[range, str]]:
     """Of C, only the names are known. Its INITIALIZE may have taken a variable's address."""
     moved = [(index, each) for (index, _), each in residents.items() if index not in on_host]
-    blocks = {block for _, each in moved for block in each.written | each.constant if block.name in unit.variables}
+    blocks = {
+        block
+        for _, each in moved
+        for block in each.written | each.constant
+        if block.name in unit.variables or block.function
+    }
     blocks = {block for block in blocks if not block.name.startswith(("_", "mc")) and block.name not in plan.passed}
     kinds = {instrument.instances[index].type: index for index in on_host} if blocks else {}
     for kind, index in kinds.items():

@@ -125,7 +125,7 @@ def extreme(node: Any) -> Extreme | None:
 
 @_remembered
 def counters(node: Any) -> list[tuple[Any, Any]]:
-    """If an `if` reports an error, and does more: each variable that it tests, with the bound that it must be below."""
+    """If an `if` reports an error, and does more: each variable that it tests and counts in, with its bound."""
     if not any(called(each) in PRINTS for inner in statements(node.iftrue) for each in nodes(inner)):
         return []
     found, waiting = [], [node.cond]
@@ -141,6 +141,8 @@ def counters(node: Any) -> list[tuple[Any, Any]]:
             waiting.append(each.right)
         elif isinstance(each, c_ast.BinaryOp | c_ast.UnaryOp) and not changed_by(each):
             waiting += each
+    counted = list(filter(None, map(changed_by, nodes(node.iftrue))))
+    found = [(each, bound) for each, bound in found if any(are_alike(each, other) for other in counted)]
     return [(each, bound) for each, bound in found if _is_pure(each) and (bound is None or _is_pure(bound))]
 
 

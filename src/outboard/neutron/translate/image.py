@@ -74,6 +74,10 @@ class Image:
         return self._owners[name]
 
     def function(self, name: str) -> Owner:
+        self.diary["function", name] = self.number(owner := self._function(name))
+        return owner
+
+    def _function(self, name: str) -> Owner:
         return self._owners.setdefault(f"{name}()", Owner(name, None, content=b"", function=name))
 
     def text(self, content: bytes) -> Owner:
@@ -83,7 +87,7 @@ class Image:
         if not address:
             return ZERO
         if address in self._functions:
-            return Spot(self.function(self._functions[address]))
+            return Spot(self._function(self._functions[address]))
         if block := self.memory.block(address):
             owner = self._owners.setdefault(block.start, Owner("an allocated array", len(block), None, block.start))
             return Spot(owner, address - block.start)

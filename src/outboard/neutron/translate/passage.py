@@ -159,6 +159,10 @@ class Passage:
         templates = {node.template for node in nodes if isinstance(node, Let)}
         is_plain = self._part == "when" and sum(isinstance(node, Effect) for node in nodes) == len(changes) == 1
         constant = dict.fromkeys(owner for reach in usage.read for owner in reach.by_owner)
+        written = [
+            *(owner for owner in usage.lessons.changed if owner.address),
+            *map(code.image.function, sorted(usage.lessons.statics)),
+        ]
         return Translation(
             source=self._source(printer, changes),
             reals=printer.reals,
@@ -169,7 +173,7 @@ class Passage:
             counters=len(usage.counters),
             alarms=list(usage.alarms),
             messages=list(usage.messages),
-            written=frozenset(code.image.number(owner) for owner in usage.lessons.changed if owner.address),
+            written=frozenset(map(code.image.number, written)),
             constant=frozenset(code.image.number(owner) for owner in constant if owner.address),
             changes=frozenset(changes),
             reads=frozenset(name for name, spelling in _NUMBERS.items() if spelling in templates),

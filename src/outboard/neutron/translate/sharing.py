@@ -21,6 +21,8 @@ class Lessons:
 
     changed: dict[Owner, dict[Span, set[Role]]] = field(default_factory=dict)
     made: set[Span] = field(default_factory=set)  # those of the changes that the last attempt made
+    statics: set[str] = field(default_factory=set)  # the functions that change static variables of their own
+    numbered: dict[Span, Owner] = field(default_factory=dict)  # watched counters, with where a ray keeps its own count
     indexed: dict[Owner, list[Extent]] = field(default_factory=dict)  # arrays that each ray must have in memory
     carried: dict[Hashable, dict[tuple[Owner, int], Cell]] = field(default_factory=dict)  # by each loop that stays one
     locals: dict[Hashable, Owner] = field(default_factory=dict)
@@ -100,6 +102,12 @@ class Usage:
     def watches(self, span: Span, room: int) -> None:
         if room < self.lessons.watched.get(span, math.inf):
             self.lessons.watched[span], self.is_void = room, True
+
+    def numbers(self, span: Span) -> None:
+        """A ray that adds to this counter is to know what it came to."""
+        if span not in self.lessons.numbered:
+            self.lessons.numbered[span], self.is_void = Owner("a count", 8, content=b""), True
+        self.watches(span, 2**62)
 
     def envelope(self, table: Pool, reach: Reach, is_ceiling: bool) -> Pool:
         owned = (extent for extent in self.pools[table] if extent.owner in reach.by_owner)

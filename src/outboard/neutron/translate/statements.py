@@ -237,6 +237,10 @@ class Statements(Library):
         sides = (lambda: self.statement(node.iftrue)), (lambda: self.statement(node.iffalse))
         found, outer = idioms.warnings(node), self.most_lines
         counters = self._warning_counters(node, found) if found else []
+        if found and not counters and not found.changed and (numbered := set(self._numbered(node))):
+            with self.storage.trusting(numbered):
+                self.flow.branch(self.condition(node.cond), *sides)
+            return
         if not (found and counters):
             with self.storage.trusting(set(self._counters(node))):
                 condition = self.condition(node.cond)
@@ -253,6 +257,15 @@ class Statements(Library):
         finally:
             self.most_lines = outer
 
+    def _numbered(self, node: Any) -> Iterator[Span]:
+        """The counters by which a report of progress goes."""
+        with self.flow.trial() as take_back, suppress(Unreachable):
+            for each in filter(self._is_variable, idioms.variables(node.cond)):
+                if span := self.storage.counter(self.locate(each).data, stored_as(self.type_of(each))):
+                    self.usage.numbers(span)
+                    yield span
+        take_back()
+
     def _warning_counters(self, node: Any, found: idioms.Warnings) -> list[Any]:
         """What it tests that other rays have changed; but nothing if more than the number of lines hangs on that."""
         with self.flow.trial() as take_back, suppress(Unreachable):
@@ -261,7 +274,7 @@ class Statements(Library):
                 isinstance(each, Spot) and not each.owner.is_local and not self.sections.saves(each.owner, each.offset)
                 for each in places
             ):
-                stale = [each for each in idioms.variables(node.cond) if self._is_changed(each)]
+                stale = [each for each in idioms.variables(node.cond) if self._is_changed(each, found.changed)]
                 take_back()
                 return stale if all(idioms.limits(node.cond, each) for each in stale) else []
         take_back()
@@ -275,7 +288,9 @@ class Statements(Library):
         )
         return is_known and isinstance(self.type_of(node), Scalar)
 
-    def _is_changed(self, node: Any) -> bool:
+    def _is_changed(self, node: Any, here: list[Any]) -> bool:
+        if any(idioms.are_alike(node, each) for each in here):
+            return True
         return self._is_variable(node) and self.storage.is_stale(self.locate(node).data, stored_as(self.type_of(node)))
 
     def _counters(self, node: Any) -> Iterator[Span]:
@@ -343,6 +358,7 @@ class Statements(Library):
                 owner, kind, bool(node.init)
             )
             for role in idioms.changes_to(self.unit.function(self.path[-1][0]), node.name):  # also by other instances
+                self.usage.lessons.statics.add(self.path[-1][0])
                 self.usage.changes(reach_at(kept, 0, size_of(kind)), role)
 
     def _frozen(self, owner: Owner, kind: Type, has_value: bool) -> Owner:

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from outboard.neutron.translate import arithmetic
 from outboard.neutron.translate.arrays import Arrays
-from outboard.neutron.translate.datatypes import ADDRESS, Scalar, Type, leaves, size_of
+from outboard.neutron.translate.datatypes import ADDRESS, LONG, Scalar, Type, leaves, size_of
 from outboard.neutron.translate.image import Image
 from outboard.neutron.translate.merging import Merging
 from outboard.neutron.translate.pointers import Pointers, extents_of, offsets_of, reach_of
@@ -36,6 +36,7 @@ from outboard.neutron.translate.values import (
     Roaming,
     Span,
     Spot,
+    Value,
     are_same,
 )
 
@@ -201,7 +202,13 @@ class Storage:
         if not self._lessons.roles(reach):
             self._usage.read.add(reach)
             return Cell(scalar, data)
-        return Cell(scalar, data, ONE if reach.spans[0] in self._trusted else ZERO)
+        if reach.spans[0] not in self._trusted:
+            return Cell(scalar, data, ZERO)
+        if (own := self._lessons.numbered.get(reach.spans[0])) is None or self._lessons.watched[reach.spans[0]] < 2**62:
+            return Cell(scalar, data)
+        added = self.state.get(own, {}).get(0) or Cell(LONG, ZERO, ZERO)
+        total = arithmetic.binary(self._out, "+", Value(LONG, data), Value(LONG, added.data))
+        return Cell(scalar, total.data, ONE if added.is_set is ONE else ZERO)
 
     def store(self, pointer: Data, scalar: Scalar, data: Data) -> None:
         if isinstance(pointer := self._valid(pointer), Spot):
@@ -285,8 +292,8 @@ class Storage:
 
     @contextmanager
     def trusting(self, counters: set[Span]) -> Iterator[None]:
-        """Meanwhile these watched ones read as INITIALIZE left them."""
-        outer, self._trusted = self._trusted, counters
+        """Meanwhile these watched ones read as INITIALIZE left them, or if they are numbered, as this ray did."""
+        outer, self._trusted = self._trusted, self._trusted | counters
         try:
             yield
         finally:
@@ -317,6 +324,7 @@ class Storage:
         if (room := self._lessons.watched.get(span := reach.spans[0])) is not None:
             number = Known(self._usage.counters.setdefault(span, len(self._usage.counters)))
             count = self._out.let("whole", "memory.count({0}, {1})", number, amount, stays=True)
+            self.state |= {own: {0: Cell(LONG, count)}} if (own := self._lessons.numbered.get(span)) else {}
             self._alarm(
                 self._out.let("truth", "{0} > {1}", count, Known(room, False)),
                 self._stale(span.owner, span.offsets.start).reason,
