@@ -91,7 +91,7 @@ class Library(Expressions):
     most_lines: int | None = None  # of a message here, if C counts them so as to stop
 
     def _function(self, name: str) -> tuple[Type, Callable[[Any], Value]]:
-        name = name.removeprefix("__builtin_")
+        name = re.sub(r"^__(builtin_)?", "", name.replace("__finite", "isfinite"))  # as C libraries' macros spell them
         for stem, scalar in (name, DOUBLE), (name.removesuffix("f"), FLOAT), (name.removesuffix("l"), DOUBLE):
             if stem in _MATHEMATICS:
                 result = scalar if _MATHEMATICS[stem][0] == DOUBLE else _MATHEMATICS[stem][0]
