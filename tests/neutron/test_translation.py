@@ -227,6 +227,7 @@ DECLARATIONS = {
         int *counts = calloc(20, sizeof(int)), k = 20 * rand01();
         counts[k]++; NOTE(3, counts[k] + counts[19 - k]); free(counts);
         NOTE(4, height(scene, 400 * rand01())); NOTE(5, isinf(-1 / (0 * rand01())));
+        NOTE(7, k < 9 ? ({ double half = k / 2.0; half; }) : 7);
         seen[(int)(3 * rand01())] = 1;
         particle_setvar_void(_particle, "kind", &k); NOTE(6, _particle->kind);""",
     "save": "notes[0][20] = shown[0] + shown[1] + shown[2];",
@@ -308,7 +309,6 @@ REFUSED = {
     'double a = rand01(); if (a > previous) { previous = a; printf(""); }': "left in `previous`",
     'if (++calls == 40) puts("forty");': "left in `calls`",
     "int a[20] = {1}; NOTE(0, ((unsigned *)a)[(int)(20 * rand01())]);": "uses one piece of memory for two types",
-    "NOTE(0, rand01() < 0.5 ? ({ level; }) : 7);": "an expression of a kind that is not supported",
     "NOTE(0, down(9 * rand01()));": "has a recursion in `down`",
     "union { double d; long n; } u; u.d = rand01(); NOTE(0, u.n);": "uses one piece of memory for two types",
     "struct { int a : 3; } s = {1}; NOTE(0, s.a);": "bit fields",

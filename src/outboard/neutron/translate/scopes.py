@@ -27,6 +27,7 @@ from outboard.neutron.translate.refusals import Untranslatable
 from outboard.neutron.translate.values import Known, Owner
 
 Meaning = Owner | Known | Type  # a local variable; an enumerator; a type, or at file scope also a variable's
+STATEMENTS = c_ast.If, c_ast.Compound, c_ast.DoWhile, c_ast.While, c_ast.For, c_ast.Switch, c_ast.EmptyStatement
 
 
 def decayed(kind: Type) -> Type:
@@ -194,6 +195,8 @@ class Scopes(ABC):
                 return self.type_of(node.lvalue)
             case "ExprList":
                 return self.type_of(node.exprs[-1])
+            case "Compound":
+                return self._type_of_block(node.block_items or [c_ast.EmptyStatement()])
             case "TernaryOp":
                 return joined(decayed(self.type_of(node.iftrue)), decayed(self.type_of(node.iffalse)))
             case "FuncCall" if idioms.called(node) == "__builtin_tgmath":
@@ -210,6 +213,13 @@ class Scopes(ABC):
                 right = INT if node.op in ("<<", ">>") else decayed(self.type_of(node.right))
                 return LONG if isinstance(left, Pointer) and isinstance(right, Pointer) else joined(left, right)
         raise Untranslatable(f"has an expression of a kind that is not supported ({type(node).__name__})")
+
+    def _type_of_block(self, items: list[Any]) -> Type:
+        with self.seeing([*self.frames, {}]):
+            for each in items:
+                if isinstance(each, c_ast.Decl) and each.name:
+                    self.frames[-1][each.name] = Owner(each.name, None, self.sized(self.resolve(each.type), each.init))
+            return VOID if isinstance(items[-1], STATEMENTS) else self.type_of(items[-1])
 
     def _type_of_unary(self, node: Any) -> Type:
         if node.op in ("sizeof", "!"):

@@ -28,7 +28,7 @@ from outboard.neutron.translate.image import ZEROS
 from outboard.neutron.translate.library import Library
 from outboard.neutron.translate.refusals import Unreachable, Untranslatable
 from outboard.neutron.translate.residual import Block
-from outboard.neutron.translate.scopes import decayed
+from outboard.neutron.translate.scopes import STATEMENTS, decayed
 from outboard.neutron.translate.values import ONE, Known, Number, Owner, Span, Spot, Value, reach_at
 
 _DEEPEST_CALL = 32
@@ -180,9 +180,7 @@ class Statements(Library):
         *items, last = node.block_items or [None]
         with self.scope():
             self._sequence(list(_flattened(items)))
-            if last is None or isinstance(
-                last, c_ast.If | c_ast.Compound | c_ast.DoWhile | c_ast.For | c_ast.EmptyStatement
-            ):
+            if last is None or isinstance(last, STATEMENTS):
                 self.statement(last)
                 return NOTHING
             if isinstance((value := self.value(last)).type, Struct):

@@ -3,6 +3,7 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+#define __NO_STRING_INLINES /* older glibc's macros for strcmp and its like would hide them from the translator */
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
