@@ -19,6 +19,10 @@ class Room:
         self._free: tuple[int, int] | None = None
         self._on_device = self._kept = self._passing = 0
 
+    def spare(self) -> int:
+        """The host's bytes that are free beyond the monitors' needs."""
+        return self._host.free_memory() - self._kept - self._passing - self._on_device * (self._device is self._host)
+
     def shortage(self, on_device: int, kept: int, passing: int) -> str | None:
         """Counts one more monitor, in numbers, and says what is short. Only one at a time needs its `passing` ones."""
         self._on_device, self._kept = self._on_device + _NUMBER * on_device, self._kept + _NUMBER * kept

@@ -104,7 +104,8 @@ class Result:
     """`rays` is the count traced, which is below the count asked for if the run was `interrupted`.
 
     `parameters` are as the instrument's INITIALIZE left them. `seconds` has the keys `setup` and `trace`.
-    `data_files` are the absolute paths of the files that the instrument and its components read.
+    `data_files` are the absolute paths of the files that the instrument and its components read. `host_cores` traced
+    the instances that ran as C, and `one_core` is why some of them could not use more than one, or empty.
     """
 
     instrument: str
@@ -118,6 +119,8 @@ class Result:
     seconds: Mapping[str, float] = field(default_factory=dict)
     interrupted: bool = False
     data_files: tuple[str, ...] = ()
+    host_cores: int = 1
+    one_core: str = ""
 
     @property
     def monitors(self) -> dict[str, Monitor]:

@@ -156,16 +156,24 @@ class Simulation:
         refused, alarmed, self._reading_seconds = dict[int, str](), dict[int, str](), 0.0
         watching = progress, stop or threading.Event(), watcher or Watcher()
         before = set(settings.directory.iterdir()) if settings.directory else set()
+        one_core = ""
         while True:
             plan, program = self._program(refused, self._always_on_host)
             with program.start(settings) as on_host:
                 built, lacking = self._build(plan, on_host.setup, settings)
+                on_host.crew.forbid(one_core)
                 try:
                     if not lacking:
                         return self._run(plan, on_host, built, settings, started, alarmed, *watching)
                 except _Restart as restart:
                     lacking = {index: why for index, why in restart.reasons.items() if index in plan.natives}
                     alarmed |= restart.reasons if restart.must_be_c else {}
+                    _remove_new_files(settings.directory, before)
+                except host.Indivisible as found:
+                    one_core = on_host.crew.explain(found)
+                    warnings.warn(
+                        f"{self.path}: {one_core}. The run starts again, with its C on one core.", stacklevel=1
+                    )
                     _remove_new_files(settings.directory, before)
             refused |= lacking
             built.clear()
@@ -213,6 +221,7 @@ class Simulation:
             raise _Restart(placement.lacking, must_be_c=False)
         self._require_device(placement.reasons)
         on_host.require_room(self._room)
+        on_host.share_among(ob.device("cpu").threads if placement.reasons else 1, self._room)
         for site, _ in built.values() if ob.ranks().rank == 0 else ():
             site._issue_warnings()
         if self._purpose != "run":
@@ -269,6 +278,8 @@ class Simulation:
                 seconds,
                 interrupted=traced < rays,
                 data_files=tuple(dict.fromkeys(os.path.realpath(path) for path in read)),
+                host_cores=on_host.crew.cores,
+                one_core=on_host.crew.one_core,
             )
 
         def meet(own: range, has_ended: bool) -> bool:

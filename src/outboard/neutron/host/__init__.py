@@ -5,8 +5,10 @@ from outboard.neutron.host.coupling import couplings, passed_on, pins, together
 from outboard.neutron.host.layout import declared_names, user_variables
 from outboard.neutron.host.program import Program, Run
 from outboard.neutron.host.scatter import batches
+from outboard.neutron.host.shares import Indivisible
 
 __all__ = [
+    "Indivisible",
     "Program",
     "Run",
     "batches",

@@ -12,6 +12,8 @@ from outboard.neutron.host.layout import Layout, members, puts_out, ray_code, va
 from outboard.neutron.host.source import Source
 from outboard.neutron.model import Block, ComponentType, Instance
 
+PROGRESS = "Progress_bar"  # it speaks for the whole run, so only one process lets it
+_NCRYSTAL_SEED = "ncrystal_setbuiltinrandgen_withseed"
 _MEMBER = {"double": "MCNUM {};", "int": "int {};", "string": "char {}[_OB_TEXT_LENGTH];", "vector": "MCNUM *{};"}
 _OF_EVERY_TRACE = """x y z vx vy vz t sx sy sz p SCATTERED ABSORB _particle mcgravitation Coords MCNUM Rotation stderr
     stdout NULL M_PI double float int long short char unsigned const struct if else do
@@ -53,7 +55,8 @@ def write_section(out: Source, name: str, kind: ComponentType, section: str, blo
     """The function returns a pointer, since sections may say `return(_comp);` or `return 0;`."""
     effort = "" if _has_nested_loops(block) else "_OB_UNOPTIMISED"
     out.add(f"static {effort} __attribute__((noinline)) void *_ob_{section}_{name}(_class_{name} *_comp) {{")
-    with out.macros(_member_macros(kind)):
+    reseeding = {_NCRYSTAL_SEED: "_OB_LEND_GENERATOR"} if any(_NCRYSTAL_SEED in code.text for code in block) else {}
+    with out.macros(_member_macros(kind) | reseeding):
         out.paste(block)
     out.add("return _comp;", "}")
 
@@ -134,7 +137,8 @@ def write_trace(
             extended.setdefault(instance.extend, []).append(instance.index + 1)
     out.add(f"static void _ob_trace_{name}(_class_{name} *_comp, _class_particle *_particle) {{", "SCATTERED = 0;")
     with out.macros(_member_macros(kind)):
-        out.paste(kind.trace)
+        with out.macros({"fprintf": "_ob_worker ? 0 : fprintf"} if name == PROGRESS else {}):
+            out.paste(kind.trace)
         out.add(";", "if (!_ob_finite(_particle)) ABSORB;")
         with out.macros({variable: f"(_particle->{variable})" for variable in ray_variables if extended}):
             for block, indices in extended.items():

@@ -238,8 +238,9 @@ def _finish(out: Source, layout: Layout) -> None:
     _own_section(out, layout.instrument, "save", layout.instrument.save)
     ends = _sections(out, layout, "finally_")
     _own_section(out, layout.instrument, "finally", layout.instrument.finally_)
-    out.add("static void _ob_all_save(void) {", "_ob_own_save();", *saves.values(), "}")
-    out.add("static void _ob_all_finally(void) {", "_ob_own_finally();", *ends.values(), "}")
+    for section, calls in ("save", saves), ("finally", ends):
+        out.add(f"static void _ob_all_{section}(void) {{", f"if (_ob_begins(0)) _ob_own_{section}();")
+        out.add(*(f"if (_ob_begins({index + 1})) {call}" for index, call in calls.items()), "}")
     _draft(out, layout, saves, ends)
 
 
@@ -272,7 +273,8 @@ def _draft(out: Source, layout: Layout, saves: dict[int, str], ends: dict[int, s
             notes.append(f"_OB_NOTE(_ob_counts[{index}], {kept[0]})")
             save = f"_OB_REPLAY(_ob_counts[{index}], {kept[0]}, {words[0]}, {{ ({save.rstrip(';') or 0}); }})"
         end = end if puts_out(kind.finally_) or not (kept or index in saves) else ""
-        calls.append(f"if ({int(index in layout.sees_copies)} || _ob_batch < 0) {{ {save} {end} }}")
+        is_wanted = f"({int(index in layout.sees_copies)} || _ob_batch < 0) && _ob_begins({index + 1})"
+        calls.append(f"if ({is_wanted}) {{ {save} {end} }}")
     own_save, own_end = puts_out(layout.instrument.save), puts_out(layout.instrument.finally_)
     out.add("static _OB_UNOPTIMISED void _ob_before_draft(void) {", *notes, "}")
     out.add("static _OB_UNOPTIMISED void _ob_draft(void) {", "_ob_own_save();" * own_save, *calls)

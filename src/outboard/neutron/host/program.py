@@ -18,8 +18,9 @@ from outboard.errors import InputError
 from outboard.neutron import trails
 from outboard.neutron.exchange import Argument, Columns, Settings, Setup
 from outboard.neutron.host import build, data, dependencies, diagnosis, display, process, routes, scatter, sharing
+from outboard.neutron.host.crew import Crew, Job
 from outboard.neutron.host.generate import generate
-from outboard.neutron.host.layout import CAPACITY, Layout
+from outboard.neutron.host.layout import Layout
 from outboard.neutron.host.memory import Memory
 from outboard.neutron.host.reading import Reading
 from outboard.neutron.host.text import Text
@@ -122,8 +123,8 @@ class Run:
     def __init__(self, program: Program, settings: Settings) -> None:
         self._layout, self._installation = program.layout, program.installation
         self.key = program.built.key
-        self.text, self._ranks, self._buffers = program.text, outboard.ranks(), dict[range, int]()
-        self._rays = settings.rays
+        self.text, self._ranks = program.text, outboard.ranks()
+        self._rays, self._bins = settings.rays, 0
         self._options: dict[int, str] = {}
         self._directory, self._trail = settings.directory, list[Numbers]()
         self._data = data.Gathering(settings.directory)
@@ -135,11 +136,13 @@ class Run:
             folder = settings.directory or stack.enter_context(scratch.folder())
             arguments = self._arguments(settings, folder)
             with program.built.file() as path:
-                self._process = process.Process(
+                self._process = process.Original(
                     path, self._layout, arguments, self._environment(), silent=self._ranks.rank > 0
                 )
             stack.callback(self._process.close)
-            self.setup = self._read_setup(self._reply("INITIALIZE")[1])
+            self.crew = Crew(self._process, self._layout, self._installation, self._options, self._receive)
+            stack.callback(self.crew.close)
+            self.setup = self._read_setup(self._receive(self._process, "INITIALIZE")[1])
             if self._ranks.size > 1:
                 sharing.check(self._layout, self._options)
             self._stack = stack.pop_all()
@@ -167,16 +170,16 @@ class Run:
         root = self._installation.root
         return {**os.environ, **({"MCSTAS": str(root)} if root else {})}
 
-    def _reply(
-        self, section: str, *command: int, is_draft: bool = False, content: bytes = b""
-    ) -> tuple[str, list[Any]]:
-        """The next reply that is the caller's business: "done", "rays", or a data set that `is_draft`."""
-        child = self._process
+    def _reply(self, section: str, *command: int, content: bytes = b"") -> list[Any]:
+        """What the first process answers to a command."""
+        self._process.command(*command, content=content)
+        while (reply := self._receive(self._process, section))[0] != "done":
+            self._data.add(data.read(*reply))
+        return reply[1]
+
+    def _receive(self, child: process.Process, section: str) -> tuple[str, list[Any]]:
+        """Its next reply that is the caller's business."""
         try:
-            if command:
-                child.said = ""
-                child.command(*command)
-                child.send(content)
             while True:
                 kind, items = child.receive()
                 if kind == "sum":
@@ -184,7 +187,7 @@ class Run:
                 elif kind == "open":
                     text = self._reading.opened(Path(items[0]), int(items[1]), self._who(int(child.where[0])))
                     child.send(struct.pack("=q", len(text)) + text)
-                elif kind in ("histogram", "events") and not is_draft:
+                elif kind == "events" and section == "TRACE":
                     self._data.add(data.read(kind, items))
                 elif kind == "trail":
                     self._trail.append(items[0].reshape(-1, trails.FIELDS))
@@ -236,7 +239,7 @@ class Run:
         `rays`, unless 0, first replaces the count.
         """
         self._process.release()
-        high, low, *constants = self._reply("INITIALIZE", process.INITIALISE, rays)[1]
+        high, low, *constants = self._reply("INITIALIZE", process.INITIALISE, rays)
         self._rays = int(high) << 32 | int(low)
         return self._rays, constants
 
@@ -244,30 +247,14 @@ class Run:
         """Of a program that has something to translate, once it is initialised."""
 
         def ask(command: tuple[int, ...], content: bytes) -> list[Any]:
-            return self._reply("TRACE", *command, content=content)[1]
+            return self._reply("TRACE", *command, content=content)
 
         assert self.text.unit
         return Memory(self.text.unit, ask)
 
     def trace(self, stretch: range, rays: Columns | range) -> Iterator[Columns]:
         """The survivors, in pieces. Between pieces, only later stretches may be traced."""
-        number = self._buffers.setdefault(stretch, len(self._buffers))
-        if isinstance(rays, range):
-            yield from self._survivors(number, stretch, rays.start, len(rays))
-            return
-        buffer = self._process.buffers[number, 0]
-        for first in range(0, len(rays.origin), CAPACITY):
-            part, count = slice(first, first + CAPACITY), min(CAPACITY, len(rays.origin) - first)
-            buffer[:-2, :count].view(np.float64)[:] = rays.state[: len(buffer) - 2, part]
-            buffer[-2, :count], buffer[-1, :count] = rays.origin[part], rays.stream[part]
-            yield from self._survivors(number, stretch, 0, count)
-
-    def _survivors(self, number: int, stretch: range, first: int, count: int) -> Iterator[Columns]:
-        kind, items = self._reply("TRACE", process.TRACE, number, stretch.start, stretch.stop, first, count)
-        while kind == "rays":
-            piece = self._process.buffers[number, 1, :, : int(items[0])].copy()
-            yield Columns(piece[:-2].view(np.float64), piece[-2], piece[-1])
-            kind, items = self._reply("TRACE", process.RESUME)
+        return self.crew.trace(stretch, rays)
 
     def take_trail(self) -> list[Numbers]:
         """The entries that have come since the last call."""
@@ -277,32 +264,32 @@ class Run:
     def display(self, index: int) -> display.Display:
         """What a C instance's MCDISPLAY draws, once it is initialised."""
         with self._process.captured() as printed:
-            (status,) = self._reply("MCDISPLAY", process.DISPLAY, index)[1]
+            (status,) = self._reply("MCDISPLAY", process.DISPLAY, index)
         if status and self._ranks.rank == 0:
             warnings.warn(
                 f"{self._who(index + 1)} failed in its MCDISPLAY, so its picture may lack parts.", stacklevel=1
             )
         return display.read("".join(text for stream, text in printed if stream == "stdout"))
 
-    def _draft(self, batch: int, is_last: bool = False) -> Iterator[tuple[str, list[Any]]]:
-        reply = self._reply("SAVE", process.DRAFT, batch, is_last, is_draft=True)
-        while reply[0] != "done":
-            yield reply
-            reply = self._reply("SAVE", is_draft=True)
-
     def require_room(self, room: Room) -> None:
         """A draft before any ray tells the monitors' sizes."""
-        drafted = list(self._draft(-1)) if self._layout.has_monitors else []
+        drafted = list(self.crew.put_out("SAVE", process.DRAFT, -1)) if self._layout.has_monitors else []
         for found in (data.outline(items) for kind, items in drafted if kind == "histogram"):
-            bins = found.columns * found.rows
+            self._bins += (bins := found.columns * found.rows)
             kept = _IN_THE_CHILD + KEPT + scatter.NUMBERS_FOR_A_BIN * self._sees_copies(found.author)
             if shortage := room.shortage(0, kept * bins, PASSING * bins):
                 raise InputError(f"{self._who(found.author)}: {shortage}")
 
+    def share_among(self, cores: int, room: Room) -> None:
+        """Lets the C use this many cores, if it can. Call it after `require_room`, and before any ray."""
+        if cores > 1 and not self._layout.logs:
+            spare = room.spare() // (8 * _IN_THE_CHILD * max(self._bins, 1))
+            self.crew.prepare(cores, Job(self._rays, self._bins, self.needs_batches, spare))
+
     def end_batch(self, traced: int, is_last: bool) -> None:
         """Notes what the monitors hold, now that this rank has traced this many source rays and all their copies."""
         batch = self._scatter.begin_draft(traced, self._data.row_counts())
-        for kind, items in self._draft(batch, is_last):
+        for kind, items in self.crew.put_out("SAVE", process.DRAFT, batch, is_last):
             if kind == "events":
                 self._scatter.add_list(data.outline(items))
             else:
@@ -318,25 +305,30 @@ class Run:
 
     def traffic(self) -> Mapping[int, tuple[int, int, int]]:
         """This rank's rays at each C instance: those that arrived, were lost, and were lost for their weight."""
-        counts = self._process.traffic.tolist()
+        counts = self.crew.traffic().tolist()
         return {index: (counts[index][0], counts[index][1], counts[index][2]) for index in self._layout.hosted}
+
+    def _gather(self, section: str, command: int) -> None:
+        for kind, items in self.crew.put_out(section, command):
+            self._data.add(data.read(kind, items))
 
     def finish(self, traced: int) -> list[Monitor]:
         """Runs SAVE and FINALLY on all ranks together. `traced` is the whole job's count of source rays."""
-        self._reply("SAVE", process.SAVE)
+        self._gather("SAVE", process.SAVE)
         try:
-            self._reply("FINALLY", process.FINALLY)
+            self._gather("FINALLY", process.FINALLY)
         except InputError as error:
             if self._ranks.size > 1:  # the others may be waiting for this one
                 raise
             print(f"Warning: {error}\nThe monitors were saved before that, and are kept.", file=sys.stderr)
+        self.crew.dismiss()
         return self._monitors(self._data.histograms, self._data.lists(), traced)
 
     def snapshot(self, traced: int) -> list[Monitor]:
         """As `finish`, but in a copy of the program and without FINALLY, so that the run can go on."""
         real, self._data = self._data, data.Gathering(self._directory)
         try:
-            self._reply("SAVE", process.SNAPSHOT)
+            self._gather("SAVE", process.SNAPSHOT)
             return self._monitors(self._data.histograms, [*real.lists(), *self._data.lists()], traced)
         finally:
             self._data = real

@@ -18,7 +18,7 @@ from outboard.neutron.host import data
 from outboard.neutron.host.data import DataSet, Name
 from outboard.neutron.results import Monitor, Numbers
 
-_BATCHES = 48  # of the whole job: they give an error to one part in ten
+BATCHES = 48  # of the whole job: they give an error to one part in ten
 _FEWEST_FOR_A_RANK = 4
 _FIRST_BATCH = 1024  # a long run starts with short batches, so that it has enough whenever it is stopped
 _GROWTH = 4
@@ -29,7 +29,7 @@ _Key = tuple[int, int]  # an author, and the number of a histogram among that au
 
 def batches(rays: int, ranks: int) -> Iterator[int]:
     """The counts of source rays at which a rank's batches end."""
-    done, usual = 0, -(-rays // max(_BATCHES // ranks, _FEWEST_FOR_A_RANK))
+    done, usual = 0, -(-rays // max(BATCHES // ranks, _FEWEST_FOR_A_RANK))
     while done < rays:
         done = min(done + min(usual, max(_FIRST_BATCH, done // _GROWTH)), rays)
         yield done

@@ -41,7 +41,12 @@ def stations(result: Result) -> str:
     native = sum(station.native for station in result.stations)
     summary = f"{native} of {len(result.stations)} instances ran natively on {result.device}"
     summary += ", the rest as C on the host." if native < len(result.stations) else "."
-    return "\n".join([table(rows, (3, 4, 5)), summary, *(f"Data file: {path}" for path in result.data_files)])
+    lines = [table(rows, (3, 4, 5)), summary]
+    if result.host_cores > 1:
+        lines.append(f"The C ran on {result.host_cores} cores.")
+    if result.one_core:
+        lines.append(f"{'Part of the' if result.host_cores > 1 else 'The'} C kept to one core: {result.one_core}.")
+    return "\n".join([*lines, *(f"Data file: {path}" for path in result.data_files)])
 
 
 def detectors(result: Result) -> str:
@@ -88,6 +93,8 @@ def summary(result: Result) -> dict[str, Any]:
         "interrupted": result.interrupted,
         "parameters": {name: finite(value) for name, value in result.parameters.items()},
         "data_files": list(result.data_files),
+        "host_cores": result.host_cores,
+        "one_core": result.one_core,
         "seconds": dict(result.seconds),
         "monitors": {name: _monitor(monitor) for name, monitor in result.monitors.items()},
         "data": [{"component": monitor.component} | _monitor(monitor) for monitor in result.data],

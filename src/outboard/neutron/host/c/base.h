@@ -228,6 +228,8 @@ struct _ob_program {
 extern volatile int64_t *_ob_shared; /* the instance at work, from 1, or 0 for the instrument's own code */
 extern long _ob_batch; /* that a draft follows, from 0; or -1 before any ray, when it tells only the monitors' sizes */
 extern int _ob_is_last_batch;
+extern int _ob_worker; /* not 0 in a copy that traces a share of the rays */
+int _ob_begins(int author); /* whether its SAVE or FINALLY is to run */
 int _ob_main(const struct _ob_program *program, char **arguments);
 void _ob_hand_over(long long rays);
 void _ob_log(const double *entry); /* or, with NULL, sends those that wait */

@@ -141,19 +141,21 @@ static inline void _ob_take_over(_class_particle *ray, long index, long use, lon
   _ob_seed(ray->randstate, _ob_own_key(seed, index, use), stream);
 }
 
-/* A stretch that starts the instrument makes its rays from nothing. Later ones may run while this one hands over. */
+/* A stretch that starts the instrument makes its rays from nothing. Later ones may run while this one hands over.
+ * A function that is not given the ray draws from the idle one, which is therefore seeded for each ray too. */
 static inline void _ob_run(_ob_leg *leg, int entry, struct _ob_stretch stretch, long long first, long long count) {
   struct _ob_stretch waiting = _ob_now;
   uint64_t key = _ob_key(mcseed, 2 * stretch.start + 2);
+  randstate_t *idle = _ob_idle_ray.randstate, before[] = {idle[0], idle[1]};
   _ob_now = stretch;
   for (long k = stretch.start; k < stretch.stop; k++) _ob_keys[k + 1] = _ob_own_key(mcseed, k + 1, 0);
   for (long long k = first; k < first + count; k++) {
     _class_particle ray = mcgenstate();
     uint64_t stream = stretch.start ? _ob_load(stretch.number, k, &ray) : (ray._uid = k);
-    _ob_seed(ray.randstate, key, stream);
+    _ob_seed(ray.randstate, key, stream), _ob_seed(idle, ~key, stream);
     leg(&ray, stream, entry);
   }
   _ob_flush(stretch.number);
   _ob_log(NULL);
-  _ob_now = waiting;
+  _ob_now = waiting, idle[0] = before[0], idle[1] = before[1];
 }

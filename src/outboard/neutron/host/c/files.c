@@ -30,7 +30,7 @@ static FILE *as_the_parent_says(FILE *file) {
 
 FILE *_ob_fopen(const char *path, const char *mode) {
   int writes = strpbrk(mode, "wa+") != NULL;
-  FILE *file = drafting && writes ? fdopen(dup(nothing), mode) : fopen(path, mode);
+  FILE *file = writes && pretends() ? fdopen(dup(nothing), mode) : fopen(path, mode);
   struct stat facts;
   if (!file || writes || drafting || !replies || fstat(fileno(file), &facts) || !S_ISREG(facts.st_mode)) return file;
   char *whole = realpath(path, NULL);

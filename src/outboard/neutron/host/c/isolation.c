@@ -1,7 +1,8 @@
-/* Keeps a draft from changing anything outside its own process. Part of server.c.
+/* Keeps a draft or a worker from changing anything outside its own process. Part of server.c.
  *
- * The usual calls pretend to succeed, so that SAVE goes on to put out its data. On Linux, the kernel also refuses the
- * other ways to change a file or start a program, which covers libraries that were compiled without our names. */
+ * In a draft the usual calls pretend to succeed, so that SAVE goes on to put out its data. A worker reports them and
+ * ends. On Linux, the kernel also refuses the other ways to change a file or start a program, which covers libraries
+ * that were compiled without our names. */
 #undef remove
 #undef unlink
 #undef rename
@@ -10,12 +11,20 @@
 
 static int nothing; /* a descriptor of /dev/null */
 
-int _ob_remove(const char *path) { return drafting ? 0 : remove(path); }
-int _ob_unlink(const char *path) { return drafting ? 0 : unlink(path); }
-int _ob_rename(const char *from, const char *to) { return drafting ? 0 : rename(from, to); }
-int _ob_system(const char *command) { return drafting ? 0 : system(command); }
+static void report_change(int unused) { reply("changes"), _exit(0); }
+
+/* Asked before each change. */
+static int pretends(void) {
+  if (_ob_worker && !drafting) report_change(0);
+  return drafting;
+}
+
+int _ob_remove(const char *path) { return pretends() ? 0 : remove(path); }
+int _ob_unlink(const char *path) { return pretends() ? 0 : unlink(path); }
+int _ob_rename(const char *from, const char *to) { return pretends() ? 0 : rename(from, to); }
+int _ob_system(const char *command) { return pretends() ? 0 : system(command); }
 FILE *_ob_popen(const char *command, const char *mode) {
-  return drafting ? fdopen(dup(nothing), mode) : popen(command, mode);
+  return pretends() ? fdopen(dup(nothing), mode) : popen(command, mode);
 }
 
 #if defined __linux__ && __has_include(<linux/seccomp.h>) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
@@ -25,7 +34,7 @@ FILE *_ob_popen(const char *command, const char *mode) {
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
-#define FAIL BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EROFS)
+#define FAIL BPF_STMT(BPF_RET | BPF_K, drafting ? SECCOMP_RET_ERRNO | EROFS : SECCOMP_RET_TRAP)
 #define REFUSE(call) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), FAIL
 #define REFUSE_TO_WRITE(call, flags) \
   BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 4), LOAD(args[flags]), \
@@ -56,7 +65,7 @@ static void refuse_changes(void) {}
 static void isolate(int command) {
   int kept = command == SNAPSHOT ? fileno(commands) : -1; /* for sums over the ranks */
   drafting = command;
-  nothing = open("/dev/null", O_RDWR);
+  if (!_ob_worker) nothing = open("/dev/null", O_RDWR);
   for (int file = 0, last = 0; file < last + 256; file++) /* the lowest free descriptor is always the next one given */
     if (fcntl(file, F_GETFD) >= 0 && (last = file) != fileno(replies) && file != kept) dup2(nothing, file);
   refuse_changes();

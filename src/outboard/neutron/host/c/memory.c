@@ -29,10 +29,10 @@ void _ob_free(void *block) { free(noted(block, -1)); }
 void _ob_put_place(const volatile void *address, long size) { _ob_put_numbers(2, (double[]){(uintptr_t)address, size}); }
 
 /* The kernel refuses to write to a pipe from memory that is not there. */
+static int probe[2];
 static int is_readable(const char *byte) {
-  static int ends[2];
-  if (!ends[1] && pipe(ends)) return 0;
-  return write(ends[1], byte, 1) == 1 && read(ends[0], &(char){0}, 1) == 1;
+  if (!probe[1] && pipe(probe)) return 0;
+  return write(probe[1], byte, 1) == 1 && read(probe[0], &(char){0}, 1) == 1;
 }
 
 static void serve_memory(const int64_t *command) {

@@ -110,6 +110,7 @@ MCDETECTOR mcdetector_out_2D_list(_OB_GRID, _OB_BINS, _OB_AUTHOR, const char *op
 MCDETECTOR mcdetector_out_list(const char *title, const char *xlabel, const char *columns, long nx, long ny,
                                double *events, const char *file, _OB_AUTHOR, const char *options, int index) {
   MCDETECTOR data = describe(title, xlabel, columns, 1, labs(nx), 1, labs(ny), nx, ny, 0, events, 0, file, component);
+  if (_ob_worker) reply("lists"), _exit(0);
   if (!events || !nx || !ny) return data;
   MCDETECTOR piece = data; /* a long list goes in pieces, so that it is never copied whole */
   long step = data.istransposed && drafting != DRAFT ? 1 + 65536 / data.m : data.n;

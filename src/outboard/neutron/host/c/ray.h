@@ -7,6 +7,10 @@ _class_particle _ob_idle_ray, *_particle = &_ob_idle_ray; /* whose random number
 #include "geometry.h"
 #include "random.h"
 
+/* Stands for the call that gives NCrystal a generator of its own, whose numbers would depend on earlier rays. */
+static inline double _ob_draw_idle(void) { return rand01(); }
+#define _OB_LEND_GENERATOR(seed) ncrystal_setrandgen(_ob_draw_idle)
+
 static inline _class_particle mcsetstate(double x, double y, double z, double vx, double vy, double vz, double t,
                                          double sx, double sy, double sz, double p, int gravity, void *magnet,
                                          int backwards) {

@@ -8,7 +8,9 @@
 #include <sys/prctl.h>
 #endif
 
-enum { INITIALISE, TRACE, RESUME, SAVE, FINALLY, ADDRESSES, PEEK, POKE, DRAFT, SNAPSHOT, DISPLAY };
+enum {
+  INITIALISE, TRACE, RESUME, SAVE, FINALLY, ADDRESSES, PEEK, POKE, HOLDINGS, FORK, REAP, CHOOSE, DRAFT, SNAPSHOT, DISPLAY
+};
 
 int mcgravitation, mcdotrace, mcdisable_output_files, _ob_rank, _ob_ranks, _ob_is_last_batch;
 long _ob_batch, mcseed, MONND_BUFSIZ = 10000000;
@@ -62,8 +64,15 @@ static void die_with_parent(void) {
 #endif
 }
 
+static int wait_for(pid_t copy) {
+  int status = -1;
+  while (copy > 0 && waitpid(copy, &status, 0) < 0 && errno == EINTR) continue;
+  return status;
+}
+
 #include "isolation.c"
 #include "memory.c"
+#include "forks.c"
 
 /* SAVE and MCDISPLAY may change or free anything, or crash, so a copy of this process runs them. Returns its status.
  *
@@ -84,9 +93,7 @@ static int in_a_copy(const int64_t *command) {
     }
     _exit(0);
   }
-  int status = -1;
-  while (copy > 0 && waitpid(copy, &status, 0) < 0 && errno == EINTR) continue;
-  return status;
+  return wait_for(copy);
 }
 
 static void serve(void) {
@@ -95,7 +102,8 @@ static void serve(void) {
     if (command[0] == RESUME) return;
     if (command[0] == INITIALISE && command[1]) mcncount = command[1];
     if (command[0] == INITIALISE) program->initialise();
-    serve_memory(command);
+    if (command[0] == FORK && make_copy(command[1])) continue;
+    serve_memory(command), serve_copies(command);
     if (command[0] == TRACE) {
       tracing++;
       program->trace((struct _ob_stretch){command[1], command[2], command[3]}, command[4], command[5]);
@@ -173,9 +181,8 @@ int _ob_main(const struct _ob_program *served, char **next) {
   program = served;
   commands = open_pipe(*++next, "rb");
   replies = open_pipe(*++next, "wb");
-  int memory = atoi(*++next);
-  _ob_shared = mmap(NULL, lseek(memory, 0, SEEK_END), PROT_READ | PROT_WRITE, MAP_SHARED, memory, 0);
-  if (_ob_shared == MAP_FAILED) _ob_fail("cannot map shared memory: %s\n", strerror(errno));
+  memory_file = atoi(*++next), carrier = atoi(*++next);
+  map_memory(0);
   mcncount = strtoull(*++next, NULL, 10);
   mcseed = strtoull(*++next, NULL, 10);
   mcgravitation = atoi(*++next);
