@@ -18,12 +18,11 @@ def test_a_run_makes_few_launches_and_no_copy_in_a_step(gpu, monkeypatch):
     settings = Settings(Crystal((1, 1, 1)), walkers=2, steps=5, mesh_factor=0.3)
     assert settings.crystal.electron_count == 384
     workload = Workload(settings, gpu)
+    after_steps = []
     with counting(gpu) as run:
-        workload.run()
-    with counting(gpu) as step:
-        workload.step(settings.steps, settings.substeps)
+        workload.run(lambda: after_steps.append(gpu._counts.copy()))
     assert 0 < 30 * run["launch"] <= MINIQMC_LAUNCHES
-    assert set(step) == {"launch"}
+    assert set(after_steps[-1] - after_steps[0]) == {"launch"}
 
 
 def test_the_commands_check_passes(gpu, tmp_path, monkeypatch):

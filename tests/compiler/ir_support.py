@@ -10,6 +10,7 @@ from outboard.compiler import gpu_pipeline, pipeline
 from outboard.compiler.frontend.state import Target
 from outboard.compiler.frontend.translate import translate
 from outboard.compiler.ir.text import as_text
+from outboard.compiler.language import TIMERS
 from outboard.compiler.signature import type_of
 
 REGISTER_BYTES = 32
@@ -24,9 +25,11 @@ SAMPLES = {  # a parameter's name says what it holds
 }
 
 
-def front_end(kernel, device="cpu"):
+def front_end(kernel, device="cpu", is_timed=False):
     definition = kernel._definition
     types = {name: type_of(SAMPLES[name], name) for name in definition.signature.parameters}
+    if is_timed:
+        types[TIMERS] = type_of(_INTEGERS, TIMERS)
     return translate(definition, types, Target(lanes_are_threads=device != "cpu")).kernel
 
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
-from compiler.ir_support import around, expect, leaves_alone
+from compiler.ir_support import around, expect, front_end, leaves_alone
 
 import outboard as ob
+from outboard.compiler.ir import nodes as ir
+from outboard.compiler.passes.common.share_readings import share_readings
 
 
 def test_simplify_turns_an_exit_into_an_else_and_forwards_a_variable():
@@ -274,3 +276,20 @@ def test_keep_live_blocks_names_only_those_that_are_used_later():
     before, after = around("keep_live_blocks", chained)
     expect(before, "%1: ptr = acquire %2\n%3: ptr = acquire %2\n%4: ptr = acquire %2", only="acquire")
     expect(after, "%1: ptr = acquire %2\n%3: ptr = acquire %2, %1\n%4: ptr = acquire %2, %3", only="acquire")
+
+
+def test_share_readings_keeps_one_between_pieces_of_work():
+    @ob.kernel(checked=False, wraparound=False)
+    def timed(counts):
+        with ob.region("both"):
+            with ob.region("first"):
+                counts[0] = 1
+            with ob.region("second"):
+                counts[1] = ob.clock()
+
+    def outline(kernel):
+        return " ".join(type(node).__name__ for node in kernel.body if isinstance(node, ir.Clock | ir.Store))
+
+    before = front_end(timed, is_timed=True)
+    assert outline(before) == "Clock Clock Store Clock Clock Clock Store Clock Clock"
+    assert outline(share_readings(before)) == "Clock Store Clock Clock Store Clock"

@@ -9,8 +9,8 @@ from compiler.ir_support import front_end, history
 import outboard as ob
 from outboard.compiler import pipeline
 
-SHARED = "front_end simplify drop_proved_checks refuse_races protect_updates lower promote_locals simplify "
-SHARED += "keep_live_blocks "
+SHARED = "front_end simplify drop_proved_checks refuse_races share_readings protect_updates lower promote_locals "
+SHARED += "simplify keep_live_blocks "
 ORDERS = {
     "cpu": SHARED + "expand_powers widen_ranges distribute sink_variables refill hoist_checks vectorise expand_checks "
     "simplify poll_interrupts merge_atomics split_vectors eliminate_dead_code group_gathers limit_stack schedule "
@@ -50,4 +50,4 @@ def test_an_observer_sees_only_what_runs_meanwhile():
         assert not seen
         pipeline.analyse(front_end(clearing))
     pipeline.analyse(front_end(clearing))
-    assert seen == SHARED.split()[:4]
+    assert seen == SHARED.split()[:5]

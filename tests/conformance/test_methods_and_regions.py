@@ -111,3 +111,64 @@ def test_regions_are_timed_only_on_request(device):
     assert 0 <= regions["teams", "search", "test"][0] <= regions["teams", "search"][0] < 60
     assert 0 < regions["teams",][0] < 60
     assert found.numpy().tolist() == [2, 0, -2]
+
+
+ODD = "odd"
+
+
+@ob.struct
+class Counter:
+    counts: ob.Array
+    NAME = "count"
+
+    def add(self, t):
+        with ob.region(self.NAME):
+            self.counts[t] += 1
+
+
+@ob.kernel
+def count_to_five(counter):
+    for t in ob.teams(len(counter.counts)):
+        for k in range(5):
+            with ob.region(ODD if k % 2 else "even"):
+                counter.add(t)
+
+
+def calls_in(profile):
+    return {"/".join(path): calls for path, (_, calls) in profile.timers.items() if path[-1] in ("even", ODD, "count")}
+
+
+def test_a_regions_name_may_be_a_constant_or_a_choice_of_two(device):
+    counter = Counter(device.zeros(2, np.int64))
+    with ob.profile(inside_kernels=True) as profile:
+        count_to_five(counter)
+    expected = {"even": 6, "even/count": 6, "odd": 4, "odd/count": 4}
+    assert calls_in(profile) == {f"count_to_five/{path}": calls for path, calls in expected.items()}
+    assert counter.counts.numpy().tolist() == [5, 5]
+
+
+def test_each_profile_has_the_regions_of_its_own_launches(monkeypatch):
+    counter = Counter(ob.device("cpu").zeros(1, np.int64))
+    with ob.profile(inside_kernels=True) as outer:
+        count_to_five(counter)
+        with ob.profile(inside_kernels=True) as inner:
+            count_to_five(counter=counter)
+            assert calls_in(inner)["count_to_five/odd"] == 2
+            with ob.region("host"):
+                count_to_five(counter)
+        count_to_five(counter)
+        monkeypatch.setitem(globals(), "ODD", "uneven")
+        count_to_five(counter)
+    assert [each.timers["count_to_five", "odd"][1] for each in (outer, inner)] == [6, 2]
+    assert [each.timers["host", "count_to_five", "odd"][1] for each in (outer, inner)] == [2, 2]
+    assert outer.timers["count_to_five", "uneven"][1] == 2
+
+
+def test_a_name_that_only_the_run_knows_is_refused():
+    @ob.kernel
+    def numbered(k):
+        with ob.region(k):
+            pass
+
+    with pytest.raises(ob.CompileError, match="known at compile time"):
+        numbered(1)

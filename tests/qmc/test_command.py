@@ -31,9 +31,10 @@ def rows_of(text):
 @pytest.fixture(scope="module")
 def fine(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fine")
-    done = bench(folder, *QUICK, "-w", "2", "-N", "2", "--threads", "1", "--check", "--json")
+    trace = tmp_path_factory.mktemp("trace") / "run.json"
+    done = bench(folder, *QUICK, "-w", "2", "-N", "2", "--threads", "1", "--check", "--json", "--profile", trace)
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout), done.stderr, folder
+    return json.loads(done.stdout), done.stderr, folder, json.loads(trace.read_text())["traceEvents"]
 
 
 def test_json_has_the_promised_keys(fine):
@@ -48,7 +49,7 @@ def test_json_has_the_promised_keys(fine):
 
 
 def test_timer_tree_has_miniqmcs_rows_and_exact_counts(fine):
-    result, text, _ = fine
+    result, text, *_ = fine
     rows, (moves, accepted, points) = rows_of(text), result["counts"].values()
     expected = {
         "Setup": 1,
@@ -74,8 +75,18 @@ def test_timer_tree_has_miniqmcs_rows_and_exact_counts(fine):
         assert inclusive == pytest.approx(exclusive + sum(children), abs=1e-3)  # four decimals are printed
 
 
+def test_rows_with_many_calls_have_time_but_for_the_quadratures_ratio(fine):
+    timers = (t for t in xml.parse(fine[2] / "info_1_1_1.xml").iter("timer") if int(t.findtext("calls")) > 100)
+    assert [t.findtext("name") for t in timers if not float(t.findtext("time_incl"))] == ["Determinant::ratio"]
+
+
+def test_nothing_is_compiled_in_the_timed_part(fine):
+    (total,) = (event for event in fine[3] if event["name"] == "Total")
+    assert max(event["ts"] for event in fine[3] if event.get("cat") == "compilation") < total["ts"]
+
+
 def test_info_file_is_laid_out_as_miniqmcs(fine):
-    result, _, folder = fine
+    result, _, folder, _ = fine
     assert [path.name for path in folder.iterdir()] == ["info_1_1_1.xml"]
     root = xml.parse(folder / "info_1_1_1.xml").getroot()
     assert (root.tag, [child.tag for child in root]) == ("resources", ["hardware", "timing", "particles", "run"])

@@ -17,6 +17,7 @@ from outboard.compiler.passes.common.lower import lower
 from outboard.compiler.passes.common.promote_locals import promote_locals
 from outboard.compiler.passes.common.protect_updates import protect_updates
 from outboard.compiler.passes.common.refuse_races import refuse_races
+from outboard.compiler.passes.common.share_readings import share_readings
 from outboard.compiler.passes.common.simplify import eliminate_dead_code, simplify
 from outboard.compiler.passes.cpu.distribute import distribute
 from outboard.compiler.passes.cpu.expand_powers import expand_powers
@@ -74,7 +75,7 @@ def run_passes(kernel: ir.Kernel, *passes: Pass) -> ir.Kernel:
 
 def analyse(kernel: ir.Kernel) -> ir.Kernel:
     """From the front end's IR to the last that every device starts from. It still has its arrays."""
-    return run_passes(passed("front_end", kernel), simplify, drop_proved_checks, refuse_races)
+    return run_passes(passed("front_end", kernel), simplify, drop_proved_checks, refuse_races, share_readings)
 
 
 def to_pointers(kernel: ir.Kernel) -> ir.Kernel:

@@ -15,7 +15,7 @@ from outboard.compiler import structs
 from outboard.compiler.datatypes import ArrayBase, Type
 from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
 from outboard.compiler.functions import Definition, Options
-from outboard.compiler.language import MAX_REGIONS, TIMERS
+from outboard.compiler.language import TIMERS
 from outboard.compiler.signature import MAX_NESTING, type_of
 from outboard.errors import CompileError
 from outboard.runtime import devices, profiling
@@ -35,7 +35,6 @@ class Kernel(Generic[P, R]):
         self._definition = Definition(function, scope, options)
         self._variants: list[Definition] = []
         self._launchers: list[Callable[..., Any]] = []
-        self._has_regions: dict[object, bool] = {}  # by a specialisation's key
         self._is_positional = self._definition.is_positional
         functools.update_wrapper(self, function)
 
@@ -45,15 +44,14 @@ class Kernel(Generic[P, R]):
                 result: R = launch(args)
                 if result is not MISS:
                     return result
-        arguments = self._with_timers(self._bind(args, kwargs))
-        launch, values = self._launcher_for(arguments), tuple(arguments.values())
-        device = vars(launch)["device"]
-        with profiling.span(profiling.KERNEL, self._definition.name, device=device.name):
+        launch, values = self._prepare(args, kwargs)
+        name, device = self._definition.name, vars(launch)["device"]
+        if regions := vars(launch).get("regions"):
+            values += (profiling.timers_for(name, regions, device),)
+        with profiling.span(profiling.KERNEL, name, device=device.name):
             result = launch(values)
             if running:
                 device.synchronize()
-        if TIMERS in arguments:
-            profiling.add_regions(self._definition.name, vars(launch)["regions"], values[-1].numpy().tolist())
         assert result is not MISS
         return result
 
@@ -68,7 +66,7 @@ class Kernel(Generic[P, R]):
 
     def compile(self, *args: P.args, **kwargs: P.kwargs) -> None:
         """Compile for these arguments now, without running, so that a later launch can be timed."""
-        self._launcher_for(self._with_timers(self._bind(args, kwargs)))
+        self._prepare(args, kwargs)
 
     def bind(self, *leading: Any) -> Callable[..., R]:
         """This kernel with its first arguments fixed. Launches are then quick, however many fields those have."""
@@ -111,24 +109,38 @@ class Kernel(Generic[P, R]):
         with refusing_deep_nesting(self._definition.source.start):
             return specialisation.device._explain(specialisation)
 
-    def _with_timers(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        if self._variants or not profiling.looks_inside_kernels():
-            return arguments
-        specialisation = self._specialise(arguments)
-        if (key := specialisation.key) not in self._has_regions:
-            self._has_regions[key] = bool(self._regions(specialisation))
-        timers = {TIMERS: specialisation.device.zeros(2 * MAX_REGIONS, np.int64)} if self._has_regions[key] else {}
-        return arguments | timers
+    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        """A call's launcher, and its values. One that has `regions` takes its timers after those."""
+        is_timed = profiling.looks_inside_kernels() and not self._variants
+        if self._is_positional and not kwargs and (launch := self._find(args, is_timed)):
+            return launch, args
+        values = tuple((arguments := self._bind(args, kwargs)).values())
+        if is_timed:
+            return self._find(values, is_timed) or self._timed_launcher_for(arguments), values
+        return self._launcher_for(arguments), values
 
-    def _regions(self, specialisation: Specialisation) -> list[tuple[str, ...]]:
+    def _find(self, values: tuple[Any, ...], is_timed: bool = False) -> Callable[..., Any] | None:
+        for launch in self._launchers:
+            timers = vars(launch).get("sample_timers") if is_timed else ()
+            if timers is not None and launch(values + timers, dry=True) is not MISS:
+                return launch
+        return None
+
+    def _timed_launcher_for(self, arguments: dict[str, Any]) -> Callable[..., Any]:
+        """A kernel with no regions keeps its usual launcher."""
+        from outboard.runtime import shortcuts
+
+        specialisation = self._specialise(arguments)
         with refusing_deep_nesting(self._definition.source.start), _without_collection():
-            return specialisation.translate()[0].regions
+            regions = tuple(shortcuts.regions(specialisation))
+        timers = {TIMERS: profiling.new_timers(specialisation.device)} if regions else {}
+        launch = self._launcher_for(arguments | timers)
+        vars(launch).update(regions=regions, sample_timers=tuple(timers.values()))
+        return launch
 
     def _launcher_for(self, arguments: dict[str, Any]) -> Callable[..., Any]:
-        values = tuple(arguments.values())
-        for launch in self._launchers:
-            if launch(values, dry=True) is not MISS:
-                return launch
+        if launch := self._find(tuple(arguments.values())):
+            return launch
         with profiling.span(profiling.COMPILATION, f"compile {self._definition.name}"), _without_collection():
             start = time.perf_counter()
             try:
@@ -149,8 +161,7 @@ class Kernel(Generic[P, R]):
             else:
                 launch = specialisation.device._launcher(specialisation)
         key = specialisation.key, vars(launch)["conditions"]
-        regions = self._regions(specialisation) if TIMERS in arguments else []
-        vars(launch).update(key=key, device=specialisation.device, regions=regions)
+        vars(launch).update(key=key, device=specialisation.device)
         # One with the same key was built for constants that have since changed.
         self._launchers = [launch, *(other for other in self._launchers if vars(other)["key"] != key)]
         return launch
@@ -170,7 +181,7 @@ class Kernel(Generic[P, R]):
         try:
             for name, value in arguments.items():
                 types[name] = type_of(value, name)
-                for array in arrays_in(value):
+                for array in arrays_in(value) if name != TIMERS else ():
                     placed.setdefault(array.device if isinstance(array, Array) else devices.host_device(), name)
                 if len(placed) > 1:
                     where = " and ".join(f"`{owner}` is on {device.name}" for device, owner in placed.items())

@@ -5,9 +5,12 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from outboard.compiler import language
 
@@ -19,7 +22,18 @@ class _Open(threading.local):
     path: tuple[str, ...] = ()
 
 
+@dataclass
+class _Counted:
+    """What a kernel's regions have counted, as `language.TIMERS` has it. It stays on the device until needed."""
+
+    timers: Any
+    collected: np.ndarray[Any, Any]
+
+
+Names = tuple[str, ...]
 _open = _Open()
+_counted: dict[tuple[Names, tuple[Names, ...], object, int], _Counted] = {}  # by kernel, regions, device and thread
+_collecting = threading.Lock()
 
 
 class Profile:
@@ -34,6 +48,8 @@ class Profile:
     @property
     def timers(self) -> dict[tuple[str, ...], tuple[float, int]]:
         """Inclusive seconds and calls, by the names that lead to a region, kernel or copy."""
+        if self in running:
+            _collect(running)
         with self._lock:
             return dict(sorted(self._totals.items()))
 
@@ -78,12 +94,31 @@ def looks_inside_kernels() -> bool:
     return any(each._inside_kernels for each in running)
 
 
-def add_regions(kernel: str, paths: list[tuple[str, ...]], timers: list[int]) -> None:
-    """What one launch has counted, as `language.TIMERS` has it."""
-    for path, nanoseconds, calls in zip(paths, timers[::2], timers[1::2], strict=False):
-        for each in tuple(running) if calls else ():
-            if each._inside_kernels:
-                each._count((*_open.path, kernel, *path), nanoseconds / 1e9, calls)
+def new_timers(device: Any) -> Any:
+    return device.zeros(2 * language.MAX_REGIONS, np.int64)
+
+
+def timers_for(kernel: str, regions: tuple[Names, ...], device: Any) -> Any:
+    """The array to which a launch from here adds the times of its regions."""
+    key = (*_open.path, kernel), regions, device, threading.get_ident()
+    if (counted := _counted.get(key)) is None:
+        counted = _counted[key] = _Counted(new_timers(device), np.zeros((len(regions), 2), np.int64))
+    return counted.timers
+
+
+def _collect(profiles: list[Profile]) -> None:
+    """Charge to them what kernels have counted since the last time."""
+    with _collecting:
+        for (kernel, regions, *_), counted in _counted.copy().items():
+            news = counted.timers.numpy().reshape(-1, 2)[: len(regions)] - counted.collected
+            for slot in np.flatnonzero(news[:, 1]):
+                counted.collected[slot] += news[slot]
+                nanoseconds, calls = news[slot].tolist()
+                for each in tuple(profiles):
+                    if each._inside_kernels:
+                        each._count((*kernel, *regions[slot]), nanoseconds / 1e9, calls)
+        if not looks_inside_kernels():
+            _counted.clear()
 
 
 @cache
@@ -122,6 +157,7 @@ def profile(path: str | os.PathLike[str] | None = None, *, inside_kernels: bool 
 
     file = None if path is None else timeline.destination(Path(path).absolute())
     recorded = Profile(timeline.EVENT_LIMIT if file else 0, inside_kernels)
+    _collect(running)
     running.append(recorded)
     try:
         yield recorded
@@ -129,3 +165,4 @@ def profile(path: str | os.PathLike[str] | None = None, *, inside_kernels: bool 
         running.remove(recorded)
         if file:
             timeline.write(file, recorded._events)
+        _collect([*running, recorded])

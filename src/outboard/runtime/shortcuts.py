@@ -75,6 +75,20 @@ def build(specialisation: Specialisation, toolchain: str, generate: Callable[[An
     """Translate, and keep the way to the result. `generate` makes the device's program from the IR."""
     translated, built = specialisation.translate()
     built.program = generate(translated.kernel)
+    return _keep(specialisation, toolchain, built)
+
+
+def regions(specialisation: Specialisation) -> list[tuple[str, ...]]:
+    """The names that lead to each of a kernel's regions, in the order of its timers."""
+    purpose = f"regions on {specialisation.device.name}"
+    if not (built := find(specialisation, purpose)):
+        translated, built = specialisation.translate()
+        built.program = translated.regions
+        _keep(specialisation, purpose, built)
+    return list(map(tuple, built.program))
+
+
+def _keep(specialisation: Specialisation, toolchain: str, built: Built) -> Built:
     with contextlib.suppress(Unrepeatable, Refusal, RecursionError):
         fingerprint, key = _start(specialisation, toolchain)
         look_ups = fingerprint.record(built.captures)

@@ -16,7 +16,7 @@ from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.builder import ZERO, Builder
 from outboard.compiler.ir.messages import Failure, Message
 from outboard.compiler.ir.nodes import Const, Operand
-from outboard.compiler.ir.scalars import INT, Scalar
+from outboard.compiler.ir.scalars import BOOL, INT, Scalar
 
 
 class EarlyRead(Refusal):
@@ -64,7 +64,8 @@ class Translation:
     local_bytes: int = 0
     timers: Value | None = None
     regions: dict[tuple[str, ...], int] = field(default_factory=dict)  # by the names that lead to each: its slot
-    region_path: tuple[str, ...] = ()
+    # The names that may lead to the open region, each with the condition on which they do.
+    region_paths: Sequence[tuple[tuple[str, ...], Operand]] = (((), Const(BOOL, True)),)
     library_call: Place | None = None  # where the user called the code of ours that is being inlined
     in_reducer: bool = False  # which runs on lanes that hold no item too, and so cannot fail
     carried: list[Operand] = field(default_factory=list)  # the arrays that enter this turn of the open serial loops

@@ -196,8 +196,9 @@ class Atomic(Access):
     is_rare: bool = False  # it stands in for a plain update, when a test of the sizes has failed
 
 
+@dataclass(eq=False, kw_only=True, repr=False)
 class Clock(Node):
-    pass
+    of_region: bool = False  # whether only the timers see it
 
 
 @dataclass(eq=False, kw_only=True, repr=False)

@@ -61,7 +61,8 @@ def compare(workload: Workload) -> list[Comparison]:
     table = np.moveaxis(workload.table.numpy(), 0, 3)
     reference = Reference(settings.crystal, table.reshape(*table.shape[:3], -1), settings.three_body)
     walkers = [_Walker(workload, reference, w) for w in {0, settings.walkers - 1}]
-    workload.step(settings.steps, substeps=1)
+    with workload.timing():
+        workload.step(settings.steps, substeps=1)
     errors: dict[str, float] = {}
     for walker in walkers:
         for name, found, expected in walker.quantities():

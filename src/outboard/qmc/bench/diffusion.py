@@ -6,8 +6,6 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
-from outboard.qmc.bench import stopwatch
-from outboard.qmc.bench.stopwatch import Stopwatch
 from outboard.qmc.hamiltonian.energy import kinetic_energy
 from outboard.qmc.hamiltonian.spheres import Spheres
 from outboard.qmc.system.geometry import put_vec, vec_at
@@ -70,26 +68,24 @@ def _metropolis(ratio: float, step: Vec, old_gradient: Vec, new_gradient: Vec) -
 
 
 @ob.func
-def _move(
-    particles: Particles, psi: WaveFunction, records: Records, w: int, i: int, step: Vec, toss: bool, watch: Stopwatch
-) -> None:
-    tallies, clock, position = records.tallies[w], watch.now(), particles.at(w, i)
-    clock, work = watch.within(stopwatch.SET_ACTIVE).lap(clock), psi.prepare(particles, w, i)
-    old_gradient = psi.gradient(particles, w, i, work)
-    clock = watch.within(stopwatch.CURRENT_GRADIENT).lap(clock)
-    new = psi.locate(particles, w, i, particles.space.shortest(position + step))
-    clock = watch.within(stopwatch.MAKE_MOVE).lap(clock)
-    ratio, new_gradient = psi.propose(particles, w, i, new, work)
-    clock = watch.within(stopwatch.NEW_GRADIENT).lap(clock)
+def _move(particles: Particles, psi: WaveFunction, records: Records, w: int, i: int, step: Vec, toss: bool) -> None:
+    tallies, position = records.tallies[w], particles.at(w, i)
+    with ob.region("Current Gradient"):
+        work = psi.prepare(particles, w, i)
+        old_gradient = psi.gradient(particles, w, i, work)
+    with ob.region("Make move"):
+        new = psi.locate(particles, w, i, particles.space.shortest(position + step))
+    with ob.region("New Gradient"):
+        ratio, new_gradient = psi.propose(particles, w, i, new, work)
     if toss:
-        old = psi.locate(particles, w, i, position)
-        clock = watch.within(stopwatch.SET_ACTIVE).lap(clock)
-        psi.accept(particles, w, i, old, new, work, True)
-        clock = watch.within(stopwatch.UPDATE).lap(clock)
-        put_vec(particles.electrons[w], i, new.position)
-        tallies[LOG_PSI] += math.log(abs(ratio))
-        tallies[ACCEPTED] += 1
-        watch.within(stopwatch.ACCEPT_MOVE).lap(clock)
+        with ob.region("Set active"):
+            old = psi.locate(particles, w, i, position)
+        with ob.region("Update"):
+            psi.accept(particles, w, i, old, new, work, True)
+        with ob.region("Accept move"):
+            put_vec(particles.electrons[w], i, new.position)
+            tallies[LOG_PSI] += math.log(abs(ratio))
+            tallies[ACCEPTED] += 1
     tallies[PROBABILITY] += _metropolis(ratio, step, old_gradient, new_gradient)
     tallies[MOVES] += 1
     record = records.last_moves[w]
@@ -100,33 +96,24 @@ def _move(
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
 def diffuse(
-    particles: Particles,
-    psi: WaveFunction,
-    records: Records,
-    dice: Dice,
-    sweeps: int,
-    acceptance: float,
-    watch: Stopwatch,
+    particles: Particles, psi: WaveFunction, records: Records, dice: Dice, sweeps: int, acceptance: float
 ) -> None:
     """Sweep over the electrons with Gaussian moves that a coin toss accepts, then take the kinetic energy."""
     n, real = particles.count, particles.electrons.dtype
     for w in ob.teams(particles.walkers):
-        began = watch.now()
         steps, tosses = ob.scratch((3, n), real), ob.scratch(n, np.bool_)
-        for sweep in range(sweeps):
-            own = ob.replace(dice, step=dice.step + sweep)
-            for i in ob.lanes(n):
-                (x, y, z, _unused), tosses[i] = own.normals(w, i, MOVE), own.uniform(w, i, TOSS) < acceptance
-                put_vec(steps, i, Vec(x, y, z))
-            for i in range(n):
-                _move(particles, psi, records, w, i, vec_at(steps, i), tosses[i], watch)
-                clock = watch.now()
-                psi.complete(particles, w, i == n - 1)
-                watch.within(stopwatch.COMPLETE if i == n - 1 else stopwatch.UPDATE).lap(clock)
-        clock = watch.now()
-        records.tallies[w, KINETIC_ENERGY] += kinetic_energy(particles, psi, w, records.log_derivatives[w])
-        watch.within(stopwatch.KINETIC).lap(clock)
-        watch.lap(began)
+        with ob.region("Walker"):
+            for sweep in range(sweeps):
+                own = ob.replace(dice, step=dice.step + sweep)
+                for i in ob.lanes(n):
+                    (x, y, z, _unused), tosses[i] = own.normals(w, i, MOVE), own.uniform(w, i, TOSS) < acceptance
+                    put_vec(steps, i, Vec(x, y, z))
+                for i in range(n):
+                    _move(particles, psi, records, w, i, vec_at(steps, i), tosses[i])
+                    with ob.region("Complete Updates" if i == n - 1 else "Update"):
+                        psi.complete(particles, w, i == n - 1)
+            with ob.region("Kinetic Energy"):
+                records.tallies[w, KINETIC_ENERGY] += kinetic_energy(particles, psi, w, records.log_derivatives[w])
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)

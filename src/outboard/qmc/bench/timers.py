@@ -1,12 +1,14 @@
 """miniQMC's tree of timers, filled in from a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from outboard.qmc.bench import diffusion
-from outboard.qmc.bench import stopwatch as slots
 from outboard.qmc.bench.settings import Settings
 from outboard.qmc.bench.workload import Results
+
+_WALKER = "diffuse", "Walker"  # the region around all of a team's moves
+_RATIO, _UPDATE, _ORBITALS = "Determinant::ratio", "Determinant::update", "Single-Particle Orbitals"
 
 
 @dataclass
@@ -41,59 +43,51 @@ def timer_tree(settings: Settings, results: Results) -> list[Timer]:
     steps = settings.steps * walkers
     sweeps = steps * settings.substeps
 
-    def timed(kernel: str, part: int, detail: int = slots.ITSELF) -> float:
-        if not settings.fine_timers:
-            return 0.0
-        ticks = results.ticks[kernel]
-        whole = ticks[slots.WHOLE, slots.ITSELF] or ticks.sum()  # a kernel of the real runs times only its factors
-        return float(seconds[kernel] * ticks[part, detail] / max(1, whole))
+    def timed(kernel: str, *regions: str) -> float:
+        """A kernel's time is shared out among its outermost regions."""
+        timers = results.timers
+        whole = sum(time for path, time in timers.items() if path[:-1] == (kernel,))
+        share = timers.get((kernel, *regions), 0.0) / (whole or 1) if regions else 1
+        return timers.get((kernel,), 0.0) * share
 
-    def row(name: str, kernel: str, part: int, calls: int, *details: Timer) -> Timer:
-        return Timer(name, timed(kernel, part), calls, list(details) * settings.fine_timers)
-
-    def jastrows(kernel: str, part: int, calls: int) -> list[Timer]:
-        names = {"OneBodyJastrow": slots.ONE_BODY, "TwoBodyJastrow": slots.TWO_BODY}
-        names |= {"ThreeBodyJastrow": slots.THREE_BODY} if settings.three_body else {}
-        return [Timer(name, timed(kernel, part, detail), calls) for name, detail in names.items()]
+    def rows(names: Iterable[str], calls: int, *within: str) -> list[Timer]:
+        return [Timer(name, timed(*within, name), calls) for name in names]
 
     def orbitals(name: str, time: float, calls: int, evaluations: int) -> Timer:
-        return Timer(f"Determinant::{name}", time, calls, [Timer("Single-Particle Orbitals", time, evaluations)])
+        return Timer(f"Determinant::{name}", time, calls, [Timer(_ORBITALS, time, evaluations)])
 
-    def in_sweep(name: str, part: int, calls: int, *details: Timer, factors: bool = False) -> Timer:
-        return row(name, "diffuse", part, calls, *details, *jastrows("diffuse", part, calls * factors))
+    def in_sweep(name: str, calls: int, factors: Iterable[str] = (), *others: Timer) -> Timer:
+        details = [*rows(factors, calls, *_WALKER, name), *others]
+        return Timer(name, timed(*_WALKER, name), calls, details * settings.fine_timers)
 
-    def ratio(part: int) -> Timer:
-        own = timed("diffuse", part, slots.RATIO) - timed("diffuse", part, slots.ORBITALS)
-        return Timer("Determinant::ratio", own, moves)
-
-    def update(part: int, calls: int) -> Timer:
-        return Timer("Determinant::update", timed("diffuse", part, slots.INVERSE), calls)
-
-    trial_orbitals = orbitals("spovgl", timed("diffuse", slots.NEW_GRADIENT, slots.ORBITALS), moves, moves)
+    jastrows = ["OneBodyJastrow", "TwoBodyJastrow", *["ThreeBodyJastrow"] * settings.three_body]
+    # miniQMC has the trial orbitals beside the ratio, not inside it.
+    in_orbitals = timed(*_WALKER, "New Gradient", _RATIO, _ORBITALS)
+    ratio = Timer(_RATIO, timed(*_WALKER, "New Gradient", _RATIO) - in_orbitals, moves)
     sweep = [
-        in_sweep("Set active", slots.SET_ACTIVE, moves),
-        in_sweep("Current Gradient", slots.CURRENT_GRADIENT, moves, ratio(slots.CURRENT_GRADIENT), factors=True),
-        in_sweep("Make move", slots.MAKE_MOVE, moves),
-        in_sweep("New Gradient", slots.NEW_GRADIENT, moves, ratio(slots.NEW_GRADIENT), trial_orbitals, factors=True),
-        in_sweep("Update", slots.UPDATE, accepted, update(slots.UPDATE, accepted), factors=True),
-        in_sweep("Accept move", slots.ACCEPT_MOVE, accepted),
-        in_sweep("Complete Updates", slots.COMPLETE, sweeps, update(slots.COMPLETE, 2 * sweeps)),
-        in_sweep("Kinetic Energy", slots.KINETIC, steps, factors=True),
+        in_sweep("Set active", moves),
+        in_sweep("Current Gradient", moves, [_RATIO, *jastrows]),
+        in_sweep("Make move", moves),
+        in_sweep("New Gradient", moves, jastrows, ratio, orbitals("spovgl", in_orbitals, moves, moves)),
+        in_sweep("Update", accepted, [_UPDATE, *jastrows]),
+        in_sweep("Accept move", accepted),
+        in_sweep("Complete Updates", sweeps, [], *rows([_UPDATE], 2 * sweeps, *_WALKER, "Complete Updates")),
+        in_sweep("Kinetic Energy", steps, jastrows),
     ]
     electrons = settings.crystal.electron_count * walkers
     start = [
-        Timer("Determinant::inverse", seconds.get("invert", 0.0), 2 * walkers),
-        orbitals("spovgl", seconds.get("evaluate_orbitals", 0.0), 2 * walkers, electrons),
-        *jastrows("initialise", slots.WHOLE, walkers),
+        Timer("Determinant::inverse", timed("invert"), 2 * walkers),
+        orbitals("spovgl", timed("evaluate_orbitals"), 2 * walkers, electrons),
+        *rows(jastrows, walkers, "initialise"),
     ]
     # The orbitals' values are dotted with the inverse row as they are read, so the ratio has no time of its own.
     value = [
-        orbitals("spoval", seconds.get("read_table", 0.0), points, points),
-        Timer("Determinant::ratio", 0.0, points),
-        *jastrows("integrate_by_teams", slots.VALUE, points),
+        orbitals("spoval", timed("read_table"), points, points),
+        Timer(_RATIO, 0.0, points),
+        *rows(jastrows, points, "integrate_by_teams"),
     ]
     quadrature = [
-        Timer("Make move", seconds.get("place_spheres", 0.0) + seconds.get("sort_points", 0.0), points),
+        Timer("Make move", timed("place_spheres") + timed("sort_points"), points),
         Timer("Value", sum(part.seconds for part in value), points, value * settings.fine_timers),
     ]
     phases = [

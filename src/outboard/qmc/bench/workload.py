@@ -2,19 +2,20 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.qmc.bench import diffusion, nio, stopwatch
+from outboard.qmc.bench import diffusion, nio
 from outboard.qmc.bench.box import box_of
 from outboard.qmc.bench.settings import Settings
-from outboard.qmc.bench.stopwatch import Stopwatch, timed
+from outboard.qmc.bench.stand_ins import with_timed_determinants, with_timed_jastrows
 from outboard.qmc.bench.tables import PlainSplines, fill_at_random
 from outboard.qmc.hamiltonian import quadrature
 from outboard.qmc.hamiltonian.spheres import make_spheres
@@ -39,10 +40,10 @@ _FIRST_WALKER = 256  # the random numbers of those before it are the table's
 
 @dataclass
 class Results:
-    """`seconds` are by the host's clock, for each phase and each kernel. `ticks` are by kernel, under fine timers."""
+    """`seconds` are those of each phase. Fine `timers` have them by a kernel's name, then the regions within it."""
 
     seconds: dict[str, float]
-    ticks: dict[str, np.ndarray]
+    timers: dict[tuple[str, ...], float]
     tallies: np.ndarray
 
 
@@ -79,12 +80,8 @@ class Workload:
         spheres = make_spheres(arrays, n, crystal.most_ions_within(settings.radius), 2, real)
         self.spheres = diffusion.SpheresTurnedTogether(**vars(spheres))
         self.quadrature = quadrature.Quadrature(arrays, self.spheres)
-        self._watches = {
-            name: Stopwatch(
-                device.zeros(stopwatch.PARTS * stopwatch.DETAILS, np.int64) if settings.fine_timers else None
-            )
-            for name in ("initialise", "diffuse", "integrate_by_teams")
-        }
+        self._timed = with_timed_jastrows(self.psi)  # outside a profile, stand-ins compile to the factors themselves
+        self._timed_in_moves = with_timed_determinants(self._timed)
         self._seconds: dict[str, float] = defaultdict(float)
 
     def _radial(self, cutoff: float, cusp: float, kinds: Sequence[Sequence[float]]) -> Radial:
@@ -111,17 +108,17 @@ class Workload:
 
     def _initialization(self) -> list[Launch]:
         start = diffusion.scatter, (self.particles, self._dice(0), self.records.tallies)
-        return [start, *rebuild(self.particles, timed(self.psi, self._watches["initialise"]), self._logs)]
+        return [start, *rebuild(self.particles, self._timed, self._logs)]
 
     def _diffusion(self, sweeps: range) -> list[Launch]:
-        watch, how = self._watches["diffuse"], (self._dice(sweeps.start), len(sweeps), self.settings.acceptance)
-        return [(diffusion.diffuse, (self.particles, timed(self.psi, watch, True), self.records, *how, watch))]
+        how = self._dice(sweeps.start), len(sweeps), self.settings.acceptance
+        return [(diffusion.diffuse, (self.particles, self._timed_in_moves, self.records, *how))]
 
     def _pseudopotential(self, step: int) -> list[Launch]:
-        psi, dice = timed(self.psi, self._watches["integrate_by_teams"]), self._dice(step)
+        dice = self._dice(step)
         return [
             (quadrature.place_spheres, (self.particles, self._potentials, self.spheres, dice, self._energies)),
-            *self.quadrature.launches(self.particles, psi, dice, self._energies),
+            *self.quadrature.launches(self.particles, self._timed, dice, self._energies),
             (diffusion.tally_spheres, (self.spheres, self._energies, self.records.tallies)),
         ]
 
@@ -140,11 +137,7 @@ class Workload:
         with ob.region(phase.title()):
             began = time.perf_counter()
             for kernel, arguments in launches:
-                launched = time.perf_counter()
                 kernel(*arguments)
-                if self.settings.fine_timers:
-                    self.device.synchronize()
-                    self._seconds[kernel.__name__] += time.perf_counter() - launched
             self.device.synchronize()
             self._seconds[phase] += time.perf_counter() - began
 
@@ -153,21 +146,27 @@ class Workload:
         self._run("diffusion", self._diffusion(range(first, first + substeps)))
         self._run("pseudopotential", self._pseudopotential(step))
 
+    def timing(self) -> AbstractContextManager[Any]:
+        """Inside this, a step runs the kernels that `run` compiled."""
+        return ob.profile(inside_kernels=True) if self.settings.fine_timers else nullcontext()
+
     def run(self, after_step: Callable[[], None] = lambda: None) -> Results:
         """Every rank calls this, and gets the results of all."""
-        self._prepare()
-        ob.ranks().gather(None)  # start together
-        with ob.region("Total"):
-            began = time.perf_counter()
-            self._run("initialization", self._initialization())
-            for step in range(self.settings.steps):
-                self.step(step, self.settings.substeps)
-                after_step()
-            self._seconds["total"] = time.perf_counter() - began
-        ticks = {name: ticks.numpy().reshape(stopwatch.PARTS, -1) for name, ticks in self._ticks()}
-        everyone = ob.ranks().gather(Results(dict(self._seconds), ticks, self.tallies()))
+        with self.timing() as profile:
+            self._prepare()
+            ob.ranks().gather(None)  # start together
+            with ob.region("Total"):
+                began = time.perf_counter()
+                self._run("initialization", self._initialization())
+                for step in range(self.settings.steps):
+                    self.step(step, self.settings.substeps)
+                    after_step()
+                self._seconds["total"] = time.perf_counter() - began
+        recorded = profile.timers if profile else {}
+        timers = {path[path.index("Total") + 2 :]: timer[0] for path, timer in recorded.items() if "Total" in path[:-2]}
+        everyone = ob.ranks().gather(Results(dict(self._seconds), timers, self.tallies()))
         slowest = max(everyone, key=lambda results: results.seconds["total"])
-        return Results(slowest.seconds, slowest.ticks, np.concatenate([results.tallies for results in everyone]))
+        return replace(slowest, tallies=np.concatenate([results.tallies for results in everyone]))
 
     def _prepare(self) -> None:
         """Compile, as many kernels at once as the device has threads; fill the table; and let the autotuner work."""
@@ -183,10 +182,5 @@ class Workload:
                     *self._pseudopotential(0),
                 ):
                     kernel(*arguments)
-                for _, ticks in self._ticks():
-                    ticks[...] = 0
                 self.device.synchronize()
         self._seconds["compilation"] = time.perf_counter() - began - self._seconds["setup"]
-
-    def _ticks(self) -> Iterator[tuple[str, ob.Array]]:
-        return ((name, watch.ticks) for name, watch in self._watches.items() if watch.ticks is not None)
