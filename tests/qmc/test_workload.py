@@ -28,7 +28,7 @@ def failures(workload):
     return {c.name for c in comparisons if not c.passed}
 
 
-@pytest.mark.thorough("omp")
+@pytest.mark.thorough("omp", "cuda-emulator", "debug")  # which each run the command's --check
 def test_check_passes_on_every_device(device):
     settings = dataclasses.replace(SMALL if device.interpreted else AWKWARD, three_body=True, mixed=True)
     assert not failures(finished(dataclasses.replace(settings, walkers=settings.walkers - 1), device)[0])

@@ -14,7 +14,7 @@ import outboard as ob
 from outboard.backends.gpu.device import own_gpu
 from outboard.runtime import job
 
-BENCH = ["-m", "outboard", "qmc", "bench", "-m", "0.3", "-n", "2", "-t", "coarse", "--device", "cpu", "--json"]
+BENCH = ["-m", "outboard", "qmc", "bench", "-m", "0.3", "-n", "2", "--device", "cpu", "--json"]
 
 
 def mpirun(folder, *args, **variables):
@@ -32,7 +32,8 @@ def test_outside_a_job_there_is_one_rank():
     assert (ranks.rank, ranks.size, ranks.comm, ranks.gather("x")) == (0, 1, None, ["x"])
 
 
-def test_two_ranks_run_the_walkers_of_one_process(tmp_path):
+def test_two_ranks_run_the_walkers_of_one_process(tmp_path, monkeypatch):
+    monkeypatch.setenv("OUTBOARD_CHECK", "1")  # as in tests/qmc, whose kernels are then compiled only once
     alone = json.loads(python(*BENCH, "-w", "4", cwd=tmp_path).stdout)
     done = mpirun(tmp_path, *BENCH, "-w", "2", "--profile", "run.json")
     assert done.returncode == 0, done.stderr
