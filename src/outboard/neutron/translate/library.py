@@ -91,7 +91,8 @@ class Library(Expressions):
     most_lines: int | None = None  # of a message here, if C counts them so as to stop
 
     def _function(self, name: str) -> tuple[Type, Callable[[Any], Value]]:
-        name = re.sub(r"^__(builtin_)?", "", name.replace("__finite", "isfinite"))  # as C libraries' macros spell them
+        """Under any of the names that C libraries' macros give it."""
+        name = re.sub(r"^__(builtin_)?", "", name.replace("__finite", "isfinite").replace("__isinf", "isinf_sign"))
         for stem, scalar in (name, DOUBLE), (name.removesuffix("f"), FLOAT), (name.removesuffix("l"), DOUBLE):
             if stem in _MATHEMATICS:
                 result = scalar if _MATHEMATICS[stem][0] == DOUBLE else _MATHEMATICS[stem][0]
