@@ -33,7 +33,7 @@ from outboard.neutron.translate.residual import Block, Writer
 from outboard.neutron.translate.scopes import Meaning, Scopes, decayed, member_of, target_of
 from outboard.neutron.translate.sections import Sections
 from outboard.neutron.translate.sharing import Usage
-from outboard.neutron.translate.storage import Storage
+from outboard.neutron.translate.tallying import Tallying
 from outboard.neutron.translate.values import (
     ONE,
     ZERO,
@@ -67,7 +67,7 @@ class Expressions(Scopes):
     ) -> None:
         super().__init__(unit, at_file_scope)
         self.image, self.usage, self.sections, self.out = image, usage, sections, Writer()
-        self.storage = Storage(self.out, image, usage, self.alarm, sections)
+        self.storage = Tallying(self.out, image, usage, self.alarm, sections)
         self.pointers, self.flow = self.storage.pointers, Flow(self.out, self.storage, usage.lessons)
         self.path: tuple[Any, ...] = ()
         self.end = Block()

@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Placement:
     reasons: dict[int, str]
     lacking: dict[int, str] = field(default_factory=dict)
     residents: dict[tuple[int, Part], Resident] = field(default_factory=dict)
-    _alarms: ob.Array | None = None
+    sounded: ob.Array | None = None  # the number of each resident's alarm, or 0
 
     @property
     def stretches(self) -> tuple[range, ...]:
@@ -41,7 +42,7 @@ class Placement:
     def alarms(self) -> dict[int, str]:
         """The instances that have met a ray which they cannot trace, with the reasons."""
         watched = [(key, each) for key, each in self.residents.items() if each.memory.alarms is not None]
-        sounded = self._alarms.numpy() if watched and self._alarms is not None else ()
+        sounded = self.sounded.numpy() if watched and self.sounded is not None else ()
         found = ((key, each, int(sounded[each.memory.place])) for key, each in watched)
         return {index: f"{_subject(part)} {each.alarm(number)}" for (index, part), each, number in found if number}
 
@@ -92,31 +93,33 @@ def place(
     made = Placement({index: reason for index, reason in refused.items() if index in plan.reasons} | plan.pinned)
     if jobs := list(_jobs(instrument, plan, made.reasons)):
         translator = Translator(on_host.text, on_host.memory(), Rows(rows, plan.passed), jobs[0][0])
-        recall, image = Recall(translator, on_host.key), translator.image
-        made._alarms = device.zeros(len(jobs), np.int64)
-        for number, (instance, part) in enumerate(jobs):
-            has_forms = part == "instance" and host.has_parallel_form(plan.types[instance.type])
-            form: Form = "usual" if not has_forms else "parallel" if is_strict or device.is_gpu else "either"
-            try:
-                translation = recall.translate(instance, part, form)
-                made.residents[instance.index, part] = Resident(translation, image, device, made._alarms, number)
-            except Untranslatable as refusal:
-                where = f" ({os.path.basename(refusal.place)})" if refusal.place else ""
-                made.refuse(instance.index, part, f"{_subject(part)} {refusal}{where}")
-        recall.save()
+        _translate(made, jobs, Recall(translator, on_host.key), plan, device, is_strict)
         _keep_together(plan, made, list(crossings.between(made.residents, instrument)))
-        assert on_host.text.unit
-        while not made.lacking and (
-            found := list(crossings.with_c(made.residents, made.reasons, instrument, plan, on_host.text.unit))
-        ):
+        with_c = partial(crossings.with_c, made.residents, made.reasons, instrument, plan, translator.unit)
+        while not made.lacking and (found := list(with_c())):
             _keep_together(plan, made, found)
     for reasons, lacking in ob.ranks().gather((made.reasons, made.lacking)):
         made.reasons, made.lacking = reasons | made.reasons, lacking | made.lacking
-    _spread(
-        instrument, plan, made.reasons, {index: each.translation.size for (index, _), each in made.residents.items()}
-    )
+    _follow(plan, made.reasons)
+    _spare_trips(instrument, plan, made)
     made.residents = {key: each for key, each in made.residents.items() if key[0] not in made.reasons}
     return made
+
+
+def _translate(
+    made: Placement, jobs: list[tuple[Instance, Part]], recall: Recall, plan: Plan, device: ob.Device, is_strict: bool
+) -> None:
+    made.sounded = device.zeros(len(jobs), np.int64)
+    for number, (instance, part) in enumerate(jobs):
+        has_forms = part == "instance" and host.has_parallel_form(plan.types[instance.type])
+        form: Form = "usual" if not has_forms else "parallel" if is_strict or device.is_gpu else "either"
+        try:
+            translation = recall.translate(instance, part, form)
+            made.residents[instance.index, part] = Resident(translation, recall.image, device, made.sounded, number)
+        except Untranslatable as refusal:
+            where = f" ({os.path.basename(refusal.place)})" if refusal.place else ""
+            made.refuse(instance.index, part, f"{_subject(part)} {refusal}{where}")
+    recall.save()
 
 
 def _keep_together(plan: Plan, made: Placement, spans: list[tuple[range, str]]) -> None:
@@ -128,15 +131,16 @@ def _keep_together(plan: Plan, made: Placement, spans: list[tuple[range, str]]) 
 
 
 def _follow(plan: Plan, reasons: dict[int, str]) -> None:
+    """What belongs together is in one place."""
     count = -1
     while count < (count := len(reasons)):
         for span, reason in plan.together:
             reasons.update({index: reason for index in span if index not in reasons} if reasons.keys() & span else {})
 
 
-def _spread(instrument: Instrument, plan: Plan, reasons: dict[int, str], sizes: Mapping[int, int]) -> None:
-    """What belongs together is in one place. And rays do not leave the host for next to nothing."""
-    _follow(plan, reasons)
+def _spare_trips(instrument: Instrument, plan: Plan, made: Placement) -> None:
+    """Rays do not leave the host for next to nothing."""
+    reasons, sizes = made.reasons, {index: each.translation.size for (index, _), each in made.residents.items()}
     last = len(instrument.instances) - 1
     for run in runs([index for index in range(last + 1) if index not in reasons]) if reasons else ():
         size, is_inner = sum(map(sizes.get, run, itertools.repeat(0))), run[0] > 0 and run[-1] < last

@@ -24,6 +24,7 @@ class Recall:
 
     def __init__(self, translator: Translator, program: str) -> None:
         self._translator, self._key, self._has_news = translator, store.digest(f"{program} {_version()}"), False
+        self.image = translator.image
         kept = store.get(_TRANSLATIONS, self._key)
         self._known: dict[tuple[int, Part, Form], tuple[Diary, Translation | Untranslatable]] = (
             pickle.loads(kept) if kept else {}
@@ -31,7 +32,7 @@ class Recall:
 
     def translate(self, instance: Instance, part: Part, form: Form) -> Translation:
         """As `Translator.translate`. The image's blocks are then this translation's."""
-        key, image = (instance.index, part, form), self._translator.image
+        key, image = (instance.index, part, form), self.image
         if key not in self._known or not image.agrees_with(self._known[key][0]):
             image.begin()
             try:

@@ -17,3 +17,7 @@ class Again(Exception):
 
 class Unreachable(Exception):
     """No ray goes on from here."""
+
+
+def unread(complaint: Exception) -> Untranslatable:
+    return Untranslatable(f"uses C that pycparser does not read ({complaint})")

@@ -96,6 +96,9 @@ class Scopes(ABC):
                     self._at_file_scope[name] = self.sized(self.resolve(declared.type), getattr(declared, "init", None))
         return self._at_file_scope.get(name)
 
+    def is_variable(self, name: str) -> bool:
+        return name in self.unit.variables or isinstance(self.meaning(name), Owner)
+
     def type_named(self, name: str) -> Type:
         if (found := self.meaning(name)) is None or isinstance(found, Owner | Known):
             raise Untranslatable(f"uses `{name}`, whose type is not known")

@@ -14,6 +14,8 @@ from outboard.neutron.translate.refusals import Again
 from outboard.neutron.translate.translation import Message, Role
 from outboard.neutron.translate.values import Address, Cell, Extent, Known, Name, Owner, Pool, Reach, Span
 
+NO_LIMIT = 2**62
+
 
 @dataclass
 class Lessons:
@@ -107,7 +109,7 @@ class Usage:
         """A ray that adds to this counter is to know what it came to."""
         if span not in self.lessons.numbered:
             self.lessons.numbered[span], self.is_void = Owner("a count", 8, content=b""), True
-        self.watches(span, 2**62)
+        self.watches(span, NO_LIMIT)
 
     def envelope(self, table: Pool, reach: Reach, is_ceiling: bool) -> Pool:
         owned = (extent for extent in self.pools[table] if extent.owner in reach.by_owner)

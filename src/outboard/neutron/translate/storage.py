@@ -5,14 +5,13 @@ so scratch in DECLARE becomes the ray's own.
 """
 
 import itertools
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from outboard.neutron.translate import arithmetic
 from outboard.neutron.translate.arrays import Arrays
-from outboard.neutron.translate.datatypes import ADDRESS, LONG, Scalar, Type, leaves, size_of
+from outboard.neutron.translate.datatypes import ADDRESS, Scalar, Type, leaves, size_of
 from outboard.neutron.translate.image import Image
 from outboard.neutron.translate.merging import Merging
 from outboard.neutron.translate.pointers import Pointers, extents_of, offsets_of, reach_of
@@ -36,7 +35,6 @@ from outboard.neutron.translate.values import (
     Roaming,
     Span,
     Spot,
-    Value,
     are_same,
 )
 
@@ -62,7 +60,6 @@ class Storage:
     ) -> None:
         self.state: State = {}
         self.guesses = False
-        self._trusted: set[Span] = set()
         self.pointers = Pointers(out, usage.lessons.widest)
         self.merging = Merging(out, self.pointers)
         self._out, self._image, self._usage, self._lessons = out, image, usage, usage.lessons
@@ -91,16 +88,10 @@ class Storage:
 
     def _few(self, pointer: Roaming, size: int, most: int) -> list[tuple[Extent, int]]:
         """The places that it may point at; or none if they are many, or in memory."""
-        places = list(
-            itertools.islice(
-                ((extent, at) for extent, offsets in offsets_of(pointer, size) for at in offsets), most + 1
-            )
-        )
-        return (
-            []
-            if len(places) > most or any(self._lessons.in_memory(extent.owner, at) for extent, at in places)
-            else places
-        )
+        every = ((extent, at) for extent, offsets in offsets_of(pointer, size) for at in offsets)
+        places = list(itertools.islice(every, most + 1))
+        is_few = len(places) <= most and not any(self._lessons.in_memory(extent.owner, at) for extent, at in places)
+        return places if is_few else []
 
     def _require_in_memory(self, pointer: Roaming) -> None:
         extents = extents_of(pointer)
@@ -144,9 +135,8 @@ class Storage:
         found = None
         for extent, offset in places:
             cell = self.cell(self.state, extent.owner, offset, scalar) or Cell(scalar, self._blank(scalar))
-            found = (
-                self.merging.chosen(self.pointers.is_at(pointer, extent, offset), cell, found, True) if found else cell
-            )
+            is_here = self.pointers.is_at(pointer, extent, offset)
+            found = self.merging.chosen(is_here, cell, found, True) if found else cell
         assert found
         return self._checked(found, extent.owner, offset)
 
@@ -202,22 +192,19 @@ class Storage:
         if not self._lessons.roles(reach):
             self._usage.read.add(reach)
             return Cell(scalar, data)
-        if reach.spans[0] not in self._trusted:
-            return Cell(scalar, data, ZERO)
-        if (own := self._lessons.numbered.get(reach.spans[0])) is None or self._lessons.watched[reach.spans[0]] < 2**62:
-            return Cell(scalar, data)
-        added = self.state.get(own, {}).get(0) or Cell(LONG, ZERO, ZERO)
-        total = arithmetic.binary(self._out, "+", Value(LONG, data), Value(LONG, added.data))
-        return Cell(scalar, total.data, ONE if added.is_set is ONE else ZERO)
+        return self._changed(reach.spans[0], scalar, data)
+
+    def _changed(self, place: Span, scalar: Scalar, first: Data) -> Cell:
+        """What a place holds that other rays change."""
+        return Cell(scalar, first, ZERO)
 
     def store(self, pointer: Data, scalar: Scalar, data: Data) -> None:
         if isinstance(pointer := self._valid(pointer), Spot):
             self._store_at(pointer, Cell(scalar, data), ONE)
         elif places := self._few(pointer, scalar.size, _FEW_OWN):
             for extent, offset in places:
-                self._store_at(
-                    Spot(extent.owner, offset), Cell(scalar, data), self.pointers.is_at(pointer, extent, offset)
-                )
+                is_here = self.pointers.is_at(pointer, extent, offset)
+                self._store_at(Spot(extent.owner, offset), Cell(scalar, data), is_here)
         else:
             self._usage.changes(reach_of(pointer, scalar.size), "scratch")
             self._require_in_memory(pointer)
@@ -251,100 +238,18 @@ class Storage:
         kept = self._usage.kept
         number = Known(kept.setdefault((spot.owner, spot.offset, cell.scalar, role), len(kept)))
         value = arithmetic.widened(self._out, arithmetic.number(cell.data))
-        call = (
-            "leave({0}, float({1}), {2})"
-            if role == "scratch"
-            else f"reach(ray, {{0}}, {'-' * (role == 'lowest')}float({{1}}))"
-        )
-        self._out.effect(f"memory.{call}", number, value, when if isinstance(when, Name) else Known(True))
-
-    def is_tally(self, pointer: Data, scalar: Scalar, role: Role) -> bool:
-        """Whether rays change it only in this way, as far as is known."""
-        if (
-            not isinstance(pointer, Spot | Roaming)
-            or scalar == ADDRESS
-            or (role != "sum" and isinstance(pointer, Roaming))
-        ):
-            return False
-        reach = reach_of(pointer, scalar.size)
-        return not reach.has_local and self._lessons.roles(reach) <= {role}
-
-    def is_stale(self, pointer: Data, scalar: Scalar) -> bool:
-        """Whether another ray may have left its value."""
-        if not isinstance(pointer, Spot | Roaming) or not self._lessons.roles(reach_of(pointer, scalar.size)):
-            return False
-        cell = self.state.get(pointer.owner, {}).get(pointer.offset) if isinstance(pointer, Spot) else None
-        return cell is None or cell.is_set is not ONE
-
-    def counter(self, pointer: Data, scalar: Scalar) -> Span | None:
-        is_counter = (
-            isinstance(pointer, Spot)
-            and not scalar.is_real
-            and self._lessons.roles(reach := reach_of(pointer, scalar.size)) == {"sum"}
-        )
-        return reach.spans[0] if is_counter else None
-
-    def watch(self, counter: Span, scalar: Scalar, bound: Known | None) -> None:
-        """It is taken to stay below `bound`, or else as it is. An alarm sounds if it does not."""
-        first = self._first(counter.owner, counter.offsets.start, scalar)
-        room = bound.value - first.value if bound and isinstance(first, Known) else 0
-        self._usage.watches(counter, math.ceil(min(room, 2**62)) - 1 if room > 0 else 0)
-
-    @contextmanager
-    def trusting(self, counters: set[Span]) -> Iterator[None]:
-        """Meanwhile these watched ones read as INITIALIZE left them, or if they are numbered, as this ray did."""
-        outer, self._trusted = self._trusted, self._trusted | counters
-        try:
-            yield
-        finally:
-            self._trusted = outer
-
-    def settle(self, pointer: Data, scalar: Scalar, role: Role, limit: Known) -> bool:
-        """Whether it is one element of a table, or of each of its rows, that C holds to a limit.
-
-        The first ray would do that for all others, so it is done here.
-        """
-        if not isinstance(pointer, Spot | Roaming) or not self._is_constant(pointer, scalar.size):
-            return False
-        spans = (reach := reach_of(pointer, scalar.size)).spans
-        if self._sections.put_out or any(
-            span.owner.type or (len(span.offsets) > 1 and span.offsets.step == scalar.size) for span in spans
-        ):
-            return False
-        self._usage.read.add(reach)
-        for owner, offset in ((span.owner, offset) for span in spans for offset in span.offsets):
-            if isinstance(first := self._first(owner, offset, scalar), Known):
-                if first.value < limit.value if role == "highest" else first.value > limit.value:
-                    self._lessons.settled[owner, offset, scalar] = limit
-                    self._usage.is_void = True
-        return True
-
-    def tally(self, pointer: Data, scalar: Scalar, role: Role, amount: Number) -> None:
-        self._usage.changes(reach := reach_of(pointer := self._valid(pointer), scalar.size), role)
-        if (room := self._lessons.watched.get(span := reach.spans[0])) is not None:
-            number = Known(self._usage.counters.setdefault(span, len(self._usage.counters)))
-            count = self._out.let("whole", "memory.count({0}, {1})", number, amount, stays=True)
-            self.state |= {own: {0: Cell(LONG, count)}} if (own := self._lessons.numbered.get(span)) else {}
-            self._alarm(
-                self._out.let("truth", "{0} > {1}", count, Known(room, False)),
-                self._stale(span.owner, span.offsets.start).reason,
+        if role == "scratch":
+            self._out.effect(
+                "memory.leave({0}, float({1}), {2})", number, value, when if isinstance(when, Name) else Known(True)
             )
-        if isinstance(pointer, Roaming):
-            self._arrays.add(pointer, scalar, amount)
-        elif pointer.owner.address is not None:
-            if role == "sum":
-                extent = Extent(pointer.owner, pointer.offset, pointer.offset + scalar.size)
-                self._arrays.add(Address(extent, pointer.offset), scalar, amount)
-            else:
-                self._keep(pointer, Cell(scalar, amount), role)
+        else:
+            self._out.effect(f"memory.reach(ray, {{0}}, {'-' * (role == 'lowest')}float({{1}}))", number, value)
 
     def copy(self, target: Data, source: Data, kind: Type) -> None:
         target, source, size = self._valid(target), self._valid(source), size_of(kind)
-        is_whole = (
-            isinstance(target, Spot) and target.owner.is_local and (target.offset, size) == (0, target.owner.size)
-        )
-        if is_whole and size > _SMALL and isinstance(target, Spot) and self._shares(target.owner, source, size):
-            return
+        if isinstance(target, Spot) and target.owner.is_local and (target.offset, size) == (0, target.owner.size):
+            if size > _SMALL and self._shares(target.owner, source, size):
+                return
         parts = list(itertools.islice(leaves(kind), _MOST_COPIED + 1))
         if len(parts) > _MOST_COPIED:
             raise Untranslatable(f"copies over {_MOST_COPIED:,} numbers at once")
@@ -376,8 +281,7 @@ class Storage:
 
     def require_scratch(self) -> None:
         """At the end: a shared array that rays write to must be one that only they read."""
-        for extent in (
-            each for owner, extents in self._lessons.indexed.items() if not owner.is_local for each in extents
-        ):
+        shared = (extents for owner, extents in self._lessons.indexed.items() if not owner.is_local)
+        for extent in itertools.chain.from_iterable(shared):
             if extent not in self._usage.read_back or self._sections.saves(extent.owner, extent.start):
                 raise Carried(f"stores results in `{extent.owner.name_at(extent.start)}` other than by adding to it")

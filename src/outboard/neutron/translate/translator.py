@@ -15,7 +15,7 @@ from outboard.neutron.model import Instance
 from outboard.neutron.translate.datatypes import Type
 from outboard.neutron.translate.image import Image
 from outboard.neutron.translate.passage import Passage, Rows
-from outboard.neutron.translate.refusals import Again, Carried, Untranslatable
+from outboard.neutron.translate.refusals import Again, Carried, Untranslatable, unread
 from outboard.neutron.translate.scopes import Meaning
 from outboard.neutron.translate.sections import Sections
 from outboard.neutron.translate.sharing import Lessons, Usage
@@ -36,7 +36,7 @@ def _room() -> Iterator[None]:
         with np.errstate(all="ignore"):
             yield
     except Unreadable as error:
-        raise Untranslatable(f"uses C that pycparser does not read ({error})") from None
+        raise unread(error) from None
     except (
         ArithmeticError,
         AssertionError,
@@ -57,7 +57,7 @@ class Translator:
     def __init__(self, text: Text, memory: Memory, rows: Rows, first: Instance) -> None:
         unit = text.unit
         assert unit
-        self._unit, self._text, self._first = unit, text, first
+        self.unit, self._text, self._first = unit, text, first
         self._rows, self._at_file_scope = rows, dict[str, Meaning]()
         self._scout: Statements | None = None
         self.image = Image(memory, self._type_of)
@@ -66,29 +66,29 @@ class Translator:
         """Of a variable. The lengths in it are C's expressions, for which any interpreter will do."""
         if self._scout is None:
             self._scout = Statements(
-                self._unit,
+                self.unit,
                 self._at_file_scope,
                 self.image,
                 Usage(Lessons()),
-                Sections(self._unit, self.image, self._first),
+                Sections(self.unit, self.image, self._first),
             )
         return self._scout.type_named(name)
 
     def translate(self, instance: Instance, part: Part, form: Form) -> Translation:
         """Raises `Untranslatable`. C that keeps something between rays may have a form for GPUs that does not."""
-        if self._unit.is_packed:
+        if self.unit.is_packed:
             raise Untranslatable("is in a program that has `#pragma pack`")
-        lessons, sections = Lessons(), Sections(self._unit, self.image, instance)
+        lessons, sections = Lessons(), Sections(self.unit, self.image, instance)
         attempt = partial(self._settled, instance, part, sections)
         with _room():
             try:
-                return attempt(self._unit, lessons)
+                return attempt(self.unit, lessons)
             except Carried:
                 if form != "usual" and (parallel := self._text.parallel_unit):
                     with suppress(Untranslatable):  # to learn all that the usual form writes, which an EXTEND may read
-                        attempt(self._unit, lessons, guesses=True)
+                        attempt(self.unit, lessons, guesses=True)
                     with suppress(Untranslatable):
-                        made = attempt(self._unit.with_functions_of(parallel), own := lessons.of_scratch())
+                        made = attempt(self.unit.with_functions_of(parallel), own := lessons.of_scratch())
                         if form == "parallel" or not _drops_results(sections, lessons, own):
                             return made
                 raise
