@@ -10,7 +10,8 @@ from neutron import random_c
 import outboard as ob
 from outboard import neutron
 from outboard.errors import InputError
-from outboard.neutron import translate
+from outboard.neutron import simulation, translate
+from outboard.neutron.tracing import kernels, racing
 from outboard.neutron.translate import translator
 
 RAYS, NOTES = 48, 24
@@ -386,3 +387,13 @@ def test_mcstass_own_components(mcstas, monkeypatch, tmp_path, name):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OUTBOARD_CFLAGS", "-Og")  # compiling is most of the time here
     assert_as_c(neutron.Instrument(f"{name}.instr", device="cpu"), rays=20_000, rtol=1e-6)
+
+
+def test_rays_taken_one_at_a_time_give_what_vectors_give(load, monkeypatch):
+    monkeypatch.setattr(racing, "_SLOW", 0)
+    monkeypatch.setattr(racing, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(simulation, "_RAYS_FOR_EACH_TEAM", 512)
+    forms, bind = [], kernels.step.bind
+    monkeypatch.setattr(kernels.step, "bind", lambda visit, teams: forms.append(visit.is_serial) or bind(visit, teams))
+    assert_as_c(load(MEMORY, device="cpu"), rays=20_000)
+    assert forms == [None, True]

@@ -14,7 +14,7 @@ from outboard.neutron.tracing.batches import Batch
 from outboard.neutron.tracing.visits import Visit
 
 Step = Callable[[Batch, int, int, int], tuple[int, int, int]]
-_SLOW = 3e-6  # seconds for a block on one thread, below which vectors cannot be waiting much
+_SLOW = 16e-6  # seconds for a block on one thread, below which vectors cannot be waiting much
 _WORTH_COMPILING = 0.3  # seconds spent at that pace
 _HEATS = 3
 _FEWEST_BLOCKS = 16  # in a launch that is timed

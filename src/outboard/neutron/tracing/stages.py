@@ -49,7 +49,7 @@ def _bound(placement: Placement, index: int, part: Part) -> Bound | None:
     if (resident := placement.residents.get((index, part))) is None or resident.translation.holds:
         return None
     return (
-        Bound(resident.function, resident.memory, resident.may_diverge)
+        Bound(resident.function, resident.memory, resident.may_diverge, resident.translation.cost)
         if resident.translation.holds is None
         else Bound(_never, None)
     )

@@ -66,6 +66,8 @@ class Tracer:
                 self._steps[position] = Race(visit, teams) if is_raced else kernels.step.bind(visit, teams)
                 self._steps[position](self._spare, 0, 0, 0)  # a first launch does the binding
             self._visits_left[position] = self._visits_left[position + 1] + 1 if isinstance(stage, Visit) else 0
+        components = (stage.component if isinstance(stage, Visit) else None for stage in stages)
+        self._costs = [each.cost if isinstance(each, Bound) else 1.0 for each in components]  # in visits
         self._indices = [stage.start if isinstance(stage, range) else stage.index for stage in stages]
         self._loss_factors = [  # a ray lost at a gate's first half stands for all its copies
             after.count if isinstance(after, Split) and after.acting and isinstance(stage, Visit) else 1
@@ -110,7 +112,7 @@ class Tracer:
             if self._hand_over(position, load, bundles_of, may_pool=not (has_queued and position == start)):
                 return
             idle = load.blocks * BLOCK - load.alive
-            coming = idle * min(self._visits_left[position], _LOOK_AHEAD)
+            coming = idle * sum(self._costs[position : position + min(self._visits_left[position], _LOOK_AHEAD)])
             if idle >= BLOCK and wasted + coming > _COMPACTION_COST * load.alive:
                 self._compact(load)
                 wasted = idle = 0

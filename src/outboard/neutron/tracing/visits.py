@@ -20,6 +20,7 @@ class Bound:
     function: Any
     memory: Any
     may_diverge: bool = False  # whether it has loops, on a device whose lanes are a vector's
+    cost: float = 1.0  # roughly, in visits to a native component
 
     def __call__(self, ray: Ray) -> Any:
         return self.function(ray, self.memory)

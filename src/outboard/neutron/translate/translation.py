@@ -7,6 +7,7 @@ from outboard.neutron.translate.datatypes import Scalar
 
 Part = Literal["instance", "when", "extend"]
 Role = Literal["sum", "highest", "lowest", "scratch"]
+_OPERATIONS_OF_A_VISIT, _USUAL_TURNS = 150, 3
 
 
 class Piece(NamedTuple):
@@ -75,6 +76,11 @@ class Translation:
     @property
     def has_loops(self) -> bool:
         return "while True" in self.source
+
+    @property
+    def cost(self) -> float:
+        """In visits to a native component, as a guess."""
+        return max(1.0, self.size * (_USUAL_TURNS if self.has_loops else 1) / _OPERATIONS_OF_A_VISIT)
 
 
 def device_type(scalar: Scalar) -> str:
