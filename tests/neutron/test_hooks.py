@@ -36,6 +36,11 @@ EXTEND %{
 COMPONENT all = PSD_monitor(xwidth=0.1, yheight=0.1, nx=8, ny=8, restore_neutron=1) AT (0, 0, 2) ABSOLUTE
 COMPONENT some = PSD_monitor(xwidth=0.1, yheight=0.1, nx=8, ny=8) WHEN part%2 && speed > 1000 * cut
   AT (0, 0, 2) ABSOLUTE
+EXTEND %{
+  p /= 2;
+%}
+COMPONENT again = COPY(some) AT (0, 0, 2) ABSOLUTE
+COMPONENT last = COPY(all) AT (0, 0, 2) ABSOLUTE
 END
 """
 
@@ -45,7 +50,7 @@ def test_translated_hooks_agree_with_mcstas_and_the_c_path(mcstas, tmp_path):
     expected = mcstas.run(HOOKS, rays=2e5, gravity=True, optimise="-O0")
     for where in ({"strict_device": True}, {"host_only": True}):
         found = neutron.Instrument(tmp_path / "hooks.instr", device="cpu", **where).run(rays=2e5, seed=1, gravity=True)
-        for name in ("all", "some"):
+        for name in ("all", "some", "again", "last"):
             ours, theirs = found.monitors[name], expected.monitors[name]
             filled = theirs.rays > 30
             sigmas = (ours.intensity - theirs.intensity)[filled] / np.hypot(ours.error, theirs.error)[filled]

@@ -111,7 +111,7 @@ def test_instances_resolve_their_references(tmp_path):
         "list": "{1, 2}",
     }
     assert (slit.when.text, slit.split.text, slit.place.line) == ("flag > 0 && n%2", "2 * n", 19)
-    assert (copy.type, copy.when, copy.group, copy.extend, copy.split) == ("Slit", slit.when, "pair", slit.extend, None)
+    assert (copy.type, copy.when, copy.group, copy.extend, copy.split) == ("Slit", slit.when, "pair", (), None)
     assert (copy.arguments["xwidth"], copy.arguments["list"].text) == (
         slit.arguments["xwidth"],
         "COMP_GETPAR(slit, list)",

@@ -122,7 +122,7 @@ class _InstrumentReader(Reader):
             when=self.expression(when.children[0], names) if when else base.when,
             split=self._split(split, names) if split else None,
             group=str(group.children[0]) if group else base.group,
-            extend=self.block(extend.children[0]) if extend else base.extend,
+            extend=self.block(extend.children[0]) if extend else (),
             metadata=base.metadata + self.metadata(notes),
             cpu=cpu is not None,
         )
