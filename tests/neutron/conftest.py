@@ -13,7 +13,8 @@ import filelock
 import pytest
 
 from outboard.cli.main import main
-from outboard.neutron import installation, language, output
+from outboard.neutron import output, parse
+from outboard.neutron.parse import installation
 
 # McStas's rays for two seeds are independent only if each seed + 1 is a different prime above the ray count.
 SEEDS = (1_000_000_006, 1_000_000_008, 1_000_000_020, 1_000_000_032, 1_000_000_086, 1_000_000_092)
@@ -61,7 +62,7 @@ class McStas:
             return output.read_folder(Path(folder, "out"))
 
     def _compile(self, path, folder, optimise):
-        language.refuse_shell(language.read_instrument(path))  # McStas would run such a line while translating
+        parse.refuse_shell(parse.read_instrument(path))  # McStas would run such a line while translating
         printed = self.call([self.prefix / "bin" / "mcstas", "-I", path.parent, "-o", "program.c", path], folder)
         flags = re.search(r"^CFLAGS=(.*)", printed, re.MULTILINE)[1]
         flags = re.sub(r"@(\w+)FLAGS@", lambda match: self._library_flags(match[1].lower(), folder), flags)

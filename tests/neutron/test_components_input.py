@@ -8,15 +8,15 @@ import pytest
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron import components, language
+from outboard.neutron import components, parse
 from outboard.neutron.components.parts import reflections, tables
 from outboard.neutron.components.parts.curves import curve
-from outboard.neutron.exchange import Setup
-from outboard.neutron.installation import Installation
-from outboard.neutron.memory import Room
-from outboard.neutron.model import Instance, Place
-from outboard.neutron.native import Native
-from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.engine.exchange import Setup
+from outboard.neutron.parse.installation import Installation
+from outboard.neutron.parse.model import Instance, Place
+from outboard.neutron.plan.memory import Room
+from outboard.neutron.plan.native import Native
+from outboard.neutron.plan.site import Site, Unsupported
 
 LIST = """# Vc 66.4 in cubic Å
 # sigma_abs 0.231
@@ -65,7 +65,7 @@ def stock_default(parameter):
 @pytest.mark.parametrize("name", components.NAMES)
 def test_parameters_are_those_of_mcstas(mcstas, tmp_path, name):
     installation = Installation(tmp_path / "my.instr")
-    stock = language.read_component(installation.component_path(name), installation).parameters
+    stock = parse.read_component(installation.component_path(name), installation).parameters
     ours = Native(components.setup_of(name)).parameters
     assert ours.keys() == stock.keys()
     for key, parameter in stock.items():

@@ -11,12 +11,12 @@ from neutron.test_host import COMPONENTS, component
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron.exchange import Settings
+from outboard.neutron.engine.exchange import Settings
 from outboard.neutron.host import crew, sharing
 from outboard.neutron.host.layout import Layout
-from outboard.neutron.language import read_instrument
-from outboard.neutron.model import ComponentType
 from outboard.neutron.output import report
+from outboard.neutron.parse import read_instrument
+from outboard.neutron.parse.model import ComponentType
 from outboard.neutron.simulation import Simulation, Watcher
 
 RAYS = 3000

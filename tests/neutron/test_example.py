@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from outboard import neutron
-from outboard.neutron import installation, selftests
+from outboard.neutron import selftests
+from outboard.neutron.parse import installation
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = Path(neutron.__file__).with_name("examples")

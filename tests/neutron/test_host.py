@@ -15,10 +15,10 @@ import pytest
 
 from outboard.errors import DeviceUnavailable, InputError
 from outboard.neutron import host
-from outboard.neutron.exchange import Settings
-from outboard.neutron.installation import Installation
-from outboard.neutron.language import read_component, read_instrument
-from outboard.neutron.model import Code, Place
+from outboard.neutron.engine.exchange import Settings
+from outboard.neutron.parse import read_component, read_instrument
+from outboard.neutron.parse.installation import Installation
+from outboard.neutron.parse.model import Code, Place
 from outboard.plumbing import store
 
 

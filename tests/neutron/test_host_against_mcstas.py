@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from outboard.neutron import host
-from outboard.neutron.exchange import Settings
-from outboard.neutron.installation import Installation
-from outboard.neutron.language import read_component, read_instrument
+from outboard.neutron.engine.exchange import Settings
+from outboard.neutron.parse import read_component, read_instrument
+from outboard.neutron.parse.installation import Installation
 
 RAYS = 4000
 

@@ -13,8 +13,9 @@ import pytest
 
 import outboard as ob
 from outboard import neutron
-from outboard.neutron import events, simulation
-from outboard.neutron.exchange import Settings
+from outboard.neutron import simulation
+from outboard.neutron.engine import events
+from outboard.neutron.engine.exchange import Settings
 
 WATCHERS = {
     "every": "list all neutrons, n x y lambda",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from outboard import neutron
 from outboard.neutron.host import ctext
-from outboard.neutron.model import Code, Place
+from outboard.neutron.parse.model import Code, Place
 
 HEADERS = ("mccode-r.h", "mcstas-r.h", "metadata-r.h")
 MAIN_PROGRAM = {  # McStas's own steps, which outboard takes in its place

@@ -12,7 +12,7 @@ import outboard as ob
 from outboard import neutron
 from outboard.errors import InputError
 from outboard.neutron import simulation
-from outboard.neutron.tracing import batches, kernels, tracer
+from outboard.neutron.engine import batches, kernels, tracer
 
 EXAMPLES = Path(neutron.__file__).with_name("examples")
 BRAGG = math.degrees(math.asin(4 / 6.71))

@@ -11,7 +11,7 @@ import outboard as ob
 from outboard import neutron
 from outboard.errors import InputError
 from outboard.neutron import simulation, translate
-from outboard.neutron.tracing import kernels, racing
+from outboard.neutron.engine import kernels, racing
 from outboard.neutron.translate import translator
 
 RAYS, NOTES = 48, 24

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
     from outboard import Vec
     from outboard.neutron.api import Instrument, run
     from outboard.neutron.drawing import Drawing
+    from outboard.neutron.engine.rays import Ray
+    from outboard.neutron.engine.tallies import Tally
     from outboard.neutron.output.plots import plot_folder
     from outboard.neutron.output.reading import read_folder
-    from outboard.neutron.rays import Ray
+    from outboard.neutron.plan.site import Site, Unsupported
     from outboard.neutron.results import Axis, Monitor, Result, Station
-    from outboard.neutron.site import Site, Unsupported
-    from outboard.neutron.tallies import Tally
     from outboard.neutron.view import View
 
 _MODULES = {
@@ -28,13 +28,13 @@ _MODULES = {
     "Drawing": "drawing",
     "Instrument": "api",
     "Monitor": "results",
-    "Ray": "rays",
+    "Ray": "engine.rays",
     "Result": "results",
-    "Site": "site",
+    "Site": "plan.site",
     "Station": "results",
-    "Tally": "tallies",
-    "Unsupported": "site",
-    "Vec": "vectors",
+    "Tally": "engine.tallies",
+    "Unsupported": "plan.site",
+    "Vec": "engine.vectors",
     "View": "view",
     "plot_folder": "output.plots",
     "read_folder": "output.reading",

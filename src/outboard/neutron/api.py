@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron import values
-from outboard.neutron.exchange import BUFFER_SIZE, Settings
+from outboard.neutron.engine.exchange import BUFFER_SIZE, Settings
 from outboard.neutron.output.folders import claimed
 from outboard.neutron.output.keys import SCAN_TABLE
 from outboard.neutron.output.saving import Format, Saver
-from outboard.neutron.parts import Part
+from outboard.neutron.plan import values
+from outboard.neutron.plan.parts import Part
+from outboard.neutron.plan.values import Point
 from outboard.neutron.results import Result
 from outboard.neutron.series import Series
 from outboard.neutron.simulation import Simulation, Watcher
-from outboard.neutron.values import Point
 
 if TYPE_CHECKING:
     from outboard.neutron.view import View

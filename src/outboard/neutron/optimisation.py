@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.neutron import values
 from outboard.neutron.merit import Merit
-from outboard.neutron.model import Instrument
+from outboard.neutron.parse.model import Instrument
+from outboard.neutron.plan import values
+from outboard.neutron.plan.values import Point
 from outboard.neutron.results import Numbers, Result
-from outboard.neutron.values import Point
 from outboard.plumbing.spelling import suggestion
 
 METHODS = ("powell", "nelder-mead", "l-bfgs-b", "tnc", "cobyla", "slsqp", "trust-constr")  # those that keep to bounds

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Literal
 
 from outboard.errors import InputError, OutboardError
-from outboard.neutron import values
 from outboard.neutron.api import Instrument
-from outboard.neutron.language.shell import ShellRefused
-from outboard.neutron.language.sources import read_text
-from outboard.neutron.model import Place
+from outboard.neutron.parse.model import Place
+from outboard.neutron.parse.shell import ShellRefused
+from outboard.neutron.parse.sources import read_text
+from outboard.neutron.plan import values
 from outboard.neutron.results import Result
 from outboard.plumbing import scratch
 from outboard.plumbing.spelling import suggestion

@@ -14,8 +14,8 @@ from outboard.neutron import output
 from outboard.neutron.output.folders import Claim, set_aside
 from outboard.neutron.output.keys import NEXUS
 from outboard.neutron.output.reading import is_whole
+from outboard.neutron.plan.values import Point
 from outboard.neutron.results import Monitor, Result
-from outboard.neutron.values import Point
 from outboard.plumbing import files
 
 _ALWAYS_WRITTEN = 200  # rows; a longer table may take a tenth of the time

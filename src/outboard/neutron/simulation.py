@@ -17,20 +17,21 @@ import numpy as np
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron import host, language, parts, trails, translate
+from outboard.neutron import host, parse, translate
 from outboard.neutron.drawing import Drawing
-from outboard.neutron.exchange import Settings, Setup
+from outboard.neutron.engine import batches, compiling, logged, stages, trails
+from outboard.neutron.engine.exchange import Settings, Setup
+from outboard.neutron.engine.taps import Common
+from outboard.neutron.engine.tracer import Tracer
+from outboard.neutron.engine.trails import Trail
 from outboard.neutron.host.display import Display
-from outboard.neutron.installation import Installation, find
-from outboard.neutron.memory import Room
-from outboard.neutron.parts import Part
-from outboard.neutron.planning import Plan, Planner
+from outboard.neutron.parse.installation import Installation, find
+from outboard.neutron.plan import parts
+from outboard.neutron.plan.memory import Room
+from outboard.neutron.plan.parts import Part
+from outboard.neutron.plan.planning import Plan, Planner
+from outboard.neutron.plan.site import Site, Unsupported
 from outboard.neutron.results import Monitor, Result, Station
-from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.taps import Common
-from outboard.neutron.tracing import batches, compiling, logged, stages
-from outboard.neutron.tracing.tracer import Tracer
-from outboard.neutron.trails import Trail
 
 _RAYS_FOR_EACH_TEAM = 32768  # in a batch: launches then cost little, and a thread's share stays in cache
 _LARGEST_BATCH = 2**22
@@ -88,9 +89,9 @@ class Simulation:
     ) -> None:
         started, searched = time.perf_counter(), [Path(folder) for folder in folders]
         self.path, self.device = Path(path), device or ob.device()
-        self.instrument = language.read_instrument(self.path, searched, allow_shell)
+        self.instrument = parse.read_instrument(self.path, searched, allow_shell)
         if not allow_shell:
-            language.refuse_shell(self.instrument)
+            parse.refuse_shell(self.instrument)
         self._installation = Installation(path, [*searched, *self.instrument.search])
         self._allow_shell, self._is_strict = allow_shell, strict_device
         self._asked_on_host = dict.fromkeys(range(len(self.instrument.instances) * host_only), "--host-only was given")

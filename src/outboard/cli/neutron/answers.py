@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from outboard.cli.output import Output
-from outboard.neutron import language
-from outboard.neutron.installation import Installation
-from outboard.neutron.language.sources import read_text
+from outboard.neutron import parse
 from outboard.neutron.output import info
+from outboard.neutron.parse.installation import Installation
+from outboard.neutron.parse.sources import read_text
 
 
 def answer(
@@ -19,7 +19,7 @@ def answer(
     source: bool,
     asked: Mapping[str, str],
 ) -> None:
-    definition = language.read_instrument(path, folders)
+    definition = parse.read_instrument(path, folders)
     installation = Installation(path, [*folders, *definition.search])
     parts = [info.description(definition)] if about else []
     parts += [info.parameters(definition)] if parameters else []

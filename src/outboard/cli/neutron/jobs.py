@@ -16,17 +16,17 @@ from outboard.cli.output import Output, warn
 from outboard.cli.running import run_long
 from outboard.collective import on_first_rank
 from outboard.errors import InputError
-from outboard.neutron import values
 from outboard.neutron.api import Runner, shared_seed
 from outboard.neutron.optimisation import Goal, optimise
 from outboard.neutron.output import report
 from outboard.neutron.output.folders import Claim, Dated, claimed, require_free
 from outboard.neutron.output.saving import Format
 from outboard.neutron.output.traces import Printer
+from outboard.neutron.plan import values
+from outboard.neutron.plan.values import Point
 from outboard.neutron.results import Result
 from outboard.neutron.series import Series
 from outboard.neutron.simulation import Simulation, Watcher
-from outboard.neutron.values import Point
 from outboard.plumbing import files
 
 _TICKS = 1000

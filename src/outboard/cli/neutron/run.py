@@ -99,11 +99,11 @@ def run(
         raise InputError("--strict-device forbids what --host-only asks for. Remove one.")
     if Path(table).name != table or table in ("", "..", "mccode.sim", "mccode.h5") or table.isdecimal():
         raise InputError(f"--optimise-file={table} must be a new file's name, such as scan.dat, without a folder.")
-    from outboard.neutron import values
     from outboard.neutron.merit import Merit
     from outboard.neutron.optimisation import Goal
     from outboard.neutron.output.folders import Dated, require_free
     from outboard.neutron.output.saving import Format
+    from outboard.neutron.plan import values
     from outboard.neutron.simulation import Simulation
 
     named = directory or (None if suffix is None else Path(f"{prefix or path.stem}_{suffix}"))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from outboard.errors import InputError
-from outboard.neutron import values
+from outboard.neutron.plan import values
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,9 @@ def test(
     as_json: JsonFlag = False,
 ) -> None:
     """Run instruments' %Example lines. One passes if its monitor is within 20% of the stated value, as in mctest."""
-    from outboard.neutron import selftests, values
+    from outboard.neutron import selftests
     from outboard.neutron.api import Instrument
+    from outboard.neutron.plan import values
 
     output = Output(as_json, quiet=ob.ranks().rank > 0)
     rays, number = None if ncount is None else values.ray_count(ncount), values.seed_number(seed)

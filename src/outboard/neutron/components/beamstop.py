@@ -3,8 +3,8 @@
 import outboard as ob
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.windows import Span
-from outboard.neutron.rays import Ray
-from outboard.neutron.site import Site
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.plan.site import Site
 
 
 @ob.struct

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import MICROSECONDS, WAVELENGTH, FlatMonitor, histogram, scale
 from outboard.neutron.components.parts.windows import span
+from outboard.neutron.engine.tallies import Sums
+from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Axis, Monitor
-from outboard.neutron.site import Site
-from outboard.neutron.tallies import Sums
 
 
 def setup(

@@ -6,8 +6,8 @@ import outboard as ob
 from outboard import Vec
 from outboard.neutron.components.parts.windows import Span, span
 from outboard.neutron.constants import MIN2RAD
-from outboard.neutron.rays import Ray
-from outboard.neutron.site import Site
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.plan.site import Site
 
 
 @ob.struct

@@ -8,8 +8,8 @@ import outboard as ob
 from outboard.neutron.components.parts import outlines, solids
 from outboard.neutron.components.parts.windows import Span
 from outboard.neutron.constants import MIN2RAD
-from outboard.neutron.rays import Ray
-from outboard.neutron.site import Site
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.plan.site import Site
 
 
 @ob.struct

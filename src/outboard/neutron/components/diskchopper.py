@@ -6,8 +6,8 @@ import numpy as np
 
 import outboard as ob
 from outboard.neutron.components.parts import outlines
-from outboard.neutron.rays import Ray, normal
-from outboard.neutron.site import Site
+from outboard.neutron.engine.rays import Ray, normal
+from outboard.neutron.plan.site import Site
 
 
 @ob.struct

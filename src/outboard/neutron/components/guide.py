@@ -7,8 +7,8 @@ from outboard import Vec
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.mirrors import MeasuredMirror, Supermirror, measured_mirror, supermirror
 from outboard.neutron.constants import V2K
-from outboard.neutron.rays import Ray
-from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.plan.site import Site, Unsupported
 
 
 @ob.struct

@@ -6,8 +6,8 @@ import outboard as ob
 from outboard.neutron.components.guide import Guide, walls
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.mirrors import supermirror
-from outboard.neutron.rays import Ray
-from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.plan.site import Site, Unsupported
 
 
 @ob.struct

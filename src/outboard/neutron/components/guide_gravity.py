@@ -9,8 +9,8 @@ from outboard import Vec
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.mirrors import MeasuredMirror, Supermirror, measured_mirror, supermirror
 from outboard.neutron.constants import FWHM2RMS, GRAVITY, V2K
-from outboard.neutron.rays import Ray, first_root
-from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.engine.rays import Ray, first_root
+from outboard.neutron.plan.site import Site, Unsupported
 
 _LEFT, _RIGHT, _TOP, _BOTTOM, _EXIT = range(5)
 _SOONEST = 1e-10  # seconds. An earlier crossing is the bounce that the ray has just made.

@@ -8,8 +8,8 @@ from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.aiming import Focus, target
 from outboard.neutron.components.parts.solids import Solid, solid
 from outboard.neutron.constants import SE2V, VS2E
-from outboard.neutron.rays import Ray
-from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.plan.site import Site, Unsupported
 
 _THINNEST = 4e-7  # of a mean free path. A ray with less ahead of it goes straight on.
 

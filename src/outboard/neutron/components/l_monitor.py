@@ -3,8 +3,8 @@
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import WAVELENGTH, FlatMonitor, histogram, scale
 from outboard.neutron.components.parts.windows import span
+from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Axis
-from outboard.neutron.site import Site
 
 
 def setup(

@@ -1,7 +1,7 @@
 """MCPL_input: the neutrons of an MCPL file, which may be repeated with small changes."""
 
 from outboard.neutron.components.parts.particles import NO_LIMIT, Particles, Replay, Smear
-from outboard.neutron.site import Site
+from outboard.neutron.plan.site import Site
 
 
 def setup(

@@ -6,10 +6,10 @@ import outboard as ob
 from outboard import Vec
 from outboard.neutron.components.parts.windows import Bins, Span, bins, span
 from outboard.neutron.components.pollambda_monitor import analyser
-from outboard.neutron.rays import Ray
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.engine.tallies import Sums, Tally
+from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Axis, Monitor
-from outboard.neutron.site import Site
-from outboard.neutron.tallies import Sums, Tally
 
 _MOMENTS = 3
 

@@ -20,8 +20,8 @@ from outboard.neutron.components.parts.monitor_options import (
     user_variables,
 )
 from outboard.neutron.components.parts.windows import Span
-from outboard.neutron.rays import Ray
-from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.plan.site import Site, Unsupported
 
 SQUARE, DISK, PREVIOUS, SPHERE, CYLINDER, BANANA, BOX = range(len(SHAPES))
 _THERMAL_WAVELENGTH = 1.7985

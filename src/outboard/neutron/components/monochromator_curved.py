@@ -10,8 +10,8 @@ from outboard.neutron.components.parts.curves import Curve, curve, read_points, 
 from outboard.neutron.components.parts.mosaic import Mosaic
 from outboard.neutron.components.parts.mosaic import mosaic as mosaic_crystal
 from outboard.neutron.constants import K2V, V2K
-from outboard.neutron.rays import Ray, normal
-from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.engine.rays import Ray, normal
+from outboard.neutron.plan.site import Site, Unsupported
 
 
 @ob.struct

@@ -7,8 +7,8 @@ from outboard import Vec
 from outboard.neutron.components.parts.mosaic import Mosaic, mosaic
 from outboard.neutron.components.parts.windows import Span, span
 from outboard.neutron.constants import K2V, V2K
-from outboard.neutron.rays import Ray, normal
-from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.engine.rays import Ray, normal
+from outboard.neutron.plan.site import Site, Unsupported
 
 
 @ob.struct

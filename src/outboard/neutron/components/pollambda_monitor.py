@@ -12,8 +12,8 @@ from outboard.neutron.components.parts.histograms import (
     scale,
 )
 from outboard.neutron.components.parts.windows import span
+from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Axis
-from outboard.neutron.site import Site
 
 
 def analyser(site: Site, direction: Vec, Lmin: float, Lmax: float) -> Vec:

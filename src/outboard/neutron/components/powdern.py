@@ -15,8 +15,8 @@ from outboard.neutron.components.parts.curves import Ladder, ladder
 from outboard.neutron.components.parts.solids import Solid, solid
 from outboard.neutron.components.parts.tables import read_table
 from outboard.neutron.constants import K2V, V2K
-from outboard.neutron.rays import Ray, normal
-from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.engine.rays import Ray, normal
+from outboard.neutron.plan.site import Site, Unsupported
 
 _STRUCTURE_FILES = (".cif", ".pcr", ".cfl", ".shx", ".ins", ".res")
 _AVOGADRO = 0.602214199  # 10²⁴ per mole

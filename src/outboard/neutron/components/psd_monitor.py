@@ -5,10 +5,10 @@ import numpy as np
 import outboard as ob
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.windows import Bins, Span, bins, span
-from outboard.neutron.rays import Ray
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.engine.tallies import Tally
+from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Axis
-from outboard.neutron.site import Site
-from outboard.neutron.tallies import Tally
 
 
 @ob.struct

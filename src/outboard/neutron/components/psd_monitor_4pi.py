@@ -3,9 +3,9 @@
 import outboard as ob
 from outboard.neutron.components.parts import solids
 from outboard.neutron.components.parts.histograms import LATITUDE, LONGITUDE, Histogram, histogram, scale
-from outboard.neutron.rays import Ray
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Axis
-from outboard.neutron.site import Site
 
 
 @ob.struct

@@ -6,9 +6,9 @@ import numpy as np
 
 from outboard.neutron.components.parts.histograms import LENGTH, POSITION, FlatMonitor, Quantity, X, Y, histogram, scale
 from outboard.neutron.components.parts.windows import Span
+from outboard.neutron.engine.tallies import Sums
+from outboard.neutron.plan.site import Site, Unsupported
 from outboard.neutron.results import Axis, Monitor
-from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.tallies import Sums
 
 
 def setup(site: Site, nr: float = 100, filename: str = "", filename_av: str = "", rmax: float = 0.2) -> FlatMonitor:

@@ -10,9 +10,9 @@ from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.aiming import Focus, target
 from outboard.neutron.components.parts.solids import Solid, solid
 from outboard.neutron.constants import V2K
-from outboard.neutron.rays import Ray
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Numbers
-from outboard.neutron.site import Site
 
 _LONGEST = 30  # Å. The total cross-section is tabulated at each whole wavelength up to here.
 

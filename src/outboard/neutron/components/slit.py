@@ -6,8 +6,8 @@ import outboard as ob
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.windows import Span
 from outboard.neutron.constants import UNSET
-from outboard.neutron.rays import Ray
-from outboard.neutron.site import Site
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.plan.site import Site
 
 _ENDLESS = Span(-math.inf, math.inf)
 

@@ -5,8 +5,8 @@ import math
 import outboard as ob
 from outboard import Vec
 from outboard.neutron.constants import FWHM2RMS, K2V, SE2V
-from outboard.neutron.rays import Ray, normal
-from outboard.neutron.site import Site
+from outboard.neutron.engine.rays import Ray, normal
+from outboard.neutron.plan.site import Site
 
 
 @ob.struct

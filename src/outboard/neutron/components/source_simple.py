@@ -6,8 +6,8 @@ import outboard as ob
 from outboard import Vec
 from outboard.neutron.components.parts.aiming import on_rectangle
 from outboard.neutron.constants import K2V, SE2V
-from outboard.neutron.rays import Ray, normal
-from outboard.neutron.site import Site
+from outboard.neutron.engine.rays import Ray, normal
+from outboard.neutron.plan.site import Site
 
 
 @ob.struct

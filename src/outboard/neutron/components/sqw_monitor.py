@@ -7,10 +7,10 @@ from outboard import Vec
 from outboard.neutron.components.parts import solids
 from outboard.neutron.components.parts.windows import Bins, bins
 from outboard.neutron.constants import V2K, VS2E
-from outboard.neutron.rays import Ray
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.engine.tallies import Tally
+from outboard.neutron.plan.site import Site, Unsupported
 from outboard.neutron.results import Axis
-from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.tallies import Tally
 
 
 @ob.struct

@@ -7,8 +7,8 @@ from outboard import Vec
 from outboard.neutron.components.parts import outlines, solids
 from outboard.neutron.components.parts.aiming import Focus
 from outboard.neutron.constants import SE2V
-from outboard.neutron.rays import Ray
-from outboard.neutron.site import Site, Unsupported
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.plan.site import Site, Unsupported
 
 
 @ob.struct

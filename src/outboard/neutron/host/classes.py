@@ -10,7 +10,7 @@ from outboard.neutron.host import ctext
 from outboard.neutron.host.build import RUNTIME
 from outboard.neutron.host.layout import Layout, members, puts_out, ray_code, variables
 from outboard.neutron.host.source import Source
-from outboard.neutron.model import Block, ComponentType, Instance
+from outboard.neutron.parse.model import Block, ComponentType, Instance
 
 PROGRESS = "Progress_bar"  # it speaks for the whole run, so only one process lets it
 _NCRYSTAL_SEED = "ncrystal_setbuiltinrandgen_withseed"

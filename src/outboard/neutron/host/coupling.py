@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from outboard.errors import InputError
 from outboard.neutron.host import ctext, routes
 from outboard.neutron.host.layout import members, ray_code, setup_code, variables
-from outboard.neutron.model import Code, ComponentType, Instance, Instrument
+from outboard.neutron.parse.model import Code, ComponentType, Instance, Instrument
 
 # Instances whose C the program must have, and why.
 Tie = tuple[Sequence[int], str]

@@ -18,14 +18,14 @@ from numpy.typing import NDArray
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron.exchange import Columns
+from outboard.neutron.engine.exchange import Columns
 from outboard.neutron.host import classes, process, rounds, shares, sharing, trial
 from outboard.neutron.host.layout import CAPACITY, Layout
 from outboard.neutron.host.process import Copy, Process
 from outboard.neutron.host.rounds import Rays
 from outboard.neutron.host.scatter import BATCHES
 from outboard.neutron.host.shares import Indivisible
-from outboard.neutron.installation import Installation
+from outboard.neutron.parse.installation import Installation
 
 _TRIAL_SECONDS = 0.04  # of tracing, on the rays of a trial
 _WORTH_SECONDS = 0.5  # of tracing still to come, which repay a trial

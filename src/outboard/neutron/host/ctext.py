@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from outboard.neutron.ctokens import tokenise
-from outboard.neutron.model import Code
+from outboard.neutron.parse.ctokens import tokenise
+from outboard.neutron.parse.model import Code
 
 Tokens = Sequence[str]
 

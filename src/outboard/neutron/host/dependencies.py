@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from outboard.errors import InputError
-from outboard.neutron.installation import Installation
-from outboard.neutron.model import Code
+from outboard.neutron.parse.installation import Installation
+from outboard.neutron.parse.model import Code
 
 _QUESTION = re.compile(r"(mcpl|ncrystal)-config(\s+(--show[\s=]+\w+|--version|--intversion|-v|-i))")
 

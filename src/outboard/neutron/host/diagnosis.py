@@ -8,7 +8,7 @@ from outboard.errors import InputError
 from outboard.neutron.host.build import RUNTIME
 from outboard.neutron.host.layout import Layout, declared_names
 from outboard.neutron.host.source import OURS
-from outboard.neutron.installation import Installation
+from outboard.neutron.parse.installation import Installation
 from outboard.plumbing.spelling import suggestion
 
 _REMARK = re.compile(r"^(.+?):(\d+):(?:\d+:)? (fatal error|error|note|warning): (.*)$", re.MULTILINE)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 
 from outboard.errors import InputError
-from outboard.neutron.exchange import ROWS
+from outboard.neutron.engine.exchange import ROWS
 from outboard.neutron.host import classes, ctext
 from outboard.neutron.host.layout import CAPACITY, Layout, puts_out, setup_code, variables
 from outboard.neutron.host.routes import Route
 from outboard.neutron.host.source import Source
-from outboard.neutron.model import Block, Code, ComponentType, Instance, Instrument, Parameter
+from outboard.neutron.parse.model import Block, Code, ComponentType, Instance, Instrument, Parameter
 from outboard.plumbing.spelling import suggestion
 
 _NUMBERS = (*ROWS[:-1], "_mctmp_a", "_mctmp_b", "_mctmp_c")

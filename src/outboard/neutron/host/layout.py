@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from outboard.neutron import trails
-from outboard.neutron.exchange import ROWS
+from outboard.neutron.engine import trails
+from outboard.neutron.engine.exchange import ROWS
 from outboard.neutron.host import ctext
-from outboard.neutron.model import Block, Code, ComponentType, Instance, Instrument
+from outboard.neutron.parse.model import Block, Code, ComponentType, Instance, Instrument
 
 # Rays in a buffer. Rows a power of two apart would compete for the same cache sets.
 CAPACITY = 32768 + 8

@@ -15,8 +15,8 @@ import numpy as np
 import outboard
 from outboard.collective import summed
 from outboard.errors import InputError
-from outboard.neutron import trails
-from outboard.neutron.exchange import Argument, Columns, Settings, Setup
+from outboard.neutron.engine import trails
+from outboard.neutron.engine.exchange import Argument, Columns, Settings, Setup
 from outboard.neutron.host import build, data, dependencies, diagnosis, display, process, routes, scatter, sharing
 from outboard.neutron.host.crew import Crew, Job
 from outboard.neutron.host.generate import generate
@@ -24,10 +24,10 @@ from outboard.neutron.host.layout import Layout
 from outboard.neutron.host.memory import Memory
 from outboard.neutron.host.reading import Reading
 from outboard.neutron.host.text import Text
-from outboard.neutron.installation import Installation
-from outboard.neutron.language import read_component
-from outboard.neutron.memory import KEPT, PASSING, Room
-from outboard.neutron.model import Code, ComponentType, Instrument
+from outboard.neutron.parse import read_component
+from outboard.neutron.parse.installation import Installation
+from outboard.neutron.parse.model import Code, ComponentType, Instrument
+from outboard.neutron.plan.memory import KEPT, PASSING, Room
 from outboard.neutron.results import Monitor, Numbers
 from outboard.plumbing import scratch
 

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from outboard.errors import InputError
-from outboard.neutron.table_text import MAX_BYTES, TableText
+from outboard.neutron.parse.table_text import MAX_BYTES, TableText
 from outboard.plumbing import files
 
 # How McStas's table reader is about to read a file, as `files.c` says it. From 0 up, the number of a block.

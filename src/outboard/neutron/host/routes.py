@@ -11,7 +11,7 @@ from outboard.errors import InputError
 from outboard.neutron.host.classes import may_draw, touches_rays
 from outboard.neutron.host.layout import Layout
 from outboard.neutron.host.source import Source
-from outboard.neutron.model import Instance, Instrument
+from outboard.neutron.parse.model import Instance, Instrument
 
 
 def groups(instrument: Instrument) -> dict[str, range]:

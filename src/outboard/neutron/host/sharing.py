@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from outboard.errors import InputError
 from outboard.neutron.host import ctext
 from outboard.neutron.host.layout import Layout, members, puts_out, ray_code
-from outboard.neutron.model import Block, ComponentType, Instance
+from outboard.neutron.parse.model import Block, ComponentType, Instance
 
 _MESSAGES = re.compile(r"(mc_)?MPI_(?!MASTER$|Barrier$|COMM_WORLD$|Sum$)\w+")
 _ADAPTIVE = ("Source_adapt", "Adapt_check", "Source_Optimizer", "Monitor_Optimizer")

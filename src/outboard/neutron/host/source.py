@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from outboard.neutron.ctokens import tokenise
 from outboard.neutron.host import ctext
-from outboard.neutron.model import Code, Place
+from outboard.neutron.parse.ctokens import tokenise
+from outboard.neutron.parse.model import Code, Place
 
 OURS = "<outboard>"
 # The longest functions of McStas's libraries, which run once. Optimising them would double the time to compile.

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from outboard.errors import InputError
-from outboard.neutron import language
-from outboard.neutron.installation import Installation
-from outboard.neutron.model import Instrument, Metadata
+from outboard.neutron import parse
+from outboard.neutron.parse.installation import Installation
+from outboard.neutron.parse.model import Instrument, Metadata
 from outboard.plumbing.spelling import suggestion
 from outboard.plumbing.tables import table
 
@@ -44,7 +44,7 @@ def summary(instrument: Instrument) -> dict[str, Any]:
 def _owners(instrument: Instrument, installation: Installation) -> Iterator[tuple[str, tuple[Metadata, ...]]]:
     yield instrument.name, instrument.metadata
     paths = {type: installation.component_path(type) for type in {instance.type for instance in instrument.instances}}
-    by_type = {type: language.read_component(path, installation).metadata for type, path in paths.items() if path}
+    by_type = {type: parse.read_component(path, installation).metadata for type, path in paths.items() if path}
     for instance in instrument.instances:
         yield instance.name, by_type.get(instance.type, ()) + instance.metadata
 

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from outboard.errors import InputError
-from outboard.neutron.model import Instrument
-from outboard.neutron.parts import Part
+from outboard.neutron.parse.model import Instrument
+from outboard.neutron.plan.parts import Part
 from outboard.neutron.results import Numbers
 
 _DEPTH = 1e-4  # of a pixel, in metres

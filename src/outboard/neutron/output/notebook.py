@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from html import escape
 
 from outboard.errors import OutboardError
-from outboard.neutron.model import Instrument
 from outboard.neutron.output import plots, report
+from outboard.neutron.parse.model import Instrument
 from outboard.neutron.results import Result
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from outboard.collective import on_first_rank
 from outboard.errors import InputError
 from outboard.neutron import output
-from outboard.neutron.model import Instrument
 from outboard.neutron.output.keys import INDEX, NEXUS, SCAN_TABLE
 from outboard.neutron.output.reading import runs_in
-from outboard.neutron.parts import Part
+from outboard.neutron.parse.model import Instrument
+from outboard.neutron.plan.parts import Part
 from outboard.neutron.results import Result
 from outboard.plumbing import files
 

@@ -7,12 +7,12 @@ from typing import TextIO
 
 import numpy as np
 
-from outboard.neutron import trails
-from outboard.neutron.exchange import Setup
-from outboard.neutron.model import Instrument
-from outboard.neutron.parts import Part
+from outboard.neutron.engine import trails
+from outboard.neutron.engine.exchange import Setup
+from outboard.neutron.engine.trails import INSTANCE, KIND, Trail
+from outboard.neutron.parse.model import Instrument
+from outboard.neutron.plan.parts import Part
 from outboard.neutron.results import Numbers
-from outboard.neutron.trails import INSTANCE, KIND, Trail
 
 _AT_BIRTH = np.array([0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1], float)
 

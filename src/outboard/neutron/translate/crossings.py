@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from outboard.neutron.host.unit import Unit
-from outboard.neutron.model import Instrument
-from outboard.neutron.planning import Plan
+from outboard.neutron.parse.model import Instrument
+from outboard.neutron.plan.planning import Plan
 from outboard.neutron.translate.resident import Resident
 from outboard.neutron.translate.translation import Part
 from outboard.neutron.translate.values import Owner

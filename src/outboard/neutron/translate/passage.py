@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from outboard.neutron.model import Instance
+from outboard.neutron.parse.model import Instance
 from outboard.neutron.translate import arithmetic
 from outboard.neutron.translate.datatypes import DOUBLE, INT, LONG, Pointer, Struct, Type, stored_as
 from outboard.neutron.translate.flow import Edge

@@ -10,8 +10,8 @@ import numpy as np
 
 import outboard as ob
 from outboard.neutron import host
-from outboard.neutron.model import Instance, Instrument
-from outboard.neutron.planning import PASSIVE, Plan, runs
+from outboard.neutron.parse.model import Instance, Instrument
+from outboard.neutron.plan.planning import PASSIVE, Plan, runs
 from outboard.neutron.translate import crossings
 from outboard.neutron.translate.passage import Rows
 from outboard.neutron.translate.recall import Recall

@@ -4,7 +4,7 @@ import pickle
 from functools import cache
 from pathlib import Path
 
-from outboard.neutron.model import Instance
+from outboard.neutron.parse.model import Instance
 from outboard.neutron.translate.image import Diary
 from outboard.neutron.translate.refusals import Untranslatable
 from outboard.neutron.translate.translation import Part, Translation

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from outboard.neutron.host.unit import Unit
-from outboard.neutron.model import Instance
+from outboard.neutron.parse.model import Instance
 from outboard.neutron.translate.datatypes import ADDRESS, Pointer, Struct, path_to
 from outboard.neutron.translate.image import Image
 from outboard.neutron.translate.values import Extent, Owner, Spot

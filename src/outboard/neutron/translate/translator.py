@@ -11,7 +11,7 @@ import numpy as np
 from outboard.neutron.host.memory import Memory
 from outboard.neutron.host.text import Text
 from outboard.neutron.host.unit import Unit, Unreadable
-from outboard.neutron.model import Instance
+from outboard.neutron.parse.model import Instance
 from outboard.neutron.translate.datatypes import Type
 from outboard.neutron.translate.image import Image
 from outboard.neutron.translate.passage import Passage, Rows

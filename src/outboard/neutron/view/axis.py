@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outboard.neutron.parts import Part
+from outboard.neutron.plan.parts import Part
 from outboard.neutron.results import Numbers
 
 _APART = 0.01  # metres, between places that are not the same

@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from outboard.neutron.drawing import Shutter
-from outboard.neutron.parts import Part
+from outboard.neutron.plan.parts import Part
 from outboard.neutron.results import Numbers
 
 _MOST_OPENINGS = 1500

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from outboard.neutron import trails
 from outboard.neutron.constants import K2V
-from outboard.neutron.parts import Part
+from outboard.neutron.engine import trails
+from outboard.neutron.engine.trails import INSTANCE, KIND, POSITION, TIME, VELOCITY, Indices, Trail
+from outboard.neutron.plan.parts import Part
 from outboard.neutron.results import Numbers
-from outboard.neutron.trails import INSTANCE, KIND, POSITION, TIME, VELOCITY, Indices, Trail
 
 _THROUGH = 2**31  # the depth of a ray that is not lost
 _APART = 1e-7  # metres

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from outboard.neutron import trails
-from outboard.neutron.parts import Part
+from outboard.neutron.engine import trails
+from outboard.neutron.engine.trails import INSTANCE, KIND, Trail
+from outboard.neutron.plan.parts import Part
 from outboard.neutron.results import Numbers, Result, Station
-from outboard.neutron.trails import INSTANCE, KIND, Trail
 from outboard.neutron.view import axis, choppers
 from outboard.neutron.view.flights import Choice, Flight, flight
 

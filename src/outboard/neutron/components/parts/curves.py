@@ -7,8 +7,8 @@ import numpy as np
 
 import outboard as ob
 from outboard.neutron.components.parts.tables import read_table
+from outboard.neutron.plan.site import Site, Unsupported
 from outboard.neutron.results import Numbers
-from outboard.neutron.site import Site, Unsupported
 
 _BUCKETS_PER_RUNG = 8
 _MOST_RESAMPLED_ROWS = 10**6

@@ -9,10 +9,10 @@ import outboard as ob
 from outboard import Vec
 from outboard.neutron.components.parts.windows import Span
 from outboard.neutron.constants import V2K, VS2E
-from outboard.neutron.rays import Ray
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.engine.tallies import Tally
+from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Axis
-from outboard.neutron.site import Site
-from outboard.neutron.tallies import Tally
 
 POSITION, VELOCITY, SPIN, TIME_AND_WEIGHT = -1, -2, -3, -4
 ALONG, SQUARE, LENGTH, INVERSE, BEARING, ELEVATION = range(6)

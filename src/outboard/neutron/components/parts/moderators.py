@@ -8,8 +8,8 @@ from outboard import Vec
 from outboard.neutron.components.parts.aiming import Patch
 from outboard.neutron.components.parts.curves import Curve
 from outboard.neutron.constants import K2V
-from outboard.neutron.rays import Ray
-from outboard.neutron.site import Site
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.plan.site import Site
 
 _KELVIN_AA2 = 949.0  # h² / 2 m k
 

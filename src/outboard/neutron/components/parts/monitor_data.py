@@ -12,10 +12,10 @@ import outboard as ob
 from outboard.neutron.components.parts.histograms import Histogram, Quantity, histogram
 from outboard.neutron.components.parts.monitor_options import NUMBER, Measure, Options
 from outboard.neutron.components.parts.registers import Registrar
-from outboard.neutron.rays import Ray
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.engine.tallies import Sums, Tally
+from outboard.neutron.plan.site import Site, Unsupported
 from outboard.neutron.results import Axis, Monitor
-from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.tallies import Sums, Tally
 
 
 @ob.struct

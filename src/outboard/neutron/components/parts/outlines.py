@@ -6,7 +6,7 @@ import numpy as np
 
 from outboard.neutron.components.parts.solids import Solid
 from outboard.neutron.components.parts.windows import Span
-from outboard.neutron.site import Site
+from outboard.neutron.plan.site import Site
 
 
 def window(site: Site, across: Span, upward: Span, z: float = 0.0) -> None:

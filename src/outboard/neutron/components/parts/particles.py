@@ -16,11 +16,11 @@ import outboard as ob
 from outboard import Vec
 from outboard.neutron.components.parts import aiming
 from outboard.neutron.constants import VS2E
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.engine.taps import Tap
 from outboard.neutron.output.mcpl_files import NEUTRON, RAY_COUNT, stem_of
-from outboard.neutron.rays import Ray
+from outboard.neutron.plan.site import Site, Unsupported
 from outboard.neutron.results import Numbers
-from outboard.neutron.site import Site, Unsupported
-from outboard.neutron.taps import Tap
 
 NO_LIMIT = float(np.finfo(np.float32).max)
 _FIELDS = ("x", "y", "z", "ux", "uy", "uz", "ekin", "time", "weight", "polx", "poly", "polz")  # cm, MeV and ms

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from outboard.neutron.components.parts.tables import Table
+from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Numbers
-from outboard.neutron.site import Site
 
 # In the order of PowderN's `format`. Of the keys for one column, the last that a file has counts.
 _COLUMNS = {

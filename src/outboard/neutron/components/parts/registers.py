@@ -15,12 +15,12 @@ import outboard as ob
 from outboard import Vec
 from outboard.neutron.components.parts.histograms import Scale
 from outboard.neutron.components.parts.monitor_options import NUMBER, PIXEL, Measure, Options
-from outboard.neutron.rays import Context, Ray
-from outboard.neutron.recording import Recording, Slate
+from outboard.neutron.engine.rays import Context, Ray
+from outboard.neutron.engine.recording import Recording, Slate
+from outboard.neutron.engine.tallies import Tally
+from outboard.neutron.engine.taps import Tap
+from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Monitor
-from outboard.neutron.site import Site
-from outboard.neutron.tallies import Tally
-from outboard.neutron.taps import Tap
 
 _MEASURED, _NUMBER, _PIXEL = range(3)
 _TEAM_EVENTS = 4096  # fewer are not worth another team

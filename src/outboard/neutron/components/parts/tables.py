@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from outboard.errors import InputError
+from outboard.neutron.parse.table_text import TableText
+from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Numbers
-from outboard.neutron.site import Site
-from outboard.neutron.table_text import TableText
 
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 

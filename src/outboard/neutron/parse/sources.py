@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from outboard.errors import InputError
-from outboard.neutron.installation import Installation, find
-from outboard.neutron.language.shell import refusal, run_shell
-from outboard.neutron.model import Block, Code, Place
+from outboard.neutron.parse.installation import Installation, find
+from outboard.neutron.parse.model import Block, Code, Place
+from outboard.neutron.parse.shell import refusal, run_shell
 from outboard.plumbing import files
 from outboard.plumbing.spelling import suggestion
 

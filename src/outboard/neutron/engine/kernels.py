@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 import outboard as ob
-from outboard.neutron.tracing.batches import (
+from outboard.neutron.engine.batches import (
     BLOCK,
     LOST,
     LOWER_HALF,
@@ -17,7 +17,7 @@ from outboard.neutron.tracing.batches import (
     Batch,
     resuming,
 )
-from outboard.neutron.tracing.visits import Visit, through
+from outboard.neutron.engine.visits import Visit, through
 
 _FIRST_CHOICE = 2**30  # the draw of `Ray.random` that chooses among a ray's first four copies
 _PART = 1024  # slots that one team searches

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from outboard.errors import InputError
-from outboard.neutron import language
-from outboard.neutron.installation import Installation
+from outboard.neutron import parse
+from outboard.neutron.parse.installation import Installation
 
 WHOLE = """/* Every part of the language. Å */
 DEFINE INSTRUMENT whole(lambda/"AA"=2.5, int n=-3, string file="a, b", char *other, double free)
@@ -70,7 +70,7 @@ END
 
 def read(folder, text, name="test.instr", **options):
     (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return language.read_instrument(folder / name, **options)
+    return parse.read_instrument(folder / name, **options)
 
 
 def words(block):
@@ -168,7 +168,7 @@ def test_a_component_inherits_parameters_and_sections(tmp_path):
         "DEFINE COMPONENT Child INHERIT Parent SETTING PARAMETERS (int c)\n"
         "INITIALIZE INHERIT Parent EXTEND %{\nmore;\n%}\nFINALLY %{\nown;\n%}\nEND"
     )
-    child = language.read_component(tmp_path / "Child.comp", Installation(tmp_path / "test.instr"))
+    child = parse.read_component(tmp_path / "Child.comp", Installation(tmp_path / "test.instr"))
     assert {name: p.kind for name, p in child.parameters.items()} == {"a": "double", "b": "vector", "c": "int"}
     assert list(map(words, (child.initialize, child.trace, child.finally_))) == ["one; more;", "two;", "own;"]
 
@@ -178,7 +178,7 @@ def test_shell_lines_run_only_when_allowed(tmp_path, monkeypatch):
     text = trace('// SHELL "touch comment"\nsearch /* */ shell "touch searched; echo $PWD"', 'SHELL "touch ran"')
     instrument = read(tmp_path, text)
     with pytest.raises(InputError, match=r"test.instr:1: .*touch ran\n.*--allow-shell"):
-        language.refuse_shell(instrument)
+        parse.refuse_shell(instrument)
     assert (len(instrument.shell), [file.name for file in tmp_path.iterdir()]) == (2, ["test.instr"])
     assert read(tmp_path, text, allow_shell=True).search == (tmp_path,)
     assert {file.name for file in tmp_path.iterdir()} == {"test.instr", "ran", "searched"}
@@ -226,8 +226,8 @@ def test_a_local_copy_wins_and_is_not_stock(tmp_path, mcstas):
 
 
 def test_everything_that_mcstas_ships_parses(mcstas):
-    instruments = [language.read_instrument(path) for path in mcstas.root.rglob("*.instr")]
-    types = [language.read_component(path, Installation(path)) for path in mcstas.root.rglob("*.comp")]
+    instruments = [parse.read_instrument(path) for path in mcstas.root.rglob("*.instr")]
+    types = [parse.read_component(path, Installation(path)) for path in mcstas.root.rglob("*.comp")]
     assert (len(instruments), len(types)) == (303, 376)
     assert {each.path.stem for each in instruments if each.shell} == {"ESS_butterfly_MCPL_test", "Radiography_Sword"}
 
@@ -241,5 +241,5 @@ def test_a_cached_tree_reads_alike_and_a_damaged_one_is_replaced(tmp_path, monke
         assert damaged != whole
         entry.write_text(damaged)
         assert read(tmp_path, WHOLE) == fresh
-    monkeypatch.setattr("outboard.neutron.language.grammar.parse", None)
+    monkeypatch.setattr("outboard.neutron.parse.grammar.parse", None)
     assert read(tmp_path, WHOLE) == fresh

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 
 from outboard.errors import InputError
-from outboard.neutron.language.sources import Source, unquote
-from outboard.neutron.language.trees import Node, Token
-from outboard.neutron.model import Block, Code, Kind, Metadata, Parameter, Place
+from outboard.neutron.parse.model import Block, Code, Kind, Metadata, Parameter, Place
+from outboard.neutron.parse.sources import Source, unquote
+from outboard.neutron.parse.trees import Node, Token
 from outboard.plumbing.spelling import suggestion
 
 _KINDS: Mapping[str, Kind] = {

@@ -6,15 +6,15 @@ from typing import Any
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron.exchange import Setup
-from outboard.neutron.model import Code, Instance
-from outboard.neutron.planning import Plan
-from outboard.neutron.rays import Ray
-from outboard.neutron.site import Site
-from outboard.neutron.tracing.visits import Acting, Bound, Meeting, Visit, Weighing
-from outboard.neutron.trails import Log
+from outboard.neutron.engine.exchange import Setup
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.engine.trails import Log
+from outboard.neutron.engine.vectors import ABSOLUTE, change_between
+from outboard.neutron.engine.visits import Acting, Bound, Meeting, Visit, Weighing
+from outboard.neutron.parse.model import Code, Instance
+from outboard.neutron.plan.planning import Plan
+from outboard.neutron.plan.site import Site
 from outboard.neutron.translate import Part, Placement
-from outboard.neutron.vectors import ABSOLUTE, change_between
 
 MAX_SPLIT = 2**31 - 1
 _MONITORS = ("Monitor", "Monitor_nD", "PSD_monitor", "PSD_monitor_rad", "L_monitor", "E_monitor", "TOF_monitor")

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from outboard.neutron.tracing import kernels
-from outboard.neutron.tracing.batches import Batch
-from outboard.neutron.tracing.stages import Split, Stage
-from outboard.neutron.tracing.visits import Visit
+from outboard.neutron.engine import kernels
+from outboard.neutron.engine.batches import Batch
+from outboard.neutron.engine.stages import Split, Stage
+from outboard.neutron.engine.visits import Visit
 
 _COMPILERS = 3  # threads: while one waits for the C++ compiler, another runs ours
 

@@ -9,14 +9,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from outboard.neutron.exchange import Columns
-from outboard.neutron.taps import Tap
-from outboard.neutron.tracing import batches, kernels
-from outboard.neutron.tracing.batches import BLOCK, Batch, blocks_for
-from outboard.neutron.tracing.kernels import Copying
-from outboard.neutron.tracing.racing import Race
-from outboard.neutron.tracing.stages import Split, Stage
-from outboard.neutron.tracing.visits import Bound, Visit
+from outboard.neutron.engine import batches, kernels
+from outboard.neutron.engine.batches import BLOCK, Batch, blocks_for
+from outboard.neutron.engine.exchange import Columns
+from outboard.neutron.engine.kernels import Copying
+from outboard.neutron.engine.racing import Race
+from outboard.neutron.engine.stages import Split, Stage
+from outboard.neutron.engine.taps import Tap
+from outboard.neutron.engine.visits import Bound, Visit
 
 _POOLS = 4  # the most stages, besides SPLITs and gates, that gather sparse batches
 _SPARSE = 8  # a batch is sparse when its capacity is this many times its living rays

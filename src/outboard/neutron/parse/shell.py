@@ -3,7 +3,7 @@
 import subprocess
 
 from outboard.errors import InputError
-from outboard.neutron.model import Code, ComponentType, Instrument
+from outboard.neutron.parse.model import Code, ComponentType, Instrument
 
 
 class ShellRefused(InputError):

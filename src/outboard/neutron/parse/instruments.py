@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from outboard.errors import InputError
-from outboard.neutron.installation import Installation
-from outboard.neutron.language.sources import Source
-from outboard.neutron.language.syntax import Reader
-from outboard.neutron.language.trees import Node, parse
-from outboard.neutron.model import Block, Code, Instance, Instrument, Jump, Metadata, Parameter, Placement
+from outboard.neutron.parse.installation import Installation
+from outboard.neutron.parse.model import Block, Code, Instance, Instrument, Jump, Metadata, Parameter, Placement
+from outboard.neutron.parse.sources import Source
+from outboard.neutron.parse.syntax import Reader
+from outboard.neutron.parse.trees import Node, parse
 from outboard.plumbing.spelling import suggestion
 
 DEFAULT_SPLIT = "10"

@@ -9,9 +9,9 @@ import time
 from collections.abc import Callable
 
 import outboard as ob
-from outboard.neutron.tracing import kernels
-from outboard.neutron.tracing.batches import Batch
-from outboard.neutron.tracing.visits import Visit
+from outboard.neutron.engine import kernels
+from outboard.neutron.engine.batches import Batch
+from outboard.neutron.engine.visits import Visit
 
 Step = Callable[[Batch, int, int, int], tuple[int, int, int]]
 _SLOW = 16e-6  # seconds for a block on one thread, below which vectors cannot be waiting much

@@ -11,10 +11,10 @@ import numpy as np
 
 import outboard as ob
 from outboard.collective import summed
-from outboard.neutron import events
-from outboard.neutron.rays import Ray
+from outboard.neutron.engine import events
+from outboard.neutron.engine.rays import Ray
+from outboard.neutron.engine.taps import Common
 from outboard.neutron.results import Monitor, Numbers
-from outboard.neutron.taps import Common
 
 _KEYS = 2  # the source ray's number, from 1, and the stream
 _PART = 1024  # slots that one team searches

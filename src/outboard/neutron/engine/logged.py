@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
-from outboard.neutron import trails
+from outboard.neutron.engine import trails
+from outboard.neutron.engine.batches import BLOCK
+from outboard.neutron.engine.tracer import Tracer, _Load
+from outboard.neutron.engine.trails import Log, Trail
+from outboard.neutron.engine.visits import Visit
 from outboard.neutron.results import Numbers
-from outboard.neutron.tracing.batches import BLOCK
-from outboard.neutron.tracing.tracer import Tracer, _Load
-from outboard.neutron.tracing.visits import Visit
-from outboard.neutron.trails import Log, Trail
 
 CAPACITY = 2048  # rays in a batch
 _ENTRIES = 256 * CAPACITY  # of one launch at most, and of a lot roughly

@@ -8,7 +8,7 @@ from typing import Any
 import lark
 
 from outboard.errors import InputError
-from outboard.neutron.language.sources import Source
+from outboard.neutron.parse.sources import Source
 from outboard.plumbing import store
 from outboard.plumbing.spelling import suggestion
 

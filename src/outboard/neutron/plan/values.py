@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 
 from outboard.errors import InputError
-from outboard.neutron.model import Instrument, Parameter
+from outboard.neutron.parse.model import Instrument, Parameter
 from outboard.plumbing.spelling import suggestion
 
 Value = float | int | str

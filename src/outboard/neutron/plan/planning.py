@@ -4,12 +4,13 @@ import itertools
 from dataclasses import dataclass, field
 
 from outboard.errors import InputError
-from outboard.neutron import components, host, language, native
-from outboard.neutron.ctokens import tokenise
-from outboard.neutron.exchange import ROWS
-from outboard.neutron.installation import Installation, find
-from outboard.neutron.model import Code, ComponentType, Instance, Instrument
-from outboard.neutron.site import Unsupported
+from outboard.neutron import components, host, parse
+from outboard.neutron.engine.exchange import ROWS
+from outboard.neutron.parse.ctokens import tokenise
+from outboard.neutron.parse.installation import Installation, find
+from outboard.neutron.parse.model import Code, ComponentType, Instance, Instrument
+from outboard.neutron.plan import native
+from outboard.neutron.plan.site import Unsupported
 from outboard.plumbing.spelling import suggestion
 
 _PASSIVE = ("Arm", "Progress_bar")
@@ -114,7 +115,7 @@ class Planner:
             path = self.installation.component_path(name)
             if path is None:
                 return ComponentType(name, self.instrument.path)
-            self._types[name] = language.read_component(path, self.installation, self.allow_shell)
+            self._types[name] = parse.read_component(path, self.installation, self.allow_shell)
         return self._types[name]
 
     def _component(self, name: str) -> native.Native | str:

@@ -16,13 +16,13 @@ from outboard import Vec
 from outboard.errors import InputError
 from outboard.neutron.constants import GRAVITY
 from outboard.neutron.drawing import Drawing
-from outboard.neutron.exchange import Setup
-from outboard.neutron.memory import Room
-from outboard.neutron.model import Instance
+from outboard.neutron.engine.exchange import Setup
+from outboard.neutron.engine.tallies import Sums, Tally, new_tally, numbers_needed, read_out
+from outboard.neutron.engine.taps import Common, Tap
+from outboard.neutron.engine.vectors import vec
+from outboard.neutron.parse.model import Instance
+from outboard.neutron.plan.memory import Room
 from outboard.neutron.results import Axis, Monitor
-from outboard.neutron.tallies import Sums, Tally, new_tally, numbers_needed, read_out
-from outboard.neutron.taps import Common, Tap
-from outboard.neutron.vectors import vec
 
 MAX_BINS = 2**27
 Report = Callable[[Sums], Iterable[Monitor]]

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from outboard.errors import InputError
-from outboard.neutron.installation import Installation
-from outboard.neutron.language.sources import MAX_DEPTH, Source
-from outboard.neutron.language.syntax import Reader
-from outboard.neutron.language.trees import Node, parse
-from outboard.neutron.model import Block, ComponentType
+from outboard.neutron.parse.installation import Installation
+from outboard.neutron.parse.model import Block, ComponentType
+from outboard.neutron.parse.sources import MAX_DEPTH, Source
+from outboard.neutron.parse.syntax import Reader
+from outboard.neutron.parse.trees import Node, parse
 from outboard.plumbing.spelling import suggestion
 
 

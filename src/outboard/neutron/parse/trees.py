@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from outboard.neutron.language.sources import Source
+from outboard.neutron.parse.sources import Source
 from outboard.plumbing import store
 
 _KIND = "parse-trees"
@@ -34,7 +34,7 @@ def _grammar() -> str:
 def parse(source: Source) -> Node:
     if stored := store.get(_KIND, key := _grammar() + source.text):
         return _node(json.loads(stored))
-    from outboard.neutron.language import grammar
+    from outboard.neutron.parse import grammar
 
     lists = grammar.parse(source, _grammar())
     store.put(_KIND, key, json.dumps(lists).encode())

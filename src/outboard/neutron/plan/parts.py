@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from outboard.neutron.drawing import Shutter
-from outboard.neutron.exchange import Argument, Setup
+from outboard.neutron.engine.exchange import Argument, Setup
 from outboard.neutron.host.display import Display
-from outboard.neutron.model import Instance
-from outboard.neutron.planning import Plan
+from outboard.neutron.parse.model import Instance
+from outboard.neutron.plan.planning import Plan
 from outboard.neutron.results import Numbers
 
 _KINDS = {int: "int", str: "string", tuple[float, ...]: "vector"}

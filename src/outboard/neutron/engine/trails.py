@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import outboard as ob
-from outboard.neutron.model import Code, Instrument, Place
+from outboard.neutron.parse.model import Code, Instrument, Place
 from outboard.neutron.results import Numbers
 
 VARIABLE = "_ob_trail"
