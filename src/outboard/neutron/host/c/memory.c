@@ -1,4 +1,6 @@
 /* Lets the parent read and write our memory, and tells it what INITIALIZE has allocated. Part of server.c. */
+#include <sys/syscall.h>
+
 #undef malloc
 #undef calloc
 #undef realloc
@@ -28,11 +30,17 @@ void _ob_free(void *block) { free(noted(block, -1)); }
 
 void _ob_put_place(const volatile void *address, long size) { _ob_put_numbers(2, (double[]){(uintptr_t)address, size}); }
 
-/* The kernel refuses to write to a pipe from memory that is not there. */
+/* Copies through a pipe, since the kernel refuses memory that is not there. The range may span several objects, so
+   the call goes round the C library, where a sanitizer would take it for an overrun. */
 static int probe[2];
-static int is_readable(const char *byte) {
-  if (!probe[1] && pipe(probe)) return 0;
-  return write(probe[1], byte, 1) == 1 && read(probe[0], &(char){0}, 1) == 1;
+static void peek(const char *start, long size) {
+  char *copy = malloc(size);
+  long done = 0, sent;
+  if (!copy || (!probe[1] && pipe(probe))) _ob_fail("There is no memory or file descriptor left.\n");
+  while (done < size && (sent = syscall(SYS_write, probe[1], start + done, MIN(size - done, PIPE_BUF))) > 0)
+    done += read(probe[0], copy + done, sent);
+  done == size ? put('b', size, copy) : _ob_put_other(0);
+  free(copy);
 }
 
 static void serve_memory(const int64_t *command) {
@@ -40,7 +48,7 @@ static void serve_memory(const int64_t *command) {
   if (command[0] == INITIALISE) notes_blocks = 0;
   if (command[0] == ADDRESSES) _ob_list_addresses(), put('v', block_count * sizeof *blocks, blocks);
   if (command[0] == POKE) receive(start, command[2]);
-  if (command[0] == PEEK) is_readable(start) && is_readable(start + command[2] - 1) ? put('b', command[2], start) : _ob_put_other(0);
+  if (command[0] == PEEK) peek(start, command[2]);
 }
 
 #define malloc _ob_malloc
