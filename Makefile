@@ -14,8 +14,8 @@ PYQMC_BACKENDS ?= pyscf
 
 .PHONY: demo test lint bench gpu-check gpu-wheels clean
 
-demo: $(VENV)/.run
-	$(BIN)/outboard qmc bench -g "1 1 1" -t coarse
+demo: $(VENV)/.$(if $(shell command -v g++ || command -v clang++),run,compiler)
+	$(BIN)/python examples/demo.py demo
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto
@@ -52,6 +52,6 @@ $(VENV)/.run: pyproject.toml
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: $(VENV)/.run
+$(VENV)/.test $(VENV)/.lint $(VENV)/.compiler: $(VENV)/.%: $(VENV)/.run
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@

@@ -24,10 +24,10 @@ def environment(**changes):
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
-def python(*args, input=None, cwd=None, status=0, **variables):
+def python(*args, input=None, cwd=None, status=0, timeout=120, **variables):
     command = [sys.executable, *map(str, args)]
     done = subprocess.run(
-        command, input=input, cwd=cwd, env=environment(**variables), capture_output=True, text=True, timeout=120
+        command, input=input, cwd=cwd, env=environment(**variables), capture_output=True, text=True, timeout=timeout
     )
     assert done.returncode == status, done.stdout + done.stderr
     return done

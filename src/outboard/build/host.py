@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 from outboard.errors import DeviceUnavailable, InputError
+from outboard.plumbing import zig
 
 # No -ffast-math: linking with it would change the floating-point mode of the whole process.
 _FLAGS = (
@@ -20,7 +21,7 @@ _FLAGS = (
 ).split()
 _MOST_PARTS = 8
 _CANDIDATES = ("g++", "clang++", "c++", *(f"{name}-{n}" for n in range(25, 8, -1) for name in ("g++", "clang++")))
-_FIX = "Install g++ or clang++ (on Debian, `apt install g++`), or name one in OUTBOARD_CXX."
+_FIX = f"Run {zig.INSTALL}, install g++ or clang++, or name one in OUTBOARD_CXX."
 _MEANWHILE = "The debug device needs none, but is very slow."
 
 
@@ -80,14 +81,15 @@ class HostCompiler:
 
     def _run(self, output: Path, source: str, *words: str) -> None:
         command = [*self.command, *words, "-o", str(output), "-pthread"]
-        env = os.environ | {"TMPDIR": str(output.parent)}  # Python passes over a full one, and the compiler would not
+        env = os.environ | zig.keeping_to(output.parent)
+        env["TMPDIR"] = str(output.parent)  # Python passes over a full one, and the compiler would not
         done = subprocess.run(command, input=source, env=env, capture_output=True, text=True, errors="replace")
         if done.returncode:
             raise BuildFailure(done.stderr.strip() or f"{self.command[0]} ended with status {done.returncode}")
 
 
 def host_compiler() -> HostCompiler:
-    """OUTBOARD_CXX or CXX if set, else the first on PATH. OUTBOARD_CXXFLAGS come last, so they override ours."""
+    """OUTBOARD_CXX or CXX if set, else the first on PATH, else the wheel's. OUTBOARD_CXXFLAGS override our flags."""
     variable = "OUTBOARD_CXX" if os.environ.get("OUTBOARD_CXX") else "CXX"
     return _probe(variable, os.environ.get(variable, ""), os.environ.get("OUTBOARD_CXXFLAGS", ""))
 
@@ -101,7 +103,8 @@ def _split(variable: str, text: str) -> list[str]:
 
 @cache
 def _probe(variable: str, chosen: str, extra_flags: str) -> HostCompiler:
-    program = _split(variable, chosen) or [next(filter(shutil.which, _CANDIDATES), "")]
+    program = _split(variable, chosen) or next(([name] for name in _CANDIDATES if shutil.which(name)), [])
+    program = program or zig.command() or [""]
     if not shutil.which(program[0]):
         cause = f"{variable} names `{program[0]}`, which was not found" if program[0] else "none is on PATH"
         raise DeviceUnavailable(f"the cpu device needs a C++ compiler, but {cause}. {_FIX} {_MEANWHILE}")

@@ -19,7 +19,7 @@ from functools import cache
 from pathlib import Path
 
 from outboard.errors import DeviceUnavailable
-from outboard.plumbing import executables, scratch, store
+from outboard.plumbing import executables, scratch, store, zig
 
 _PROGRAMS, _NOTES = "instruments", "instrument-notes"
 RUNTIME = Path(__file__).with_name("c")
@@ -57,7 +57,11 @@ def compiler() -> list[str]:
             )
     if found := shutil.which("gcc") or shutil.which("clang") or shutil.which("cc"):
         return [found]
-    raise DeviceUnavailable("an instrument's C needs a C compiler. Install gcc or clang, or name one in $OUTBOARD_CC.")
+    if wheel := zig.command():
+        return wheel
+    raise DeviceUnavailable(
+        f"an instrument's C needs a C compiler. Run {zig.INSTALL}, install gcc or clang, or name one in $OUTBOARD_CC."
+    )
 
 
 @cache
@@ -125,7 +129,7 @@ class Entry:
                 done = subprocess.run(
                     [*self._command, "-MMD", "-MF", str(listing), "-o", str(output), *files],
                     capture_output=True,
-                    env=os.environ | {"LC_ALL": "C", "TMPDIR": str(folder)},
+                    env=os.environ | {"LC_ALL": "C", "TMPDIR": str(folder)} | zig.keeping_to(folder),
                     stdin=subprocess.DEVNULL,
                 )
                 if done.returncode:
