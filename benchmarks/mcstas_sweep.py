@@ -15,7 +15,7 @@ import re
 import shutil
 import statistics
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 from mcstas_reference import Example, Failure, McStas, examples, execute, read_data
@@ -94,19 +94,22 @@ def on_host(instances: list[dict]) -> list[str]:
 
 
 def page(verdicts: dict[str, dict]) -> str:
-    """The table of docs/neutron-examples.md."""
+    """The tables of docs/neutron-examples.md. Examples that fared alike share a row."""
     counts = Counter(found["verdict"] for found in verdicts.values())
     whole = sum(found.get("on_host") == [] for found in verdicts.values())
     lines = [BEGIN, "", "| Examples | Outcome |", "| --- | --- |"]
     lines += [f"| {count} | {verdict} |" for verdict, count in counts.most_common()]
-    lines += [f"| {whole} | ran wholly on the device |", "", "| Example | Outcome | Ran as C |", "| --- | --- | --- |"]
+    lines += [f"| {whole} | ran wholly on the device |", "", "| Outcome | Ran as C | Examples |", "| --- | --- | --- |"]
+    alike = defaultdict(list)
     for name, found in sorted(verdicts.items(), key=lambda item: item[0].lower()):
         types = [each for each in found.get("on_host", []) if each not in ("Arm", "Progress_bar")] or found.get(
             "on_host", []
         )
         types = ["Union"] if "Union_master" in types else types
         shown = ", ".join(types[:_SHOWN_TYPES]) + f" and {len(types) - _SHOWN_TYPES} more" * (len(types) > _SHOWN_TYPES)
-        lines.append(f"| {name} | {found['verdict']} | {shown or ('nothing' if 'on_host' in found else '')} |")
+        alike[found["verdict"], shown or ("nothing" if "on_host" in found else "")].append(name)
+    for (verdict, shown), names in sorted(alike.items(), key=lambda item: (-counts[item[0][0]], -len(item[1]))):
+        lines.append(f"| {verdict} | {shown} | {', '.join(names)} |")
     return "\n".join([*lines, ""])
 
 
