@@ -109,7 +109,6 @@ def test_the_docs_hold_every_failure_and_defect():
     for failure in FAILURES.values():
         section = page.partition(f"### {failure.code}\n")[2].partition("\n#")[0]
         assert failure.cause in section and failure.fix in section and f"({failure.seen})" in section, failure.code
-        for symptom in failure.symptoms:
-            assert re.search(rf"{re.escape(symptom.strip())} ?`+ \| \[{failure.code}\]", page), symptom
+        assert [symptom for symptom in failure.symptoms if symptom.strip() not in section] == []
     page = (ROOT / "docs/compilers.md").read_text()
     assert [d.name for d in DEFECTS if f"| {d.reason} | {'run' if d.ran else 'reported'} |" not in page] == []
