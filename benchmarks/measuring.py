@@ -32,10 +32,10 @@ class Spread(NamedTuple):
         return cls(statistics.median(samples), min(samples), max(samples), len(samples))
 
     def text(self, like=None):
-        """In the unit that suits `like`."""
+        """In the unit that suits `like`. A single run has no range."""
         unit = next((name for name, size in _UNITS.items() if (like or self).median < 1000 * size), "s")
         median, least, most = (digits(seconds / _UNITS[unit]) for seconds in self[:3])
-        return f"{median} {unit} ({least} to {most})"
+        return f"{median} {unit}" + f" ({least} to {most})" * (self.runs > 1)
 
 
 def digits(number):
@@ -115,7 +115,7 @@ class Row:
     @property
     def verdict(self):
         if self.limit:
-            return f"under {Spread.of([self.limit]).text().partition(' (')[0]}: {_met(self.ours.median <= self.limit)}"
+            return f"under {Spread.of([self.limit]).text()}: {_met(self.ours.median <= self.limit)}"
         return (
             f"{self.target:g}: {_met(min(self.ratios.values()) >= self.target)}" if self.target and self.ratios else ""
         )

@@ -1,11 +1,11 @@
-"""Turns stored results into the tables of docs/performance.md, and its chart."""
+"""Turns stored results into the tables of docs/performance.md, and its chart. Targets and goals are left out."""
 
 import io
 
 from measuring import Row, digits
 
 BEGIN, END = "<!-- `make bench` writes from here -->", "<!-- to here -->"
-COLUMNS = "Case", "outboard", "Peer", "Ratio", "Target", "Share of peak", "Model", "Growth", "Notes"
+COLUMNS = "Case", "outboard", "Peer", "Ratio", "Share of peak", "Model", "Growth", "Notes"
 _COLOURS = "#0072b2", "#d55e00"
 
 
@@ -23,16 +23,15 @@ def _cells(row, peaks):
         row.ours.text(),
         row.peer_text,
         "; ".join(digits(row.ratios[name]) if name in row.ratios else "–" for name in row.peers),
-        row.verdict.replace("MISSED", "**missed**"),
         f"{nearest[0]:.0%} of {nearest[1]}" if nearest else "",
         row.model,
         digits(row.growth) if row.growth else "",
-        row.note,
+        "; ".join(part for part in row.note.split("; ") if not part.startswith("goal ")),
     ]
 
 
 def table(group):
-    """Columns that are empty in every row are left out."""
+    """Columns that are empty in every row are left out, and so are peaks that no row is measured against."""
     rows = [Row.read(stored) for stored in group["rows"]]
     columns = [c for c in zip(COLUMNS, *(_cells(row, group["peaks"]) for row in rows), strict=True) if any(c[1:])]
     head, *body = (f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
@@ -40,9 +39,10 @@ def table(group):
         f"{digits(peak['bytes'] / 1e9)} GB/s and {digits(peak['flops'] / 1e9)} Gflop/s on {threads}"
         for threads, peak in group["peaks"].items()
     )
-    runs = " or ".join(map(str, sorted({row.ours.runs for row in rows})))
-    facts = f"{group['date']}, {group['device']}; medians of {runs} runs."
-    facts = facts.replace("medians of 1 runs", "one run each") + f" Peaks, by threads: {peaks}." * bool(peaks)
+    fewest, most = min(row.ours.runs for row in rows), max(row.ours.runs for row in rows)
+    runs = "one run each" if most == 1 else f"medians of {f'{fewest} to ' * (fewest < most)}{most} runs"
+    facts = f"{group['date']}, {group['device']}; {runs}."
+    facts += f" Peaks, by threads: {peaks}." * any(share(row, group["peaks"]) for row in rows)
     return "\n".join([head, "| --- " * len(columns) + "|", *body, "", facts])
 
 
@@ -73,14 +73,13 @@ def chart(groups):
             label = f"{row.name} / {', '.join(name + ' absent' * (not each) for name, each in row.peers.items())}"
             ratio.text(-0.02, y, label, transform=ratio.get_yaxis_transform(), ha="right", va="center")
         for k, colour in enumerate(_COLOURS):
-            _points(ratio, [row.ratios.get([*row.peers, "", ""][k]) for row, _ in rows], "o", colour)
-        _points(ratio, [row.target for row, _ in rows], "|", "black")
-        _points(peak, [100 * found[0] if (found := share(*pair)) else None for pair in rows], "o", _COLOURS[0])
-        _points(growth, [row.growth for row, _ in rows], "o", _COLOURS[0])
+            _points(ratio, [row.ratios.get([*row.peers, "", ""][k]) for row, _ in rows], colour)
+        _points(peak, [100 * found[0] if (found := share(*pair)) else None for pair in rows], _COLOURS[0])
+        _points(growth, [row.growth for row, _ in rows], _COLOURS[0])
         ratio.set_xscale("log")
         ratio.set_xticks(ticks := [0.5, 1, 2, 5, 10, 20, 50, 100], map("{:g}".format, ticks))
         ratio.minorticks_off()
-        titles = "Times the peer's speed\n(| target; red: second peer)", "Share of peak, %", "Time at 10 × the size"
+        titles = "Times the peer's speed\n(red: second peer)", "Share of peak, %", "Time at 10 × the size"
         for axes, title, line in zip((ratio, peak, growth), titles, (1, 100, 10), strict=True):
             axes.set(title=title, ylim=(max(len(rows), 1) - 0.5, -0.5), yticks=[])
             axes.axvline(line, color="grey", linewidth=0.8)
@@ -91,6 +90,6 @@ def chart(groups):
     return svg.getvalue()
 
 
-def _points(axes, values, marker, colour):
+def _points(axes, values, colour):
     present = {y: value for y, value in enumerate(values) if value}
-    axes.plot(list(present.values()), list(present), marker, color=colour, markersize=4 if marker == "o" else 8)
+    axes.plot(list(present.values()), list(present), "o", color=colour, markersize=4)

@@ -23,7 +23,7 @@ def group(measuring):
     ours, slower = measuring.Spread.of([2e-3, 1e-3, 9e-3]), measuring.Spread.of([6e-3])
     rows = [
         measuring.Row("triad", ours, {"A": slower, "B": None}, target=4, bytes=1e7, flops=1e7, model="m", growth=9.5),
-        measuring.Row("launch", ours, limit=3e-3),
+        measuring.Row("launch", ours, limit=3e-3, note="goal 3; 9 MB"),
     ]
     peaks = {"1": {"bytes": 1e10, "flops": 1e11}}
     return json.loads(json.dumps({"date": "today", "device": "cpu", "peaks": peaks, "rows": list(map(asdict, rows))}))
@@ -37,14 +37,25 @@ def test_programs_take_turns(modules):
 
 def test_the_table_and_the_chart(modules):
     measuring, page, _ = modules
-    assert page.table(group(measuring)).splitlines()[2:4] == [
-        "| triad | 2.00 ms (1.00 to 9.00) | A 6.00 ms (6.00 to 6.00); B absent | 3.00; – | 4: **missed** "
-        "| 50% of bandwidth | m | 9.50 |",
-        "| launch | 2.00 ms (1.00 to 9.00) |  |  | under 3.00 ms: met |  |  |  |",
+    assert page.table(group(measuring)).splitlines()[2:] == [
+        "| triad | 2.00 ms (1.00 to 9.00) | A 6.00 ms; B absent | 3.00; – | 50% of bandwidth | m | 9.50 |  |",
+        "| launch | 2.00 ms (1.00 to 9.00) |  |  |  |  |  | 9 MB |",
+        "",
+        "today, cpu; medians of 3 runs. Peaks, by threads: 10.0 GB/s and 100 Gflop/s on 1.",
     ]
     chart = page.chart({"patterns": group(measuring)})
     assert chart == page.chart({"patterns": group(measuring)}) and len(chart) < 30_000
     assert "triad / A, B absent" in ElementTree.fromstring(chart).itertext()
+
+
+def test_targets_and_goals_show_only_in_the_terminal(modules):
+    measuring, page, _ = modules
+    aimed, plain = group(measuring), group(measuring)
+    triad, launch = (str(measuring.Row.read(row)) for row in aimed["rows"])
+    assert "target 4: MISSED" in triad and "target under 3.00 ms: met; goal 3" in launch
+    plain["rows"][0]["target"] = None
+    plain["rows"][1] |= {"limit": None, "note": "9 MB"}
+    assert page.table(aimed) == page.table(plain) and page.chart({"a": aimed}) == page.chart({"a": plain})
 
 
 def test_the_page_shows_the_stored_results(modules):
