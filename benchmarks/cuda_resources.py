@@ -22,7 +22,7 @@ from outboard import lattice, neutron, qmc
 from outboard.backends.emulator import device as emulator
 from outboard.build import nvrtc
 from outboard.qmc.bench.nio import Crystal
-from outboard.qmc.bench.settings import Settings
+from outboard.qmc.bench.settings import BenchSettings
 from outboard.qmc.bench.workload import Workload
 
 SHARED_BYTES = {"sm_80": 164 << 10, "sm_90": 228 << 10}  # of a multiprocessor, which keeps 1 KiB for each block
@@ -66,7 +66,7 @@ def tail(shape):
 def qmc_bench(device, precision):
     device.runs = False
     for kernel, arguments in Workload(
-        Settings(Crystal((1, 1, 1)), walkers=1, fine_timers=False, mixed=precision == "mixed"), device
+        BenchSettings(Crystal((1, 1, 1)), walkers=1, fine_timers=False, mixed=precision == "mixed"), device
     ).launches():
         kernel(*arguments)
     device.runs = True

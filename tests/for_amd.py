@@ -7,7 +7,7 @@ import outboard as ob
 from outboard.build import hiprtc
 from outboard.compiler.printers.cpu import START_OF_KERNEL
 
-TARGET = hiprtc.Target.typical("gfx90a")
+TARGET = hiprtc.AmdTarget.typical("gfx90a")
 
 
 def has_compiler():

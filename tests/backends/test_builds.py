@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import outboard as ob
-from outboard.backends.gpu.plans import Call
+from outboard.backends.gpu.plans import CallFacts
 from outboard.compiler.diagnostics import InternalError
 from outboard.compiler.ir.gpu_program import Build
 
@@ -51,7 +51,7 @@ def test_an_array_is_read_only_and_aligned_only_when_it_is(emulator, builds):
 
 
 def test_the_emulator_refuses_a_wide_access_that_is_not_aligned(emulator, monkeypatch):
-    monkeypatch.setattr(Call, "facts", lambda self, stage: frozenset(stage.facts))
+    monkeypatch.setattr(CallFacts, "facts", lambda self, stage: frozenset(stage.facts))
     with pytest.raises(InternalError, match="a wide access was not aligned"):
         unchecked(swap_pairs)(emulator.zeros(8), emulator.zeros(9)[1:])
 

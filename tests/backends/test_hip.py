@@ -80,4 +80,4 @@ def test_cuda_does_not_take_an_amd_gpu(amd, monkeypatch):
 
 def test_text_that_hiprtc_refuses_is_our_fault(amd):
     with pytest.raises(InternalError, match="hiprtc refused the generated code"):
-        hiprtc.compile_text("int x = missing;", hiprtc.Target.typical("gfx90a"))
+        hiprtc.compile_text("int x = missing;", hiprtc.AmdTarget.typical("gfx90a"))

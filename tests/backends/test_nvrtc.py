@@ -12,7 +12,7 @@ import outboard as ob
 from outboard.build import nvrtc
 from outboard.compiler.diagnostics import InternalError
 from outboard.qmc.bench.nio import Crystal
-from outboard.qmc.bench.settings import Settings
+from outboard.qmc.bench.settings import BenchSettings
 from outboard.qmc.bench.workload import Workload
 
 
@@ -52,7 +52,7 @@ def test_a_gpu_that_nvrtc_does_not_know_gets_the_nearest_older_architecture():
 
 def test_qmcs_plain_orbitals_compile_too():
     """Other tests run them only on cpu."""
-    settings = Settings(Crystal((1, 1, 1)), walkers=1, mesh_factor=0.3, plain=True, fine_timers=False)
+    settings = BenchSettings(Crystal((1, 1, 1)), walkers=1, mesh_factor=0.3, plain=True, fine_timers=False)
     for kernel, arguments in Workload(settings, ob.device("debug")).launches():
         text = built_with_every_fact(kernel, *arguments)
         assert all(nvrtc.cubin(text, arch).startswith(b"\x7fELF") for arch in ("sm_80", "sm_90"))

@@ -6,7 +6,7 @@ import pytest
 from backends.support import counting, python
 
 from outboard.qmc.bench.nio import Crystal
-from outboard.qmc.bench.settings import Settings
+from outboard.qmc.bench.settings import BenchSettings
 from outboard.qmc.bench.workload import Workload
 
 MINIQMC_LAUNCHES = 16_143  # for 2 walkers of 384 electrons in 5 steps
@@ -15,7 +15,7 @@ MINIQMC_LAUNCHES = 16_143  # for 2 walkers of 384 electrons in 5 steps
 @pytest.mark.thorough("omp")
 def test_a_run_makes_few_launches_and_no_copy_in_a_step(gpu, monkeypatch):
     monkeypatch.setenv("OUTBOARD_TUNE", "0")
-    settings = Settings(Crystal((1, 1, 1)), walkers=2, steps=5, mesh_factor=0.3)
+    settings = BenchSettings(Crystal((1, 1, 1)), walkers=2, steps=5, mesh_factor=0.3)
     assert settings.crystal.electron_count == 384
     workload = Workload(settings, gpu)
     after_steps = []

@@ -13,13 +13,13 @@ from outboard.build import discovery, flags, machine
 from outboard.build.architectures import Vendor
 from outboard.build.flags import Flags, Model
 from outboard.build.identity import identify
-from outboard.build.probe import Stage, Target
+from outboard.build.probe import ProbeStage, ProbeTarget
 from outboard.diagnostics.doctor import features
 from outboard.diagnostics.doctor import report as rendering
 from outboard.diagnostics.doctor.survey import survey
 
 pytestmark = pytest.mark.skipif(bool(machine.find_drivers()), reason="these expect a machine with no GPU")
-HOST = Target(Model.OPENMP, Vendor.HOST, "")
+HOST = ProbeTarget(Model.OPENMP, Vendor.HOST, "")
 
 
 def outcomes(compiler):
@@ -208,7 +208,7 @@ def test_features_are_right_on_the_host_plugin(name, level):
     results = features.check(
         compiler, HOST, flags.candidates(compiler, Model.OPENMP, Vendor.HOST)[0], names, level, 100
     )
-    assert {name: result.stage for name, result in results.items()} == dict.fromkeys(names, Stage.RIGHT_ANSWER)
+    assert {name: result.stage for name, result in results.items()} == dict.fromkeys(names, ProbeStage.RIGHT_ANSWER)
 
 
 def test_a_feature_that_is_wrong_or_does_not_build_stands_alone(tmp_path):

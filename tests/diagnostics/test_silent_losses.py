@@ -12,7 +12,7 @@ from outboard.build import flags
 from outboard.build.architectures import Vendor
 from outboard.build.flags import Model
 from outboard.build.identity import identify
-from outboard.build.probe import Target, probe
+from outboard.build.probe import ProbeTarget, probe
 from outboard.diagnostics.inspect.inspection import inspect
 from outboard.plumbing import store
 
@@ -21,7 +21,7 @@ NO_DEVICE = {"OMP_TARGET_OFFLOAD": "DISABLED"}
 
 def probed(*command):
     need_for(f"gcc {GCC_NVIDIA}")
-    compiler, target = identify(command), Target(Model.OPENMP, Vendor.NVIDIA, "sm_80")
+    compiler, target = identify(command), ProbeTarget(Model.OPENMP, Vendor.NVIDIA, "sm_80")
     (result,) = probe(compiler, target, flags.candidates(compiler, Model.OPENMP, Vendor.NVIDIA)[0], "openmp.c", 100)
     assert result.problem.code == "no-image"
     return result.problem

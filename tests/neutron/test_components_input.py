@@ -13,7 +13,7 @@ from outboard.neutron.components.parts import reflections, tables
 from outboard.neutron.components.parts.curves import curve
 from outboard.neutron.engine.exchange import Setup
 from outboard.neutron.parse.installation import Installation
-from outboard.neutron.parse.model import Instance, Place
+from outboard.neutron.parse.model import FileLine, Instance
 from outboard.neutron.plan.memory import Room
 from outboard.neutron.plan.native import Native
 from outboard.neutron.plan.site import Site, Unsupported
@@ -35,7 +35,7 @@ BAND = {"lambda0": 4, "dlambda": 1}
 
 
 def site_in(folder, kind="PowderN"):
-    instance = Instance(0, "it", kind, Place(Path("my.instr"), 7), {}, None, None)
+    instance = Instance(0, "it", kind, FileLine(Path("my.instr"), 7), {}, None, None)
     setup = Setup({}, np.array([[0.0, 0, 0], [0, 0, 1]]), np.array([np.eye(3)] * 2), {})
     find = Installation(folder / "my.instr").data_file
     return Site(ob.device("cpu"), 1000, False, instance, setup, find, {"a": 12}, False, Room(ob.device("cpu")))

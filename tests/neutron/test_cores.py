@@ -13,7 +13,7 @@ import outboard as ob
 from outboard.errors import InputError
 from outboard.neutron.engine.exchange import Settings
 from outboard.neutron.host import crew, sharing
-from outboard.neutron.host.layout import Layout
+from outboard.neutron.host.layout import ProgramLayout
 from outboard.neutron.output import report
 from outboard.neutron.parse import read_instrument
 from outboard.neutron.parse.model import ComponentType
@@ -207,5 +207,5 @@ def test_the_text_shows_state_that_a_short_trial_would_miss(tmp_path, extend, ca
         DECLARE %{{\nint n; double cells[2]; int next(void) {{ return n++; }}\n%}}
         TRACE COMPONENT it = Mark() AT (0, 0, 0) ABSOLUTE EXTEND %{{\n{extend}\n%}}\nEND\n"""
     instrument = read_instrument(write(tmp_path, text))
-    layout = Layout(instrument, {"Mark": ComponentType("Mark", tmp_path)}, [range(1)])
+    layout = ProgramLayout(instrument, {"Mark": ComponentType("Mark", tmp_path)}, [range(1)])
     assert list(sharing.against_cores(layout, instrument.instances, {}, set())) == [(1, cause)] * bool(cause)

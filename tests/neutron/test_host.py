@@ -18,7 +18,7 @@ from outboard.neutron import host
 from outboard.neutron.engine.exchange import Settings
 from outboard.neutron.parse import read_component, read_instrument
 from outboard.neutron.parse.installation import Installation
-from outboard.neutron.parse.model import Code, Place
+from outboard.neutron.parse.model import Code, FileLine
 from outboard.plumbing import store
 
 
@@ -70,7 +70,7 @@ class Bench:
     def program(self, instrument, stretches=None, constants=(), **options):
         stretches = [range(len(instrument.instances))] if stretches is None else stretches
         types = {name: self.kind(name) for name in {instrument.instances[i].type for s in stretches for i in s}}
-        codes = [Code(text, Place(instrument.path, 1)) for text in constants]
+        codes = [Code(text, FileLine(instrument.path, 1)) for text in constants]
         return host.Program(instrument, self.installation, types, stretches, codes, **options)
 
     def line_of(self, words):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from outboard import neutron
 from outboard.neutron.host import ctext
-from outboard.neutron.parse.model import Code, Place
+from outboard.neutron.parse.model import Code, FileLine
 
 HEADERS = ("mccode-r.h", "mcstas-r.h", "metadata-r.h")
 MAIN_PROGRAM = {  # McStas's own steps, which outboard takes in its place
@@ -23,7 +23,7 @@ def declared(mcstas, folder):
     )
     parts = re.split(r'^# \d+ "(.*)".*$', mcstas.call(["cc", "-w", "-E", "-dD", "all.c"], folder), flags=re.MULTILINE)
     text = "".join(text for file, text in zip(parts[1::2], parts[2::2], strict=True) if Path(file).name in HEADERS)
-    names = {each.name for each in ctext.declarations([Code(text, Place(folder, 1))])}
+    names = {each.name for each in ctext.declarations([Code(text, FileLine(folder, 1))])}
     code = re.sub(r"^#.*", "", text, flags=re.MULTILINE)
     names |= {*re.findall(r"^\w[\w \t*]*?\b(\w+)\s*\(", code, re.MULTILINE), *re.findall(r"typedef.*?(\w+);", code)}
     return names - {*re.findall(r"^#undef (\w+)", text, re.MULTILINE), "void", "int"}

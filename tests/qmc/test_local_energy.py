@@ -10,7 +10,7 @@ from scipy.special import eval_legendre
 import outboard as ob
 from outboard.qmc.hamiltonian import energy
 from outboard.qmc.hamiltonian.spheres import choose_jumps, make_spheres
-from outboard.qmc.system.crews import Arrays, Lanes
+from outboard.qmc.system.crews import Lanes, WalkerArrays
 from outboard.qmc.system.particles import Dice
 from outboard.qmc.wavefunction.jastrow_form import default_jastrow
 
@@ -118,7 +118,7 @@ def test_a_t_move_picks_each_negative_point_in_proportion():
     system, count, tau = system_of("o2-rohf"), 40_000, 0.5
     r = random_walkers(system, 1)[0]
     population, cpu = measured_at(system, None, [r] * count), ob.device("cpu")
-    arrays = Arrays(cpu, Lanes(), count)
+    arrays = WalkerArrays(cpu, Lanes(), count)
     spheres, jumps = make_spheres(arrays, system.electrons, 2, 1), arrays.zeros(4, system.electrons)
     spheres.counts[:, 3], spheres.offsets[:, :, 0, 3] = 2, [0.5, 10.0]
     spheres.amplitudes[:, :, 3, :3] = [[-1.0, 2.0, -0.5], [4.0, -3.0, -1.0]]

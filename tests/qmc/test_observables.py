@@ -12,7 +12,7 @@ from qmc.support import checkpoint, solved, system_of
 from outboard import qmc
 from outboard.qmc.observables import output
 from outboard.qmc.observables.estimators import Estimators, Observable, StructureFactor
-from outboard.qmc.observables.series import Series
+from outboard.qmc.observables.series import GroupedSums
 
 pytestmark = pytest.mark.filterwarnings("ignore:the run is short")
 SEEDED = {"seed": 1, "device": "cpu"}
@@ -93,7 +93,7 @@ def test_a_small_cells_correction_has_a_wide_error_or_is_left_out():
 
     def at(s):
         sums = np.r_[1, np.zeros(8), np.full(4, system.electrons * s)]
-        return Estimators(system).correction(Series(2, [sums, sums]))
+        return Estimators(system).correction(GroupedSums(2, [sums, sums]))
 
     assert [at(s)[1] / at(s)[0] for s in (0.02, 0.5)] == pytest.approx([0.01, 1 - 0.5 / np.log(2)], rel=0.01)
     assert at(0.95) == (None, None)
@@ -110,7 +110,7 @@ def test_the_picture_of_a_density_names_its_plane(recwarn):
 
 
 def test_a_series_keeps_few_groups_and_honest_errors():
-    series, values = Series(), np.random.default_rng(0).normal(size=(1000, 400))
+    series, values = GroupedSums(), np.random.default_rng(0).normal(size=(1000, 400))
     for row in values:
         series.add(np.r_[1, row])
     mean, error = series.estimate(lambda means: means)
@@ -119,7 +119,7 @@ def test_a_series_keeps_few_groups_and_honest_errors():
 
 
 def test_a_series_groups_its_blocks_by_weight():
-    series, weights = Series(), np.r_[np.ones(2000), np.full(40, 500)]
+    series, weights = GroupedSums(), np.r_[np.ones(2000), np.full(40, 500)]
     for weight, row in zip(weights, np.random.default_rng(0).normal(size=(len(weights), 400)), strict=True):
         series.add(np.r_[weight, weight**0.5 * row])
     error = series.estimate(lambda means: means)[1]

@@ -9,12 +9,14 @@ import pytest
 import outboard as ob
 from outboard.qmc.bench import check, diffusion, timers
 from outboard.qmc.bench.nio import Crystal
-from outboard.qmc.bench.settings import Settings
+from outboard.qmc.bench.settings import BenchSettings
 from outboard.qmc.bench.workload import Workload
 
-SMALL = check.reduced(Settings(Crystal((1, 1, 1)), walkers=2, fine_timers=False))
+SMALL = check.reduced(BenchSettings(Crystal((1, 1, 1)), walkers=2, fine_timers=False))
 # 60 electrons: 30 orbitals fill no whole number of vectors or panels, and the supercell differs from the table's cell.
-AWKWARD = Settings(Crystal((3, 1, 1), sites=2, electrons_per_ion=5), 3, mesh_factor=0.2, delay=7, fine_timers=False)
+AWKWARD = BenchSettings(
+    Crystal((3, 1, 1), sites=2, electrons_per_ion=5), 3, mesh_factor=0.2, delay=7, fine_timers=False
+)
 
 
 def finished(settings, device):
@@ -63,7 +65,7 @@ def test_check_notices_an_error_of_one_percent(array, index, noticed):
 
 
 def test_counts_are_those_of_miniqmc_within_sampling_noise():
-    settings = Settings(Crystal((1, 1, 1)), walkers=8, mesh_factor=0.3, fine_timers=False)
+    settings = BenchSettings(Crystal((1, 1, 1)), walkers=8, mesh_factor=0.3, fine_timers=False)
     counts = timers.counts(finished(settings, ob.device("cpu"))[1])
     moves, inside = 8 * 5 * 384, 32 * 4 / 3 * math.pi * 1.7**3 / 1958.04
     assert counts["moves"] == moves
@@ -101,7 +103,7 @@ def test_no_index_is_out_of_bounds(monkeypatch):
 
 
 def test_memory_estimate_covers_what_is_allocated(monkeypatch):
-    settings, device, sizes = Settings(Crystal((2, 1, 1)), walkers=40, radius=2.0), ob.device("cpu"), []
+    settings, device, sizes = BenchSettings(Crystal((2, 1, 1)), walkers=40, radius=2.0), ob.device("cpu"), []
     allocate = device.empty
     for name in ("empty", "zeros"):
         monkeypatch.setattr(device, name, lambda shape, dtype=float: sizes.append(allocate(shape, dtype)) or sizes[-1])

@@ -13,7 +13,7 @@ from outboard.plumbing import executables, scratch, store
 _LIBRARIES, _IMAGES = "kernels", "cubins"
 
 
-class Compiler(Protocol):
+class LibraryCompiler(Protocol):
     @property
     def name(self) -> str: ...
     @property
@@ -28,7 +28,7 @@ def image(identity: str, build: Callable[[], bytes]) -> bytes:
     return content
 
 
-def name_of(source: str, compiler: Compiler) -> str:
+def name_of(source: str, compiler: LibraryCompiler) -> str:
     return store.digest(f"{compiler.identity}\0{source}")
 
 
@@ -36,14 +36,14 @@ def built_library(name: str) -> ctypes.CDLL | None:
     return executables.load(_LIBRARIES, name)
 
 
-def library(source: str, compiler: Compiler) -> ctypes.CDLL:
+def library(source: str, compiler: LibraryCompiler) -> ctypes.CDLL:
     if found := built_library(name := name_of(source, compiler)):
         return found
     with store.making(_LIBRARIES, name):
         return built_library(name) or _build(source, compiler, name)
 
 
-def _build(source: str, compiler: Compiler, name: str) -> ctypes.CDLL:
+def _build(source: str, compiler: LibraryCompiler, name: str) -> ctypes.CDLL:
     try:
         with scratch.folder() as folder:
             try:

@@ -10,7 +10,7 @@ from importlib.resources import files
 
 
 @dataclass(frozen=True)
-class Failure:
+class KnownFailure:
     code: str
     cause: str
     fix: str
@@ -28,7 +28,7 @@ class Problem:
 
 
 FAILURES = {
-    code: Failure(code, entry["cause"], entry["fix"], entry["seen"], tuple(entry.get("symptoms", ())))
+    code: KnownFailure(code, entry["cause"], entry["fix"], entry["seen"], tuple(entry.get("symptoms", ())))
     for code, entry in tomllib.loads(files(__package__).joinpath("catalogue.toml").read_text("utf-8")).items()
 }
 _LINE_LIMIT = 1000  # characters of a line that are searched and quoted

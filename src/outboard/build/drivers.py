@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterator
 from outboard.build import machine
 from outboard.build.architectures import Vendor
 from outboard.build.binary.faults import plugins_of
-from outboard.build.binary.images import Image
-from outboard.build.binary.loader import Library, Loader
+from outboard.build.binary.images import DeviceImage
+from outboard.build.binary.loader import Loader, NeededLibrary
 from outboard.build.catalogue import Problem, problem
 from outboard.build.process import describe_exit, run
 
@@ -72,7 +72,7 @@ def fault(vendor: Vendor, path: str = "") -> Problem | None:
     return found
 
 
-def faults_for(loader: Loader, images: list[Image], vendors: Collection[Vendor]) -> Iterator[Problem]:
+def faults_for(loader: Loader, images: list[DeviceImage], vendors: Collection[Vendor]) -> Iterator[Problem]:
     """As `fault`, for the GPUs of `vendors` and the library that this program would open.
 
     One that the program's own RPATH or RUNPATH brings is as foreign as the program, so it is never run.
@@ -89,7 +89,7 @@ def faults_for(loader: Loader, images: list[Image], vendors: Collection[Vendor])
                 yield found
 
 
-def _openers(loader: Loader, images: list[Image], vendor: Vendor) -> Iterator[tuple[str, Library]]:
+def _openers(loader: Loader, images: list[DeviceImage], vendor: Vendor) -> Iterator[tuple[str, NeededLibrary]]:
     """The names under which the driver's library is opened, and by whom."""
     own, name = [image for image in images if image.vendor is vendor], _LIBRARIES[vendor]
     yield from ((name, plugin) for plugin in plugins_of(loader, own) if plugin.elf)
@@ -105,7 +105,7 @@ def _openers(loader: Loader, images: list[Image], vendor: Vendor) -> Iterator[tu
             yield name, library
 
 
-def _absent(vendor: Vendor, wanted: Library, versioned: Library) -> Problem:
+def _absent(vendor: Vendor, wanted: NeededLibrary, versioned: NeededLibrary) -> Problem:
     if wanted.via:
         return _no_driver(vendor, wanted.via, f"Remove or repair that file. {_INSTALL[vendor]}")
     if not (versioned.path and wanted.parent):

@@ -17,13 +17,13 @@ _OPTIONS = ("-std=c++17", "-O3", "-w", "-fno-strict-aliasing", "-munsafe-fp-atom
 _COMPILATION_FAILED = 6  # hiprtcResult
 
 
-class Target(NamedTuple):
+class AmdTarget(NamedTuple):
     arch: str  # such as gfx90a:sramecc+:xnack-
     warp: int
     clock_khz: int  # of `wall_clock64`
 
     @classmethod
-    def typical(cls, arch: str) -> "Target":
+    def typical(cls, arch: str) -> "AmdTarget":
         """For code that will not be run."""
         return cls(arch, 64 if arch.startswith("gfx9") else 32, 100_000)
 
@@ -44,12 +44,12 @@ def version() -> tuple[int, int]:
     return major.value, minor.value
 
 
-def _options(target: Target) -> tuple[str, ...]:
+def _options(target: AmdTarget) -> tuple[str, ...]:
     macros = f"-DOB_WARP_SIZE={target.warp}", f"-DOB_NANOSECONDS_PER_TICK={round(1e6 / target.clock_khz)}"
     return f"--offload-arch={target.arch}", *_OPTIONS, *macros
 
 
-def compile_text(text: str, target: Target) -> bytes:
+def compile_text(text: str, target: AmdTarget) -> bytes:
     hiprtc, program, options = _library(), ctypes.c_void_p(), [option.encode() for option in _options(target)]
 
     def output(what: str) -> bytes:
@@ -70,6 +70,6 @@ def compile_text(text: str, target: Target) -> bytes:
         hiprtc.hiprtcDestroyProgram(ctypes.byref(program))
 
 
-def code_object(text: str, target: Target) -> bytes:
+def code_object(text: str, target: AmdTarget) -> bytes:
     library = os.path.realpath(_library()._name)  # whose name has ROCm's version, which `version` does not follow
     return built.image(f"{library}\0{version()}\0{_options(target)}\0{text}", lambda: compile_text(text, target))

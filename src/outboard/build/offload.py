@@ -15,7 +15,7 @@ from outboard.build.defects import known_defects
 from outboard.build.flags import Flags, Model
 from outboard.build.host import BuildFailure
 from outboard.build.identity import Compiler, CompilerFailed, Family, Language, dotted, identify, language_of
-from outboard.build.probe import BASIC_LEVEL, Stage, Target, build_problem, gives_right_answer, probe
+from outboard.build.probe import BASIC_LEVEL, ProbeStage, ProbeTarget, build_problem, gives_right_answer, probe
 from outboard.build.process import run
 from outboard.errors import DeviceUnavailable, InputError
 from outboard.plumbing import executables, store
@@ -113,8 +113,10 @@ def _try(compiler: Compiler, vendor: Vendor, arch: str) -> Flags | Problem:
         return proven
     attempts, extra = [], (BASIC_LEVEL, *_exactness(compiler))
     for candidate in candidates:
-        (result,) = probe(compiler, Target(Model.OPENMP, vendor, arch), candidate, "openmp.c", _PROBE_SECONDS, extra)
-        if result.stage is Stage.RIGHT_ANSWER:
+        (result,) = probe(
+            compiler, ProbeTarget(Model.OPENMP, vendor, arch), candidate, "openmp.c", _PROBE_SECONDS, extra
+        )
+        if result.stage is ProbeStage.RIGHT_ANSWER:
             store.put("probes", keys[candidate], result.program, executable=True)
             return candidate
         if stranger := re.search(

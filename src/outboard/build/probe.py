@@ -41,7 +41,7 @@ _FATAL = (
 )
 
 
-class Stage(IntEnum):
+class ProbeStage(IntEnum):
     FAILS = 0
     COMPILES = 1
     LINKS = 2
@@ -55,7 +55,7 @@ class Stage(IntEnum):
 
 
 @dataclass(frozen=True)
-class Target:
+class ProbeTarget:
     model: Model
     vendor: Vendor
     arch: str
@@ -67,9 +67,9 @@ class Target:
 
 
 @dataclass
-class Result:
+class ProbeResult:
     flags: Flags
-    stage: Stage = Stage.FAILS
+    stage: ProbeStage = ProbeStage.FAILS
     problem: Problem | None = None  # what stopped it
     log: list[str] = field(default_factory=list)
     program: bytes = field(default=b"", repr=False)  # kept only if it gave the right answer
@@ -78,7 +78,7 @@ class Result:
     def usable(self) -> bool:
         """It works, or went as far as anything can on a machine with no such GPU."""
         lacks_hardware = self.problem is not None and self.problem.code in ("no-gpu", "no-driver")
-        return self.stage is Stage.RIGHT_ANSWER or (self.stage is Stage.CARRIES_IMAGE and lacks_hardware)
+        return self.stage is ProbeStage.RIGHT_ANSWER or (self.stage is ProbeStage.CARRIES_IMAGE and lacks_hardware)
 
 
 def basic_source(compiler: Compiler, model: Model) -> str:
@@ -89,29 +89,29 @@ def basic_source(compiler: Compiler, model: Model) -> str:
 
 def probe(
     compiler: Compiler,
-    target: Target,
+    target: ProbeTarget,
     flags: Flags,
     source: str,
     timeout: float,
     extra: Sequence[str] = (BASIC_LEVEL,),
     runs: Sequence[Sequence[str]] = ((),),
-) -> list[Result]:
+) -> list[ProbeResult]:
     """Build `source` from the probes folder once, and give one result for each argument list in `runs`."""
     with scratch.folder() as folder:
         name = "probe" + (".cu" if target.model is Model.CUDA else compiler.language.suffix)
         Path(folder, name).write_bytes(files(__package__).joinpath("probes", source).read_bytes())
 
-        def step(result: Result, *command: str) -> Outcome:
+        def step(result: ProbeResult, *command: str) -> Outcome:
             # What a crashing compiler leaves in the temporary folder goes away with ours.
             outcome = run(command, timeout=timeout, cwd=folder, env={"TMPDIR": str(folder)})
             result.log.append(f"$ {shlex.join(command)}\n{outcome.output}".rstrip())
             return outcome
 
-        built = Result(flags)
+        built = ProbeResult(flags)
         start = (*compiler.command, *extra, *flags.compile)
         for stage, words in (
-            (Stage.COMPILES, ("-c", name, "-o", "probe.o")),
-            (Stage.LINKS, ("probe.o", "-o", "probe", *flags.link, "-lm")),
+            (ProbeStage.COMPILES, ("-c", name, "-o", "probe.o")),
+            (ProbeStage.LINKS, ("probe.o", "-o", "probe", *flags.link, "-lm")),
         ):
             outcome = step(built, *start, *words)
             if not outcome.ok:
@@ -119,12 +119,12 @@ def probe(
                 return [built] * len(runs)
             built.stage = stage
         suspects = _read_image(compiler, target, built, f"{folder}/probe")
-        results = [Result(flags, built.stage, log=[*built.log]) for _ in runs]
+        results = [ProbeResult(flags, built.stage, log=[*built.log]) for _ in runs]
         for result, arguments in zip(results, runs, strict=True):
             _judge(result, step(result, "./probe", *arguments), target, suspects, timeout)
-            if result.stage is Stage.RIGHT_ANSWER:
+            if result.stage is ProbeStage.RIGHT_ANSWER:
                 result.program = Path(folder, "probe").read_bytes()
-            elif result.stage is Stage.CARRIES_IMAGE and not (suspects or target.absent):
+            elif result.stage is ProbeStage.CARRIES_IMAGE and not (suspects or target.absent):
                 result.problem = _driver_fault(f"{folder}/probe", target.vendor) or result.problem
         return results
 
@@ -148,14 +148,14 @@ def build_problem(outcome: Outcome, timeout: float) -> Problem:
     return problem("build-failed", next(iter(telling or lines), f"The compiler {describe_exit(outcome.status)}.")[:300])
 
 
-def _read_image(compiler: Compiler, target: Target, built: Result, path: str) -> list[Problem]:
+def _read_image(compiler: Compiler, target: ProbeTarget, built: ProbeResult, path: str) -> list[Problem]:
     """Advance `built` if the program carries an image, and return what would keep it off the device."""
     try:
         images, problems = examine(Loader(elf := Elf(path), os.environ))
     except InputError:
         return [problem("build-failed", "The compiler reported success, but wrote no ELF program.")]
     if any(image.vendor is target.vendor and image.file == path for image in images):
-        built.stage = Stage.CARRIES_IMAGE
+        built.stage = ProbeStage.CARRIES_IMAGE
     elif compiler.family in _READABLE:
         return [lost_image(elf, compiler.command)]
     fatal = (item for item in problems if item.code in _FATAL)
@@ -167,11 +167,11 @@ def _driver_fault(path: str, vendor: Vendor) -> Problem | None:
     return next(drivers.faults_for(loader, examine(loader)[0], [vendor]), None)
 
 
-def _judge(result: Result, outcome: Outcome, target: Target, suspects: list[Problem], timeout: float) -> None:
+def _judge(result: ProbeResult, outcome: Outcome, target: ProbeTarget, suspects: list[Problem], timeout: float) -> None:
     said = re.search(r"outboard-probe device=(\d) right=(\d)", outcome.output)
     if said and said[1] == "1" and outcome.ok:
-        result.stage = Stage.RIGHT_ANSWER if said[2] == "1" else Stage.RUNS_ON_DEVICE
-        if result.stage is Stage.RUNS_ON_DEVICE:
+        result.stage = ProbeStage.RIGHT_ANSWER if said[2] == "1" else ProbeStage.RUNS_ON_DEVICE
+        if result.stage is ProbeStage.RUNS_ON_DEVICE:
             result.problem = problem("wrong-answer", "It ran on the device and computed a wrong answer.")
         return
     if outcome.timed_out:

@@ -73,11 +73,11 @@ def bench(
     from outboard.qmc.bench import check as checking
     from outboard.qmc.bench import report, workload
     from outboard.qmc.bench.nio import Crystal
-    from outboard.qmc.bench.settings import Settings
+    from outboard.qmc.bench.settings import BenchSettings
     from outboard.qmc.bench.timers import timer_tree
 
     chosen = open_device(device, threads)
-    settings = Settings(
+    settings = BenchSettings(
         Crystal(_tiling(tiling)), chosen.threads if walkers is None else walkers, steps, substeps, acceptance, radius,
         delay, mesh, tile, three_body, plain, timers is TimerLevel.fine, seed, precision is Precision.mixed,
     )  # fmt: skip

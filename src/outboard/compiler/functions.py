@@ -12,7 +12,7 @@ from types import FunctionType, MethodType
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.source import Source
+from outboard.compiler.source import FunctionSource
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -58,7 +58,7 @@ class Definition:
             raise TypeError(f"expected a function written with `def`, not {function!r}")
         self.function, self.options = function, options
         self.name = function.__name__
-        self.source = Source(function)
+        self.source = FunctionSource(function)
         # Whether arguments given by position need no binding: no parameter is variadic or keyword-only.
         code = function.__code__
         self.is_positional = not (

@@ -24,7 +24,7 @@ from outboard.compiler.printers.omp import OmpPrinter
 from outboard.compiler.report import short_place
 
 
-def generate(kernel: ir.Kernel, language: str) -> tuple[GpuProgram, gpu_ir.Plan]:
+def generate(kernel: ir.Kernel, language: str) -> tuple[GpuProgram, gpu_ir.Staged]:
     """`language` is "omp", or "cuda", which HIP reads too."""
     plan, printer = _plan(kernel, language == "cuda"), {"cuda": CudaPrinter, "omp": OmpPrinter}[language]
     printers = [printer(stage, number) for number, stage in enumerate(plan.stages)]
@@ -34,7 +34,7 @@ def generate(kernel: ir.Kernel, language: str) -> tuple[GpuProgram, gpu_ir.Plan]
     return GpuProgram(text, stages, host_program(plan), plan.state_bytes, plan.results, plan.printed), plan
 
 
-def _plan(kernel: ir.Kernel, is_cuda: bool) -> gpu_ir.Plan:
+def _plan(kernel: ir.Kernel, is_cuda: bool) -> gpu_ir.Staged:
     results = len(kernel.body[-1].args)
     state = State(results)
     plan = cut_into_stages(

@@ -43,7 +43,7 @@ _observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
 
 
 @dataclass
-class Program:
+class CpuProgram:
     text: str
     loops: list[LoopReport]
     remarks: list[str]
@@ -82,7 +82,7 @@ def to_pointers(kernel: ir.Kernel) -> ir.Kernel:
     return run_passes(kernel, protect_updates, lower, promote_locals, simplify, keep_live_blocks)
 
 
-def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
+def for_cpu(kernel: ir.Kernel, register_bytes: int) -> CpuProgram:
     kernel = run_passes(to_pointers(kernel), expand_powers, partial(widen_ranges, register_bytes=register_bytes))
     loops = [node for node in ir.walk(kernel.body) if isinstance(node, ir.Parallel)]
     vectorised: list[LoopReport] = []
@@ -110,4 +110,4 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> Program:
     for report, loop in zip(reports, loops, strict=True):
         report.kind, report.written_as = loop.kind, loop.written_as
     is_refilled = any(REFILLED in report.notes for report in reports)
-    return Program(CpuPrinter(kernel).text(overlap_chains=is_refilled), reports, kernel.remarks)
+    return CpuProgram(CpuPrinter(kernel).text(overlap_chains=is_refilled), reports, kernel.remarks)

@@ -10,7 +10,7 @@ from types import FunctionType
 from outboard.compiler.diagnostics import Place, Refusal
 
 
-class Source:
+class FunctionSource:
     def __init__(self, function: FunctionType) -> None:
         self.code = function.__code__
         self.filename = self.code.co_filename

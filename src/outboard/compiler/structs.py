@@ -34,7 +34,7 @@ def struct(cls: type[T]) -> type[T]:
         if not name.startswith("__annotate") and (wrapped := _as_func(member, scope)) is not member:
             setattr(cls, name, wrapped)
     made: Any = cls
-    made._members = Members(cls)
+    made._members = ClassMembers(cls)
     made.__post_init__ = _convert_fields
     made.__array_ufunc__ = None  # so that `np.float64(2) * value` reaches the struct's __rmul__
     dataclasses.dataclass(frozen=True)(made)
@@ -63,15 +63,15 @@ def member(cls: type, name: str) -> Any:
     return None
 
 
-class Members:
+class ClassMembers:
     """A struct class's unbound attributes, as the home of names that a kernel has captured."""
 
     def __init__(self, cls: type) -> None:
         self.cls, self.names = cls, vars(cls)  # a live view
 
     @staticmethod
-    def of(cls: type) -> "Members":
-        members: Members = vars(cls)["_members"]
+    def of(cls: type) -> "ClassMembers":
+        members: ClassMembers = vars(cls)["_members"]
         return members
 
 

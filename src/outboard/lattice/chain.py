@@ -16,7 +16,7 @@ from outboard.lattice.gauge.field import Gauge
 from outboard.lattice.gauge.heatbath import Sweeper
 from outboard.lattice.geometry.lattice import Host, Lattice, spelled
 from outboard.lattice.io import chain_records, disk
-from outboard.lattice.io.chain_records import Record
+from outboard.lattice.io.chain_records import ChainRecord
 from outboard.lattice.io.formats import format_for, read_gauge
 from outboard.lattice.settings import real_number, whole_number
 from outboard.plumbing import statistics
@@ -93,7 +93,7 @@ class Generation:
             raise InputError("give --beta: nothing records the coupling of the field to start from")
         if not (beta := real_number(beta, "beta")) >= 1e-6:
             raise InputError(f"beta is {beta}; it must be positive, and is usually near 6")
-        self.record = Record(list(self.gauge.size), beta, overrelaxations, chosen_seed, origin, first_sweep, [])
+        self.record = ChainRecord(list(self.gauge.size), beta, overrelaxations, chosen_seed, origin, first_sweep, [])
         if output:
             try:
                 self._resume(chain_records.checkpoint_path(output), is_seeded=seed is not None)

@@ -17,7 +17,7 @@ from outboard.neutron.output.folders import claimed
 from outboard.neutron.output.keys import SCAN_TABLE
 from outboard.neutron.output.saving import Format, Saver
 from outboard.neutron.plan import values
-from outboard.neutron.plan.parts import Part
+from outboard.neutron.plan.parts import PlacedInstance
 from outboard.neutron.plan.values import Point
 from outboard.neutron.results import Result
 from outboard.neutron.series import Series
@@ -177,7 +177,7 @@ class Runner:
         seed, device = int(point.get(values.SEED, self.seed)), self.simulation.device.name
         saver = Saver(self.simulation.instrument, folder, self.format)
 
-        def drawn(parts: tuple[Part, ...]) -> None:
+        def drawn(parts: tuple[PlacedInstance, ...]) -> None:
             saver.describe(parts)
             self.watcher.drawn(parts)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.neutron.merit import Merit
-from outboard.neutron.parse.model import Instrument
+from outboard.neutron.parse.model import ParsedInstrument
 from outboard.neutron.plan import values
 from outboard.neutron.plan.values import Point
 from outboard.neutron.results import Numbers, Result
@@ -40,7 +40,7 @@ class _Interrupted(Exception):
     pass
 
 
-def _bounds(instrument: Instrument, name: str, given: Sequence[object]) -> tuple[float, float, float]:
+def _bounds(instrument: ParsedInstrument, name: str, given: Sequence[object]) -> tuple[float, float, float]:
     """Low, guess and high."""
     declared = values.parameter(instrument, name)
     numbers = [float(values.typed(declared, value)) for value in given] if declared.kind == "double" else []
@@ -52,7 +52,7 @@ def _bounds(instrument: Instrument, name: str, given: Sequence[object]) -> tuple
 
 
 def optimise(
-    instrument: Instrument, ranges: Mapping[str, Sequence[object]], goal: Goal, run: Callable[[Point], Result]
+    instrument: ParsedInstrument, ranges: Mapping[str, Sequence[object]], goal: Goal, run: Callable[[Point], Result]
 ) -> Point:
     """The best point that was tried."""
     if goal.method not in METHODS:

@@ -13,7 +13,7 @@ from typing import Literal
 
 from outboard.errors import InputError, OutboardError
 from outboard.neutron.api import Instrument
-from outboard.neutron.parse.model import Place
+from outboard.neutron.parse.model import FileLine
 from outboard.neutron.parse.shell import ShellRefused
 from outboard.neutron.parse.sources import read_text
 from outboard.neutron.plan import values
@@ -31,14 +31,14 @@ Verdict = Literal["pass", "fail", "error", "skipped", "unjudged"]
 
 @dataclass(frozen=True)
 class Example:
-    place: Place
+    place: FileLine
     arguments: str
     monitor: str
     expected: float
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ExampleOutcome:
     """`error` is the standard error of `intensity`."""
 
     example: Example
@@ -58,12 +58,12 @@ def instruments_in(target: Path) -> list[Path]:
 def examples_in(path: Path) -> list[Example]:
     lines = enumerate(read_text(path).split("\n"), 1)
     found = ((number, match) for number, line in lines if (match := _LINE.search(line)))
-    return [Example(Place(path, number), match[1].strip(), match[2], float(match[3])) for number, match in found]
+    return [Example(FileLine(path, number), match[1].strip(), match[2], float(match[3])) for number, match in found]
 
 
 def check(
     examples: list[Example], compile: Callable[[Path], Instrument], rays: int | None, seed: int
-) -> Iterator[Outcome]:
+) -> Iterator[ExampleOutcome]:
     """Checks one instrument's examples. `rays`, if given, replaces the count that an example asks for."""
     path = examples[0].place.file.absolute()
     with _scratch_folder(path.parent) as scratch:
@@ -72,7 +72,7 @@ def check(
                 instrument = compile(path)
         except OutboardError as error:
             verdict: Verdict = "skipped" if isinstance(error, ShellRefused) else "error"
-            yield from (Outcome(example, verdict, message=str(error)) for example in examples)
+            yield from (ExampleOutcome(example, verdict, message=str(error)) for example in examples)
             return
         results: dict[str, Result] = {}
         for example in examples:
@@ -83,7 +83,7 @@ def check(
                     )
                 yield _judge(example, results[example.arguments])
             except OutboardError as error:
-                yield Outcome(example, "error", message=str(error))
+                yield ExampleOutcome(example, "error", message=str(error))
 
 
 @contextlib.contextmanager
@@ -121,7 +121,7 @@ def _run(instrument: Instrument, example: Example, rays: int | None, seed: int, 
         return instrument.run(parameters, rays=rays or count, seed=seed, gravity=gravity, directory=folder)
 
 
-def _judge(example: Example, result: Result) -> Outcome:
+def _judge(example: Example, result: Result) -> ExampleOutcome:
     monitors = {monitor.filename.partition(".")[0]: monitor for monitor in result.data} | result.monitors
     if example.monitor not in monitors:
         near = suggestion(example.monitor, monitors)
@@ -130,4 +130,4 @@ def _judge(example: Example, result: Result) -> Outcome:
     verdict: Verdict = "unjudged"
     if example.expected:
         verdict = "pass" if abs(monitor.I / example.expected - 1) <= TOLERANCE else "fail"
-    return Outcome(example, verdict, monitor.I, monitor.ERR, all(station.native for station in result.stations))
+    return ExampleOutcome(example, verdict, monitor.I, monitor.ERR, all(station.native for station in result.stations))

@@ -28,7 +28,7 @@ from outboard.neutron.host.display import Display
 from outboard.neutron.parse.installation import Installation, find
 from outboard.neutron.plan import parts
 from outboard.neutron.plan.memory import Room
-from outboard.neutron.plan.parts import Part
+from outboard.neutron.plan.parts import PlacedInstance
 from outboard.neutron.plan.planning import Plan, Planner
 from outboard.neutron.plan.site import Site, Unsupported
 from outboard.neutron.results import Monitor, Result, Station
@@ -64,7 +64,7 @@ class Watcher:
     """
 
     placed: Callable[[Setup], None] = _ignore
-    drawn: Callable[[tuple[Part, ...]], None] = _ignore
+    drawn: Callable[[tuple[PlacedInstance, ...]], None] = _ignore
     traced: Callable[[Trail], None] = _ignore
     wants_snapshot: threading.Event = field(default_factory=threading.Event)
     snapshot: Callable[[Result], None] = _ignore
@@ -312,7 +312,7 @@ class Simulation:
                 warnings.warn(f"{instance.place}: {instance.name} ({instance.type}) {cause}.", stacklevel=1)
         return final
 
-    def _parts(self, plan: Plan, on_host: host.Run, built: Built) -> Iterator[Part]:
+    def _parts(self, plan: Plan, on_host: host.Run, built: Built) -> Iterator[PlacedInstance]:
         """Each instance draws itself where it runs. To "describe", only detectors' pixels are needed."""
         for instance in self.instrument.instances:
             if instance.index in built:

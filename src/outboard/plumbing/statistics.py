@@ -22,7 +22,7 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SeriesMean:
     """`is_reliable` says that the series is long against its correlation time."""
 
     mean: float
@@ -51,7 +51,7 @@ def reblock(values: np.ndarray, weights: np.ndarray) -> list[Level]:
     return levels
 
 
-def estimate(values: np.ndarray, weights: np.ndarray) -> Estimate:
+def estimate(values: np.ndarray, weights: np.ndarray) -> SeriesMean:
     """The mean of two or more values, with an error that covers the truth 68% of the time.
 
     Groups are the smallest with size³ > 2 n g², where g is the factor by which correlation raises the variance (Lee,
@@ -60,12 +60,12 @@ def estimate(values: np.ndarray, weights: np.ndarray) -> Estimate:
     """
     levels, mean = reblock(values, weights), float(np.average(values, weights=weights))
     if levels[0].error == 0:
-        return Estimate(mean, 0.0, levels[0], True)
+        return SeriesMean(mean, 0.0, levels[0], True)
     wide = [level for level in levels if level.size**3 > 2 * levels[0].count * (level.error / levels[0].error) ** 4]
     level = wide[0] if wide and wide[0].count >= 4 else max(levels, key=lambda level: level.error)
     g = max(1.0, (level.error / levels[0].error) ** 2)
     error = level.error * (1 + level.uncertainty**2) / max(0.25, 1 - (g - 1 / g) / (2 * level.size)) ** 0.5
-    return Estimate(mean, error, level, level in wide and level.count >= _ENOUGH_GROUPS)
+    return SeriesMean(mean, error, level, level in wide and level.count >= _ENOUGH_GROUPS)
 
 
 def length_needed(values: np.ndarray, weights: np.ndarray) -> int:

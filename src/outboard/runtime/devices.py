@@ -342,14 +342,14 @@ class Specialisation:
         """Up to the last IR that every device shares."""
         from outboard.compiler.analysis.aliasing import written_parameters
         from outboard.compiler.analysis.overlaps import hazards
-        from outboard.compiler.frontend.layouts import Layout, Layouts
+        from outboard.compiler.frontend.layouts import KnownLayout, Layouts
         from outboard.compiler.frontend.state import Target
         from outboard.compiler.frontend.translate import translate
         from outboard.compiler.pipeline import analyse
 
         device, definition = self.device, self.definition
         target = Target(self.checked or device.interpreted, device.interpreted, device._lanes_are_threads)
-        given = [Layout(each.shape, each.flags.c_contiguous) for each in self.planes]
+        given = [KnownLayout(each.shape, each.flags.c_contiguous) for each in self.planes]
         integers = {k: value for k, value in enumerate(self.arguments.values()) if type(value) in (int, bool)}
         translated = translate(definition, self.types, target, Layouts(given, integers))
         try:

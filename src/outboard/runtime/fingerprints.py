@@ -120,7 +120,7 @@ class Fingerprint:
             return digest(self.describe(getattr(sys.modules["outboard"], name[1:]))), None
         if name.startswith(_MEMBER):
             value = structs.member(owner, name[1:])
-            return digest(self.describe(value)), (structs.Members.of(owner), name[1:], value)
+            return digest(self.describe(value)), (structs.ClassMembers.of(owner), name[1:], value)
         home, value = owner.captured(name) if isinstance(owner, Definition) else (owner, getattr(owner, name))
         return digest(self.describe(value)), (home, name, value)
 
@@ -177,7 +177,7 @@ def _mentions(tree: ast.FunctionDef) -> tuple[set[str], set[str]]:
 
 def _names_in(owner: Any, wanted: set[tuple[int, str]]) -> list[str]:
     if not isinstance(owner, Definition):
-        members = id(structs.Members.of(owner)) if structs.is_struct(owner) else None
+        members = id(structs.ClassMembers.of(owner)) if structs.is_struct(owner) else None
         return sorted(_MEMBER * (home == members) + name for home, name in wanted if home in (id(owner), members))
     if "tree" not in vars(owner.source):  # it was never inlined
         return []

@@ -287,13 +287,13 @@ def _watched(captures: list[Capture]) -> Iterator[Capture]:
             if not _is_ours(home.module.get("__name__")):
                 yield home.module, name, None
             continue
-        if not isinstance(home, structs.Members):
+        if not isinstance(home, structs.ClassMembers):
             module = home.get("__name__") if isinstance(home, Mapping) else getattr(home, "__name__", None)
             if not _is_ours(module):
                 yield home, name, value
             continue
         for base in home.cls.__mro__[:-1]:
-            members = structs.Members.of(base).names if structs.is_struct(base) else vars(base)
+            members = structs.ClassMembers.of(base).names if structs.is_struct(base) else vars(base)
             if not _is_ours(base.__module__):
                 yield members, name, members.get(name)
             if name in members:

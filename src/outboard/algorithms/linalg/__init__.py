@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from outboard.algorithms.linalg import batches, factors, team, vendor
-from outboard.algorithms.linalg.calls import Call, again, inputs
+from outboard.algorithms.linalg.calls import Operands, again, inputs
 from outboard.compiler.functions import routine
 
 __all__ = ["cholesky", "inv", "inv_slogdet", "lu", "matmul", "qr", "slogdet", "solve", "solve_triangular"]
@@ -19,7 +19,7 @@ def matmul(a: Any, b: Any, out: Any = None, alpha: complex = 1, beta: complex = 
         return known[0]
     a, b = inputs(a, b)
     is_row, is_column = a.ndim == 1, b.ndim == 1
-    call = Call("matmul", a[None] if is_row else a, b[:, None] if is_column else b, keeps_integers=True)
+    call = Operands("matmul", a[None] if is_row else a, b[:, None] if is_column else b, keeps_integers=True)
     if np.result_type(call.dtype, alpha, beta).kind != call.dtype.kind:
         raise TypeError(f"ob.linalg.matmul: a product of {call.dtype} cannot be scaled by {alpha} and {beta}")
     c = call.result(out, *[call.rows] * (not is_row), *b.shape[-1:] * (not is_column))
@@ -37,7 +37,7 @@ def cholesky(a: Any, out: Any = None) -> Any:
     """L, with a = L Lᴴ. Only the lower triangle of `a` is read."""
     if out is None and (known := again("cholesky", a)):
         return known[0]
-    call = Call("cholesky", *inputs(a), square=True)
+    call = Operands("cholesky", *inputs(a), square=True)
     n = call.rows
     lower = call.result(out, n, n)
     call.run(call.kernel(factors.cholesky, n, n), vendor.cholesky, [lower], fault="is not positive definite")
@@ -50,7 +50,7 @@ def lu(a: Any, pivot: bool = True, out: Any = None) -> Any:
     """P, L and U, with a = P L U; without `pivot`, L and U."""
     if out is None and (known := again(("lu", bool(pivot)), a)):
         return known
-    call = Call("lu", *inputs(a))
+    call = Operands("lu", *inputs(a))
     m, n = call.rows, call.columns
     found = call.results(out, *[(m, m)] * bool(pivot), (m, min(m, n)), (min(m, n), n))
     ours = call.kernel(factors.lu, m, n, without=0 if pivot else 1)
@@ -62,17 +62,17 @@ def lu(a: Any, pivot: bool = True, out: Any = None) -> Any:
 @routine(team.qr)
 def qr(a: Any, out: Any = None) -> Any:
     """Q and R in the reduced form, with R's diagonal real and not negative."""
-    call = Call("qr", *inputs(a))
+    call = Operands("qr", *inputs(a))
     m, n = call.rows, call.columns
     found = call.results(out, (m, min(m, n)), (min(m, n), n))
     call.run(call.kernel(factors.qr, m, n), vendor.qr, found)
     return found
 
 
-def _system(name: str, a: Any, b: Any, out: Any) -> tuple[Call, Any, Any]:
+def _system(name: str, a: Any, b: Any, out: Any) -> tuple[Operands, Any, Any]:
     """The call, its solution, and that as matrices."""
     a, b = inputs(a, b)
-    call = Call(name, a, b[:, None] if b.ndim == 1 else b, square=True)
+    call = Operands(name, a, b[:, None] if b.ndim == 1 else b, square=True)
     x = call.result(out, *b.shape[-2:])
     return call, x, x[..., None] if b.ndim == 1 else x
 
@@ -101,7 +101,7 @@ def solve_triangular(a: Any, b: Any, lower: bool = False, unit_diagonal: bool = 
 @routine(team.inv)
 def inv(a: Any, out: Any = None) -> Any:
     (a,) = inputs(a)
-    call = Call("inv", a, square=True)
+    call = Operands("inv", a, square=True)
     diagonal = call.device.zeros(call.rows**2, call.dtype)
     diagonal[:: call.rows + 1] = 1
     return _solve("inv", a, diagonal.reshape(call.rows, call.rows), out)
@@ -110,7 +110,7 @@ def inv(a: Any, out: Any = None) -> Any:
 @routine(team.slogdet)
 def slogdet(a: Any) -> Any:
     """The determinant's sign and the logarithm of its size; 0 and −∞ for a singular matrix."""
-    call = Call("slogdet", *inputs(a), square=True)
+    call = Operands("slogdet", *inputs(a), square=True)
     found = call.result(None, 1, 1), call.result(None, 1, 1, dtype=np.finfo(call.dtype).dtype)
     call.run(call.kernel(batches.slogdet, call.rows, call.rows), vendor.slogdet, found)
     return found[0][..., 0, 0], found[1][..., 0, 0]

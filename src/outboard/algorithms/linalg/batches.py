@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from outboard.algorithms.linalg import factors, interleaved, products
-from outboard.algorithms.linalg.factors import Work
+from outboard.algorithms.linalg.factors import Workspace
 from outboard.algorithms.linalg.interleaved import dense, group_size, group_work, lanes_own
 from outboard.algorithms.operands import is_dense
 from outboard.compiler.functions import Func, func
@@ -23,7 +23,7 @@ _LONGEST_UNROLLED_SUM = 8  # terms of a product's element; more would spill, so 
 _TILE = 96  # rows and columns of a product that one team takes
 
 
-class Launch(NamedTuple):
+class BatchKernel(NamedTuple):
     """The kernel that suits some stacks of matrices, and its other arguments."""
 
     kernel: Any
@@ -52,8 +52,8 @@ def _fetch(matrices: tuple[Any, ...], first: int, count: int) -> None:
 
 
 @func
-def _in_registers(shape: tuple[int, int], dtype: Any) -> Work:
-    return Work(local(shape, dtype), local(shape[0], dtype), local(shape[0], np.int32))
+def _in_registers(shape: tuple[int, int], dtype: Any) -> Workspace:
+    return Workspace(local(shape, dtype), local(shape[0], dtype), local(shape[0], np.int32))
 
 
 @kernel(checked=False, wraparound=False, fuse=True)
@@ -62,7 +62,7 @@ def _a_team_each(
 ) -> int:
     unfit = count
     for k in teams(count):
-        work = Work(scratch(shape, dtype), scratch(shape[0], dtype), scratch(shape[0], np.int32))
+        work = Workspace(scratch(shape, dtype), scratch(shape[0], dtype), scratch(shape[0], np.int32))
         if not job(work, *_one_of_each(matrices, k), *options):
             unfit = min(unfit, k)
     return unfit
@@ -112,7 +112,7 @@ def _is_worth_its_own_kernel(matrices: tuple[Any, ...]) -> bool:
 
 def for_each(
     job: Func[..., bool], matrices: tuple[Any, ...], options: tuple[Any, ...], workspace: tuple[int, int], dtype: Any
-) -> Launch:
+) -> BatchKernel:
     """Runs `job(work, *matrices[k], *options)` for each k. Its first matrices may be None."""
     count, size, shapes = len(matrices[-1]), math.prod(workspace), None
     absent = tuple(stack for stack in matrices if stack is None)
@@ -120,16 +120,16 @@ def for_each(
     if size <= most and _is_worth_its_own_kernel(matrices):
         shapes = tuple(None if stack is None else stack.shape[1:] for stack in matrices)
     if size > _MOST_FOR_A_LANE:
-        return Launch(_a_team_each, absent, (job, options, count, workspace, dtype))
+        return BatchKernel(_a_team_each, absent, (job, options, count, workspace, dtype))
     if job in interleaved.JOBS and count >= LONG_BATCH and workspace[1] >= interleaved.RUN:
-        return Launch(interleaved.kernel_for(shapes), absent, (interleaved.JOBS[job], dtype))
+        return BatchKernel(interleaved.kernel_for(shapes), absent, (interleaved.JOBS[job], dtype))
     if shapes:
-        return Launch(_for_shapes(shapes, workspace), absent, (job, options, count, dtype))
-    return Launch(_a_lane_each, absent, (job, options, count, workspace, dtype))
+        return BatchKernel(_for_shapes(shapes, workspace), absent, (job, options, count, dtype))
+    return BatchKernel(_a_lane_each, absent, (job, options, count, workspace, dtype))
 
 
 @func
-def slogdet(work: Work, sign: Array, logarithm: Array, a: Array) -> bool:
+def slogdet(work: Workspace, sign: Array, logarithm: Array, a: Array) -> bool:
     sign[0, 0], logarithm[0, 0] = factors.slogdet(work, a)
     return True
 
@@ -158,7 +158,7 @@ def _product_for(rows: int, inner: int, columns: int) -> Any:
     return product
 
 
-def matmul(c: Array, a: Array, b: Array, alpha: Any, beta: Any) -> Launch:
+def matmul(c: Array, a: Array, b: Array, alpha: Any, beta: Any) -> BatchKernel:
     if max(*a.shape[1:], *b.shape[1:]) <= _TILE and (alpha, beta) == (1, 0) and _is_worth_its_own_kernel((c, a, b)):
-        return Launch(_product_for(*a.shape[1:], b.shape[2]), (), ())
-    return Launch(_product_in_tiles, (), (alpha, beta))
+        return BatchKernel(_product_for(*a.shape[1:], b.shape[2]), (), ())
+    return BatchKernel(_product_in_tiles, (), (alpha, beta))

@@ -18,7 +18,7 @@ from outboard.runtime.libraries import ArrayLibrary, library_of
 _LARGE_ALONE, _LARGE_IN_A_BATCH = 64, 256  # rows or columns, from which the device's own library takes a matrix
 _MOST_REMEMBERED = 256
 
-_Repeatable = tuple[batches.Launch, list[tuple[tuple[int, ...], Any]]]  # with each result's shape and element
+_Repeatable = tuple[batches.BatchKernel, list[tuple[tuple[int, ...], Any]]]  # with each result's shape and element
 _remembered: dict[object, _Repeatable] = {}
 
 
@@ -44,7 +44,7 @@ def inputs(*values: Any) -> list[Array]:
     return [device.array(np.array(value)) if isinstance(value, list | tuple) else as_array(value) for value in values]
 
 
-class Call:
+class Operands:
     def __init__(self, name: str, *matrices: Array, square: bool = False, keeps_integers: bool = False) -> None:
         self.name, self.device, self._given = f"ob.linalg.{name}", device_of(*matrices), matrices
         for matrix in matrices:
@@ -83,7 +83,7 @@ class Call:
 
     def run(
         self,
-        ours: Callable[..., batches.Launch],
+        ours: Callable[..., batches.BatchKernel],
         theirs: Callable[..., None] | None,
         results: Sequence[Array],
         *options: Any,
@@ -116,10 +116,12 @@ class Call:
                 _remembered.clear()
             _remembered[what, *map(_layout, self._given)] = self._launch
 
-    def kernel(self, job: Func[..., bool], rows: int, columns: int, without: int = 0) -> Callable[..., batches.Launch]:
+    def kernel(
+        self, job: Func[..., bool], rows: int, columns: int, without: int = 0
+    ) -> Callable[..., batches.BatchKernel]:
         """`job` with a workspace of this shape, on each matrix. Its first `without` results are None."""
 
-        def launch(*arguments: Any) -> batches.Launch:
+        def launch(*arguments: Any) -> batches.BatchKernel:
             stacks = (None,) * without + tuple(item for item in arguments if isinstance(item, Array))
             return batches.for_each(job, stacks, arguments[len(stacks) - without :], (rows, columns), self.dtype)
 

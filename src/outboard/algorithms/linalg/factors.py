@@ -15,7 +15,7 @@ from outboard.runtime.devices import Array
 
 
 @struct
-class Work:
+class Workspace:
     """A matrix of the working precision, and a number and an integer for each of its rows."""
 
     matrix: Array
@@ -57,7 +57,7 @@ def cholesky_in_place(w: Array, numbers: Array) -> bool:
 
 
 @func(checked=False, wraparound=False, fuse=True)
-def cholesky(work: Work, lower: Array, a: Array) -> bool:
+def cholesky(work: Workspace, lower: Array, a: Array) -> bool:
     """The workspace is n by n, and holds Lᵀ."""
     w, n = work.matrix, len(a)
     for i in range(n):
@@ -98,7 +98,7 @@ def _place_of_largest(column: Array) -> int:
 
 
 @func
-def eliminate(work: Work, steps: int, pivot: bool) -> tuple[bool, int]:
+def eliminate(work: Workspace, steps: int, pivot: bool) -> tuple[bool, int]:
     """Crout's LU, in place. Returns whether no pivot was 0, and the sign of the permutation in `order`."""
     w, order = work.matrix, work.integers
     (rows, columns), regular, sign = w.shape, True, 1
@@ -121,7 +121,7 @@ def eliminate(work: Work, steps: int, pivot: bool) -> tuple[bool, int]:
 
 
 @func(checked=False, wraparound=False, fuse=True)
-def lu(work: Work, permutation: Array | None, lower: Array, upper: Array, a: Array) -> bool:
+def lu(work: Workspace, permutation: Array | None, lower: Array, upper: Array, a: Array) -> bool:
     """The workspace has the shape of `a`. Without a `permutation` there is no pivoting."""
     w, (rows, columns), steps = work.matrix, a.shape, min(a.shape)
     _copy(w, a)
@@ -146,7 +146,7 @@ def lu(work: Work, permutation: Array | None, lower: Array, upper: Array, a: Arr
 
 
 @func(checked=False, wraparound=False, fuse=True)
-def slogdet(work: Work, a: Array) -> tuple[Any, Any]:
+def slogdet(work: Workspace, a: Array) -> tuple[Any, Any]:
     """The workspace has the shape of `a`."""
     w = work.matrix
     _copy(w, a)
@@ -176,7 +176,7 @@ def _substitute(x: Array, a: Array, lower: bool, unit_diagonal: bool) -> bool:
 
 
 @func(checked=False, wraparound=False, fuse=True)
-def solve_triangular(work: Work, x: Array, a: Array, b: Array, lower: bool, unit_diagonal: bool) -> bool:
+def solve_triangular(work: Workspace, x: Array, a: Array, b: Array, lower: bool, unit_diagonal: bool) -> bool:
     """The workspace has the shape of `b`."""
     _copy(work.matrix, b)
     regular = _substitute(work.matrix, a, lower, unit_diagonal)
@@ -185,7 +185,7 @@ def solve_triangular(work: Work, x: Array, a: Array, b: Array, lower: bool, unit
 
 
 @func(checked=False, wraparound=False, fuse=True)
-def solve(work: Work, x: Array, a: Array, b: Array) -> bool:
+def solve(work: Workspace, x: Array, a: Array, b: Array) -> bool:
     """The workspace holds `a` and `b` side by side."""
     w, n = work.matrix, len(a)
     _copy(w[:, :n], a)
@@ -230,7 +230,7 @@ def _reflect(w: Array, k: int, columns: int, tau: Any) -> None:
 
 
 @func(checked=False, wraparound=False, fuse=True)
-def qr(work: Work, q: Array, r: Array, a: Array) -> bool:
+def qr(work: Workspace, q: Array, r: Array, a: Array) -> bool:
     """Householder's method. The workspace has the shape of `a`."""
     w, taus, signs, (rows, columns), steps = work.matrix, work.numbers, work.integers, a.shape, min(a.shape)
     _copy(w, a)

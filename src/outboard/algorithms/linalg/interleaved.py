@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from outboard.algorithms.linalg import factors
-from outboard.algorithms.linalg.factors import Work
+from outboard.algorithms.linalg.factors import Workspace
 from outboard.compiler.functions import func
 from outboard.compiler.language import as_dense, lanes, lanes_are_threads, prefetch, scratch, teams
 from outboard.runtime.devices import Array
@@ -27,16 +27,16 @@ def group_size(dtype: Any) -> int:
 
 
 @func
-def group_work(shape: tuple[int, int], dtype: Any) -> Work:
+def group_work(shape: tuple[int, int], dtype: Any) -> Workspace:
     """An odd length keeps the rows out of each other's cache sets."""
     (rows, columns), width = shape, group_size(dtype)
     matrix = scratch((rows, columns | 1, width), dtype)[:, :columns]
-    return Work(matrix, scratch((rows, width), dtype), scratch((rows, width), np.int32))
+    return Workspace(matrix, scratch((rows, width), dtype), scratch((rows, width), np.int32))
 
 
 @func
-def lanes_own(work: Work, lane: int) -> Work:
-    return Work(work.matrix[..., lane], work.numbers[:, lane], work.integers[:, lane])
+def lanes_own(work: Workspace, lane: int) -> Workspace:
+    return Workspace(work.matrix[..., lane], work.numbers[:, lane], work.integers[:, lane])
 
 
 @func
@@ -84,7 +84,7 @@ def _permutation(row: Any, i: int, j: int) -> Any:
 
 
 @func
-def cholesky(work: Work, first: int, lower: Array, a: Array) -> int:
+def cholesky(work: Workspace, first: int, lower: Array, a: Array) -> int:
     """Like `lu`, it returns the first lane whose matrix is unfit, or the number of lanes."""
     unfit, width = group_size(work.matrix.dtype), group_size(work.matrix.dtype)
     _take(work.matrix, a, first, True)
@@ -97,7 +97,7 @@ def cholesky(work: Work, first: int, lower: Array, a: Array) -> int:
 
 
 @func
-def lu(work: Work, first: int, permutation: Array | None, lower: Array, upper: Array, a: Array) -> int:
+def lu(work: Workspace, first: int, permutation: Array | None, lower: Array, upper: Array, a: Array) -> int:
     unfit, width = group_size(work.matrix.dtype), group_size(work.matrix.dtype)
     _take(work.matrix, a, first, False)
     for lane in lanes(width):

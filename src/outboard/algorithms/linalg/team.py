@@ -6,7 +6,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from outboard.algorithms.linalg import factors, products
-from outboard.algorithms.linalg.factors import Work
+from outboard.algorithms.linalg.factors import Workspace
 from outboard.algorithms.linalg.inverse import invert
 from outboard.algorithms.operands import agree
 from outboard.compiler.functions import func
@@ -24,9 +24,9 @@ def _result(out: Array | None, shape: tuple[int, ...], dtype: Any, checked: bool
 
 
 @func
-def _work(rows: int, columns: int, *dtypes: Any) -> Work:
+def _work(rows: int, columns: int, *dtypes: Any) -> Workspace:
     dtype = np.result_type(np.float32, *dtypes)
-    return Work(scratch((rows, columns), dtype), scratch(rows, dtype), scratch(rows, np.int32))
+    return Workspace(scratch((rows, columns), dtype), scratch(rows, dtype), scratch(rows, np.int32))
 
 
 @func
@@ -75,7 +75,7 @@ def cholesky(a: Array, out: Array | None = None) -> Any:
 
 
 @func
-def _two_factors(a: Array, out: tuple[Array, ...] | None, results: int) -> tuple[Work, Array, Array]:
+def _two_factors(a: Array, out: tuple[Array, ...] | None, results: int) -> tuple[Workspace, Array, Array]:
     if out is not None and len(out) < results:
         fail(ValueError, "`out` must be a tuple of {0} arrays, not {1}", results, len(out))
     rows, columns = a.shape

@@ -98,7 +98,7 @@ def _lifted(value: Any) -> Any:
 
 
 def _returned(device: Device, given: list[Array], value: Any) -> Any:
-    if isinstance(value, views.View):
+    if isinstance(value, views.WatchedView):
         same = [array for array in given if array._planes is value._planes]
         return same[0] if same else Array(device, value._element, value._planes)
     return bool(value) if isinstance(value, np.bool_) else int(value) if type(value) is Literal else value
@@ -129,7 +129,7 @@ def _small(function: Any, on_arrays: Any, *args: Any, **keywords: Any) -> Any:
 
 
 def _fixed(items: Any) -> Fixed:
-    return Fixed(_fixed(item) if isinstance(item, views.View | tuple | list) else item for item in items)
+    return Fixed(_fixed(item) if isinstance(item, views.WatchedView | tuple | list) else item for item in items)
 
 
 _SUBSTITUTES: dict[Any, Callable[..., Any]] = {
@@ -142,7 +142,7 @@ _SUBSTITUTES: dict[Any, Callable[..., Any]] = {
     language.local: views.local,
     isinstance: lambda value, classes: is_instance(_type_of(value), classes),
     np.result_type: lambda *values: np.result_type(
-        *(getattr(v, "dtype", v) if isinstance(v, views.View) else v for v in values)
+        *(getattr(v, "dtype", v) if isinstance(v, views.WatchedView) else v for v in values)
     ),
 }
 _NUMPY_TYPES = [cls for cls in _SUBSTITUTES if isinstance(cls, type) and issubclass(cls, np.generic)]
@@ -173,7 +173,7 @@ class _Interpreter:
 
         def as_seen_inside(value: Any) -> Any:
             if isinstance(value, Array):
-                return views.View(value._type.element, value._planes, *next(arrays))
+                return views.WatchedView(value._type.element, value._planes, *next(arrays))
             return np.float32(value) if isinstance(value, np.float16) else value
 
         functions.interpreter.set(self.call)
@@ -217,7 +217,7 @@ class _Machine:
     """What rewritten code calls, in one function with one set of argument types."""
 
     indices, unassigned, literal, captured = np.s_, NameError, Literal, staticmethod(_lifted)
-    target = whole.Target
+    target = whole.StoreTarget
 
     def __init__(self, slots: Slots) -> None:
         self.slots = slots
@@ -232,17 +232,21 @@ class _Machine:
 
     def attribute(self, owner: Any, name: str) -> Any:
         """That of a module or a class is a constant."""
-        if isinstance(owner, views.View) and name not in OF_ANY_ARRAY and (field := owner.field(name)) is not None:
+        if (
+            isinstance(owner, views.WatchedView)
+            and name not in OF_ANY_ARRAY
+            and (field := owner.field(name)) is not None
+        ):
             return field
-        if isinstance(owner, views.View | np.generic | bool) and name in table.METHODS:
+        if isinstance(owner, views.WatchedView | np.generic | bool) and name in table.METHODS:
             return whole.method(owner, name)
-        if isinstance(owner, views.View) and name in ("real", "imag"):
+        if isinstance(owner, views.WatchedView) and name in ("real", "imag"):
             return whole.call(getattr(np, name), owner)
         found = getattr(owner, name)
         if structs.is_struct(type(owner)):
             is_constant = name not in vars(owner) and not isinstance(structs.member(type(owner), name), property)
         else:
-            is_constant = not isinstance(owner, views.View | tuple) and scalars.type_of_number(owner) is None
+            is_constant = not isinstance(owner, views.WatchedView | tuple) and scalars.type_of_number(owner) is None
         return _lifted(found) if is_constant else found
 
     def field(self, owner: Any, index: Any, name: str) -> Any:
@@ -254,7 +258,7 @@ class _Machine:
     def owner(self, value: Any, *keys: Any) -> Any:
         """Takes attributes and items, but leaves what lies in an array of structs there."""
         for key in keys:
-            if isinstance(value, parts.Part):
+            if isinstance(value, parts.ElementPart):
                 if inner := value.inner(key):
                     value = inner
                     continue
@@ -267,7 +271,7 @@ class _Machine:
         return value
 
     def item(self, owner: Any, index: Any) -> Any:
-        if isinstance(owner, views.View):
+        if isinstance(owner, views.WatchedView):
             return whole.take(owner, index)
         if owner is np.mgrid:
             return whole.call(owner.__getitem__, index)
@@ -292,26 +296,26 @@ class _Machine:
         return whole.call(_UFUNCS[name], x, y) if whole.has_arrays(x, y) else getattr(operator, name)(x, y)
 
     def augmented(self, name: str, x: Any, y: Any, keeps_type: bool = True) -> Any:
-        if isinstance(x, views.View):
+        if isinstance(x, views.WatchedView):
             return whole.update(_UFUNCS[name], x, y)
         method = structs.is_struct(type(x)) and getattr(x, f"__i{name}__", None)
         return method(y) if method else self.binary(name, x, y, keeps_type)
 
     def unary(self, name: str, x: Any) -> Any:
-        return whole.call(_UFUNCS[name], x) if isinstance(x, views.View) else numbers.unary(_OPERATORS[name], x)
+        return whole.call(_UFUNCS[name], x) if isinstance(x, views.WatchedView) else numbers.unary(_OPERATORS[name], x)
 
     def old_value(self, array: Any, index: Any) -> Any:
         with watch.get().counting_as(UPDATES):
-            if isinstance(array, parts.Part):
+            if isinstance(array, parts.ElementPart):
                 return self.owner(array, index).value()
-            return whole.old_value(array, index) if isinstance(array, views.View) else self.item(array, index)
+            return whole.old_value(array, index) if isinstance(array, views.WatchedView) else self.item(array, index)
 
     def new_value(self, value: Any, array: Any, index: Any) -> None:
         with watch.get().counting_as(UPDATES):
-            whole.Target(array)[index] = value
+            whole.StoreTarget(array)[index] = value
 
     def element(self, array: Any, index: Any) -> tuple[Any, Any, Any]:
-        if type(index) is str and not isinstance(array, parts.Part):  # an array, which changes in place
+        if type(index) is str and not isinstance(array, parts.ElementPart):  # an array, which changes in place
             return None, None, self.attribute(array, index)
         is_slice = not whole.is_element(array, index) and whole.is_basic(index)
         return (None, None, array[index]) if is_slice else (array, index, self.old_value(array, index))

@@ -26,7 +26,7 @@ def check(index: Any, extent: int, what: str) -> None:
         raise IndexError(f"index {index} is out of bounds for {what} with size {extent}")
 
 
-class View(ArrayBase):
+class WatchedView(ArrayBase):
     """`depth` is how many parallel loops were open when its array was made; None if no item can write to that."""
 
     __slots__ = ("_addresses", "_depth", "_element", "_name", "_planes", "_type")
@@ -36,8 +36,8 @@ class View(ArrayBase):
         self._type = ArrayType(element, planes[0].ndim)
         self._addresses: list[int] | None = None
 
-    def _view(self, planes: list[HostArray]) -> "View":
-        return View(
+    def _view(self, planes: list[HostArray]) -> "WatchedView":
+        return WatchedView(
             self._element,
             planes,
             self._name if self._name.startswith("a view") else f"a view of {self._name}",
@@ -45,7 +45,7 @@ class View(ArrayBase):
         )
 
     @property
-    def T(self) -> "View":
+    def T(self) -> "WatchedView":
         return self._view([plane.T for plane in self._planes])
 
     def __repr__(self) -> str:
@@ -110,12 +110,14 @@ class View(ArrayBase):
             self._touch(READS, parts, planes)
         return layouts.as_record(t, (self._planes[k][parts] for k in planes))
 
-    def field(self, name: str) -> "View | None":
+    def field(self, name: str) -> "WatchedView | None":
         """That field of every struct."""
         found = structs.is_struct(self._element) and structs.stored_part(structs.stored_type(self._element), name)
         if not found or (element := structs.as_element(found[0])) is None:
             return None
-        return View(element, self._planes[found[1] :][: structs.stored_planes(found[0])], self._name, self._depth)
+        return WatchedView(
+            element, self._planes[found[1] :][: structs.stored_planes(found[0])], self._name, self._depth
+        )
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if isinstance(element := self._element, Scalar):
@@ -139,14 +141,16 @@ class View(ArrayBase):
 
 def _numbers(value: Any, t: Type) -> Iterator[Any]:
     if isinstance(t, RecordType):
-        for item, item_type in zip(value if isinstance(value, View) else structs.items_of(value), t.items, strict=True):
+        for item, item_type in zip(
+            value if isinstance(value, WatchedView) else structs.items_of(value), t.items, strict=True
+        ):
             yield from _numbers(item, item_type)
     elif isinstance(t, Scalar):
         number = structs.as_number(value, t)
         yield from (number.real, number.imag) if t.kind == "c" else (number,)
 
 
-def _allocate(shape: Any, dtype: Any, fill: int, name: str) -> View:
+def _allocate(shape: Any, dtype: Any, fill: int, name: str) -> WatchedView:
     element = element_of(dtype)
     extents = as_shape([max(0, operator.index(n)) for n in (shape if isinstance(shape, tuple) else (shape,))])
     types = [element] if isinstance(element, Scalar) else layouts.plane_types(element)
@@ -154,12 +158,12 @@ def _allocate(shape: Any, dtype: Any, fill: int, name: str) -> View:
     for block in blocks:
         block.fill(fill)
     planes = [block.view(t.dtype).reshape(extents) for block, t in zip(blocks, types, strict=True)]
-    return View(element, planes, name, len(watch.get().loops))
+    return WatchedView(element, planes, name, len(watch.get().loops))
 
 
-def scratch(shape: Any, dtype: Any) -> View:
+def scratch(shape: Any, dtype: Any) -> WatchedView:
     return _allocate(shape, dtype, UNSET_BYTE, "an `ob.scratch`")
 
 
-def local(shape: Any, dtype: Any) -> View:
+def local(shape: Any, dtype: Any) -> WatchedView:
     return _allocate(shape, dtype, 0, "an `ob.local`")

@@ -9,7 +9,7 @@ import numpy as np
 from outboard.backends.debug import views
 from outboard.backends.debug.conflicts import READS, UPDATES, WRITES, watch
 from outboard.backends.debug.numbers import Literal
-from outboard.backends.debug.views import View
+from outboard.backends.debug.views import WatchedView
 from outboard.compiler import structs
 from outboard.compiler.array_funcs import CHANGING
 from outboard.compiler.ir.scalars import Scalar, type_of_number
@@ -24,19 +24,21 @@ _UNSET = np.empty, np.empty_like, np.ndarray
 
 def has_arrays(x: Any, y: Any) -> bool:
     """Whether an operator on these is NumPy's."""
-    return (type(x) is View or type(y) is View) and not any(structs.is_struct(type(each)) for each in (x, y))
+    return (type(x) is WatchedView or type(y) is WatchedView) and not any(
+        structs.is_struct(type(each)) for each in (x, y)
+    )
 
 
-def _for_numpy(value: Any, given: list[View]) -> Any:
+def _for_numpy(value: Any, given: list[WatchedView]) -> Any:
     if isinstance(value, tuple | list):
         return (list if type(value) is list else tuple)(_for_numpy(item, given) for item in value)
-    if isinstance(value, View):
+    if isinstance(value, WatchedView):
         given.append(value)
         return value._planes[0]
     return int(value) if type(value) is Literal else value
 
 
-def _for_kernel(value: Any, given: list[View]) -> Any:
+def _for_kernel(value: Any, given: list[WatchedView]) -> Any:
     if isinstance(value, tuple):
         return tuple(_for_kernel(item, given) for item in value)
     if not isinstance(value, np.ndarray | np.generic):
@@ -51,12 +53,12 @@ def _for_kernel(value: Any, given: list[View]) -> Any:
     assert isinstance(element, Scalar)
     for view in given:
         if np.may_share_memory(view._planes[0], value):
-            return view if value is view._planes[0] else View(element, [value], view._name, view._depth)
-    return View(element, [value], "a temporary array", len(watch.get().loops))
+            return view if value is view._planes[0] else WatchedView(element, [value], view._name, view._depth)
+    return WatchedView(element, [value], "a temporary array", len(watch.get().loops))
 
 
 def call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
-    given: list[View] = []
+    given: list[WatchedView] = []
     plain, named = _for_numpy(args, given), {key: _for_numpy(value, given) for key, value in keywords.items()}
     result = function(*plain, **named)
     if function in _UNSET and result.shape:
@@ -73,7 +75,7 @@ def call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     return _for_kernel(result, given)
 
 
-def update(ufunc: Any, target: View, value: Any) -> View:
+def update(ufunc: Any, target: WatchedView, value: Any) -> WatchedView:
     with watch.get().counting_as(UPDATES):
         call(ufunc, target, value, out=target) if ufunc is not np.matmul else store(
             target, ..., call(ufunc, target, value)
@@ -82,13 +84,15 @@ def update(ufunc: Any, target: View, value: Any) -> View:
 
 
 def is_basic(index: Any) -> bool:
-    return not any(isinstance(part, View | list | range) for part in (index if isinstance(index, tuple) else (index,)))
+    return not any(
+        isinstance(part, WatchedView | list | range) for part in (index if isinstance(index, tuple) else (index,))
+    )
 
 
-def take(array: View, index: Any) -> Any:
+def take(array: WatchedView, index: Any) -> Any:
     if is_basic(index):
         return array[index]
-    given: list[View] = []
+    given: list[WatchedView] = []
     plain = _for_numpy(index, given)
     for view in given:
         view.touch_all(READS)
@@ -96,7 +100,7 @@ def take(array: View, index: Any) -> Any:
     return _for_kernel(array._planes[0][plain], [])
 
 
-def old_value(array: View, index: Any) -> Any:
+def old_value(array: WatchedView, index: Any) -> Any:
     """A copy, whose reading is part of an update."""
     if is_element(array, index):
         return array[index]
@@ -104,9 +108,9 @@ def old_value(array: View, index: Any) -> Any:
     return _for_kernel(array._planes[0][plain].copy(), [])
 
 
-def store(array: View, index: Any, value: Any) -> None:
+def store(array: WatchedView, index: Any, value: Any) -> None:
     """Of more than one element."""
-    given: list[View] = []
+    given: list[WatchedView] = []
     plain, numbers = _for_numpy((array._checked(index) if is_basic(index) else index, value), given)
     for view in given:
         view.touch_all(READS)
@@ -115,10 +119,10 @@ def store(array: View, index: Any, value: Any) -> None:
 
 
 def is_element(array: Any, index: Any) -> bool:
-    return not isinstance(array, View) or is_basic(index) and array.is_element(index)
+    return not isinstance(array, WatchedView) or is_basic(index) and array.is_element(index)
 
 
-class Target(NamedTuple):
+class StoreTarget(NamedTuple):
     """The left side of a store."""
 
     array: Any
@@ -137,10 +141,14 @@ def substitute(function: Any, on_reals: Callable[..., Any]) -> Callable[..., Any
         if function in _BUILTINS:
             return (
                 call(_BUILTINS[function], *args)
-                if len(args) == 1 and isinstance(args[0], View)
+                if len(args) == 1 and isinstance(args[0], WatchedView)
                 else on_reals(*args, **keywords)
             )
-        if isinstance(function, type) and function is not np.ndarray and not any(isinstance(arg, View) for arg in args):
+        if (
+            isinstance(function, type)
+            and function is not np.ndarray
+            and not any(isinstance(arg, WatchedView) for arg in args)
+        ):
             return on_reals(*args)
         are_reals = not keywords and all((t := type_of_number(arg)) and t.kind != "c" for arg in args)
         return on_reals(*args) if are_reals and on_reals is not function else call(function, *args, **keywords)

@@ -21,7 +21,7 @@ _ROOM_FOR_TEAMS = 512
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class CallFacts:
     """What matters of a kernel's call to all its launches. Arrays go by their places among the kernel's parameters."""
 
     aligned: frozenset[int]
@@ -34,7 +34,7 @@ class Call:
         return frozenset([*map(ALIGNED, self.aligned), *map(READ_ONLY, unwritten)]).intersection(stage.facts)
 
 
-class Plan(NamedTuple):
+class LaunchPlan(NamedTuple):
     build: Build
     shape: Geometry
     places: list[int]
@@ -42,7 +42,7 @@ class Plan(NamedTuple):
 
 def plan(
     stage: Launchable, items: int, bounds: Sequence[int], array_facts: frozenset[str], limits: Limits, variant: Variant
-) -> Plan:
+) -> LaunchPlan:
     memory = team_memory(stage, bounds, limits, variant)
     shape = geometry(stage, items, memory, limits, variant)
     facts = {*array_facts, *(ON_CHIP(k) for k, is_on_chip in enumerate(memory.on_chip) if is_on_chip)}
@@ -52,4 +52,4 @@ def plan(
         facts.update([ONE_ROUND] * (not variant.resident and not shape.global_bytes))  # or size would decide the build
     room = variant.room or (_ROOM_FOR_TEAMS if stage.shares_items and stage.kind != "serial" else 0)
     bound = MAX_TEAM_SIZE // 2 if room % MAX_TEAM_SIZE and shape.team_size <= MAX_TEAM_SIZE // 2 else MAX_TEAM_SIZE
-    return Plan(Build(frozenset(facts.intersection(stage.facts)), bound, room // bound), shape, memory.places)
+    return LaunchPlan(Build(frozenset(facts.intersection(stage.facts)), bound, room // bound), shape, memory.places)

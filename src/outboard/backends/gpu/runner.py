@@ -13,8 +13,8 @@ import numpy as np
 from outboard.backends.gpu.arena import Arena
 from outboard.backends.gpu.base import GpuBase
 from outboard.backends.gpu.geometry import Variant
-from outboard.backends.gpu.plans import Call
-from outboard.backends.gpu.stage import Key, Stage
+from outboard.backends.gpu.plans import CallFacts
+from outboard.backends.gpu.stage import Key, StageRunner
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.folding import evaluate
 from outboard.compiler.ir.gpu_program import MAX_TEAM_SIZE, PRINTED_WORDS, GpuProgram
@@ -95,9 +95,9 @@ class _Runner:
         if program.printed is not None:
             device._clear(self.state.address + program.printed, 8)
         self._built, self._places = built, places
-        self._calls: dict[object, Call] = {}
+        self._calls: dict[object, CallFacts] = {}
         self.call = lru_cache(maxsize=256)(self._call)
-        self.stages = [Stage(self, number) for number in range(len(program.stages))]
+        self.stages = [StageRunner(self, number) for number in range(len(program.stages))]
         self._code = compile(program.host, "<outboard host program>", "exec")
         self.arena = Arena(device)
         services = {"acquire": self.arena.acquire, "routine": partial(call_routine, device, built.failures)}
@@ -111,7 +111,7 @@ class _Runner:
         run: Callable[..., None] = names["run"]
         return run
 
-    def _call(self, _tune: object, _team_size: object, *spans: tuple[int, int, int]) -> Call:
+    def _call(self, _tune: object, _team_size: object, *spans: tuple[int, int, int]) -> CallFacts:
         """The settings are here so that a change in one is noticed. A span is an array's address and its bounds."""
         arrays, team_size = dict(zip(self._places, spans, strict=True)), _forced_team_size()
         written = [(array, *arrays[array][1:]) for array, _ in self._built.writes]
@@ -122,10 +122,10 @@ class _Runner:
         }
         tunes = not team_size and self.device.tunes
         return self._calls.setdefault(
-            (aligned, *apart.values(), team_size, tunes), Call(aligned, apart, team_size, tunes)
+            (aligned, *apart.values(), team_size, tunes), CallFacts(aligned, apart, team_size, tunes)
         )
 
-    def build(self, call: Call, *parameters: Any) -> None:
+    def build(self, call: CallFacts, *parameters: Any) -> None:
         """Build each stage as this call will need it. The host program shows that, until it has to ask the device."""
         keys: dict[int, Key] = {}
         rounds = itertools.count()

@@ -14,14 +14,14 @@ import numpy as np
 from outboard.backends.gpu import search
 from outboard.backends.gpu.base import LAUNCH, Buffer, GpuBase, Start
 from outboard.backends.gpu.geometry import Geometry, Variant
-from outboard.backends.gpu.plans import Call, Plan, plan
+from outboard.backends.gpu.plans import CallFacts, LaunchPlan, plan
 from outboard.compiler.ir.gpu_program import MAX_TEAM_SIZE, Build, GpuProgram
 from outboard.compiler.ir.messages import Failure
 from outboard.runtime import choices, profiling
 from outboard.runtime.devices import Array
 from outboard.runtime.tuning import Trials
 
-Key = tuple[Any, ...]  # the `Call`, the items, the scratch's bounds, then whatever else sizes the work
+Key = tuple[Any, ...]  # the `CallFacts`, the items, the scratch's bounds, then whatever else sizes the work
 Ready = tuple[Start, Geometry, list[int]]
 
 _MOST_KEYS = 256
@@ -32,7 +32,7 @@ _LONGEST_TRIAL_SECONDS = 1.0
 _tickets = itertools.count()  # a ticket is its kernel's number, then one of these
 
 
-class Owner(Protocol):
+class StageOwner(Protocol):
     """The kernel that a stage belongs to."""
 
     device: GpuBase
@@ -45,8 +45,8 @@ class Owner(Protocol):
     def print_lines(self) -> None: ...
 
 
-class Stage:
-    def __init__(self, owner: Owner, number: int) -> None:
+class StageRunner:
+    def __init__(self, owner: StageOwner, number: int) -> None:
         self.owner, self.device, self.number = owner, owner.device, number
         self.code = owner.program.stages[number]
         self.builds: dict[Build, Start] = {}
@@ -55,7 +55,7 @@ class Stage:
         self._layouts: set[frozenset[str]] = set()
         self._start = self._starter()
 
-    def plan(self, key: Key, variant: Variant, items: int | None = None) -> Plan:
+    def plan(self, key: Key, variant: Variant, items: int | None = None) -> LaunchPlan:
         call, all_items, *rest = key
         if (facts := call.facts(self.code)) not in self._layouts and len(self._layouts) >= _MOST_LAYOUTS:
             facts = facts.intersection(*self._layouts)
@@ -119,7 +119,7 @@ class Stage:
                     raise
                 shape = shape._replace(teams=shape.teams // 2)
 
-    def _built(self, plans: list[Plan]) -> list[Ready]:
+    def _built(self, plans: list[LaunchPlan]) -> list[Ready]:
         if missing := list({each.build for each in plans} - self.builds.keys()):
             with profiling.span(profiling.COMPILATION, f"compile {self.owner.name}"), ThreadPoolExecutor() as pool:
                 starts = pool.map(lambda build: self.device._build(self.owner.program, {self.number: build}), missing)
@@ -127,7 +127,7 @@ class Stage:
         return [(self.builds[each.build], each.shape, each.places) for each in plans]
 
     def _first_launch(self, args: tuple[Any, ...], key: Key, inputs: tuple[Any, ...]) -> int:
-        call: Call = key[0]
+        call: CallFacts = key[0]
         variant = Variant(call.team_size)
         if call.tunes and self.code.kind != "serial":
             work = tuple(size.bit_length() + 1 & ~1 for size in key[1:])  # to the next power of 4

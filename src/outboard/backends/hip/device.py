@@ -66,7 +66,7 @@ class Hip(CupyDevice):
             raise DeviceUnavailable(f"there is no hip:{number}: ROCm finds {present}. Use hip:0 to hip:{present - 1}.")
         super().__init__("hip", number, _cupy())
         facts, clock_khz = self._properties, self._on_gpu(self._runtime.deviceGetAttribute, _WALL_CLOCK_RATE, number)
-        self._target = hiprtc.Target(facts["gcnArchName"].decode(), facts["warpSize"], clock_khz)
+        self._target = hiprtc.AmdTarget(facts["gcnArchName"].decode(), facts["warpSize"], clock_khz)
         self._limits = self._limits_with(_MOST_THREADS // MAX_TEAM_SIZE, facts["sharedMemPerBlock"], _REGISTERS)
 
     @property

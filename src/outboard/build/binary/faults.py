@@ -9,9 +9,9 @@ from pathlib import Path
 
 from outboard.build.architectures import Vendor
 from outboard.build.binary.elf import Elf
-from outboard.build.binary.images import NAME_BUDGET, Contents, Image, read_contents
+from outboard.build.binary.images import NAME_BUDGET, Contents, DeviceImage, read_contents
 from outboard.build.binary.linking import no_image
-from outboard.build.binary.loader import Library, Loader
+from outboard.build.binary.loader import Loader, NeededLibrary
 from outboard.build.binary.names import readable
 from outboard.build.catalogue import Problem, problem
 from outboard.build.identity import version_in
@@ -33,9 +33,9 @@ def kind_of(name: str) -> str:
     return next((kind for kind, pattern in _KINDS.items() if re.match(pattern, os.path.basename(name))), "application")
 
 
-def examine(loader: Loader) -> tuple[list[Image], list[Problem]]:
+def examine(loader: Loader) -> tuple[list[DeviceImage], list[Problem]]:
     """The images in a program and its libraries, and the faults that this module can find in them."""
-    images: list[Image] = []
+    images: list[DeviceImage] = []
     problems: list[Problem] = []
     for _, elf, contents in read_all(loader, NAME_BUDGET):
         images += contents.images
@@ -46,19 +46,21 @@ def examine(loader: Loader) -> tuple[list[Image], list[Problem]]:
     return images, [*problems, *foreign_libgomp(loader.libraries, images)]
 
 
-def read_all(loader: Loader, name_budget: float) -> Iterator[tuple[Library, Elf, Contents]]:
+def read_all(loader: Loader, name_budget: float) -> Iterator[tuple[NeededLibrary, Elf, Contents]]:
     """The file itself may spend the whole budget; its libraries, which can be many and huge, a share each."""
     for library in loader.libraries:
         if elf := library.elf:
             yield library, elf, read_contents(elf, name_budget if library is loader.root else name_budget / 8)
 
 
-def image_problems(elf: Elf, contents: Contents, libraries: list[Library]) -> Iterator[Problem]:
+def image_problems(elf: Elf, contents: Contents, libraries: list[NeededLibrary]) -> Iterator[Problem]:
     directive = [image for image in contents.images if image.producer]
     if contents.regions and not directive and not contents.unreadable:
         models = " and ".join(sorted(contents.regions)).replace("openmp", "OpenMP").replace("openacc", "OpenACC")
         yield no_image(elf, models)
-    runtime = next((other for other in libraries if other.name.startswith("libomptarget.so")), Library("", None, ""))
+    runtime = next(
+        (other for other in libraries if other.name.startswith("libomptarget.so")), NeededLibrary("", None, "")
+    )
     release = re.search(r"\.so\.(\d+)", runtime.name)
     for image in directive:
         if image.producer != "llvm" or image.model != "openmp" or elf.is_object:
@@ -86,11 +88,11 @@ def _lacks_jit(runtime: Elf) -> bool:
     return shared and not any(name.startswith("LLVMInitialize") for name in runtime.imports)
 
 
-def is_gomp(library: Library) -> bool:
+def is_gomp(library: NeededLibrary) -> bool:
     return kind_of(library.name) == "openmp" and os.path.basename(library.name).startswith("libgomp")
 
 
-def plugins_of(loader: Loader, images: list[Image]) -> Iterator[Library]:
+def plugins_of(loader: Loader, images: list[DeviceImage]) -> Iterator[NeededLibrary]:
     """The plugins that libgomp must open at run time for these images."""
     gomp = next((library for library in loader.libraries if library.elf and is_gomp(library)), None)
     vendors = {image.vendor for image in images if image.producer == "gcc"}
@@ -101,7 +103,7 @@ def plugins_of(loader: Loader, images: list[Image]) -> Iterator[Library]:
             if re.search(rb"[\0,]" + plugin.encode() + rb"[\0,]", gomp.elf.data):
                 yield loader.find(name, gomp)
             else:
-                yield Library(name, None, f"{gomp.path} was built without it", gomp)
+                yield NeededLibrary(name, None, f"{gomp.path} was built without it", gomp)
 
 
 def missing_library(name: str, needed_by: str, why: str) -> Problem:
@@ -118,7 +120,7 @@ def _where_llvm_keeps(name: str) -> str:
     return ""
 
 
-def foreign_libgomp(libraries: list[Library], images: list[Image]) -> Iterator[Problem]:
+def foreign_libgomp(libraries: list[NeededLibrary], images: list[DeviceImage]) -> Iterator[Problem]:
     """Only offloading code is particular about its libgomp: threads work with any that has the symbols."""
     gomp = next((library.elf for library in libraries[1:] if is_gomp(library)), None)
     offloading = {image.file for image in images if image.producer == "gcc"}

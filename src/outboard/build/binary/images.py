@@ -24,7 +24,7 @@ _GCC_REGIONS = {
 
 
 @dataclass
-class Image:
+class DeviceImage:
     """All of a file's device code of one model, architecture and format."""
 
     file: str
@@ -49,7 +49,7 @@ class Image:
 
 @dataclass
 class Contents:
-    images: list[Image]
+    images: list[DeviceImage]
     regions: set[str]  # the models whose regions the host code starts
     entries: set[str]  # the kernels that Clang's host code expects
     unreadable: bool  # it registers or holds device code in a form that we cannot read
@@ -95,12 +95,12 @@ def read_contents(elf: Elf, name_budget: float = NAME_BUDGET) -> Contents:
     """List the images. OpenMP and OpenACC kernels are always named; others until `name_budget` bytes are unpacked."""
     regions = region_models(elf)
     entries = llvm_entries(elf) if regions else set()
-    images: dict[tuple[str, ...], Image] = {}
+    images: dict[tuple[str, ...], DeviceImage] = {}
     unreadable = False
     try:
         for producer, module in _modules(elf, regions):
             key = (producer, module.model, module.target, module.arch, module.format)
-            image = images.setdefault(key, Image(elf.path, *key))
+            image = images.setdefault(key, DeviceImage(elf.path, *key))
             name_budget -= 0 if producer else module.size
             if module.format == "lto" or (not producer and (name_budget < 0 or module.format == "bitcode")):
                 image.kernels_complete = False

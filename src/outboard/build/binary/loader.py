@@ -17,7 +17,7 @@ LIBRARY_LIMIT = 4096
 
 
 @dataclass(frozen=True)
-class System:
+class LoaderDefaults:
     """The settings that are built into this machine's loader."""
 
     folders: list[str]
@@ -27,7 +27,7 @@ class System:
 
 
 @cache
-def system() -> System:
+def system() -> LoaderDefaults:
     """Ask the loader that started Python. Before glibc 2.34 it does not answer, and the usual settings stand in."""
     loader = Elf("/proc/self/exe").interpreter
     said = dict(re.findall(r'^(\S+)="?(.*?)"?$', run([loader, "--list-diagnostics"]).output, re.MULTILINE))
@@ -40,17 +40,17 @@ def system() -> System:
         if "/glibc-hwcaps/" not in path or Path(path).parent.name in hwcaps:
             cached.setdefault(name, []).append(path)
     tokens = {"LIB": said.get("dl_dst_lib", "lib64"), "PLATFORM": said.get("dl_platform", os.uname().machine)}
-    return System(folders or ["/lib64", "/usr/lib64", "/lib", "/usr/lib"], hwcaps, tokens, cached)
+    return LoaderDefaults(folders or ["/lib64", "/usr/lib64", "/lib", "/usr/lib"], hwcaps, tokens, cached)
 
 
 @dataclass
-class Library:
+class NeededLibrary:
     """A name that something needs, and the file that the loader takes for it."""
 
     name: str
     elf: Elf | None
     via: str  # the rule that found it, or what is wrong with the file that the loader stopped at
-    parent: "Library | None" = None
+    parent: "NeededLibrary | None" = None
 
     @property
     def path(self) -> str | None:
@@ -62,7 +62,7 @@ class Loader:
 
     def __init__(self, root: Elf, env: Mapping[str, str], opened: dict[str, Elf] | None = None) -> None:
         self.opened = {} if opened is None else opened
-        self.root = Library(os.path.basename(root.path), root, "")
+        self.root = NeededLibrary(os.path.basename(root.path), root, "")
         self._machine = root.machine
         # The loader ignores the environment for a program that changes user or group.
         self._env = {} if os.stat(root.path).st_mode & (stat.S_ISUID | stat.S_ISGID) else env
@@ -78,7 +78,7 @@ class Loader:
                 if name not in self._known:
                     self._add(self.find(name, library))
 
-    def _add(self, library: Library, optional: bool = False) -> None:
+    def _add(self, library: NeededLibrary, optional: bool = False) -> None:
         if len(self.libraries) > LIBRARY_LIMIT:
             raise InputError(f"{self.root.path} needs over {LIBRARY_LIMIT} libraries, which is the limit.")
         if library.elf:
@@ -90,7 +90,7 @@ class Loader:
             self.libraries.append(library)
         self._known.add(library.name)
 
-    def find(self, name: str, requester: Library) -> Library:
+    def find(self, name: str, requester: NeededLibrary) -> NeededLibrary:
         """Search for `name` as if `requester` needed it or passed it to dlopen."""
         for path, via in self._places(name, requester):
             if not os.path.isfile(path) or not os.access(path, os.R_OK):
@@ -98,18 +98,18 @@ class Loader:
             try:
                 elf = self.opened[path] = self.opened.get(path) or Elf(path)
             except InputError:
-                return Library(name, None, f"{path} is not a loadable library", requester)
+                return NeededLibrary(name, None, f"{path} is not a loadable library", requester)
             if elf.machine == self._machine:
-                return Library(name, elf, via, requester)
-        return Library(name, None, "", requester)
+                return NeededLibrary(name, elf, via, requester)
+        return NeededLibrary(name, None, "", requester)
 
-    def _places(self, name: str, requester: Library) -> Iterator[tuple[str, str]]:
+    def _places(self, name: str, requester: NeededLibrary) -> Iterator[tuple[str, str]]:
         assert requester.elf
         if "/" in name:
             yield self._expand(name, requester), "path"
             return
-        searches: list[tuple[str, Library, str]] = []
-        ancestor: Library | None = requester
+        searches: list[tuple[str, NeededLibrary, str]] = []
+        ancestor: NeededLibrary | None = requester
         while requester.elf.runpath is None and ancestor and ancestor.elf:
             searches.append((ancestor.elf.rpath, ancestor, "RPATH"))
             ancestor = ancestor.parent
@@ -125,7 +125,7 @@ class Loader:
         for folder in () if requester.elf.skips_default_folders else defaults:
             yield from ((path, "default") for path in _within(folder, name))
 
-    def _expand(self, text: str, owner: Library) -> str:
+    def _expand(self, text: str, owner: NeededLibrary) -> str:
         assert owner.elf
         # A program's origin is behind its symbolic links; a library's is the folder it was found in.
         is_program = owner is self.root and owner.elf.interpreter

@@ -28,7 +28,7 @@ def _as_json(estimate: "Estimate | None") -> Any:
     return estimate and {"value": flags.plain(estimate.value), "error": flags.plain(estimate.error)}
 
 
-def _describe(run: flags.Run, settings: dict[str, Any]) -> None:
+def _describe(run: flags.Invocation, settings: dict[str, Any]) -> None:
     def smeared(smearing: dict[str, Any] | None) -> str:
         words = "smeared to a width of {width:g}, over links with {link_steps} stout steps of rho {rho:g}"
         return words.format(**smearing) if smearing else "not smeared"
@@ -48,7 +48,7 @@ def _describe(run: flags.Run, settings: dict[str, Any]) -> None:
     say("PCAC mass: none, since the sink is smeared" if settings["sink"] else f"PCAC mass: with cA {settings['ca']:g}")
 
 
-def _report(run: flags.Run, found: "Averages") -> None:
+def _report(run: flags.Invocation, found: "Averages") -> None:
     say, count = run.output.say, len(found.files)
     say(
         f"\nAverages over {count} fields, with jackknife errors" if count > 1 else "\nOne field, so there are no errors"
@@ -70,7 +70,7 @@ def _report(run: flags.Run, found: "Averages") -> None:
 
 @solving
 def measure(
-    run: flags.Run,
+    run: flags.Invocation,
     files: Annotated[list[Path], typer.Argument(metavar="FILES...", help="Gauge fields of one ensemble.")],
     output: Annotated[
         Path,

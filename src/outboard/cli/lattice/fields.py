@@ -25,7 +25,7 @@ def plaquette(
     as_json: JsonFlag = False,
 ) -> None:
     """Check a gauge field's file, and print its mean plaquette."""
-    run = flags.Run(locals())
+    run = flags.Invocation(locals())
     gauge = run_long("Reading", 1, lambda advance: run.read_gauge())
     run.output.say(f"Plaquette: {gauge.plaquette():.15g}")
     if gauge.angles is not None:
@@ -52,7 +52,7 @@ def convert(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a gauge field in openQCD's format or as ILDG."""
-    run = flags.Run(locals())
+    run = flags.Invocation(locals())
     from outboard.lattice.io import disk, formats
 
     chosen = formats.format_for(output, run.flags.get("file_format"))
@@ -82,7 +82,7 @@ def flow(
     as_json: JsonFlag = False,
 ) -> None:
     """Integrate the Wilson flow, and print t0 and the topological charge."""
-    run = flags.Run(locals())
+    run = flags.Invocation(locals())
     from outboard.lattice.io import disk, formats
     from outboard.lattice.measure import scale
 
@@ -132,7 +132,7 @@ def generate(
     as_json: JsonFlag = False,
 ) -> None:
     """Make a quenched, periodic gauge field by heat bath."""
-    run = flags.Run(locals())
+    run = flags.Invocation(locals())
     from outboard.lattice.chain import Generation
     from outboard.lattice.io.chain_records import record_path
 

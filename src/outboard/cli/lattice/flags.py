@@ -99,7 +99,7 @@ def plain(values: Any) -> Any:
     return list(map(plain, values)) if isinstance(values, list) else values if math.isfinite(values) else None
 
 
-class Run:
+class Invocation:
     """One command's flags, given as its `locals()`."""
 
     def __init__(self, flags: dict[str, Any]) -> None:

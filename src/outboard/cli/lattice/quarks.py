@@ -65,7 +65,7 @@ def solving(command: Callable[..., None]) -> Callable[..., None]:
 
     def with_flags(**given: Any) -> None:
         with profiled(given["profile"]):
-            command(flags.Run(given), *(given[parameter.name] for parameter in own))
+            command(flags.Invocation(given), *(given[parameter.name] for parameter in own))
 
     required = [each for each in own if each.default is each.empty]
     parameters = [*(required or [file]), *shared, *(each for each in own if each not in required)]
@@ -77,7 +77,7 @@ def solving(command: Callable[..., None]) -> Callable[..., None]:
 
 @solving
 def pion(
-    run: flags.Run,
+    run: flags.Invocation,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as .png, .pdf or .svg.")] = None,
 ) -> None:
     """Compute the pion correlator from a point source, and its effective mass."""
@@ -107,7 +107,7 @@ def pion(
 
 @solving
 def solve(
-    run: flags.Run,
+    run: flags.Invocation,
     spin: Annotated[int, typer.Option(min=0, max=3, help="Of the point source.")] = 0,
     colour: Annotated[int, typer.Option(min=0, max=2, help="Of the point source.")] = 0,
     source_file: Annotated[

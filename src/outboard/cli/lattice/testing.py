@@ -24,7 +24,7 @@ def bench(
     as_json: JsonFlag = False,
 ) -> None:
     """Time the whole Wilson-clover operator on a random periodic field."""
-    run = flags.Run(locals())
+    run = flags.Invocation(locals())
     from outboard.lattice import Dirac
     from outboard.lattice.measure import timing
 
@@ -62,7 +62,7 @@ def check(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare the operator and a solve with NumPy and with exact symmetries; exit 1 on a mismatch."""
-    run = flags.Run(locals())
+    run = flags.Invocation(locals())
     from outboard.lattice.measure.check import compare
     from outboard.plumbing import checks
 

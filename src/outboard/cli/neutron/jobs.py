@@ -21,7 +21,7 @@ from outboard.neutron.optimisation import Goal, optimise
 from outboard.neutron.output import report
 from outboard.neutron.output.folders import Claim, Dated, claimed, require_free
 from outboard.neutron.output.saving import Format
-from outboard.neutron.output.traces import Printer
+from outboard.neutron.output.traces import TracePrinter
 from outboard.neutron.plan import values
 from outboard.neutron.plan.values import Point
 from outboard.neutron.results import Result
@@ -33,7 +33,7 @@ _TICKS = 1000
 
 
 @dataclass
-class Job:
+class Errand:
     output: Output
     rays: int
     seed: int | None
@@ -51,7 +51,7 @@ class Job:
     _has_begun: bool = False
 
     def print_trace(self, simulation: Simulation, has_rays: bool) -> None:
-        printer = Printer(simulation.instrument, sys.stdout, has_rays)
+        printer = TracePrinter(simulation.instrument, sys.stdout, has_rays)
         self._watcher = Watcher(printer.placed, printer.drawn, printer.traced)
 
     def run(

@@ -116,7 +116,7 @@ def run(
     given_seed = None if seed is None else values.seed_number(seed)
     has_rays = not (trace and ncount.strip("0.") == "" and ncount)  # the viewers ask for none to get only the geometry
     rays, events = values.ray_count(ncount) if has_rays else 1, values.buffer_size(buffer_size)
-    job = jobs.Job(output, rays, given_seed, gravity, wanted, table, chosen_format, append, events)
+    job = jobs.Errand(output, rays, given_seed, gravity, wanted, table, chosen_format, append, events)
     figure = Merit(merit)
     goal = Goal(monitor, minimise, method.lower(), iterations, tolerance, figure) if optimize else None
     chosen = open_device(device or ("cuda" if openacc else None), threads)

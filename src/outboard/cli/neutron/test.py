@@ -13,7 +13,7 @@ from outboard.cli.running import DeviceOption, ThreadsOption, open_device
 from outboard.errors import InputError
 
 if TYPE_CHECKING:
-    from outboard.neutron.selftests import Outcome
+    from outboard.neutron.selftests import ExampleOutcome
 
 
 def test(
@@ -71,7 +71,7 @@ def test(
     raise typer.Exit(0 if passed else 1)
 
 
-def _line(outcome: "Outcome") -> str:
+def _line(outcome: "ExampleOutcome") -> str:
     example = outcome.example
     head = f"{outcome.verdict:8} {example.place.file.name}:{example.place.line} {example.arguments}".rstrip()
     if outcome.intensity is None:
@@ -80,7 +80,7 @@ def _line(outcome: "Outcome") -> str:
     return f"{head}: {example.monitor}_I={outcome.intensity:g} +- {outcome.error:.2g}{share}"
 
 
-def _row(outcome: "Outcome") -> dict[str, Any]:
+def _row(outcome: "ExampleOutcome") -> dict[str, Any]:
     from outboard.neutron.output.report import finite
 
     example = outcome.example

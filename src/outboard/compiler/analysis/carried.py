@@ -21,7 +21,7 @@ _COMMUTING = (ops.ADD, ops.MUL, ops.MIN, ops.MAX, ops.AND, ops.OR, ops.XOR)
 
 
 @dataclass
-class Carried:
+class CarriedReductions:
     """Each reduction has what a turn gives it, where a bool stands for an int32. They replace the `nodes`."""
 
     reductions: dict[ir.Reduction, list[Operand]] = field(default_factory=dict)
@@ -29,9 +29,9 @@ class Carried:
     nodes: set[ir.Node] = field(default_factory=set)
 
 
-def carried_by(loop: ir.For) -> Carried | None:
+def carried_by(loop: ir.For) -> CarriedReductions | None:
     """None if a turn needs what the last one left for anything but arithmetic on it."""
-    body, found = loop.bodies[0], Carried()
+    body, found = loop.bodies[0], CarriedReductions()
     own = set(scopes.declared(body))
     variables = [variable for variable in scopes.assigned(body) if variable not in own]
     if not variables:

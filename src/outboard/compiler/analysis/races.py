@@ -29,7 +29,7 @@ Path = Sequence[tuple[ir.Node, int]]  # the statements around a node, each with 
 
 
 @dataclass(frozen=True)
-class Race:
+class DataRace:
     write: ir.Access
     other: ir.Access
 
@@ -48,7 +48,7 @@ def _clash(x: ir.Access, xs: set[_Item], y: ir.Access, ys: set[_Item]) -> bool:
     return not (x.update and xs <= ys and getattr(x.args[-1], "opcode", None) in (ops.MIN, ops.MAX))
 
 
-def find_race(loop: ir.Parallel, around: Path, origins: Origins) -> Race | None:
+def find_race(loop: ir.Parallel, around: Path, origins: Origins) -> DataRace | None:
     suspects: set[ir.Access] = set()
     for accesses in shared_accesses(loop, origins).values():
         stored = {access.update for access in accesses if isinstance(access, ir.Store)}
@@ -71,7 +71,7 @@ def find_race(loop: ir.Parallel, around: Path, origins: Origins) -> Race | None:
     return next(iter(races), None) or _test_and_set(loop.bodies[0], suspects, invariance, [])
 
 
-def _shows_in_a_short_loop(race: Race, trials: Iterator["_Trial"], around: Path) -> bool:
+def _shows_in_a_short_loop(race: DataRace, trials: Iterator["_Trial"], around: Path) -> bool:
     """In the first that reaches it. `for j in range(m): a[6 * i + j] = ...` is right if m is at most 6."""
     for trial in trials:
         found = trial.races(around)
@@ -80,7 +80,9 @@ def _shows_in_a_short_loop(race: Race, trials: Iterator["_Trial"], around: Path)
     return True
 
 
-def _test_and_set(body: ir.Body, suspects: set[ir.Access], invariance: Invariance, tests: list[Operand]) -> Race | None:
+def _test_and_set(
+    body: ir.Body, suspects: set[ir.Access], invariance: Invariance, tests: list[Operand]
+) -> DataRace | None:
     """`if x[i] > best[0]: best[0] = x[i]`, or `if x[i] > 0: out[count[0]] = i; count[0] += 1`"""
     for node in body:
         if isinstance(node, ir.Store) and node in suspects and all(map(invariance.holds, node.indices)):
@@ -91,7 +93,7 @@ def _test_and_set(body: ir.Body, suspects: set[ir.Access], invariance: Invarianc
                 loads = [other for other in body if isinstance(other, ir.Load) and not other.update]
             for load in loads:
                 if (array_of(load).args, load.indices) == (array_of(node).args, node.indices):
-                    return Race(node, load)
+                    return DataRace(node, load)
         if isinstance(node, ir.If) and _may_single_out(node.args[0], invariance):
             if scopes.escapes([node]) and not invariance.holds(node.args[0]):
                 break
@@ -163,7 +165,7 @@ class _Trial:
         self.budget = _BUDGET
         self.escapes: Callable[[ir.Node], list[ir.Label]] = cache(lambda node: scopes.escapes([node]))
 
-    def races(self, around: Path) -> list[Race]:
+    def races(self, around: Path) -> list[DataRace]:
         for node, side in around:
             if isinstance(node, ir.If) and self._value(node.args[0]) == side:  # side 0 needs a true condition
                 return []
@@ -180,7 +182,7 @@ class _Trial:
             except _Stop:
                 continue
         pairs = (pair for touches in self.touches.values() for pair in itertools.permutations(touches.items(), 2))
-        return list(dict.fromkeys(Race(x, y) for (x, xs), (y, ys) in pairs if _clash(x, xs, y, ys)))
+        return list(dict.fromkeys(DataRace(x, y) for (x, xs), (y, ys) in pairs if _clash(x, xs, y, ys)))
 
     def _ranges(self, node: ir.Node) -> Iterator[tuple[ir.Node, range | None]]:
         if isinstance(node, ir.For):

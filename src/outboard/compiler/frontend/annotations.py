@@ -11,12 +11,12 @@ from outboard.compiler.datatypes import ArrayBase
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.fixed import Fixed
 from outboard.compiler.frontend import arithmetic, arrays
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, type_of
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import NONE, ArrayView, Number, Record, Value, type_of
 from outboard.compiler.ir import scalars
 
 
-def conform(unit: Translation, value: Value, annotation: Any, name: str, is_field: bool = False) -> Value:
+def conform(unit: KernelUnit, value: Value, annotation: Any, name: str, is_field: bool = False) -> Value:
     if (fit := (id(annotation), type_of(value), is_field)) in unit.exact_fits:
         return value
     try:
@@ -33,7 +33,7 @@ def conform(unit: Translation, value: Value, annotation: Any, name: str, is_fiel
     return fitted
 
 
-def _fit(unit: Translation, value: Value, annotation: Any, name: str, is_field: bool) -> Value | None:
+def _fit(unit: KernelUnit, value: Value, annotation: Any, name: str, is_field: bool) -> Value | None:
     origin = typing.get_origin(annotation) or annotation
     if declared := scalars.named_by(annotation):
         if not isinstance(value, Number) or not (target := structs.field_type(declared, value.type)):
@@ -50,7 +50,7 @@ def _fit(unit: Translation, value: Value, annotation: Any, name: str, is_field: 
     if annotation in (None, types.NoneType):
         return value if value == NONE else None
     if origin in (tuple, Fixed):
-        if isinstance(value, View) and origin is Fixed and is_field:
+        if isinstance(value, ArrayView) and origin is Fixed and is_field:
             value = arrays.snapshot(unit, value)
         return (
             _fit_items(unit, value, annotation, name, is_field)
@@ -58,13 +58,13 @@ def _fit(unit: Translation, value: Value, annotation: Any, name: str, is_field: 
             else None
         )
     if origin is np.ndarray or (isinstance(origin, type) and issubclass(origin, ArrayBase)):
-        return value if isinstance(value, View) and _describes(annotation, origin, value) else None
+        return value if isinstance(value, ArrayView) and _describes(annotation, origin, value) else None
     if structs.is_struct(origin):
         return value if isinstance(value, Record) and issubclass(value.cls, origin) else None
     return None if origin in (str, bytes, list, dict, set) else value
 
 
-def _fit_items(unit: Translation, value: Record, annotation: Any, name: str, is_field: bool) -> Value | None:
+def _fit_items(unit: KernelUnit, value: Record, annotation: Any, name: str, is_field: bool) -> Value | None:
     expected = structs.item_annotations(annotation, len(value.items))
     if expected is None:
         return value
@@ -76,7 +76,7 @@ def _fit_items(unit: Translation, value: Record, annotation: Any, name: str, is_
     )
 
 
-def _describes(annotation: Any, origin: type, view: View) -> bool:
+def _describes(annotation: Any, origin: type, view: ArrayView) -> bool:
     arguments = typing.get_args(annotation)
     if origin is np.ndarray:
         arguments = typing.get_args(arguments[1]) if len(arguments) == 2 else ()

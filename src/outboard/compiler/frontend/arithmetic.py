@@ -5,7 +5,7 @@ import math
 from outboard.compiler import constants
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.conversions import convert, too_large
-from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.state import KernelUnit
 from outboard.compiler.frontend.values import Number, literal, real, whole_constant
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import Builder
@@ -46,7 +46,7 @@ def _would_wrap(x: Number, t: Scalar) -> bool:
     return is_python_int and t.is_integer and t.bits < 64 and not (x.is_literal and _fits(x, t))
 
 
-def fit(unit: Translation, x: Number, t: Scalar, template: str) -> Number:
+def fit(unit: KernelUnit, x: Number, t: Scalar, template: str) -> Number:
     """Convert. As in NumPy, a Python number that is too large raises; in `template`, `{0}` stands for it."""
     b, made = unit.builder, convert(unit.builder, x, t)
     if not (unit.checked and x.type.weak) or t.weak:
@@ -70,7 +70,7 @@ def keeps_type(name: str, x: Number, y: Number, augmented: bool = False) -> bool
     return _would_wrap(y, x.type) and not y.is_literal and (name in _BITWISE or (augmented and name in _KEEPING))
 
 
-def binary(unit: Translation, name: str, x: Number, y: Number, augmented: bool = False) -> Number:
+def binary(unit: KernelUnit, name: str, x: Number, y: Number, augmented: bool = False) -> Number:
     b, (left, right) = unit.builder, map(_exact, (x, y))
     if left is not None and right is not None and (exact := constants.folded(name, left, right)) is not None:
         return whole_constant(exact)
@@ -108,7 +108,7 @@ def _exact(x: Number) -> int | None:
     return int(x.known) if x.is_literal and x.known is not None else x.huge
 
 
-def _binary(unit: Translation, name: str, x: Number, y: Number) -> Number:
+def _binary(unit: KernelUnit, name: str, x: Number, y: Number) -> Number:
     b = unit.builder
     t = result_type(name, x.type, y.type)
     if name == "pow":
@@ -239,7 +239,7 @@ def _shift(b: Builder, name: str, x: Operand, count: Operand) -> Operand:
     )
 
 
-def _power(unit: Translation, x: Number, y: Number, t: Scalar) -> Number:
+def _power(unit: KernelUnit, x: Number, y: Number, t: Scalar) -> Number:
     b = unit.builder
     base, exponent = convert(b, x, t), y.known
     if exponent is not None and math.isfinite(exponent) and exponent == int(exponent):
@@ -261,7 +261,7 @@ def _power(unit: Translation, x: Number, y: Number, t: Scalar) -> Number:
     return real(t, b.op(ops.POW, base.operand, convert(b, y, t).operand))
 
 
-def _multiply_out(unit: Translation, base: Number, exponent: int) -> Number:
+def _multiply_out(unit: KernelUnit, base: Number, exponent: int) -> Number:
     if exponent <= 1:
         return base if exponent else literal(base.type, 1)
     root = _multiply_out(unit, base, exponent // 2)

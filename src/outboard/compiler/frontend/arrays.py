@@ -10,8 +10,18 @@ from outboard.compiler.datatypes import RecordType, Type, outline
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.fixed import Fixed
 from outboard.compiler.frontend import conversions
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Number, Part, Record, Value, View, Window, as_number, operands, type_of
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import (
+    ArrayView,
+    Number,
+    Part,
+    Record,
+    Value,
+    Window,
+    as_number,
+    operands,
+    type_of,
+)
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
@@ -58,26 +68,26 @@ def dense_strides(b: Builder, shape: Sequence[Operand]) -> tuple[tuple[Operand, 
     return tuple(strides), count
 
 
-def position(unit: Translation, value: Value) -> Position:
+def position(unit: KernelUnit, value: Value) -> Position:
     index = conversions.as_index(unit.builder, value, "an index")
     assert isinstance(value, Number)
     wraps = value.type.kind == "i" and (bool(unit.options.wraparound) or value.is_literal)
     return Position(index, wraps, U64 if value.type.strong == U64 else INT)
 
 
-def window_of(view: View) -> Window:
+def window_of(view: ArrayView) -> Window:
     rank = len(view.shape)
     return view.window or Window(view, (ZERO,) * rank, tuple((axis, ONE) for axis in range(rank)))
 
 
-def transposed(view: View, order: Sequence[int]) -> View:
+def transposed(view: ArrayView, order: Sequence[int]) -> ArrayView:
     window = window_of(view)
     shape, strides = (tuple(words[axis] for axis in order) for words in (view.shape, view.strides))
     axes = tuple(window.axes[axis] for axis in order)
     return replace(view, shape=shape, strides=strides, window=replace(window, axes=axes))
 
 
-def subscript(unit: Translation, view: View, parts: Sequence[Subscript], checked: bool = True) -> View:
+def subscript(unit: KernelUnit, view: ArrayView, parts: Sequence[Subscript], checked: bool = True) -> ArrayView:
     b, window, rank = unit.builder, window_of(view), len(view.shape)
     if (count_given := len(parts) - parts.count(None)) > rank:
         raise Refusal(f"{count_given} indices are too many for {type_of(view)}")
@@ -110,17 +120,17 @@ def subscript(unit: Translation, view: View, parts: Sequence[Subscript], checked
     rest = slice(count_given, None)
     inner = Window(window.whole, tuple(corner), (*axes, *window.axes[rest]))
     shape, strides = [*shape, *view.shape[rest]], [*strides, *view.strides[rest]]
-    return View(view.element, view.pointers, offset, tuple(shape), tuple(strides), view.private, view.name, inner)
+    return ArrayView(view.element, view.pointers, offset, tuple(shape), tuple(strides), view.private, view.name, inner)
 
 
-def address(b: Builder, element: View) -> tuple[Operand, ...]:
+def address(b: Builder, element: ArrayView) -> tuple[Operand, ...]:
     """The first arguments of an access to a view of rank 0: the whole array, and the indices in it."""
     window = window_of(element)
     whole = window.whole
     return b.array(whole.name, len(whole.shape), tuple(operands(whole))), *window.first
 
 
-def _resolve(unit: Translation, part: Slice, extent: Operand) -> tuple[Operand, Operand, Operand]:
+def _resolve(unit: KernelUnit, part: Slice, extent: Operand) -> tuple[Operand, Operand, Operand]:
     """A slice's first index, length and step, by Python's rules."""
     b, step = unit.builder, part.step or ONE
     unit.fail_if(b.op(ops.EQ, step, 0), ValueError, "a slice's step cannot be zero")
@@ -166,17 +176,17 @@ def range_length(b: Builder, start: Operand, stop: Operand, step: Operand) -> Op
     return b.op(ops.SELECT, b.op(ops.LT, 0, span), b.op(ops.ADD, b.op(ops.QUOT, b.op(ops.SUB, span, 1), size), 1), 0)
 
 
-def row(unit: Translation, view: View, index: Operand) -> Value:
+def row(unit: KernelUnit, view: ArrayView, index: Operand) -> Value:
     """`view[index]`, for an index that is known to be in range."""
     found = subscript(unit, view, [Position(index)], checked=False)
     return found if found.shape else load(unit.builder, found)
 
 
-def whole_of(view: View) -> Part:
+def whole_of(view: ArrayView) -> Part:
     return Part(element_type(view.element), 0)
 
 
-def load(b: Builder, view: View, update: int = 0, field: Part | None = None) -> Value:
+def load(b: Builder, view: ArrayView, update: int = 0, field: Part | None = None) -> Value:
     """The element that a view of rank 0 stands on, or a field of it."""
     wanted, first = field or whole_of(view)
     where, planes = address(b, view), itertools.count(first)
@@ -196,7 +206,7 @@ def load(b: Builder, view: View, update: int = 0, field: Part | None = None) -> 
 
 
 def store(
-    b: Builder, view: View, value: Value, streaming: bool = False, update: int = 0, field: Part | None = None
+    b: Builder, view: ArrayView, value: Value, streaming: bool = False, update: int = 0, field: Part | None = None
 ) -> None:
     if view.shape:
         raise Refusal(f"this is {type_of(view)}, not one element", "Give an index for every axis.")
@@ -219,14 +229,14 @@ def _stored_parts(b: Builder, value: Value, t: Type) -> Iterator[Operand]:
         yield from conversions.to_memory(b, as_number(value, f"an element of an array of {t}"), t)
 
 
-def as_fixed(unit: Translation, value: Value) -> Value:
+def as_fixed(unit: KernelUnit, value: Value) -> Value:
     """Tuples and small arrays become `Fixed`, to any depth."""
     if isinstance(value, Record) and value.is_sequence:
         return Record(Fixed, tuple(as_fixed(unit, item) for item in value.items))
-    return snapshot(unit, value) if isinstance(value, View) else value
+    return snapshot(unit, value) if isinstance(value, ArrayView) else value
 
 
-def snapshot(unit: Translation, view: View) -> Value:
+def snapshot(unit: KernelUnit, view: ArrayView) -> Value:
     """The contents of an array of constant shape, as a `Fixed`."""
     if not view.shape:
         return load(unit.builder, view)
@@ -237,7 +247,7 @@ def snapshot(unit: Translation, view: View) -> Value:
     return Record(Fixed, tuple(snapshot(unit, row) for row in rows))
 
 
-def field_of(view: View, name: str) -> View | None:
+def field_of(view: ArrayView, name: str) -> ArrayView | None:
     """That field of every struct, as an array. None if there is no such field."""
     if not (found := structs.stored_part(element_type(view.element), name)):
         return None
@@ -246,7 +256,7 @@ def field_of(view: View, name: str) -> View | None:
         raise Refusal(f"`{name}` is a {t}, so it makes no array of its own", f"Index the array first: `a[i].{name}`.")
     pointers = view.pointers[found[1] :][: len(components(element))]
 
-    def narrowed(each: View) -> View:
+    def narrowed(each: ArrayView) -> ArrayView:
         return replace(each, element=element, pointers=pointers)
 
     window = view.window and Window(narrowed(view.window.whole), view.window.first, view.window.axes)

@@ -9,7 +9,7 @@ from outboard.compiler.fixed import Fixed
 from outboard.compiler.frontend import arrays, calls, fields, fusion, subscripts, walk
 from outboard.compiler.frontend.state import Frame, Update
 from outboard.compiler.frontend.syntax import OPERATORS, unsupported
-from outboard.compiler.frontend.values import Lazy, Part, Record, Term, Value, View, type_of
+from outboard.compiler.frontend.values import ArrayView, Lazy, Part, Record, Term, Value, type_of
 from outboard.compiler.frontend.whole import indexing, lazy, stores, table
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
@@ -17,12 +17,12 @@ from outboard.compiler.ir.nodes import Const
 from outboard.compiler.ir.scalars import I64
 
 
-def locate(target: ast.expr, frame: Frame) -> tuple[View, list[indexing.Part]]:
+def locate(target: ast.expr, frame: Frame) -> tuple[ArrayView, list[indexing.Part]]:
     """A view, and the masks or arrays of indices that select from it, if any."""
     if not isinstance(target, ast.Subscript | ast.Attribute):
         raise unsupported(target)
     owner = walk.evaluate(target.value, frame)
-    if isinstance(owner, View) and isinstance(target, ast.Subscript):
+    if isinstance(owner, ArrayView) and isinstance(target, ast.Subscript):
         plain = subscripts.basic(parts := subscripts.parts_of(target.slice, len(owner.shape), frame))
         return (owner, parts) if plain is None else (arrays.subscript(frame.unit, owner, plain), [])
     if is_struct := isinstance(owner, Record) and not owner.is_sequence:
@@ -59,14 +59,14 @@ def bind(target: ast.expr, term: Term, frame: Frame) -> None:
             _store(view, term, frame)
 
 
-def _store(view: View, term: Term, frame: Frame, update: int = 0) -> None:
+def _store(view: ArrayView, term: Term, frame: Frame, update: int = 0) -> None:
     if view.shape:
         stores.assign(frame.unit, view, term)
     else:
         arrays.store(frame.builder, view, walk.forced(term, frame.unit), update=update)
 
 
-def _store_field(view: View, part: Part, value: Value, frame: Frame, update: int = 0) -> None:
+def _store_field(view: ArrayView, part: Part, value: Value, frame: Frame, update: int = 0) -> None:
     if isinstance(part.type, RecordType) and part.type.cls is Fixed:
         value = calls.fixed(frame.unit, value)
     arrays.store(frame.builder, view, value, update=update, field=part)
@@ -74,7 +74,7 @@ def _store_field(view: View, part: Part, value: Value, frame: Frame, update: int
 
 def _unpacked(value: Value, count: int, frame: Frame) -> Sequence[Value]:
     unit, b = frame.unit, frame.builder
-    if isinstance(value, View) and value.shape:
+    if isinstance(value, ArrayView) and value.shape:
         is_wrong = b.op(ops.NE, value.shape[0], count)
         if unit.checked:
             unit.fail_if(is_wrong, ValueError, f"{{0}} values cannot be unpacked into {count} names", value.shape[0])
@@ -93,7 +93,7 @@ def augment(node: ast.AugAssign, frame: Frame) -> None:
         new = calls.operate(unit, name, old, walk.evaluate(node.value, frame), augmented=True, keeps_type=False)
         with walk.at(frame, target):
             _store_field(*found, new, frame, number)
-    elif not isinstance(target, ast.Subscript) and isinstance(old := walk.evaluate(target, frame), View):
+    elif not isinstance(target, ast.Subscript) and isinstance(old := walk.evaluate(target, frame), ArrayView):
         table.update(unit, name, old, walk.defer(node.value, frame))
     elif isinstance(target, ast.Name):
         bind(target, calls.operate(unit, name, old, walk.evaluate(node.value, frame), True), frame)

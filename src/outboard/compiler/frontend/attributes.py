@@ -8,13 +8,13 @@ from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.fixed import Fixed, transposed
 from outboard.compiler.frontend import arrays, flow, inlining, walk
-from outboard.compiler.frontend.state import Frame, Translation
+from outboard.compiler.frontend.state import Frame, KernelUnit
 from outboard.compiler.frontend.values import (
+    ArrayView,
     Number,
     Record,
     Term,
     Value,
-    View,
     integer,
     lift,
     operands,
@@ -36,9 +36,9 @@ OF_ANY_ARRAY = "shape", "ndim", "size", "dtype", "T"  # even if its structs have
 _UNCHANGING_MODULES = ("math", "cmath", "numpy", "numpy.linalg", "outboard")
 
 
-def attribute(unit: Translation, term: Term, name: str, spelling: str) -> Term:
+def attribute(unit: KernelUnit, term: Term, name: str, spelling: str) -> Term:
     """`spelling` is the whole expression as the user wrote it."""
-    if isinstance(term, View) and name not in OF_ANY_ARRAY and (field := arrays.field_of(term, name)):
+    if isinstance(term, ArrayView) and name not in OF_ANY_ARRAY and (field := arrays.field_of(term, name)):
         return field
     if lazy.is_array(term) and name in table.ATTRIBUTES:
         return table.ATTRIBUTES[name](unit, term)
@@ -63,7 +63,7 @@ def _missing(owner: str, name: str, known: list[str]) -> Refusal:
     return Refusal(f"{owner} has no attribute `{name}` in a kernel", suggestion(name, known).lstrip())
 
 
-def _of_static(unit: Translation, owner: Any, name: str, spelling: str) -> Value:
+def _of_static(unit: KernelUnit, owner: Any, name: str, spelling: str) -> Value:
     if not hasattr(owner, name):
         raise _missing(str(Static(owner)), name, dir(owner))
     found = getattr(owner, name)
@@ -72,7 +72,7 @@ def _of_static(unit: Translation, owner: Any, name: str, spelling: str) -> Value
     return lift(found, spelling)
 
 
-def _of_struct(unit: Translation, value: Record, name: str, spelling: str) -> Value:
+def _of_struct(unit: KernelUnit, value: Record, name: str, spelling: str) -> Value:
     fields = list(structs.fields(value.cls))
     if name in fields:
         return value.items[fields.index(name)]
@@ -84,7 +84,7 @@ def _of_struct(unit: Translation, value: Record, name: str, spelling: str) -> Va
     return Static(MethodType(found, value)) if isinstance(found, Func) else _of_static(unit, value.cls, name, spelling)
 
 
-def _plain_attributes(unit: Translation, value: Number | Record | View, name: str) -> dict[str, Value]:
+def _plain_attributes(unit: KernelUnit, value: Number | Record | ArrayView, name: str) -> dict[str, Value]:
     if isinstance(value, Number):
         t = scalars.INT if value.type == scalars.BOOL else value.type.real
         re, im = (*value.parts, constant(t.strong, 0))[:2]

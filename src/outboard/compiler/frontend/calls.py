@@ -20,13 +20,13 @@ from outboard.compiler.fixed_funcs import for_fixed
 from outboard.compiler.frontend import arithmetic, arrays, inlining, library, walk
 from outboard.compiler.frontend.annotations import conform
 from outboard.compiler.frontend.conversions import truth
-from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.state import KernelUnit
 from outboard.compiler.frontend.values import (
+    ArrayView,
     Number,
     Record,
     Term,
     Value,
-    View,
     as_variable,
     items_in,
     lift,
@@ -50,7 +50,7 @@ _PACKAGE = f"{Path(__file__).parents[2]}/"
 _signature = lru_cache(maxsize=1024)(inspect.signature)
 
 
-def call(unit: Translation, callee: Value, name: str, terms: Sequence[Term], named: Mapping[str, Term]) -> Term:
+def call(unit: KernelUnit, callee: Value, name: str, terms: Sequence[Term], named: Mapping[str, Term]) -> Term:
     """`name` is the callee as the user wrote it."""
     target = callee.value if isinstance(callee, Static) else None
     if type(target) is Func:
@@ -69,7 +69,7 @@ def call(unit: Translation, callee: Value, name: str, terms: Sequence[Term], nam
 
 
 def _call_ours(
-    unit: Translation, ours: Func[..., Any], name: str, terms: Sequence[Term], named: Mapping[str, Term]
+    unit: KernelUnit, ours: Func[..., Any], name: str, terms: Sequence[Term], named: Mapping[str, Term]
 ) -> Value:
     try:
         return as_variable(walk.forced(inlining.inline_ours(unit, ours, terms, named), unit))
@@ -78,7 +78,7 @@ def _call_ours(
 
 
 def applied(
-    unit: Translation, implementation: Callable[..., T], name: str, terms: Sequence[Term], named: Mapping[str, Term]
+    unit: KernelUnit, implementation: Callable[..., T], name: str, terms: Sequence[Term], named: Mapping[str, Term]
 ) -> T:
     try:
         _signature(implementation).bind(unit, *terms, **named)
@@ -88,7 +88,7 @@ def applied(
 
 
 def _call_on_values(
-    unit: Translation, callee: Value, name: str, args: Sequence[Value], keywords: dict[str, Value]
+    unit: KernelUnit, callee: Value, name: str, args: Sequence[Value], keywords: dict[str, Value]
 ) -> Value:
     if method := inlining.method_of(unit, callee, "__call__"):
         return inlining.inline(unit, method, [callee, *args], keywords)
@@ -122,7 +122,7 @@ def _call_on_values(
 
 
 def _call_routine(
-    unit: Translation, target: Routine[..., Any], name: str, args: Sequence[Value], keywords: dict[str, Value]
+    unit: KernelUnit, target: Routine[..., Any], name: str, args: Sequence[Value], keywords: dict[str, Value]
 ) -> Value:
     """Errors name the user's call, not a line of ours."""
     if unit.level != "teams":
@@ -167,7 +167,7 @@ def _not_callable(target: Any, name: str) -> Refusal:
     return Refusal(f"`{name}` is not available in a kernel", advice)
 
 
-def _construct(unit: Translation, cls: type, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
+def _construct(unit: KernelUnit, cls: type, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
     try:
         given = _signature(cls).bind(*args, **keywords).arguments
     except TypeError as error:
@@ -182,18 +182,18 @@ def _construct(unit: Translation, cls: type, args: Sequence[Value], keywords: di
     return Record(cls, tuple(items))
 
 
-def _replace(unit: Translation, value: Value, /, **changes: Value) -> Value:
+def _replace(unit: KernelUnit, value: Value, /, **changes: Value) -> Value:
     if not isinstance(value, Record) or value.is_sequence:
         raise Refusal(f"`ob.replace` needs a struct, not {type_of(value)}")
     return _construct(unit, value.cls, (), dict(zip(structs.fields(value.cls), value.items, strict=True)) | changes)
 
 
-def _fold(name: str, identity: int, unit: Translation, values: Value, /, start: Value | None = None) -> Value:
+def _fold(name: str, identity: int, unit: KernelUnit, values: Value, /, start: Value | None = None) -> Value:
     return reduce(partial(operate, unit, name), items_in(values), lift(identity, name) if start is None else start)
 
 
-def fixed(unit: Translation, items: Value, /) -> Value:
-    for extent in items.shape if isinstance(items, View) else ():
+def fixed(unit: KernelUnit, items: Value, /) -> Value:
+    for extent in items.shape if isinstance(items, ArrayView) else ():
         unit.layouts.wish_constant(extent, in_item=True)
     if not isinstance(made := arrays.as_fixed(unit, items), Record) or made.cls is not Fixed or not made.items:
         raise Refusal(f"an `ob.Fixed` cannot be made of {type_of(items)}", "Give it a tuple of numbers, or of tuples.")
@@ -208,7 +208,7 @@ _OWN: dict[Any, library.Implementation] = {
 }
 
 
-def operate_deferred(unit: Translation, name: str, x: Term, y: Term) -> Term:
+def operate_deferred(unit: KernelUnit, name: str, x: Term, y: Term) -> Term:
     if _is_for_arrays(x, y):
         return table.operate(unit, name, x, y)
     return operate(unit, name, walk.forced(x, unit), walk.forced(y, unit))
@@ -222,9 +222,7 @@ def _is_for_arrays(*terms: Term) -> bool:
     return any(map(lazy.is_array, terms)) and not any(isinstance(t, Record) and not t.is_sequence for t in terms)
 
 
-def operate(
-    unit: Translation, name: str, x: Value, y: Value, augmented: bool = False, keeps_type: bool = True
-) -> Value:
+def operate(unit: KernelUnit, name: str, x: Value, y: Value, augmented: bool = False, keeps_type: bool = True) -> Value:
     """A binary operator or a comparison, on any two values. `augmented` is for `+=` and its like, which on a variable
     `keeps_type`; an element is converted when it is stored."""
     b = unit.builder

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from outboard.compiler.datatypes import outline
 from outboard.compiler.frontend import flow
-from outboard.compiler.frontend.state import Edge, Frame, Translation
-from outboard.compiler.frontend.values import Binding, Perhaps, Unset, Value, View, operands, rebuild, type_of
+from outboard.compiler.frontend.state import Edge, Frame, KernelUnit
+from outboard.compiler.frontend.values import ArrayView, Binding, Perhaps, Unset, Value, operands, rebuild, type_of
 from outboard.compiler.frontend.variable_types import Slot
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
@@ -17,7 +17,7 @@ def blank(like: Value) -> Perhaps:
     return Perhaps(rebuild(like, (constant(part.type, 0) for part in operands(like))), flow.NO)
 
 
-class Carried:
+class CarriedName:
     """One name. An array's extents and strides are taken to stay, until an attempt shows otherwise.
 
     The memory of an item or a team is fixed, so there it is an error if broadcasting turns out to change an extent.
@@ -27,7 +27,7 @@ class Carried:
         self.slot, self.like, self.has_flag = slot, like, isinstance(first, Perhaps)
         self.variables = frame.builder.variables(slot.name, self._parts(first, like))
         self.kept: dict[int, Operand] = {}
-        if isinstance(like, View) and not self.has_flag:
+        if isinstance(like, ArrayView) and not self.has_flag:
             likely = ((k, n) for k, n in enumerate(operands(like)) if k > len(like.pointers) or isinstance(n, Const))
             self.kept = {k: word for k, word in likely if (slot, k) not in frame.slots.changing}
 
@@ -48,7 +48,7 @@ class Carried:
         known, last = frame.slots, edge.bindings.pop(self.slot.name)
         if (value := flow.value_of(last)) and flow.is_alike(self.like, value):
             flow.move(edge, self.variables, parts := self._parts(last, value))
-            last_extent = len(value.pointers) + len(value.shape) if isinstance(value, View) else 0
+            last_extent = len(value.pointers) + len(value.shape) if isinstance(value, ArrayView) else 0
             for k in (k for k, word in self.kept.items() if parts[k] != word):
                 is_stretch = (
                     frame.unit.loops and k <= last_extent and _is_broadcast_from(frame.unit, parts[k], self.kept[k])
@@ -57,7 +57,7 @@ class Carried:
                 known.is_stale |= (self.slot, k) not in found
                 found.add((self.slot, k))
             return
-        if isinstance(value, View) and self.slot not in known.becoming_arrays:
+        if isinstance(value, ArrayView) and self.slot not in known.becoming_arrays:
             known.becoming_arrays[self.slot], known.is_stale = outline(type_of(self.like)), True
             return
         if self.slot in known.becoming_arrays and known.is_stale:  # on another edge of this attempt
@@ -67,7 +67,7 @@ class Carried:
         known.not_carried[self.slot], known.is_stale = reason, True
 
 
-def _is_broadcast_from(unit: Translation, extent: Operand, old: Operand) -> bool:
+def _is_broadcast_from(unit: KernelUnit, extent: Operand, old: Operand) -> bool:
     seen, waiting = set[Operand](), [extent]
     while waiting:
         if (each := waiting.pop()) not in seen:
@@ -86,7 +86,7 @@ def becoming_arrays(slots: Sequence[Slot], frame: Frame) -> list[str]:
     ]
 
 
-def carry(slots: Sequence[Slot], frame: Frame) -> dict[str, Carried]:
+def carry(slots: Sequence[Slot], frame: Frame) -> dict[str, CarriedName]:
     """A name that has no value yet is carried only once it is known to be read where it may still have none."""
     known, carried = frame.slots, {}
     for slot in slots:
@@ -98,5 +98,5 @@ def carry(slots: Sequence[Slot], frame: Frame) -> dict[str, Carried]:
     for slot in slots:
         if value := flow.value_of(first := frame.bindings.get(slot.name)):
             assert first is not None
-            carried[slot.name] = Carried(slot, first, value, frame)
+            carried[slot.name] = CarriedName(slot, first, value, frame)
     return carried

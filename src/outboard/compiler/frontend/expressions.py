@@ -30,6 +30,7 @@ from outboard.compiler.frontend.conversions import truth
 from outboard.compiler.frontend.state import EarlyRead, Frame
 from outboard.compiler.frontend.syntax import OPERATORS, assigned_in, is_assigned_around, span
 from outboard.compiler.frontend.values import (
+    ArrayView,
     Lazy,
     Number,
     Perhaps,
@@ -38,7 +39,6 @@ from outboard.compiler.frontend.values import (
     Term,
     Unset,
     Value,
-    View,
     as_number,
     items_in,
     lift,
@@ -138,7 +138,7 @@ def _unary(node: ast.UnaryOp, frame: Frame) -> Term:
     if isinstance(node.op, ast.Not):
         return real(BOOL, frame.builder.op(ops.NOT, condition(node.operand, frame)))
     name, value = OPERATORS[type(node.op)], defer(node.operand, frame)
-    if isinstance(value, View | Lazy):
+    if isinstance(value, ArrayView | Lazy):
         return table.operate(frame.unit, name, value)
     if method := inlining.method_of(frame.unit, value, f"__{name}__"):
         return inlining.inline(frame.unit, method, [value], {})
@@ -188,7 +188,7 @@ def _subscript(node: ast.Subscript, frame: Frame) -> Term:
     if old := _updated_field(node, frame):
         return old
     unit, value = frame.unit, evaluate(node.value, frame)
-    if isinstance(value, View):
+    if isinstance(value, ArrayView):
         parts = subscripts.parts_of(node.slice, len(value.shape), frame)
         update = frame.update if frame.update and frame.update.operand is node else None
         if (plain := subscripts.basic(parts)) is None:

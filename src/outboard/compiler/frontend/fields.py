@@ -7,12 +7,12 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, subscripts, walk
 from outboard.compiler.frontend.state import Frame
 from outboard.compiler.frontend.syntax import steps_to_field
-from outboard.compiler.frontend.values import Part, View
+from outboard.compiler.frontend.values import ArrayView, Part
 from outboard.compiler.ir.nodes import Const
 from outboard.compiler.ir.scalars import Scalar
 
 
-def locate(target: ast.expr, frame: Frame) -> tuple[View, Part] | None:
+def locate(target: ast.expr, frame: Frame) -> tuple[ArrayView, Part] | None:
     """An element and a part of it, if that is what `target` names. Otherwise nothing has been emitted."""
     b, steps = frame.builder, steps_to_field(target)
     for k, step in enumerate(steps[:-1]):
@@ -20,7 +20,7 @@ def locate(target: ast.expr, frame: Frame) -> tuple[View, Part] | None:
             if any(node in frame.deferred for node in ast.walk(step.value)):  # an array of numbers
                 return None
             mark, owner = b.mark(), walk.evaluate(step.value, frame)
-            if isinstance(owner, View) and not isinstance(owner.element, Scalar):
+            if isinstance(owner, ArrayView) and not isinstance(owner.element, Scalar):
                 with walk.at(frame, step):
                     indices = subscripts.basic(subscripts.parts_of(step.slice, len(owner.shape), frame))
                     view = owner if indices is None else arrays.subscript(frame.unit, owner, indices)

@@ -11,12 +11,12 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.state import Destination, EarlyRead, Edge, Frame
 from outboard.compiler.frontend.syntax import assigned_in, fed_back, only_augmented, span
 from outboard.compiler.frontend.values import (
+    ArrayView,
     Binding,
     Perhaps,
     Reducing,
     Unset,
     Value,
-    View,
     operands,
     rebuild,
     type_of,
@@ -43,7 +43,7 @@ def slots_of(node: ast.If | ast.For | ast.While) -> tuple[Slot, ...]:
 
 def changed_in_place(node: ast.For | ast.While, frame: Frame) -> set[str]:
     """The arrays that a loop seems to assign."""
-    names = {slot.name for slot in slots_of(node) if isinstance(frame.bindings.get(slot.name), View)}
+    names = {slot.name for slot in slots_of(node) if isinstance(frame.bindings.get(slot.name), ArrayView)}
     return names and names & only_augmented([node])
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from outboard.compiler.array_funcs import CHANGING
 from outboard.compiler.datatypes import Static
 from outboard.compiler.frontend import walk
-from outboard.compiler.frontend.state import Frame, Translation
+from outboard.compiler.frontend.state import Frame, KernelUnit
 from outboard.compiler.frontend.uses import uses_of
 from outboard.compiler.frontend.values import Lazy, Number, Shared, Term, items_in, views_in
 from outboard.compiler.functions import Definition, Func
@@ -45,7 +45,7 @@ def may_wait(nodes: Iterable[ast.AST], frame: Frame) -> bool:
     return not any(_may_store(node, frame.definition, frame) for node in nodes)
 
 
-def note_method(unit: Translation, callee: Definition, args: Iterable[Term]) -> None:
+def note_method(unit: KernelUnit, callee: Definition, args: Iterable[Term]) -> None:
     """The syntax does not show what a struct's members do. If one may store, the next attempt lets nothing wait."""
     if unit.has_waited and any(isinstance(arg, Lazy) or views_in(arg) for arg in args):
         unit.layouts.has_hidden_stores |= any(_may_store(node, callee, None) for node in callee.source.tree.body)
@@ -69,7 +69,7 @@ def hand_over(name: str, term: Term, after: ast.stmt | None, frame: Frame) -> bo
     return True
 
 
-def _shared(unit: Translation, x: Lazy, count: int) -> list[Lazy]:
+def _shared(unit: KernelUnit, x: Lazy, count: int) -> list[Lazy]:
     """One expression for each use. whole/sharing.py decides whether it is computed into memory."""
     shared = Shared(x, count, ir.next_serial())
 

@@ -11,7 +11,7 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.fixed import Fixed
 from outboard.compiler.frontend import flow, fusion, walk
 from outboard.compiler.frontend.annotations import conform
-from outboard.compiler.frontend.state import Frame, Translation
+from outboard.compiler.frontend.state import Frame, KernelUnit
 from outboard.compiler.frontend.syntax import Span
 from outboard.compiler.frontend.values import NONE, Lazy, Record, Term, Value, lift, type_of
 from outboard.compiler.frontend.variable_types import RESULT, RESULT_SLOT, Slots
@@ -20,12 +20,12 @@ from outboard.compiler.functions import Definition, Func
 MAX_CALL_DEPTH = 32
 
 
-def inline(unit: Translation, callee: Definition, args: Sequence[Term], keywords: Mapping[str, Term]) -> Value:
+def inline(unit: KernelUnit, callee: Definition, args: Sequence[Term], keywords: Mapping[str, Term]) -> Value:
     fusion.note_method(unit, callee, [*args, *keywords.values()])
     return walk.forced(inline_deferred(unit, callee, args, keywords), unit)
 
 
-def inline_ours(unit: Translation, func: Func[..., Any], args: Sequence[Term], keywords: Mapping[str, Term]) -> Term:
+def inline_ours(unit: KernelUnit, func: Func[..., Any], args: Sequence[Term], keywords: Mapping[str, Term]) -> Term:
     """A failure names the user's call, not a line of ours."""
     outer, unit.library_call = unit.library_call, unit.library_call or unit.builder.place
     try:
@@ -34,7 +34,7 @@ def inline_ours(unit: Translation, func: Func[..., Any], args: Sequence[Term], k
         unit.library_call = outer
 
 
-def inline_deferred(unit: Translation, callee: Definition, args: Sequence[Term], keywords: Mapping[str, Term]) -> Term:
+def inline_deferred(unit: KernelUnit, callee: Definition, args: Sequence[Term], keywords: Mapping[str, Term]) -> Term:
     if len(unit.calls) >= MAX_CALL_DEPTH:
         if callee in unit.calls:
             raise Refusal(f"`{callee.name}` calls itself, and a device has no call stack", "Write it as a loop.")
@@ -53,7 +53,7 @@ def inline_deferred(unit: Translation, callee: Definition, args: Sequence[Term],
 
 
 def _arguments(
-    unit: Translation, callee: Definition, args: Sequence[Term], keywords: Mapping[str, Term]
+    unit: KernelUnit, callee: Definition, args: Sequence[Term], keywords: Mapping[str, Term]
 ) -> dict[str, Term]:
     parameters = callee.signature.parameters
     if callee.is_positional and not keywords and len(args) == len(parameters):
@@ -71,11 +71,11 @@ def _arguments(
     return arguments
 
 
-def _default(unit: Translation, value: Any, name: str) -> Value:
+def _default(unit: KernelUnit, value: Any, name: str) -> Value:
     return Static(value) if isinstance(value, str) and unit.library_call else lift(value, name)
 
 
-def run_function(unit: Translation, definition: Definition, given: Mapping[str, Term]) -> Term:
+def run_function(unit: KernelUnit, definition: Definition, given: Mapping[str, Term]) -> Term:
     tree = definition.source.tree
     slots = unit.types.setdefault((definition, tuple(map(type_of, given.values()))), Slots())
     frame = Frame(unit, definition, slots, len(unit.loops))
@@ -138,14 +138,14 @@ def leave(frame: Frame, term: Term) -> None:
     flow.jump(frame, frame.returns)
 
 
-def member(unit: Translation, cls: type, name: str) -> Any:
+def member(unit: KernelUnit, cls: type, name: str) -> Any:
     """A struct class's own attribute, unbound; None if it has none."""
     found = structs.member(cls, name)
-    unit.capture(structs.Members.of(cls), name, found)
+    unit.capture(structs.ClassMembers.of(cls), name, found)
     return found
 
 
-def method_of(unit: Translation, value: Value, name: str) -> Definition | None:
+def method_of(unit: KernelUnit, value: Value, name: str) -> Definition | None:
     if isinstance(value, Record) and value.cls is Fixed and isinstance(own := vars(Fixed).get(name), Func):
         return own._definition
     found = member(unit, value.cls, name) if isinstance(value, Record) and not value.is_sequence else None

@@ -11,8 +11,8 @@ from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, assignment, calls, conditions, library, walk
 from outboard.compiler.frontend.conversions import as_index, truth
 from outboard.compiler.frontend.flow import YES
-from outboard.compiler.frontend.state import Frame, Translation
-from outboard.compiler.frontend.values import NONE, Record, Value, View, integer, items_in
+from outboard.compiler.frontend.state import Frame, KernelUnit
+from outboard.compiler.frontend.values import NONE, ArrayView, Record, Value, integer, items_in
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
 from outboard.compiler.ir.nodes import Const, Operand
@@ -67,19 +67,19 @@ def known_range(bounds: list[Operand], longest: int) -> range | None:
     return range(*known) if len(known) == 3 and not range(*known)[longest:] else None
 
 
-class Rows(NamedTuple):
+class IteratedRows(NamedTuple):
     """What a loop takes from arrays, one turn at a time."""
 
     length: Operand
     item: Callable[[Operand], Value]
 
 
-def items_of(node: ast.expr, frame: Frame) -> Sequence[Value] | Rows:
+def items_of(node: ast.expr, frame: Frame) -> Sequence[Value] | IteratedRows:
     unit, b, callee = frame.unit, frame.builder, callee_of(node, frame)
     with walk.at(frame, node):
         if bounds := range_bounds(node, frame):
             start, _, step = bounds
-            return Rows(
+            return IteratedRows(
                 arrays.range_length(b, *bounds), lambda k: integer(b.op(ops.ADD, start, b.op(ops.MUL, k, step)))
             )
         match node, callee:
@@ -91,49 +91,51 @@ def items_of(node: ast.expr, frame: Frame) -> Sequence[Value] | Rows:
                     named = {str(keyword.arg): walk.evaluate(keyword.value, frame) for keyword in keywords}
                     return _combined(function, parts, more, named, frame)
         value = walk.evaluate(node, frame)
-        if isinstance(value, View) and value.shape:
+        if isinstance(value, ArrayView) and value.shape:
             unit.wish_constant(value.shape[0])
-            return Rows(value.shape[0], partial(arrays.row, unit, value))
+            return IteratedRows(value.shape[0], partial(arrays.row, unit, value))
         return items_in(value)
 
 
 def _combined(
-    function: Any, parts: list[Sequence[Value] | Rows], more: list[Value], named: dict[str, Value], frame: Frame
-) -> Sequence[Value] | Rows:
+    function: Any, parts: list[Sequence[Value] | IteratedRows], more: list[Value], named: dict[str, Value], frame: Frame
+) -> Sequence[Value] | IteratedRows:
     unit, name = frame.unit, function.__name__
-    tuples = [Record(tuple, tuple(part)) for part in parts if not isinstance(part, Rows)]
+    tuples = [Record(tuple, tuple(part)) for part in parts if not isinstance(part, IteratedRows)]
     if len(tuples) == len(parts):
         return items_in(calls.applied(unit, library.FUNCTIONS[function], name, [*tuples, *more], named))
     if tuples:
         raise Refusal("`zip` cannot mix tuples with arrays or ranges", "Make the tuple an array with `np.array`.")
     return calls.applied(
-        unit, partial(_OF_ROWS[function], [part for part in parts if isinstance(part, Rows)]), name, more, named
+        unit, partial(_OF_ROWS[function], [part for part in parts if isinstance(part, IteratedRows)]), name, more, named
     )
 
 
-def _enumerated(parts: list[Rows], unit: Translation, /, start: Value | None = None) -> Rows:
+def _enumerated(parts: list[IteratedRows], unit: KernelUnit, /, start: Value | None = None) -> IteratedRows:
     b, first = unit.builder, ZERO if start is None else as_index(unit.builder, start, "the start")
-    return Rows(parts[0].length, lambda k: Record(tuple, (integer(b.op(ops.ADD, first, k)), parts[0].item(k))))
+    return IteratedRows(parts[0].length, lambda k: Record(tuple, (integer(b.op(ops.ADD, first, k)), parts[0].item(k))))
 
 
-def _zipped(parts: list[Rows], unit: Translation, /, *, strict: Value | None = None) -> Rows:
+def _zipped(parts: list[IteratedRows], unit: KernelUnit, /, *, strict: Value | None = None) -> IteratedRows:
     b, counts = unit.builder, [part.length for part in parts]
     for count in counts[1:] if strict else ():
         is_wrong = b.op(ops.AND, truth(b, strict or NONE), b.op(ops.NE, count, counts[0]))
         unit.fail_if(is_wrong, ValueError, "the arguments of `zip` have lengths {0} and {1}", counts[0], count)
-    return Rows(reduce(partial(b.op, ops.MIN), counts), lambda k: Record(tuple, tuple(part.item(k) for part in parts)))
+    return IteratedRows(
+        reduce(partial(b.op, ops.MIN), counts), lambda k: Record(tuple, tuple(part.item(k) for part in parts))
+    )
 
 
-def _reversed(parts: list[Rows], unit: Translation, /) -> Rows:
+def _reversed(parts: list[IteratedRows], unit: KernelUnit, /) -> IteratedRows:
     b, ((count, item),) = unit.builder, parts
-    return Rows(count, lambda k: item(b.op(ops.SUB, b.op(ops.SUB, count, 1), k)))
+    return IteratedRows(count, lambda k: item(b.op(ops.SUB, b.op(ops.SUB, count, 1), k)))
 
 
-_OF_ROWS: dict[Any, Callable[..., Rows]] = {enumerate: _enumerated, zip: _zipped, reversed: _reversed}
+_OF_ROWS: dict[Any, Callable[..., IteratedRows]] = {enumerate: _enumerated, zip: _zipped, reversed: _reversed}
 
 
 def _constant_items(node: ast.expr, frame: Frame) -> Sequence[Value]:
-    if not isinstance(found := items_of(node, frame), Rows):
+    if not isinstance(found := items_of(node, frame), IteratedRows):
         return found
     known = known_range([ZERO, found.length, ONE], MAX_GENERATED_ITEMS)
     if known is None:

@@ -20,7 +20,7 @@ _SHORT, _LARGE = 4, 64  # elsewhere, an axis this short is worth a compilation o
 Axis = tuple[int, int]  # an array's place among those of the arguments, and one of its axes
 
 
-class Layout(NamedTuple):
+class KnownLayout(NamedTuple):
     shape: tuple[int, ...]
     is_dense: bool
 
@@ -40,7 +40,7 @@ def _leaves(value: Operand) -> Iterator[Operand]:
 class Layouts:
     """What one attempt tells the next. The temporaries made at the `lasting` places outlive a turn of a loop."""
 
-    def __init__(self, given: Sequence[Layout] = (), integers: Mapping[int, int] | None = None) -> None:
+    def __init__(self, given: Sequence[KnownLayout] = (), integers: Mapping[int, int] | None = None) -> None:
         """`integers` are the arguments that are Python's ints or bools, by position."""
         self._integers, self._fixed = integers or {}, set[int]()
         self.lasting: set[Place | None] = set()

@@ -14,13 +14,13 @@ from outboard.compiler.datatypes import Static, is_instance
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, conversions, memory
 from outboard.compiler.frontend.conversions import convert
-from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.state import KernelUnit
 from outboard.compiler.frontend.values import (
     NONE,
+    ArrayView,
     Number,
     Record,
     Value,
-    View,
     as_number,
     as_real,
     integer,
@@ -41,75 +41,75 @@ Implementation = Callable[..., Value]
 _LOOPS = "parallel", "teams", "lanes", "spread", "rolled"
 
 
-def _floats(unit: Translation, *values: Value) -> list[Number]:
+def _floats(unit: KernelUnit, *values: Value) -> list[Number]:
     numbers = [as_real(value, "the argument") for value in values]
     t = scalars.floating(reduce(scalars.promote, (number.type for number in numbers)))
     return [convert(unit.builder, number, t) for number in numbers]
 
 
-def _apply(name: str, unit: Translation, *values: Value) -> Number:
+def _apply(name: str, unit: KernelUnit, *values: Value) -> Number:
     numbers = _floats(unit, *values)
     return real(numbers[0].type, unit.builder.op(ops.named(name), *(number.operand for number in numbers)))
 
 
-def _unary(name: str, unit: Translation, x: Value, /) -> Number:
+def _unary(name: str, unit: KernelUnit, x: Value, /) -> Number:
     return _apply(name, unit, x)
 
 
-def _binary(name: str, unit: Translation, x: Value, y: Value, /) -> Number:
+def _binary(name: str, unit: KernelUnit, x: Value, y: Value, /) -> Number:
     return _apply(name, unit, x, y)
 
 
-def _as_ufunc(implementation: Implementation, unit: Translation, *values: Value) -> Value:
+def _as_ufunc(implementation: Implementation, unit: KernelUnit, *values: Value) -> Value:
     result = as_number(implementation(unit, *values), "the result")
     return Number(result.type.strong, result.parts)
 
 
-def _log(unit: Translation, x: Value, base: Value | None = None, /) -> Number:
+def _log(unit: KernelUnit, x: Value, base: Value | None = None, /) -> Number:
     if base is None:
         return _apply("log", unit, x)
     top, bottom = (_apply("log", unit, number) for number in _floats(unit, x, base))
     return arithmetic.binary(unit, "truediv", top, bottom)
 
 
-def _hypot(unit: Translation, x: Value, /, *more: Value) -> Number:
+def _hypot(unit: KernelUnit, x: Value, /, *more: Value) -> Number:
     first, *others = _floats(unit, x, *more)
     return reduce(partial(_apply, "hypot", unit), others, _apply("abs", unit, first))
 
 
-def _pow(unit: Translation, x: Value, y: Value, /) -> Number:
+def _pow(unit: KernelUnit, x: Value, y: Value, /) -> Number:
     base, exponent = _floats(unit, x, y)
     return arithmetic.binary(unit, "pow", base, exponent)
 
 
-def _scaled(factor: float, unit: Translation, x: Value, /) -> Number:
+def _scaled(factor: float, unit: KernelUnit, x: Value, /) -> Number:
     return arithmetic.binary(unit, "mul", _floats(unit, x)[0], literal(FLOAT, factor))
 
 
-def _ldexp(unit: Translation, x: Value, exponent: Value, /) -> Number:
+def _ldexp(unit: KernelUnit, x: Value, exponent: Value, /) -> Number:
     b, (number,) = unit.builder, _floats(unit, x)
     count = b.op(ops.MIN, b.op(ops.MAX, conversions.as_index(b, exponent, "the exponent"), -9999), 9999)
     return real(number.type, b.op(ops.LDEXP, number.operand, b.cast(count, number.type.strong)))
 
 
-def _to_whole(name: str, unit: Translation, x: Value, /) -> Number:
+def _to_whole(name: str, unit: KernelUnit, x: Value, /) -> Number:
     number = as_real(x, "the argument")
     return construct(INT, unit, _apply(name, unit, number) if number.type.kind == "f" else number)
 
 
-def _classify(name: str, unit: Translation, x: Value, /) -> Number:
+def _classify(name: str, unit: KernelUnit, x: Value, /) -> Number:
     b, size = unit.builder, _apply("abs", unit, x).operand
     return real(BOOL, b.op(ops.named(name), size, size if name == "ne" else math.inf))
 
 
-def _complex_exp(unit: Translation, z: Value, /) -> Number:
+def _complex_exp(unit: KernelUnit, z: Value, /) -> Number:
     number = as_number(z, "the argument")
     t = scalars.promote(scalars.floating(number.type), scalars.COMPLEX)
     b, (x, y) = unit.builder, convert(unit.builder, number, t).parts
     return Number(t, tuple(b.op(ops.MUL, b.op(ops.EXP, x), b.op(ops.named(name), y)) for name in ("cos", "sin")))
 
 
-def _complex(unit: Translation, re: Value, im: Value | None = None, /) -> Number:
+def _complex(unit: KernelUnit, re: Value, im: Value | None = None, /) -> Number:
     """Keeps its arguments' precision, as `math.*` does."""
     if im is None:
         return convert(unit.builder, as_number(re, "the argument"), scalars.COMPLEX)
@@ -117,12 +117,12 @@ def _complex(unit: Translation, re: Value, im: Value | None = None, /) -> Number
     return Number(scalars.promote(x.type, scalars.COMPLEX), (x.operand, y.operand))
 
 
-def conjugate(unit: Translation, z: Value, /) -> Number:
+def conjugate(unit: KernelUnit, z: Value, /) -> Number:
     number = as_number(z, "the argument")
     return Number(number.type, (number.operand, *(unit.builder.op(ops.NEG, im) for im in number.parts[1:])))
 
 
-def construct(t: Scalar, unit: Translation, x: Value | None = None, /) -> Number:
+def construct(t: Scalar, unit: KernelUnit, x: Value | None = None, /) -> Number:
     """`float(x)`, `np.int32(x)` and the like."""
     b, number = unit.builder, integer(0) if x is None else as_number(x, "the argument")
     if t == F16:
@@ -130,7 +130,7 @@ def construct(t: Scalar, unit: Translation, x: Value | None = None, /) -> Number
     return convert(b, Number(number.type, number.parts), t)
 
 
-def _extremum(name: str, unit: Translation, x: Value, /, *more: Value) -> Value:
+def _extremum(name: str, unit: KernelUnit, x: Value, /, *more: Value) -> Value:
     values = (x, *more) if more else items_in(x)
     if values and isinstance(values[0], Record) and values[0].is_sequence:
         return reduce(partial(_extreme_tuple, unit.builder, name), values)
@@ -161,36 +161,36 @@ def _extreme_tuple(b: Builder, name: str, x: Value, y: Value) -> Value:
     return Record(tuple, tuple(real(old.type, b.op(ops.SELECT, wins, new.operand, old.operand)) for old, new in pairs))
 
 
-def _all_or_any(name: str, unit: Translation, values: Value, /) -> Number:
+def _all_or_any(name: str, unit: KernelUnit, values: Value, /) -> Number:
     flags = (conversions.truth(unit.builder, value) for value in items_in(values))
     result: ir.Operand = constant(BOOL, name == "and")
     return real(BOOL, reduce(partial(unit.builder.op, ops.named(name)), flags, result))
 
 
-def _divmod(unit: Translation, x: Value, y: Value, /) -> Record:
+def _divmod(unit: KernelUnit, x: Value, y: Value, /) -> Record:
     pair = as_real(x, "the argument"), as_real(y, "the argument")
     return Record(tuple, tuple(arithmetic.binary(unit, name, *pair) for name in ("floordiv", "mod")))
 
 
-def _length(unit: Translation, x: Value, /) -> Number:
-    return integer(x.shape[0] if isinstance(x, View) and x.shape else len(items_in(x)))
+def _length(unit: KernelUnit, x: Value, /) -> Number:
+    return integer(x.shape[0] if isinstance(x, ArrayView) and x.shape else len(items_in(x)))
 
 
-def _zip(unit: Translation, *sequences: Value, strict: Value | None = None) -> Record:
+def _zip(unit: KernelUnit, *sequences: Value, strict: Value | None = None) -> Record:
     columns = [items_in(sequence) for sequence in sequences]
     if isinstance(strict, Number) and strict.known and len(set(map(len, columns))) > 1:
         raise Refusal("these tuples differ in length")
     return Record(tuple, tuple(Record(tuple, row) for row in zip(*columns, strict=False)))
 
 
-def _enumerate(unit: Translation, sequence: Value, /, start: Value | None = None) -> Record:
+def _enumerate(unit: KernelUnit, sequence: Value, /, start: Value | None = None) -> Record:
     b = unit.builder
     first = conversions.as_index(b, integer(0) if start is None else start, "the start")
     pairs = ((integer(b.op(ops.ADD, first, k)), item) for k, item in enumerate(items_in(sequence)))
     return Record(tuple, tuple(Record(tuple, pair) for pair in pairs))
 
 
-def _limits(query: Callable[[Any], Any], unit: Translation, dtype: Value, /) -> Static:
+def _limits(query: Callable[[Any], Any], unit: KernelUnit, dtype: Value, /) -> Static:
     """`np.finfo` and `np.iinfo`."""
     t = scalars.named_by(dtype.value) if isinstance(dtype, Static) else None
     if t is None or t.kind not in ("fc" if query is np.finfo else "iu"):
@@ -198,8 +198,10 @@ def _limits(query: Callable[[Any], Any], unit: Translation, dtype: Value, /) -> 
     return Static(query(t.dtype))
 
 
-def _result_type(unit: Translation, /, *values: Value) -> Static:
-    named = [getattr(v.element, "dtype", None) if isinstance(v, View) else getattr(v, "value", None) for v in values]
+def _result_type(unit: KernelUnit, /, *values: Value) -> Static:
+    named = [
+        getattr(v.element, "dtype", None) if isinstance(v, ArrayView) else getattr(v, "value", None) for v in values
+    ]
     types = [None if each is None else scalars.named_by(each) for each in named]
     if not types or None in types:
         raise Refusal("`np.result_type` needs dtypes of numbers", "Pass `x.dtype`, or a type such as `np.float32`.")
@@ -214,7 +216,7 @@ def _classes(value: Value) -> Any:
     return value.value
 
 
-def _team_number(unit: Translation) -> Number:
+def _team_number(unit: KernelUnit) -> Number:
     assert unit.team is not None
     b, loop = unit.builder, unit.team.loop
     number: ir.Operand = ZERO
@@ -223,17 +225,17 @@ def _team_number(unit: Translation) -> Number:
     return integer(number)
 
 
-def _fail(unit: Translation, error: Static, message: Static, /, *details: Value) -> Value:
+def _fail(unit: KernelUnit, error: Static, message: Static, /, *details: Value) -> Value:
     numbers = [conversions.as_index(unit.builder, detail, "a detail") for detail in details]
     unit.fail(error.value, Message(message.value, (INT,) * len(numbers)), *numbers)
     return NONE
 
 
-def _only_in_for(name: str, unit: Translation, *values: Value) -> Static:
+def _only_in_for(name: str, unit: KernelUnit, *values: Value) -> Static:
     raise Refusal(f"`{name}` can stand only right after the `in` of a `for` statement")
 
 
-def _atomic(name: str, unit: Translation, array: Value, index: Value, value: Value, /) -> Value:
+def _atomic(name: str, unit: KernelUnit, array: Value, index: Value, value: Value, /) -> Value:
     return memory.atomic(name, unit, array, index, value)
 
 

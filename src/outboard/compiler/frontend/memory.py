@@ -8,8 +8,8 @@ from outboard.compiler import structs
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, conversions
-from outboard.compiler.frontend.state import Team, Translation
-from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, as_number, type_of
+from outboard.compiler.frontend.state import KernelUnit, Team
+from outboard.compiler.frontend.values import NONE, ArrayView, Number, Record, Value, as_number, type_of
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ZERO, Builder
@@ -35,12 +35,12 @@ def _element(dtype: Value) -> Scalar | type:
     return named
 
 
-def _indices(unit: Translation, value: Value, role: str) -> list[Operand]:
+def _indices(unit: KernelUnit, value: Value, role: str) -> list[Operand]:
     items = value.items if isinstance(value, Record) and value.is_sequence else (value,)
     return [conversions.as_index(unit.builder, item, role) for item in items]
 
 
-def local(unit: Translation, shape: Value, dtype: Value) -> Value:
+def local(unit: KernelUnit, shape: Value, dtype: Value) -> Value:
     element, extents = _element(dtype), _indices(unit, shape, "an extent")
     if not all(isinstance(extent, Const) and extent.value > 0 for extent in extents):
         advice = "Use a literal or a captured constant; `ob.scratch` may have a size known only at the launch."
@@ -48,11 +48,11 @@ def local(unit: Translation, shape: Value, dtype: Value) -> Value:
     return _local(unit, extents, element, zeroed=True)
 
 
-def unset_local(unit: Translation, length: int, element: Scalar) -> View:
+def unset_local(unit: KernelUnit, length: int, element: Scalar) -> ArrayView:
     return _local(unit, [Const(I64, length)], element, zeroed=False)
 
 
-def _local(unit: Translation, extents: list[Operand], element: Scalar | type, zeroed: bool) -> View:
+def _local(unit: KernelUnit, extents: list[Operand], element: Scalar | type, zeroed: bool) -> ArrayView:
     b = unit.builder
     strides, count = arrays.dense_strides(b, extents)
     assert isinstance(count, Const)
@@ -65,10 +65,10 @@ def _local(unit: Translation, extents: list[Operand], element: Scalar | type, ze
         )
     private = unit.level in ("parallel", "lanes")
     blocks = [ir.Allocate(args=(Const(I64, size),), type=POINTER, private=private, zeroed=zeroed) for size in sizes]
-    return View(element, tuple(map(b.emit, blocks)), ZERO, tuple(extents), strides, private, "local")
+    return ArrayView(element, tuple(map(b.emit, blocks)), ZERO, tuple(extents), strides, private, "local")
 
 
-def scratch(unit: Translation, shape: Value, dtype: Value) -> View:
+def scratch(unit: KernelUnit, shape: Value, dtype: Value) -> ArrayView:
     team = unit.team
     if unit.level != "teams" or team is None or team.loop.scratch is None:
         advice = "Make it inside `ob.teams`, outside any `ob.lanes` loop; an item's own array is `ob.local`."
@@ -83,7 +83,7 @@ def scratch(unit: Translation, shape: Value, dtype: Value) -> View:
         pointers.append(unit.builder.emit(start))
         size = b.op(ops.AND, b.op(ops.ADD, b.op(ops.MUL, count, t.size), ALIGNMENT - 1), -ALIGNMENT)
         team.scratch_bytes = b.op(ops.ADD, team.scratch_bytes, size)
-    return View(element, tuple(pointers), ZERO, tuple(extents), strides, name="scratch")
+    return ArrayView(element, tuple(pointers), ZERO, tuple(extents), strides, name="scratch")
 
 
 def saturating_product(b: Builder, extents: Sequence[Operand]) -> Operand:
@@ -118,8 +118,8 @@ def _before_team(team: Team, value: Operand, made: dict[Operand, Operand]) -> Op
     return made[value]
 
 
-def _locate(unit: Translation, array: Value, index: Value, checked: bool = True) -> View:
-    if not isinstance(array, View):
+def _locate(unit: KernelUnit, array: Value, index: Value, checked: bool = True) -> ArrayView:
+    if not isinstance(array, ArrayView):
         raise Refusal(f"the first argument must be an array, not {type_of(array)}")
     indices = index.items if isinstance(index, Record) and index.is_sequence else (index,)
     if len(indices) != len(array.shape):
@@ -130,7 +130,7 @@ def _locate(unit: Translation, array: Value, index: Value, checked: bool = True)
     return arrays.subscript(unit, array, positions, checked)
 
 
-def atomic(name: str, unit: Translation, array: Value, index: Value, *values: Value, contended: bool = True) -> Value:
+def atomic(name: str, unit: KernelUnit, array: Value, index: Value, *values: Value, contended: bool = True) -> Value:
     b, view = unit.builder, _locate(unit, array, index)
     t = view.element
     kinds = "iu" if name in ("and", "or", "xor") else "iufc" if name == "add" else "iuf"
@@ -152,7 +152,7 @@ def atomic(name: str, unit: Translation, array: Value, index: Value, *values: Va
     return Number(t, tuple(map(b.emit, old)))
 
 
-def atomic_add(unit: Translation, array: Value, index: Value, value: Value, /, *, team_only: Value = NONE) -> Value:
+def atomic_add(unit: KernelUnit, array: Value, index: Value, value: Value, /, *, team_only: Value = NONE) -> Value:
     promised = Const(BOOL, False) if team_only is NONE else conversions.truth(unit.builder, team_only)
     if not isinstance(promised, Const):
         raise Refusal("`team_only` must be known at compile time", "Write True or False.")
@@ -161,12 +161,12 @@ def atomic_add(unit: Translation, array: Value, index: Value, value: Value, /, *
     return atomic("add", unit, array, index, value, contended=not promised.value)
 
 
-def streaming_store(unit: Translation, array: Value, index: Value, value: Value, /) -> Value:
+def streaming_store(unit: KernelUnit, array: Value, index: Value, value: Value, /) -> Value:
     arrays.store(unit.builder, _locate(unit, array, index), value, streaming=True)
     return NONE
 
 
-def prefetch(unit: Translation, array: Value, index: Value) -> Value:
+def prefetch(unit: KernelUnit, array: Value, index: Value) -> Value:
     view = _locate(unit, array, index, checked=False)
     for plane, t in enumerate(arrays.components(view.element)):
         if not view.private:
@@ -174,7 +174,7 @@ def prefetch(unit: Translation, array: Value, index: Value) -> Value:
     return NONE
 
 
-def as_dense(unit: Translation, array: View, shape: Value, /) -> Value:
+def as_dense(unit: KernelUnit, array: ArrayView, shape: Value, /) -> Value:
     b, extents = unit.builder, _indices(unit, shape, "an extent")
     strides = (b.op(ops.MUL, stride, array.strides[-1]) for stride in arrays.dense_strides(b, extents)[0])
     return replace(array, shape=tuple(extents), strides=tuple(strides), window=None)

@@ -6,7 +6,7 @@ from outboard.compiler import language, structs
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import conversions, flow, inlining, iterables, memory, walk
-from outboard.compiler.frontend.state import Frame, OpenRegion, Translation
+from outboard.compiler.frontend.state import Frame, KernelUnit, OpenRegion
 from outboard.compiler.frontend.values import Record, integer
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
@@ -43,7 +43,7 @@ def translate_with(node: ast.With, frame: Frame) -> None:
         close()
 
 
-def _place_in_timers(unit: Translation) -> Operand:
+def _place_in_timers(unit: KernelUnit) -> Operand:
     """Of the open region."""
     place: Operand | None = None
     for path, leads in unit.region_paths:

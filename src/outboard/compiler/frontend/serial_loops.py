@@ -27,7 +27,7 @@ def translate_for(node: ast.For, frame: Frame) -> None:
     bounds = iterables.range_bounds(node.iter, frame, is_spread=callee == Static(language.spread))
     item: Callable[[Operand], Value] = integer
     if bounds is None:
-        if not isinstance(found := iterables.items_of(node.iter, frame), iterables.Rows):
+        if not isinstance(found := iterables.items_of(node.iter, frame), iterables.IteratedRows):
             _unroll(node, found, frame)
             return
         bounds, item = [ZERO, found.length, ONE], found.item

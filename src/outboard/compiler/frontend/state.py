@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from outboard.compiler.datatypes import Type
 from outboard.compiler.diagnostics import Place, Refusal
 from outboard.compiler.frontend.layouts import Layouts
-from outboard.compiler.frontend.values import Binding, Lazy, Part, Value, View
+from outboard.compiler.frontend.values import ArrayView, Binding, Lazy, Part, Value
 from outboard.compiler.frontend.variable_types import Slot, Slots, VariableTypes
 from outboard.compiler.functions import SAFE, Definition, Options
 from outboard.compiler.ir import nodes as ir
@@ -47,7 +47,7 @@ class Team:
 
 
 @dataclass
-class Translation:
+class KernelUnit:
     types: VariableTypes
     target: Target
     layouts: Layouts = field(default_factory=Layouts)
@@ -161,7 +161,7 @@ class Update:
     operand: ast.expr
     number: int
     value: ast.expr  # the whole right side
-    element: View | None = None
+    element: ArrayView | None = None
     part: Part | None = None  # of that element, if `operand` names a struct's field
 
 
@@ -174,7 +174,7 @@ class OpenRegion(NamedTuple):
 
 @dataclass
 class Frame:
-    unit: Translation
+    unit: KernelUnit
     definition: Definition
     slots: Slots
     depth: int  # how many parallel loops were open at the call

@@ -8,7 +8,7 @@ from outboard.compiler.frontend import arrays, fusion, walk
 from outboard.compiler.frontend.arithmetic import saturate
 from outboard.compiler.frontend.conversions import as_index
 from outboard.compiler.frontend.state import Frame
-from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, Value, View
+from outboard.compiler.frontend.values import NONE, ArrayView, Lazy, Number, Record, Term, Value
 from outboard.compiler.frontend.whole import creation, indexing, lazy
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.scalars import I64
@@ -37,7 +37,7 @@ def parts_of(node: ast.expr, rank: int, frame: Frame) -> list[indexing.Part]:
 
 
 def _part(term: Term, is_list: bool, frame: Frame) -> indexing.Part:
-    if is_list or isinstance(term, View | Lazy):
+    if is_list or isinstance(term, ArrayView | Lazy):
         return lazy.of(frame.unit, term, "an index")
     return None if term == NONE else arrays.position(frame.unit, term)
 

@@ -19,8 +19,8 @@ from outboard.compiler.diagnostics import InternalError, Refusal
 from outboard.compiler.frontend import arrays, expressions, inlining, statements, walk  # noqa: F401 - two register handlers
 from outboard.compiler.frontend.conversions import convert
 from outboard.compiler.frontend.layouts import Layouts
-from outboard.compiler.frontend.state import NotConstant, Target, Translation
-from outboard.compiler.frontend.values import NONE, Number, Record, Value, View, operands, type_of, views_in
+from outboard.compiler.frontend.state import KernelUnit, NotConstant, Target
+from outboard.compiler.frontend.values import NONE, ArrayView, Number, Record, Value, operands, type_of, views_in
 from outboard.compiler.frontend.variable_types import VariableTypes
 from outboard.compiler.functions import Definition
 from outboard.compiler.ir import nodes as ir
@@ -64,7 +64,7 @@ def translate(
         known = len(layouts)
         layouts.start_attempt()
         try:
-            outcome = _attempt(Translation(variable_types, target, layouts), definition, types)
+            outcome = _attempt(KernelUnit(variable_types, target, layouts), definition, types)
         except Refusal as refusal:
             outcome = refusal
             if isinstance(refusal, NotConstant):
@@ -80,7 +80,7 @@ def translate(
     raise InternalError(f"the types in `{definition.name}` do not settle")
 
 
-def _attempt(unit: Translation, definition: Definition, types: dict[str, Type]) -> Translated:
+def _attempt(unit: KernelUnit, definition: Definition, types: dict[str, Type]) -> Translated:
     b = unit.builder
     parameters: list[ir.Parameter] = []
     arguments = {name: _receive(unit, t, name, parameters, k) for k, (name, t) in enumerate(types.items())}
@@ -124,10 +124,14 @@ def _attempt(unit: Translation, definition: Definition, types: dict[str, Type]) 
 def _is_plain_data(value: Value) -> bool:
     if isinstance(value, Record):
         return all(map(_is_plain_data, value.items))
-    return isinstance(value.element, Scalar) if isinstance(value, View) else isinstance(value, Number) or value == NONE
+    return (
+        isinstance(value.element, Scalar)
+        if isinstance(value, ArrayView)
+        else isinstance(value, Number) or value == NONE
+    )
 
 
-def _receive(unit: Translation, t: Type, name: str, parameters: list[ir.Parameter], position: int = -1) -> Value:
+def _receive(unit: KernelUnit, t: Type, name: str, parameters: list[ir.Parameter], position: int = -1) -> Value:
     b, first = unit.builder, len(parameters)
 
     def parameter(scalar: Scalar, part: str = "") -> Operand:
@@ -163,4 +167,4 @@ def _receive(unit: Translation, t: Type, name: str, parameters: list[ir.Paramete
     unit.arrays.append([*parameters[first:]])
     interleaved = len(pointers) if isinstance(t.element, Scalar) else 1
     scaled = (b.op(ops.MUL, stride, interleaved) for stride in strides)
-    return View(t.element, tuple(pointers), offset, shape, tuple(scaled), name=name)
+    return ArrayView(t.element, tuple(pointers), offset, shape, tuple(scaled), name=name)

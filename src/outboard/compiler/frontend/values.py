@@ -58,7 +58,7 @@ class Record:
 
 
 @dataclass(frozen=True)
-class View:
+class ArrayView:
     """An array. Real component k of the element at `index` is `pointers[k][offset + Σ index * strides]`."""
 
     element: Scalar | type
@@ -70,7 +70,7 @@ class View:
     name: str = ""
     window: "Window | None" = None  # if it is part of another array
 
-    def component(self, which: int) -> "View":
+    def component(self, which: int) -> "ArrayView":
         """The real or the imaginary parts of complex numbers."""
         assert isinstance(self.element, Scalar)
         window = self.window and replace(self.window, whole=self.window.whole.component(which))
@@ -82,7 +82,7 @@ class Window:
     """Where a view lies in a whole array: the indices of its first element, and for each of its axes, the whole's axis
     and the step along that. A view of one element has no other use for its own `offset`."""
 
-    whole: View
+    whole: ArrayView
     first: tuple[Operand, ...]
     axes: tuple[tuple[int, Operand], ...]
 
@@ -94,15 +94,15 @@ class Part(NamedTuple):
     plane: int
 
 
-Value: TypeAlias = Number | Record | View | Static
+Value: TypeAlias = Number | Record | ArrayView | Static
 NONE = Static(None)
 
 
 @dataclass(eq=False)
-class Source:
+class ReadArray:
     """An array that an expression reads. It is `in_step` while each element of the result needs only its own."""
 
-    view: View
+    view: ArrayView
     is_updated: bool = False  # whether it is the old value of the statement's target, which other items may share
     update: int = 0  # as an `ir.Access` has it, while the store is made
     is_in_step: bool = True
@@ -132,7 +132,7 @@ class Lazy:
     shape: tuple[Operand, ...]
     at: Callable[[Sequence[Operand]], Number]
     strided: tuple[int, ...]
-    sources: tuple[Source, ...] = ()
+    sources: tuple[ReadArray, ...] = ()
     is_heavy: bool = False
     key: Hashable = None
     selection: Selection | None = None
@@ -151,7 +151,7 @@ class Shared:
     value: Lazy
     count: int
     serial: int
-    view: View | None = None
+    view: ArrayView | None = None
     is_rearranged: bool = False  # whether a use takes its elements at other indices
 
 
@@ -232,7 +232,7 @@ def as_variable(value: Value) -> Value:
 def items_in(value: Value) -> tuple[Value, ...]:
     if isinstance(value, Record) and value.is_sequence:
         return value.items
-    advice = "Loop over `range(len(...))` and index it." if isinstance(value, View) else ""
+    advice = "Loop over `range(len(...))` and index it." if isinstance(value, ArrayView) else ""
     raise Refusal(f"this needs a tuple, not {type_of(value)}", advice)
 
 
@@ -243,14 +243,14 @@ def type_of(value: Term) -> Type:
         return value.type
     if isinstance(value, Record):
         return value.record_type
-    return ArrayType(value.element, len(value.shape)) if isinstance(value, View) else value
+    return ArrayType(value.element, len(value.shape)) if isinstance(value, ArrayView) else value
 
 
 def operands(value: Value) -> list[Operand]:
     """Everything about a value that is known only on the device."""
     if isinstance(value, Record):
         return [operand for item in value.items for operand in operands(item)]
-    if isinstance(value, View):
+    if isinstance(value, ArrayView):
         return [*value.pointers, value.offset, *value.shape, *value.strides]
     return list(value.parts) if isinstance(value, Number) else []
 
@@ -263,22 +263,22 @@ def rebuild(like: Value, source: Iterator[Operand]) -> Value:
 
     if isinstance(like, Record):
         return Record(like.cls, tuple(rebuild(item, source) for item in like.items))
-    if isinstance(like, View):
+    if isinstance(like, ArrayView):
         pointers, offset = take(like.pointers), next(source)
-        return View(like.element, pointers, offset, take(like.shape), take(like.strides), like.private, like.name)
+        return ArrayView(like.element, pointers, offset, take(like.shape), take(like.strides), like.private, like.name)
     return Number(like.type, take(like.parts)) if isinstance(like, Number) else like
 
 
-def views_in(value: Value) -> list[View]:
+def views_in(value: Value) -> list[ArrayView]:
     if isinstance(value, Record):
         return [view for item in value.items for view in views_in(item)]
-    return [value] if isinstance(value, View) else []
+    return [value] if isinstance(value, ArrayView) else []
 
 
 def as_number(value: Value, role: str) -> Number:
     if isinstance(value, Number):
         return value
-    advice = "Index it, or reduce it with `.any()`, `.all()` or `.sum()`." if isinstance(value, View) else ""
+    advice = "Index it, or reduce it with `.any()`, `.all()` or `.sum()`." if isinstance(value, ArrayView) else ""
     raise Refusal(f"{role} must be a number, not {type_of(value)}", advice)
 
 

@@ -6,12 +6,12 @@ from functools import cache, singledispatch
 
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend.state import Frame, Translation
+from outboard.compiler.frontend.state import Frame, KernelUnit
 from outboard.compiler.frontend.syntax import is_for_debugging, unsupported
-from outboard.compiler.frontend.values import Lazy, Number, Record, Term, Value, View, items_in
+from outboard.compiler.frontend.values import ArrayView, Lazy, Number, Record, Term, Value, items_in
 
 MAX_NODES = 400_000
-_VALUES = (Number, Record, View, Static)
+_VALUES = (Number, Record, ArrayView, Static)
 
 
 class at:
@@ -42,7 +42,7 @@ def statement(node: ast.stmt, frame: Frame) -> None:
 
 
 @singledispatch
-def forced(term: Term, unit: Translation) -> Value:
+def forced(term: Term, unit: KernelUnit) -> Value:
     """whole/stores.py registers how an array expression is computed."""
     assert not isinstance(term, Lazy)
     return term

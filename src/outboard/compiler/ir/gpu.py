@@ -114,7 +114,7 @@ class Stage:
 
 
 @dataclass
-class Plan:
+class Staged:
     """`host` takes the kernel's parameters, then the address of `state_bytes` of device memory."""
 
     host: ir.Kernel

@@ -30,7 +30,7 @@ _EXACT = {  # for any type
 _UNBOUNDED = {ops.ADD: "{0} + {1}", ops.SUB: "{0} - {1}", ops.MUL: "{0} * {1}", ops.FUSABLE_MUL: "{0} * {1}"}
 
 
-def host_program(plan: gpu.Plan) -> str:
+def host_program(plan: gpu.Staged) -> str:
     printer = _HostPrinter(plan)
     parameters = printer.names(plan.host.parameters[:-1])
     printer.body(plan.host.body)
@@ -44,7 +44,7 @@ def host_program(plan: gpu.Plan) -> str:
 
 
 class _HostPrinter:
-    def __init__(self, plan: gpu.Plan) -> None:
+    def __init__(self, plan: gpu.Staged) -> None:
         self.plan = plan
         self.stretches: list[list[str]] = [[]]
         self.known: dict[object, str] = {plan.host.parameters[-1]: "state"}

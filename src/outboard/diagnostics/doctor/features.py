@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from outboard.build.flags import Flags
 from outboard.build.identity import Compiler
-from outboard.build.probe import Result, Stage, Target, probe
+from outboard.build.probe import ProbeResult, ProbeStage, ProbeTarget, probe
 
 LEVELS = ("-O0", "-O2")
 # A group is built as one program. Those that often fail to build stand alone, which saves searching for them.
@@ -20,8 +20,8 @@ FEATURES = tuple(name for group in GROUPS for name in group)
 
 
 def check(
-    compiler: Compiler, target: Target, flags: Flags, names: Sequence[str], level: str, timeout: float
-) -> dict[str, Result]:
+    compiler: Compiler, target: ProbeTarget, flags: Flags, names: Sequence[str], level: str, timeout: float
+) -> dict[str, ProbeResult]:
     """Each feature runs in a process of its own. A build that fails is halved until the culprits stand alone.
 
     So is one in which every feature crashes: a driver that compiles the image on loading refuses all of it.
@@ -32,7 +32,7 @@ def check(
         flags = Flags(flags.compile, (*flags.link, "-latomic"))
     results = probe(compiler, target, flags, "features.c", timeout, [level, *chosen], [[name] for name in functions])
     all_crash = all(result.problem and result.problem.code == "program-failed" for result in results)
-    if (results[0].stage >= Stage.LINKS and not all_crash) or len(names) == 1:
+    if (results[0].stage >= ProbeStage.LINKS and not all_crash) or len(names) == 1:
         return dict(zip(names, results, strict=True))
     half = len(names) // 2
     first, second = (check(compiler, target, flags, part, level, timeout) for part in (names[:half], names[half:]))

@@ -12,7 +12,7 @@ from outboard.build import visibility
 from outboard.build.architectures import Vendor
 from outboard.build.flags import Flags, Model
 from outboard.build.identity import Compiler, Language, dotted
-from outboard.build.probe import BASIC_LEVEL, Result, Stage
+from outboard.build.probe import BASIC_LEVEL, ProbeResult, ProbeStage
 from outboard.diagnostics.doctor.features import LEVELS
 from outboard.diagnostics.doctor.survey import CompilerReport, Row, Survey
 
@@ -55,10 +55,10 @@ def reason(row: Row) -> str:
     return text.strip()
 
 
-def cell(result: Result) -> str:
+def cell(result: ProbeResult) -> str:
     """One entry of the feature matrix."""
     if result.usable or not result.problem:
-        return "ok" if result.stage is Stage.RIGHT_ANSWER else "builds"
+        return "ok" if result.stage is ProbeStage.RIGHT_ANSWER else "builds"
     return result.problem.code
 
 
@@ -76,7 +76,7 @@ def recipes(compiler: Compiler, model: Model, flags: Flags) -> dict[str, str]:
     }
 
 
-def _outcome(result: Result) -> dict[str, Any]:
+def _outcome(result: ProbeResult) -> dict[str, Any]:
     found = result.problem
     return {
         "status": result.stage.label,
@@ -141,9 +141,9 @@ def feature_table(report: CompilerReport) -> list[list[str]]:
     return [heading, *body] if body else []
 
 
-def feature_failures(report: CompilerReport) -> dict[str, Result]:
+def feature_failures(report: CompilerReport) -> dict[str, ProbeResult]:
     """One example of each way in which features failed, under a line that says which did."""
-    groups: dict[tuple[str, str], dict[str, Result]] = {}
+    groups: dict[tuple[str, str], dict[str, ProbeResult]] = {}
     for row in report.rows:
         for name, levels in row.features.items():
             for level, result in levels.items():

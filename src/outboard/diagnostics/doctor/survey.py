@@ -12,7 +12,7 @@ from outboard.build.catalogue import Problem, problem
 from outboard.build.defects import Defect, known_defects
 from outboard.build.flags import Model
 from outboard.build.identity import Compiler, CompilerFailed, Family, Language, identify, language_of, version_in
-from outboard.build.probe import Result, Stage, Target, basic_source, build_problem, probe
+from outboard.build.probe import ProbeResult, ProbeStage, ProbeTarget, basic_source, build_problem, probe
 from outboard.diagnostics.doctor import features
 
 T = TypeVar("T")
@@ -25,12 +25,12 @@ _HOPELESS = ("timeout", "offload-compiler-missing", "openmp-missing", "offload-d
 class Row:
     """One compiler with one target."""
 
-    target: Target
-    attempts: list[Result]
-    features: dict[str, dict[str, Result]] = field(default_factory=dict)  # by feature, then optimisation level
+    target: ProbeTarget
+    attempts: list[ProbeResult]
+    features: dict[str, dict[str, ProbeResult]] = field(default_factory=dict)  # by feature, then optimisation level
 
     @property
-    def best(self) -> Result:
+    def best(self) -> ProbeResult:
         return max(self.attempts, key=lambda result: (result.usable, result.stage))
 
 
@@ -137,7 +137,7 @@ def _distinct(reports: list[CompilerReport]) -> list[CompilerReport]:
     return list(first.values())
 
 
-def _targets(compiler: Compiler, wanted: list[tuple[Vendor, str]], found: Survey) -> list[Target]:
+def _targets(compiler: Compiler, wanted: list[tuple[Vendor, str]], found: Survey) -> list[ProbeTarget]:
     """The GPUs named or present; with neither, one architecture of each maker."""
     offered = flags.targets(compiler)
     is_mpi = os.path.basename(compiler.command[0]).startswith("mpi")
@@ -152,7 +152,7 @@ def _targets(compiler: Compiler, wanted: list[tuple[Vendor, str]], found: Survey
         archs = [arch for maker, arch in wanted if maker is vendor]
         if not wanted or vendor in (Vendor.HOST, Vendor.INTEL):
             archs = [flags.default_arch(compiler, vendor)]
-        targets += [Target(model, vendor, arch, found.absences[vendor]) for arch in archs]
+        targets += [ProbeTarget(model, vendor, arch, found.absences[vendor]) for arch in archs]
     return targets
 
 
@@ -167,7 +167,7 @@ def _absence(vendor: Vendor, found: Survey) -> Problem | None:
     return drivers.fault(vendor) if has_module else None
 
 
-def _try_flags(compiler: Compiler, target: Target, cuda: machine.Toolkit | None, timeout: float) -> Row:
+def _try_flags(compiler: Compiler, target: ProbeTarget, cuda: machine.Toolkit | None, timeout: float) -> Row:
     row = Row(target, [])
     libraries = f"{cuda.path}/lib64" if cuda else ""
     for candidate in flags.candidates(compiler, target.model, target.vendor, target.arch, libraries):
@@ -175,7 +175,7 @@ def _try_flags(compiler: Compiler, target: Target, cuda: machine.Toolkit | None,
         row.attempts.append(result)
         if (
             result.usable
-            or result.stage is Stage.RUNS_ON_DEVICE
+            or result.stage is ProbeStage.RUNS_ON_DEVICE
             or (result.problem and result.problem.code in _HOPELESS)
         ):
             break
@@ -186,7 +186,7 @@ def _machine_problems(found: Survey) -> list[Problem]:
     problems = machine.environment_problems()
     # A compiler may bring a library of its own, as AMD's do.
     rows = (row for report in found.compilers for row in report.rows)
-    working = {row.target.vendor for row in rows if row.best.stage >= Stage.RUNS_ON_DEVICE}
+    working = {row.target.vendor for row in rows if row.best.stage >= ProbeStage.RUNS_ON_DEVICE}
     for vendor in dict.fromkeys(gpu.vendor for gpu in found.gpus):
         if (absence := found.absences[vendor]) and vendor not in working and absence not in problems:
             problems.append(absence)

@@ -17,8 +17,8 @@ from outboard.build.binary.faults import (
     plugins_of,
     read_all,
 )
-from outboard.build.binary.images import NAME_BUDGET, Image
-from outboard.build.binary.loader import Library, Loader
+from outboard.build.binary.images import NAME_BUDGET, DeviceImage
+from outboard.build.binary.loader import Loader, NeededLibrary
 from outboard.build.catalogue import Problem, problem
 
 _WITHOUT_ARCH: dict[Vendor | None, str] = {Vendor.HOST: "the host plugin", Vendor.INTEL: "Intel's devices"}
@@ -38,7 +38,7 @@ class Runtime:
 class Inspection:
     file: str
     archs: Sequence[str]  # what the images were checked against
-    images: list[Image] = field(default_factory=list)
+    images: list[DeviceImage] = field(default_factory=list)
     runtimes: list[Runtime] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -95,7 +95,7 @@ def inspect(
     return found
 
 
-def _arch_problems(elf: Elf, images: list[Image], archs: Sequence[str], is_root: bool) -> Iterator[Problem]:
+def _arch_problems(elf: Elf, images: list[DeviceImage], archs: Sequence[str], is_root: bool) -> Iterator[Problem]:
     for model in sorted({image.model for image in images}):
         own = [image for image in images if image.model == model and image.vendor]
         if not own or any(not image.arch and image.vendor in (Vendor.NVIDIA, Vendor.AMD) for image in own):
@@ -123,7 +123,7 @@ def _library_problems(runtimes: list[Runtime], elsewhere: Mapping[str, str | Non
             yield problem("library-path-only", message, f"Link {runtime.needed_by} with -Wl,-rpath,{folder}.")
 
 
-def _two_runtimes(libraries: list[Library]) -> Iterator[Problem]:
+def _two_runtimes(libraries: list[NeededLibrary]) -> Iterator[Problem]:
     # The loader's walk has merged names that lead to one file, as libgomp.so and libiomp5.so do in LLVM's folder.
     runtimes = [library for library in libraries if library.elf and kind_of(library.name) == "openmp"]
     if len(runtimes) > 1:

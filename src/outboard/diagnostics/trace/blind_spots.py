@@ -9,7 +9,7 @@ from pathlib import Path
 
 from outboard.build.binary.elf import Elf
 from outboard.build.binary.images import CUDA_SECTIONS, INTEL_SECTION, LLVM_ENTRIES
-from outboard.diagnostics.trace.records import Process, open_elf
+from outboard.diagnostics.trace.records import TracedProcess, open_elf
 
 _HOOKED = re.compile(r"GOMP_target_ext|GOACC_parallel_keyed|__tgt_target_(kernel|(teams_)?(nowait_)?mapper)")
 _OTHER_RUNTIMES = {
@@ -23,7 +23,7 @@ _OTHER_INTERFACES = {r"libamdhip64": "HIP", r"libOpenCL": "OpenCL", r"libze_load
 _HARMLESS_STATIC = ("ldconfig", "ldconfig.real")  # Python's ctypes runs it to find libraries
 
 
-def files_of(process: Process) -> list[Elf]:
+def files_of(process: TracedProcess) -> list[Elf]:
     return [elf for path in (process.program, *process.texts("library")) if (elf := open_elf(path))]
 
 
@@ -31,7 +31,7 @@ def has_regions(elf: Elf) -> bool:
     return bool(elf.named(".gnu.offload_funcs", *LLVM_ENTRIES))
 
 
-def _hidden_processes(processes: Sequence[Process], first: tuple[int, str]) -> Iterator[str]:
+def _hidden_processes(processes: Sequence[TracedProcess], first: tuple[int, str]) -> Iterator[str]:
     expected: Counter[tuple[str, int]] = Counter({(socket.gethostname(), first[0]): 1})
     names = dict.fromkeys(expected, first[1])
     for process in processes:
@@ -43,7 +43,7 @@ def _hidden_processes(processes: Sequence[Process], first: tuple[int, str]) -> I
             yield f"{names[key]} was not traced: it is static or set-user-ID, or its environment was cleared."
 
 
-def _missing_ranks(processes: Sequence[Process]) -> Iterator[str]:
+def _missing_ranks(processes: Sequence[TracedProcess]) -> Iterator[str]:
     """Ranks of a job that the command started. If we are a rank ourselves, the others have their own traces."""
     seen = {process.rank for process in processes}
     sizes = [size for process in processes for size, variable in process.notes["ranks"] if variable not in os.environ]
@@ -54,7 +54,7 @@ def _missing_ranks(processes: Sequence[Process]) -> Iterator[str]:
         )
 
 
-def _still_running(process: Process) -> bool:
+def _still_running(process: TracedProcess) -> bool:
     try:
         state = Path(f"/proc/{process.pid}/stat").read_text(errors="replace").rpartition(")")[2].split()[0]
     except OSError:
@@ -62,7 +62,7 @@ def _still_running(process: Process) -> bool:
     return process.host == socket.gethostname() and state not in "ZX"
 
 
-def _hidden_code(process: Process) -> Iterator[str]:
+def _hidden_code(process: TracedProcess) -> Iterator[str]:
     deep = {os.path.basename(name) for name in process.texts("deepbind")}
     for elf in files_of(process):
         name = os.path.basename(elf.path)
@@ -84,7 +84,7 @@ def _starts_regions(elf: Elf) -> bool:
     return bool(from_clang or elf.named(".gnu.offload_funcs"))
 
 
-def blind_spots(processes: Sequence[Process], first: tuple[int, str]) -> list[str]:
+def blind_spots(processes: Sequence[TracedProcess], first: tuple[int, str]) -> list[str]:
     """`first` is the process ID and name of the command."""
     spots = [*_hidden_processes(processes, first), *_missing_ranks(processes)]
     for process in processes:

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from outboard.diagnostics.trace.records import EVENT_KINDS, Process
+from outboard.diagnostics.trace.records import EVENT_KINDS, TracedProcess
 
 
-def events(processes: Sequence[Process]) -> Iterator[dict[str, Any]]:
+def events(processes: Sequence[TracedProcess]) -> Iterator[dict[str, Any]]:
     active = [process for process in processes if process.events_kept]
     origin = min((process.epoch + event[0] for process in active for event in process.events()), default=0)
     for number, process in enumerate(active, 1):  # process IDs repeat between nodes

@@ -21,7 +21,7 @@ _OVERWRITES = re.compile(r"v?mov\w*|lea\w?|pop\w?|set\w+|v?cvt\w+|v?pextr\w|v?pm
 _READS_UNNAMED = re.compile(r"cltq|cltd|cwtl|cqto|i?div\w?")
 
 
-class Call(NamedTuple):
+class CallSite(NamedTuple):
     """Where a launch returns to."""
 
     file: str
@@ -34,7 +34,7 @@ class _Instruction(NamedTuple):
     next: int
 
 
-def skipped(declined: Mapping[int, tuple[str, Call]]) -> set[int]:
+def skipped(declined: Mapping[int, tuple[str, CallSite]]) -> set[int]:
     """Of declined regions, each with its symbol and one of its calls, those that have no host version."""
     by_source: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for index, (symbol, call) in declined.items():
@@ -56,7 +56,7 @@ def _disassemble(file: str, start: int) -> dict[int, _Instruction]:
 
 
 @cache
-def _ignores_status(call: Call) -> bool:
+def _ignores_status(call: CallSite) -> bool:
     """False when in doubt."""
     code: dict[int, _Instruction] = {}
     waiting, seen = [call.address], set[int]()

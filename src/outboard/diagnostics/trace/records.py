@@ -45,7 +45,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class TracedKernel:
     name: str
     model: str = ""
     symbol: str = ""
@@ -53,12 +53,12 @@ class Kernel:
 
 
 @dataclass
-class Process:
+class TracedProcess:
     """One program image: a process that calls exec leaves two."""
 
     stem: Path
     notes: dict[str, list[tuple[int, str]]]
-    kernels: list[tuple[Kernel, Counts]] = field(default_factory=list)  # by the index that events use
+    kernels: list[tuple[TracedKernel, Counts]] = field(default_factory=list)  # by the index that events use
     copies: Counts = field(default_factory=Counts)
     epoch: int = 0  # what to add to an event's time for nanoseconds since 1970
     events_kept: int = 0
@@ -91,15 +91,15 @@ def open_elf(path: str) -> Elf | None:
         return None
 
 
-def _kernel(model: str, symbol: str, file: str, offset: int) -> Kernel:
+def _kernel(model: str, symbol: str, file: str, offset: int) -> TracedKernel:
     """GCC knows a region only by the address of its host version, which the symbol table names."""
     if not symbol and (elf := open_elf(file)):
         symbol = elf.functions.get(elf.base + offset, "")
     unnamed = f"{os.path.basename(file)}+{offset:#x}" if file else "(unnamed)"
-    return Kernel(readable(symbol) or unnamed, model, symbol, file)
+    return TracedKernel(readable(symbol) or unnamed, model, symbol, file)
 
 
-def _read_counts(process: Process) -> None:
+def _read_counts(process: TracedProcess) -> None:
     with open(f"{process.stem}.counts", "rb") as file:
         data = file.read(_EVENTS_START).ljust(_EVENTS_START, b"\0")
     process.epoch, used, events, limit, late, *copies = _HEADER.unpack_from(data)
@@ -108,28 +108,28 @@ def _read_counts(process: Process) -> None:
     counts.to_device, counts.from_device, counts.bytes_to_device, counts.bytes_from_device = copies
     model, name, path, offset = (dict(process.notes[kind]) for kind in ("model", "name", "file", "offset"))
     for index in range(used):
-        kernel = Kernel("(other kernels)")
+        kernel = TracedKernel("(other kernels)")
         if index in offset:
             kernel = _kernel(model[index], name[index], path[index] or process.program, int(offset[index]))
             if model[index] == "cuda":
-                kernel = Kernel(readable(name[index]) or "(unnamed)", "cuda", name[index])
+                kernel = TracedKernel(readable(name[index]) or "(unnamed)", "cuda", name[index])
         process.kernels.append((kernel, Counts(*_KERNEL.unpack_from(data, _HEADER.size + index * _KERNEL.size))))
     _settle_deferred(process, late)
     _settle_skipped(process)
 
 
-def _settle_skipped(process: Process) -> None:
+def _settle_skipped(process: TracedProcess) -> None:
     declined = {}
     for index, text in process.notes["caller"]:
         offset, _, path = text.partition(" ")
         if index and (elf := open_elf(path or process.program)):
-            declined[index] = process.kernels[index][0].symbol, host_versions.Call(elf.path, elf.base + int(offset))
+            declined[index] = process.kernels[index][0].symbol, host_versions.CallSite(elf.path, elf.base + int(offset))
     for index in host_versions.skipped(declined):
         counts = process.kernels[index][1]
         counts.skipped, counts.fallbacks = counts.fallbacks, 0
 
 
-def _settle_deferred(process: Process, late: int) -> None:
+def _settle_deferred(process: TracedProcess, late: int) -> None:
     """libgomp may run a `nowait` region later, on another thread. Launches outside any region tell how many did."""
     waiting = sum(counts.deferred for _, counts in process.kernels)
     for _, counts in process.kernels:
@@ -142,10 +142,10 @@ def _settle_deferred(process: Process, late: int) -> None:
         counts.deferred = 0
     if late not in (0, waiting):
         shared = Counts(entered=max(late, waiting), launches=late, fallbacks=max(0, waiting - late))
-        process.kernels.append((Kernel("(nowait regions)", "openmp"), shared))
+        process.kernels.append((TracedKernel("(nowait regions)", "openmp"), shared))
 
 
-def read_processes(folder: Path) -> list[Process]:
+def read_processes(folder: Path) -> list[TracedProcess]:
     processes = []
     for path in sorted(folder.glob("*.notes"), key=lambda path: int(path.stem.rpartition(".")[2])):
         words = path.read_bytes().decode(errors="replace").split("\0")[:-1]
@@ -154,7 +154,7 @@ def read_processes(folder: Path) -> list[Process]:
             notes[kind].append((int(number), text))
         # A process that was killed as it started may have left less than its introduction.
         if (notes["start"] or notes["fork"]) and notes["format"][0][0] == FORMAT:
-            processes.append(Process(path.with_suffix(""), notes))
+            processes.append(TracedProcess(path.with_suffix(""), notes))
             if path.with_suffix(".counts").exists():
                 _read_counts(processes[-1])
     return processes

@@ -12,7 +12,7 @@ from outboard.build.catalogue import Problem, problem
 from outboard.build.process import describe_exit
 from outboard.diagnostics.inspect.inspection import inspect
 from outboard.diagnostics.trace.blind_spots import blind_spots, files_of, has_regions
-from outboard.diagnostics.trace.records import Counts, Kernel, Process, open_elf
+from outboard.diagnostics.trace.records import Counts, TracedKernel, TracedProcess, open_elf
 from outboard.errors import InputError
 
 MOST = 0.9  # the share of launches that stands for "every"
@@ -22,7 +22,7 @@ _FILES_EXPLAINED = 4
 
 
 @dataclass(frozen=True)
-class Device:
+class TracedDevice:
     name: str
     gpu: bool | None  # None when the runtime does not say
 
@@ -30,13 +30,13 @@ class Device:
 @dataclass
 class Trace:
     status: int  # the command's, negative for a signal
-    processes: Sequence[Process]
+    processes: Sequence[TracedProcess]
     verdict: str = "unknown"
-    kernels: dict[Kernel, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    kernels: dict[TracedKernel, Counts] = field(default_factory=lambda: defaultdict(Counts))
     total: Counts = field(default_factory=Counts)  # of all kernels
     copies: Counts = field(default_factory=Counts)  # of all copies, whether or not a kernel owns them
     copies_complete: bool = True
-    devices: list[Device] = field(default_factory=list)
+    devices: list[TracedDevice] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -55,14 +55,14 @@ def verdict(counts: Counts, blind: bool = False) -> str:
     return "device" if counts.launches else "host" if counts.fallbacks else "no-offload"
 
 
-def total_of(process: Process) -> Counts:
+def total_of(process: TracedProcess) -> Counts:
     total = Counts()
     for _, counts in process.kernels:
         total.add(counts)
     return total
 
 
-def summarise(processes: Sequence[Process], first: tuple[int, str], status: int) -> Trace:
+def summarise(processes: Sequence[TracedProcess], first: tuple[int, str], status: int) -> Trace:
     trace = Trace(status, processes)
     for process in processes:
         trace.copies.add(process.copies)
@@ -95,21 +95,21 @@ def summarise(processes: Sequence[Process], first: tuple[int, str], status: int)
     return trace
 
 
-def _devices(process: Process) -> Iterator[Device]:
-    yield from (Device(name, True) for name in process.texts("cuda-device"))
-    yield from (Device(f"a GPU behind {os.path.basename(path)}", True) for path in process.texts("gcc-device"))
+def _devices(process: TracedProcess) -> Iterator[TracedDevice]:
+    yield from (TracedDevice(name, True) for name in process.texts("cuda-device"))
+    yield from (TracedDevice(f"a GPU behind {os.path.basename(path)}", True) for path in process.texts("gcc-device"))
     for number, kind in process.notes["llvm-device"]:
         if kind == "generic-64bit":
-            yield Device("Clang's host plugin", False)
+            yield TracedDevice("Clang's host plugin", False)
         else:
-            yield Device(f"{kind or 'OpenMP'} device {number}", True if kind.startswith(("gfx", "sm_")) else None)
+            yield TracedDevice(f"{kind or 'OpenMP'} device {number}", True if kind.startswith(("gfx", "sm_")) else None)
     for is_gpu, name in process.notes["intel-device"]:
-        yield Device(f"{name}, behind Intel's runtime", None if is_gpu < 0 else bool(is_gpu))
+        yield TracedDevice(f"{name}, behind Intel's runtime", None if is_gpu < 0 else bool(is_gpu))
     if process.notes["no-ompt"]:
-        yield Device("an OpenMP device of unknown kind", None)
+        yield TracedDevice("an OpenMP device of unknown kind", None)
 
 
-def _idle_cuda(processes: Sequence[Process], total: Counts) -> Iterator[str]:
+def _idle_cuda(processes: Sequence[TracedProcess], total: Counts) -> Iterator[str]:
     """CUDA has no fallback to count: a launch that the runtime refuses never reaches the driver."""
     for process in filter(_has_cuda_code, processes):
         if not total.entered and _has_driver(process):
@@ -118,11 +118,11 @@ def _idle_cuda(processes: Sequence[Process], total: Counts) -> Iterator[str]:
             yield f"Rank {process.rank} has CUDA code but loaded no driver, while others launched kernels."
 
 
-def _has_cuda_code(process: Process) -> bool:
+def _has_cuda_code(process: TracedProcess) -> bool:
     return any(elf.named(*CUDA_SECTIONS) for elf in files_of(process))
 
 
-def _has_driver(process: Process) -> bool:
+def _has_driver(process: TracedProcess) -> bool:
     return any(os.path.basename(path).startswith("libcuda.so") for path in process.texts("library"))
 
 
@@ -187,7 +187,7 @@ def _habits(trace: Trace) -> Iterator[Problem]:
         yield problem("tiny-launches", f"{tiny:,} launches did almost no work, {swarm[worst]:,} of `{worst.name}`.")
 
 
-def _shared_gpus(processes: Sequence[Process]) -> Iterator[Problem]:
+def _shared_gpus(processes: Sequence[TracedProcess]) -> Iterator[Problem]:
     for host in dict.fromkeys(process.host for process in processes):
         users = [p for p in processes if p.host == host and p.rank is not None and p.notes["cuda-device"]]
         ranks = {process.rank for process in users}
@@ -204,7 +204,7 @@ def _never_started(trace: Trace) -> list[str]:
     return sorted(regions - {kernel.symbol for kernel in trace.kernels})
 
 
-def _silence(processes: Sequence[Process]) -> str:
+def _silence(processes: Sequence[TracedProcess]) -> str:
     if any(has_regions(elf) for process in processes for elf in files_of(process)):
         return "No launch was seen. The program has target regions, but reached none, or their `if` clauses were false."
     return "No launch was seen. If the source has target regions, it was built without offload: see `outboard doctor`."

@@ -27,7 +27,7 @@ from outboard.lattice.fields.accessors import (
     row_order,
 )
 from outboard.lattice.gauge.field import Gauge
-from outboard.lattice.gauge.loops import PLANES, Box
+from outboard.lattice.gauge.loops import PLANES, RimmedSites
 from outboard.lattice.gauge.strength import strengths
 from outboard.lattice.geometry.lattice import Host
 from outboard.lattice.geometry.layout import Layout, Width, layout_of, narrow_block
@@ -128,7 +128,7 @@ def _exponential_less_one(p: Any, mass: float, order: int) -> Any:
     return series
 
 
-def build(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host]) -> Diagonal:
+def build(gauge: Gauge, quark: Quark, rimmed: tuple[RimmedSites, Host, Host]) -> Diagonal:
     """Where quarks vanish, P is dropped."""
     device, masses, u1csw = gauge.device, _masses(gauge, quark), quark.u1csw * quark.charge
     layout = layout_of(device, gauge.lattice, "double")

@@ -47,7 +47,7 @@ class Background:
 
 
 @ob.struct
-class Site:
+class BlockLane:
     """One lane of a block, in one column."""
 
     stop: Any  # the block's row of the route
@@ -115,7 +115,7 @@ def wilson_clover(out: Spinors, psi: Spinors, chi: Spinors, form: Form, on: Back
     directions = 4 if form.hop != 0 else 0  # a loop: unrolled, it would outgrow a CPU's instruction cache
     hop = form.hop * on.links.scale
     for visit, column, lane in ob.parallel(len(route), on.columns, psi.lanes):
-        x = Site(route[visit], int(route[visit, PARITY]), int(route[visit, INDEX]), column, lane)
+        x = BlockLane(route[visit], int(route[visit, PARITY]), int(route[visit, INDEX]), column, lane)
         for entry in (0, 16):
             ob.prefetch(route, (visit + 4, entry))
         hops = out.zero()
@@ -147,7 +147,7 @@ def wilson_clover(out: Spinors, psi: Spinors, chi: Spinors, form: Form, on: Back
 def single_hop(out: Spinors, psi: Spinors, on: Background, route: Any, mu: int, is_ahead: bool) -> None:
     """The term of −Hψ/2 that comes from x + μ, or from x − μ, on the blocks of `route`."""
     for visit, column, lane in ob.parallel(len(route), on.columns, psi.lanes):
-        x = Site(route[visit], int(route[visit, PARITY]), int(route[visit, INDEX]), column, lane)
+        x = BlockLane(route[visit], int(route[visit, PARITY]), int(route[visit, INDEX]), column, lane)
         ahead = behind = out.zero().upper
         if is_ahead:
             ahead = on.links.unscaled(x.link(on, mu), lane).times_both(x.neighbour(psi, on, mu, -1))

@@ -14,7 +14,7 @@ from outboard.lattice.fields.field import Field
 from outboard.lattice.fields.halo import GHOST_NUMBERS, Exchange
 from outboard.lattice.fields.vectors import Map
 from outboard.lattice.gauge.field import Gauge
-from outboard.lattice.gauge.loops import Box
+from outboard.lattice.gauge.loops import RimmedSites
 from outboard.lattice.geometry.lattice import Extents, Host
 from outboard.lattice.geometry.layout import BOTH, EVEN, HOPS, NEIGHBOUR, ODD, TWIST, Layout, layout_of
 from outboard.lattice.settings import Quark
@@ -59,7 +59,7 @@ def has_phases(quark: Quark) -> bool:
     return bool(quark.charge or any(quark.theta))
 
 
-def pack_links(gauge: Gauge, quark: Quark, rimmed: tuple[Box, Host, Host], precision: str, count: int) -> Links:
+def pack_links(gauge: Gauge, quark: Quark, rimmed: tuple[RimmedSites, Host, Host], precision: str, count: int) -> Links:
     """The links that quarks see: with the U(1) and theta phases, but without the sign of the boundary in time."""
     box, links, angles = rimmed
     layout = layout_of(gauge.device, gauge.lattice, precision)

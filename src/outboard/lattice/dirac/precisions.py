@@ -11,7 +11,7 @@ from outboard.lattice.dirac.kernel import Form
 from outboard.lattice.dirac.operator import Operator, Stencil, has_phases, pack_links
 from outboard.lattice.fields.compression import WITH_PHASE
 from outboard.lattice.gauge.field import Gauge
-from outboard.lattice.gauge.loops import Box
+from outboard.lattice.gauge.loops import RimmedSites
 from outboard.lattice.geometry.lattice import Host, spelled
 from outboard.lattice.geometry.layout import EVEN, ODD, layout_of
 from outboard.lattice.settings import Quark
@@ -73,11 +73,11 @@ class Operators:
     def _stencil(self, precision: str) -> Stencil:
         return self._stencils(layout_of(self.gauge.device, self.gauge.lattice, precision))
 
-    def _build(self, rimmed: tuple[Box, Host, Host], precision: str, count: int) -> Operator:
+    def _build(self, rimmed: tuple[RimmedSites, Host, Host], precision: str, count: int) -> Operator:
         links = pack_links(self.gauge, self.quark, rimmed, precision, count)
         return Operator(self._stencil(precision), self.quark, precision, links, self._diagonal, self._inverse)
 
-    def _choose_compression(self, rimmed: tuple[Box, Host, Host], precision: str, columns: int) -> int:
+    def _choose_compression(self, rimmed: tuple[RimmedSites, Host, Host], precision: str, columns: int) -> int:
         formats = WITH_PHASE if has_phases(self.quark) else {n: n for n in WITH_PHASE}
         if self.compression:
             return formats.get(self.compression, self.compression)

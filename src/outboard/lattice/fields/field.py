@@ -9,7 +9,7 @@ import numpy as np
 import outboard as ob
 from outboard.lattice.fields.accessors import STORED, Spinors, row_order
 from outboard.lattice.fields.algebra import spinor
-from outboard.lattice.fields.vectors import Term, Vectors
+from outboard.lattice.fields.vectors import FieldTerm, Vectors
 from outboard.lattice.geometry.lattice import Host, Lattice
 from outboard.lattice.geometry.layout import Layout, layout_of, narrow_block
 
@@ -19,7 +19,7 @@ _PADDING = 5  # rows after each column, so that columns do not compete for the s
 
 
 @ob.struct
-class Span:
+class ColumnBlocks:
     """The blocks of one column. `wide_half` counts those of a parity, if they are wide."""
 
     columns: int
@@ -36,7 +36,7 @@ class Span:
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def combine(out: Spinors, terms: tuple[Any, ...], span: Span) -> None:
+def combine(out: Spinors, terms: tuple[Any, ...], span: ColumnBlocks) -> None:
     """out = Σ terms, in the precision of the first."""
     fields = (*tuple(term.field for term in terms), out)
     lanes, widest = min(field.lanes for field in fields), max(field.lanes for field in fields)
@@ -142,9 +142,9 @@ class Field(Vectors):
         """A view of some columns."""
         return replace(self, spinors=ob.replace(self.spinors, first=self.spinors.row(first, 0, 0)), columns=count)
 
-    def _combine(self, terms: tuple[Term, ...]) -> None:
+    def _combine(self, terms: tuple[FieldTerm, ...]) -> None:
         wide_half = self.layout.half * self.layout.lanes // self.layout.wide
-        combine(self.spinors, terms, Span(self.columns, self.rows * self.layout.lanes, wide_half))
+        combine(self.spinors, terms, ColumnBlocks(self.columns, self.rows * self.layout.lanes, wide_half))
 
     def _sums(self, other: "Field") -> Any:
         device, items = self.device, other.columns * self.rows * self.layout.lanes

@@ -17,7 +17,7 @@ from outboard.lattice.fields.scalars import Products, Scalars, ones
 
 
 @ob.struct
-class Term:
+class FieldTerm:
     """`factor` × `weights[column]` × `field`, over `layers`."""
 
     field: Any
@@ -57,12 +57,12 @@ class Map:
 
     action: Callable[[Any, Any], None]
 
-    def __matmul__(self, given: "Vectors") -> "Image":
-        return Image(self, given)
+    def __matmul__(self, given: "Vectors") -> "Mapped":
+        return Mapped(self, given)
 
 
 @dataclass(frozen=True)
-class Image:
+class Mapped:
     under: Map
     of: "Vectors"
 
@@ -90,7 +90,7 @@ class Vectors(Summand):
         """A new field of zeros."""
 
     @abstractmethod
-    def _combine(self, terms: tuple[Term, ...]) -> None: ...
+    def _combine(self, terms: tuple[FieldTerm, ...]) -> None: ...
 
     @abstractmethod
     def _sums(self, other: Self) -> Any:
@@ -100,8 +100,8 @@ class Vectors(Summand):
     def terms(self) -> "list[tuple[Any, Vectors]]":
         return [(1, self)]
 
-    def __setitem__(self, everything: Any, value: Summand | Image | int) -> None:
-        if isinstance(value, Image):
+    def __setitem__(self, everything: Any, value: Summand | Mapped | int) -> None:
+        if isinstance(value, Mapped):
             value.under.action(self, value.of)
         elif isinstance(value, Summand):
             self._combine(tuple(self._term(factor, field) for factor, field in value.terms))
@@ -109,11 +109,11 @@ class Vectors(Summand):
             assert value == 0
             self._combine(())
 
-    def _term(self, factor: complex | Scalars, field: "Vectors") -> Term:
+    def _term(self, factor: complex | Scalars, field: "Vectors") -> FieldTerm:
         layers = field.columns // self.columns
         if isinstance(factor, Scalars):
-            return Term(field.stored, complex(factor.factor), factor.unscaled(), layers)
-        return Term(field.stored, complex(factor), ones(self.device, field.columns), layers)
+            return FieldTerm(field.stored, complex(factor.factor), factor.unscaled(), layers)
+        return FieldTerm(field.stored, complex(factor), ones(self.device, field.columns), layers)
 
     def __iadd__(self, other: Summand) -> Self:  # type: ignore[override]
         self[...] = self + other

@@ -10,7 +10,7 @@ import numpy as np
 import outboard as ob
 from outboard.collective import summed
 from outboard.errors import InputError
-from outboard.lattice.gauge.loops import Box, Connection, defects, plaquette_sums
+from outboard.lattice.gauge.loops import Connection, RimmedSites, defects, plaquette_sums
 from outboard.lattice.geometry.lattice import Host, Lattice, step
 from outboard.lattice.settings import BOUNDARIES, one_of, real_numbers
 
@@ -141,9 +141,9 @@ class Gauge:
         slices[0], slices[-1] = self.boundary == "periodic", self.boundary != "open"
         return slices
 
-    def with_rim(self) -> tuple[Box, Host, Host]:
+    def with_rim(self) -> tuple[RimmedSites, Host, Host]:
         """A box around this rank's sites, with its links [site, μ, 3, 3] and angles. Every rank must call it."""
-        box, lattice = Box(self.lattice, self.has_last_slice), self.lattice
+        box, lattice = RimmedSites(self.lattice, self.has_last_slice), self.lattice
         links = self.links.reshape(-1, 4, 3, 3)
         angles = np.zeros((0, 4)) if self.angles is None else self.angles.reshape(-1, 4)
         if any(box.rim):
@@ -155,7 +155,7 @@ class Gauge:
                 angles[last[: len(angles)]] = 0
         return box, links, angles
 
-    def on_device(self, box: Box, links: Host, angles: Host) -> Connection:
+    def on_device(self, box: RimmedSites, links: Host, angles: Host) -> Connection:
         array = self.device.array
         return Connection(array(links.reshape(-1)), array(angles.reshape(-1)), array(box.neighbours()))
 

@@ -12,7 +12,7 @@ from outboard.lattice.geometry.lattice import Extents, Host, Lattice, box, colum
 PLANES = tuple((mu, nu) for mu in range(4) for nu in range(mu + 1, 4))
 
 
-class Box:
+class RimmedSites:
     """A rank's sites, with a rim along each axis that does not simply wrap on this rank."""
 
     def __init__(self, lattice: Lattice, has_last_slice: bool = False) -> None:
@@ -37,7 +37,7 @@ class Box:
 class Rim:
     """Of a box. `inner` numbers the rank's own sites there."""
 
-    def __init__(self, box: Box) -> None:
+    def __init__(self, box: RimmedSites) -> None:
         self.lattice, self.inner, sites = box.lattice, box.numbers(box.lattice.sites()), box.sites()
         is_copied = ~(box.has_last_slice & (sites[0] == box.lattice.extents[0]))
         is_copied[self.inner] = False

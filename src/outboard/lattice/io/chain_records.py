@@ -24,7 +24,7 @@ _MAX_CHARACTERS, _LENGTH_BYTES = 1 << 28, 8
 
 
 @dataclass(frozen=True)
-class Record:
+class ChainRecord:
     """`start` is the digest of the first field, or None for the unit field. `history` has each sweep's plaquette."""
 
     size: list[int]
@@ -51,18 +51,18 @@ def digest(gauge: Gauge, numbers: Host | None = None) -> int:
     return int(summed((words * (2 * np.asarray(places, np.uint64) + 1)).sum())[0]) >> 16
 
 
-def _encoded(record: Record, gauge: Gauge) -> bytes:
+def _encoded(record: ChainRecord, gauge: Gauge) -> bytes:
     stored = {"format": FORMAT, "version": VERSION, "digest": digest(gauge)} | asdict(record)
     return (json.dumps(stored) + "\n").encode()
 
 
-def _decoded(text: str | bytes, path: Path) -> tuple[Record, int]:
+def _decoded(text: str | bytes, path: Path) -> tuple[ChainRecord, int]:
     """With the digest of its field."""
     try:
         stored = json.loads(text)
         if (found := (stored["format"], stored["version"])) != (FORMAT, VERSION):
             raise ValueError(f"it is {found[0]!r} of version {found[1]!r}, and this outboard reads version {VERSION}")
-        record = Record(**{field.name: stored[field.name] for field in fields(Record)})
+        record = ChainRecord(**{field.name: stored[field.name] for field in fields(ChainRecord)})
         checked_extents(record.size)
         real_numbers([real_number(record.beta, "beta"), *record.history], 1 + len(record.history), "history")
         for name in ("overrelaxations", "seed", "first_sweep"):
@@ -80,14 +80,14 @@ def checkpoint_path(field: Path) -> Path:
     return field.with_name(field.name + ".checkpoint")
 
 
-def record_of(field: Path, its_digest: int) -> Record | None:
+def record_of(field: Path, its_digest: int) -> ChainRecord | None:
     """None if there is none, or if the field has been replaced since."""
     path = record_path(field)
     found = on_first_rank(lambda: _decoded(files.read_text(path, _MAX_CHARACTERS), path) if path.exists() else None)
     return found[0] if found and found[1] == its_digest else None
 
 
-def _trailer(path: Path) -> tuple[Record, int, int]:
+def _trailer(path: Path) -> tuple[ChainRecord, int, int]:
     """A checkpoint's record, its field's digest, and the length of that field."""
     with files.explained("read", path), path.open("rb") as file:
         end = file.seek(max(0, path.stat().st_size - _LENGTH_BYTES))
@@ -98,7 +98,7 @@ def _trailer(path: Path) -> tuple[Record, int, int]:
         return *_decoded(file.read(length), path), begin
 
 
-def checkpointed(path: Path) -> Record | None:
+def checkpointed(path: Path) -> ChainRecord | None:
     return on_first_rank(lambda: _trailer(path)[0] if path.is_file() else None)
 
 
@@ -114,12 +114,12 @@ def read_checkpoint(path: Path, like: Gauge) -> Gauge:
     return gauge
 
 
-def write_checkpoint(field: Path, gauge: Gauge, record: Record) -> None:
+def write_checkpoint(field: Path, gauge: Gauge, record: ChainRecord) -> None:
     text = _encoded(record, gauge)
     cnfg.write(checkpoint_path(field), gauge, text + len(text).to_bytes(_LENGTH_BYTES, "little"))
 
 
-def write_result(field: Path, gauge: Gauge, record: Record) -> None:
+def write_result(field: Path, gauge: Gauge, record: ChainRecord) -> None:
     """The field and its record. Only then does the checkpoint go."""
     write_gauge(field, gauge)
     text = _encoded(record, gauge)

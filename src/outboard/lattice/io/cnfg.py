@@ -22,7 +22,7 @@ _TOLERANCE = 1e-12  # of the plaquette: above the rounding of any order of summa
 
 
 @dataclass(frozen=True)
-class Part:
+class StoredField:
     """One field of a file."""
 
     name: str
@@ -37,10 +37,10 @@ class Part:
         return self.norm * (gauge.plaquette() if self.tail else gauge.u1_plaquette() or 0.0)
 
 
-SU3, U1 = Part("SU(3)", "<c16", (3, 3), 3), Part("U(1)", "<f8", (), 1)
+SU3, U1 = StoredField("SU(3)", "<c16", (3, 3), 3), StoredField("U(1)", "<f8", (), 1)
 
 
-def _offsets(parts: tuple[Part, ...], size: Extents) -> list[int]:
+def _offsets(parts: tuple[StoredField, ...], size: Extents) -> list[int]:
     """Where each part begins, and then the file's length."""
     return np.cumsum([_SIZES.size, *(part.length(math.prod(size)) for part in parts)]).tolist()  # type: ignore[no-any-return]
 
@@ -65,7 +65,7 @@ class Export:
         self.offsets = dict(zip(lengths[length], _offsets(lengths[length], self.size), strict=False))
         self.group = "x".join(part.name for part in self.offsets)
 
-    def _field(self, part: Part, lattice: Lattice) -> Host | None:
+    def _field(self, part: StoredField, lattice: Lattice) -> Host | None:
         if part not in self.offsets:
             return None
         records = disk.mapped(self.path, part.dtype, self.offsets[part] + 8, (math.prod(self.size) // 2, 8, *part.tail))

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from outboard.errors import InputError
-from outboard.lattice.io.sections import Line, Section, read_sections
+from outboard.lattice.io.sections import InputSection, Line, read_sections
 from outboard.lattice.settings import BOUNDARIES, CLOVERS, GROUPS, NORMS
 from outboard.plumbing.spelling import suggestion
 
@@ -99,7 +99,7 @@ class Input:
     remark: str | None = None  # on a solver that was asked for, and that ours stands in for
 
 
-def _quda_line(section: Section) -> Line | None:
+def _quda_line(section: InputSection) -> Line | None:
     """The line that hands a solver's section to QUDA, whose own settings then fill it."""
     return next((line for line in section.lines if " ".join([line.name, *line.words]).lower() == "solver quda"), None)
 
@@ -113,7 +113,7 @@ class _File:
             elif section.kind not in _READ:
                 self._check_unread(section)
 
-    def _check_names(self, section: Section, title: str) -> None:
+    def _check_names(self, section: InputSection, title: str) -> None:
         for line in section.lines:
             if line.name.lower() not in _LOWER_NAMES[title]:
                 home = _home(line.name)
@@ -123,10 +123,10 @@ class _File:
                     + (advice or f" It has {', '.join(_NAMES[title])}; a comment begins with #.")
                 )
 
-    def _check_unread(self, section: Section) -> None:
+    def _check_unread(self, section: InputSection) -> None:
         """It must not hide what was meant to be read."""
         for line in section.lines:
-            text = Section(" ".join([line.name, *line.words]), 0)
+            text = InputSection(" ".join([line.name, *line.words]), 0)
             if text.kind in _READ and (text.number is None or line.name.istitle()):  # `solver 0` may be a setting
                 raise InputError(f"{self.path}:{line.number}: a section's title needs brackets: [{text.title}]")
             if not section.line_number and (home := _home(line.name)):
@@ -138,10 +138,10 @@ class _File:
                 f"{self.path}:{section.line_number}: there is no section [{section.title[:60]}]. Did you mean [{near}]?"
             )
 
-    def titled(self, *kinds: str) -> list[Section]:
+    def titled(self, *kinds: str) -> list[InputSection]:
         return [section for section in self.sections if section.kind in kinds]
 
-    def numbered(self, kind: str, number: int | None) -> list[Section]:
+    def numbered(self, kind: str, number: int | None) -> list[InputSection]:
         """The section with that number, or else with the lowest, or with none."""
         numbers = [section.number or 0 for section in self.titled(f"{kind} n")]
         if number is not None and number not in numbers:
@@ -149,7 +149,7 @@ class _File:
         number = min(numbers, default=None) if number is None else number
         return [section for section in self.titled(kind, f"{kind} n") if section.number == number]
 
-    def values(self, sections: list[Section], keys: _Keys) -> dict[str, Any]:
+    def values(self, sections: list[InputSection], keys: _Keys) -> dict[str, Any]:
         found: dict[str, Any] = {}
         by_lower = {key.lower(): entry for key, entry in keys.items()}
         for line in (line for section in sections for line in section.lines if line.name.lower() in by_lower):

@@ -21,7 +21,7 @@ class Line:
 
 
 @dataclass
-class Section:
+class InputSection:
     """`title` is as written. What precedes the first title is a section with an empty one."""
 
     title: str
@@ -51,18 +51,18 @@ class Section:
         return None
 
 
-def read_sections(path: Path) -> list[Section]:
+def read_sections(path: Path) -> list[InputSection]:
     content, length = disk.beginning(path, MAX_BYTES)
     if length > MAX_BYTES or b"\0" in content:
         raise InputError(f"{path} is not an input file, which is UTF-8 text of at most {MAX_BYTES} bytes")
-    sections = [Section("", 0)]
+    sections = [InputSection("", 0)]
     for number, line in enumerate(content.decode("utf-8-sig", "replace").splitlines(), 1):
         text = re.sub("[’′´]", "'", line.partition("#")[0].strip())
         if text.startswith("["):
             title, bracket, text = text[1:].partition("]")
             if not bracket:
                 raise InputError(f"{path}:{number}: the title of this section lacks its ]")
-            sections.append(Section(title.strip(), number))
+            sections.append(InputSection(title.strip(), number))
         elif text.endswith("]") and "[" not in text:
             raise InputError(f"{path}:{number}: the title of this section lacks its [")
         if words := text.replace("=", " ").split():

@@ -26,7 +26,7 @@ def _squared_norms(eta: Field, norm: str) -> Host:
 
 
 @dataclass(frozen=True)
-class System:
+class LinearSystem:
     """Some sources, the squared norms that their residuals are measured by, and their solutions so far."""
 
     exact: Operator
@@ -36,13 +36,13 @@ class System:
     iterations: Host
 
     @staticmethod
-    def of(exact: Operator, eta: Field, norm: str) -> "System":
-        return System(exact, eta, eta.like(), _squared_norms(eta, norm), np.zeros(eta.columns, int))
+    def of(exact: Operator, eta: Field, norm: str) -> "LinearSystem":
+        return LinearSystem(exact, eta, eta.like(), _squared_norms(eta, norm), np.zeros(eta.columns, int))
 
-    def part(self, first: int, count: int) -> "System":
+    def part(self, first: int, count: int) -> "LinearSystem":
         """A view of some columns."""
         eta, psi, which = self.eta.part(first, count), self.psi.part(first, count), slice(first, first + count)
-        return System(self.exact, eta, psi, self.scales[which], self.iterations[which])
+        return LinearSystem(self.exact, eta, psi, self.scales[which], self.iterations[which])
 
     def even_source(self, gamma5: bool) -> Field:
         rhs, spare = self.exact.field(self.eta.columns), self.psi.parity(1)

@@ -19,9 +19,9 @@ from outboard.lattice.dirac.precisions import Operators
 from outboard.lattice.fields.field import Field
 from outboard.lattice.geometry.lattice import spelled
 from outboard.lattice.settings import Solver
-from outboard.lattice.solvers.even_odd import System
+from outboard.lattice.solvers.even_odd import LinearSystem
 from outboard.lattice.solvers.multigrid.coarse_operator import CoarseOperator
-from outboard.lattice.solvers.multigrid.subspace import Plan, has_subspace, subspace_of
+from outboard.lattice.solvers.multigrid.subspace import SubspaceSettings, has_subspace, subspace_of
 from outboard.lattice.solvers.progress import NotConverged, Progress, Stalled
 from outboard.lattice.solvers.schwarz import fitted_domain
 from outboard.lattice.solvers.ways import Way, iterate
@@ -79,7 +79,7 @@ class Strategy:
     def __init__(self, operators: Operators, precision: str | None, columns: int | None) -> None:
         self.operators, self.gauge, self.columns = operators, operators.gauge, columns
         self.precision = precision or "single"
-        self._coarse: tuple[Plan, CoarseOperator] | None = None
+        self._coarse: tuple[SubspaceSettings, CoarseOperator] | None = None
         self._given_up: list[tuple[Way, Solver]] = []
         self._mentioned: list[Sequence[int]] = []  # Schwarz blocks
         self._wasted: float | None = None  # the cost over multigrid's, of the solves so far
@@ -89,8 +89,8 @@ class Strategy:
         """Seconds, which stand still while kernels compile."""
         return time.perf_counter() - self.gauge.device.compilation_seconds
 
-    def _plan(self, solver: Solver) -> Plan:
-        return Plan.of(self.gauge, self.operators.quark, solver)
+    def _plan(self, solver: Solver) -> SubspaceSettings:
+        return SubspaceSettings.of(self.gauge, self.operators.quark, solver)
 
     def _room(self) -> float:
         """Free bytes for a site, on the rank with the fewest. Ranks may share their memory."""
@@ -137,7 +137,7 @@ class Strategy:
         for operator in (self._operator(ways[0], eta.columns), self.operators.exact):
             operator.inverse(operator.odd_twist)
         start, self._setup_seconds = self._clock(), 0.0
-        system = System.of(self.operators.exact, eta, solver.norm)
+        system = LinearSystem.of(self.operators.exact, eta, solver.norm)
         way = self._solve_even(system, solver, ways, eta.columns + later)
         if not (residual := float(system.complete().max())) <= solver.tolerance:
             raise NotConverged(f"no convergence: rounding leaves {residual:.2e} of the source; try a looser tolerance")
@@ -150,7 +150,7 @@ class Strategy:
     def _operator(self, way: Way, columns: int) -> Operator:
         return self.operators.get(way.precision, columns)
 
-    def _solve_even(self, system: System, solver: Solver, ways: list[Way], sources: int) -> Way:
+    def _solve_even(self, system: LinearSystem, solver: Solver, ways: list[Way], sources: int) -> Way:
         multigrid = next((way for way in ways if way.method == "multigrid"), None)
         while True:
             way, *safer = ways
@@ -169,7 +169,7 @@ class Strategy:
                 ways = self._after(stall, system, way, safer, solver)
             self._given_up.append((way, solver))
 
-    def _after(self, stall: Stalled, system: System, way: Way, safer: list[Way], solver: Solver) -> list[Way]:
+    def _after(self, stall: Stalled, system: LinearSystem, way: Way, safer: list[Way], solver: Solver) -> list[Way]:
         """Says what comes next, or raises."""
         residual, done = system.complete().max(), system.iterations.max()
         is_spent = done >= way.most_iterations(solver)
@@ -182,7 +182,7 @@ class Strategy:
             + (fix if math.isfinite(residual) else "check kappa and csw")
         ) from None
 
-    def _race(self, system: System, way: Way, solver: Solver, sources: int) -> None:
+    def _race(self, system: LinearSystem, way: Way, solver: Solver, sources: int) -> None:
         """Iterates for as long as multigrid would not be quicker."""
         each = _COST_OF_A_DIGIT * -math.log10(solver.tolerance)
         set_up = _COARSENING_COST + _SUBSPACE_COST * (not has_subspace(self.gauge, self._plan(solver)))
@@ -201,7 +201,7 @@ class Strategy:
         self._wasted = (self._wasted or 0) + (system.iterations - each).clip(0).sum()
 
     def _iterate(
-        self, system: System, way: Way, solver: Solver, review: Callable[[Progress], None] = lambda state: None
+        self, system: LinearSystem, way: Way, solver: Solver, review: Callable[[Progress], None] = lambda state: None
     ) -> None:
         columns = system.eta.columns
         if way.method in ("gcr", "multigrid"):

@@ -10,7 +10,7 @@ from outboard.lattice.fields.field import Field
 from outboard.lattice.fields.vectors import Map
 from outboard.lattice.settings import Solver
 from outboard.lattice.solvers import krylov
-from outboard.lattice.solvers.even_odd import System
+from outboard.lattice.solvers.even_odd import LinearSystem
 from outboard.lattice.solvers.multigrid.coarse_operator import CoarseOperator
 from outboard.lattice.solvers.multigrid.cycle import preconditioner
 from outboard.lattice.solvers.progress import Progress, Stalled
@@ -59,7 +59,7 @@ def _preconditioner(sloppy: Operator, odd: Field, coarse: CoarseOperator | None,
 
 
 def iterate(
-    system: System, method: str, sloppy: Operator, coarse: CoarseOperator | None, solver: Solver,
+    system: LinearSystem, method: str, sloppy: Operator, coarse: CoarseOperator | None, solver: Solver,
     review: Callable[[Progress], None],
 ) -> None:  # fmt: skip
     """Solves for the even sites, from what they hold. After `Stalled`, they hold what was reached."""

@@ -2,15 +2,15 @@
 
 import outboard as ob
 from outboard.neutron.components.parts import outlines
-from outboard.neutron.components.parts.windows import Span
+from outboard.neutron.components.parts.windows import Interval
 from outboard.neutron.engine.rays import Ray
 from outboard.neutron.plan.site import Site
 
 
 @ob.struct
 class Beamstop:
-    across: Span
-    upward: Span
+    across: Interval
+    upward: Interval
     radius: float  # 0 for the rectangle
 
     def trace(self, ray: Ray) -> Ray:
@@ -31,8 +31,8 @@ def setup(
     yheight: float = 0,
     radius: float = 0,
 ) -> Beamstop:
-    across = Span(-xwidth / 2, xwidth / 2) if xwidth > 0 else Span(xmin, xmax)
-    upward = Span(-yheight / 2, yheight / 2) if yheight > 0 else Span(ymin, ymax)
+    across = Interval(-xwidth / 2, xwidth / 2) if xwidth > 0 else Interval(xmin, xmax)
+    upward = Interval(-yheight / 2, yheight / 2) if yheight > 0 else Interval(ymin, ymax)
     if not any((across.low, across.high, upward.low, upward.high, radius)):
         raise site.error("it has no size. Give a radius, or xwidth and yheight.")
     if radius:

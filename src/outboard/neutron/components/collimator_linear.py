@@ -4,7 +4,7 @@ import math
 
 import outboard as ob
 from outboard import Vec
-from outboard.neutron.components.parts.windows import Span, span
+from outboard.neutron.components.parts.windows import Interval, span
 from outboard.neutron.constants import MIN2RAD
 from outboard.neutron.engine.rays import Ray
 from outboard.neutron.plan.site import Site
@@ -12,8 +12,8 @@ from outboard.neutron.plan.site import Site
 
 @ob.struct
 class Soller:
-    across: Span
-    upward: Span
+    across: Interval
+    upward: Interval
     length: float
     sharpness: tuple[float, float]  # 1 / tan(divergence), or 0 where there are no blades
     transmission: float

@@ -6,7 +6,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.neutron.components.parts import outlines, solids
-from outboard.neutron.components.parts.windows import Span
+from outboard.neutron.components.parts.windows import Interval
 from outboard.neutron.constants import MIN2RAD
 from outboard.neutron.engine.rays import Ray
 from outboard.neutron.plan.site import Site
@@ -16,7 +16,7 @@ from outboard.neutron.plan.site import Site
 class RadialCollimator:
     radii: tuple[float, float]
     heights: tuple[float, float]
-    angles: Span
+    angles: Interval
     channels: float  # per radian, or 0 if the blades are one bank
     opening: float  # the share of a channel's width that is open
     slits: float  # per radian
@@ -71,7 +71,7 @@ def setup(
 ) -> RadialCollimator | None:
     if min(radius, length, transmission) <= 0 or transmission > 1:
         raise site.error("radius, length and transmission must be positive, and transmission at most 1.")
-    angles, divergence = Span(math.radians(theta_min), math.radians(theta_max)), divergence * MIN2RAD
+    angles, divergence = Interval(math.radians(theta_min), math.radians(theta_max)), divergence * MIN2RAD
     arc = radius * abs(angles.high - angles.low)
     nchan = nchan or (math.ceil(arc / xwidth) if xwidth else 0)
     pitch = arc / nchan if nchan else 0.0
@@ -79,7 +79,7 @@ def setup(
     has_channels = 0 < xwidth <= pitch
     slit = length * math.tan(divergence) if divergence else (xwidth if has_channels else arc) / nslit if nslit else 0.0
     for reach, height in ((radius, yheight_inner or yheight), (radius + length, yheight)):
-        outlines.band(site, reach, Span(-height / 2, height / 2), Span(theta_min, theta_max))
+        outlines.band(site, reach, Interval(-height / 2, height / 2), Interval(theta_min, theta_max))
     if not slit or not arc:
         site.warn("it has no slits, so rays pass untouched. Give divergence or nslit.")
         return None

@@ -1,6 +1,6 @@
 """MCPL_input: the neutrons of an MCPL file, which may be repeated with small changes."""
 
-from outboard.neutron.components.parts.particles import NO_LIMIT, Particles, Replay, Smear
+from outboard.neutron.components.parts.particles import NO_LIMIT, ParticleFile, Replay, Smear
 from outboard.neutron.plan.site import Site
 
 
@@ -22,7 +22,7 @@ def setup(
     if repeat_count > 1 and not (v_smear or pos_smear or dir_smear):
         site.warn("its file is read only once. To repeat it, give v_smear, pos_smear or dir_smear.")
         repeat_count = 1
-    particles = Particles(site, filename, bool(polarisationuse))
+    particles = ParticleFile(site, filename, bool(polarisationuse))
     if not particles.count:
         site.warn(f"{particles.path} holds no particles, so every ray is lost.")
     return particles.replay(Emin, Emax, repeat_count or 1, Smear(particles.count, v_smear, pos_smear, dir_smear))

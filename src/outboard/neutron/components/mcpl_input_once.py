@@ -1,6 +1,6 @@
 """MCPL_input_once: the neutrons of an MCPL file, each once."""
 
-from outboard.neutron.components.parts.particles import NO_LIMIT, Particles, Replay, Smear
+from outboard.neutron.components.parts.particles import NO_LIMIT, ParticleFile, Replay, Smear
 from outboard.neutron.plan.site import Site
 
 
@@ -17,7 +17,7 @@ def setup(
     preload: int = 0,
     verbose: int = 0,
 ) -> Replay:
-    particles = Particles(site, filename, bool(polarisationuse))
+    particles = ParticleFile(site, filename, bool(polarisationuse))
     if not particles.count:
         raise site.error(f"{particles.path} holds no particles. Give it another file.")
     return particles.replay(Emin, Emax, 1, Smear(0 if always_smear else particles.count, v_smear, pos_smear, dir_smear))

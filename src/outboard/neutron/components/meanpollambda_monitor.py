@@ -4,7 +4,7 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
-from outboard.neutron.components.parts.windows import Bins, Span, bins, span
+from outboard.neutron.components.parts.windows import Bins, Interval, bins, span
 from outboard.neutron.components.pollambda_monitor import analyser
 from outboard.neutron.engine.rays import Ray
 from outboard.neutron.engine.tallies import Sums, Tally
@@ -16,8 +16,8 @@ _MOMENTS = 3
 
 @ob.struct
 class MeanSpinMonitor:
-    across: Span
-    upward: Span
+    across: Interval
+    upward: Interval
     direction: Vec
     colours: Bins
     tally: Tally  # p, p s and p s² for each wavelength

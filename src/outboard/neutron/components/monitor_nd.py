@@ -14,12 +14,12 @@ from outboard.neutron.components.parts.monitor_options import (
     PIXEL,
     SHAPES,
     Measure,
-    Options,
+    MonitorOptions,
     parse,
     stock_variables,
     user_variables,
 )
-from outboard.neutron.components.parts.windows import Span
+from outboard.neutron.components.parts.windows import Interval
 from outboard.neutron.engine.rays import Ray
 from outboard.neutron.plan.site import Site, Unsupported
 
@@ -34,8 +34,8 @@ class Surface:
     """A solid is centred on the origin, whatever its limits."""
 
     shape: int
-    across: Span
-    upward: Span
+    across: Interval
+    upward: Interval
     solid: solids.Solid
     outgoing: bool
 
@@ -88,8 +88,8 @@ class GeneralMonitor:
         return ray.absorb(self.absorbs & (not self.restores) & (not hits))
 
 
-def _side(low: float, high: float, width: float) -> Span:
-    return Span(-abs(width) / 2, abs(width) / 2) if low == high else Span(min(low, high), max(low, high))
+def _side(low: float, high: float, width: float) -> Interval:
+    return Interval(-abs(width) / 2, abs(width) / 2) if low == high else Interval(min(low, high), max(low, high))
 
 
 def _limits(low: float, high: float) -> str:
@@ -99,7 +99,7 @@ def _limits(low: float, high: float) -> str:
     return f" all min {low:g}" if has_low else f" all max {high:g}" if has_high else ""
 
 
-def _surface(name: str, sides: tuple[Span, Span, Span], outgoing: bool) -> Surface:
+def _surface(name: str, sides: tuple[Interval, Interval, Interval], outgoing: bool) -> Surface:
     width, height, depth = (side.high - side.low for side in sides)
     shape = SQUARE if name == "box" and not depth else SHAPES.index(name)
     solid = solids.Solid(
@@ -110,19 +110,21 @@ def _surface(name: str, sides: tuple[Span, Span, Span], outgoing: bool) -> Surfa
 
 def _draw(site: Site, surface: Surface, measures: list[Measure]) -> None:
     """A cylinder is drawn as far round as its angle is binned."""
-    radius, limits = surface.solid.radius, {each.variable.name: Span(each.low, each.high) for each in measures}
+    radius, limits = surface.solid.radius, {each.variable.name: Interval(each.low, each.high) for each in measures}
     if surface.shape == SQUARE:
         outlines.window(site, surface.across, surface.upward)
     elif surface.shape == DISK:
         site.draw.circle(radius)
     elif surface.shape in (CYLINDER, BANANA):
         half = (surface.upward.high - surface.upward.low) / 2
-        outlines.band(site, radius, Span(-half, half), limits.get("th", Span(-180.0, 180.0)))
+        outlines.band(site, radius, Interval(-half, half), limits.get("th", Interval(-180.0, 180.0)))
     elif surface.shape != PREVIOUS:
         outlines.body(site, surface.solid)
 
 
-def _describe(site: Site, surface: Surface, sides: tuple[Span, Span, Span], title: str, options: Options) -> None:
+def _describe(
+    site: Site, surface: Surface, sides: tuple[Interval, Interval, Interval], title: str, options: MonitorOptions
+) -> None:
     """For a NeXus file. McStas negates the number of a solid that is read where rays leave it."""
     number = (SQUARE, DISK, SPHERE, CYLINDER, BANANA, BOX, PREVIOUS).index(surface.shape)
     number *= -1 if surface.outgoing and surface.shape > PREVIOUS else 1
@@ -141,7 +143,7 @@ def _describe(site: Site, surface: Surface, sides: tuple[Span, Span, Span], titl
             site._notes["MANTID_BANANA_DET"] = [[str(surface.solid.radius), *grid]]
 
 
-def _title(surface: Surface, options: Options, premonitor: str) -> str:
+def _title(surface: Surface, options: MonitorOptions, premonitor: str) -> str:
     signal = options.signal.variable.kind if options.signal else "Intensity"
     kinds = "".join(f" {measure.variable.kind}" for measure in options.measures)
     place = "on PREVIOUS" if surface.shape == PREVIOUS else SHAPES[surface.shape].title()

@@ -5,7 +5,7 @@ import math
 import outboard as ob
 from outboard import Vec
 from outboard.neutron.components.parts.mosaic import Mosaic, mosaic
-from outboard.neutron.components.parts.windows import Span, span
+from outboard.neutron.components.parts.windows import Interval, span
 from outboard.neutron.constants import K2V, V2K
 from outboard.neutron.engine.rays import Ray, normal
 from outboard.neutron.plan.site import Site, Unsupported
@@ -13,8 +13,8 @@ from outboard.neutron.plan.site import Site, Unsupported
 
 @ob.struct
 class FlatMonochromator:
-    along: Span
-    upward: Span
+    along: Interval
+    upward: Interval
     crystal: Mosaic
     peak: float
 

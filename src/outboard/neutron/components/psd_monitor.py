@@ -4,7 +4,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.neutron.components.parts import outlines
-from outboard.neutron.components.parts.windows import Bins, Span, bins, span
+from outboard.neutron.components.parts.windows import Bins, Interval, bins, span
 from outboard.neutron.engine.rays import Ray
 from outboard.neutron.engine.tallies import Tally
 from outboard.neutron.plan.site import Site
@@ -13,8 +13,8 @@ from outboard.neutron.results import Axis
 
 @ob.struct
 class PositionMonitor:
-    across: Span
-    upward: Span
+    across: Interval
+    upward: Interval
     columns: Bins
     rows: Bins
     tally: Tally

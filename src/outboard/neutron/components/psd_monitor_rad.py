@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from outboard.neutron.components.parts.histograms import LENGTH, POSITION, FlatMonitor, Quantity, X, Y, histogram, scale
-from outboard.neutron.components.parts.windows import Span
+from outboard.neutron.components.parts.windows import Interval
 from outboard.neutron.engine.tallies import Sums
 from outboard.neutron.plan.site import Site, Unsupported
 from outboard.neutron.results import Axis, Monitor
@@ -28,6 +28,6 @@ def setup(site: Site, nr: float = 100, filename: str = "", filename_av: str = ""
         ]
 
     radius = scale(Quantity(POSITION, LENGTH, across=X + Y), Axis("r", "", 0.0, rmax, rings))
-    around = Span(-rmax, rmax)
+    around = Interval(-rmax, rmax)
     site.draw.circle(rmax)
     return FlatMonitor(around, around, histogram(site, site.tally(rings, report), [radius]), False)

@@ -18,7 +18,7 @@ _LONGEST = 30  # Å. The total cross-section is tabulated at each whole waveleng
 
 
 @ob.struct
-class Spheres:
+class HardSpheres:
     solid: Solid
     target: Vec
     focus: Focus
@@ -87,13 +87,13 @@ def setup(
     focus_aw: float = 0,
     focus_ah: float = 0,
     focus_r: float = 0,
-) -> Spheres:
+) -> HardSpheres:
     if not R:
         raise site.error("the spheres have no size. Give a positive R.")
     forward = Phi * Delta_rho**2 * 4 * math.pi * R**3 / 3
     outside = solid(site, xwidth, yheight, zdepth, radius)
     outlines.body(site, outside)
-    return Spheres(
+    return HardSpheres(
         outside,
         target(site, target_index, Vec(target_x, target_y, target_z)),
         Focus(site.up, (math.radians(focus_aw), math.radians(focus_ah)), (focus_xw, focus_yh), focus_r),

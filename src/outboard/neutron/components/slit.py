@@ -4,18 +4,18 @@ import math
 
 import outboard as ob
 from outboard.neutron.components.parts import outlines
-from outboard.neutron.components.parts.windows import Span
+from outboard.neutron.components.parts.windows import Interval
 from outboard.neutron.constants import UNSET
 from outboard.neutron.engine.rays import Ray
 from outboard.neutron.plan.site import Site
 
-_ENDLESS = Span(-math.inf, math.inf)
+_ENDLESS = Interval(-math.inf, math.inf)
 
 
 @ob.struct
 class Slit:
-    across: Span
-    upward: Span
+    across: Interval
+    upward: Interval
     radius: float
 
     def trace(self, ray: Ray) -> Ray:
@@ -25,11 +25,11 @@ class Slit:
         return ray.absorb(beside | (x * x + y * y > self.radius**2)).scatter()
 
 
-def _side(site: Site, low: float, high: float, width: float, names: tuple[str, str, str]) -> Span:
+def _side(site: Site, low: float, high: float, width: float, names: tuple[str, str, str]) -> Interval:
     if not math.isnan(low + high) and (math.isnan(width) or width == high - low):
-        return Span(low, high)
+        return Interval(low, high)
     if math.isnan(low) and not math.isnan(width):
-        return Span(-width / 2, width / 2)
+        return Interval(-width / 2, width / 2)
     raise site.error("give either {2}, or {0} and {1}.".format(*names))
 
 

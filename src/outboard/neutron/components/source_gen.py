@@ -7,7 +7,7 @@ import numpy as np
 from outboard import Vec
 from outboard.neutron.components.parts.aiming import patch
 from outboard.neutron.components.parts.curves import curve, read_points
-from outboard.neutron.components.parts.moderators import Maxwellians, Measured, Moderator, maxwellians, window
+from outboard.neutron.components.parts.moderators import Maxwellians, MeasuredSpectrum, Moderator, maxwellians, window
 from outboard.neutron.plan.site import Site, Unsupported
 
 _MEV_AA2 = 81.81
@@ -52,7 +52,7 @@ def setup(
     if verbose < 0:
         return None
     I1, is_thermal = abs(I1), T1 > 0 and I1 != 0
-    spectrum: Maxwellians | Measured
+    spectrum: Maxwellians | MeasuredSpectrum
     spectrum = maxwellians(
         float(not is_thermal), *((T, max(flux, 0) * is_thermal) for T, flux in ((T1, I1), (T2, I2), (T3, I3)))
     )
@@ -60,7 +60,7 @@ def setup(
         x, y = read_points(site, flux_file)
         if flux_file_log:
             y = np.log(np.where(y > 0, y, max(x[0] / 10, np.finfo(float).tiny)))
-        spectrum = Measured(curve(site, x, y), bool(flux_file_log))
+        spectrum = MeasuredSpectrum(curve(site, x, y), bool(flux_file_log))
         if not any((Lmin, Lmax, lambda0, dlambda, E0, dE, Emin, Emax)):
             Lmax = math.inf
         Lmin, Lmax = max(Lmin, float(x[0])), min(Lmax, float(x[-1]))

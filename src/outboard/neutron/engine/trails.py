@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import outboard as ob
-from outboard.neutron.parse.model import Code, Instrument, Place
+from outboard.neutron.parse.model import Code, FileLine, ParsedInstrument
 from outboard.neutron.results import Numbers
 
 VARIABLE = "_ob_trail"
@@ -25,13 +25,13 @@ KIND, INSTANCE, EARLIER, ORIGIN, FIELDS = range(11, 16)
 Indices = NDArray[np.int64]
 
 
-def prepared(instrument: Instrument) -> Instrument:
+def prepared(instrument: ParsedInstrument) -> ParsedInstrument:
     """With VARIABLE, and with few copies at each SPLIT: thousands would tell no more of where rays go."""
 
     def capped(count: Code | None) -> Code | None:
         return count and replace(count, text=f"(({count.text}) > {MOST_COPIES} ? {MOST_COPIES} : ({count.text}))")
 
-    own = Code(f"double {VARIABLE};", Place(instrument.path, 1))
+    own = Code(f"double {VARIABLE};", FileLine(instrument.path, 1))
     instances = tuple(replace(each, split=capped(each.split)) for each in instrument.instances)
     return replace(instrument, uservars=(*instrument.uservars, own), instances=instances)
 

@@ -80,7 +80,7 @@ def _digest(files: Sequence[str | Path]) -> str:
 
 
 @dataclass(frozen=True)
-class Built:
+class Binary:
     """A program or an object. It is held whole, so that the cache may drop it while a scan still starts it."""
 
     key: str
@@ -90,7 +90,7 @@ class Built:
         return executables.lent(_PROGRAMS, self.key, self.content)
 
 
-class Entry:
+class BuildStep:
     """What the compiler makes of `source`. `options` precede it on the command line, and `libraries` follow."""
 
     def __init__(self, source: str, options: Sequence[str], libraries: Sequence[str] = ()) -> None:
@@ -100,14 +100,14 @@ class Entry:
         identity = repr((self._command, libraries, program.st_size, program.st_mtime, _surroundings())) + source
         self._key = store.digest(identity)
 
-    def find(self) -> Built | None:
+    def find(self) -> Binary | None:
         if (inputs := store.get(_NOTES, self._key)) is None:
             return None
         try:
             content = store.get(_PROGRAMS, key := self._key + _digest(json.loads(inputs)))
         except OSError:  # an input is gone
             return None
-        return Built(key, content) if content else None
+        return Binary(key, content) if content else None
 
     @property
     def is_lacking(self) -> bool:
@@ -117,7 +117,7 @@ class Entry:
     def mark_lacking(self) -> None:
         store.put(_NOTES, f"{self._key} lacks", b"yes")
 
-    def build(self, objects: Sequence[Built] = ()) -> Built:
+    def build(self, objects: Sequence[Binary] = ()) -> Binary:
         with scratch.folder() as folder:
             source, output, listing = (folder / file for file in ("a.c", "a.out", "a.d"))
             source.write_bytes(self._source.encode(errors="surrogateescape"))
@@ -137,7 +137,7 @@ class Entry:
                 named = [word.replace("\\ ", " ") for word in re.findall(r"(?:\\ |\S)+", listing.read_text("latin-1"))]
                 inputs = [word for word in (*named, *self._libraries) if os.path.isfile(word)]
                 inputs = [word for word in inputs if not word.startswith((str(folder), str(RUNTIME)))]
-                built = Built(self._key + _digest(inputs), output.read_bytes())
+                built = Binary(self._key + _digest(inputs), output.read_bytes())
             except OSError as error:
                 raise scratch.no_room(folder.parent, error.strerror) from None
         store.put(_PROGRAMS, built.key, built.content, executable=True)
@@ -154,21 +154,21 @@ def _options(optimise: bool) -> list[str]:
 
 
 def preprocessed(source: str, flags: Sequence[str], optimise: bool) -> str:
-    entry = Entry(
+    entry = BuildStep(
         source, [*_options(optimise), "-E"], [flag for flag in flags if not flag.endswith((".c", ".o", ".a", ".so"))]
     )
     return (entry.find() or entry.build()).content.decode(errors="surrogateescape")
 
 
-def program(source: str, flags: Sequence[str], optimise: bool) -> Entry:
+def program(source: str, flags: Sequence[str], optimise: bool) -> BuildStep:
     """Whole-program mode drops the unused parts of libraries early, but would hide names from the user's own files."""
     alone = not any(flag.endswith((".c", ".o", ".a")) for flag in flags)
-    return Entry(source, [*["-fwhole-program"] * alone, *_options(optimise)], [*flags, "-lm"])
+    return BuildStep(source, [*["-fwhole-program"] * alone, *_options(optimise)], [*flags, "-lm"])
 
 
-def runtime() -> Built:
+def runtime() -> Binary:
     """The part of every program that does not depend on the instrument."""
-    entry = Entry('#include "server.c"\n', ["-O0", "-c"])
+    entry = BuildStep('#include "server.c"\n', ["-O0", "-c"])
     try:
         return entry.find() or entry.build()
     except Rejected as complaint:

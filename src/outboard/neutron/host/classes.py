@@ -8,8 +8,8 @@ from functools import cache
 from outboard.errors import InputError
 from outboard.neutron.host import ctext
 from outboard.neutron.host.build import RUNTIME
-from outboard.neutron.host.layout import Layout, members, puts_out, ray_code, variables
-from outboard.neutron.host.source import Source
+from outboard.neutron.host.layout import ProgramLayout, members, puts_out, ray_code, variables
+from outboard.neutron.host.source import CSource
 from outboard.neutron.parse.model import Block, ComponentType, Instance
 
 PROGRESS = "Progress_bar"  # it speaks for the whole run, so only one process lets it
@@ -23,7 +23,7 @@ _USUAL_CALLS = """for while switch sizeof printf abs fabs sqrt cbrt exp log log1
 _UNUSUAL = "fopen remove unlink rename system popen malloc calloc realloc free"
 
 
-def write_struct(out: Source, layout: Layout, name: str) -> None:
+def write_struct(out: CSource, layout: ProgramLayout, name: str) -> None:
     kind = layout.types[name]
     out.add(f"typedef struct _struct_{name}_parameters {{", "char _ob_not_empty;")
     for parameter in kind.parameters.values():
@@ -51,7 +51,7 @@ def _has_nested_loops(block: Block) -> bool:
     return any({"for", "while"}.intersection(words[at : ctext.closing(words, at) + 1]) for at in bodies)
 
 
-def write_section(out: Source, name: str, kind: ComponentType, section: str, block: Block) -> None:
+def write_section(out: CSource, name: str, kind: ComponentType, section: str, block: Block) -> None:
     """The function returns a pointer, since sections may say `return(_comp);` or `return 0;`."""
     effort = "" if _has_nested_loops(block) else "_OB_UNOPTIMISED"
     out.add(f"static {effort} __attribute__((noinline)) void *_ob_{section}_{name}(_class_{name} *_comp) {{")
@@ -114,7 +114,7 @@ def unusual_word(hooks: Block) -> str | None:
     return next((word for word in called if word not in usual), "static" if "static" in words else None)
 
 
-def write_hooks(out: Source, instance: Instance, is_native: bool) -> None:
+def write_hooks(out: CSource, instance: Instance, is_native: bool) -> None:
     """For the translator alone."""
     number = instance.index + 1
     if instance.when:
@@ -128,7 +128,7 @@ def write_hooks(out: Source, instance: Instance, is_native: bool) -> None:
 
 
 def write_trace(
-    out: Source, name: str, kind: ComponentType, instances: Sequence[Instance], ray_variables: Sequence[str]
+    out: CSource, name: str, kind: ComponentType, instances: Sequence[Instance], ray_variables: Sequence[str]
 ) -> None:
     """EXTEND blocks come last in the same function, where they see TRACE's locals."""
     extended: dict[Block, list[int]] = {}

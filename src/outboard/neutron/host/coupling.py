@@ -11,13 +11,15 @@ from functools import cache, cached_property
 from outboard.errors import InputError
 from outboard.neutron.host import ctext, routes
 from outboard.neutron.host.layout import members, ray_code, setup_code, variables
-from outboard.neutron.parse.model import Code, ComponentType, Instance, Instrument
+from outboard.neutron.parse.model import Code, ComponentType, Instance, ParsedInstrument
 
 # Instances whose C the program must have, and why.
 Tie = tuple[Sequence[int], str]
 
 
-def couplings(instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> dict[int, str]:
+def couplings(
+    instrument: ParsedInstrument, types_of: Callable[[str], ComponentType], on_host: set[int]
+) -> dict[int, str]:
     """The further instances that must run as C, given that `on_host` do, each with its reason."""
     routes.check_jumps(instrument)
     further: dict[int, str] = {}
@@ -28,7 +30,7 @@ def couplings(instrument: Instrument, types_of: Callable[[str], ComponentType], 
     return further
 
 
-def pins(instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> dict[int, str]:
+def pins(instrument: ParsedInstrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> dict[int, str]:
     """Those of `on_host` that cannot be translated one by one, each with its reason."""
     found, ties = dict[int, str](), _Ties(instrument, types_of, on_host)
     for span, reason in (*ties.splits(), *(tie for tie in ties.between_instances() if len(tie[0]) > 1), *ties.linked()):
@@ -37,14 +39,14 @@ def pins(instrument: Instrument, types_of: Callable[[str], ComponentType], on_ho
 
 
 def together(
-    instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]
+    instrument: ParsedInstrument, types_of: Callable[[str], ComponentType], on_host: set[int]
 ) -> list[tuple[range, str]]:
     """The runs of instances that may be translated only if all are, each with the reason."""
     ties = _Ties(instrument, types_of, on_host)
     return [*ties.groups(), *ties.shared_variables()]
 
 
-def passed_on(instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> list[str]:
+def passed_on(instrument: ParsedInstrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> list[str]:
     """The shared numbers that one instance sets for a later one, and that may travel with the ray.
 
     One that is set both above and below a SPLIT may not: in C, each copy finds what the last one left.
@@ -67,7 +69,9 @@ def _own_share(kind: ComponentType) -> list[Code]:
 
 
 class _Ties:
-    def __init__(self, instrument: Instrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> None:
+    def __init__(
+        self, instrument: ParsedInstrument, types_of: Callable[[str], ComponentType], on_host: set[int]
+    ) -> None:
         self.instrument, self.instances, self.on_host = instrument, instrument.instances, on_host
         self._types_of, self._named = cache(types_of), {each.name: each for each in self.instances}
         self.hosted = {self.instances[index].type: self._types_of(self.instances[index].type) for index in on_host}

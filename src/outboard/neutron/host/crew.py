@@ -20,7 +20,7 @@ import outboard as ob
 from outboard.errors import InputError
 from outboard.neutron.engine.exchange import Columns
 from outboard.neutron.host import classes, process, rounds, shares, sharing, trial
-from outboard.neutron.host.layout import CAPACITY, Layout
+from outboard.neutron.host.layout import CAPACITY, ProgramLayout
 from outboard.neutron.host.process import Copy, Process
 from outboard.neutron.host.rounds import Rays
 from outboard.neutron.host.scatter import BATCHES
@@ -37,7 +37,7 @@ _REPORTS = {"changes": "writes a file or starts a program", "lists": "puts out a
 
 
 @dataclass(frozen=True)
-class Job:
+class Demand:
     """`bins` are those of all C monitors, and `room` is how many more copies of them fit in memory."""
 
     rays: int
@@ -61,7 +61,7 @@ class Crew:
     def __init__(
         self,
         first: process.Original,
-        layout: Layout,
+        layout: ProgramLayout,
         installation: Installation,
         options: Mapping[int, str],
         receive: rounds.Receive,
@@ -71,10 +71,10 @@ class Crew:
         self._numbers, self._paces, self._shared = dict[range, int](), dict[range, _Pace](), set[range]()
         self._workers, self._authors = list[Copy](), set[int]()
         self._spare: Copy | None = None
-        self._job, self._most, self._obstacle = Job(0, 0, False, 0), 1, ""
+        self._job, self._most, self._obstacle = Demand(0, 0, False, 0), 1, ""
         self.cores, self.one_core = 1, ""
 
-    def prepare(self, cores: int, job: Job) -> None:
+    def prepare(self, cores: int, job: Demand) -> None:
         self._job, self._most = job, min(cores, max(os.sysconf("SC_OPEN_MAX") // _FILES_FOR_A_WORKER, 2))
         held, threads = self._first.ask(process.HOLDINGS)
         if ob.ranks().size > 1:
@@ -219,7 +219,7 @@ class Crew:
             workers = self._workers if self._shared else []
             for worker in workers:
                 worker.command(*command)
-            sums = shares.Sums(self._authors, (self._share_of_data(worker, section) for worker in workers))
+            sums = shares.WorkerSums(self._authors, (self._share_of_data(worker, section) for worker in workers))
             self._first.command(*command)
             while (reply := self._receive(self._first, section))[0] != "done":
                 yield reply[0], sums.added(reply[1])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from outboard.errors import InputError
 from outboard.neutron.host.build import RUNTIME
-from outboard.neutron.host.layout import Layout, declared_names
+from outboard.neutron.host.layout import ProgramLayout, declared_names
 from outboard.neutron.host.source import OURS
 from outboard.neutron.parse.installation import Installation
 from outboard.plumbing.spelling import suggestion
@@ -14,7 +14,7 @@ from outboard.plumbing.spelling import suggestion
 _REMARK = re.compile(r"^(.+?):(\d+):(?:\d+:)? (fatal error|error|note|warning): (.*)$", re.MULTILINE)
 
 
-def compiler_error(layout: Layout, output: str) -> InputError:
+def compiler_error(layout: ProgramLayout, output: str) -> InputError:
     instrument = layout.instrument
     remarks = _REMARK.findall(output)
     first = next((at for at, remark in enumerate(remarks) if "error" in remark[2]), None)
@@ -49,7 +49,9 @@ def compiler_error(layout: Layout, output: str) -> InputError:
     return InputError(f"{file}:{line}: the C compiler says: {message}{'' if message.endswith('?') else '.'}{hint}")
 
 
-def death(layout: Layout, installation: Installation, where: int, section: str, status: int, said: str) -> InputError:
+def death(
+    layout: ProgramLayout, installation: Installation, where: int, section: str, status: int, said: str
+) -> InputError:
     """`where` is the instance at work, from 1, or 0 for the instrument's own code."""
     instrument = layout.instrument
     who = f"{instrument.path}: the instrument's {section}"

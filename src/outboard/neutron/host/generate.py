@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from outboard.errors import InputError
 from outboard.neutron.engine.exchange import ROWS
 from outboard.neutron.host import classes, ctext
-from outboard.neutron.host.layout import CAPACITY, Layout, puts_out, setup_code, variables
+from outboard.neutron.host.layout import CAPACITY, ProgramLayout, puts_out, setup_code, variables
 from outboard.neutron.host.routes import Route
-from outboard.neutron.host.source import Source
-from outboard.neutron.parse.model import Block, Code, ComponentType, Instance, Instrument, Parameter
+from outboard.neutron.host.source import CSource
+from outboard.neutron.parse.model import Block, Code, ComponentType, Instance, Parameter, ParsedInstrument
 from outboard.plumbing.spelling import suggestion
 
 _NUMBERS = (*ROWS[:-1], "_mctmp_a", "_mctmp_b", "_mctmp_c")
@@ -26,9 +26,9 @@ _SHAPES = "magnify line dashed_line multiline rectangle box circle cylinder sphe
 _C_TYPE = {"double": "MCNUM", "int": "int", "string": "char *"}
 
 
-def generate(layout: Layout, constants: Sequence[Code], resources: str, shares: Sequence[Block]) -> str:
+def generate(layout: ProgramLayout, constants: Sequence[Code], resources: str, shares: Sequence[Block]) -> str:
     instrument = layout.instrument
-    out = Source(parameter.name for parameter in instrument.parameters)
+    out = CSource(parameter.name for parameter in instrument.parameters)
     out.add("#define _OB_LOGS" * layout.logs, '#include "base.h"', f"#define MCSTAS {ctext.literal(resources + '/')}")
     _ray(out, layout)
     _instrument(out, layout)
@@ -62,7 +62,7 @@ def generate(layout: Layout, constants: Sequence[Code], resources: str, shares: 
     return str(out)
 
 
-def _ray(out: Source, layout: Layout) -> None:
+def _ray(out: CSource, layout: ProgramLayout) -> None:
     out.add("struct _struct_particle {", f"double {', '.join(_NUMBERS)};", "randstate_t randstate[2];")
     out.add("void *mcMagnet;", "long long _uid;", "long _index, _scattered, _restore, _absorbed;")
     out.add("int mcgravitation, allow_backprop;")
@@ -77,7 +77,7 @@ def _ray(out: Source, layout: Layout) -> None:
     )
 
 
-def _instrument(out: Source, layout: Layout) -> None:
+def _instrument(out: CSource, layout: ProgramLayout) -> None:
     instrument, text = layout.instrument, ctext.literal
     count = len(instrument.instances)
     out.add("struct _instrument_struct {", "char _name[256];")
@@ -122,7 +122,7 @@ def _instrument(out: Source, layout: Layout) -> None:
     out.add("}")
 
 
-def _kept_arguments(layout: Layout) -> dict[str, set[str]]:
+def _kept_arguments(layout: ProgramLayout) -> dict[str, set[str]]:
     """The arguments that later arguments and placements read back with COMP_GETPAR, by instance."""
     kept: dict[str, set[str]] = {}
     asking = [code for each in layout.instrument.instances for code in setup_code(each) if "COMP_GETPAR" in code.text]
@@ -131,7 +131,7 @@ def _kept_arguments(layout: Layout) -> dict[str, set[str]]:
     return kept
 
 
-def _own_section(out: Source, instrument: Instrument, section: str, block: Block) -> None:
+def _own_section(out: CSource, instrument: ParsedInstrument, section: str, block: Block) -> None:
     out.add(f"static int _ob_own_{section}(void) {{", "*_ob_shared = 0;")
     with out.macros({each.name: f"(_instrument_var._parameters._ob_{each.name})" for each in instrument.parameters}):
         out.add("{")
@@ -140,7 +140,7 @@ def _own_section(out: Source, instrument: Instrument, section: str, block: Block
     out.add("return 0;", "}")
 
 
-def _set_up(out: Source, layout: Layout, kept: dict[str, set[str]]) -> None:
+def _set_up(out: CSource, layout: ProgramLayout, kept: dict[str, set[str]]) -> None:
     """Replies with the parameters and, for each instance, its arguments (of C, what `layout` asks) and its frame."""
     instrument = layout.instrument
     out.add("static _OB_UNOPTIMISED void _ob_set_up(void) {", "_ob_own_initialize();", "double _ob_given[6];")
@@ -178,7 +178,7 @@ def _require_known(instance: Instance, kind: ComponentType) -> None:
             raise InputError(f"{code.place}: {instance.type} has no parameter `{name}`.{advice}")
 
 
-def _assign(out: Source, layout: Layout, instance: Instance, parameter: Parameter) -> None:
+def _assign(out: CSource, layout: ProgramLayout, instance: Instance, parameter: Parameter) -> None:
     member = f"_{instance.name}_var._parameters.{parameter.name}"
     code = instance.arguments.get(parameter.name, parameter.default)
     if code is None:
@@ -194,7 +194,7 @@ def _assign(out: Source, layout: Layout, instance: Instance, parameter: Paramete
         out.statement(f"{member} = (", code, ");")
 
 
-def _sections(out: Source, layout: Layout, section: str) -> dict[int, str]:
+def _sections(out: CSource, layout: ProgramLayout, section: str) -> dict[int, str]:
     """Defines this section for each type, and returns the calls for the instances."""
     blocks = {name: getattr(layout.types[name], section) for name in layout.by_type}
     for name, block in blocks.items():
@@ -206,7 +206,7 @@ def _sections(out: Source, layout: Layout, section: str) -> dict[int, str]:
     }
 
 
-def _initialise(out: Source, layout: Layout, constants: Sequence[Code]) -> None:
+def _initialise(out: CSource, layout: ProgramLayout, constants: Sequence[Code]) -> None:
     """Replies with the ray count, in two halves that a double holds exactly, and the constants."""
     calls = _sections(out, layout, "initialize")
     out.add("static _OB_UNOPTIMISED void _ob_initialise(void) {", *calls.values(), "*_ob_shared = 0;")
@@ -216,7 +216,7 @@ def _initialise(out: Source, layout: Layout, constants: Sequence[Code]) -> None:
     out.add("}")
 
 
-def _trace(out: Source, layout: Layout) -> None:
+def _trace(out: CSource, layout: ProgramLayout) -> None:
     routes = [Route(out, layout, number) for number in range(len(layout.stretches))]
     with out.macros(_IN_TRACE):
         for name, instances in layout.by_type.items():
@@ -233,7 +233,7 @@ def _trace(out: Source, layout: Layout) -> None:
     out.add("_ob_run(_ob_way, _ob_entry, _ob_asked, _ob_first, _ob_count);", "}")
 
 
-def _finish(out: Source, layout: Layout) -> None:
+def _finish(out: CSource, layout: ProgramLayout) -> None:
     saves = _sections(out, layout, "save")
     _own_section(out, layout.instrument, "save", layout.instrument.save)
     ends = _sections(out, layout, "finally_")
@@ -244,14 +244,14 @@ def _finish(out: Source, layout: Layout) -> None:
     _draft(out, layout, saves, ends)
 
 
-def _of_monitor_nd(layout: Layout, instance: Instance, part: str) -> list[str]:
+def _of_monitor_nd(layout: ProgramLayout, instance: Instance, part: str) -> list[str]:
     """Its variables of one of monitor_nd-lib's types."""
     declared = variables(layout.types[instance.type].declare)
     names = (each.name for each in declared if re.fullmatch(rf"MonitornD\w*_{part}_type", each.type))
     return [f"_{instance.name}_var._parameters.{name}" for name in names]
 
 
-def _display(out: Source, layout: Layout) -> None:
+def _display(out: CSource, layout: ProgramLayout) -> None:
     out.add(*(f"#undef {name}\n#define {name}(...) mcdis_{name}(__VA_ARGS__)" for name in _SHAPES.split()))
     calls = _sections(out, layout, "display") if layout.draws else {}
     out.add("static _OB_UNOPTIMISED void _ob_display(long _ob_index) {")
@@ -261,7 +261,7 @@ def _display(out: Source, layout: Layout) -> None:
     out.add("}")
 
 
-def _draft(out: Source, layout: Layout, saves: dict[int, str], ends: dict[int, str]) -> None:
+def _draft(out: CSource, layout: ProgramLayout, saves: dict[int, str], ends: dict[int, str]) -> None:
     """The draft before any ray has all monitors. Those after a batch have the ones that see copies."""
     out.add('#include "replay.h"', f"static long *_ob_counts[{len(layout.instrument.instances)}];")
     notes, calls = [], []

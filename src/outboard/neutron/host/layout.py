@@ -9,7 +9,7 @@ from functools import cached_property
 from outboard.neutron.engine import trails
 from outboard.neutron.engine.exchange import ROWS
 from outboard.neutron.host import ctext
-from outboard.neutron.parse.model import Block, Code, ComponentType, Instance, Instrument
+from outboard.neutron.parse.model import Block, Code, ComponentType, Instance, ParsedInstrument
 
 # Rays in a buffer. Rows a power of two apart would compete for the same cache sets.
 CAPACITY = 32768 + 8
@@ -21,12 +21,12 @@ def variables(block: Block) -> list[ctext.Declared]:
     return list({found.name: found for found in ctext.declarations(block) if found.kind == "variable"}.values())
 
 
-def user_variables(instrument: Instrument) -> dict[str, str]:
+def user_variables(instrument: ParsedInstrument) -> dict[str, str]:
     """The USERVARS that are plain numbers, in order, with their C types."""
     return {found.name: found.type for found in variables(instrument.uservars) if found.is_number}
 
 
-def declared_names(instrument: Instrument) -> set[str]:
+def declared_names(instrument: ParsedInstrument) -> set[str]:
     """DECLARE's variables and enumerators, and its macros that are plain expressions of those and of constants."""
     found = ctext.declarations(instrument.declare)
     names = {each.name for each in found if each.kind in ("variable", "constant")}
@@ -62,10 +62,10 @@ def ray_code(instance: Instance) -> list[Code]:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ProgramLayout:
     """`stretches` are the runs of instances whose C it has. Those that are `movable` may be translated after all."""
 
-    instrument: Instrument
+    instrument: ParsedInstrument
     types: Mapping[str, ComponentType]
     stretches: Sequence[range]
     draws: bool = False  # whether it has the MCDISPLAY sections, and tells the arguments of its own instances

@@ -21,7 +21,7 @@ def listing(unit: Unit | None) -> str:
     return "\n".join([*lines, "}\n"])
 
 
-class Memory:
+class ProgramMemory:
     """`ask` sends a command, with some bytes, and gives the reply. `variables` have their addresses and sizes."""
 
     def __init__(self, unit: Unit, ask: Callable[[tuple[int, ...], bytes], list[Any]]) -> None:

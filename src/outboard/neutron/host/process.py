@@ -26,7 +26,7 @@ from typing import Any
 import numpy as np
 
 from outboard.errors import DeviceUnavailable
-from outboard.neutron.host.layout import CAPACITY, Layout
+from outboard.neutron.host.layout import CAPACITY, ProgramLayout
 
 INITIALISE, TRACE, RESUME, SAVE, FINALLY, ADDRESSES, PEEK, POKE = range(8)
 HOLDINGS, FORK, REAP, CHOOSE, DRAFT, SNAPSHOT, DISPLAY = range(8, 15)
@@ -66,7 +66,7 @@ def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[i
 class Process(ABC):
     """What it prints is held back until `release`, and dropped if it is `silent`. `said` is the latest of it."""
 
-    def __init__(self, layout: Layout, silent: bool) -> None:
+    def __init__(self, layout: ProgramLayout, silent: bool) -> None:
         count, buffers = len(layout.instrument.instances), (layout.most_stretches, 2, len(layout.rows) + 2, CAPACITY)
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
             commands, self._commands = _pipe(theirs, ours)
@@ -181,7 +181,12 @@ class Original(Process):
     """The program, started afresh. The files of all its copies reach it through `carrier`."""
 
     def __init__(
-        self, program: Path, layout: Layout, arguments: Sequence[str], environment: Mapping[str, str], silent: bool
+        self,
+        program: Path,
+        layout: ProgramLayout,
+        arguments: Sequence[str],
+        environment: Mapping[str, str],
+        silent: bool,
     ) -> None:
         self._program, self._arguments, self._environment = program, arguments, environment
         super().__init__(layout, silent)

@@ -18,15 +18,15 @@ from outboard.errors import InputError
 from outboard.neutron.engine import trails
 from outboard.neutron.engine.exchange import Argument, Columns, Settings, Setup
 from outboard.neutron.host import build, data, dependencies, diagnosis, display, process, routes, scatter, sharing
-from outboard.neutron.host.crew import Crew, Job
+from outboard.neutron.host.crew import Crew, Demand
 from outboard.neutron.host.generate import generate
-from outboard.neutron.host.layout import Layout
-from outboard.neutron.host.memory import Memory
+from outboard.neutron.host.layout import ProgramLayout
+from outboard.neutron.host.memory import ProgramMemory
 from outboard.neutron.host.reading import Reading
 from outboard.neutron.host.text import Text
 from outboard.neutron.parse import read_component
 from outboard.neutron.parse.installation import Installation
-from outboard.neutron.parse.model import Code, ComponentType, Instrument
+from outboard.neutron.parse.model import Code, ComponentType, ParsedInstrument
 from outboard.neutron.plan.memory import KEPT, PASSING, Room
 from outboard.neutron.results import Monitor, Numbers
 from outboard.plumbing import scratch
@@ -42,7 +42,7 @@ class Program:
 
     def __init__(
         self,
-        instrument: Instrument,
+        instrument: ParsedInstrument,
         installation: Installation,
         types: Mapping[str, ComponentType],
         stretches: Sequence[range],
@@ -51,7 +51,7 @@ class Program:
         draws: bool = False,
         movable: Iterable[int] = (),
     ) -> None:
-        self.layout = Layout(
+        self.layout = ProgramLayout(
             instrument, types, sorted(stretches, key=lambda stretch: stretch.start), draws, frozenset(movable)
         )
         self.installation = installation
@@ -78,7 +78,7 @@ class Program:
         source = generate(self.layout, self._constants, str(installation.root or "."), shares)
         return Text(source, flags, bool(self.layout.stretches), bool(self.layout.movable or self.layout.hooked))
 
-    def _build(self) -> tuple[build.Built, Text]:
+    def _build(self) -> tuple[build.Binary, Text]:
         """In McStas, any code may use what any component's SHARE brings. We add native ones' only if it is missed."""
         hosted = {name: self.layout.types[name] for name in self.layout.by_type}
         lean = (text := self._text(hosted)).entry()
@@ -243,14 +243,14 @@ class Run:
         self._rays = int(high) << 32 | int(low)
         return self._rays, constants
 
-    def memory(self) -> Memory:
+    def memory(self) -> ProgramMemory:
         """Of a program that has something to translate, once it is initialised."""
 
         def ask(command: tuple[int, ...], content: bytes) -> list[Any]:
             return self._reply("TRACE", *command, content=content)
 
         assert self.text.unit
-        return Memory(self.text.unit, ask)
+        return ProgramMemory(self.text.unit, ask)
 
     def trace(self, stretch: range, rays: Columns | range) -> Iterator[Columns]:
         """The survivors, in pieces. Between pieces, only later stretches may be traced."""
@@ -284,7 +284,7 @@ class Run:
         """Lets the C use this many cores, if it can. Call it after `require_room`, and before any ray."""
         if cores > 1 and not self._layout.logs:
             spare = room.spare() // (8 * _IN_THE_CHILD * max(self._bins, 1))
-            self.crew.prepare(cores, Job(self._rays, self._bins, self.needs_batches, spare))
+            self.crew.prepare(cores, Demand(self._rays, self._bins, self.needs_batches, spare))
 
     def end_batch(self, traced: int, is_last: bool) -> None:
         """Notes what the monitors hold, now that this rank has traced this many source rays and all their copies."""

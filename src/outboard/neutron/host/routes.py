@@ -9,12 +9,12 @@ import bisect
 
 from outboard.errors import InputError
 from outboard.neutron.host.classes import may_draw, touches_rays
-from outboard.neutron.host.layout import Layout
-from outboard.neutron.host.source import Source
-from outboard.neutron.parse.model import Instance, Instrument
+from outboard.neutron.host.layout import ProgramLayout
+from outboard.neutron.host.source import CSource
+from outboard.neutron.parse.model import Instance, ParsedInstrument
 
 
-def groups(instrument: Instrument) -> dict[str, range]:
+def groups(instrument: ParsedInstrument) -> dict[str, range]:
     """From each GROUP's first member to its last."""
     spans: dict[str, range] = {}
     for instance in instrument.instances:
@@ -24,7 +24,7 @@ def groups(instrument: Instrument) -> dict[str, range]:
     return spans
 
 
-def check_jumps(instrument: Instrument) -> None:
+def check_jumps(instrument: ParsedInstrument) -> None:
     split = None
     for instance in instrument.instances:
         split = instance if instance.split is not None else split
@@ -34,7 +34,7 @@ def check_jumps(instrument: Instrument) -> None:
 
 
 class Route:
-    def __init__(self, out: Source, layout: Layout, number: int) -> None:
+    def __init__(self, out: CSource, layout: ProgramLayout, number: int) -> None:
         self.out, self.layout, self.number = out, layout, number
         self.stretch, self.instances = layout.stretches[number], layout.instrument.instances
         self.groups = groups(layout.instrument)

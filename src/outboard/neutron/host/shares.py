@@ -53,7 +53,7 @@ def _add(total: list[Any], share: Sequence[Any]) -> None:
             raise Indivisible(data.outline(total).author, NOT_SUMS)
 
 
-class Sums:
+class WorkerSums:
     """The data sets of `authors`, summed over the workers, on their way into those of the first process."""
 
     def __init__(self, authors: set[int], workers: Iterable[Iterable[list[Any]]]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from outboard.errors import InputError
 from outboard.neutron.host import ctext
-from outboard.neutron.host.layout import Layout, members, puts_out, ray_code
+from outboard.neutron.host.layout import ProgramLayout, members, puts_out, ray_code
 from outboard.neutron.parse.model import Block, ComponentType, Instance
 
 _MESSAGES = re.compile(r"(mc_)?MPI_(?!MASTER$|Barrier$|COMM_WORLD$|Sum$)\w+")
@@ -70,7 +70,7 @@ def _obstacle(kind: ComponentType) -> str | None:
     return None
 
 
-def check(layout: Layout, options: Mapping[int, str]) -> None:
+def check(layout: ProgramLayout, options: Mapping[int, str]) -> None:
     """Refuses what would be wrong on several ranks. `options` are the instances' arguments of that name."""
     for name, instances in layout.by_type.items():
         obstacle = _obstacle(layout.types[name])
@@ -132,7 +132,7 @@ def _against_cores(kind: ComponentType, options: str, is_stock: bool) -> str | N
 
 
 def against_cores(
-    layout: Layout, instances: Iterable[Instance], options: Mapping[int, str], stock: set[str]
+    layout: ProgramLayout, instances: Iterable[Instance], options: Mapping[int, str], stock: set[str]
 ) -> Iterator[tuple[int, str]]:
     """What the text shows that several processes would get wrong, each after its author. `stock` are McStas's types."""
     instrument, declare, seen = layout.instrument, _own(layout.instrument.declare), set[tuple[str, str]]()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from outboard.neutron.host import ctext
 from outboard.neutron.parse.ctokens import tokenise
-from outboard.neutron.parse.model import Code, Place
+from outboard.neutron.parse.model import Code, FileLine
 
 OURS = "<outboard>"
 # The longest functions of McStas's libraries, which run once. Optimising them would double the time to compile.
@@ -31,13 +31,13 @@ def _file_name(file: Path) -> str:
     return ctext.literal(str(file))
 
 
-class Source:
+class CSource:
     """`parameters` are the instrument's, which expressions may name bare."""
 
     def __init__(self, parameters: Iterable[str]) -> None:
         self._parameters = frozenset(parameters)
         self._lines: list[str] = []
-        self._pasted: set[Place] = set()
+        self._pasted: set[FileLine] = set()
         self._in_ours = False
 
     def __str__(self) -> str:
@@ -49,7 +49,7 @@ class Source:
         self._in_ours = True
         self._lines += lines
 
-    def at(self, place: Place, text: str) -> None:
+    def at(self, place: FileLine, text: str) -> None:
         self._lines += [f"#line {place.line} {_file_name(place.file)}", text]
         self._in_ours = False
 

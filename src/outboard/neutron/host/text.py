@@ -31,5 +31,5 @@ class Text:
         """As it is for McStas's GPU builds."""
         return self._read("-DOPENACC")
 
-    def entry(self) -> build.Entry:
+    def entry(self) -> build.BuildStep:
         return build.program(self.source + memory.listing(self.unit), self.flags, self.optimise)

@@ -46,7 +46,7 @@ def finish(receive: rounds.Receive, workers: Sequence[Process], authors: set[int
         with whole.captured() as of_all, first.captured() as of_half:
             for child in workers:
                 child.command(command)
-            sums = shares.Sums(authors, [shares.data_sets(receive, second, section)])
+            sums = shares.WorkerSums(authors, [shares.data_sets(receive, second, section)])
             found = [sums.added(items) for items in shares.data_sets(receive, first, section)]
             sums.check_spent()
             for items in shares.data_sets(receive, whole, section):

@@ -24,7 +24,7 @@ _OLD_STYLE = re.compile(r"[\w\s*]+\([\w\s,]+\)\s*(?!_*asm)[A-Za-z_]")  # the hea
 _MOVES_MEMBERS = re.compile(r"packed|aligned|vector_size|mode")
 
 
-class Unreadable(Exception):
+class UnparsedC(Exception):
     """pycparser's complaint."""
 
 
@@ -125,7 +125,7 @@ class Unit:
     def _index_declaration(self, chunk: Chunk, is_system: bool) -> None:
         try:
             nodes = self._parse(chunk)
-        except Unreadable:  # whatever uses it is then refused
+        except UnparsedC:  # whatever uses it is then refused
             text = self._text[chunk.start : chunk.stop]
             if "typedef" in text and (name := re.search(r"(\w+)\s*;$", _standard(text))):
                 self._typedefs.setdefault(name[1], chunk.stop)
@@ -150,7 +150,7 @@ class Unit:
             try:
                 tree = c_parser.CParser().parse(f'{known}\n# {chunk.line} "{chunk.file}"\n{text}')
             except (c_parser.ParseError, RecursionError) as error:
-                raise Unreadable(str(error)) from None
+                raise UnparsedC(str(error)) from None
             self._parsed[chunk] = tree.ext[len(types) :]
         return self._parsed[chunk]
 

@@ -6,19 +6,19 @@ from typing import Any
 from outboard.errors import InputError
 from outboard.neutron import parse
 from outboard.neutron.parse.installation import Installation
-from outboard.neutron.parse.model import Instrument, Metadata
+from outboard.neutron.parse.model import Metadata, ParsedInstrument
 from outboard.plumbing.spelling import suggestion
 from outboard.plumbing.tables import table
 
 
-def parameters(instrument: Instrument) -> str:
+def parameters(instrument: ParsedInstrument) -> str:
     return "\n".join(
         f"  {p.kind} {p.name}{f' = {p.default.text}' if p.default else ''}{f'  [{p.unit}]' if p.unit else ''}"
         for p in instrument.parameters
     )
 
 
-def description(instrument: Instrument) -> str:
+def description(instrument: ParsedInstrument) -> str:
     declared = "".join(f" {parameter.name}({parameter.kind})" for parameter in instrument.parameters)
     defaults = [f"  Param: {p.name}={p.default.text.strip(chr(34))}" for p in instrument.parameters if p.default]
     rows = [["Instance", "Type", "At"], *([i.name, i.type, str(i.place)] for i in instrument.instances)]
@@ -30,7 +30,7 @@ def description(instrument: Instrument) -> str:
     )
 
 
-def summary(instrument: Instrument) -> dict[str, Any]:
+def summary(instrument: ParsedInstrument) -> dict[str, Any]:
     return {
         "instrument": instrument.name,
         "parameters": {
@@ -41,7 +41,7 @@ def summary(instrument: Instrument) -> dict[str, Any]:
     }
 
 
-def _owners(instrument: Instrument, installation: Installation) -> Iterator[tuple[str, tuple[Metadata, ...]]]:
+def _owners(instrument: ParsedInstrument, installation: Installation) -> Iterator[tuple[str, tuple[Metadata, ...]]]:
     yield instrument.name, instrument.metadata
     paths = {type: installation.component_path(type) for type in {instance.type for instance in instrument.instances}}
     by_type = {type: parse.read_component(path, installation).metadata for type, path in paths.items() if path}
@@ -49,7 +49,7 @@ def _owners(instrument: Instrument, installation: Installation) -> Iterator[tupl
         yield instance.name, by_type.get(instance.type, ()) + instance.metadata
 
 
-def metadata(instrument: Instrument, installation: Installation, question: str, subject: str) -> str:
+def metadata(instrument: ParsedInstrument, installation: Installation, question: str, subject: str) -> str:
     """`question` is list, defined, type or data, and `subject` is `INSTANCE` or `INSTANCE:NAME`."""
     notes = {owner: {note.name: note for note in own} for owner, own in _owners(instrument, installation) if own}
     owner, _, name = subject.partition(":")

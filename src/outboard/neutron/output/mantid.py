@@ -14,15 +14,15 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from outboard.errors import InputError
-from outboard.neutron.parse.model import Instrument
-from outboard.neutron.plan.parts import Part
+from outboard.neutron.parse.model import ParsedInstrument
+from outboard.neutron.plan.parts import PlacedInstance
 from outboard.neutron.results import Numbers
 
 _DEPTH = 1e-4  # of a pixel, in metres
 _ADVICE = "or leave out --IDF"
 
 
-def definition(instrument: Instrument, parts: Sequence[Part]) -> str:
+def definition(instrument: ParsedInstrument, parts: Sequence[PlacedInstance]) -> str:
     named = {part.instance.name: part for part in parts}
     for name, role in (("sourceMantid", "source"), ("sampleMantid", "sample")):
         if name not in named:
@@ -43,7 +43,7 @@ def definition(instrument: Instrument, parts: Sequence[Part]) -> str:
     _add(frame, "along-beam", axis="z")
     _add(frame, "pointing-up", axis="y")
     _add(frame, "handedness", val="right")
-    origin, taken = named["sampleMantid"].position, list[tuple[range, Part]]()
+    origin, taken = named["sampleMantid"].position, list[tuple[range, PlacedInstance]]()
     for name, role in (("sourceMantid", "Source"), ("sampleMantid", "SamplePos")):
         _point(_add(root, "component", type=f"{name}-type", name=name), "location", named[name].position - origin)
         _add(root, "type", name=f"{name}-type", is_=role)
@@ -71,7 +71,7 @@ def _point(parent: Element, tag: str, point: Iterable[float], **more: str | floa
     return _add(parent, tag, **dict(zip("xyz", point, strict=True)), **more)
 
 
-def _locate(placed: Element, part: Part, origin: Numbers) -> None:
+def _locate(placed: Element, part: PlacedInstance, origin: Numbers) -> None:
     turn = Rotation.from_matrix(part.rotation.T).as_rotvec(degrees=True)
     x, y, z = turn / angle if (angle := float(np.linalg.norm(turn))) else (0, 1, 0)
     _point(placed, "location", part.position - origin, rot=angle, axis_x=x, axis_y=y, axis_z=z)

@@ -18,7 +18,7 @@ from outboard.neutron.engine import events
 from outboard.neutron.output import keys
 from outboard.neutron.output.keys import MCSTAS_ERRORS, NEXUS, Keys
 from outboard.neutron.output.nexus_reading import entry_names, opened
-from outboard.neutron.plan.parts import Part
+from outboard.neutron.plan.parts import PlacedInstance
 from outboard.neutron.results import Axis, Monitor, Numbers, Result
 from outboard.plumbing import files
 
@@ -29,7 +29,7 @@ _MOST_PIXELS = 2**26
 
 
 def write(
-    result: Result, folder: Path, source: Path, parts: Sequence[Part] = (), idf: str = "", number: int = 1
+    result: Result, folder: Path, source: Path, parts: Sequence[PlacedInstance] = (), idf: str = "", number: int = 1
 ) -> None:
     """Writes the entry of this `number`. A file that is there keeps its other entries."""
     with _new_file(folder / NEXUS, result.instrument) as file:
@@ -119,7 +119,9 @@ def _free(wanted: str, taken: Container[str]) -> str:
     return next(name for k in itertools.count() if (name := f"{stem}_{k}" if k else stem) not in taken)
 
 
-def _write_entry(entry: Any, result: Result, folder: Path, source: Path, parts: Sequence[Part], idf: str) -> None:
+def _write_entry(
+    entry: Any, result: Result, folder: Path, source: Path, parts: Sequence[PlacedInstance], idf: str
+) -> None:
     name, seconds = result.instrument, sum(result.seconds.values())
     _set(entry, [("instrument", name), ("program_name", _PROGRAM), ("simulation", folder / "mccode")])
     _field(entry, "program_name", _PROGRAM)
@@ -173,7 +175,7 @@ def _output(owner: Any) -> Any:
     return owner["output"] if "output" in owner else _group(owner, "output", "NXdetector")
 
 
-def _write_part(components: Any, part: Part, settings: dict[tuple[str, ...], Any]) -> Any:
+def _write_part(components: Any, part: PlacedInstance, settings: dict[tuple[str, ...], Any]) -> Any:
     """Parameters that say the same are one group with many names: most have their defaults, and groups are slow."""
     group = _group(components, f"{part.instance.index:04}_{part.instance.name}", "NXdata")
     _field(group, "Position", part.position)
@@ -192,7 +194,7 @@ def _write_part(components: Any, part: Part, settings: dict[tuple[str, ...], Any
     return group
 
 
-def _write_pixels(group: Any, part: Part) -> None:
+def _write_pixels(group: Any, part: PlacedInstance) -> None:
     """The numbers of a Monitor_nD's pixels. As in McStas they count up in storage order, whatever the axes."""
     columns = [Axis(v, label, float(a), float(b), int(n)) for v, label, a, b, n in part.notes.get("MONITOR_AXIS", ())]
     if (at := next((k for k, axis in enumerate(columns) if axis.variable == "id"), None)) is None:

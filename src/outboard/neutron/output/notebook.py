@@ -6,7 +6,7 @@ from html import escape
 
 from outboard.errors import OutboardError
 from outboard.neutron.output import plots, report
-from outboard.neutron.parse.model import Instrument
+from outboard.neutron.parse.model import ParsedInstrument
 from outboard.neutron.results import Result
 
 
@@ -31,7 +31,7 @@ def of_result(result: Result) -> str:
     return "".join(parts) + (picture(plots.overview(result), "The monitors") if result.data else "")
 
 
-def of_instrument(instrument: Instrument, view: Callable[[], str]) -> str:
+def of_instrument(instrument: ParsedInstrument, view: Callable[[], str]) -> str:
     """One that cannot run with its defaults says why, in place of its view."""
     rows = ((p.name, p.kind, p.default.text if p.default else "", p.unit) for p in instrument.parameters)
     try:

@@ -11,8 +11,8 @@ from outboard.errors import InputError
 from outboard.neutron import output
 from outboard.neutron.output.keys import INDEX, NEXUS, SCAN_TABLE
 from outboard.neutron.output.reading import runs_in
-from outboard.neutron.parse.model import Instrument
-from outboard.neutron.plan.parts import Part
+from outboard.neutron.parse.model import ParsedInstrument
+from outboard.neutron.plan.parts import PlacedInstance
 from outboard.neutron.results import Result
 from outboard.plumbing import files
 
@@ -48,10 +48,10 @@ class Format:
 class Saver:
     """Each `save` replaces the files of the one before. Runs that the `folder` already holds stay, ahead of this."""
 
-    instrument: Instrument
+    instrument: ParsedInstrument
     folder: Path | None
     format: Format
-    _parts: Sequence[Part] = ()
+    _parts: Sequence[PlacedInstance] = ()
     _idf: str = ""
     _own: set[str] = field(default_factory=set)
     _earlier_index: str = ""
@@ -88,7 +88,7 @@ class Saver:
                 with contextlib.suppress(OSError):
                     place.rmdir()
 
-    def describe(self, parts: Sequence[Part]) -> None:
+    def describe(self, parts: Sequence[PlacedInstance]) -> None:
         """Before any ray, so that an instrument that Mantid cannot use costs no run."""
         self._parts = parts
         if self.format.has_idf:

@@ -10,8 +10,8 @@ import numpy as np
 from outboard.neutron.engine import trails
 from outboard.neutron.engine.exchange import Setup
 from outboard.neutron.engine.trails import INSTANCE, KIND, Trail
-from outboard.neutron.parse.model import Instrument
-from outboard.neutron.plan.parts import Part
+from outboard.neutron.parse.model import ParsedInstrument
+from outboard.neutron.plan.parts import PlacedInstance
 from outboard.neutron.results import Numbers
 
 _AT_BIRTH = np.array([0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1], float)
@@ -22,13 +22,13 @@ def _numbers(values: Iterable[float], between: str = ", ") -> str:
 
 
 @dataclass
-class Printer:
+class TracePrinter:
     """Every shape is given as lines. Of the copies of a SPLIT ray, the one that got furthest is printed."""
 
-    instrument: Instrument
+    instrument: ParsedInstrument
     stream: TextIO
     has_rays: bool = True
-    _parts: Sequence[Part] = field(default_factory=tuple)
+    _parts: Sequence[PlacedInstance] = field(default_factory=tuple)
 
     def _print(self, lines: Iterable[str]) -> None:
         self.stream.write("".join(f"{line}\n" for line in lines))
@@ -41,7 +41,7 @@ class Printer:
         for each, position, rotation in zip(self.instrument.instances, setup.positions, setup.rotations, strict=True):
             self._print([f'COMPONENT: "{each.name}"', f"POS: {_numbers([*position, *rotation.flat])}"])
 
-    def drawn(self, parts: Sequence[Part]) -> None:
+    def drawn(self, parts: Sequence[PlacedInstance]) -> None:
         self._parts, lines = parts, ["", "MCDISPLAY: start"]
         for part in parts:
             lines.append(f"MCDISPLAY: component {part.instance.name}")

@@ -7,7 +7,7 @@ from typing import Any
 from outboard.errors import InputError
 from outboard.neutron.parse.installation import Installation
 from outboard.neutron.parse.model import Block, ComponentType
-from outboard.neutron.parse.sources import MAX_DEPTH, Source
+from outboard.neutron.parse.sources import MAX_DEPTH, PastedText
 from outboard.neutron.parse.syntax import Reader
 from outboard.neutron.parse.trees import Node, parse
 from outboard.plumbing.spelling import suggestion
@@ -21,7 +21,7 @@ class _ComponentReader(Reader):
     """Reads the last file of `chain`; the others inherit from it."""
 
     def __init__(self, chain: tuple[Path, ...], installation: Installation, allow_shell: bool) -> None:
-        super().__init__(Source(chain[-1], installation, allow_shell))
+        super().__init__(PastedText(chain[-1], installation, allow_shell))
         self.chain = chain
         self.installation = installation
         self.allow_shell = allow_shell

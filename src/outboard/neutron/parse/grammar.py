@@ -8,7 +8,7 @@ from typing import Any
 import lark
 
 from outboard.errors import InputError
-from outboard.neutron.parse.sources import Source
+from outboard.neutron.parse.sources import PastedText
 from outboard.plumbing import store
 from outboard.plumbing.spelling import suggestion
 
@@ -44,7 +44,7 @@ def _parser(grammar: str) -> lark.Lark:
     return parser
 
 
-def parse(source: Source, grammar: str) -> list[Any]:
+def parse(source: PastedText, grammar: str) -> list[Any]:
     """The tree as lists: a rule is `[name, children]`, and a token `[type, text, line, start]`."""
     try:
         return _as_lists(_parser(grammar).parse(source.text), source, 0)
@@ -52,7 +52,7 @@ def parse(source: Source, grammar: str) -> list[Any]:
         raise _syntax_error(source, error) from None
 
 
-def _as_lists(node: Any, source: Source, depth: int) -> list[Any]:
+def _as_lists(node: Any, source: PastedText, depth: int) -> list[Any]:
     if isinstance(node, lark.Token):
         return [node.type, str(node), node.line, node.start_pos]
     depth += node.data in ("bracket", "instrument")
@@ -62,7 +62,7 @@ def _as_lists(node: Any, source: Source, depth: int) -> list[Any]:
     return [str(node.data), [None if child is None else _as_lists(child, source, depth) for child in node.children]]
 
 
-def _syntax_error(source: Source, error: lark.UnexpectedToken | lark.UnexpectedCharacters) -> InputError:
+def _syntax_error(source: PastedText, error: lark.UnexpectedToken | lark.UnexpectedCharacters) -> InputError:
     place, rest = source.place(error.line), source.text[error.pos_in_stream :]
     if isinstance(error, lark.UnexpectedCharacters):
         unclosed = [why for opening, why in _UNCLOSED.items() if rest.startswith(opening)]

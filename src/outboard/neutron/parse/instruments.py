@@ -6,8 +6,8 @@ from pathlib import Path
 
 from outboard.errors import InputError
 from outboard.neutron.parse.installation import Installation
-from outboard.neutron.parse.model import Block, Code, Instance, Instrument, Jump, Metadata, Parameter, Placement
-from outboard.neutron.parse.sources import Source
+from outboard.neutron.parse.model import Block, Code, Instance, Jump, Metadata, Parameter, ParsedInstrument, Pose
+from outboard.neutron.parse.sources import PastedText
 from outboard.neutron.parse.syntax import Reader
 from outboard.neutron.parse.trees import Node, parse
 from outboard.plumbing.spelling import suggestion
@@ -15,9 +15,11 @@ from outboard.plumbing.spelling import suggestion
 DEFAULT_SPLIT = "10"
 
 
-def read_instrument(path: str | Path, folders: Iterable[str | Path] = (), allow_shell: bool = False) -> Instrument:
+def read_instrument(
+    path: str | Path, folders: Iterable[str | Path] = (), allow_shell: bool = False
+) -> ParsedInstrument:
     """Reads no .comp file. `folders` are the -I folders. SHELL lines are recorded, and run only if allowed."""
-    source = Source(Path(path), Installation(path, folders), allow_shell)
+    source = PastedText(Path(path), Installation(path, folders), allow_shell)
     tree = parse(source)
     if tree.data != "instrument":
         raise InputError(f"{path} defines a component. Name an instrument's .instr file.")
@@ -34,7 +36,7 @@ class _OpenJump:
 
 
 class _InstrumentReader(Reader):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: PastedText) -> None:
         super().__init__(source)
         self.instances: list[Instance] = []
         self.indices: dict[str, int] = {}
@@ -47,11 +49,11 @@ class _InstrumentReader(Reader):
         self.has_included = False  # from the first included instrument on, REMOVABLE instances are dropped
         self.written = 0  # instances so far, dropped ones too
 
-    def read(self, tree: Node) -> Instrument:
+    def read(self, tree: Node) -> ParsedInstrument:
         self._add_instrument(tree)
         if not self.instances:
             raise InputError(f"{self.place(tree.children[0])}: the instrument is empty. Add a COMPONENT after TRACE.")
-        return Instrument(
+        return ParsedInstrument(
             name=str(tree.children[0]),
             path=self.source.path,
             parameters=tuple(self.declared.values()),
@@ -101,7 +103,7 @@ class _InstrumentReader(Reader):
         names = {"MYSELF": name} | ({"PREVIOUS": self.instances[-1].name} if index else {})
         position = self._placement(at, names)
         zero = Code("0", place)
-        turn = self._placement(rotated, names) if rotated else Placement((zero, zero, zero), position.frame)
+        turn = self._placement(rotated, names) if rotated else Pose((zero, zero, zero), position.frame)
         own_jumps = [
             _OpenJump(jump.children[0], self.expression(jump.children[-1], names), len(jump.children) == 3)
             for jump in jumps.children
@@ -145,10 +147,10 @@ class _InstrumentReader(Reader):
         keyword, count = node.children
         return self.expression(count, names) if count else Code(DEFAULT_SPLIT, self.place(keyword))
 
-    def _placement(self, node: Node, names: dict[str, str]) -> Placement:
+    def _placement(self, node: Node, names: dict[str, str]) -> Pose:
         x, y, z = (self.expression(value, names) for value in node.children[:3])
         frame = node.children[3]
-        return Placement((x, y, z), None if isinstance(frame, str) else self._earlier(frame))
+        return Pose((x, y, z), None if isinstance(frame, str) else self._earlier(frame))
 
     def _original(self, reference: Node) -> Instance:
         index = self._earlier(reference)

@@ -12,7 +12,7 @@ Kind = Literal["double", "int", "string", "vector", "symbol"]
 
 
 @dataclass(frozen=True)
-class Place:
+class FileLine:
     file: Path
     line: int
 
@@ -25,7 +25,7 @@ class Code:
     """A C expression, or consecutive lines of a block. `library` names the `%include "name"` that they come from."""
 
     text: str
-    place: Place
+    place: FileLine
     library: str | None = None
 
 
@@ -38,13 +38,13 @@ class Parameter:
     name: str
     kind: Kind
     default: Code | None
-    place: Place
+    place: FileLine
     unit: str = ""
 
 
 @dataclass(frozen=True)
-class Placement:
-    """AT or ROTATED. `frame` is an index into `Instrument.instances`, or None for ABSOLUTE."""
+class Pose:
+    """AT or ROTATED. `frame` is an index into `ParsedInstrument.instances`, or None for ABSOLUTE."""
 
     values: tuple[Code, Code, Code]
     frame: int | None
@@ -71,10 +71,10 @@ class Instance:
     index: int
     name: str
     type: str
-    place: Place
+    place: FileLine
     arguments: Mapping[str, Code]
-    at: Placement
-    rotated: Placement
+    at: Pose
+    rotated: Pose
     when: Code | None = None
     split: Code | None = None
     group: str | None = None
@@ -85,7 +85,7 @@ class Instance:
 
 
 @dataclass(frozen=True)
-class Instrument:
+class ParsedInstrument:
     """`search` holds the SEARCH folders. `shell` holds the SHELL lines, none of which has run unless it was allowed."""
 
     name: str

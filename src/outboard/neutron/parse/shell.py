@@ -3,7 +3,7 @@
 import subprocess
 
 from outboard.errors import InputError
-from outboard.neutron.parse.model import Code, ComponentType, Instrument
+from outboard.neutron.parse.model import Code, ComponentType, ParsedInstrument
 
 
 class ShellRefused(InputError):
@@ -17,7 +17,7 @@ def refusal(line: Code) -> ShellRefused:
     )
 
 
-def refuse_shell(definition: Instrument | ComponentType) -> None:
+def refuse_shell(definition: ParsedInstrument | ComponentType) -> None:
     """Raises for the first SHELL line, if there is one."""
     if definition.shell:
         raise refusal(definition.shell[0])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from outboard.errors import InputError
 from outboard.neutron.parse.installation import Installation, find
-from outboard.neutron.parse.model import Block, Code, Place
+from outboard.neutron.parse.model import Block, Code, FileLine
 from outboard.neutron.parse.shell import refusal, run_shell
 from outboard.plumbing import files
 from outboard.plumbing.spelling import suggestion
@@ -45,7 +45,7 @@ def read_text(path: Path) -> str:
     return text
 
 
-class Source:
+class PastedText:
     """A file's text with its `%include` lines pasted, and its SHELL and SEARCH lines obeyed on the way.
 
     These go together because a SHELL line may write the file, and a SEARCH line name the folder, that a later
@@ -68,22 +68,22 @@ class Source:
             self._places += [(piece.place.file, piece.place.line + offset) for offset in range(len(own))]
         self.text = "\n".join(lines)
 
-    def place(self, line: int) -> Place:
+    def place(self, line: int) -> FileLine:
         """Where line `line` of `text`, counted from 1, was written."""
-        return Place(*self._places[line - 1])
+        return FileLine(*self._places[line - 1])
 
-    def block(self, text: str, place: Place) -> Block:
+    def block(self, text: str, place: FileLine) -> Block:
         """A C block, with its `%include` lines expanded."""
         return tuple(self._expand(Code(text, place), (place.file,)))
 
     def _paste(self, text: str, chain: tuple[Path, ...]) -> Iterator[Code]:
-        start, first = 0, Place(chain[-1], 1)
+        start, first = 0, FileLine(chain[-1], 1)
         seen, line = 0, 1
         for match in _DIRECTIVE.finditer(text):
             if match.lastgroup is None:
                 continue
             line += text.count("\n", seen, match.start())
-            seen, place = match.start(), Place(chain[-1], line)
+            seen, place = match.start(), FileLine(chain[-1], line)
             if match["file"] is None:
                 self._obey(match["keywords"].upper(), Code(unquote(match["string"]), place))
                 continue
@@ -107,7 +107,7 @@ class Source:
             for folder in printed.splitlines():
                 self._add_folder(folder.strip(), line.place)
 
-    def _add_folder(self, name: str, place: Place) -> None:
+    def _add_folder(self, name: str, place: FileLine) -> None:
         folder = Path(name) if os.path.isdir(name) else place.file.parent / name
         self.search.append(folder.absolute())
 
@@ -116,14 +116,16 @@ class Source:
         for match in _C_INCLUDE.finditer(code.text):
             before = code.text[start : match.start()]
             if before.strip():
-                yield Code(before, Place(code.place.file, line), code.library)
+                yield Code(before, FileLine(code.place.file, line), code.library)
             line += before.count("\n")
-            yield from self._expand_include(match[1], Place(code.place.file, line), code.library, chain)
+            yield from self._expand_include(match[1], FileLine(code.place.file, line), code.library, chain)
             start, line = match.end(), line + 1
         if code.text[start:].strip():
-            yield Code(code.text[start:], Place(code.place.file, line), code.library)
+            yield Code(code.text[start:], FileLine(code.place.file, line), code.library)
 
-    def _expand_include(self, name: str, place: Place, library: str | None, chain: tuple[Path, ...]) -> Iterator[Code]:
+    def _expand_include(
+        self, name: str, place: FileLine, library: str | None, chain: tuple[Path, ...]
+    ) -> Iterator[Code]:
         is_library = "." not in Path(name).name
         first = f"{name}.h" if is_library else name
         if self._installation.is_stock(place.file) and not find(first, self._folders(place)):
@@ -137,16 +139,16 @@ class Source:
             if any(path.samefile(outer) for path in paths for outer in chain):
                 return  # a library is pasted once, so two may include each other
         for path in paths:
-            yield from self._expand(Code(self._include(path, place, chain), Place(path, 1), library), (*chain, path))
+            yield from self._expand(Code(self._include(path, place, chain), FileLine(path, 1), library), (*chain, path))
 
-    def _folders(self, place: Place) -> list[Path]:
+    def _folders(self, place: FileLine) -> list[Path]:
         root = self._installation.root
         shipped = [root / "examples"] if root else []
         # A stock library that a stock component includes can still be replaced by the user's own copy.
         beside, known = [place.file.parent], [*self.search, *self._installation.library_folders]
         return (known + beside if self._installation.is_stock(place.file) else beside + known) + shipped
 
-    def _locate(self, name: str, place: Place) -> Path:
+    def _locate(self, name: str, place: FileLine) -> Path:
         folders = self._folders(place)
         if path := find(name, folders):
             return path
@@ -157,7 +159,7 @@ class Source:
             advice += " If it is part of McStas, set MCSTAS to McStas's resources folder."
         raise InputError(f"{place}: cannot find the included file `{name}`.{advice or ' Name its folder with -I.'}")
 
-    def _include(self, path: Path, place: Place, chain: tuple[Path, ...]) -> str:
+    def _include(self, path: Path, place: FileLine, chain: tuple[Path, ...]) -> str:
         if any(path.samefile(outer) for outer in chain):
             circle = " includes ".join(file.name for file in (*chain, path))
             raise InputError(f"{place}: circular %include: {circle}. Remove one of these lines.")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 
 from outboard.errors import InputError
-from outboard.neutron.parse.model import Block, Code, Kind, Metadata, Parameter, Place
-from outboard.neutron.parse.sources import Source, unquote
-from outboard.neutron.parse.trees import Node, Token
+from outboard.neutron.parse.model import Block, Code, FileLine, Kind, Metadata, Parameter
+from outboard.neutron.parse.sources import PastedText, unquote
+from outboard.neutron.parse.trees import GrammarToken, Node
 from outboard.plumbing.spelling import suggestion
 
 _KINDS: Mapping[str, Kind] = {
@@ -25,10 +25,10 @@ _OPENING = re.compile(r"^[ \t]*(?:[A-Za-z]+[ \t]*)?%\{[ \t]*$", re.MULTILINE)
 class Reader:
     """Turns the nodes of one source into the types of `model`."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: PastedText) -> None:
         self.source = source
 
-    def place(self, token: Node) -> Place:
+    def place(self, token: Node) -> FileLine:
         return self.source.place(token.line)
 
     def expression(self, node: Node, names: Mapping[str, str] | None = None) -> Code:
@@ -43,7 +43,7 @@ class Reader:
 
     def _tokens(self, node: Node) -> Iterator[Node]:
         for child in node.children:
-            if isinstance(child, Token):
+            if isinstance(child, GrammarToken):
                 yield child
             else:
                 yield from self._tokens(child)
@@ -58,7 +58,7 @@ class Reader:
             )
         first, _, rest = text.partition("\n")
         if not first.strip():
-            text, place = rest, Place(place.file, place.line + 1)
+            text, place = rest, FileLine(place.file, place.line + 1)
         return self.source.block(text.rstrip(" \t"), place)
 
     def parameters(self, node: Node) -> dict[str, Parameter]:

@@ -56,7 +56,7 @@ def _empty_cells(line: str) -> list[int]:
 
 
 @dataclass
-class Block:
+class RowBlock:
     """Line numbers count from 0. `above` are the lines since the last block that are neither rows nor blank."""
 
     above: list[int]
@@ -75,7 +75,7 @@ class TableText:
         if "\0" in text:
             raise InputError(f"{path}:1: this is not plain text. Save it as UTF-8.")
         self.lines = [line.strip() for line in (text if text.isascii() else text.translate(_TYPOGRAPHY)).split("\n")]
-        self.blocks: list[Block] = []
+        self.blocks: list[RowBlock] = []
         self._below: list[int] = []
         self._unquoted: set[int] = set()
         for at, line in enumerate(self.lines):
@@ -89,7 +89,7 @@ class TableText:
                 self.lines[at] = line = rest
             if _STARTS_ROW.match(start := line.lstrip(", \t")) or _STARTS_QUOTED_ROW.match(start):
                 if self._below or not self.blocks:
-                    self.blocks.append(Block(self._below))
+                    self.blocks.append(RowBlock(self._below))
                     self._below = []
                 self.blocks[-1].rows.append(at)
                 if any(mark in line for mark in "#%/!dD"):  # far quicker than the patterns, on a large table
@@ -180,7 +180,7 @@ class TableText:
         for at in below:
             self._check_neighbour(at, block.rows[-1], not is_last, may_be_setting=not is_last and at != below[0])
 
-    def _check_titles(self, block: Block) -> None:
+    def _check_titles(self, block: RowBlock) -> None:
         """The titles may show that the columns are not those meant: pandas and R put the rows' numbers first."""
         if not block.above or len(block.rows) < 2:
             return

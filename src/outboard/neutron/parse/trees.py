@@ -6,15 +6,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from outboard.neutron.parse.sources import Source
+from outboard.neutron.parse.sources import PastedText
 from outboard.plumbing import store
 
 _KIND = "parse-trees"
 
-Node = Any  # a Tree, a Token, or None where an optional part is absent
+Node = Any  # a Tree, a GrammarToken, or None where an optional part is absent
 
 
-class Token(str):
+class GrammarToken(str):
     type: str
     line: int
     start: int
@@ -31,7 +31,7 @@ def _grammar() -> str:
     return Path(__file__).with_name("mcstas.lark").read_text(encoding="utf-8")
 
 
-def parse(source: Source) -> Node:
+def parse(source: PastedText) -> Node:
     if stored := store.get(_KIND, key := _grammar() + source.text):
         return _node(json.loads(stored))
     from outboard.neutron.parse import grammar
@@ -46,6 +46,6 @@ def _node(lists: list[Any] | None) -> Node:
         return None
     if len(lists) == 2:
         return Tree(lists[0], [_node(child) for child in lists[1]])
-    token = Token(lists[1])
+    token = GrammarToken(lists[1])
     token.type, _, token.line, token.start = lists
     return token

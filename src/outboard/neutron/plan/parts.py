@@ -29,7 +29,7 @@ class Setting:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class PlacedInstance:
     """`lines` are in its own frame, where r = rotation @ (r_absolute - position). `notes` are a `Display`'s."""
 
     instance: Instance
@@ -44,7 +44,7 @@ class Part:
         return np.asarray(points @ self.rotation + self.position)
 
 
-def assemble(instance: Instance, plan: Plan, setup: Setup, shown: Display) -> Part:
+def assemble(instance: Instance, plan: Plan, setup: Setup, shown: Display) -> PlacedInstance:
     values, settings = setup.arguments.get(instance.index, {}), {}
     for name, kind, default in _declared(instance, plan):
         given = " ".join(code.text.split()) if (code := instance.arguments.get(name)) else ""
@@ -52,7 +52,7 @@ def assemble(instance: Instance, plan: Plan, setup: Setup, shown: Display) -> Pa
         settings[name] = Setting(name, kind, default, given, value)
     frame = setup.positions[instance.index], setup.rotations[instance.index]
     lines = tuple(line for line in shown.drawing._lines if len(line) > 1 and np.isfinite(line).all())
-    return Part(instance, *frame, settings, lines, tuple(shown.drawing._shutters), shown.notes)
+    return PlacedInstance(instance, *frame, settings, lines, tuple(shown.drawing._shutters), shown.notes)
 
 
 def _declared(instance: Instance, plan: Plan) -> Iterator[tuple[str, str, str]]:

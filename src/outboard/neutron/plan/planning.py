@@ -8,7 +8,7 @@ from outboard.neutron import components, host, parse
 from outboard.neutron.engine.exchange import ROWS
 from outboard.neutron.parse.ctokens import tokenise
 from outboard.neutron.parse.installation import Installation, find
-from outboard.neutron.parse.model import Code, ComponentType, Instance, Instrument
+from outboard.neutron.parse.model import Code, ComponentType, Instance, ParsedInstrument
 from outboard.neutron.plan import native
 from outboard.neutron.plan.site import Unsupported
 from outboard.plumbing.spelling import suggestion
@@ -38,7 +38,7 @@ class Plan:
 
 @dataclass
 class Planner:
-    instrument: Instrument
+    instrument: ParsedInstrument
     installation: Installation
     allow_shell: bool
     _types: dict[str, ComponentType] = field(default_factory=dict)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from decimal import Decimal, InvalidOperation
 
 from outboard.errors import InputError
-from outboard.neutron.parse.model import Instrument, Parameter
+from outboard.neutron.parse.model import Parameter, ParsedInstrument
 from outboard.plumbing.spelling import suggestion
 
 Value = float | int | str
@@ -17,7 +17,7 @@ MAX_RAYS = 2**62
 MAX_POINTS = 100_000
 
 
-def parameter(instrument: Instrument, name: str) -> Parameter:
+def parameter(instrument: ParsedInstrument, name: str) -> Parameter:
     declared = {declared.name: declared for declared in instrument.parameters}
     if name in declared:
         return declared[name]
@@ -58,7 +58,7 @@ def typed(declared: Parameter, value: object) -> Value:
     raise InputError(f"{declared.name}={value} is not {wanted}, which {declared.place} declares it to be.")
 
 
-def checked(instrument: Instrument, given: Mapping[str, object]) -> Point:
+def checked(instrument: ParsedInstrument, given: Mapping[str, object]) -> Point:
     """The given values in their parameters' types. Every parameter that has no default must be among them."""
     values = {name: typed(parameter(instrument, name), value) for name, value in given.items()}
     missing = [
@@ -103,7 +103,7 @@ def even_steps(name: str, ends: Sequence[object], count: int) -> list[float]:
     return [float(f"{low + (high - low) * k / (count - 1):.15g}") for k in range(count)]
 
 
-def scan_points(instrument: Instrument, columns: Mapping[str, Sequence[object]], grid: bool) -> list[Point]:
+def scan_points(instrument: ParsedInstrument, columns: Mapping[str, Sequence[object]], grid: bool) -> list[Point]:
     """The columns move together; or with `grid`, through every combination, the last fastest."""
     lengths = [len(column) for column in columns.values()]
     if not lengths or not min(lengths):

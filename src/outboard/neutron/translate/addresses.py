@@ -5,7 +5,7 @@ from collections.abc import Callable
 from outboard.neutron.translate.arrays import MARGIN, REACH
 from outboard.neutron.translate.datatypes import ADDRESS
 from outboard.neutron.translate.sharing import Usage
-from outboard.neutron.translate.translation import Piece, Table
+from outboard.neutron.translate.translation import KernelTable, TablePiece
 from outboard.neutron.translate.values import Address, Border, Extent, Owner, Pool
 
 _LINE = 64
@@ -49,16 +49,16 @@ class Addresses:
     def length(self, pool: Pool) -> int:
         return (self.of(Border(frozenset(self.extents[pool]), True)) + REACH + MARGIN) // pool.scalar.size
 
-    def table(self, pool: Pool, source: Callable[[Owner], int | bytes]) -> Table:
+    def table(self, pool: Pool, source: Callable[[Owner], int | bytes]) -> KernelTable:
         """What goes into a pool of constants, or comes out of one of sums."""
-        size, pieces, given, runs = pool.scalar.size, list[Piece](), dict[int, int | float](), list[range]()
+        size, pieces, given, runs = pool.scalar.size, list[TablePiece](), dict[int, int | float](), list[range]()
         for extent in self.extents[pool]:
             owner, start = extent.owner, -(-extent.start // size) * size
             shift = self.start(extent) - extent.start
             if pool.scalar == ADDRESS:
                 given |= {(at + shift) // size: self.of(address) for at, address in self._usage.links[extent].items()}
             elif extent.stop - start >= size:
-                pieces.append(Piece(source(owner), start, (extent.stop - start) // size, (start + shift) // size))
+                pieces.append(TablePiece(source(owner), start, (extent.stop - start) // size, (start + shift) // size))
             for (whose, at, scalar), value in self._usage.lessons.settled.items():
                 given |= (
                     {(at + shift) // size: value.value}
@@ -74,4 +74,4 @@ class Addresses:
                             max(offsets.step // size, 1),
                         )
                     )
-        return Table(pool.scalar, self.length(pool), pieces, given, pool.envelope and (runs, pool.envelope[1]))
+        return KernelTable(pool.scalar, self.length(pool), pieces, given, pool.envelope and (runs, pool.envelope[1]))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from outboard.neutron.translate.datatypes import BOOL, FLOAT, INT, Scalar, common, promoted
+from outboard.neutron.translate.datatypes import BOOL, FLOAT, INT, CScalar, common, promoted
 from outboard.neutron.translate.refusals import Carried, Untranslatable
 from outboard.neutron.translate.residual import Writer
 from outboard.neutron.translate.values import ONE, ZERO, Data, Kind, Known, Name, Number, Poison, Value
@@ -39,7 +39,7 @@ _ON_WHOLES = _ON_BOTH | {
 }
 
 
-def kind_of(scalar: Scalar) -> Kind:
+def kind_of(scalar: CScalar) -> Kind:
     return "real" if scalar.is_real else "whole"
 
 
@@ -71,7 +71,7 @@ def negated(out: Writer, condition: Number) -> Number:
     return out.let("truth", "not {0}", condition) if isinstance(condition, Name) else ZERO if condition.value else ONE
 
 
-def fitted(value: int | float, scalar: Scalar) -> int | float:
+def fitted(value: int | float, scalar: CScalar) -> int | float:
     """A real that no integer holds becomes the lowest, as on x86."""
     if scalar.is_real:
         return float(np.float32(value)) if scalar == FLOAT else float(value)
@@ -84,13 +84,13 @@ def fitted(value: int | float, scalar: Scalar) -> int | float:
     return (value - low) % (high - low + 1) + low
 
 
-def _narrowed(out: Writer, name: Name, scalar: Scalar) -> Name:
+def _narrowed(out: Writer, name: Name, scalar: CScalar) -> Name:
     if scalar.size >= 8:
         return name
     return out.let(name.kind, f"{'float' if scalar.is_real else 'int'}(np.{scalar.dtype}({{0}}))", name)
 
 
-def converted(out: Writer, data: Data, source: Scalar, target: Scalar) -> Data:
+def converted(out: Writer, data: Data, source: CScalar, target: CScalar) -> Data:
     if source == target or isinstance(data, Poison):
         return data
     if isinstance(data := number(data), Known):
@@ -112,13 +112,13 @@ def converted(out: Writer, data: Data, source: Scalar, target: Scalar) -> Data:
     return data if fits else _narrowed(out, data, target)
 
 
-def _scalar(value: Value) -> Scalar:
-    if not isinstance(value.type, Scalar):
+def _scalar(value: Value) -> CScalar:
+    if not isinstance(value.type, CScalar):
         raise Untranslatable("does arithmetic on what is not a number")
     return value.type
 
 
-def as_number(out: Writer, value: Value, scalar: Scalar) -> Number:
+def as_number(out: Writer, value: Value, scalar: CScalar) -> Number:
     return widened(out, number(converted(out, value.data, _scalar(value), scalar)))
 
 
@@ -168,7 +168,7 @@ def _lattice(sign: str, a: tuple[int, int], b: tuple[int, int]) -> tuple[int, in
     return step, _ON_BOTH[sign](a[1], b[1]) % step
 
 
-def _spelling(sign: str, scalar: Scalar, is_wide: bool) -> str:
+def _spelling(sign: str, scalar: CScalar, is_wide: bool) -> str:
     if sign in "/%" and not scalar.is_real:
         helper = "unsigned_quotient" if is_wide else "int_quotient" if scalar == INT else "long_quotient"
         return f"{helper}({{0}}, {{1}})" if sign == "/" else f"{{0}} - {{1}} * {helper}({{0}}, {{1}})"

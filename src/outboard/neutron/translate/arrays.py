@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from outboard.neutron.translate import arithmetic
-from outboard.neutron.translate.datatypes import ADDRESS, DOUBLE, INT, Scalar
+from outboard.neutron.translate.datatypes import ADDRESS, DOUBLE, INT, CScalar
 from outboard.neutron.translate.image import Image
 from outboard.neutron.translate.pointers import Pointers, extents_of, offsets_of, reach_of
 from outboard.neutron.translate.refusals import Untranslatable
@@ -54,7 +54,7 @@ class Arrays:
         self, out: Writer, pointers: Pointers, image: Image, usage: Usage, alarm: Callable[[Number, str], None]
     ) -> None:
         self._out, self._pointers, self._image, self._usage, self._alarm = out, pointers, image, usage, alarm
-        self._typed: set[tuple[Scalar, Reach]] = (
+        self._typed: set[tuple[CScalar, Reach]] = (
             set()
         )  # the accesses to a ray's own arrays, which have a pool for each type
 
@@ -83,7 +83,7 @@ class Arrays:
             kind, f"{'float' if kind == 'real' else 'int'}({{0}}[{{1}}])", pool, index, is_costly=True, stays=stays
         )
 
-    def constant(self, pointer: Roaming, scalar: Scalar) -> Data:
+    def constant(self, pointer: Roaming, scalar: CScalar) -> Data:
         if scalar == ADDRESS:
             return self._link(pointer)
         index, extents = self._index(pointer, scalar.size)
@@ -136,13 +136,13 @@ class Arrays:
             return None
         return _Rows(table, offsets[0], step // offsets.step, Address(self._pointers.extent(first), first.offset), step)
 
-    def add(self, pointer: Roaming | Address, scalar: Scalar, amount: Number) -> None:
+    def add(self, pointer: Roaming | Address, scalar: CScalar, amount: Number) -> None:
         index, extents = self._index(pointer, scalar.size, is_tight=True)
         self._out.effect(
             "memory.add(ray, {0}, {1}, {2})", self._usage.uses(Pool("sums", scalar), extents), index, amount
         )
 
-    def _own(self, pointer: Roaming | Address, scalar: Scalar) -> tuple[Pool, Operand, Pool | None]:
+    def _own(self, pointer: Roaming | Address, scalar: CScalar) -> tuple[Pool, Operand, Pool | None]:
         """With the marks that say which elements the ray has written, if the array stands for a shared one."""
         if scalar == ADDRESS:
             raise Untranslatable("keeps pointers in an array of its own")
@@ -158,7 +158,7 @@ class Arrays:
         )
         return self._usage.uses(Pool("own", scalar), extents), index, marks
 
-    def load(self, pointer: Roaming | Address, scalar: Scalar) -> Name:
+    def load(self, pointer: Roaming | Address, scalar: CScalar) -> Name:
         pool, index, marks = self._own(pointer, scalar)
         if marks:
             extents = [pointer.extent] if isinstance(pointer, Address) else extents_of(pointer)
@@ -170,7 +170,7 @@ class Arrays:
             )
         return self._read(pool, index, True)
 
-    def store(self, pointer: Roaming | Address, scalar: Scalar, data: Data) -> None:
+    def store(self, pointer: Roaming | Address, scalar: CScalar, data: Data) -> None:
         pool, index, marks = self._own(pointer, scalar)
         self._out.effect("{0}[{1}] = {2}", pool, index, arithmetic.widened(self._out, arithmetic.number(data)))
         if marks:

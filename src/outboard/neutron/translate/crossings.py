@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from outboard.neutron.host.unit import Unit
-from outboard.neutron.parse.model import Instrument
+from outboard.neutron.parse.model import ParsedInstrument
 from outboard.neutron.plan.planning import Plan
 from outboard.neutron.translate.resident import Resident
 from outboard.neutron.translate.translation import Part
@@ -16,7 +16,7 @@ from outboard.neutron.translate.values import Owner
 Residents = Mapping[tuple[int, Part], Resident]
 
 
-def _crossing(instrument: Instrument, writer: int, reader: int, block: Owner) -> tuple[range, str]:
+def _crossing(instrument: ParsedInstrument, writer: int, reader: int, block: Owner) -> tuple[range, str]:
     what = f"a static variable of `{block.name}`" if block.function else f"the shared variable `{block.name}`"
     reason = f"{instrument.instances[writer].name} sets {what} for each ray"
     return range(min(writer, reader), max(writer, reader) + 1), reason
@@ -26,7 +26,7 @@ def _in_order(blocks: set[Owner]) -> list[Owner]:
     return sorted(blocks, key=lambda block: block.serial)
 
 
-def between(residents: Residents, instrument: Instrument) -> Iterator[tuple[range, str]]:
+def between(residents: Residents, instrument: ParsedInstrument) -> Iterator[tuple[range, str]]:
     """Each translation took for constant whatever it does not change itself."""
     writers: dict[Owner, list[tuple[int, Part]]] = {}
     for key, each in residents.items():
@@ -39,7 +39,7 @@ def between(residents: Residents, instrument: Instrument) -> Iterator[tuple[rang
 
 
 def with_c(
-    residents: Residents, on_host: Mapping[int, str], instrument: Instrument, plan: Plan, unit: Unit
+    residents: Residents, on_host: Mapping[int, str], instrument: ParsedInstrument, plan: Plan, unit: Unit
 ) -> Iterator[tuple[range, str]]:
     """Of C, only the names are known. Its INITIALIZE may have taken a variable's address."""
     moved = [(index, each) for (index, _), each in residents.items() if index not in on_host]

@@ -13,7 +13,7 @@ from outboard.neutron.translate.refusals import Untranslatable
 
 
 @dataclass(frozen=True)
-class Scalar:
+class CScalar:
     """`code` is NumPy's kind: f, i, u or b; or p for any pointer."""
 
     code: str
@@ -45,7 +45,7 @@ class Pointer:
 
 
 @dataclass(frozen=True)
-class Array:
+class CArray:
     element: Type
     length: int | None
 
@@ -93,12 +93,12 @@ class Struct:
         return _rounded(max((offset + size_of(kind) for _, offset, kind in self.fields), default=0), self.alignment)
 
 
-Type = Scalar | Pointer | Array | Struct | Opaque
+Type = CScalar | Pointer | CArray | Struct | Opaque
 
 VOID = Opaque()
-BOOL, INT, LONG, SIZE, ADDRESS = Scalar("b", 1), Scalar("i", 4), Scalar("i", 8), Scalar("u", 8), Scalar("p", 8)
-FLOAT, DOUBLE, LONG_DOUBLE = Scalar("f", 4), Scalar("f", 8), Scalar("f", np.dtype(np.longdouble).itemsize)
-CHAR = Scalar("u" if (platform.system(), platform.machine()) == ("Linux", "aarch64") else "i", 1)
+BOOL, INT, LONG, SIZE, ADDRESS = CScalar("b", 1), CScalar("i", 4), CScalar("i", 8), CScalar("u", 8), CScalar("p", 8)
+FLOAT, DOUBLE, LONG_DOUBLE = CScalar("f", 4), CScalar("f", 8), CScalar("f", np.dtype(np.longdouble).itemsize)
+CHAR = CScalar("u" if (platform.system(), platform.machine()) == ("Linux", "aarch64") else "i", 1)
 _WHOLE = {"int", "signed", "unsigned", "char", "short", "long"}
 
 
@@ -108,7 +108,7 @@ def named(words: list[str]) -> Type | None:
         raise Untranslatable("uses complex numbers")
     if _WHOLE.issuperset(words):
         size = 1 if "char" in words else 2 if "short" in words else 8 if "long" in words else 4
-        return CHAR if words == ["char"] else Scalar("u" if "unsigned" in words else "i", size)
+        return CHAR if words == ["char"] else CScalar("u" if "unsigned" in words else "i", size)
     if "double" in words:
         return LONG_DOUBLE if "long" in words else DOUBLE
     plain: dict[str, Type] = {"float": FLOAT, "void": VOID, "_Bool": BOOL}
@@ -120,26 +120,26 @@ def _rounded(offset: int, alignment: int) -> int:
 
 
 def _alignment(kind: Type) -> int:
-    if isinstance(kind, Array):
+    if isinstance(kind, CArray):
         return _alignment(kind.element)
     return kind.alignment if isinstance(kind, Struct) else size_of(kind)
 
 
 def size_of(kind: Type) -> int:
-    if isinstance(kind, Array):
+    if isinstance(kind, CArray):
         return (kind.length or 0) * size_of(kind.element)
-    return kind.size if isinstance(kind, Scalar | Struct) else 8 if isinstance(kind, Pointer) else 1
+    return kind.size if isinstance(kind, CScalar | Struct) else 8 if isinstance(kind, Pointer) else 1
 
 
-def stored_as(kind: Type) -> Scalar:
-    if not isinstance(kind, Scalar | Pointer):
+def stored_as(kind: Type) -> CScalar:
+    if not isinstance(kind, CScalar | Pointer):
         raise Untranslatable("uses a struct, an array or nothing where a number should be")
-    return kind if isinstance(kind, Scalar) else ADDRESS
+    return kind if isinstance(kind, CScalar) else ADDRESS
 
 
-def leaves(kind: Type, offset: int = 0) -> Iterator[tuple[int, Scalar]]:
+def leaves(kind: Type, offset: int = 0) -> Iterator[tuple[int, CScalar]]:
     """The numbers and pointers that make it up, each at its offset."""
-    if isinstance(kind, Array):
+    if isinstance(kind, CArray):
         for k in range(kind.length or 0):
             yield from leaves(kind.element, offset + k * size_of(kind.element))
     elif isinstance(kind, Struct):
@@ -154,8 +154,8 @@ def leaves(kind: Type, offset: int = 0) -> Iterator[tuple[int, Scalar]]:
 def path_to(kind: Type | None, offset: int) -> Iterator[tuple[str | None, int, Type]]:
     """The members that hold this offset, from the outside in, each with its own offset."""
     start = 0
-    while isinstance(kind, Array | Struct):
-        if isinstance(kind, Array):
+    while isinstance(kind, CArray | Struct):
+        if isinstance(kind, CArray):
             start, kind = offset - (offset - start) % max(size_of(kind.element), 1), kind.element
             continue
         holding = (each for each in kind.fields if 0 <= offset - start - each[1] < size_of(each[2]))
@@ -165,10 +165,10 @@ def path_to(kind: Type | None, offset: int) -> Iterator[tuple[str | None, int, T
         yield found[0], start, kind
 
 
-def promoted(kind: Scalar) -> Scalar:
+def promoted(kind: CScalar) -> CScalar:
     return INT if kind.size < INT.size else kind
 
 
-def common(left: Scalar, right: Scalar) -> Scalar:
+def common(left: CScalar, right: CScalar) -> CScalar:
     """C's usual arithmetic conversions."""
     return max(promoted(left), promoted(right), key=lambda kind: (kind.is_real, kind.size, kind.code == "u"))

@@ -8,9 +8,9 @@ from pycparser import c_ast
 from outboard.neutron.translate import idioms
 from outboard.neutron.translate.datatypes import (
     ADDRESS,
-    Array,
+    CArray,
+    CScalar,
     Opaque,
-    Scalar,
     Struct,
     Type,
     leaves,
@@ -55,7 +55,7 @@ class Declarations(Library):
     def initialise(self, location: Value, node: Any) -> None:
         kind, address = location
         is_listed = isinstance(kind, Struct) and isinstance(node, c_ast.InitList) and not kind.is_union
-        if is_listed or isinstance(kind, Array):
+        if is_listed or isinstance(kind, CArray):
             self.storage.copy(address, Spot(ZEROS), kind)
         self._take(location, [node])
 
@@ -65,20 +65,20 @@ class Declarations(Library):
         is_text = isinstance(first, c_ast.Constant) and first.type == "string"
         if isinstance(first, c_ast.InitList):
             inner = list(given.pop(0).exprs)
-            if isinstance(kind, Array | Struct):
+            if isinstance(kind, CArray | Struct):
                 self._fill_parts(location, inner, has_braces=True)
             elif inner:
                 self._take(location, inner)
-        elif is_text and isinstance(kind, Array) and isinstance(kind.element, Scalar):
+        elif is_text and isinstance(kind, CArray) and isinstance(kind.element, CScalar):
             text = self.locate(given.pop(0))
-            self.storage.copy(location.data, text.data, Array(kind.element, min(size_of(text.type), size_of(kind))))
-        elif isinstance(kind, Array) or (isinstance(kind, Struct) and not isinstance(self.type_of(first), Struct)):
+            self.storage.copy(location.data, text.data, CArray(kind.element, min(size_of(text.type), size_of(kind))))
+        elif isinstance(kind, CArray) or (isinstance(kind, Struct) and not isinstance(self.type_of(first), Struct)):
             self._fill_parts(location, given, has_braces=False)
         else:
             self.write(location, self.value(given.pop(0)))
 
-    def _designated(self, kind: Array | Struct, designator: Any) -> int:
-        if isinstance(kind, Array):
+    def _designated(self, kind: CArray | Struct, designator: Any) -> int:
+        if isinstance(kind, CArray):
             return self.whole(getattr(designator, "expr", designator))
         if designator.name not in (names := [name for name, _, _ in kind.fields]):
             raise Untranslatable(f"gives a first value to `{designator.name}` in a nameless member")
@@ -86,7 +86,7 @@ class Declarations(Library):
 
     def _fill_parts(self, location: Value, given: list[Any], has_braces: bool) -> None:
         kind, at = location.type, 0
-        assert isinstance(kind, Array | Struct)
+        assert isinstance(kind, CArray | Struct)
         count = len(kind.fields) if isinstance(kind, Struct) else kind.length or 0
         while given:
             if isinstance(named := given[0], c_ast.NamedInitializer):

@@ -16,16 +16,16 @@ from outboard.neutron.translate.datatypes import (
     LONG,
     SIZE,
     VOID,
-    Array,
+    CArray,
+    CScalar,
     Opaque,
     Pointer,
-    Scalar,
     Struct,
     Type,
     size_of,
     stored_as,
 )
-from outboard.neutron.translate.flow import Flow
+from outboard.neutron.translate.flow import ControlFlow
 from outboard.neutron.translate.image import Image
 from outboard.neutron.translate.pointers import is_null
 from outboard.neutron.translate.refusals import Untranslatable
@@ -68,7 +68,7 @@ class Expressions(Scopes):
         super().__init__(unit, at_file_scope)
         self.image, self.usage, self.sections, self.out = image, usage, sections, Writer()
         self.storage = Tallying(self.out, image, usage, self.alarm, sections)
-        self.pointers, self.flow = self.storage.pointers, Flow(self.out, self.storage, usage.lessons)
+        self.pointers, self.flow = self.storage.pointers, ControlFlow(self.out, self.storage, usage.lessons)
         self.path: tuple[Any, ...] = ()
         self.end = Block()
         self.ray: Owner | None = None
@@ -124,7 +124,7 @@ class Expressions(Scopes):
     def read(self, location: Value) -> Value:
         kind, address = location
         if (
-            isinstance(kind, Array)
+            isinstance(kind, CArray)
             and isinstance(address, Spot)
             and kind.length
             and address.owner.type
@@ -133,7 +133,7 @@ class Expressions(Scopes):
             address = Spot(
                 address.owner, address.offset, Extent(address.owner, address.offset, address.offset + size_of(kind))
             )
-        if isinstance(kind, Array | Opaque | Struct):
+        if isinstance(kind, CArray | Opaque | Struct):
             return Value(decayed(kind), address)
         return Value(kind, self.storage.load(address, stored_as(kind)))
 
@@ -146,11 +146,11 @@ class Expressions(Scopes):
         return value
 
     def cast(self, value: Value, kind: Type) -> Value:
-        if isinstance(kind, Scalar) and isinstance(value.type, Scalar):
+        if isinstance(kind, CScalar) and isinstance(value.type, CScalar):
             return Value(kind, arithmetic.converted(self.out, value.data, value.type, kind))
         if kind == BOOL:
             return Value(kind, self.truth(value))
-        if kind != VOID and isinstance(kind, Scalar) != isinstance(value.type, Scalar) and not is_null(value.data):
+        if kind != VOID and isinstance(kind, CScalar) != isinstance(value.type, CScalar) and not is_null(value.data):
             return Value(kind, Poison("converts between addresses and numbers"))
         return Value(kind, value.data)
 
@@ -285,7 +285,7 @@ class Expressions(Scopes):
                 return Value(INT, arithmetic.negated(self.out, self.condition(node.expr)))
             case "sizeof":
                 kind = self.resolve(node.expr) if isinstance(node.expr, c_ast.Typename) else self.type_of(node.expr)
-                if isinstance(kind, Array) and kind.length is None:
+                if isinstance(kind, CArray) and kind.length is None:
                     raise Untranslatable("takes the size of an array whose length is not known")
                 return Value(SIZE, Known(size_of(kind)))
             case "+" | "-" | "~":
@@ -307,10 +307,10 @@ class Expressions(Scopes):
     def _update(self, location: Value, terms: list[tuple[str, Value]]) -> tuple[Value, Value]:
         """Adds or subtracts, and gives the values before and after. In shared memory that makes a tally."""
         kind, address = location
-        is_exact = isinstance(kind, Scalar) and all(
-            isinstance(term.type, Scalar) and kind.is_real >= term.type.is_real for _, term in terms
+        is_exact = isinstance(kind, CScalar) and all(
+            isinstance(term.type, CScalar) and kind.is_real >= term.type.is_real for _, term in terms
         )
-        if is_exact and isinstance(kind, Scalar) and self.storage.is_tally(address, kind, "sum"):
+        if is_exact and isinstance(kind, CScalar) and self.storage.is_tally(address, kind, "sum"):
             wide = kind if kind.is_real else LONG
             total = arithmetic.unary(self.out, terms[0][0], self.cast(terms[0][1], wide))
             for sign, term in terms[1:]:
@@ -329,12 +329,12 @@ class Expressions(Scopes):
             return False
         with self.flow.trial() as take_back:
             kind, address = self.locate(found.target)
-            if isinstance(kind, Scalar) and isinstance(found.compared, c_ast.Constant) and not found.between:
+            if isinstance(kind, CScalar) and isinstance(found.compared, c_ast.Constant) and not found.between:
                 limit = arithmetic.as_number(self.out, self.value(found.compared), kind)
                 is_same = found.assigned is None or idioms.are_alike(found.compared, found.assigned)
                 if is_same and isinstance(limit, Known) and self.storage.settle(address, kind, found.role, limit):
                     return True
-            if isinstance(kind, Scalar) and self.storage.is_tally(address, kind, found.role):
+            if isinstance(kind, CScalar) and self.storage.is_tally(address, kind, found.role):
                 compared = self.value(found.compared)
                 repeats = all(are_same(self.value(each.lvalue).data, self.value(each).data) for each in found.between)
                 if repeats and are_same(

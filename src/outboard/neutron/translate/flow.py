@@ -32,7 +32,7 @@ class _StaysALoop(Exception):
     pass
 
 
-class Flow:
+class ControlFlow:
     """`live` has the locals that are in scope."""
 
     def __init__(self, out: Writer, storage: Storage, lessons: Lessons) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from outboard.neutron.host.memory import Memory
-from outboard.neutron.translate.datatypes import ADDRESS, Scalar, Type, size_of
+from outboard.neutron.host.memory import ProgramMemory
+from outboard.neutron.translate.datatypes import ADDRESS, CScalar, Type, size_of
 from outboard.neutron.translate.refusals import Untranslatable
-from outboard.neutron.translate.translation import Piece
+from outboard.neutron.translate.translation import TablePiece
 from outboard.neutron.translate.values import ZERO, Known, Owner, Spot
 
 _PAGE, _FETCHED = 4096, 2**22  # bytes
@@ -26,7 +26,7 @@ class Image:
     the order in which they came up, so they do not depend on addresses.
     """
 
-    def __init__(self, memory: Memory, type_of: Callable[[str], Type]) -> None:
+    def __init__(self, memory: ProgramMemory, type_of: Callable[[str], Type]) -> None:
         self.memory, self._type_of = memory, type_of
         self._variables = sorted((address, name) for name, (address, _) in memory.variables.items())
         self._functions = {address: name for name, address in memory.functions.items()}
@@ -38,7 +38,7 @@ class Image:
         self.diary: Diary = {}
         self.blocks: list[Owner] = []
         self._numbers: dict[Owner, int] = {}
-        self._read: dict[tuple[Owner, int, Scalar], Known | Spot | None] = {}
+        self._read: dict[tuple[Owner, int, CScalar], Known | Spot | None] = {}
 
     def number(self, owner: Owner) -> int:
         if owner not in self._numbers:
@@ -109,9 +109,9 @@ class Image:
         content = self._pages[page]
         return content and content[within : within + size]
 
-    def contents(self, pieces: list[Piece], scalar: Scalar) -> Iterator[tuple[Piece, NDArray[Any]]]:
+    def contents(self, pieces: list[TablePiece], scalar: CScalar) -> Iterator[tuple[TablePiece, NDArray[Any]]]:
         """Neighbours on the heap are fetched together, since a table may have thousands of rows."""
-        runs: list[list[tuple[int, int, Piece]]] = []
+        runs: list[list[tuple[int, int, TablePiece]]] = []
         for piece in pieces:
             if isinstance(piece.source, bytes):
                 yield (
@@ -137,7 +137,7 @@ class Image:
                 (piece, np.frombuffer(content, scalar.dtype, piece.length, start - first)) for start, _, piece in run
             )
 
-    def read(self, owner: Owner, offset: int, scalar: Scalar) -> Known | Spot | None:
+    def read(self, owner: Owner, offset: int, scalar: CScalar) -> Known | Spot | None:
         if (key := (owner, offset, scalar)) not in self._read:
             content, found = self._bytes(owner, offset, scalar.size), None
             if content is not None:

@@ -20,10 +20,10 @@ from outboard.neutron.translate.datatypes import (
     LONG,
     SIZE,
     VOID,
-    Array,
+    CArray,
+    CScalar,
     Opaque,
     Pointer,
-    Scalar,
     Type,
     path_to,
     size_of,
@@ -33,7 +33,7 @@ from outboard.neutron.translate.image import ZEROS
 from outboard.neutron.translate.pointers import owners_of
 from outboard.neutron.translate.refusals import Carried, Untranslatable
 from outboard.neutron.translate.scopes import target_of
-from outboard.neutron.translate.translation import Message
+from outboard.neutron.translate.translation import Printf
 from outboard.neutron.translate.values import ONE, ZERO, Kind, Known, Name, Number, Owner, Poison, Spot, Value
 
 _UNSET = struct.pack("=Q", 0x7FF8_6E6F_7473_6574)
@@ -56,7 +56,7 @@ def _special(name: str) -> Callable[[float], float]:
 
 
 # Each function of reals: its type, its value, and its spelling in a kernel.
-_MATHEMATICS: dict[str, tuple[Scalar, Callable[..., Any], str]] = {
+_MATHEMATICS: dict[str, tuple[CScalar, Callable[..., Any], str]] = {
     **{name: (DOUBLE, getattr(np, theirs), f"math.{name}") for name, theirs in _IN_NUMPY.items()},
     **{name: (DOUBLE, _special(name), f"math.{name}") for name in ("erf", "erfc", "lgamma")},
     **{name: (DOUBLE, getattr(np, name), f"np.{name}") for name in ("floor", "ceil", "trunc", "rint")},
@@ -123,10 +123,10 @@ class Library(Expressions):
     def call_library(self, name: str, call: Any) -> Value:
         return self._function(name)[1](call)
 
-    def _numbers(self, call: Any, scalar: Scalar) -> list[Number]:
+    def _numbers(self, call: Any, scalar: CScalar) -> list[Number]:
         return [arithmetic.as_number(self.out, self.value(each), scalar) for each in idioms.arguments(call)]
 
-    def _mathematics(self, name: str, result: Scalar, call: Any) -> Value:
+    def _mathematics(self, name: str, result: CScalar, call: Any) -> Value:
         args, (own, evaluate, spelling) = self._numbers(call, DOUBLE), _MATHEMATICS[name]
         known = [each for each in args if isinstance(each, Known)]
         if len(known) == len(args):
@@ -139,11 +139,11 @@ class Library(Expressions):
             result,
         )
 
-    def _constant(self, name: str, scalar: Scalar, call: Any) -> Value:
+    def _constant(self, name: str, scalar: CScalar, call: Any) -> Value:
         has_payload = name == "nan" and self._text(self.value(call.args.exprs[0]))
         return Value(scalar, Known(struct.unpack("=d", _UNSET)[0] if has_payload else _CONSTANTS[name]))
 
-    def _magnitude(self, scalar: Scalar, call: Any) -> Value:
+    def _magnitude(self, scalar: CScalar, call: Any) -> Value:
         (data,) = self._numbers(call, scalar)
         return Value(
             scalar,
@@ -236,7 +236,7 @@ class Library(Expressions):
                 parts.append(None)
         if None in parts and self.most_lines is None:
             self.alarm(ONE, "prints a total so far, or text that differs between rays")
-        message = Message(
+        message = Printf(
             stream[0], text, tuple(None if isinstance(each, Name) else "?" if each is None else each for each in parts)
         )
         number, most = self.usage.messages.setdefault(message, len(self.usage.messages)), self.most_lines or 2**62
@@ -260,12 +260,12 @@ class Library(Expressions):
         if element in (VOID, CHAR) and isinstance(spot := start.data, Spot):
             parts = (None, 0, spot.owner.type or element), *path_to(spot.owner.type, spot.offset)
             element = next((kind for _, at, kind in parts if (at, size_of(kind)) == (spot.offset, size)), element)
-        while isinstance(element, Array):
+        while isinstance(element, CArray):
             element = element.element
         if isinstance(element, Opaque) or size % size_of(element) or (is_set and self.whole(source)):
             raise Untranslatable(f"calls `{idioms.called(call)}` on bytes of no known type")
         self.storage.copy(
-            start.data, Spot(ZEROS) if is_set else self.value(source).data, Array(element, size // size_of(element))
+            start.data, Spot(ZEROS) if is_set else self.value(source).data, CArray(element, size // size_of(element))
         )
         return start
 
@@ -294,7 +294,7 @@ class Library(Expressions):
                 if isinstance(sized[0], c_ast.Typename)
                 else self.type_of(sized[0])
             )
-            self.storage.copy(Spot(owner), Spot(ZEROS), Array(element, size // size_of(element)))
+            self.storage.copy(Spot(owner), Spot(ZEROS), CArray(element, size // size_of(element)))
         return Value(Pointer(VOID), Spot(owner))
 
     def _free(self, call: Any) -> Value:

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 
 from outboard.neutron.translate.arithmetic import fitted
-from outboard.neutron.translate.datatypes import CHAR, DOUBLE, FLOAT, INT, LONG_DOUBLE, Scalar
+from outboard.neutron.translate.datatypes import CHAR, DOUBLE, FLOAT, INT, LONG_DOUBLE, CScalar
 
 
 def text(spelling: str) -> bytes:
@@ -15,7 +15,7 @@ def text(spelling: str) -> bytes:
 
 
 @lru_cache(maxsize=4096)
-def number(kind: str, spelling: str) -> tuple[Scalar, int | float]:
+def number(kind: str, spelling: str) -> tuple[CScalar, int | float]:
     """`kind` is pycparser's."""
     if spelling.endswith("'"):
         return INT, fitted(text(spelling.lstrip("LuU8"))[-1], CHAR)
@@ -27,5 +27,5 @@ def number(kind: str, spelling: str) -> tuple[Scalar, int | float]:
     digits = lower.rstrip("ul")
     value = int(digits, 8 if re.fullmatch(r"0\d+", digits) else 0)
     codes = "u" if "u" in lower else "iu" if digits.startswith("0") else "i"
-    fitting = (Scalar(code, size) for size in ((8,) if "l" in lower else (4, 8)) for code in codes)
-    return next((each for each in fitting if value <= each.limits[1]), Scalar("u", 8)), value
+    fitting = (CScalar(code, size) for size in ((8,) if "l" in lower else (4, 8)) for code in codes)
+    return next((each for each in fitting if value <= each.limits[1]), CScalar("u", 8)), value

@@ -10,7 +10,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.neutron import host
-from outboard.neutron.parse.model import Instance, Instrument
+from outboard.neutron.parse.model import Instance, ParsedInstrument
 from outboard.neutron.plan.planning import PASSIVE, Plan, runs
 from outboard.neutron.translate import crossings
 from outboard.neutron.translate.passage import Rows
@@ -68,7 +68,7 @@ def _subject(part: Part) -> str:
     return "it" if part == "instance" else f"its {part.upper()}"
 
 
-def _jobs(instrument: Instrument, plan: Plan, kept: Mapping[int, str]) -> Iterator[tuple[Instance, Part]]:
+def _jobs(instrument: ParsedInstrument, plan: Plan, kept: Mapping[int, str]) -> Iterator[tuple[Instance, Part]]:
     for instance in instrument.instances:
         if instance.index in plan.natives:
             if instance.when:
@@ -81,7 +81,7 @@ def _jobs(instrument: Instrument, plan: Plan, kept: Mapping[int, str]) -> Iterat
 
 
 def place(
-    instrument: Instrument,
+    instrument: ParsedInstrument,
     plan: Plan,
     on_host: host.Run,
     device: ob.Device,
@@ -138,7 +138,7 @@ def _follow(plan: Plan, reasons: dict[int, str]) -> None:
             reasons.update({index: reason for index in span if index not in reasons} if reasons.keys() & span else {})
 
 
-def _spare_trips(instrument: Instrument, plan: Plan, made: Placement) -> None:
+def _spare_trips(instrument: ParsedInstrument, plan: Plan, made: Placement) -> None:
     """Rays do not leave the host for next to nothing."""
     reasons, sizes = made.reasons, {index: each.translation.size for (index, _), each in made.residents.items()}
     last = len(instrument.instances) - 1

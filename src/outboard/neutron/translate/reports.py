@@ -8,7 +8,7 @@ from pycparser import c_ast
 
 from outboard.neutron.translate import idioms, messages
 from outboard.neutron.translate.datatypes import (
-    Scalar,
+    CScalar,
 )
 from outboard.neutron.translate.declarations import Declarations
 from outboard.neutron.translate.refusals import Unreachable
@@ -51,12 +51,12 @@ class Reports(Declarations):
                 yield
             take_back()
 
-    def _place(self, node: Any) -> tuple[Data, Scalar] | None:
+    def _place(self, node: Any) -> tuple[Data, CScalar] | None:
         """Of a number that is a variable, or part of one."""
         if isinstance(node, c_ast.ID) and not self.is_variable(node.name):
             return None
         kind = self.type_of(node)
-        return (self.locate(node).data, kind) if isinstance(kind, Scalar) else None
+        return (self.locate(node).data, kind) if isinstance(kind, CScalar) else None
 
     def _limiting(self, node: Any, found: idioms.Warnings) -> list[Any]:
         """What it tests that other rays have changed; but nothing if more than the number of lines hangs on that."""

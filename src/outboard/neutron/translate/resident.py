@@ -15,7 +15,7 @@ from outboard.neutron.translate import messages, support
 from outboard.neutron.translate.arithmetic import fitted
 from outboard.neutron.translate.image import Image
 from outboard.neutron.translate.refusals import Untranslatable
-from outboard.neutron.translate.translation import Table, Translation, device_type
+from outboard.neutron.translate.translation import KernelTable, Translation, device_type
 
 _MOST_COPIED = 2**24  # numbers, in all the teams' copies of a tally
 _APART = 8  # numbers between the teams' extremes, so that they share no cache line
@@ -46,7 +46,7 @@ def _enveloped(numbers: NDArray[np.float64], runs: list[range], is_ceiling: bool
     return np.where(is_reached, made, beyond)
 
 
-def _filled(table: Table, image: Image) -> NDArray[Any]:
+def _filled(table: KernelTable, image: Image) -> NDArray[Any]:
     numbers = np.zeros(table.length, device_type(table.scalar))
     for piece, content in image.contents(table.pieces, table.scalar):
         numbers[piece.first : piece.first + piece.length] = content

@@ -16,10 +16,10 @@ from outboard.neutron.translate.datatypes import (
     LONG,
     SIZE,
     VOID,
-    Array,
+    CArray,
+    CScalar,
     Opaque,
     Pointer,
-    Scalar,
     Struct,
     Type,
 )
@@ -33,7 +33,7 @@ STATEMENTS = c_ast.If, c_ast.Compound, c_ast.DoWhile, c_ast.While, c_ast.For, c_
 def decayed(kind: Type) -> Type:
     return (
         Pointer(kind.element)
-        if isinstance(kind, Array)
+        if isinstance(kind, CArray)
         else Pointer(kind)
         if isinstance(kind, Opaque) and kind.result
         else kind
@@ -56,9 +56,9 @@ def member_of(kind: Type, node: Any) -> tuple[int, Type]:
 
 def joined(first: Type, second: Type) -> Type:
     """Of the two sides of `?:`."""
-    if isinstance(first, Scalar) and isinstance(second, Scalar):
+    if isinstance(first, CScalar) and isinstance(second, CScalar):
         return datatypes.common(first, second)
-    return second if isinstance(first, Scalar) or first == Pointer(VOID) and isinstance(second, Pointer) else first
+    return second if isinstance(first, CScalar) or first == Pointer(VOID) and isinstance(second, Pointer) else first
 
 
 class Scopes(ABC):
@@ -114,7 +114,7 @@ class Scopes(ABC):
             case "PtrDecl":
                 return Pointer(self._pointed(node.type))
             case "ArrayDecl":
-                return Array(self.resolve(node.type), None if node.dim is None else self.whole(node.dim))
+                return CArray(self.resolve(node.type), None if node.dim is None else self.whole(node.dim))
             case "FuncDecl":
                 return Opaque(self.resolve(node.type))
             case "Struct" | "Union":
@@ -131,21 +131,21 @@ class Scopes(ABC):
 
     def sized(self, kind: Type, first: Any) -> Type:
         """An array with no length takes that of its first value."""
-        if not isinstance(kind, Array) or kind.length is not None or first is None:
+        if not isinstance(kind, CArray) or kind.length is not None or first is None:
             return kind
         if not isinstance(first, c_ast.InitList):
-            return Array(kind.element, datatypes.size_of(self.type_of(first)))
+            return CArray(kind.element, datatypes.size_of(self.type_of(first)))
         length, at, bare = 0, 0, 0  # `bare` counts the numbers of elements whose braces are left out
         for each in first.exprs:
             if isinstance(each, c_ast.NamedInitializer):
                 at, each = self.whole(getattr(each.name[0], "expr", each.name[0])), each.expr
-            is_bare = isinstance(kind.element, Array | Struct) and not isinstance(each, c_ast.InitList)
+            is_bare = isinstance(kind.element, CArray | Struct) and not isinstance(each, c_ast.InitList)
             bare += is_bare and not isinstance(self.type_of(each), type(kind.element))
             at += 1
             length = max(length, at)
         if 0 < bare < len(first.exprs):
             raise Untranslatable("sizes an array by first values of which only some have braces")
-        return Array(kind.element, -(-bare // len(list(datatypes.leaves(kind.element)))) if bare else length)
+        return CArray(kind.element, -(-bare // len(list(datatypes.leaves(kind.element)))) if bare else length)
 
     def _pointed(self, node: Any) -> Type:
         """A pointer may be kept and passed on even if its target is beyond us."""
@@ -182,7 +182,7 @@ class Scopes(ABC):
                 return INT if isinstance(found, Known) else found.type or VOID if isinstance(found, Owner) else found
             case "Constant":
                 return (
-                    Array(CHAR, len(literals.text(node.value)) + 1)
+                    CArray(CHAR, len(literals.text(node.value)) + 1)
                     if node.type == "string"
                     else literals.number(node.type, node.value)[0]
                 )

@@ -9,9 +9,9 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from outboard.neutron.translate.datatypes import Scalar
+from outboard.neutron.translate.datatypes import CScalar
 from outboard.neutron.translate.refusals import Again
-from outboard.neutron.translate.translation import Message, Role
+from outboard.neutron.translate.translation import Printf, Role
 from outboard.neutron.translate.values import Address, Cell, Extent, Known, Name, Owner, Pool, Reach, Span
 
 NO_LIMIT = 2**62
@@ -29,7 +29,7 @@ class Lessons:
     carried: dict[Hashable, dict[tuple[Owner, int], Cell]] = field(default_factory=dict)  # by each loop that stays one
     locals: dict[Hashable, Owner] = field(default_factory=dict)
     links: dict[Reach, Any] = field(default_factory=dict)  # what is known of tables of pointers
-    settled: dict[tuple[Owner, int, Scalar], Known] = field(default_factory=dict)  # in place of what INITIALIZE left
+    settled: dict[tuple[Owner, int, CScalar], Known] = field(default_factory=dict)  # in place of what INITIALIZE left
     watched: dict[Span, int] = field(default_factory=dict)  # counters, with how far each may grow and change nothing
 
     def roles(self, reach: Reach) -> set[Role]:
@@ -74,9 +74,11 @@ class Usage:
     is_void: bool = False
     pools: dict[Pool, dict[Extent, None]] = field(default_factory=dict)
     links: dict[Extent, dict[int, Address]] = field(default_factory=dict)  # the pointers in a table, by offset
-    kept: dict[tuple[Owner, int, Scalar, Role], int] = field(default_factory=dict)  # extremes and last values, numbered
+    kept: dict[tuple[Owner, int, CScalar, Role], int] = field(
+        default_factory=dict
+    )  # extremes and last values, numbered
     alarms: dict[str, int] = field(default_factory=dict)  # reasons, numbered from 1
-    messages: dict[Message, int] = field(default_factory=dict)
+    messages: dict[Printf, int] = field(default_factory=dict)
     read_back: set[Extent] = field(default_factory=set)  # shared arrays that a ray writes, and then reads
     counters: dict[Span, int] = field(default_factory=dict)  # the watched ones, numbered
     loads: dict[Name, Reach] = field(default_factory=dict)  # from tables of reals

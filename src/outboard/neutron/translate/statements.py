@@ -8,7 +8,7 @@ from typing import Any
 from pycparser import c_ast
 
 from outboard.neutron.host.build import RUNTIME
-from outboard.neutron.host.unit import Unreadable
+from outboard.neutron.host.unit import UnparsedC
 from outboard.neutron.translate import arithmetic, idioms
 from outboard.neutron.translate.datatypes import (
     VOID,
@@ -115,7 +115,7 @@ class Statements(Reports):
     def statement(self, node: Any) -> None:
         try:
             self._statement(node)
-        except (Untranslatable, Unreadable) as error:
+        except (Untranslatable, UnparsedC) as error:
             refusal = error if isinstance(error, Untranslatable) else unread(error)
             if not refusal.place and node.coord and not str(node.coord.file).startswith((str(RUNTIME), "<")):
                 refusal.place = f"{node.coord.file}:{node.coord.line}"

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from outboard.neutron.translate import arithmetic
 from outboard.neutron.translate.arrays import Arrays
-from outboard.neutron.translate.datatypes import ADDRESS, Scalar, Type, leaves, size_of
+from outboard.neutron.translate.datatypes import ADDRESS, CScalar, Type, leaves, size_of
 from outboard.neutron.translate.image import Image
 from outboard.neutron.translate.merging import Merging
 from outboard.neutron.translate.pointers import Pointers, extents_of, offsets_of, reach_of
@@ -73,7 +73,7 @@ class Storage:
         finally:
             self.guesses = outer
 
-    def _first(self, owner: Owner, offset: int, scalar: Scalar) -> Known | Spot | None:
+    def _first(self, owner: Owner, offset: int, scalar: CScalar) -> Known | Spot | None:
         return self._lessons.settled.get((owner, offset, scalar)) or self._image.read(owner, offset, scalar)
 
     def _valid(self, pointer: Data) -> Spot | Roaming:
@@ -98,7 +98,7 @@ class Storage:
         if not all(extent in self._lessons.indexed.get(extent.owner, ()) for extent in extents):
             self._lessons.put_in_memory(extents)
 
-    def load(self, pointer: Data, scalar: Scalar) -> Data:
+    def load(self, pointer: Data, scalar: CScalar) -> Data:
         if isinstance(pointer := self._valid(pointer), Spot):
             return self._load_at(pointer, scalar)
         pointer = self._in_original(pointer, scalar.size) or pointer
@@ -131,7 +131,7 @@ class Storage:
         moved = replace(pointer, base=self._out.let("whole", "{0} + ({2} - {1})", pointer.base, *ends), targets=targets)
         return moved if self._is_constant(moved, size) else None
 
-    def _one_of(self, pointer: Roaming, places: list[tuple[Extent, int]], scalar: Scalar) -> Data:
+    def _one_of(self, pointer: Roaming, places: list[tuple[Extent, int]], scalar: CScalar) -> Data:
         found = None
         for extent, offset in places:
             cell = self.cell(self.state, extent.owner, offset, scalar) or Cell(scalar, self._blank(scalar))
@@ -141,10 +141,10 @@ class Storage:
         return self._checked(found, extent.owner, offset)
 
     @staticmethod
-    def _blank(scalar: Scalar) -> Known:
+    def _blank(scalar: CScalar) -> Known:
         return Known(0.0) if scalar.is_real else ZERO
 
-    def _load_at(self, spot: Spot, scalar: Scalar) -> Data:
+    def _load_at(self, spot: Spot, scalar: CScalar) -> Data:
         if extent := self._lessons.in_memory(spot.owner, spot.offset):
             return self._arrays.load(Address(extent, spot.offset), scalar)
         cell = self.cell(self.state, spot.owner, spot.offset, scalar)
@@ -159,7 +159,7 @@ class Storage:
     def _stale(owner: Owner, offset: int) -> Poison:
         return Poison(f"reads what an earlier ray left in `{owner.name_at(offset)}`", True)
 
-    def cell(self, state: State, owner: Owner, offset: int, scalar: Scalar) -> Cell | None:
+    def cell(self, state: State, owner: Owner, offset: int, scalar: CScalar) -> Cell | None:
         """None for a local that has no value."""
         cells = state.get(owner, {})
         if found := cells.get(offset):
@@ -185,7 +185,7 @@ class Storage:
     def _overlaps(cells: dict[int, Cell], offset: int, size: int) -> bool:
         return any(at in cells and at + cells[at].scalar.size > offset for at in range(offset - 7, offset + size))
 
-    def _shared(self, spot: Spot, scalar: Scalar) -> Cell:
+    def _shared(self, spot: Spot, scalar: CScalar) -> Cell:
         """As INITIALIZE left it."""
         reach = reach_of(spot, scalar.size)
         data = self._first(spot.owner, spot.offset, scalar) or Poison("reads memory that is not there")
@@ -194,11 +194,11 @@ class Storage:
             return Cell(scalar, data)
         return self._changed(reach.spans[0], scalar, data)
 
-    def _changed(self, place: Span, scalar: Scalar, first: Data) -> Cell:
+    def _changed(self, place: Span, scalar: CScalar, first: Data) -> Cell:
         """What a place holds that other rays change."""
         return Cell(scalar, first, ZERO)
 
-    def store(self, pointer: Data, scalar: Scalar, data: Data) -> None:
+    def store(self, pointer: Data, scalar: CScalar, data: Data) -> None:
         if isinstance(pointer := self._valid(pointer), Spot):
             self._store_at(pointer, Cell(scalar, data), ONE)
         elif places := self._few(pointer, scalar.size, _FEW_OWN):

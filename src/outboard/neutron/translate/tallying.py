@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from outboard.neutron.translate import arithmetic
-from outboard.neutron.translate.datatypes import ADDRESS, LONG, Scalar
+from outboard.neutron.translate.datatypes import ADDRESS, LONG, CScalar
 from outboard.neutron.translate.pointers import reach_of
 from outboard.neutron.translate.sharing import NO_LIMIT
 from outboard.neutron.translate.storage import Storage
@@ -29,27 +29,27 @@ from outboard.neutron.translate.values import (
 class Tallying(Storage):
     _trusted: frozenset[Span] = frozenset()
 
-    def is_tally(self, pointer: Data, scalar: Scalar, role: Role) -> bool:
+    def is_tally(self, pointer: Data, scalar: CScalar, role: Role) -> bool:
         """Whether rays change it only in this way, as far as is known."""
         if scalar == ADDRESS or not isinstance(pointer, (Spot, Roaming) if role == "sum" else Spot):
             return False
         reach = reach_of(pointer, scalar.size)
         return not reach.has_local and self._lessons.roles(reach) <= {role}
 
-    def is_stale(self, pointer: Data, scalar: Scalar) -> bool:
+    def is_stale(self, pointer: Data, scalar: CScalar) -> bool:
         """Whether another ray may have left its value."""
         if not isinstance(pointer, Spot | Roaming) or not self._lessons.roles(reach_of(pointer, scalar.size)):
             return False
         cell = self.state.get(pointer.owner, {}).get(pointer.offset) if isinstance(pointer, Spot) else None
         return cell is None or cell.is_set is not ONE
 
-    def counter(self, pointer: Data, scalar: Scalar) -> Span | None:
+    def counter(self, pointer: Data, scalar: CScalar) -> Span | None:
         if not isinstance(pointer, Spot) or scalar.is_real:
             return None
         reach = reach_of(pointer, scalar.size)
         return reach.spans[0] if self._lessons.roles(reach) == {"sum"} else None
 
-    def watch(self, counter: Span, scalar: Scalar, bound: Known | None) -> None:
+    def watch(self, counter: Span, scalar: CScalar, bound: Known | None) -> None:
         """It is taken to stay below `bound`, or else as it is. An alarm sounds if it does not."""
         first = self._first(counter.owner, counter.offsets.start, scalar)
         room = bound.value - first.value if bound and isinstance(first, Known) else 0
@@ -64,7 +64,7 @@ class Tallying(Storage):
         finally:
             self._trusted = outer
 
-    def settle(self, pointer: Data, scalar: Scalar, role: Role, limit: Known) -> bool:
+    def settle(self, pointer: Data, scalar: CScalar, role: Role, limit: Known) -> bool:
         """Whether it is one element of a table, or of each of its rows, that C holds to a limit.
 
         The first ray would do that for all others, so it is done here.
@@ -84,7 +84,7 @@ class Tallying(Storage):
                     self._usage.is_void = True
         return True
 
-    def tally(self, pointer: Data, scalar: Scalar, role: Role, amount: Number) -> None:
+    def tally(self, pointer: Data, scalar: CScalar, role: Role, amount: Number) -> None:
         self._usage.changes(reach := reach_of(pointer := self._valid(pointer), scalar.size), role)
         if (room := self._lessons.watched.get(span := reach.spans[0])) is not None:
             number = Known(self._usage.counters.setdefault(span, len(self._usage.counters)))
@@ -103,7 +103,7 @@ class Tallying(Storage):
             else:
                 self._keep(pointer, Cell(scalar, amount), role)
 
-    def _changed(self, place: Span, scalar: Scalar, first: Data) -> Cell:
+    def _changed(self, place: Span, scalar: CScalar, first: Data) -> Cell:
         if place not in self._trusted:
             return super()._changed(place, scalar, first)
         if (own := self._lessons.numbered.get(place)) is None or self._lessons.watched[place] < NO_LIMIT:

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from outboard.neutron.translate.datatypes import Scalar
+from outboard.neutron.translate.datatypes import CScalar
 
 Part = Literal["instance", "when", "extend"]
 Role = Literal["sum", "highest", "lowest", "scratch"]
 _OPERATIONS_OF_A_VISIT, _USUAL_TURNS = 150, 3
 
 
-class Piece(NamedTuple):
+class TablePiece(NamedTuple):
     """The numbers from this `offset` of a block of the `Image`, or of a constant text, are at `first` of an array."""
 
     source: int | bytes
@@ -19,15 +19,15 @@ class Piece(NamedTuple):
     first: int
 
 
-class Table(NamedTuple):
+class KernelTable(NamedTuple):
     """An array of the kernel's. Its `pieces` are filled in, and then the numbers `given` by index.
 
     With an `envelope`, each of those runs of indices becomes its running maximum, or else its minimum.
     """
 
-    scalar: Scalar
+    scalar: CScalar
     length: int
-    pieces: list[Piece]
+    pieces: list[TablePiece]
     given: dict[int, int | float]
     envelope: tuple[list[range], bool] | None
 
@@ -37,11 +37,11 @@ class Kept(NamedTuple):
 
     source: int | bytes
     offset: int
-    scalar: Scalar
+    scalar: CScalar
     role: Role
 
 
-class Message(NamedTuple):
+class Printf(NamedTuple):
     """A `printf`. None in `parts` stands for a number of the ray's."""
 
     stream: str
@@ -60,12 +60,12 @@ class Translation:
     source: str
     reals: list[float]
     wholes: list[int]
-    tables: list[Table]
-    sums: list[Table]
+    tables: list[KernelTable]
+    sums: list[KernelTable]
     kept: list[Kept]
     counters: int
     alarms: list[str]
-    messages: list[Message]
+    messages: list[Printf]
     written: frozenset[int]
     constant: frozenset[int]
     changes: frozenset[str]
@@ -83,7 +83,7 @@ class Translation:
         return max(1.0, self.size * (_USUAL_TURNS if self.has_loops else 1) / _OPERATIONS_OF_A_VISIT)
 
 
-def device_type(scalar: Scalar) -> str:
+def device_type(scalar: CScalar) -> str:
     """Addresses and unsigned longs are signed in a kernel, and reals have at most 64 bits."""
     if scalar.size >= 8:
         return "float64" if scalar.is_real else "int64"

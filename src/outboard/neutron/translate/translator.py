@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from outboard.neutron.host.memory import Memory
+from outboard.neutron.host.memory import ProgramMemory
 from outboard.neutron.host.text import Text
-from outboard.neutron.host.unit import Unit, Unreadable
+from outboard.neutron.host.unit import Unit, UnparsedC
 from outboard.neutron.parse.model import Instance
 from outboard.neutron.translate.datatypes import Type
 from outboard.neutron.translate.image import Image
@@ -35,7 +35,7 @@ def _room() -> Iterator[None]:
     try:
         with np.errstate(all="ignore"):
             yield
-    except Unreadable as error:
+    except UnparsedC as error:
         raise unread(error) from None
     except (
         ArithmeticError,
@@ -54,7 +54,7 @@ def _room() -> Iterator[None]:
 class Translator:
     """For one run of a program, after its INITIALIZE. `first` is any of its instances."""
 
-    def __init__(self, text: Text, memory: Memory, rows: Rows, first: Instance) -> None:
+    def __init__(self, text: Text, memory: ProgramMemory, rows: Rows, first: Instance) -> None:
         unit = text.unit
         assert unit
         self.unit, self._text, self._first = unit, text, first

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from outboard.neutron.translate.datatypes import Array, Scalar, Type, path_to, size_of
+from outboard.neutron.translate.datatypes import CArray, CScalar, Type, path_to, size_of
 
 Kind = Literal["real", "whole", "truth"]
 
@@ -53,8 +53,8 @@ class Owner:
 
     def array_at(self, offset: int) -> Extent:
         """The outermost array that holds this offset, or else all."""
-        inner = () if isinstance(self.type, Array) else path_to(self.type, offset)
-        arrays = (Extent(self, start, start + size_of(kind)) for _, start, kind in inner if isinstance(kind, Array))
+        inner = () if isinstance(self.type, CArray) else path_to(self.type, offset)
+        arrays = (Extent(self, start, start + size_of(kind)) for _, start, kind in inner if isinstance(kind, CArray))
         return next(arrays, None) or Extent(self, 0, self.size or 0)
 
 
@@ -123,7 +123,7 @@ class Pool(NamedTuple):
     """
 
     role: Literal["table", "sums", "own", "marks"]
-    scalar: Scalar
+    scalar: CScalar
     envelope: tuple[Reach, bool] | None = None
 
 
@@ -174,7 +174,7 @@ class Value(NamedTuple):
 class Cell(NamedTuple):
     """What a ray has put in memory. Where `is_set` is false, shared memory still has what an earlier ray left."""
 
-    scalar: Scalar
+    scalar: CScalar
     data: Data
     is_set: Number = ONE
 

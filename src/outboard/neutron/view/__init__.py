@@ -11,7 +11,7 @@ from outboard.errors import DeviceUnavailable, InputError
 from outboard.neutron.engine.exchange import Settings
 from outboard.neutron.simulation import Simulation, Watcher
 from outboard.neutron.view import page
-from outboard.neutron.view.flights import Choice
+from outboard.neutron.view.flights import RayChoice
 from outboard.neutron.view.scene import Observer, Scene
 from outboard.plumbing import files
 
@@ -69,7 +69,7 @@ def watch(
     """`simulation` is made to "follow". With no `rays` given, it traces for some seconds: more if few get through."""
     if shown not in range(MAX_SHOWN + 1):
         raise InputError(f"{shown} rays cannot be drawn. Ask for 0 to {MAX_SHOWN:,}.")
-    observer, stop, begun = Observer(Choice(int(shown))), threading.Event(), list[float]()
+    observer, stop, begun = Observer(RayChoice(int(shown))), threading.Event(), list[float]()
 
     def progress(done: int) -> None:
         begun[:] = begun or [time.perf_counter()]

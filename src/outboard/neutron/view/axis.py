@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outboard.neutron.plan.parts import Part
+from outboard.neutron.plan.parts import PlacedInstance
 from outboard.neutron.results import Numbers
 
 _APART = 0.01  # metres, between places that are not the same
@@ -49,7 +49,7 @@ def _is_sidestep(start: Numbers, before: Leg, after: Leg) -> bool:
     return bool(slope > 1.05 * turn) and before.miss(after.start) < _SIDESTEP
 
 
-def legs(parts: Sequence[Part]) -> list[Leg]:
+def legs(parts: Sequence[PlacedInstance]) -> list[Leg]:
     """The leg of each instance.
 
     A new leg starts at an instance whose z axis is turned and points at the next place. So an instance that is only

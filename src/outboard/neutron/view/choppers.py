@@ -7,39 +7,39 @@ import re
 import numpy as np
 
 from outboard.neutron.drawing import Shutter
-from outboard.neutron.plan.parts import Part
+from outboard.neutron.plan.parts import PlacedInstance
 from outboard.neutron.results import Numbers
 
 _MOST_OPENINGS = 1500
 
 
-def _number(part: Part, name: str) -> float:
+def _number(part: PlacedInstance, name: str) -> float:
     with contextlib.suppress(KeyError, ValueError):
         return float(part.settings[name].value)
     return 0.0
 
 
-def is_chopper(part: Part) -> bool:
+def is_chopper(part: PlacedInstance) -> bool:
     name = part.instance.type.lower()
     spins = "chop" in name or bool(_number(part, "nu"))
     return bool(part.shutters) or (spins and not re.search("monitor|select", name))
 
 
-def _disc(part: Part, nu: float) -> list[Shutter]:
+def _disc(part: PlacedInstance, nu: float) -> list[Shutter]:
     drop = _number(part, "radius") - (_number(part, "yheight") or _number(part, "radius")) / 2
     angle = _number(part, "theta_0") or 2 * math.degrees(math.asin(_number(part, "xwidth") / (2 * drop)))
     delay = _number(part, "phase") / (360 * abs(nu)) or _number(part, "delay")
     return [Shutter(1 / abs(nu * _number(part, "nslit")), angle / (360 * abs(nu)), delay)]
 
 
-def _uneven_disc(part: Part, nu: float) -> list[Shutter]:
+def _uneven_disc(part: PlacedInstance, nu: float) -> list[Shutter]:
     centres, widths = (re.findall(r"[^;_, ]+", part.settings[f"slit_{n}"].value) for n in ("center", "width"))
     slits = list(zip(map(float, centres), map(float, widths), strict=False))[: int(_number(part, "nslits"))]
     phase, delay = _number(part, "phase"), _number(part, "delay")
     return [Shutter(1 / abs(nu), w / (360 * abs(nu)), delay + (c - phase) / (360 * nu)) for c, w in slits]
 
 
-def _coded_disc(part: Part, nu: float) -> list[Shutter]:
+def _coded_disc(part: PlacedInstance, nu: float) -> list[Shutter]:
     """As a first chopper it sets the clock without regard to its code."""
     code = part.settings["sequence"].value
     if _number(part, "isfirst") or not code.isdecimal():
@@ -53,7 +53,7 @@ def _channels(nu: float, width: float, length: float, aligned: float) -> list[Sh
     return [Shutter(0.5 / abs(nu), math.atan(width / length) / (math.pi * abs(nu)), aligned)]
 
 
-def _fermi(part: Part, nu: float) -> list[Shutter]:
+def _fermi(part: PlacedInstance, nu: float) -> list[Shutter]:
     """Blades that reflect have no sharp edge in time, and a `zero_time` of 2 follows the rays."""
     if min(_number(part, "m"), _number(part, "R0")) > 0 or _number(part, "zero_time") > 1:
         return []
@@ -63,7 +63,7 @@ def _fermi(part: Part, nu: float) -> list[Shutter]:
     return _channels(nu, width, min(_number(part, "length"), whole), aligned)
 
 
-def _sns_fermi(part: Part, nu: float) -> list[Shutter]:
+def _sns_fermi(part: PlacedInstance, nu: float) -> list[Shutter]:
     width = (_number(part, "w") - _number(part, "bw")) / _number(part, "nchan") - _number(part, "bw")
     return _channels(nu, width, _number(part, "len"), _number(part, "tc"))
 
@@ -78,7 +78,7 @@ _OF_MCSTAS = {
 }
 
 
-def shutters(part: Part) -> list[Shutter]:
+def shutters(part: PlacedInstance) -> list[Shutter]:
     """Those that it declared; for McStas's choppers in C, those that their parameters give."""
     if not part.shutters and part.instance.type in _OF_MCSTAS:
         with contextlib.suppress(KeyError, ValueError, OverflowError, ZeroDivisionError):

@@ -9,7 +9,7 @@ import numpy as np
 from outboard.neutron.constants import K2V
 from outboard.neutron.engine import trails
 from outboard.neutron.engine.trails import INSTANCE, KIND, POSITION, TIME, VELOCITY, Indices, Trail
-from outboard.neutron.plan.parts import Part
+from outboard.neutron.plan.parts import PlacedInstance
 from outboard.neutron.results import Numbers
 
 _THROUGH = 2**31  # the depth of a ray that is not lost
@@ -18,7 +18,7 @@ _TAIL = 0.3  # metres, to show where a ray is heading at the end
 
 
 @dataclass
-class Choice:
+class RayChoice:
     """Half are those that got furthest, since few may. The rest are spread over the instances that lose rays."""
 
     count: int
@@ -66,7 +66,7 @@ class Flight:
     meets_chopper: bool
 
 
-def flight(story: Numbers, parts: Sequence[Part], choppers: Sequence[int]) -> Flight | None:
+def flight(story: Numbers, parts: Sequence[PlacedInstance], choppers: Sequence[int]) -> Flight | None:
     """Times are those of its flight, set by its clock at the first chopper: that one may have changed the clock."""
     end, is_lost = int(story[-1, INSTANCE]), story[-1, KIND] == trails.LOST
     speeds = np.linalg.norm(story[:, VELOCITY], axis=1)
@@ -98,7 +98,7 @@ def flight(story: Numbers, parts: Sequence[Part], choppers: Sequence[int]) -> Fl
     return Flight(r, instances, times, lengths, wavelength, end if is_lost else None, meets_chopper)
 
 
-def _absolute(entries: Numbers, parts: Sequence[Part]) -> tuple[Numbers, Numbers]:
+def _absolute(entries: Numbers, parts: Sequence[PlacedInstance]) -> tuple[Numbers, Numbers]:
     """Positions and velocities."""
     owners = [parts[int(index)] for index in entries[:, INSTANCE]]
     turns = np.reshape([part.rotation for part in owners], (-1, 3, 3))

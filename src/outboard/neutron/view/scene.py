@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from outboard.neutron.engine import trails
 from outboard.neutron.engine.trails import INSTANCE, KIND, Trail
-from outboard.neutron.plan.parts import Part
+from outboard.neutron.plan.parts import PlacedInstance
 from outboard.neutron.results import Numbers, Result, Station
 from outboard.neutron.view import axis, choppers
-from outboard.neutron.view.flights import Choice, Flight, flight
+from outboard.neutron.view.flights import Flight, RayChoice, flight
 
 # By the first pattern that a type's name has.
 KINDS = {
@@ -42,7 +42,7 @@ class Piece:
     A chopper with a WHEN that did nothing to the rays is out of the beam, and does not count as one.
     """
 
-    part: Part
+    part: PlacedInstance
     station: Station
     kind: str
     place: Numbers
@@ -133,12 +133,12 @@ class Scene:
 class Observer:
     """Keeps, from each lot of a run's rays, what the scene needs."""
 
-    choice: Choice
-    _parts: Sequence[Part] = ()
+    choice: RayChoice
+    _parts: Sequence[PlacedInstance] = ()
     _share: float = 0.0
     _stops: dict[int, Numbers] = field(default_factory=dict)
 
-    def drawn(self, parts: Sequence[Part]) -> None:
+    def drawn(self, parts: Sequence[PlacedInstance]) -> None:
         self._parts = parts
         self._stops = {part.instance.index: np.zeros(0) for part in parts if choppers.is_chopper(part)}
         self._weights = np.zeros((len(parts), trails.LOST + 1))
@@ -165,7 +165,7 @@ class Observer:
         def placed(points: Numbers, index: int) -> Numbers:
             return np.hstack([points, legs[index].straightened(points)])
 
-        def piece(index: int, part: Part, station: Station) -> Piece:
+        def piece(index: int, part: PlacedInstance, station: Station) -> Piece:
             kind = next(name for name, (pattern, _) in KINDS.items() if re.search(pattern, station.type.lower()))
             kind = (
                 "Choppers"

@@ -10,7 +10,7 @@ from outboard.plumbing.checks import Comparison
 from outboard.qmc.bench import diffusion
 from outboard.qmc.bench.nio import MESH, Crystal
 from outboard.qmc.bench.reference import Reference, log_psi
-from outboard.qmc.bench.settings import Settings
+from outboard.qmc.bench.settings import BenchSettings
 from outboard.qmc.bench.workload import Workload
 
 Quantities = Iterator[tuple[str, np.ndarray, np.ndarray]]  # a name, what the device found, what it should have
@@ -29,7 +29,7 @@ def worst(of_ranks: list[list[Comparison]]) -> list[Comparison]:
     return [max((c for c in everything if c.name == name), key=lambda c: c.error) for name in names]
 
 
-def reduced(settings: Settings) -> Settings:
+def reduced(settings: BenchSettings) -> BenchSettings:
     """16 electrons about 4 ions, for one step, on devices that are too slow for the real cell."""
     crystal = Crystal((1, 1, 1), sites=2, electrons_per_ion=4)
     return replace(
@@ -38,7 +38,7 @@ def reduced(settings: Settings) -> Settings:
     )  # fmt: skip
 
 
-def host_bytes(settings: Settings) -> int:
+def host_bytes(settings: BenchSettings) -> int:
     """A copy of the table, a rearranged one if it is tiled, and a few copies of one walker's matrices."""
     return settings.table_bytes * (2 if settings.tile else 1) + 1000 * settings.orbital_count**2
 

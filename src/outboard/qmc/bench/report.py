@@ -7,15 +7,15 @@ from typing import Any
 import outboard as ob
 from outboard.plumbing import files
 from outboard.qmc.bench import diffusion
-from outboard.qmc.bench.settings import Settings
+from outboard.qmc.bench.settings import BenchSettings
 from outboard.qmc.bench.timers import Timer, counts
-from outboard.qmc.bench.workload import Results
+from outboard.qmc.bench.workload import BenchResults
 
 FORMAT_VERSION = 1
 _PHASES = {"total": 3, "diffusion": 3, "pseudopotential": 2}  # with the power of N that their throughput counts
 
 
-def header(settings: Settings, device: ob.Device) -> str:
+def header(settings: BenchSettings, device: ob.Device) -> str:
     tiles, *_, tile = settings.table_shape
     return "\n".join([
         f"Device = {device.description}",
@@ -36,7 +36,7 @@ def header(settings: Settings, device: ob.Device) -> str:
     ])  # fmt: skip
 
 
-def summary(settings: Settings, results: Results) -> dict[str, Any]:
+def summary(settings: BenchSettings, results: BenchResults) -> dict[str, Any]:
     walkers, electrons, totals = len(results.tallies), settings.crystal.electron_count, results.tallies.sum(axis=0)
     return {
         "precision": "mixed" if settings.mixed else "double",
@@ -56,7 +56,7 @@ def summary(settings: Settings, results: Results) -> dict[str, Any]:
     }
 
 
-def text(settings: Settings, figures: dict[str, Any], timers: list[Timer]) -> str:
+def text(settings: BenchSettings, figures: dict[str, Any], timers: list[Timer]) -> str:
     rows = [("  " * depth + timer.name, timer) for root in timers for depth, timer in root.rows()]
     width, means = max(len(name) for name, _ in rows), figures["means"]
     return "\n".join([
@@ -99,7 +99,7 @@ def _timer(timer: Timer) -> xml.Element:
     return _element("timer", *includes, name=timer.name, **times, calls=timer.calls)
 
 
-def write_info(settings: Settings, timers: list[Timer]) -> Path:
+def write_info(settings: BenchSettings, timers: list[Timer]) -> Path:
     """Writes `info_a_b_c.xml` in the working directory, whole or not at all."""
     root = _element(
         "resources",

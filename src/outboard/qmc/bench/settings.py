@@ -16,7 +16,7 @@ MAX_INTERVALS = 1000  # table entries are numbered within 32 bits
 
 
 @dataclass(frozen=True)
-class Settings:
+class BenchSettings:
     """The defaults are miniQMC's."""
 
     crystal: Crystal

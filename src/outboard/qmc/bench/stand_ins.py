@@ -5,7 +5,7 @@ from typing import Any
 import outboard as ob
 from outboard import Vec
 from outboard.qmc.system.particles import Particles
-from outboard.qmc.wavefunction.jastrow import OneBody, Site, TwoBody
+from outboard.qmc.wavefunction.jastrow import OneBody, TwoBody, Whereabouts
 from outboard.qmc.wavefunction.product import WaveFunction
 from outboard.qmc.wavefunction.three_body import ThreeBody
 
@@ -38,11 +38,13 @@ class Timed:
         with ob.region(self.READING):
             return self.factor.gradient(particles, w, i, work)
 
-    def propose(self, particles: Particles, w: int, i: int, new: Site, work: Any) -> Any:
+    def propose(self, particles: Particles, w: int, i: int, new: Whereabouts, work: Any) -> Any:
         with ob.region(self.READING):
             return self.factor.propose(particles, w, i, new, work)
 
-    def accept(self, particles: Particles, w: int, i: int, old: Site, new: Site, work: Any, taken: bool) -> None:
+    def accept(
+        self, particles: Particles, w: int, i: int, old: Whereabouts, new: Whereabouts, work: Any, taken: bool
+    ) -> None:
         with ob.region(self.WRITING):
             self.factor.accept(particles, w, i, old, new, work, taken)
 

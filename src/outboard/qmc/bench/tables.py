@@ -6,7 +6,7 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
-from outboard.qmc.wavefunction.splines import Axis, Splines, Weights
+from outboard.qmc.wavefunction.splines import AxisWeights, Splines, Weights
 
 
 @ob.struct
@@ -38,7 +38,9 @@ class PlainSplines(Splines):
     def bucket(self, position: Vec, bits: int) -> np.int32:
         return np.int32(0)
 
-    def _term(self, tile: int, j: int, x: Axis, y: Axis, z: Axis, wx: Weights, wy: Weights, wz: Weights) -> float:
+    def _term(
+        self, tile: int, j: int, x: AxisWeights, y: AxisWeights, z: AxisWeights, wx: Weights, wy: Weights, wz: Weights
+    ) -> float:
         total = 0.0
         for entry in range(64):
             a, b, c = entry // 16, entry // 4 % 4, entry % 4

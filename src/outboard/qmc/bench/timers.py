@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from outboard.qmc.bench import diffusion
-from outboard.qmc.bench.settings import Settings
-from outboard.qmc.bench.workload import Results
+from outboard.qmc.bench.settings import BenchSettings
+from outboard.qmc.bench.workload import BenchResults
 
 _WALKER = "diffuse", "Walker"  # the region around all of a team's moves
 _RATIO, _UPDATE, _ORBITALS = "Determinant::ratio", "Determinant::update", "Single-Particle Orbitals"
@@ -31,12 +31,12 @@ class Timer:
             yield from child.rows(depth + 1)
 
 
-def counts(results: Results) -> dict[str, int]:
+def counts(results: BenchResults) -> dict[str, int]:
     columns = {"moves": diffusion.MOVES, "accepted": diffusion.ACCEPTED, "quadrature_points": diffusion.POINTS}
     return {name: int(results.tallies[:, column].sum()) for name, column in columns.items()}
 
 
-def timer_tree(settings: Settings, results: Results) -> list[Timer]:
+def timer_tree(settings: BenchSettings, results: BenchResults) -> list[Timer]:
     """Calls are summed over the walkers. A row inside a kernel gets its share of that kernel's time on the host."""
     moves, accepted, points = counts(results).values()
     walkers, seconds = len(results.tallies), results.seconds

@@ -14,12 +14,12 @@ import outboard as ob
 from outboard.errors import InputError
 from outboard.qmc.bench import diffusion, nio
 from outboard.qmc.bench.box import box_of
-from outboard.qmc.bench.settings import Settings
+from outboard.qmc.bench.settings import BenchSettings
 from outboard.qmc.bench.stand_ins import with_timed_determinants, with_timed_jastrows
 from outboard.qmc.bench.tables import PlainSplines, fill_at_random
 from outboard.qmc.hamiltonian import quadrature
 from outboard.qmc.hamiltonian.spheres import make_spheres
-from outboard.qmc.system.crews import Arrays, Teams
+from outboard.qmc.system.crews import Teams, WalkerArrays
 from outboard.qmc.system.particles import Dice, Particles
 from outboard.qmc.wavefunction.determinant import make_determinants
 from outboard.qmc.wavefunction.jastrow import (
@@ -39,7 +39,7 @@ _FIRST_WALKER = 256  # the random numbers of those before it are the table's
 
 
 @dataclass
-class Results:
+class BenchResults:
     """`seconds` are those of each phase. Fine `timers` have them by a kernel's name, then the regions within it."""
 
     seconds: dict[str, float]
@@ -47,7 +47,7 @@ class Results:
     tallies: np.ndarray
 
 
-def require_memory(settings: Settings, device: ob.Device, extra: int = 0) -> None:
+def require_memory(settings: BenchSettings, device: ob.Device, extra: int = 0) -> None:
     needed, free = settings.bytes_needed(device.threads) + extra, device.free_memory()
     if needed > free:
         raise InputError(
@@ -59,10 +59,10 @@ def require_memory(settings: Settings, device: ob.Device, extra: int = 0) -> Non
 class Workload:
     """Making one only reserves memory: pages are first touched, and paid for, in the phase that uses them."""
 
-    def __init__(self, settings: Settings, device: ob.Device, first_walker: int = 0) -> None:
+    def __init__(self, settings: BenchSettings, device: ob.Device, first_walker: int = 0) -> None:
         self.settings, self.device = settings, device
         crystal, real, count, n = settings.crystal, settings.real, settings.walkers, settings.crystal.electron_count
-        arrays, self._first = Arrays(device, Teams(), count), _FIRST_WALKER + first_walker
+        arrays, self._first = WalkerArrays(device, Teams(), count), _FIRST_WALKER + first_walker
         self.table = empty_table(device, settings.table_shape, real)
         splines = (PlainSplines if settings.plain else Splines)(self.table, box_of(crystal.cell_sides, real))
         ions = device.array(crystal.ions.T, real), device.array(crystal.species, np.int32)
@@ -89,7 +89,7 @@ class Workload:
         cubics = spline_cubics(np.array([spline_coefficients(cutoff, cusp, p) for p in kinds]))
         return Radial(self.device.array(cubics.ravel(), real), real(cutoff))
 
-    def _jastrows(self, arrays: Arrays) -> tuple[Any, ...]:
+    def _jastrows(self, arrays: WalkerArrays) -> tuple[Any, ...]:
         device, real, n = self.device, self.settings.real, self.particles.count
         ions = self._radial(nio.ION_CUTOFF, nio.ION_CUSP, nio.ION_PARAMETERS)
         pairs = self._radial(nio.PAIR_CUTOFF, nio.PAIR_CUSP, nio.PAIR_PARAMETERS)
@@ -150,7 +150,7 @@ class Workload:
         """Inside this, a step runs the kernels that `run` compiled."""
         return ob.profile(inside_kernels=True) if self.settings.fine_timers else nullcontext()
 
-    def run(self, after_step: Callable[[], None] = lambda: None) -> Results:
+    def run(self, after_step: Callable[[], None] = lambda: None) -> BenchResults:
         """Every rank calls this, and gets the results of all."""
         with self.timing() as profile:
             self._prepare()
@@ -164,7 +164,7 @@ class Workload:
                 self._seconds["total"] = time.perf_counter() - began
         recorded = profile.timers if profile else {}
         timers = {path[path.index("Total") + 2 :]: timer[0] for path, timer in recorded.items() if "Total" in path[:-2]}
-        everyone = ob.ranks().gather(Results(dict(self._seconds), timers, self.tallies()))
+        everyone = ob.ranks().gather(BenchResults(dict(self._seconds), timers, self.tallies()))
         slowest = max(everyone, key=lambda results: results.seconds["total"])
         return replace(slowest, tallies=np.concatenate([results.tallies for results in everyone]))
 

@@ -83,7 +83,12 @@ def plot(run: str | Path, output: str | Path | None = None) -> Plot:
 
 
 def _draw(
-    title: str, energies: np.ndarray, start: int, found: statistics.Estimate, levels: list[statistics.Level], kind: str
+    title: str,
+    energies: np.ndarray,
+    start: int,
+    found: statistics.SeriesMean,
+    levels: list[statistics.Level],
+    kind: str,
 ) -> bytes:
     from matplotlib.figure import Figure
 

@@ -12,12 +12,12 @@ from outboard.collective import summed
 from outboard.errors import OutboardError
 from outboard.plumbing import statistics
 from outboard.qmc.drivers import branching, moves
-from outboard.qmc.drivers.plan import VMC_STEPS, Plan, own_walkers
+from outboard.qmc.drivers.plan import VMC_STEPS, RunPlan, own_walkers
 from outboard.qmc.drivers.population import COUNTS, Population
 from outboard.qmc.hamiltonian import energy
 from outboard.qmc.hamiltonian.energy import ENERGY, WEIGHT
 from outboard.qmc.observables.estimators import Estimators
-from outboard.qmc.observables.series import Series
+from outboard.qmc.observables.series import GroupedSums
 
 PARTS = "kinetic", "electron_electron", "electron_ion", "local_ecp", "nonlocal_ecp"
 COLUMNS = *PARTS, "energy", "energy_squared", "weight", "acceptance", "seconds"  # of the history
@@ -35,7 +35,7 @@ _COMB = 2**62  # an item of `ob.random` that no walker has
 
 
 @dataclass
-class Progress:
+class Checkpointed:
     """With the walkers, all that the next block depends on. `start` is the first block that counts, once known."""
 
     time_step: float
@@ -50,21 +50,21 @@ class Progress:
     surplus: int = 0  # walkers beyond today's number, summed over the blocks that count
     longest_step: float = _LONGEST_DMC_STEP
     history: list[np.ndarray] = field(default_factory=list)
-    observed: Series = field(default_factory=Series)  # the estimators' sums, in the blocks that count
-    variational: Series = field(default_factory=Series)  # and in the VMC run before DMC
+    observed: GroupedSums = field(default_factory=GroupedSums)  # the estimators' sums, in the blocks that count
+    variational: GroupedSums = field(default_factory=GroupedSums)  # and in the VMC run before DMC
 
     @property
     def counted(self) -> np.ndarray:
         """[block, column], after equilibration."""
         return np.reshape([] if self.start is None else self.history[self.start :], (-1, len(COLUMNS)))
 
-    def estimate(self) -> statistics.Estimate:
+    def estimate(self) -> statistics.SeriesMean:
         counted = self.counted
         return statistics.estimate(counted[:, ENERGY], counted[:, WEIGHT])
 
 
-class Chain:
-    def __init__(self, population: Population, plan: Plan, progress: Progress | None = None) -> None:
+class Sampler:
+    def __init__(self, population: Population, plan: RunPlan, progress: Checkpointed | None = None) -> None:
         self.population, self.plan, self.is_dmc = population, plan, plan.method == "dmc"
         self.estimators = Estimators(population.system, plan.observables, plan.grid_spacing)
         self._sums = population.device.zeros(max(1, self.estimators.size))
@@ -84,14 +84,16 @@ class Chain:
         if self.plan.walkers > before:
             now.settling = max(now.start or 0, self._usual_equilibration)
 
-    def _begin(self) -> Progress:
+    def _begin(self) -> Checkpointed:
         """DMC starts from the walkers of an equilibrated VMC run, which also measures its observables."""
         plan = self.plan
-        progress = Progress(plan.time_step or _LONGEST_VMC_STEP, start=0 if plan.equilibration == 0 else None)
+        progress = Checkpointed(plan.time_step or _LONGEST_VMC_STEP, start=0 if plan.equilibration == 0 else None)
         if self.is_dmc:
             blocks = None if plan.equilibration is None else max(1, min(plan.equilibration, _LEAST_VMC_BLOCKS))
             steps = min(plan.steps, VMC_STEPS) if blocks else VMC_STEPS
-            vmc = Chain(self.population, replace(plan, method="vmc", time_step=None, steps=steps, equilibration=blocks))
+            vmc = Sampler(
+                self.population, replace(plan, method="vmc", time_step=None, steps=steps, equilibration=blocks)
+            )
             vmc.equilibrate()
             for _ in range(min(plan.blocks or _VARIATIONAL_BLOCKS, _VARIATIONAL_BLOCKS) if plan.observables else 0):
                 vmc.advance()

@@ -29,7 +29,7 @@ LOG_PSI, LOCAL_ENERGY = range(2)
 
 
 @ob.struct
-class Visit:
+class Excursion:
     """Electron i at a position, where B counts `value` times toward log ψ and `amplitude` times toward the energy.
 
     At its own place, where ∇ log ψ is `gradient`, B's derivatives count too.
@@ -51,7 +51,7 @@ class Pairs:
     ion_cutoff: float
     out: ob.Array
 
-    def add(self, particles: Particles, w: int, visit: Visit) -> None:
+    def add(self, particles: Particles, w: int, visit: Excursion) -> None:
         for k in range(particles.count + particles.ions.shape[1]):  # the ions follow the electrons
             if k < particles.count:
                 row, cutoff, share = particles.spin(visit.i) ^ particles.spin(k), self.pair_cutoff, 0.5
@@ -79,7 +79,7 @@ class Triplets:
     factor: ThreeBody
     out: ob.Array
 
-    def add(self, particles: Particles, w: int, visit: Visit) -> None:
+    def add(self, particles: Particles, w: int, visit: Excursion) -> None:
         for a in range(particles.ions.shape[1]):
             own = particles.from_ion(visit.position, a)[0]
             if own @ own < self.factor.reach**2:
@@ -89,7 +89,7 @@ class Triplets:
                         kind = particles.spin(visit.i) ^ particles.spin(j)
                         self._add_triplet(self.out[:, particles.species[a], kind, ..., w], visit, own, other)
 
-    def _add_triplet(self, out: ob.Array, visit: Visit, own: Vec, other: Vec) -> None:
+    def _add_triplet(self, out: ob.Array, visit: Excursion, own: Vec, other: Vec) -> None:
         apart, reach = own - other, self.factor.reach
         r1, r2, r12 = math.sqrt(own @ own), math.sqrt(other @ other), math.sqrt(apart @ apart)
         along_own, along_apart = (1 + own @ visit.gradient) / r1, (1 + apart @ visit.gradient) / r12
@@ -112,14 +112,14 @@ def differentiate(particles: Particles, terms: Any, spheres: Spheres, dice: Dice
         for i in range(particles.count):
             total, points = 0.0, spheres.counts[w, i] * spheres.knots
             for turn in range(points + 1):  # the electron's own place comes last
-                visit = Visit(i, particles.at(w, i), -1.0, total, True, vec_at(derivatives[w], i))
+                visit = Excursion(i, particles.at(w, i), -1.0, total, True, vec_at(derivatives[w], i))
                 if turn < points:
                     slot, knot = divmod(turn, spheres.knots)
                     amplitude, sphere = (
                         spheres.amplitudes[w, slot, i, knot],
                         spheres.sphere(particles, dice, w, i, slot),
                     )
-                    visit = Visit(i, sphere.point(knot), 0.0, -amplitude, False, visit.gradient)
+                    visit = Excursion(i, sphere.point(knot), 0.0, -amplitude, False, visit.gradient)
                     total += amplitude
                 terms.add(particles, w, visit)
 

@@ -12,11 +12,11 @@ import numpy as np
 import outboard as ob
 from outboard.collective import summed
 from outboard.plumbing import statistics
-from outboard.qmc.drivers.chain import Chain
-from outboard.qmc.drivers.plan import Listener, Plan
+from outboard.qmc.drivers.chain import Sampler
+from outboard.qmc.drivers.plan import Listener, RunPlan
 from outboard.qmc.drivers.population import Population
 from outboard.qmc.hamiltonian.energy import ENERGY, SQUARE, WEIGHT
-from outboard.qmc.observables.series import Series
+from outboard.qmc.observables.series import GroupedSums
 from outboard.qmc.wavefunction.jastrow_form import Jastrow
 
 ITERATIONS = 10
@@ -57,7 +57,7 @@ def _step(jastrow: Jastrow, overlap: np.ndarray, hamiltonian: np.ndarray, shift:
     return change
 
 
-def _sample(chain: Chain, blocks: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _sample(chain: Sampler, blocks: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """S, H and the blocks' history."""
     population, sums = chain.population, np.zeros(())
     chain.advance()  # to settle under new parameters
@@ -74,14 +74,14 @@ def _sample(chain: Chain, blocks: int) -> tuple[np.ndarray, np.ndarray, np.ndarr
 def optimize(
     population: Population,
     jastrow: Jastrow,
-    plan: Plan,
+    plan: RunPlan,
     iterations: int,
     listener: Listener,
     keep: Callable[[Jastrow], None],
-) -> tuple[Jastrow, Chain]:
+) -> tuple[Jastrow, Sampler]:
     """Returns the mean of the last third of the iterates, and a VMC run of it that has counted no block yet."""
     assert plan.blocks
-    chain, shift, start = Chain(population, replace(plan, steps=max(plan.steps, 2 * STEPS))), _SHIFT, jastrow
+    chain, shift, start = Sampler(population, replace(plan, steps=max(plan.steps, 2 * STEPS))), _SHIFT, jastrow
     iterates = [np.zeros(jastrow.count)]  # as changes from the start
     chain.equilibrate()
     chain.plan, last = plan, None
@@ -103,5 +103,5 @@ def optimize(
         keep(jastrow)
         listener.progress((iteration + 1) / (iterations + 2))
     chain.advance()
-    chain.progress.start, chain.progress.observed = len(chain.progress.history), Series()
+    chain.progress.start, chain.progress.observed = len(chain.progress.history), GroupedSums()
     return jastrow, chain

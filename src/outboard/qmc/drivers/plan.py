@@ -72,7 +72,7 @@ _NUMBERS = [field.name for field in fields(Request) if field.name in _RANGES]
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """A run ends after `blocks`, or at `target_error`, whichever is set and comes first."""
 
     method: str
@@ -92,7 +92,7 @@ class Plan:
         in_range = all(_is_in_range(name, getattr(self, name)) for name in _NUMBERS)
         return self.method in ("vmc", "dmc") and None not in needed and in_range and set(self.observables) <= set(NAMES)
 
-    def continued(self, request: Request, system: System, place: object) -> "Plan":
+    def continued(self, request: Request, system: System, place: object) -> "RunPlan":
         """A restart may change only the number of walkers, and when the run ends."""
         if request.observables is not None and names_for(system, request.observables) != tuple(self.observables):
             raise InputError(f"{place} was run with other --observables. Leave that out, or start a new run.")
@@ -105,7 +105,7 @@ class Plan:
         return replace(plan, blocks=request.blocks, target_error=request.target_error)
 
 
-def make_plan(method: str, request: Request, system: System, device: ob.Device) -> Plan:
+def make_plan(method: str, request: Request, system: System, device: ob.Device) -> RunPlan:
     observables = names_for(system, request.observables)
     if request.grid_spacing and "density" not in observables:
         raise InputError("--grid-spacing is for the density. Add --observables density, or leave it out.")
@@ -114,7 +114,7 @@ def make_plan(method: str, request: Request, system: System, device: ob.Device) 
         time_step = time_step or min([0.01, *(0.1 / ion.charge**2 for ion in system.ions if ion.has_cusp)])
         steps = request.steps or max(1, min(50, round(_BLOCK_TIME / time_step)))
         blocks = min(2000, max(blocks, round(_DMC_TIME / (steps * time_step))))
-    return Plan(
+    return RunPlan(
         method,
         walkers=request.walkers or default_walkers(512 if method == "vmc" else 1024, system, device, method == "dmc"),
         blocks=request.blocks or (None if request.target_error else blocks),

@@ -11,7 +11,7 @@ from outboard.qmc.drivers import derivatives, moves
 from outboard.qmc.hamiltonian import coulomb, energy, potentials, quadrature, spheres
 from outboard.qmc.hamiltonian.energy import Growth, Measured
 from outboard.qmc.system import basis
-from outboard.qmc.system.crews import Arrays, Lanes, Teams, across
+from outboard.qmc.system.crews import Lanes, Teams, WalkerArrays, across
 from outboard.qmc.system.geometry import OpenSpace, lattice_of
 from outboard.qmc.system.model import System
 from outboard.qmc.system.particles import Dice, Particles
@@ -72,7 +72,7 @@ class Population:
     ) -> None:
         self.system, self.device, self.count, self.seed, self.first = system, device, count, seed, first
         self.step, self.precision = 0, precision_for(system, precision)
-        n, ions, arrays = system.electrons, system.ions, Arrays(device, crew_for(system), count)
+        n, ions, arrays = system.electrons, system.ions, WalkerArrays(device, crew_for(system), count)
         state, self.spare = arrays.zeros(7 * n + 2), arrays.zeros(7 * n + 2).T
         self.state, self._jumps = state.T, state[:, 3 * n : 7 * n].reshape(count, 4, n)
         self.weights, self._totals, self.logs = (across(device, count, *rows) for rows in ((), (COUNTS + 3,), (3,)))

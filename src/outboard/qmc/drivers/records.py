@@ -14,10 +14,10 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.plumbing import files
-from outboard.qmc.drivers.chain import COLUMNS, Progress
-from outboard.qmc.drivers.plan import Plan
+from outboard.qmc.drivers.chain import COLUMNS, Checkpointed
+from outboard.qmc.drivers.plan import RunPlan
 from outboard.qmc.hamiltonian import energy
-from outboard.qmc.observables.series import MAX_GROUPS, Series
+from outboard.qmc.observables.series import MAX_GROUPS, GroupedSums
 from outboard.qmc.system import hdf5
 from outboard.qmc.system.sources import Choice
 
@@ -42,8 +42,8 @@ class Saved:
     system: str
     jastrow_name: str
     jastrow: str  # the text of its file, or nothing
-    plan: Plan
-    progress: Progress
+    plan: RunPlan
+    progress: Checkpointed
     walkers: np.ndarray
     choice: Choice
 
@@ -79,9 +79,9 @@ def read_run(path: Path) -> Saved:
             raise InputError(f"{path} has version {version}, and this outboard reads up to version {VERSION}")
         file = _from_version_1(file) if version == 1 else file
         name, plan, progress, choice = (json.loads(file[key]) for key in ("jastrow_name", "plan", "progress", "choice"))
-        series = {key: Series(progress[key], list(file[key])) for key in _SERIES if key in progress}
-        state = Progress(**progress | series, history=list(file["history"]))
-        saved = Saved(file["system"], name, file["jastrow"], Plan(**plan), state, file["walkers"], _choice(choice))
+        series = {key: GroupedSums(progress[key], list(file[key])) for key in _SERIES if key in progress}
+        state = Checkpointed(**progress | series, history=list(file["history"]))
+        saved = Saved(file["system"], name, file["jastrow"], RunPlan(**plan), state, file["walkers"], _choice(choice))
         if wrong := [part for part, is_sound in _checks(saved, file["history"]) if not is_sound]:
             raise ValueError(f"its `{wrong[0]}` is not what a run would write")
         return saved

@@ -8,7 +8,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.plumbing import statistics
-from outboard.qmc.drivers.chain import ACCEPTANCE, SECONDS, Chain, Progress
+from outboard.qmc.drivers.chain import ACCEPTANCE, SECONDS, Checkpointed, Sampler
 from outboard.qmc.hamiltonian import energy
 from outboard.qmc.observables import output
 from outboard.qmc.observables.estimators import Observable
@@ -109,7 +109,7 @@ def energy_lines(name: str, found: Any) -> list[str]:
     return [f"{label:20}{value:15.6f} +/- {error:.6f} hartree{more}" for label, value, error, more in rows]
 
 
-def long_step(progress: Progress) -> list[str]:
+def long_step(progress: Checkpointed) -> list[str]:
     """Why DMC's time step is too long for its energy to be trusted, if it is."""
     tau, acceptance = progress.time_step, float(progress.counted[:, ACCEPTANCE].mean())
     if tau > progress.longest_step:
@@ -121,7 +121,7 @@ def long_step(progress: Progress) -> list[str]:
     return []
 
 
-def doubts(chain: Chain, method: str) -> list[str]:
+def doubts(chain: Sampler, method: str) -> list[str]:
     """What a user must hear besides the notes."""
     found, target, blocks = chain.progress.estimate(), chain.plan.target_error, len(chain.progress.counted)
     texts = ["--blocks ended the run before it met --target-error"] * bool(target and found.error > target)
@@ -135,7 +135,7 @@ def doubts(chain: Chain, method: str) -> list[str]:
     return texts
 
 
-def _notes(chain: Chain, jastrow: Jastrow | None, found: statistics.Estimate) -> list[str]:
+def _notes(chain: Sampler, jastrow: Jastrow | None, found: statistics.SeriesMean) -> list[str]:
     """Why the energy may not be the one that the checkpoint leads its owner to expect."""
     system = chain.population.system
     notes = [*system.notes, *long_step(chain.progress) * chain.is_dmc]
@@ -153,7 +153,7 @@ def _notes(chain: Chain, jastrow: Jastrow | None, found: statistics.Estimate) ->
     return notes
 
 
-def summarise(chain: Chain, jastrow: Jastrow | None, seconds: dict[str, float], files: dict[str, Path]) -> Result:
+def summarise(chain: Sampler, jastrow: Jastrow | None, seconds: dict[str, float], files: dict[str, Path]) -> Result:
     plan, progress, population = chain.plan, chain.progress, chain.population
     rows, found, system = progress.counted, progress.estimate(), population.system
     weights = rows[:, energy.WEIGHT]

@@ -14,11 +14,11 @@ from outboard.collective import collected, fresh_seed, on_first_rank
 from outboard.errors import InputError
 from outboard.plumbing.files import write
 from outboard.qmc.drivers import kept_jastrow, optimizer, records
-from outboard.qmc.drivers.chain import Chain
+from outboard.qmc.drivers.chain import Sampler
 from outboard.qmc.drivers.plan import (
     Listener,
-    Plan,
     Request,
+    RunPlan,
     default_walkers,
     flag,
     make_plan,
@@ -39,16 +39,16 @@ _FINAL_BLOCKS = 128  # of VMC, with the optimised Jastrow
 
 
 @dataclass(frozen=True)
-class Recipe:
+class RunRecipe:
     """All that starts a run, once the defaults are settled."""
 
-    plan: Plan
+    plan: RunPlan
     jastrow: Jastrow | None
     jastrow_name: str
 
 
 class Session:
-    recipe: Recipe  # of the last run
+    recipe: RunRecipe  # of the last run
 
     def __init__(self, checkpoint: Path, choice: Choice, device: ob.Device | str | None, listener: Listener) -> None:
         self.checkpoint, self.choice, self.listener = checkpoint, choice, listener
@@ -91,7 +91,7 @@ class Session:
     def _jastrow_of(self, saved: records.Saved, path: Path) -> Jastrow | None:
         return parse_jastrow(saved.jastrow, str(path), self.system) if saved.jastrow else None
 
-    def _populate(self, plan: Plan, jastrow: Jastrow | None, is_optimizing: bool = False) -> Population:
+    def _populate(self, plan: RunPlan, jastrow: Jastrow | None, is_optimizing: bool = False) -> Population:
         """Each method, and each time step of DMC, has random numbers of its own."""
         require_room(plan.walkers, self.system, self.device)
         estimators = Estimators(self.system, plan.observables, plan.grid_spacing)
@@ -107,7 +107,7 @@ class Session:
 
     def _optimized(
         self, start: Jastrow, request: Request, iterations: int, keep: Callable[[Jastrow], None], listener: Listener
-    ) -> tuple[Jastrow, Chain]:
+    ) -> tuple[Jastrow, Sampler]:
         start = start.with_determinants(self.system)
         walkers = request.walkers or default_walkers(1024, self.system, self.device)
         blocks, steps = request.blocks or optimizer.default_blocks(start, walkers), request.steps or optimizer.STEPS
@@ -166,7 +166,7 @@ class Session:
             records.require_writable(prefix)
         if jastrow and given == "optimize":
             jastrow = self._shared_jastrow(jastrow, prefix)
-        chain = Chain(self._populate(plan, jastrow), plan)
+        chain = Sampler(self._populate(plan, jastrow), plan)
         path = on_first_rank(lambda: records.next_series(prefixes)) if prefix else None
         try:
             return self._sample(chain, jastrow, name, path, interval)
@@ -174,11 +174,11 @@ class Session:
             if path and ob.ranks().rank == 0 and not path.exists():  # it never began, so its series is free again
                 records.scalar_path(path).unlink(missing_ok=True)
 
-    def follow(self, recipe: Recipe, path: Path | None, interval: float) -> Result:
+    def follow(self, recipe: RunRecipe, path: Path | None, interval: float) -> Result:
         """Start a run like another, with the checkpoint `path`."""
         if path:
             on_first_rank(lambda: require_own(records.scalar_path(path), np.empty(0)))
-        chain = Chain(self._populate(recipe.plan, recipe.jastrow), recipe.plan)
+        chain = Sampler(self._populate(recipe.plan, recipe.jastrow), recipe.plan)
         return self._sample(chain, recipe.jastrow, recipe.jastrow_name, path, interval)
 
     def restart(
@@ -193,7 +193,7 @@ class Session:
         jastrow, plan = self._jastrow_of(saved, path), saved.plan.continued(request, self.system, path)
         on_first_rank(lambda: require_own(records.scalar_path(path), saved.progress.counted))
         population = self._populate(plan, jastrow)
-        chain, groups = Chain(population, plan, saved.progress), saved.progress.observed.groups
+        chain, groups = Sampler(population, plan, saved.progress), saved.progress.observed.groups
         sizes = {len(group) - 1 for group in (*groups, *saved.progress.variational.groups)} | {chain.estimators.size}
         if (
             len(saved.walkers) != len(population.state)
@@ -207,9 +207,9 @@ class Session:
             self.listener.say(f"The next {settling} blocks do not count: copied walkers must first part ways")
         return self._sample(chain, jastrow, saved.jastrow_name, path, interval)
 
-    def _sample(self, chain: Chain, jastrow: Jastrow | None, name: str, path: Path | None, interval: float) -> Result:
+    def _sample(self, chain: Sampler, jastrow: Jastrow | None, name: str, path: Path | None, interval: float) -> Result:
         plan, progress, ranks = chain.plan, chain.progress, ob.ranks()
-        self.recipe = Recipe(plan, jastrow, name)
+        self.recipe = RunRecipe(plan, jastrow, name)
         self.listener.say(f"{plan.method.upper()} with {plan.walkers} walkers; Jastrow: {name}; seed {plan.seed}")
         files = {"scalars": records.scalar_path(path), "checkpoint": path} if path else {}
         scalars, text, fingerprint = None, jastrow.text() if jastrow else "", self.system.fingerprint
@@ -234,7 +234,7 @@ class Session:
         save()
         return self._finish(plan.method, chain, jastrow, files)
 
-    def _finish(self, method: str, chain: Chain, jastrow: Jastrow | None, files: dict[str, Path]) -> Result:
+    def _finish(self, method: str, chain: Sampler, jastrow: Jastrow | None, files: dict[str, Path]) -> Result:
         result = replace(summarise(chain, jastrow, self.seconds, files), method=method)
         if "checkpoint" in files:
             stem = files["scalars"].with_name(files["scalars"].name.removesuffix(".scalar.dat"))

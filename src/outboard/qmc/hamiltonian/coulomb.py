@@ -14,7 +14,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.qmc.system.crews import Arrays
+from outboard.qmc.system.crews import WalkerArrays
 from outboard.qmc.system.model import System
 from outboard.qmc.system.particles import Particles
 
@@ -140,7 +140,7 @@ class _Split:
         return float(-self.window(0) / self.radius * (charges @ charges) - self.background * charges.sum() ** 2) / 2
 
 
-def make_coulomb(arrays: Arrays, system: System) -> Coulomb:
+def make_coulomb(arrays: WalkerArrays, system: System) -> Coulomb:
     device = arrays.device
     if system.lattice is None:
         return Coulomb(device.array(system.charges))

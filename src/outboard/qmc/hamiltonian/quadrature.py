@@ -12,7 +12,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.qmc.hamiltonian.spheres import Sphere, Spheres
-from outboard.qmc.system.crews import Arrays
+from outboard.qmc.system.crews import WalkerArrays
 from outboard.qmc.system.geometry import MAX_KNOTS, put_vec, vec_at
 from outboard.qmc.system.particles import Dice, Particles
 from outboard.qmc.wavefunction.product import Launch, WaveFunction
@@ -165,7 +165,7 @@ def read_table(particles: Particles, determinants: Any, spheres: Spheres, q: Sor
 class Quadrature:
     """The launches that fill the amplitudes of placed spheres, and the memory that they work in."""
 
-    def __init__(self, arrays: Arrays, spheres: Spheres) -> None:
+    def __init__(self, arrays: WalkerArrays, spheres: Spheres) -> None:
         self._spheres, device, points = spheres, arrays.device, spheres.amplitudes.size
         if arrays.crew.IS_TEAM:
             self.points = SortedPoints(

@@ -11,7 +11,7 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
-from outboard.qmc.system.crews import Arrays
+from outboard.qmc.system.crews import WalkerArrays
 from outboard.qmc.system.geometry import ICOSAHEDRON, Real, put_vec, rotation, rounded_vec, vec_at
 from outboard.qmc.system.model import LOCAL, MAX_CHANNELS
 from outboard.qmc.system.particles import JUMP, ROTATION, ROULETTE, Dice, Particles
@@ -129,7 +129,7 @@ def _choose_jumps(w: int, spheres: Spheres, particles: Particles, dice: Dice, ta
             put_vec(jumps[w], i, spheres.sphere(particles, dice, w, i, chosen_slot).point(chosen_knot))
 
 
-def make_spheres(arrays: Arrays, electrons: int, slots: int, channels: int, real: Real = np.float64) -> Spheres:
+def make_spheres(arrays: WalkerArrays, electrons: int, slots: int, channels: int, real: Real = np.float64) -> Spheres:
     """Six points serve if only s waves are projected out."""
     directions = ICOSAHEDRON if channels > 1 else _OCTAHEDRON
     return Spheres(

@@ -13,7 +13,7 @@ import outboard as ob
 from outboard import Vec
 from outboard.errors import InputError
 from outboard.qmc.observables import sampling
-from outboard.qmc.observables.series import Series
+from outboard.qmc.observables.series import GroupedSums
 from outboard.qmc.system.geometry import lattice_of
 from outboard.qmc.system.model import System
 from outboard.qmc.system.particles import Particles
@@ -168,8 +168,8 @@ class Estimators:
     def launches(self, particles: Particles, weights: ob.Array, sums: ob.Array) -> list[tuple[Any, tuple[Any, ...]]]:
         return [each.launch(particles, weights, self._own(name, sums)) for name, each in self.each.items()]
 
-    def observable(self, name: str, series: Series, variational: Series) -> Observable:
-        def estimate(of: Series) -> tuple[np.ndarray, np.ndarray]:
+    def observable(self, name: str, series: GroupedSums, variational: GroupedSums) -> Observable:
+        def estimate(of: GroupedSums) -> tuple[np.ndarray, np.ndarray]:
             return of.estimate(lambda means: self.each[name].value(self._own(name, means)))
 
         found = Observable(self.each[name].points, *estimate(series))
@@ -179,7 +179,7 @@ class Estimators:
         extrapolated = replace(found, value=2 * found.value - value, error=np.hypot(2 * found.error, error))
         return replace(extrapolated, mixed=found.value, mixed_error=found.error)
 
-    def correction(self, series: Series) -> tuple[float, float] | tuple[None, None]:
+    def correction(self, series: GroupedSums) -> tuple[float, float] | tuple[None, None]:
         """For finite size, with an error that covers the noise and the choice of a model for S(k)."""
         if self.system.lattice is None or len(series.groups) < 2:
             return None, None

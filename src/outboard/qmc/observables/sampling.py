@@ -4,13 +4,13 @@ import math
 
 import outboard as ob
 from outboard import Vec
-from outboard.qmc.system.geometry import Lattice, fractions, vec_at
+from outboard.qmc.system.geometry import PeriodicCell, fractions, vec_at
 from outboard.qmc.system.particles import Particles
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
 def add_density(
-    particles: Particles, weights: ob.Array, box: Lattice, corner: Vec, is_periodic: bool, counts: ob.Array
+    particles: Particles, weights: ob.Array, box: PeriodicCell, corner: Vec, is_periodic: bool, counts: ob.Array
 ) -> None:
     """`counts[x, y, z]` divides a box."""
     for i, w in ob.parallel(particles.count, particles.walkers):

@@ -9,7 +9,7 @@ MAX_GROUPS = 32
 
 
 @dataclass
-class Series:
+class GroupedSums:
     """Sums over groups of blocks. A sum starts with its weight.
 
     When there are too many groups, the lightest pair of neighbours is joined. So groups come to weigh about the same.

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from outboard.qmc.system.geometry import ICOSAHEDRON
-from outboard.qmc.system.model import Shell, System, Unsupported
+from outboard.qmc.system.model import Shell, System, UnsupportedInput
 
 MAX_DEGREE = 4
 _NEGLIGIBLE = 30.0  # exp(−30) of a Gaussian
@@ -17,7 +17,7 @@ _NEGLIGIBLE = 30.0  # exp(−30) of a Gaussian
 
 def require_degree(degree: int) -> None:
     if degree > MAX_DEGREE:
-        raise Unsupported(f"basis functions beyond g (angular momentum {degree})", "Use a basis that stops at g.")
+        raise UnsupportedInput(f"basis functions beyond g (angular momentum {degree})", "Use a basis that stops at g.")
 
 
 def powers(degree: int) -> tuple[tuple[int, int, int], ...]:

@@ -81,7 +81,7 @@ class Lanes:
             work(w, *arguments)
 
     def room(self, kept: ob.Array, w: int) -> Any:
-        """A temporary array for the walker's owner, from `Arrays.room`."""
+        """A temporary array for the walker's owner, from `WalkerArrays.room`."""
         return kept[w]
 
     def small(self, shape: Any, dtype: Any) -> Any:
@@ -134,7 +134,7 @@ def across(device: ob.Device, walkers: int, *shape: int, dtype: Any = np.float64
 
 
 @dataclass(frozen=True)
-class Arrays:
+class WalkerArrays:
     """Makes arrays [walker, ...], laid out so that a crew's neighbouring lanes read neighbouring numbers."""
 
     device: ob.Device
@@ -153,4 +153,4 @@ class Arrays:
 
     def room(self, *shape: int, dtype: Any = np.float64) -> ob.Array:
         """For a crew's `room`. A team takes only its shape and type."""
-        return Arrays(self.device, self.crew, 1 if self.crew.IS_TEAM else self.walkers).zeros(*shape, dtype=dtype)
+        return WalkerArrays(self.device, self.crew, 1 if self.crew.IS_TEAM else self.walkers).zeros(*shape, dtype=dtype)

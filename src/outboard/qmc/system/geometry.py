@@ -64,7 +64,7 @@ class OpenSpace:
 
 
 @ob.struct
-class Lattice:
+class PeriodicCell:
     """A cell of any shape. `duals[a] @ edges[b]` is 1 if a is b, and else 0; `inverse` has the duals' lengths."""
 
     edges: tuple[Vec, Vec, Vec]
@@ -97,11 +97,11 @@ class Lattice:
         return bool((self.shortest(d) @ self.shortest(d) < radius * radius) | (spare < 0))
 
 
-def lattice_of(rows: np.ndarray) -> Lattice:
+def lattice_of(rows: np.ndarray) -> PeriodicCell:
     inverse = np.linalg.inv(rows).T
     edges, duals = ([Vec(*row) for row in matrix.tolist()] for matrix in (rows, inverse))
     lengths = Vec(*np.linalg.norm(inverse, axis=1).tolist())
-    return Lattice((edges[0], edges[1], edges[2]), (duals[0], duals[1], duals[2]), lengths)
+    return PeriodicCell((edges[0], edges[1], edges[2]), (duals[0], duals[1], duals[2]), lengths)
 
 
 @ob.func

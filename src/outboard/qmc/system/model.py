@@ -21,7 +21,7 @@ Zr Nb Mo Tc Ru Rh Pd Ag Cd In Sn Sb Te I Xe Cs Ba La Ce Pr Nd Pm Sm Eu Gd Tb Dy 
 Tl Pb Bi Po At Rn Fr Ra Ac Th Pa U Np Pu Am Cm Bk Cf Es Fm Md No Lr""".split()
 
 
-class Unsupported(Exception):
+class UnsupportedInput(Exception):
     """What a file has, and what to do instead."""
 
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.qmc.system import basis, hdf5
-from outboard.qmc.system.model import HUGE, LOCAL, MAX_CHANNELS, Ion, Shell, Term, Unsupported
-from outboard.qmc.system.sources import MAX_CHARGE, MAX_POWER, Choice, Determinants, Source, occupied
+from outboard.qmc.system.model import HUGE, LOCAL, MAX_CHANNELS, Ion, Shell, Term, UnsupportedInput
+from outboard.qmc.system.sources import MAX_CHARGE, MAX_POWER, Choice, CiVector, MeanField, occupied
 
 _SCF = "mo_coeff", "mo_occ", "kpt", "kpts", "e_tot"
 _CI_GROUPS = "ci", "mcscf"  # PyQMC's, which it too looks for first, and PySCF's
@@ -29,7 +29,7 @@ HOW = "Set `mf.chkfile = 'name.chk'` before `mf.run()` in PySCF, and pass that f
 _OR_SCF = "To use the SCF determinant instead, give --determinants scf."
 
 
-def read(path: Path, choice: Choice) -> Source:
+def read(path: Path, choice: Choice) -> MeanField:
     names = [f"scf/{name}" for name in _SCF]
     names += [f"{group}/{name}" for group in _CI_GROUPS for name in _CI if choice.determinants != "scf"]
     file = hdf5.read(path, ["mol", *(name + end for name in names for end in ("", "__from_list__"))])
@@ -48,7 +48,9 @@ def read(path: Path, choice: Choice) -> Source:
     if scf:
         source = _with_mean_field(source, mol, scf)
     elif source.lattice is not None:
-        raise Unsupported("a cell's CI result without the SCF, which has its k-point", "Set `mc.chkfile = mf.chkfile`.")
+        raise UnsupportedInput(
+            "a cell's CI result without the SCF, which has its k-point", "Set `mc.chkfile = mf.chkfile`."
+        )
     if not results:
         return source
     if not {"ci", "ci__from_list__"} & file[results[0]].keys():
@@ -80,10 +82,10 @@ def _energy(group: Any) -> float | None:
     return energy if np.isfinite(energy) else None
 
 
-def _bare(mol: dict[str, Any]) -> Source:
+def _bare(mol: dict[str, Any]) -> MeanField:
     """With no orbitals yet."""
     if mol.get("_pseudo"):
-        raise Unsupported("separable (GTH) pseudopotentials", "Use semi-local ones, as with `ecp='ccecp'`.")
+        raise UnsupportedInput("separable (GTH) pseudopotentials", "Use semi-local ones, as with `ecp='ccecp'`.")
     env, lattice = np.array(mol["_env"], float), _lattice(mol)
     if not (np.abs(env) < HUGE).all():
         raise ValueError("the basis or the geometry holds NaN, infinity or a huge number")
@@ -101,14 +103,14 @@ def _bare(mol: dict[str, Any]) -> Source:
         for weights in env[first_weight : first_weight + primitives * count].reshape(count, primitives):
             used = weights != 0
             functions.append(Shell(ion, centres[atom], degree, exponents[used], weights[used], transform))
-    return Source(tuple(ions.values()), tuple(functions), lattice, np.zeros((1, 3)), [], None)
+    return MeanField(tuple(ions.values()), tuple(functions), lattice, np.zeros((1, 3)), [], None)
 
 
-def _size(source: Source) -> int:
+def _size(source: MeanField) -> int:
     return sum(shell.coefficients.shape[1] for shell in source.functions)
 
 
-def _with_mean_field(source: Source, mol: dict[str, Any], scf: Any) -> Source:
+def _with_mean_field(source: MeanField, mol: dict[str, Any], scf: Any) -> MeanField:
     lattice, size = source.lattice, _size(source)
     orbitals, counts = _stored(scf, "mo_coeff"), _stored(scf, "mo_occ")
     if "kpts" not in scf:
@@ -124,16 +126,16 @@ def _with_mean_field(source: Source, mol: dict[str, Any], scf: Any) -> Source:
 
 def _ion(mol: dict[str, Any], env: np.ndarray, a: int, position: np.ndarray) -> Ion:
     if mol["_atm"][a][2] == _GAUSSIAN_NUCLEUS:
-        raise Unsupported("nuclei of finite size", "Leave `nucmod` unset.")
+        raise UnsupportedInput("nuclei of finite size", "Leave `nucmod` unset.")
     terms = []
     for atom, channel, count, power, spin_orbit, first, first_strength, _ in mol.get("_ecpbas", []):
         strengths = env[first_strength : first_strength + count]
         if atom != a or not strengths.any():
             continue
         if spin_orbit:
-            raise Unsupported("spin-orbit terms in a pseudopotential", "Use a scalar one, such as ccECP.")
+            raise UnsupportedInput("spin-orbit terms in a pseudopotential", "Use a scalar one, such as ccECP.")
         if channel >= MAX_CHANNELS:
-            raise Unsupported("a pseudopotential with channels beyond h", "Use one such as ccECP.")
+            raise UnsupportedInput("a pseudopotential with channels beyond h", "Use one such as ccECP.")
         exponents = env[first : first + count]
         if channel < LOCAL or not 0 <= power <= MAX_POWER or exponents.min() <= 0:
             raise ValueError("a term of a pseudopotential is out of range")
@@ -146,7 +148,9 @@ def _lattice(mol: dict[str, Any]) -> np.ndarray | None:
     if (vectors := mol.get("a")) is None:
         return None
     if (dimension := mol.get("dimension", 3)) != 3:
-        raise Unsupported(f"a cell that is periodic in {dimension} dimensions", "Use `dimension=3`, with a vacuum.")
+        raise UnsupportedInput(
+            f"a cell that is periodic in {dimension} dimensions", "Use `dimension=3`, with a vacuum."
+        )
     unit = mol.get("unit", "angstrom")
     per_bohr = (1 if unit.upper().startswith(("B", "AU")) else _BOHR) if isinstance(unit, str) else float(unit)
     numbers = re.split(r"[\s,;]+", vectors.strip(" \t\r\n,;")) if isinstance(vectors, str) else vectors
@@ -154,10 +158,10 @@ def _lattice(mol: dict[str, Any]) -> np.ndarray | None:
     return lattice
 
 
-def _with_active_space(source: Source, result: Any, scf: Any, charge: int) -> Source:
+def _with_active_space(source: MeanField, result: Any, scf: Any, charge: int) -> MeanField:
     """The CI vector is [up string, down string], with each spin's strings in the order of their bit patterns."""
     if len(source.points) > 1 or source.points.any():
-        raise Unsupported("a CASSCF or CASCI result away from Gamma", _OR_SCF)
+        raise UnsupportedInput("a CASSCF or CASCI result away from Gamma", _OR_SCF)
     has_own = {"mo_coeff", "mo_coeff__from_list__"} & result.keys()
     orbitals, active = _stored(result if has_own or not scf else scf, "mo_coeff"), int(result["ncas"])
     orbitals, notes = np.broadcast_to(orbitals, (2, *orbitals.shape[-2:])), list(source.notes)
@@ -185,7 +189,7 @@ def _with_active_space(source: Source, result: Any, scf: Any, charge: int) -> So
     return replace(
         source,
         orbitals=[(orbitals[0], orbitals[1])],
-        determinants=Determinants(tuple(strings), pairs, vector[terms]),
+        determinants=CiVector(tuple(strings), pairs, vector[terms]),
         energy=_energy(result) if states == 1 else None,
         notes=tuple(notes),
     )
@@ -198,7 +202,7 @@ def _electrons(result: Any, spins: list[int], total: int) -> tuple[list[int], li
     core = _stored(result, "ncore").ravel() if has_core or not stated else max(0, total - sum(stated)) // 2
     cores = np.broadcast_to(core, 2).tolist()
     if stated and (own := sum(cores) + sum(stated)) != total:
-        raise Unsupported(
+        raise UnsupportedInput(
             f"a CASSCF or CASCI result for {own} electrons beside a system of {total}",
             f"One is left from a calculation with another charge or pseudopotential: run it again. {_OR_SCF}",
         )
@@ -218,7 +222,7 @@ def _first_state(result: Any, active: int, counts: list[int]) -> tuple[np.ndarra
         if size and (list(found[-2:]) == shape or found[-1:] == (size,)) and (not listed or vectors[0].size == size):
             return vectors[0].ravel()[:size], len(vectors) * vectors[0].size // size, own
     advice = "Selected CI can come through a TREXIO file."
-    raise Unsupported("a CI vector that does not span its active space", f"{advice} {_OR_SCF}")
+    raise UnsupportedInput("a CI vector that does not span its active space", f"{advice} {_OR_SCF}")
 
 
 def _require_current(orbitals: np.ndarray, scf_orbitals: np.ndarray) -> None:
@@ -231,4 +235,6 @@ def _require_current(orbitals: np.ndarray, scf_orbitals: np.ndarray) -> None:
         is_whole = scf_orbitals.shape[1] >= orbitals.shape[2]
         if not is_whole or abs(turn.conj().T @ turn - np.eye(turn.shape[1])).max() < 1e-5:
             return
-    raise Unsupported("a CASSCF or CASCI result of another geometry or basis than its SCF", f"Run it again. {_OR_SCF}")
+    raise UnsupportedInput(
+        "a CASSCF or CASCI result of another geometry or basis than its SCF", f"Run it again. {_OR_SCF}"
+    )

@@ -8,8 +8,8 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.qmc.system import basis, hdf5, pyscf_file, supercells, trexio_file
-from outboard.qmc.system.model import HUGE, MAX_ELECTRONS, Expansion, System, Unsupported, digest, reduced
-from outboard.qmc.system.sources import Choice, Determinants, Source, Spins
+from outboard.qmc.system.model import HUGE, MAX_ELECTRONS, Expansion, System, UnsupportedInput, digest, reduced
+from outboard.qmc.system.sources import Choice, CiVector, MeanField, Spins
 
 _NEGLIGIBLE = 1e-6  # a CI coefficient; a million of them weigh a microhartree
 MOST_DETERMINANTS = 100_000  # unless --determinants asks for more
@@ -27,7 +27,7 @@ def read_system(path: Path, choice: Choice = _EVERYTHING) -> System:
         return _system(pyscf_file.read(path, choice), choice)
     except hdf5.Unreadable as error:
         raise InputError(f"{path} cannot be read as {kind}: {error}. {pyscf_file.HOW}") from None
-    except Unsupported as error:
+    except UnsupportedInput as error:
         raise InputError(f"{path} has {error.args[0]}, which outboard does not support. {error.args[1]}") from None
     except InputError:
         raise
@@ -35,9 +35,9 @@ def read_system(path: Path, choice: Choice = _EVERYTHING) -> System:
         raise InputError(f"{path} cannot be read as {kind} ({type(error).__name__}: {error})") from None
 
 
-def _system(source: Source, choice: Choice) -> System:
+def _system(source: MeanField, choice: Choice) -> System:
     if not source.ions:
-        raise Unsupported("no nucleus", "Ghost atoms alone bind no electron.")
+        raise UnsupportedInput("no nucleus", "Ghost atoms alone bind no electron.")
     if source.lattice is None and (choice.supercell or choice.twist):
         raise InputError("--supercell and --twist are for a cell, and this is a molecule. Leave them out.")
     if source.lattice is not None and not (
@@ -53,7 +53,7 @@ def _system(source: Source, choice: Choice) -> System:
             raise ValueError("the occupied orbitals are not finite and independent")
     is_real = all(abs(spin.imag).max(initial=0) <= 1e-9 for spins in source.orbitals for spin in spins)
     if source.determinants and not is_real:
-        raise Unsupported("several determinants of complex orbitals", "Use real ones, or give --determinants scf.")
+        raise UnsupportedInput("several determinants of complex orbitals", "Use real ones, or give --determinants scf.")
     folding = None if source.lattice is None else supercells.fold(source, choice)
     if folding and not (is_real and len(source.points) == 1 and abs(source.points).max() <= 1e-9):
         system = supercells.unfolded(source, folding)
@@ -62,11 +62,11 @@ def _system(source: Source, choice: Choice) -> System:
     if system.bands or system.is_complex or expansion:
         system = replace(system, origin=_origin(source, folding, expansion))
     if not 1 <= system.electrons <= MAX_ELECTRONS:
-        raise Unsupported(f"{system.electrons} electrons", f"There must be from 1 to {MAX_ELECTRONS}.")
+        raise UnsupportedInput(f"{system.electrons} electrons", f"There must be from 1 to {MAX_ELECTRONS}.")
     return system
 
 
-def _origin(source: Source, folding: supercells.Folding | None, expansion: Expansion | None) -> str:
+def _origin(source: MeanField, folding: supercells.Folding | None, expansion: Expansion | None) -> str:
     """From numbers that no BLAS has touched."""
     members = folding.members if folding else np.zeros(1, int)
     parts: list[object] = [source.lattice, folding.copies, source.points[members]] if folding else []
@@ -77,7 +77,7 @@ def _origin(source: Source, folding: supercells.Folding | None, expansion: Expan
     return digest(parts + ([*expansion.strings, expansion.pairs, expansion.coefficients] if expansion else []))
 
 
-def _plain(source: Source, expansion: Expansion | None, is_real: bool) -> System:
+def _plain(source: MeanField, expansion: Expansion | None, is_real: bool) -> System:
     """A molecule, or a cell at Gamma."""
     up, down = (spin.real.astype(float) if is_real else spin.astype(complex) for spin in source.orbitals[0])
     first_down = 0 if np.array_equal(up[:, : down.shape[1]], down) else up.shape[1]
@@ -89,7 +89,7 @@ def _plain(source: Source, expansion: Expansion | None, is_real: bool) -> System
     )
 
 
-def _cut(orbitals: Spins, terms: Determinants, choice: Choice) -> tuple[Spins, Expansion | None, bool]:
+def _cut(orbitals: Spins, terms: CiVector, choice: Choice) -> tuple[Spins, Expansion | None, bool]:
     """The largest terms, with only their orbitals; and whether they are all that count."""
     if (
         np.iscomplexobj(terms.coefficients)

@@ -8,14 +8,14 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.qmc.system.model import Ion, Shell, Unsupported
+from outboard.qmc.system.model import Ion, Shell, UnsupportedInput
 
 MAX_POWER, MAX_CHARGE = 16, 120  # of r in a pseudopotential, and of a nucleus
 Spins = tuple[np.ndarray, np.ndarray]  # [basis function, orbital] for up and for down
 
 
 @dataclass(frozen=True)
-class Determinants:
+class CiVector:
     """Term I is coefficients[I] times the determinants of orbitals `strings[spin][pairs[I, spin]]`, in that order."""
 
     strings: tuple[np.ndarray, ...]
@@ -24,7 +24,7 @@ class Determinants:
 
 
 @dataclass(frozen=True)
-class Source:
+class MeanField:
     """`orbitals` are the occupied ones at each of the k-points; with `determinants`, all that those number.
 
     The columns of the shells in `functions` are basis functions. `energy` is that of one cell.
@@ -37,7 +37,7 @@ class Source:
     points: np.ndarray
     orbitals: list[Spins]
     energy: float | None
-    determinants: Determinants | None = None
+    determinants: CiVector | None = None
     notes: tuple[str, ...] = ()
     symmetry: Literal["none", "time reversal", "space group"] = "none"
 
@@ -83,13 +83,15 @@ class Choice:
 def occupied(orbitals: np.ndarray, occupations: np.ndarray, size: int) -> Spins:
     """From [function, orbital] and [orbital], which start with [spin] if they are unrestricted."""
     if orbitals.shape[-2] == 2 * size:
-        raise Unsupported("two-component (GHF or spin-orbit) orbitals", "Use RHF, ROHF or UHF, or a Kohn-Sham form.")
+        raise UnsupportedInput(
+            "two-component (GHF or spin-orbit) orbitals", "Use RHF, ROHF or UHF, or a Kohn-Sham form."
+        )
     spins = occupations.shape[:-1]
     if orbitals.shape != (*spins, size, occupations.shape[-1]) or spins not in ((), (2,)):
         raise ValueError(f"orbitals of shape {orbitals.shape} do not fit {size} basis functions")
     counts = np.rint(occupations)
     if not (np.abs(occupations - counts) < 1e-6).all() or not np.isin(counts, range(4 - counts.ndim)).all():
-        raise Unsupported("fractional occupations", "Run the SCF without smearing or `frac_occ`.")
+        raise UnsupportedInput("fractional occupations", "Run the SCF without smearing or `frac_occ`.")
     if counts.ndim == 1:  # with the pairs first, the down orbitals are the first of the up ones
         return orbitals[:, np.argsort(-counts, stable=True)[: (counts > 0).sum()]], orbitals[:, counts == 2]
     return orbitals[0][:, counts[0] == 1], orbitals[1][:, counts[1] == 1]

@@ -12,8 +12,8 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.qmc.system import basis
-from outboard.qmc.system.model import MAX_ELECTRONS, Bands, System, Unsupported, reduced
-from outboard.qmc.system.sources import Choice, Source
+from outboard.qmc.system.model import MAX_ELECTRONS, Bands, System, UnsupportedInput, reduced
+from outboard.qmc.system.sources import Choice, MeanField
 
 _SAME = 1e-6  # of a reciprocal vector, between k-points
 _CONJUGATE = 1e-4  # how far an SCF leaves orbitals from time reversal; the energy moves by its square
@@ -35,7 +35,7 @@ def _is_whole(x: np.ndarray) -> np.ndarray:
     return found
 
 
-def _has_all_images(source: Source) -> bool:
+def _has_all_images(source: MeanField) -> bool:
     """Whether every rotation and reflection that keeps the lattice also keeps the set of k-points."""
     assert source.lattice is not None
     lattice, maps = reduced(source.lattice), np.reshape(list(itertools.product((-1, 0, 1), repeat=9)), (-1, 3, 3))
@@ -44,16 +44,16 @@ def _has_all_images(source: Source) -> bool:
     return all(_is_whole(turns - image).any() for each in maps for image in turns @ each.T)
 
 
-def fold(source: Source, choice: Choice) -> Folding:
+def fold(source: MeanField, choice: Choice) -> Folding:
     assert source.lattice is not None
     turns = (source.points - source.points[0]) @ source.lattice.T / (2 * np.pi)
     mesh = np.array([next((n for n in range(1, len(turns) + 1) if _is_whole(n * axis)), 0) for axis in turns.T])
     steps = np.rint(turns * mesh).astype(int) % np.maximum(mesh, 1)
     if not mesh.prod() == len(turns) == len(np.unique(steps, axis=0)):
         advice = f"Use all of `cell.make_kpts`, or one k-point in each file. Did symmetry reduce them? {_WHOLE_MESH}"
-        raise Unsupported(f"{len(turns)} k-points that are not a whole, even mesh", advice)
+        raise UnsupportedInput(f"{len(turns)} k-points that are not a whole, even mesh", advice)
     if source.symmetry == "space group" and not _has_all_images(source):
-        raise Unsupported("k-points that `space_group_symmetry` may have reduced", _WHOLE_MESH)
+        raise UnsupportedInput("k-points that `space_group_symmetry` may have reduced", _WHOLE_MESH)
     shifts, notes = 2 * mesh * (source.lattice @ source.points[0]) / (2 * np.pi), list[str]()
     is_odd = ~_is_whole(shifts[:, None])
     if source.symmetry != "none" and _is_whole(2 * shifts) and mesh[is_odd].tolist() == [1]:
@@ -87,7 +87,7 @@ def _real_form(columns: list[np.ndarray], turns: np.ndarray) -> tuple[list[tuple
     return paired + single, sum(own.shape[1] for _, own in paired)
 
 
-def unfolded(source: Source, folding: Folding) -> System:
+def unfolded(source: MeanField, folding: Folding) -> System:
     assert source.lattice is not None
     primitive, members, cells = reduced(source.lattice), folding.members, len(folding.members)
     lattice = reduced(source.lattice * folding.copies[:, None])
@@ -96,7 +96,7 @@ def unfolded(source: Source, folding: Folding) -> System:
     spins = [[source.orbitals[k][spin] / math.sqrt(cells) + 0j for k in members] for spin in range(2)]
     up, down = (sum(own.shape[1] for own in spin) for spin in spins)
     if up + down > MAX_ELECTRONS:
-        raise Unsupported(f"{up + down} electrons", f"There may be {MAX_ELECTRONS}: give a smaller --supercell.")
+        raise UnsupportedInput(f"{up + down} electrons", f"There may be {MAX_ELECTRONS}: give a smaller --supercell.")
     if not up or not down or all(map(np.array_equal, *spins)):
         spins = [spins[0 if up else 1]]
     forms = [form for spin in spins if (form := _real_form(spin, turns))]

@@ -10,8 +10,8 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.qmc.system import basis, hdf5
-from outboard.qmc.system.model import ELEMENTS, HUGE, LOCAL, MAX_CHANNELS, Ion, Shell, Term, Unsupported
-from outboard.qmc.system.sources import MAX_CHARGE, MAX_POWER, Choice, Determinants, Source, Spins, occupied
+from outboard.qmc.system.model import ELEMENTS, HUGE, LOCAL, MAX_CHANNELS, Ion, Shell, Term, UnsupportedInput
+from outboard.qmc.system.sources import MAX_CHARGE, MAX_POWER, Choice, CiVector, MeanField, Spins, occupied
 
 Field = Callable[..., Any]  # gives one by its name, or a default if there is one
 
@@ -22,7 +22,7 @@ def holds(path: Path) -> bool:
     return path.is_file() and "metadata" in hdf5.read(path, ["metadata"])
 
 
-def read(path: Path, choice: Choice) -> Source:
+def read(path: Path, choice: Choice) -> MeanField:
     try:
         import trexio
     except ImportError:
@@ -42,7 +42,9 @@ def read(path: Path, choice: Choice) -> Source:
         with trexio.File(str(path), "r", trexio.TREXIO_TEXT if path.is_dir() else trexio.TREXIO_HDF5) as file:
             if choice.determinants == "scf" or not trexio.has_determinant_list(file):
                 if choice.determinants != "scf" and trexio.has_csf_coefficient(file):
-                    raise Unsupported("CSFs without their determinants", "Write those too, or give --determinants scf.")
+                    raise UnsupportedInput(
+                        "CSFs without their determinants", "Write those too, or give --determinants scf."
+                    )
                 return _source(field, None)
             count = int(field("determinant_num"))
             bits = np.asarray(trexio.read_determinant_list(file, 0, count)[0], "<i8").reshape(count, 2, -1)
@@ -51,10 +53,10 @@ def read(path: Path, choice: Choice) -> Source:
         raise ValueError(str(error)) from None
 
 
-def _source(field: Field, terms: tuple[np.ndarray, np.ndarray] | None) -> Source:
+def _source(field: Field, terms: tuple[np.ndarray, np.ndarray] | None) -> MeanField:
     lattice = np.array([field(f"cell_{axis}") for axis in "abc"]) if field("pbc_periodic", 0) else None
     if lattice is not None and np.any(field("pbc_k_point", 0)):
-        raise Unsupported("k-points other than Gamma", "Use a supercell at Gamma, or a PySCF checkpoint.")
+        raise UnsupportedInput("k-points other than Gamma", "Use a supercell at Gamma, or a PySCF checkpoint.")
     centres, ions = field("nucleus_coord"), _ions(field)
     functions, order = _functions(field, centres, list(ions))
     orbitals = (field("mo_coefficient") + 1j * field("mo_coefficient_im", 0)).T * field("ao_normalization", np.ones(1))[
@@ -63,7 +65,7 @@ def _source(field: Field, terms: tuple[np.ndarray, np.ndarray] | None) -> Source
     orbitals, counts = orbitals[order], [int(field(f"electron_{spin}_num")) for spin in ("up", "dn")]
     determinants = terms and _determinants(*terms, counts)
     spins = _numbered(field, orbitals, determinants) if determinants else _filled(field, orbitals, counts)
-    return Source(tuple(ions.values()), functions, lattice, np.zeros((1, 3)), [spins], None, determinants)
+    return MeanField(tuple(ions.values()), functions, lattice, np.zeros((1, 3)), [spins], None, determinants)
 
 
 def _ions(field: Field) -> dict[int, Ion]:
@@ -82,7 +84,7 @@ def _ions(field: Field) -> dict[int, Ion]:
             if not 0 <= degree <= local[a] or not 0 <= power + 2 <= MAX_POWER or exponent <= 0:
                 raise ValueError("a term of a pseudopotential is out of range")
             if MAX_CHANNELS <= degree < local[a]:
-                raise Unsupported("a pseudopotential with channels beyond h", "Use one such as ccECP.")
+                raise UnsupportedInput("a pseudopotential with channels beyond h", "Use one such as ccECP.")
             terms[a].append(Term(LOCAL if degree == local[a] else degree, power + 2, exponent, strength))
     labels = field("nucleus_label", [""] * len(charges))
     for a, (charge, core, label) in enumerate(zip(np.rint(charges).astype(int), cores, labels, strict=True)):
@@ -100,7 +102,7 @@ def _functions(field: Field, centres: np.ndarray, ions: list[int]) -> tuple[tupl
     if kind.lower() != "gaussian" or any(
         np.any(field(f"basis_{n}", 0)) for n in ("r_power", "oscillation_arg", "exponent_im", "coefficient_im")
     ):
-        raise Unsupported(f"a basis other than plain Gaussians (of type {kind})", "Use a Gaussian basis.")
+        raise UnsupportedInput(f"a basis other than plain Gaussians (of type {kind})", "Use a Gaussian basis.")
     degrees, owners, exponents = field("basis_shell_ang_mom"), field("basis_shell_index"), field("basis_exponent")
     basis.require_degree(degrees.max())
     if exponents.min() <= 0 or degrees.min() < 0:
@@ -129,7 +131,7 @@ def _filled(field: Field, orbitals: np.ndarray, counts: list[int]) -> Spins:
     """By the occupations, or else the first orbitals of each spin."""
     spins, occupations = field("mo_spin", np.zeros(orbitals.shape[1], int)), field("mo_occupation", None)
     if occupations is not None and abs(occupations - np.rint(occupations)).max() > 1e-6:
-        raise Unsupported(
+        raise UnsupportedInput(
             "fractional occupations, as of natural orbitals, in place of determinants",
             "Write the `determinant` group, of which --determinants 1 keeps the largest; or leave `mo.occupation` out, "
             "to fill the first orbitals.",
@@ -146,7 +148,7 @@ def _filled(field: Field, orbitals: np.ndarray, counts: list[int]) -> Spins:
     return up, down
 
 
-def _numbered(field: Field, orbitals: np.ndarray, determinants: Determinants) -> Spins:
+def _numbered(field: Field, orbitals: np.ndarray, determinants: CiVector) -> Spins:
     """Those that each spin's bits number. Of unrestricted orbitals that may be all, or only the spin's own."""
     spins, strings = field("mo_spin", np.zeros(1, int)), determinants.strings
     if not spins.any() or all((spins[strings[spin]] == spin).all() for spin in range(2)):
@@ -156,7 +158,7 @@ def _numbered(field: Field, orbitals: np.ndarray, determinants: Determinants) ->
     return orbitals[:, spins == 0], orbitals[:, spins == 1]
 
 
-def _determinants(bits: np.ndarray, coefficients: np.ndarray, counts: list[int]) -> Determinants:
+def _determinants(bits: np.ndarray, coefficients: np.ndarray, counts: list[int]) -> CiVector:
     """From bit fields [term, spin, word]."""
     strings, pairs = [], []
     for spin, count in enumerate(counts):
@@ -166,4 +168,4 @@ def _determinants(bits: np.ndarray, coefficients: np.ndarray, counts: list[int])
             raise ValueError("a determinant does not fit the numbers of electrons")
         strings.append(np.nonzero(flags)[1].reshape(len(flags), count))
         pairs.append(numbers.ravel())
-    return Determinants(tuple(strings), np.transpose(pairs), coefficients)
+    return CiVector(tuple(strings), np.transpose(pairs), coefficients)

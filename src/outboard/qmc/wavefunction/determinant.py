@@ -11,11 +11,11 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
-from outboard.qmc.system.crews import Arrays
+from outboard.qmc.system.crews import WalkerArrays
 from outboard.qmc.system.geometry import is_complex
 from outboard.qmc.system.particles import Particles
 from outboard.qmc.wavefunction.expansion import Minors
-from outboard.qmc.wavefunction.jastrow import Site
+from outboard.qmc.wavefunction.jastrow import Whereabouts
 from outboard.qmc.wavefunction.updates import Immediate, make_delayed
 
 Work = tuple[ob.Array, ob.Array]  # an electron's row, and the orbitals at its trial position
@@ -80,14 +80,16 @@ class Determinants:
     def gradient(self, particles: Particles, w: int, i: int, work: Work) -> Vec:
         return self._derivatives(particles, w, i, work[0])[0]
 
-    def propose(self, particles: Particles, w: int, i: int, new: Site, work: Work) -> tuple[float, Vec]:
+    def propose(self, particles: Particles, w: int, i: int, new: Whereabouts, work: Work) -> tuple[float, Vec]:
         row, found = work
         self.orbitals.evaluate(particles.crew, w, particles.spin(i), new.position, found)
         ratio, x, y, z = _project(row, found)
         scale = 1 / ratio
         return abs(ratio) if is_complex(row) else ratio, Vec((x * scale).real, (y * scale).real, (z * scale).real)
 
-    def accept(self, particles: Particles, w: int, i: int, old: Site, new: Site, work: Work, taken: bool) -> None:
+    def accept(
+        self, particles: Particles, w: int, i: int, old: Whereabouts, new: Whereabouts, work: Work, taken: bool
+    ) -> None:
         (row, found), spin = work, particles.spin(i)
         m, own = self._matrix(particles, w, spin), i - particles.first(spin)
         if self.minors is not None:
@@ -122,7 +124,7 @@ def _project(row: ob.Array, rows: ob.Array) -> tuple[Any, Any, Any, Any]:
 
 
 def make_determinants(
-    arrays: Arrays, orbitals: Any, counts: tuple[int, int], dtype: Any, delay: int, minors: Minors | None = None
+    arrays: WalkerArrays, orbitals: Any, counts: tuple[int, int], dtype: Any, delay: int, minors: Minors | None = None
 ) -> Determinants:
     """`dtype` is that of the orbitals. A team delays the updates of a single determinant."""
     n, wide, widths = sum(counts), np.result_type(dtype, np.float64), minors.widths if minors else counts

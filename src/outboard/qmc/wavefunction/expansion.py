@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
-from outboard.qmc.system.crews import Arrays
+from outboard.qmc.system.crews import WalkerArrays
 from outboard.qmc.system.model import Expansion
 from outboard.qmc.wavefunction.updates import dot
 
@@ -30,7 +30,7 @@ TABLE, CORE, SLOPES, TOTAL, FIRST_LEVEL, LAST_LEVEL = range(6)  # the columns of
 
 
 @dataclass(frozen=True)
-class Program:
+class RegisterProgram:
     """Register r is the sum over t, from `starts[r]` to `starts[r + 1]`, of factors[t] x[left[t]] x[right[t]].
 
     Each spin has a level for the weights that the other spin gives its minors, then levels for its minors, and then for
@@ -90,7 +90,7 @@ def _levels(spin: int, weights: Level, wanted: list[Minor], entries: list[Minor]
     return [weights, *forward, *backward, last]
 
 
-def write_program(expansion: Expansion) -> Program:
+def write_program(expansion: Expansion) -> RegisterProgram:
     found = [[_excitation(spin, s) for s in strings.tolist()] for spin, strings in enumerate(expansion.strings)]
     terms = [[found[spin][k][0] for k in expansion.pairs[:, spin]] for spin in range(2)]
     signs = math.prod(np.array([sign for _, sign in found[spin]])[expansion.pairs[:, spin]] for spin in range(2))
@@ -116,12 +116,12 @@ def write_program(expansion: Expansion) -> Program:
     starts = np.cumsum([0] * (size + 1) + list(map(len, sums)))
     ranks = np.argsort(np.argsort(expansion.pairs.T, stable=True))  # the weights list their terms string by string
     places = starts[firsts[layout[:, FIRST_LEVEL]], None] + ranks
-    return Program(layout, firsts, starts, left, right, factors, minors, np.asarray(signs), places)
+    return RegisterProgram(layout, firsts, starts, left, right, factors, minors, np.asarray(signs), places)
 
 
 @ob.struct
 class Minors:
-    """A `Program`, with `registers[walker]`."""
+    """A `RegisterProgram`, with `registers[walker]`."""
 
     widths: tuple[int, int]
     layout: ob.Array
@@ -189,7 +189,7 @@ class Minors:
         self._run(w, spin, False)
 
 
-def make_minors(arrays: Arrays, widths: tuple[int, ...], program: Program) -> Minors:
+def make_minors(arrays: WalkerArrays, widths: tuple[int, ...], program: RegisterProgram) -> Minors:
     parts = program.layout, program.levels, program.starts, program.left, program.right, program.factors
     layout, levels, starts, left, right, factors = map(arrays.device.array, parts)
     return Minors(

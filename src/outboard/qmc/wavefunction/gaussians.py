@@ -14,8 +14,8 @@ import numpy as np
 import outboard as ob
 from outboard import Vec
 from outboard.qmc.system import basis
-from outboard.qmc.system.crews import Arrays
-from outboard.qmc.system.geometry import MAX_KNOTS, Lattice, is_complex, lattice_of, rounded, rounded_vec, vec_at
+from outboard.qmc.system.crews import WalkerArrays
+from outboard.qmc.system.geometry import MAX_KNOTS, PeriodicCell, is_complex, lattice_of, rounded, rounded_vec, vec_at
 from outboard.qmc.system.model import Shell, System
 
 _DEGREES = tuple(range(basis.MAX_DEGREE + 1))
@@ -76,7 +76,7 @@ class Atoms:
 class Images:
     """A cell's sites are images of its centres. It is cut into `bins`, and bin b has those from `starts[b]` on."""
 
-    lattice: Lattice
+    lattice: PeriodicCell
     twist: Vec
     bins: tuple[int, int, int]
     starts: ob.Array
@@ -232,7 +232,9 @@ def _images(device: ob.Device, system: System, centres: np.ndarray, radii: np.nd
     return Images(lattice_of(system.lattice), Vec(*system.twist), tuple(bins.tolist()), *map(device.array, lists))
 
 
-def make_gaussians(arrays: Arrays, system: System, shells: Sequence[Shell], dtype: Any, margin: float) -> Gaussians:
+def make_gaussians(
+    arrays: WalkerArrays, system: System, shells: Sequence[Shell], dtype: Any, margin: float
+) -> Gaussians:
     """In a cell, `project` serves spheres up to the radius `margin`."""
     device, blocks = arrays.device, [_with_derivatives(shell) for shell in shells]
     firsts = [s for s, shell in enumerate(shells) if s == 0 or (shell.centre != shells[s - 1].centre).any()]

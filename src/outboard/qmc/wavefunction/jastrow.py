@@ -8,7 +8,7 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
-from outboard.qmc.system.crews import Arrays
+from outboard.qmc.system.crews import WalkerArrays
 from outboard.qmc.system.geometry import Real, vec_at
 from outboard.qmc.system.particles import Particles
 from outboard.qmc.wavefunction import cusps
@@ -67,7 +67,7 @@ class CuspRadial(Radial):
 
 
 @ob.struct
-class Site:
+class Whereabouts:
     """A position for one electron, with the electrons that may be within reach of it, as a crew's `near` gives them."""
 
     position: Vec
@@ -75,7 +75,7 @@ class Site:
 
 
 @ob.struct
-class Jastrow:
+class JastrowFactor:
     """What the Jastrow factors share. `sums[walker, :, i]` are the `Terms` of all that involves electron i.
 
     No term reaches farther than `reach`, which is 0 to leave the factor out. Column k of the room in `trial` is for
@@ -87,11 +87,13 @@ class Jastrow:
     reach: float
     ELECTRONS_PER_TERM = 1
 
-    def terms(self, particles: Particles, w: int, i: int, site: Site, work: Any) -> Terms:
+    def terms(self, particles: Particles, w: int, i: int, site: Whereabouts, work: Any) -> Terms:
         """Those of electron i, were it at `site`."""
         raise NotImplementedError
 
-    def withdraw(self, particles: Particles, w: int, i: int, old: Site, new: Site, work: Any, taken: bool) -> None:
+    def withdraw(
+        self, particles: Particles, w: int, i: int, old: Whereabouts, new: Whereabouts, work: Any, taken: bool
+    ) -> None:
         """Correct the other electrons' sums for a move of electron i."""
 
     def around(self, particles: Particles, w: int, i: int, sphere: Any) -> Any:
@@ -102,8 +104,8 @@ class Jastrow:
         """Electron i's share of U, were it at `position`."""
         raise NotImplementedError
 
-    def _site(self, particles: Particles, w: int, i: int) -> Site:
-        return Site(particles.at(w, i), None)
+    def _site(self, particles: Particles, w: int, i: int) -> Whereabouts:
+        return Whereabouts(particles.at(w, i), None)
 
     def prepare(self, particles: Particles, w: int, i: int) -> Any:
         return particles.crew.room(self.trial, w)
@@ -119,13 +121,15 @@ class Jastrow:
     def gradient(self, particles: Particles, w: int, i: int, work: Any) -> Vec:
         return vec_at(self.sums[w, 1:], i) * -1
 
-    def propose(self, particles: Particles, w: int, i: int, new: Site, work: Any) -> tuple[float, Vec]:
+    def propose(self, particles: Particles, w: int, i: int, new: Whereabouts, work: Any) -> tuple[float, Vec]:
         terms = self.terms(particles, w, i, new, work)
         for k, term in enumerate(terms):
             work[k, -1] = term
         return math.exp(self.sums[w, 0, i] - terms[0]), Vec(-terms[1], -terms[2], -terms[3])
 
-    def accept(self, particles: Particles, w: int, i: int, old: Site, new: Site, work: Any, taken: bool) -> None:
+    def accept(
+        self, particles: Particles, w: int, i: int, old: Whereabouts, new: Whereabouts, work: Any, taken: bool
+    ) -> None:
         self.withdraw(particles, w, i, old, new, work, taken)
         for k in range(5):
             now, before = work[k, -1], self.sums[w, k, i]
@@ -146,7 +150,7 @@ class Jastrow:
 
 
 @ob.struct
-class OneBody(Jastrow):
+class OneBody(JastrowFactor):
     """Electron-ion pairs. A pair's kind is the ion's species. Ion a's cusp ends at `cusp_cutoffs[a]`."""
 
     radial: Radial
@@ -161,7 +165,7 @@ class OneBody(Jastrow):
                 pair = tuple(x + y for x, y in zip(pair, cusp, strict=True))
         return pair
 
-    def terms(self, particles: Particles, w: int, i: int, site: Site, work: Any) -> Terms:
+    def terms(self, particles: Particles, w: int, i: int, site: Whereabouts, work: Any) -> Terms:
         u = x = y = z = laplacian = self.sums.dtype.type(0)
         ions = particles.ions_near(site.position, self.reach).seen_from(site.position, True)
         for k in ob.spread(ions.count):
@@ -184,21 +188,21 @@ class OneBody(Jastrow):
 
 
 @ob.struct
-class TwoBody(Jastrow):
+class TwoBody(JastrowFactor):
     """Electron pairs."""
 
     radial: Radial
     ELECTRONS_PER_TERM = 2
 
-    def _site(self, particles: Particles, w: int, i: int) -> Site:
+    def _site(self, particles: Particles, w: int, i: int) -> Whereabouts:
         position = particles.at(w, i)
-        return Site(position, particles.electrons_near(w, i, position, self.reach).seen_from(position, True))
+        return Whereabouts(position, particles.electrons_near(w, i, position, self.reach).seen_from(position, True))
 
     def _pair(self, particles: Particles, i: int, partners: Any, k: int) -> Terms:
         kind = particles.pair_kind(i, partners.number(k))
         return self.radial.terms(kind, partners.displacement(k), partners.distance(k))
 
-    def terms(self, particles: Particles, w: int, i: int, site: Site, work: Any) -> Terms:
+    def terms(self, particles: Particles, w: int, i: int, site: Whereabouts, work: Any) -> Terms:
         u = x = y = z = laplacian = self.sums.dtype.type(0)
         for k in ob.spread(site.partners.count):
             pair = self._pair(particles, i, site.partners, k)
@@ -211,7 +215,9 @@ class TwoBody(Jastrow):
             laplacian += pair[4]
         return u, x, y, z, laplacian
 
-    def withdraw(self, particles: Particles, w: int, i: int, old: Site, new: Site, work: Any, taken: bool) -> None:
+    def withdraw(
+        self, particles: Particles, w: int, i: int, old: Whereabouts, new: Whereabouts, work: Any, taken: bool
+    ) -> None:
         """No partner is listed twice, so a sum is read and written, which unlike `+=` needs no atomic."""
         for k in ob.spread(new.partners.count):
             j = new.partners.number(k)
@@ -234,6 +240,8 @@ class TwoBody(Jastrow):
         return total
 
 
-def jastrow_state(arrays: Arrays, electrons: int, real: Real, has_partners: bool = False) -> tuple[ob.Array, ob.Array]:
+def jastrow_state(
+    arrays: WalkerArrays, electrons: int, real: Real, has_partners: bool = False
+) -> tuple[ob.Array, ob.Array]:
     """A factor's `sums` and `trial`."""
     return arrays.zeros(5, electrons, dtype=real), arrays.room(5, electrons * has_partners + 1, dtype=real)

@@ -9,7 +9,7 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
-from outboard.qmc.system.crews import Arrays
+from outboard.qmc.system.crews import WalkerArrays
 from outboard.qmc.system.geometry import Real, lattice_of
 from outboard.qmc.system.model import System
 from outboard.qmc.wavefunction import spline_fit
@@ -39,7 +39,7 @@ def orbital_type(system: System, real: Real) -> Any:
     return np.result_type(real, np.complex64) if system.is_complex else np.dtype(real)
 
 
-def make_orbitals(arrays: Arrays, system: System, real: Real, margin: float) -> Orbitals:
+def make_orbitals(arrays: WalkerArrays, system: System, real: Real, margin: float) -> Orbitals:
     """`margin` is the radius of the largest sphere of a pseudopotential."""
     dtype = orbital_type(system, real)
     if system.lattice is None:

@@ -21,7 +21,7 @@ import outboard as ob
 from outboard import Vec
 from outboard.qmc.system.geometry import put_vec
 from outboard.qmc.system.particles import Particles
-from outboard.qmc.wavefunction.jastrow import Site
+from outboard.qmc.wavefunction.jastrow import Whereabouts
 
 Launch = tuple[Any, tuple[Any, ...]]  # a kernel and its arguments
 
@@ -38,8 +38,8 @@ class WaveFunction:
     def factors(self) -> tuple[Any, ...]:
         return (self.determinants, *self.jastrows)
 
-    def locate(self, particles: Particles, w: int, i: int, position: Vec) -> Site:
-        return Site(position, particles.electrons_near(w, i, position, self.reach).seen_from(position, True))
+    def locate(self, particles: Particles, w: int, i: int, position: Vec) -> Whereabouts:
+        return Whereabouts(position, particles.electrons_near(w, i, position, self.reach).seen_from(position, True))
 
     def prepare(self, particles: Particles, w: int, i: int) -> tuple[Any, ...]:
         return tuple(factor.prepare(particles, w, i) for factor in self.factors)
@@ -48,7 +48,9 @@ class WaveFunction:
         shares = tuple(factor.gradient(particles, w, i, own) for factor, own in zip(self.factors, work, strict=True))
         return sum(shares[1:], shares[0])  # type: ignore[no-any-return]
 
-    def propose(self, particles: Particles, w: int, i: int, new: Site, work: tuple[Any, ...]) -> tuple[float, Vec]:
+    def propose(
+        self, particles: Particles, w: int, i: int, new: Whereabouts, work: tuple[Any, ...]
+    ) -> tuple[float, Vec]:
         ratio, gradient = 1.0, Vec(0, 0, 0)
         for factor, own in zip(self.factors, work, strict=True):
             own_ratio, own_gradient = factor.propose(particles, w, i, new, own)
@@ -56,12 +58,21 @@ class WaveFunction:
         return ratio, gradient
 
     def accept(
-        self, particles: Particles, w: int, i: int, old: Site, new: Site, work: tuple[Any, ...], taken: bool
+        self,
+        particles: Particles,
+        w: int,
+        i: int,
+        old: Whereabouts,
+        new: Whereabouts,
+        work: tuple[Any, ...],
+        taken: bool,
     ) -> None:
         for factor, own in zip(self.factors, work, strict=True):
             factor.accept(particles, w, i, old, new, own, taken)
 
-    def settle(self, particles: Particles, w: int, i: int, new: Site, work: tuple[Any, ...], accepted: bool) -> None:
+    def settle(
+        self, particles: Particles, w: int, i: int, new: Whereabouts, work: tuple[Any, ...], accepted: bool
+    ) -> None:
         """Make the move, or leave it. A lane stores either way, which is quicker than a masked store."""
         if not particles.crew.IS_TEAM or accepted:
             taken, old = True if particles.crew.IS_TEAM else accepted, particles.at(w, i)

@@ -14,7 +14,7 @@ _X_SETS, _Y_SETS = 4, 16  # from one run to the next
 
 
 @ob.struct
-class Axis:
+class AxisWeights:
     """Along one axis: the first of the four table entries that count, their weights, and those weights' derivatives."""
 
     first: int
@@ -24,7 +24,7 @@ class Axis:
 
 
 @ob.func
-def spline_axis(fraction: float, intervals: int, inverse_side: float, real: Real) -> Axis:
+def spline_axis(fraction: float, intervals: int, inverse_side: float, real: Real) -> AxisWeights:
     u, per_bohr = fraction * intervals, real.type(inverse_side * intervals)
     first = max(0, min(int(u), intervals - 1))
     t = real.type(u - first)
@@ -32,7 +32,7 @@ def spline_axis(fraction: float, intervals: int, inverse_side: float, real: Real
     value = s**3 / 6, (3 * t**3 - 6 * t**2 + 4) / 6, (3 * s**3 - 6 * s**2 + 4) / 6, t**3 / 6
     slope = -0.5 * s**2, 1.5 * t**2 - 2 * t, 2 * s - 1.5 * s**2, 0.5 * t**2
     curve = s, 3 * t - 2, 3 * s - 2, t
-    return Axis(first, value, tuple(w * per_bohr for w in slope), tuple(w * per_bohr**2 for w in curve))
+    return AxisWeights(first, value, tuple(w * per_bohr for w in slope), tuple(w * per_bohr**2 for w in curve))
 
 
 @ob.struct
@@ -47,7 +47,7 @@ class Splines:
     cell: Any
     down: int = 0
 
-    def axes(self, position: Vec) -> tuple[Axis, Axis, Axis]:
+    def axes(self, position: Vec) -> tuple[AxisWeights, AxisWeights, AxisWeights]:
         u, inverse, shape, real = fractions(self.cell, position), self.cell.inverse, self.table.shape, self.table.dtype
         return (
             spline_axis(u.x, shape[1] - 3, inverse.x, real),
@@ -69,7 +69,7 @@ class Splines:
                         sums[k, j] += share
             tile += 1
 
-    def _shares(self, plane: ob.Array, x: Axis, y: Axis, z: Weights) -> tuple[float, ...]:
+    def _shares(self, plane: ob.Array, x: AxisWeights, y: AxisWeights, z: Weights) -> tuple[float, ...]:
         """What 16 entries add to an orbital and its derivatives, given their z's value, slope and curve."""
         plain = along_x = along_y = across = curve = self.table.dtype.type(0)
         for a in range(4):
@@ -87,7 +87,7 @@ class Splines:
             laplacian += 2 * (p @ q) * z[0] * across + 2 * z[1] * ((p @ r) * along_x + (q @ r) * along_y)
         return z[0] * plain, gradient.x, gradient.y, gradient.z, laplacian
 
-    def plane(self, block: ob.Array, x: Axis, y: Axis, j: int) -> float:
+    def plane(self, block: ob.Array, x: AxisWeights, y: AxisWeights, j: int) -> float:
         """The value of column j in `block[x, y]`."""
         return weighted(x.value, tuple(weighted(y.value, tuple(block[a, b, j] for b in range(4))) for a in range(4)))
 

@@ -15,7 +15,7 @@ import numpy as np
 import outboard as ob
 from outboard import Vec
 from outboard.qmc.system.particles import Particles
-from outboard.qmc.wavefunction.jastrow import Jastrow, Site, Terms
+from outboard.qmc.wavefunction.jastrow import JastrowFactor, Terms, Whereabouts
 
 Jet = tuple[float, float, float]  # a value, and its first and second derivatives in one variable
 _SIZE = 0.1  # the root mean square of a parameter's function
@@ -50,7 +50,7 @@ def _triplet(gamma: ob.Array, reach: float, own: Vec, other: Vec) -> Terms:
 
 
 @ob.struct
-class ThreeBody(Jastrow):
+class ThreeBody(JastrowFactor):
     """`gamma[species, kind, l, m, n]`, where the kind is 0 for like spins and 1 for unlike. `reach` is L."""
 
     gamma: ob.Array
@@ -80,10 +80,12 @@ class ThreeBody(Jastrow):
                                     self.sums[w, row, j] += share if is_added else -share
         return u, x, y, z, laplacian
 
-    def terms(self, particles: Particles, w: int, i: int, site: Site, work: Any) -> Terms:
+    def terms(self, particles: Particles, w: int, i: int, site: Whereabouts, work: Any) -> Terms:
         return self._visit(particles, w, i, site.position)
 
-    def withdraw(self, particles: Particles, w: int, i: int, old: Site, new: Site, work: Any, taken: bool) -> None:
+    def withdraw(
+        self, particles: Particles, w: int, i: int, old: Whereabouts, new: Whereabouts, work: Any, taken: bool
+    ) -> None:
         for is_new in ob.rolled(2):
             if taken:
                 self._visit(particles, w, i, new.position if is_new else old.position, is_new)

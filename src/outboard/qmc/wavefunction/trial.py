@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from outboard.qmc.system.crews import Arrays
+from outboard.qmc.system.crews import WalkerArrays
 from outboard.qmc.system.geometry import Real
 from outboard.qmc.system.model import System
 from outboard.qmc.wavefunction import cusps, three_body
@@ -23,7 +23,9 @@ def delay_for(electrons: int) -> int:
 class Trial:
     """`psi` is the wave function. Without a Jastrow its factors reach nowhere, so the same kernels serve."""
 
-    def __init__(self, arrays: Arrays, system: System, jastrow: Jastrow | None, real: Real, margin: float) -> None:
+    def __init__(
+        self, arrays: WalkerArrays, system: System, jastrow: Jastrow | None, real: Real, margin: float
+    ) -> None:
         self._device, self._system, n = arrays.device, system, system.electrons
         self.program = write_program(system.expansion) if system.expansion else None
         minors = make_minors(arrays, system.widths, self.program) if self.program else None

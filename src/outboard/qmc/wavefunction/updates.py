@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
-from outboard.qmc.system.crews import Arrays
+from outboard.qmc.system.crews import WalkerArrays
 
 
 @ob.func
@@ -101,7 +101,7 @@ class Delayed:
             self.lengths[w, spin] = 0
 
 
-def make_delayed(arrays: Arrays, orbitals: int, delay: int, dtype: Any) -> Delayed:
+def make_delayed(arrays: WalkerArrays, orbitals: int, delay: int, dtype: Any) -> Delayed:
     u, v = (arrays.matrices(2 * delay, orbitals, dtype).reshape(-1, 2, delay, orbitals) for _ in range(2))
     b = arrays.zeros(2, delay, delay, dtype=dtype)
     return Delayed(u, v, b, arrays.zeros(2, delay, dtype=np.int32), arrays.zeros(2, dtype=np.int64))

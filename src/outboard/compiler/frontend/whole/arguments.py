@@ -7,7 +7,7 @@ import numpy as np
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import conversions
-from outboard.compiler.frontend.state import NotConstant, Translation
+from outboard.compiler.frontend.state import KernelUnit, NotConstant
 from outboard.compiler.frontend.values import NONE, Number, Record, Term, integer, type_of
 from outboard.compiler.frontend.whole import lazy
 from outboard.compiler.ir import nodes as ir
@@ -23,13 +23,13 @@ def several(term: Term) -> tuple[Term, ...]:
     return term.items if isinstance(term, Record) and term.is_sequence else (term,)
 
 
-def index(unit: Translation, term: Term, role: str) -> Operand:
+def index(unit: KernelUnit, term: Term, role: str) -> Operand:
     if not isinstance(term, Number):
         raise Refusal(f"{role} must be an integer, not {type_of(term)}")
     return conversions.as_index(unit.builder, term, role)
 
 
-def shape(unit: Translation, term: Term) -> lazy.Shape:
+def shape(unit: KernelUnit, term: Term) -> lazy.Shape:
     b, extents = unit.builder, tuple(index(unit, item, "an extent") for item in several(term))
     doubtful = [n for n in extents if not (isinstance(n, ir.Parameter) and n.is_extent)]
     unit.fail_if(

@@ -10,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.state import KernelUnit
 from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, integer
 from outboard.compiler.frontend.whole import arguments, lazy, products, reshaping, shapes, statistics, ufuncs
 from outboard.compiler.ir import scalars
@@ -29,7 +29,7 @@ def _labels(text: str, rank: int) -> list[str]:
     return [*before, *map(str, reversed(range(rest))), *after]
 
 
-def _spread(unit: Translation, x: Lazy, own: list[str], labels: list[str]) -> Lazy:
+def _spread(unit: KernelUnit, x: Lazy, own: list[str], labels: list[str]) -> Lazy:
     """With an axis for each of `labels`. One that `x` has twice takes its diagonal."""
     first = tuple(x.shape[own.index(label)] for label in own)
     lazy.require_same(unit, x.shape, first, ValueError, "einsum: a diagonal of shape {} needs shape {}")
@@ -42,7 +42,7 @@ def _spread(unit: Translation, x: Lazy, own: list[str], labels: list[str]) -> La
     return lazy.rearranged([x], x.element, shape, at, strided)
 
 
-def einsum(unit: Translation, subscripts: Term, /, *terms: Term, optimize: Term = NONE) -> Lazy:
+def einsum(unit: KernelUnit, subscripts: Term, /, *terms: Term, optimize: Term = NONE) -> Lazy:
     """A pair of operands at a time, whatever `optimize` says."""
     if not isinstance(text := getattr(subscripts, "value", None), str):
         raise Refusal("`np.einsum` needs its subscripts first, as a literal string")
@@ -81,7 +81,7 @@ def _cost(pair: Sequence[_Operand], others: Sequence[_Operand], kept: list[str])
     return len(_needed(pair, others, kept)), len({label for each in pair for label in each.labels})
 
 
-def _contracted(unit: Translation, operands: Sequence[_Operand], kept: list[str], t: Scalar) -> _Operand:
+def _contracted(unit: KernelUnit, operands: Sequence[_Operand], kept: list[str], t: Scalar) -> _Operand:
     summed = [
         label for label in dict.fromkeys(label for each in operands for label in each.labels) if label not in kept
     ]
@@ -99,13 +99,13 @@ def _contracted(unit: Translation, operands: Sequence[_Operand], kept: list[str]
     return _Operand(lazy.converted(unit, statistics.total("add", unit, product, along), t) if summed else product, kept)
 
 
-def _as_matrix(unit: Translation, a: Term, rows: list[int], columns: list[int]) -> Term:
+def _as_matrix(unit: KernelUnit, a: Term, rows: list[int], columns: list[int]) -> Term:
     x, size = lazy.of(unit, a), partial(lazy.size_of, unit.builder)
     shape = tuple(size([x.shape[axis] for axis in group]) for group in (rows, columns))
     return reshaping.reshaped(unit, shapes.permuted(unit, a, rows + columns), shape)
 
 
-def tensordot(unit: Translation, a: Term, b: Term, axes: Term = NONE) -> Term:
+def tensordot(unit: KernelUnit, a: Term, b: Term, axes: Term = NONE) -> Term:
     x, y = lazy.of(unit, a), lazy.of(unit, b)
     if isinstance(axes, Record) and len(axes.items) == 2:
         left, right = (arguments.axes(own, len(each.shape)) for own, each in zip(axes.items, (x, y), strict=True))
@@ -123,7 +123,7 @@ def tensordot(unit: Translation, a: Term, b: Term, axes: Term = NONE) -> Term:
     return lazy.permuted(lazy.of(unit, product), [])
 
 
-def inner(unit: Translation, a: Term, b: Term, /) -> Term:
+def inner(unit: KernelUnit, a: Term, b: Term, /) -> Term:
     if min(shapes.rank_of(unit, a), shapes.rank_of(unit, b)) < 2:
         return products.dot(unit, *((b, a) if shapes.rank_of(unit, b) > 1 else (a, b)))
     return tensordot(unit, a, b, Record(tuple, (integer(-1), integer(-1))))

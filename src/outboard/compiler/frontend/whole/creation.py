@@ -8,8 +8,8 @@ import numpy as np
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, arrays, library
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, integer, real
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import NONE, ArrayView, Lazy, Number, Record, Term, integer, real
 from outboard.compiler.frontend.whole import arguments, lazy, reshaping, shapes, sharing, stores, temporaries, ufuncs
 from outboard.compiler.frontend.whole.lazy import Shape
 from outboard.compiler.ir import ops, scalars
@@ -18,32 +18,32 @@ from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.scalars import BOOL, F64, I64, Scalar
 
 
-def _tabulated(unit: Translation, t: Scalar, shape: Shape, formula: Callable[[Sequence[Operand]], Number]) -> Lazy:
+def _tabulated(unit: KernelUnit, t: Scalar, shape: Shape, formula: Callable[[Sequence[Operand]], Number]) -> Lazy:
     return Lazy(t, shape, lambda indices: lazy.as_type(unit, formula(indices), t), (0,) * len(shape))
 
 
-def _filled(unit: Translation, shape: Shape, t: Scalar, value: Term | None) -> Term:
+def _filled(unit: KernelUnit, shape: Shape, t: Scalar, value: Term | None) -> Term:
     if value is None and shape:
         return temporaries.allocate(unit, shape, t)
     given = lazy.of(unit, stores.storable(unit, value or integer(0), t))
     return lazy.fitted(unit, lazy.converted(unit, given, t), shape)
 
 
-def constant(value: int | None, unit: Translation, shape: Term, dtype: Term = NONE) -> Term:
+def constant(value: int | None, unit: KernelUnit, shape: Term, dtype: Term = NONE) -> Term:
     """None leaves the elements unset."""
     return _filled(
         unit, arguments.shape(unit, shape), arguments.dtype(dtype, F64), None if value is None else integer(value)
     )
 
 
-def full(unit: Translation, shape: Term, fill_value: Term, dtype: Term = NONE) -> Term:
+def full(unit: KernelUnit, shape: Term, fill_value: Term, dtype: Term = NONE) -> Term:
     t = arguments.dtype(dtype, ufuncs.type_in_numpy(unit, fill_value))
     return _filled(unit, arguments.shape(unit, shape), t, fill_value)
 
 
-def full_like(unit: Translation, a: Term, fill_value: Term | None, dtype: Term = NONE, *, shape: Term = NONE) -> Term:
+def full_like(unit: KernelUnit, a: Term, fill_value: Term | None, dtype: Term = NONE, *, shape: Term = NONE) -> Term:
     x = lazy.of(unit, a)
-    if shape == NONE and isinstance(a, View) and len(a.shape) > 1 and not x.strided[0] and all(x.strided[1:]):
+    if shape == NONE and isinstance(a, ArrayView) and len(a.shape) > 1 and not x.strided[0] and all(x.strided[1:]):
         made = temporaries.like(unit, x, arguments.dtype(dtype, x.element))
         if fill_value:
             stores.assign(unit, made, fill_value)
@@ -53,30 +53,32 @@ def full_like(unit: Translation, a: Term, fill_value: Term | None, dtype: Term =
     )
 
 
-def constant_like(value: int | None, unit: Translation, a: Term, dtype: Term = NONE, *, shape: Term = NONE) -> Term:
+def constant_like(value: int | None, unit: KernelUnit, a: Term, dtype: Term = NONE, *, shape: Term = NONE) -> Term:
     return full_like(unit, a, None if value is None else integer(value), dtype, shape=shape)
 
 
-def array(unit: Translation, a: Term, /, dtype: Term = NONE) -> Lazy:
+def array(unit: KernelUnit, a: Term, /, dtype: Term = NONE) -> Lazy:
     """Also `copy` and `astype`."""
     return lazy.converted(unit, a, arguments.dtype(dtype, ufuncs.type_in_numpy(unit, a)))
 
 
-def copy(unit: Translation, a: Term, /) -> Lazy:
+def copy(unit: KernelUnit, a: Term, /) -> Lazy:
     """The method, which unlike `np.copy` gives rows."""
     return replace(array(unit, a), is_by_rows=True)
 
 
-def asarray(unit: Translation, a: Term, /, dtype: Term = NONE) -> Term:
+def asarray(unit: KernelUnit, a: Term, /, dtype: Term = NONE) -> Term:
     a = sharing.in_memory(unit, a)
-    is_ready = isinstance(a, View) and arguments.dtype(dtype, stores.element_of(a)) == a.element
+    is_ready = isinstance(a, ArrayView) and arguments.dtype(dtype, stores.element_of(a)) == a.element
     return a if is_ready else array(unit, a, dtype)
 
 
-def ascontiguousarray(unit: Translation, a: Term, /, dtype: Term = NONE) -> Term:
+def ascontiguousarray(unit: KernelUnit, a: Term, /, dtype: Term = NONE) -> Term:
     same = asarray(unit, a, dtype)
     return (
-        reshaping.reshaped(unit, same, same.shape, must_be_dense=True) if isinstance(same, View) else copy(unit, same)
+        reshaping.reshaped(unit, same, same.shape, must_be_dense=True)
+        if isinstance(same, ArrayView)
+        else copy(unit, same)
     )
 
 
@@ -86,7 +88,7 @@ def _number(term: Term, role: str) -> Number:
     return term
 
 
-def arange(unit: Translation, start: Term, stop: Term = NONE, step: Term = NONE, dtype: Term = NONE) -> Lazy:
+def arange(unit: KernelUnit, start: Term, stop: Term = NONE, step: Term = NONE, dtype: Term = NONE) -> Lazy:
     given = (integer(0), start, integer(1)) if stop == NONE else (start, stop, integer(1) if step == NONE else step)
     b, numbers = unit.builder, [_number(term, "an argument of `np.arange`") for term in given]
     wide = I64 if all(number.type.kind in "biu" for number in numbers) else F64
@@ -109,7 +111,7 @@ def arange(unit: Translation, start: Term, stop: Term = NONE, step: Term = NONE,
 
 
 def linspace(
-    unit: Translation, start: Term, stop: Term, num: Term = NONE, endpoint: Term = NONE, *, dtype: Term = NONE
+    unit: KernelUnit, start: Term, stop: Term, num: Term = NONE, endpoint: Term = NONE, *, dtype: Term = NONE
 ) -> Lazy:
     b, ends = unit.builder, [_number(term, "an end of `np.linspace`") for term in (start, stop)]
     exact = scalars.promote(scalars.promote(ends[0].type, ends[1].type), scalars.FLOAT).strong
@@ -132,7 +134,7 @@ def linspace(
     return _tabulated(unit, t, (count,), formula)
 
 
-def eye(unit: Translation, N: Term, M: Term = NONE, k: Term = NONE, dtype: Term = NONE) -> Lazy:
+def eye(unit: KernelUnit, N: Term, M: Term = NONE, k: Term = NONE, dtype: Term = NONE) -> Lazy:
     b, shift = unit.builder, ZERO if k == NONE else arguments.index(unit, k, "`k`")
     shape = arguments.shape(unit, N) + arguments.shape(unit, N if M == NONE else M)
     return _tabulated(
@@ -143,13 +145,13 @@ def eye(unit: Translation, N: Term, M: Term = NONE, k: Term = NONE, dtype: Term 
     )
 
 
-def identity(unit: Translation, n: Term, dtype: Term = NONE) -> Lazy:
+def identity(unit: KernelUnit, n: Term, dtype: Term = NONE) -> Lazy:
     return eye(unit, n, dtype=dtype)
 
 
-def diag(unit: Translation, v: Term, /, k: Term = NONE) -> Term:
+def diag(unit: KernelUnit, v: Term, /, k: Term = NONE) -> Term:
     if len((x := lazy.of(unit, v)).shape) != 1:
-        return shapes.diagonal(unit, v if isinstance(v, View) else x, k)
+        return shapes.diagonal(unit, v if isinstance(v, ArrayView) else x, k)
     b, shift = unit.builder, ZERO if k == NONE else arguments.index(unit, k, "`k`")
     side = integer(b.op(ops.ADD, x.shape[0], b.op(ops.ABS, shift)))
     made = stores.in_memory(unit, constant(0, unit, Record(tuple, (side, side)), Static(x.element.strong.dtype)))
@@ -158,7 +160,7 @@ def diag(unit: Translation, v: Term, /, k: Term = NONE) -> Term:
     return made
 
 
-def _grids(unit: Translation, lines: Sequence[Lazy], order: Sequence[int]) -> list[Lazy]:
+def _grids(unit: KernelUnit, lines: Sequence[Lazy], order: Sequence[int]) -> list[Lazy]:
     """Line k runs along axis `order[k]`."""
     shape = tuple(lines[order.index(axis)].shape[0] for axis in range(len(lines)))
     spread = (
@@ -168,7 +170,7 @@ def _grids(unit: Translation, lines: Sequence[Lazy], order: Sequence[int]) -> li
     return [lazy.stretched(unit, line, shape) for line in spread]
 
 
-def meshgrid(unit: Translation, *vectors: Term, indexing: Term = NONE) -> Record:
+def meshgrid(unit: KernelUnit, *vectors: Term, indexing: Term = NONE) -> Record:
     order = list(range(len(vectors)))
     if (kind := getattr(indexing, "value", "") or "xy") not in ("xy", "ij"):
         raise Refusal('`indexing` must be "xy" or "ij"')
@@ -177,7 +179,7 @@ def meshgrid(unit: Translation, *vectors: Term, indexing: Term = NONE) -> Record
     return Record(tuple, tuple(stores.computed(grid, unit) for grid in _grids(unit, lines, order)))
 
 
-def mgrid(unit: Translation, parts: Sequence[object]) -> Term:
+def mgrid(unit: KernelUnit, parts: Sequence[object]) -> Term:
     lines = []
     for part in parts:
         if not isinstance(part, arrays.Slice) or part.stop is None:

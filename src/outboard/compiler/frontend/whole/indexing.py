@@ -7,8 +7,8 @@ from typing import Any
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Lazy, Number, Record, Selection, Term, View, integer, real
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import ArrayView, Lazy, Number, Record, Selection, Term, integer, real
 from outboard.compiler.frontend.whole import lazy, loops, overlap, routines, sharing, statistics, stores, temporaries
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
@@ -22,16 +22,18 @@ def rank_taken(part: Part) -> int:
     return 0 if part is None else len(part.shape) if isinstance(part, Lazy) and part.element == BOOL else 1
 
 
-def flatnonzero(unit: Translation, a: Term, /) -> View:
+def flatnonzero(unit: KernelUnit, a: Term, /) -> ArrayView:
     advice = "Use `np.where(mask, x, y)`, or store through the same mask: `x[mask] = f(y[mask])`."
     routines.require_top_level(unit, "gathering what a mask selects", advice)
-    flags = stores.in_memory(unit, a if isinstance(a, View) and a.element == BOOL else lazy.converted(unit, a, BOOL))
+    flags = stores.in_memory(
+        unit, a if isinstance(a, ArrayView) and a.element == BOOL else lazy.converted(unit, a, BOOL)
+    )
     out = temporaries.allocate(unit, (statistics.count_nonzero(unit, flags).at(()).operand,), I64)
     routines.call(unit, "flatnonzero", out, flags)
     return out
 
 
-def _coordinates(unit: Translation, mask: Lazy) -> list[Lazy]:
+def _coordinates(unit: KernelUnit, mask: Lazy) -> list[Lazy]:
     positions, weights = flatnonzero(unit, mask), arrays.dense_strides(unit.builder, mask.shape)[0]
 
     def digit(axis: int, position: Number) -> Number:
@@ -42,11 +44,11 @@ def _coordinates(unit: Translation, mask: Lazy) -> list[Lazy]:
     return [lazy.mapped(unit, ("digit", axis), partial(digit, axis), I64, [positions]) for axis in range(len(weights))]
 
 
-def nonzero(unit: Translation, a: Term, /) -> Record:
+def nonzero(unit: KernelUnit, a: Term, /) -> Record:
     return Record(tuple, tuple(stores.computed(line, unit) for line in _coordinates(unit, lazy.of(unit, a))))
 
 
-def _require_fit(unit: Translation, mask: Lazy, shape: lazy.Shape) -> Lazy:
+def _require_fit(unit: KernelUnit, mask: Lazy, shape: lazy.Shape) -> Lazy:
     if len(mask.shape) != len(shape):
         raise Refusal("this mask has more axes than the array has left")
     text = "boolean index of shape {} did not match the indexed axes, of shape {}"
@@ -54,7 +56,7 @@ def _require_fit(unit: Translation, mask: Lazy, shape: lazy.Shape) -> Lazy:
     return replace(mask, shape=shape)
 
 
-def _whole_mask(unit: Translation, view: View, parts: Sequence[Part]) -> Lazy | None:
+def _whole_mask(unit: KernelUnit, view: ArrayView, parts: Sequence[Part]) -> Lazy | None:
     match parts:
         case [Lazy(element=element, shape=shape) as mask] if element == BOOL and len(shape) == len(view.shape):
             return _require_fit(unit, mask, view.shape)
@@ -64,7 +66,7 @@ def _whole_mask(unit: Translation, view: View, parts: Sequence[Part]) -> Lazy | 
 class _Gather:
     """The elements that index arrays pick. Their axes stand where they do, or first if slices come between them."""
 
-    def __init__(self, unit: Translation, view: View, parts: Sequence[Part]) -> None:
+    def __init__(self, unit: KernelUnit, view: ArrayView, parts: Sequence[Part]) -> None:
         self.unit, self.place, axis, expanded = unit, unit.builder.place, 0, list[Part]()
         for part in parts:
             if isinstance(part, Lazy) and part.element == BOOL:
@@ -104,7 +106,7 @@ class _Gather:
         )
 
 
-def taken(unit: Translation, view: View, parts: Sequence[Part], is_updated: bool = False) -> Lazy:
+def taken(unit: KernelUnit, view: ArrayView, parts: Sequence[Part], is_updated: bool = False) -> Lazy:
     if not (mask := _whole_mask(unit, view, parts)):
         gather = _Gather(unit, view, parts)
         return gather.of(lazy.of(unit, gather.view, is_updated=is_updated))
@@ -120,7 +122,7 @@ def taken(unit: Translation, view: View, parts: Sequence[Part], is_updated: bool
     return replace(x, selection=Selection(mask, gathered), key=("selected", x.key, mask.key) if mask.key else None)
 
 
-def store(unit: Translation, view: View, parts: Sequence[Part], value: Term) -> None:
+def store(unit: KernelUnit, view: ArrayView, parts: Sequence[Part], value: Term) -> None:
     mask = _whole_mask(unit, view, parts)
     selection = value.selection if isinstance(value, Lazy) else None
     if mask and (isinstance(value, Number) or selection and selection.is_like(Selection(mask, selection.gathered))):
@@ -147,7 +149,7 @@ def store(unit: Translation, view: View, parts: Sequence[Part], value: Term) -> 
         loops.serially(unit, gather.shape, put)
 
 
-def _if_last(unit: Translation, gather: _Gather, put: loops.Body, at: Sequence[Operand]) -> None:
+def _if_last(unit: KernelUnit, gather: _Gather, put: loops.Body, at: Sequence[Operand]) -> None:
     """An element that an update names twice changes once, as in NumPy."""
     b, own = unit.builder, gather.own
     indices, (is_last,) = gather.indices(at), b.variables("is_last", [lazy.TRUE])
@@ -163,7 +165,7 @@ def _if_last(unit: Translation, gather: _Gather, put: loops.Body, at: Sequence[O
         put(at)
 
 
-def _set_aside(unit: Translation, target: View, x: Lazy) -> Lazy:
+def _set_aside(unit: KernelUnit, target: ArrayView, x: Lazy) -> Lazy:
     (x,) = sharing.settled(unit, x)
     if any(source.is_updated for source in x.sources):
         return x
@@ -171,12 +173,12 @@ def _set_aside(unit: Translation, target: View, x: Lazy) -> Lazy:
     return x if is_safe else lazy.of(unit, stores.computed(x, unit))
 
 
-def _last_wins(unit: Translation, gather: _Gather, put: loops.Body) -> None:
+def _last_wins(unit: KernelUnit, gather: _Gather, put: loops.Body) -> None:
     """Where an index repeats, NumPy keeps the last value. A GPU's threads first find out whose that is."""
     b, last = unit.builder, temporaries.allocate(unit, gather.view.shape, I64)
     turn = partial(lazy.flat_index, b, shape=gather.shape)
 
-    def place(at: Sequence[Operand]) -> View:
+    def place(at: Sequence[Operand]) -> ArrayView:
         return lazy.element_at(unit, last, gather.indices(at))
 
     def claim(at: Sequence[Operand]) -> None:

@@ -6,13 +6,13 @@ from functools import reduce
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
-from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.state import KernelUnit
 from outboard.compiler.frontend.values import (
     NONE,
+    ArrayView,
     Lazy,
     Record,
     Term,
-    View,
     integer,
 )
 from outboard.compiler.frontend.whole import arguments, lazy, stores, temporaries
@@ -23,11 +23,11 @@ from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.nodes import Operand
 
 
-def concatenate(unit: Translation, parts: Term, /, axis: Term = arguments.FIRST) -> View:
+def concatenate(unit: KernelUnit, parts: Term, /, axis: Term = arguments.FIRST) -> ArrayView:
     return _along(unit, [lazy.of(unit, ravel(unit, part) if axis == NONE else part) for part in _sequence(parts)], axis)
 
 
-def _along(unit: Translation, rows: Sequence[Lazy], axis: Term) -> View:
+def _along(unit: KernelUnit, rows: Sequence[Lazy], axis: Term) -> ArrayView:
     b = unit.builder
     if len({len(row.shape) for row in rows}) > 1 or not rows[0].shape:
         raise Refusal("the arrays to join must all have the same number of axes, and at least one")
@@ -52,26 +52,26 @@ def _sequence(parts: Term) -> Sequence[Term]:
     return parts.items
 
 
-def _with_axes(unit: Translation, parts: Term, least: int) -> list[Lazy]:
+def _with_axes(unit: KernelUnit, parts: Term, least: int) -> list[Lazy]:
     rows = (lazy.of(unit, part) for part in _sequence(parts))
     return [lazy.permuted(row, [*[None] * (least - len(row.shape)), *range(len(row.shape))]) for row in rows]
 
 
-def hstack(unit: Translation, parts: Term, /) -> View:
+def hstack(unit: KernelUnit, parts: Term, /) -> ArrayView:
     rows = _with_axes(unit, parts, 1)
     return _along(unit, rows, integer(int(len(rows[0].shape) > 1)))
 
 
-def vstack(unit: Translation, parts: Term, /) -> View:
+def vstack(unit: KernelUnit, parts: Term, /) -> ArrayView:
     return _along(unit, _with_axes(unit, parts, 2), integer(0))
 
 
-def column_stack(unit: Translation, parts: Term, /) -> View:
+def column_stack(unit: KernelUnit, parts: Term, /) -> ArrayView:
     columns = [lazy.permuted(x, [0, None]) if len(x.shape) == 1 else x for x in _with_axes(unit, parts, 1)]
     return _along(unit, columns, integer(1))
 
 
-def stack(unit: Translation, parts: Term, /, axis: Term = NONE) -> View:
+def stack(unit: KernelUnit, parts: Term, /, axis: Term = NONE) -> ArrayView:
     rows = _with_axes(unit, parts, 0)
     new = arguments.axis_or_first(axis, len(rows[0].shape) + 1)
     return _along(

@@ -8,8 +8,18 @@ from typing import cast
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, conversions, library, walk
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Lazy, Number, Record, Source, Term, View, literal, operands, type_of
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import (
+    ArrayView,
+    Lazy,
+    Number,
+    ReadArray,
+    Record,
+    Term,
+    literal,
+    operands,
+    type_of,
+)
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
@@ -23,7 +33,7 @@ TRUE, FALSE = Const(BOOL, True), Const(BOOL, False)
 
 
 def is_array(term: object) -> bool:
-    return isinstance(term, View | Lazy)
+    return isinstance(term, ArrayView | Lazy)
 
 
 def is_single(extent: Operand) -> bool:
@@ -64,18 +74,18 @@ def equal(b: Builder, x: Operand, y: Operand) -> Operand:
     return TRUE if x == y else b.op(ops.EQ, x, y)
 
 
-def element_at(unit: Translation, view: View, indices: Sequence[Operand]) -> View:
+def element_at(unit: KernelUnit, view: ArrayView, indices: Sequence[Operand]) -> ArrayView:
     return arrays.subscript(unit, view, list(map(arrays.Position, indices)), checked=False)
 
 
-def is_strided(view: View, axis: int) -> bool:
+def is_strided(view: ArrayView, axis: int) -> bool:
     """Whether neighbours along an axis lie apart. Of an array that a loop carries, the last axis is taken for dense."""
     if isinstance(stride := view.strides[axis], ir.Read):
         return axis < len(view.shape) - 1
     return not (is_single(view.shape[axis]) or isinstance(stride, Const) and abs(stride.value) <= 2)
 
 
-def of(unit: Translation, term: Term, role: str = "the argument", is_updated: bool = False) -> Lazy:
+def of(unit: KernelUnit, term: Term, role: str = "the argument", is_updated: bool = False) -> Lazy:
     """An array, a number or a tuple of numbers. What a mask selects is gathered."""
     if isinstance(term, Lazy):
         return term.selection.gathered(term) if term.selection else term
@@ -83,11 +93,11 @@ def of(unit: Translation, term: Term, role: str = "the argument", is_updated: bo
         return Lazy(term.type, (), lambda _: term, (), key=term.parts, is_plain=True)
     if isinstance(term, Record) and term.is_sequence and term.items:
         return stacked(unit, [of(unit, item, role) for item in term.items])
-    if not (isinstance(term, View) and isinstance(term.element, Scalar)):
-        advice = "Index it, to take one struct at a time." if isinstance(term, View) else ""
+    if not (isinstance(term, ArrayView) and isinstance(term.element, Scalar)):
+        advice = "Index it, to take one struct at a time." if isinstance(term, ArrayView) else ""
         raise Refusal(f"{role} must be a number or an array of numbers, not {type_of(term)}", advice)
     unit.has_array_operations |= unit.library_call is None
-    source = Source(term, is_updated)
+    source = ReadArray(term, is_updated)
 
     def at(indices: Sequence[Operand]) -> Number:
         found = arrays.load(unit.builder, element_at(unit, source.view, indices), source.update)
@@ -98,7 +108,7 @@ def of(unit: Translation, term: Term, role: str = "the argument", is_updated: bo
     return Lazy(term.element, term.shape, at, strided, (source,), key=tuple(operands(term)), is_plain=True)
 
 
-def stacked(unit: Translation, rows: Sequence[Lazy]) -> Lazy:
+def stacked(unit: KernelUnit, rows: Sequence[Lazy]) -> Lazy:
     """A few arrays of one shape, along a new first axis."""
     b, t = unit.builder, reduce(scalars.promote, (row.element.strong for row in rows))
     if len({len(row.shape) for row in rows}) > 1:
@@ -120,7 +130,7 @@ def selected(b: Builder, test: Operand, yes: Number, no: Number) -> Number:
     return Number(yes.type, tuple(b.op(ops.SELECT, test, *pair) for pair in zip(yes.parts, no.parts, strict=True)))
 
 
-def as_type(unit: Translation, number: Number, t: Scalar) -> Number:
+def as_type(unit: KernelUnit, number: Number, t: Scalar) -> Number:
     """As `astype` does. A float16 is rounded, and held as a float32."""
     return number if number.type == t else library.construct(t, unit, number)
 
@@ -180,21 +190,21 @@ def shown(shapes: Sequence[Shape]) -> tuple[list[str], list[Operand]]:
     return texts, words
 
 
-def require(unit: Translation, holds: Operand, error: type[Exception], text: str, *shapes: Shape) -> None:
+def require(unit: KernelUnit, holds: Operand, error: type[Exception], text: str, *shapes: Shape) -> None:
     """`text` has `{}` for each shape. At a kernel's top level a check costs nothing, so it is always made."""
     if unit.checked or unit.level == "kernel":
         texts, words = shown(shapes)
         unit.fail_if(unit.builder.op(ops.NOT, holds), error, text.format(*texts), *words)
 
 
-def require_same(unit: Translation, x: Shape, y: Shape, error: type[Exception], text: str) -> None:
+def require_same(unit: KernelUnit, x: Shape, y: Shape, error: type[Exception], text: str) -> None:
     b = unit.builder
     for pair in zip(x, y, strict=True):
         unit.layouts.meet(*pair)
     require(unit, all_of(b, [equal(b, *pair) for pair in zip(x, y, strict=True)]), error, text, x, y)
 
 
-def common_shape(unit: Translation, x: Shape, y: Shape) -> Shape:
+def common_shape(unit: KernelUnit, x: Shape, y: Shape) -> Shape:
     b, rank = unit.builder, max(len(x), len(y))
     pairs = list(zip(*((ONE,) * (rank - len(shape)) + shape for shape in (x, y)), strict=True))
     for m, n in pairs:
@@ -205,7 +215,7 @@ def common_shape(unit: Translation, x: Shape, y: Shape) -> Shape:
     return tuple(_common_extent(unit, m, n) for m, n in pairs)
 
 
-def _common_extent(unit: Translation, m: Operand, n: Operand) -> Operand:
+def _common_extent(unit: KernelUnit, m: Operand, n: Operand) -> Operand:
     if n in (ONE, m) or isinstance(m, Const) and m != ONE or m in unit.broadcasts and n in getattr(m, "args", ()):
         return m
     if isinstance(n, Const) or m == ONE:
@@ -214,7 +224,7 @@ def _common_extent(unit: Translation, m: Operand, n: Operand) -> Operand:
     return found
 
 
-def stretched(unit: Translation, x: Lazy, shape: Shape) -> Lazy:
+def stretched(unit: KernelUnit, x: Lazy, shape: Shape) -> Lazy:
     """`x`, broadcast to a shape that it is known to fit. An extent may turn out to be 1 only when the kernel runs."""
     b, new = unit.builder, len(shape) - len(x.shape)
     is_costly = x.is_heavy or x.is_folded or x.shape and x.strided[-1] and not is_small(x.shape[-1:])
@@ -238,7 +248,7 @@ def stretched(unit: Translation, x: Lazy, shape: Shape) -> Lazy:
     return x if x.shape == shape else replace(x, shape=shape, at=at, strided=(0,) * new + x.strided)
 
 
-def fitted(unit: Translation, x: Lazy, shape: Shape) -> Lazy:
+def fitted(unit: KernelUnit, x: Lazy, shape: Shape) -> Lazy:
     """As a store broadcasts its value, which may also drop leading axes of extent 1."""
     b, extra = unit.builder, max(len(x.shape) - len(shape), 0)
     pairs = [pair for pair in zip(x.shape[::-1], ((ONE,) * extra + shape)[::-1], strict=False) if pair[0] != ONE]
@@ -250,7 +260,7 @@ def fitted(unit: Translation, x: Lazy, shape: Shape) -> Lazy:
 
 
 def mapped(
-    unit: Translation,
+    unit: KernelUnit,
     name: Hashable,
     function: Callable[..., Number],
     t: Scalar,
@@ -279,9 +289,9 @@ def mapped(
     return replace(made, is_heavy=heavy or made.is_heavy, key=key, selection=selection, is_plain=is_plain)
 
 
-def converted(unit: Translation, x: Term, t: Scalar) -> Lazy:
+def converted(unit: KernelUnit, x: Term, t: Scalar) -> Lazy:
     return mapped(unit, "astype", lambda number: as_type(unit, number, t), t, [x])
 
 
-def truth_of(unit: Translation, number: Number) -> Operand:
+def truth_of(unit: KernelUnit, number: Number) -> Operand:
     return conversions.truth(unit.builder, number)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 from outboard.compiler.frontend import arrays
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Lazy, View
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import ArrayView, Lazy
 from outboard.compiler.frontend.whole.lazy import Shape, all_of, is_single, is_small, rank, size_of
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
@@ -19,7 +19,7 @@ Body = Callable[[Sequence[Operand]], None]
 _TOO_SHORT = 4  # for a vector
 
 
-def either(unit: Translation, condition: Operand, then: Callable[[], object], otherwise: Callable[[], object]) -> None:
+def either(unit: KernelUnit, condition: Operand, then: Callable[[], object], otherwise: Callable[[], object]) -> None:
     b = unit.builder
     if isinstance(condition, Const):
         (then if condition.value else otherwise)()
@@ -33,7 +33,7 @@ def densest_axis(shape: Shape, strided: Sequence[int]) -> int:
     return min(reversed(range(len(shape))), key=lambda axis: (shape[axis] == ONE, strided[axis]))
 
 
-def _joined(unit: Translation, shape: Shape, parts: Sequence[Lazy], body: Body) -> tuple[Shape, Body] | None:
+def _joined(unit: KernelUnit, shape: Shape, parts: Sequence[Lazy], body: Body) -> tuple[Shape, Body] | None:
     """The same work with its last axes as one, if `parts` lie without gaps along those. Short rows then fill vectors.
 
     The last index passes its extent, so this is not for the user's own loops, whose items are told apart by indices.
@@ -53,7 +53,7 @@ def _joined(unit: Translation, shape: Shape, parts: Sequence[Lazy], body: Body) 
     return flat, lambda at: body([*at[:-1], *[ZERO] * (count - 1), at[-1]])
 
 
-def _is_dense(unit: Translation, view: View, count: int) -> bool:
+def _is_dense(unit: KernelUnit, view: ArrayView, count: int) -> bool:
     b, step = unit.builder, len(view.pointers)
     if view.shape[-1] == arrays.window_of(view).whole.shape[-1]:
         unit.layouts.wish_dense(view.pointers[0])
@@ -66,7 +66,7 @@ def repays_vectors(parts: Sequence[Lazy], strided: int) -> bool:
     return not strided or any(part.is_heavy for part in parts) or 3 * strided < sum(len(p.sources) for p in parts)
 
 
-def serially(unit: Translation, shape: Shape, body: Body) -> None:
+def serially(unit: KernelUnit, shape: Shape, body: Body) -> None:
     unit.wish_constant(*shape)
     if is_small(shape):
         for indices in itertools.product(*(range(int(n.value)) for n in shape if isinstance(n, Const))):
@@ -77,7 +77,7 @@ def serially(unit: Translation, shape: Shape, body: Body) -> None:
 
 
 def loop(
-    unit: Translation, kind: str, shape: Shape, body: Body, inner: int, reductions: Sequence[ir.Reduction] = ()
+    unit: KernelUnit, kind: str, shape: Shape, body: Body, inner: int, reductions: Sequence[ir.Reduction] = ()
 ) -> None:
     """One loop of the IR, in which the axis `inner` is the last."""
     b, order = unit.builder, [axis for axis in range(len(shape)) if axis != inner and shape[axis] != ONE] + [inner]
@@ -93,7 +93,7 @@ def loop(
 
 
 def over(
-    unit: Translation,
+    unit: KernelUnit,
     shape: Shape,
     body: Body,
     parts: Sequence[Lazy],
@@ -118,7 +118,7 @@ def over(
 
 
 def each(
-    unit: Translation, shape: Shape, body: Body, inner: int, by_vectors: bool, reductions: Sequence[ir.Reduction] = ()
+    unit: KernelUnit, shape: Shape, body: Body, inner: int, by_vectors: bool, reductions: Sequence[ir.Reduction] = ()
 ) -> None:
     """Run `body` for each element. `inner` is the axis that neighbouring lanes share out."""
     is_cpu = not unit.target.lanes_are_threads
@@ -145,7 +145,7 @@ def each(
     versions(unit, assumed, lambda: loop(unit, kind, shape, plainly, inner, reductions), in_general)
 
 
-def versions(unit: Translation, assumed: list[Operand], quick: Callable[[], None], general: Callable[[], None]) -> None:
+def versions(unit: KernelUnit, assumed: list[Operand], quick: Callable[[], None], general: Callable[[], None]) -> None:
     """`quick` loads whole vectors. It adds to `assumed` that no array is broadcast along them from an extent of 1."""
     b, nodes = unit.builder, list[ir.Node]()
     with b.inside(nodes):
@@ -153,7 +153,7 @@ def versions(unit: Translation, assumed: list[Operand], quick: Callable[[], None
     either(unit, all_of(b, list(dict.fromkeys(assumed))), lambda: b.body.extend(nodes), general)
 
 
-def contribute(unit: Translation, reduction: ir.Reduction, parts: Sequence[Operand]) -> None:
+def contribute(unit: KernelUnit, reduction: ir.Reduction, parts: Sequence[Operand]) -> None:
     if unit.loops and reduction in unit.loops[-1].reductions:
         unit.builder.emit(ir.Reduce(reduction=reduction, args=tuple(parts)))
     else:

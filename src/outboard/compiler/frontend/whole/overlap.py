@@ -4,8 +4,8 @@ from functools import cache
 
 from outboard.compiler.analysis.aliasing import BLOCKS
 from outboard.compiler.frontend import arrays
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Source, View, operands
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import ArrayView, ReadArray, operands
 from outboard.compiler.frontend.whole.lazy import FALSE, TRUE, all_of
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
@@ -16,7 +16,7 @@ from outboard.compiler.ir.scalars import I64
 Span = tuple[Operand, Operand]  # the first and the last
 
 
-def _block_of(unit: Translation, pointer: Operand) -> Operand | None:
+def _block_of(unit: KernelUnit, pointer: Operand) -> Operand | None:
     """The argument, temporary or scratch array that it points into, unless that depends on the path taken."""
     scratch = unit.team and unit.team.loop.scratch
     while isinstance(pointer, ir.Op) and pointer.opcode is ops.OFFSET:
@@ -26,13 +26,13 @@ def _block_of(unit: Translation, pointer: Operand) -> Operand | None:
     return pointer if isinstance(pointer, BLOCKS) else None
 
 
-def dense_step(unit: Translation, view: View) -> int | None:
+def dense_step(unit: KernelUnit, view: ArrayView) -> int | None:
     """Between the elements of a dense array like this: 1 where each part of a complex number has a block of its own."""
     blocks = {_block_of(unit, pointer) for pointer in view.pointers}
     return 1 if view.private or len(view.pointers) == len(blocks) else None if None in blocks else len(view.pointers)
 
 
-def risk(unit: Translation, target: View, source: Source, is_in_step: bool = True) -> Operand:
+def risk(unit: KernelUnit, target: ArrayView, source: ReadArray, is_in_step: bool = True) -> Operand:
     """Distinct arguments are taken to lie apart, which a launch then tests."""
     b, view = unit.builder, source.view
     is_in_step &= source.is_in_step
@@ -53,7 +53,7 @@ def risk(unit: Translation, target: View, source: Source, is_in_step: bool = Tru
     return TRUE if view.private else _meet(b, _address_span(b, target), _address_span(b, view))
 
 
-def _would_coincide(unit: Translation, target: View, view: View, ours: Operand, theirs: Operand) -> bool:
+def _would_coincide(unit: KernelUnit, target: ArrayView, view: ArrayView, ours: Operand, theirs: Operand) -> bool:
     """Whether two views are the same, if the arguments that they are parts of are."""
     first, second = (next(words for words in unit.arrays if words[0] is block) for block in (ours, theirs))
     twins = dict(zip(first, second, strict=False))
@@ -67,14 +67,14 @@ def _would_coincide(unit: Translation, target: View, view: View, ours: Operand, 
     return len(operands(target)) == len(operands(view)) and all(map(is_twin, operands(target), operands(view)))
 
 
-def is_likely(target: View, view: View) -> bool:
+def is_likely(target: ArrayView, view: ArrayView) -> bool:
     """Slices of one array along the same axes, as in a stencil, seldom miss each other."""
     ours, theirs = map(arrays.window_of, (target, view))
     fixed = set(range(len(ours.first))) - {axis for window in (ours, theirs) for axis, _ in window.axes}
     return _whole(view) == _whole(target) and all(ours.first[axis] == theirs.first[axis] for axis in fixed)
 
 
-def _whole(view: View) -> list[Operand]:
+def _whole(view: ArrayView) -> list[Operand]:
     return operands(arrays.window_of(view).whole)
 
 
@@ -89,7 +89,7 @@ def _widened(b: Builder, span: Span, extent: Operand, step: Operand) -> Span:
     return b.op(ops.ADD, span[0], b.op(ops.MIN, reach, ZERO)), b.op(ops.ADD, span[1], b.op(ops.MAX, reach, ZERO))
 
 
-def _index_spans(b: Builder, view: View) -> list[Span]:
+def _index_spans(b: Builder, view: ArrayView) -> list[Span]:
     window = arrays.window_of(view)
     spans = [(first, first) for first in window.first]
     for extent, (axis, step) in zip(view.shape, window.axes, strict=True):
@@ -97,7 +97,7 @@ def _index_spans(b: Builder, view: View) -> list[Span]:
     return spans
 
 
-def _address_span(b: Builder, view: View) -> Span:
+def _address_span(b: Builder, view: ArrayView) -> Span:
     span, size = (view.offset, view.offset), arrays.components(view.element)[0].size
     for extent, stride in zip(view.shape, view.strides, strict=True):
         span = _widened(b, span, extent, stride)

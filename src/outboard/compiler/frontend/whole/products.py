@@ -7,8 +7,8 @@ import numpy as np
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, integer
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import NONE, ArrayView, Lazy, Number, Record, Term, integer
 from outboard.compiler.frontend.whole import (
     arguments,
     folds,
@@ -23,7 +23,7 @@ from outboard.compiler.frontend.whole import (
     temporaries,
     ufuncs,
 )
-from outboard.compiler.frontend.whole.reducing import Reducer
+from outboard.compiler.frontend.whole.reducing import ArrayReducer
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ONE, ZERO
 from outboard.compiler.ir.nodes import Operand
@@ -33,19 +33,19 @@ _WORTH_A_CALL = 2**15  # multiplications
 _UNROLLED_SUM = 4  # terms
 
 
-def _as_matrices(unit: Translation, term: Term, t: Scalar) -> View:
+def _as_matrices(unit: KernelUnit, term: Term, t: Scalar) -> ArrayView:
     return stores.in_memory(
-        unit, term if isinstance(term, View) and term.element == t else lazy.converted(unit, term, t)
+        unit, term if isinstance(term, ArrayView) and term.element == t else lazy.converted(unit, term, t)
     )
 
 
-def _summed(unit: Translation, x: Lazy, y: Lazy, axis: int, is_small: bool = False) -> Lazy:
+def _summed(unit: KernelUnit, x: Lazy, y: Lazy, axis: int, is_small: bool = False) -> Lazy:
     """Σ x y along one axis, counted from the end."""
     terms = ufuncs.applied(unit, np.multiply, [x, y])
     t, along = terms.element, len(terms.shape) + axis
     is_scalar = len(terms.shape) == 1 and t.kind in "fc"
     wide = I32 if t == BOOL else Scalar(t.kind, 128 if t.kind == "c" else 64) if is_scalar else t.loaded
-    return lazy.converted(unit, Reducer(unit, terms, [along], folds.plain("add", wide)).result(is_small), t)
+    return lazy.converted(unit, ArrayReducer(unit, terms, [along], folds.plain("add", wide)).result(is_small), t)
 
 
 def _with_extent(x: Lazy, axis: int, extent: Operand) -> Lazy:
@@ -53,7 +53,7 @@ def _with_extent(x: Lazy, axis: int, extent: Operand) -> Lazy:
     return replace(x, shape=tuple(extent if k == len(x.shape) + axis else n for k, n in enumerate(x.shape)))
 
 
-def matmul(unit: Translation, a: Term, b: Term, /, out: Term = NONE) -> Term:
+def matmul(unit: KernelUnit, a: Term, b: Term, /, out: Term = NONE) -> Term:
     if out != NONE:
         return ufuncs.into(unit, out, lazy.of(unit, matmul(unit, a, b)))
     x, y = lazy.of(unit, a, "a factor"), lazy.of(unit, b, "a factor")
@@ -77,19 +77,21 @@ def matmul(unit: Translation, a: Term, b: Term, /, out: Term = NONE) -> Term:
         or lazy.is_small([n], _UNROLLED_SUM)
     ):
         return _matrix_product(unit, x, y)
-    left, right = (_as_matrices(unit, term if isinstance(term, View) else each, t) for term, each in ((a, x), (b, y)))
+    left, right = (
+        _as_matrices(unit, term if isinstance(term, ArrayView) else each, t) for term, each in ((a, x), (b, y))
+    )
     if t.kind not in "fc" or t == F16:
         return _matrix_product(unit, lazy.of(unit, left), lazy.of(unit, right))
     return _by_size(unit, left, right, t)
 
 
-def _matrix_product(unit: Translation, x: Lazy, y: Lazy, is_small: bool = False) -> Lazy:
+def _matrix_product(unit: KernelUnit, x: Lazy, y: Lazy, is_small: bool = False) -> Lazy:
     rank, other = len(x.shape), len(y.shape)
     y = lazy.permuted(_with_extent(y, -2, x.shape[-1]), [*range(other - 2), None, other - 2, other - 1])
     return _summed(unit, lazy.permuted(x, [*range(rank), None]), y, -2, is_small)
 
 
-def _by_size(unit: Translation, left: View, right: View, t: Scalar) -> View:
+def _by_size(unit: KernelUnit, left: ArrayView, right: ArrayView, t: Scalar) -> ArrayView:
     b = unit.builder
     shape = (*lazy.common_shape(unit, left.shape[:-2], right.shape[:-2]), left.shape[-2], right.shape[-1])
     out = temporaries.allocate(unit, shape, t)
@@ -103,27 +105,27 @@ def _by_size(unit: Translation, left: View, right: View, t: Scalar) -> View:
     return out
 
 
-def dot(unit: Translation, a: Term, b: Term, out: Term = NONE) -> Term:
+def dot(unit: KernelUnit, a: Term, b: Term, out: Term = NONE) -> Term:
     ranks = shapes.rank_of(unit, a), shapes.rank_of(unit, b)
     if ranks[0] > 1 and ranks[1] > 2:
         raise Refusal("`np.dot` with a stack of matrices on the right is not available in a kernel", "Use `@`.")
     return ufuncs.call(np.multiply, unit, a, b, out=out) if 0 in ranks else matmul(unit, a, b, out)
 
 
-def vdot(unit: Translation, a: Term, b: Term, /) -> Term:
+def vdot(unit: KernelUnit, a: Term, b: Term, /) -> Term:
     return matmul(unit, ufuncs.applied(unit, np.conjugate, [reshaping.ravel(unit, a)]), reshaping.ravel(unit, b))
 
 
-def outer(unit: Translation, a: Term, b: Term) -> Lazy:
+def outer(unit: KernelUnit, a: Term, b: Term) -> Lazy:
     vectors = (term if shapes.rank_of(unit, term) == 1 else reshaping.ravel(unit, term) for term in (a, b))
     return ufuncs.outer(np.multiply, unit, *vectors)
 
 
-def trace(unit: Translation, a: Term, offset: Term = NONE) -> Lazy:
+def trace(unit: KernelUnit, a: Term, offset: Term = NONE) -> Lazy:
     return statistics.total("add", unit, shapes.diagonal(unit, a, offset))
 
 
-def cross(unit: Translation, a: Term, b: Term) -> Lazy:
+def cross(unit: KernelUnit, a: Term, b: Term) -> Lazy:
     three, views = integer(3).operand, [stores.in_memory(unit, term) for term in (a, b)]
     for view in views:
         lazy.require(
@@ -134,14 +136,14 @@ def cross(unit: Translation, a: Term, b: Term) -> Lazy:
             view.shape,
         )
 
-    def turned(view: View, steps: int) -> Term:
+    def turned(view: ArrayView, steps: int) -> Term:
         return shifting.roll(unit, replace(view, shape=(*view.shape[:-1], three)), integer(-steps), integer(-1))
 
     halves = (ufuncs.applied(unit, np.multiply, [turned(views[0], k), turned(views[1], 3 - k)]) for k in (1, 2))
     return ufuncs.applied(unit, np.subtract, list(halves))
 
 
-def norm(unit: Translation, x: Term, ord: Term = NONE, axis: Term = NONE, keepdims: Term = NONE) -> Lazy:
+def norm(unit: KernelUnit, x: Term, ord: Term = NONE, axis: Term = NONE, keepdims: Term = NONE) -> Lazy:
     order = ord.known if isinstance(ord, Number) else None
     is_vector = len(arguments.axes(axis, shapes.rank_of(unit, x))) == 1
     if ord != NONE and not (is_vector and order in (1, 2, np.inf)):
@@ -157,7 +159,7 @@ def norm(unit: Translation, x: Term, ord: Term = NONE, axis: Term = NONE, keepdi
     return ufuncs.applied(unit, np.sqrt, [statistics.total("add", unit, squares, axis, keepdims=keepdims)])
 
 
-def _factorisable(unit: Translation, name: str, a: Term, *others: Term) -> tuple[View, Scalar]:
+def _factorisable(unit: KernelUnit, name: str, a: Term, *others: Term) -> tuple[ArrayView, Scalar]:
     routines.require_top_level(unit, f"`np.linalg.{name}`", "A team has `ob.linalg`.")
     types = [ufuncs.type_in_numpy(unit, term) for term in (a, *others)]
     t = reduce(scalars.promote, (own if own.kind in "fc" else F64 for own in types))
@@ -166,21 +168,21 @@ def _factorisable(unit: Translation, name: str, a: Term, *others: Term) -> tuple
     return matrix, t
 
 
-def _square(unit: Translation, name: str, a: Term, *others: Term) -> tuple[View, Scalar]:
+def _square(unit: KernelUnit, name: str, a: Term, *others: Term) -> tuple[ArrayView, Scalar]:
     matrix, t = _factorisable(unit, name, a, *others)
     is_square = lazy.equal(unit.builder, *matrix.shape[-2:])
     lazy.require(unit, is_square, np.linalg.LinAlgError, "a matrix must be square, and this has shape {}", matrix.shape)
     return matrix, t
 
 
-def of_a_matrix(name: str, unit: Translation, a: Term, /) -> View:
+def of_a_matrix(name: str, unit: KernelUnit, a: Term, /) -> ArrayView:
     """`cholesky` and `inv`."""
     matrix, t = _square(unit, name, a)
     routines.call(unit, name, out := temporaries.allocate(unit, matrix.shape, t), matrix)
     return out
 
 
-def solve(unit: Translation, a: Term, b: Term) -> View:
+def solve(unit: KernelUnit, a: Term, b: Term) -> ArrayView:
     matrix, t = _square(unit, "solve", a, b)
     given = _as_matrices(unit, b, t)
     is_aligned = lazy.equal(unit.builder, matrix.shape[-1], given.shape[-2:][0])
@@ -190,7 +192,7 @@ def solve(unit: Translation, a: Term, b: Term) -> View:
     return out
 
 
-def qr(unit: Translation, a: Term, /) -> Record:
+def qr(unit: KernelUnit, a: Term, /) -> Record:
     matrix, t = _factorisable(unit, "qr", a)
     *batch, rows, columns = matrix.shape
     rank = unit.builder.op(ops.MIN, rows, columns)
@@ -199,7 +201,7 @@ def qr(unit: Translation, a: Term, /) -> Record:
     return Record(tuple, (q, r))
 
 
-def slogdet(unit: Translation, a: Term, /) -> Record:
+def slogdet(unit: KernelUnit, a: Term, /) -> Record:
     matrix, t = _square(unit, "slogdet", a)
     found = [temporaries.allocate(unit, (ONE, *matrix.shape[:-2]), own) for own in (t, t.real)]
     routines.call(unit, "slogdet", *found, matrix)
@@ -207,6 +209,6 @@ def slogdet(unit: Translation, a: Term, /) -> Record:
     return Record(tuple, tuple(part if part.shape else arrays.load(unit.builder, part) for part in parts))
 
 
-def det(unit: Translation, a: Term, /) -> Lazy:
+def det(unit: KernelUnit, a: Term, /) -> Lazy:
     sign, logarithm = slogdet(unit, a).items
     return ufuncs.applied(unit, np.multiply, [sign, ufuncs.applied(unit, np.exp, [logarithm])])

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from outboard.compiler.frontend import arrays
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Lazy, Number, View
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import ArrayView, Lazy, Number
 from outboard.compiler.frontend.whole import lazy, loops, sharing, temporaries
 from outboard.compiler.frontend.whole.folds import Fold, Parts
 from outboard.compiler.ir import nodes as ir
@@ -21,10 +21,10 @@ _SHORT = 8  # elements, too few for a vector or a team
 _TALL = 16  # times as many elements in a fold as there are folds: a GPU's thread for each would leave it idle
 
 
-class Reducer:
+class ArrayReducer:
     """What is selected by a mask is folded only along all axes."""
 
-    def __init__(self, unit: Translation, x: Lazy, axes: Sequence[int], fold: Fold) -> None:
+    def __init__(self, unit: KernelUnit, x: Lazy, axes: Sequence[int], fold: Fold) -> None:
         x = sharing.settled(unit, x, *([x.selection.mask] if x.selection else []))[0]
         self.unit, self.b, self.x, self.fold = unit, unit.builder, x, fold
         self.axes, self.kept = sorted(axes), [axis for axis in range(len(x.shape)) if axis not in axes]
@@ -95,10 +95,10 @@ class Reducer:
             give(())
         return list(map(self._total, reductions))
 
-    def _store(self, out: View, kept: Sequence[Operand], total: Number) -> None:
+    def _store(self, out: ArrayView, kept: Sequence[Operand], total: Number) -> None:
         arrays.store(self.b, lazy.element_at(self.unit, out, kept), total)
 
-    def _row_by_row(self, out: View) -> None:
+    def _row_by_row(self, out: ArrayView) -> None:
         """A CPU's core reads memory faster in several streams. The last team may do its last row more than once."""
         unit, b, (*outer, last) = self.unit, self.b, self.shape
         is_light = not (self.x.is_heavy or self.fold.locates or self.type.kind == "c") and len(self.x.sources) <= 2
@@ -125,11 +125,11 @@ class Reducer:
         else:
             loops.serially(unit, self.shape, some_rows)
 
-    def _side_by_side(self, out: View, inner: int) -> None:
+    def _side_by_side(self, out: ArrayView, inner: int) -> None:
         by_vectors = loops.repays_vectors([self.x], self.x.strided[self.kept[inner]]) and self.type.kind != "c"
         loops.each(self.unit, self.shape, lambda kept: self._alone(out, kept), inner, by_vectors)
 
-    def _in_blocks(self, out: View, inner: int) -> None:
+    def _in_blocks(self, out: ArrayView, inner: int) -> None:
         """A column from top to bottom would use one line of each row, and defeat the prefetcher."""
         unit, b, assumed = self.unit, self.b, list[Operand]()
         columns, rows = self.shape[inner], self.span[0]
@@ -165,7 +165,7 @@ class Reducer:
             lambda: loops.loop(unit, "teams", self.shape, lambda kept: self._alone(out, kept), inner),
         )
 
-    def _alone(self, out: View, kept: Sequence[Operand]) -> None:
+    def _alone(self, out: ArrayView, kept: Sequence[Operand]) -> None:
         reduction = self.fold.started(self.b)
         loops.serially(self.unit, self.span, lambda along: self._give(reduction, kept, along))
         self._store(out, kept, self._total(reduction))

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
-from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.state import KernelUnit
 from outboard.compiler.frontend.values import (
     NONE,
+    ArrayView,
     Lazy,
     Number,
     Record,
     Term,
-    View,
 )
 from outboard.compiler.frontend.whole import arguments, lazy, overlap, sharing, stores
 from outboard.compiler.frontend.whole.lazy import Shape, all_of, any_of, equal
@@ -21,21 +21,21 @@ from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import I64
 
 
-def ravel(unit: Translation, a: Term) -> Term:
+def ravel(unit: KernelUnit, a: Term) -> Term:
     """A view only of a dense array, as in NumPy. Nothing can tell for an expression."""
     if isinstance(a, Lazy) and (a.selection or len(a.shape) == 1):
         return a
     return reshaped(unit, a, (Const(I64, -1),), must_be_dense=True)
 
 
-def reshape(unit: Translation, a: Term, /, shape: Term = NONE, *more: Term, newshape: Term = NONE) -> View:
+def reshape(unit: KernelUnit, a: Term, /, shape: Term = NONE, *more: Term, newshape: Term = NONE) -> ArrayView:
     given = (*arguments.several(newshape if shape == NONE else shape), *more)
     return reshaped(unit, a, tuple(arguments.index(unit, extent, "an extent") for extent in given))
 
 
-def reshaped(unit: Translation, a: Term, wanted: Shape, must_be_dense: bool = False) -> View:
+def reshaped(unit: KernelUnit, a: Term, wanted: Shape, must_be_dense: bool = False) -> ArrayView:
     b, a = unit.builder, Record(tuple, (a,)) if isinstance(a, Number) else sharing.in_memory(unit, a)
-    view = a if isinstance(a, View) else stores.in_memory(unit, replace(lazy.of(unit, a), is_by_rows=True))
+    view = a if isinstance(a, ArrayView) else stores.in_memory(unit, replace(lazy.of(unit, a), is_by_rows=True))
     size, unknown = lazy.size_of(b, view.shape), Const(I64, -1)
     rest = lazy.size_of(b, [extent for extent in wanted if extent != unknown])
     if wanted.count(unknown) > 1:
@@ -61,14 +61,14 @@ def reshaped(unit: Translation, a: Term, wanted: Shape, must_be_dense: bool = Fa
         lazy.require(unit, is_view, ValueError, text, view.shape, shape)
         return found
 
-    def copied() -> View:
+    def copied() -> ArrayView:
         copy = stores.in_memory(unit, replace(lazy.of(unit, view), is_by_rows=True))
         return replace(copy, shape=shape, strides=_strides_for(b, copy, shape)[0])
 
     return stores.replaced_if(unit, b.op(ops.NOT, is_view), found, copied)
 
 
-def _strides_for(b: Builder, view: View, shape: Shape) -> tuple[Shape, Operand]:
+def _strides_for(b: Builder, view: ArrayView, shape: Shape) -> tuple[Shape, Operand]:
     """The strides of a view with that shape, and whether there is one.
 
     Axes that follow each other in memory form a run. A new axis takes its stride from the run that it falls in, and

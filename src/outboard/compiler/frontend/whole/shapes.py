@@ -6,12 +6,12 @@ from dataclasses import replace
 from outboard.compiler.datatypes import ArrayType
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
-from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.state import KernelUnit
 from outboard.compiler.frontend.values import (
     NONE,
+    ArrayView,
     Term,
     Value,
-    View,
     type_of,
 )
 from outboard.compiler.frontend.whole import arguments, lazy, sharing, stores
@@ -22,31 +22,31 @@ from outboard.compiler.ir.nodes import Const
 from outboard.compiler.ir.scalars import I64
 
 
-def rank_of(unit: Translation, a: Term) -> int:
+def rank_of(unit: KernelUnit, a: Term) -> int:
     t = type_of(a)
     return t.rank if isinstance(t, ArrayType) else len(lazy.of(unit, a).shape)
 
 
-def permuted(unit: Translation, a: Term, order: Sequence[int]) -> Term:
+def permuted(unit: KernelUnit, a: Term, order: Sequence[int]) -> Term:
     a = sharing.in_memory(unit, a)
-    return arrays.transposed(a, order) if isinstance(a, View) else lazy.permuted(lazy.of(unit, a), order)
+    return arrays.transposed(a, order) if isinstance(a, ArrayView) else lazy.permuted(lazy.of(unit, a), order)
 
 
-def transpose(unit: Translation, a: Term, axes: Term = NONE) -> Term:
+def transpose(unit: KernelUnit, a: Term, axes: Term = NONE) -> Term:
     rank = rank_of(unit, a)
     if len(order := arguments.axes(axes, rank)) != rank:
         raise Refusal("the axes do not match the array")
     return permuted(unit, a, order[::-1] if axes == NONE else order)
 
 
-def swapaxes(unit: Translation, a: Term, axis1: Term, axis2: Term) -> Term:
+def swapaxes(unit: KernelUnit, a: Term, axis1: Term, axis2: Term) -> Term:
     order = list(range(rank := rank_of(unit, a)))
     first, second = arguments.axis(axis1, rank), arguments.axis(axis2, rank)
     order[first], order[second] = second, first
     return permuted(unit, a, order)
 
 
-def moveaxis(unit: Translation, a: Term, source: Term, destination: Term) -> Term:
+def moveaxis(unit: KernelUnit, a: Term, source: Term, destination: Term) -> Term:
     rank = rank_of(unit, a)
     moved, places = arguments.axes(source, rank), arguments.axes(destination, rank)
     if len(moved) != len(places):
@@ -55,7 +55,7 @@ def moveaxis(unit: Translation, a: Term, source: Term, destination: Term) -> Ter
     return permuted(unit, a, [moved[places.index(k)] if k in places else next(others) for k in range(rank)])
 
 
-def squeeze(unit: Translation, a: Term, axis: Term) -> Value:
+def squeeze(unit: KernelUnit, a: Term, axis: Term) -> Value:
     view = stores.in_memory(unit, a)
     axes = arguments.axes(axis, len(view.shape))
     are_single = all_of(unit.builder, [equal(unit.builder, view.shape[k], ONE) for k in axes])
@@ -67,23 +67,23 @@ def squeeze(unit: Translation, a: Term, axis: Term) -> Value:
     return found if found.shape else arrays.load(unit.builder, found)
 
 
-def broadcast_to(unit: Translation, array: Term, shape: Term) -> Term:
+def broadcast_to(unit: KernelUnit, array: Term, shape: Term) -> Term:
     b, array = unit.builder, sharing.in_memory(unit, array)
     x = lazy.fitted(unit, lazy.of(unit, array), wanted := arguments.shape(unit, shape))
-    if not isinstance(array, View) or len(array.shape) > len(wanted):
+    if not isinstance(array, ArrayView) or len(array.shape) > len(wanted):
         return x
     own = zip(array.shape, array.strides, wanted[len(wanted) - len(array.shape) :], strict=True)
     strides = [b.op(ops.SELECT, equal(b, extent, n), stride, ZERO) for extent, stride, n in own]
     return replace(array, shape=wanted, strides=(*[ZERO] * (len(wanted) - len(strides)), *strides), window=None)
 
 
-def expand_dims(unit: Translation, a: Term, axis: Term) -> View:
+def expand_dims(unit: KernelUnit, a: Term, axis: Term) -> ArrayView:
     view = stores.in_memory(unit, a)
     new = arguments.axes(axis, rank := len(view.shape) + len(arguments.several(axis)))
     return arrays.subscript(unit, view, [None if k in new else arrays.Slice() for k in range(rank)])
 
 
-def flip(unit: Translation, m: Term, axis: Term = NONE) -> View:
+def flip(unit: KernelUnit, m: Term, axis: Term = NONE) -> ArrayView:
     view = stores.in_memory(unit, m)
     axes = arguments.axes(axis, len(view.shape))
     return arrays.subscript(
@@ -91,7 +91,7 @@ def flip(unit: Translation, m: Term, axis: Term = NONE) -> View:
     )
 
 
-def diagonal(unit: Translation, a: Term, offset: Term = NONE) -> Term:
+def diagonal(unit: KernelUnit, a: Term, offset: Term = NONE) -> Term:
     b, x = unit.builder, lazy.of(unit, a := sharing.in_memory(unit, a))
     if len(x.shape) != 2:
         raise Refusal("this needs a matrix")
@@ -100,7 +100,7 @@ def diagonal(unit: Translation, a: Term, offset: Term = NONE) -> Term:
     count = b.op(
         ops.MAX, b.op(ops.MIN, *(b.op(ops.SUB, n, first) for n, first in zip(x.shape, corner, strict=True))), 0
     )
-    if isinstance(a, View):
+    if isinstance(a, ArrayView):
         start = arrays.subscript(unit, a, [arrays.Slice(first) for first in corner])
         return replace(start, shape=(count,), strides=(b.op(ops.ADD, *a.strides),), window=None)
     return lazy.rearranged(

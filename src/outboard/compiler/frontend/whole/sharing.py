@@ -6,14 +6,14 @@ Otherwise it is computed into memory just before the first loop that needs it, a
 from dataclasses import replace
 
 from outboard.compiler.frontend import walk
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Lazy, Shared, Term, View
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import ArrayView, Lazy, Shared, Term
 from outboard.compiler.frontend.whole import lazy
 
 _SHALLOW = 3  # operations
 
 
-def in_memory(unit: Translation, term: Term) -> Term:
+def in_memory(unit: KernelUnit, term: Term) -> Term:
     """The one array that all uses stand for, if `term` is such a use; else `term`."""
     if not (isinstance(term, Lazy) and term.is_use is term.at):
         return term
@@ -21,15 +21,15 @@ def in_memory(unit: Translation, term: Term) -> Term:
     return _computed(unit, shared)
 
 
-def _computed(unit: Translation, shared: Shared) -> View:
+def _computed(unit: KernelUnit, shared: Shared) -> ArrayView:
     if shared.view is None:
         found = walk.forced(shared.value, unit)
-        assert isinstance(found, View)
+        assert isinstance(found, ArrayView)
         shared.view, shared.value = found, lazy.of(unit, found)
     return shared.view
 
 
-def settled(unit: Translation, *parts: Lazy) -> list[Lazy]:
+def settled(unit: KernelUnit, *parts: Lazy) -> list[Lazy]:
     """Call it before making a loop over `parts`. They come back with nothing left to decide."""
     uses = {use for part in parts for use in part.uses}
     while uses:

@@ -6,7 +6,7 @@ from functools import partial
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
-from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.state import KernelUnit
 from outboard.compiler.frontend.values import (
     NONE,
     Lazy,
@@ -34,7 +34,7 @@ def _reindexed(x: Lazy, axis: int, extent: Operand, source: Callable[[Operand], 
     )
 
 
-def repeat(unit: Translation, a: Term, repeats: Term, axis: Term = NONE) -> Term:
+def repeat(unit: KernelUnit, a: Term, repeats: Term, axis: Term = NONE) -> Term:
     b, x = unit.builder, lazy.of(unit, ravel(unit, a) if axis == NONE else a)
     along, times = arguments.axis_or_first(axis, len(x.shape)), arguments.index(unit, repeats, "`repeats`")
     unit.fail_if(b.op(ops.LT, times, 0), ValueError, "negative dimensions are not allowed")
@@ -46,7 +46,7 @@ def repeat(unit: Translation, a: Term, repeats: Term, axis: Term = NONE) -> Term
     return reshaped(unit, spread, (*before[:-1], b.op(ops.MUL, before[-1], times), *x.shape[along + 1 :]))
 
 
-def tile(unit: Translation, A: Term, reps: Term) -> Lazy:
+def tile(unit: KernelUnit, A: Term, reps: Term) -> Lazy:
     b, times, x = unit.builder, arguments.shape(unit, reps), lazy.of(unit, A)
     x = lazy.permuted(x, [*[None] * (len(times) - len(x.shape)), *range(len(x.shape))])
     for axis, count in enumerate(times, len(x.shape) - len(times)):
@@ -59,7 +59,7 @@ def _within(b: Builder, extent: Operand, index: Operand) -> Operand:
     return b.op(ops.REM, index, b.op(ops.MAX, extent, 1))
 
 
-def roll(unit: Translation, a: Term, shift: Term, axis: Term = NONE) -> Term:
+def roll(unit: KernelUnit, a: Term, shift: Term, axis: Term = NONE) -> Term:
     b, x, shifts = unit.builder, lazy.of(unit, a), arguments.several(shift)
     if axis == NONE and len(x.shape) > 1:
         return reshaped(unit, roll(unit, ravel(unit, a), shift), x.shape)
@@ -76,7 +76,7 @@ def roll(unit: Translation, a: Term, shift: Term, axis: Term = NONE) -> Term:
     return x
 
 
-def _in_two_stretches(unit: Translation, x: Lazy, steps: Operand) -> Lazy:
+def _in_two_stretches(unit: KernelUnit, x: Lazy, steps: Operand) -> Lazy:
     """Rolled along its last axis. A branch lets each stretch load whole vectors, where one index would gather."""
 
     def at(indices: Sequence[Operand]) -> Number:
@@ -99,7 +99,7 @@ def _behind(b: Builder, steps: Operand, extent: Operand, index: Operand) -> Oper
     return b.op(ops.SELECT, b.op(ops.LT, moved, 0), b.op(ops.ADD, moved, extent), moved)
 
 
-def diff(unit: Translation, a: Term, n: Term = NONE, axis: Term = NONE) -> Term:
+def diff(unit: KernelUnit, a: Term, n: Term = NONE, axis: Term = NONE) -> Term:
     for _ in range(1 if n == NONE else arguments.known(n, "`n`")):
         view = stores.in_memory(unit, a)
         before = [arrays.Slice()] * arguments.axis(integer(-1) if axis == NONE else axis, len(view.shape))
@@ -111,7 +111,7 @@ def diff(unit: Translation, a: Term, n: Term = NONE, axis: Term = NONE) -> Term:
     return a
 
 
-def triangle(is_upper: bool, unit: Translation, m: Term, k: Term = NONE) -> Lazy:
+def triangle(is_upper: bool, unit: KernelUnit, m: Term, k: Term = NONE) -> Lazy:
     b, x = unit.builder, lazy.of(unit, m)
     x = lazy.stretched(unit, x, x.shape * 2) if len(x.shape) == 1 else x
     shift = ZERO if k == NONE else arguments.index(unit, k, "`k`")

@@ -7,7 +7,7 @@ import numpy as np
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
-from outboard.compiler.frontend.state import Translation
+from outboard.compiler.frontend.state import KernelUnit
 from outboard.compiler.frontend.values import NONE, Lazy, Number, Term, integer, literal, real
 from outboard.compiler.frontend.whole import (
     arguments,
@@ -22,7 +22,7 @@ from outboard.compiler.frontend.whole import (
     temporaries,
     ufuncs,
 )
-from outboard.compiler.frontend.whole.reducing import Reducer
+from outboard.compiler.frontend.whole.reducing import ArrayReducer
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.nodes import Operand
@@ -33,20 +33,20 @@ from outboard.compiler.ir.scalars import BOOL, F64, I32, I64, U64, Scalar
 class _Request:
     """An array, and the axes to fold. What a mask selects stays in place if all of it is folded."""
 
-    def __init__(self, unit: Translation, a: Term, axis: Term, keepdims: Term) -> None:
+    def __init__(self, unit: KernelUnit, a: Term, axis: Term, keepdims: Term) -> None:
         self.unit, self.keeps = unit, arguments.flag(keepdims, "`keepdims`")
         self.x = a if isinstance(a, Lazy) and axis == NONE and not self.keeps else lazy.of(unit, a)
         self.axes = arguments.axes(axis, len(self.x.shape) or 1)[: len(self.x.shape)]  # a number has axis 0 too
 
     def folded(self, fold: folds.Fold, x: Lazy | None = None, keeps: bool = False) -> Lazy:
-        found = Reducer(self.unit, x or self.x, self.axes, fold).result()
+        found = ArrayReducer(self.unit, x or self.x, self.axes, fold).result()
         kept = [axis for axis in range(len(self.x.shape)) if axis not in self.axes]
         order = [kept.index(axis) if axis in kept else None for axis in range(len(self.x.shape))]
         return lazy.permuted(found, order) if self.keeps or keeps and kept else found
 
     def count(self) -> Number:
         if selection := self.x.selection:
-            return Reducer(self.unit, selection.mask, self.axes, folds.plain("add", I64)).result().at(())
+            return ArrayReducer(self.unit, selection.mask, self.axes, folds.plain("add", I64)).result().at(())
         return real(I64, lazy.size_of(self.unit.builder, [self.x.shape[axis] for axis in self.axes]))
 
     def accumulator(self, t: Scalar) -> Scalar:
@@ -65,7 +65,7 @@ def _type_of_sum(t: Scalar) -> Scalar:
 
 
 def total(
-    name: str, unit: Translation, a: Term, axis: Term = NONE, dtype: Term = NONE, *, keepdims: Term = NONE
+    name: str, unit: KernelUnit, a: Term, axis: Term = NONE, dtype: Term = NONE, *, keepdims: Term = NONE
 ) -> Lazy:
     asked = _Request(unit, a, axis, keepdims)
     t = arguments.dtype(dtype, _type_of_sum(asked.x.element))
@@ -74,7 +74,7 @@ def total(
     )
 
 
-def count_nonzero(unit: Translation, a: Term, axis: Term = NONE, *, keepdims: Term = NONE) -> Lazy:
+def count_nonzero(unit: KernelUnit, a: Term, axis: Term = NONE, *, keepdims: Term = NONE) -> Lazy:
     return total("add", unit, lazy.converted(unit, a, BOOL), axis, keepdims=keepdims)
 
 
@@ -88,7 +88,7 @@ def _type_of_mean(dtype: Term, t: Scalar) -> Scalar:
     return arguments.dtype(dtype, t if t.kind in "fc" else F64)
 
 
-def mean(unit: Translation, a: Term, axis: Term = NONE, dtype: Term = NONE, *, keepdims: Term = NONE) -> Lazy:
+def mean(unit: KernelUnit, a: Term, axis: Term = NONE, dtype: Term = NONE, *, keepdims: Term = NONE) -> Lazy:
     asked = _Request(unit, a, axis, keepdims)
     t = _type_of_mean(dtype, asked.x.element)
     x = lazy.converted(unit, asked.x, t)
@@ -102,7 +102,7 @@ def mean(unit: Translation, a: Term, axis: Term = NONE, dtype: Term = NONE, *, k
 
 
 def variance(
-    unit: Translation, a: Term, axis: Term = NONE, dtype: Term = NONE, *, ddof: Term = NONE, keepdims: Term = NONE
+    unit: KernelUnit, a: Term, axis: Term = NONE, dtype: Term = NONE, *, ddof: Term = NONE, keepdims: Term = NONE
 ) -> Lazy:
     asked = _Request(unit, a, axis, keepdims)
     t, count = _type_of_mean(dtype, asked.x.element), asked.count()
@@ -117,7 +117,7 @@ def variance(
 
 
 def deviation(
-    unit: Translation, a: Term, axis: Term = NONE, dtype: Term = NONE, *, ddof: Term = NONE, keepdims: Term = NONE
+    unit: KernelUnit, a: Term, axis: Term = NONE, dtype: Term = NONE, *, ddof: Term = NONE, keepdims: Term = NONE
 ) -> Lazy:
     return ufuncs.applied(unit, np.sqrt, [variance(unit, a, axis, dtype, ddof=ddof, keepdims=keepdims)])
 
@@ -128,26 +128,26 @@ def _ordered(t: Scalar) -> Scalar:
     return I32 if t == BOOL else t.strong.loaded
 
 
-def extreme(name: str, unit: Translation, a: Term, axis: Term = NONE, *, keepdims: Term = NONE) -> Lazy:
+def extreme(name: str, unit: KernelUnit, a: Term, axis: Term = NONE, *, keepdims: Term = NONE) -> Lazy:
     asked = _Request(unit, a, axis, keepdims)
     asked.require_elements(f"zero-size array to reduction operation {name}imum which has no identity")
     return lazy.converted(unit, asked.folded(folds.plain(name, _ordered(asked.x.element))), asked.x.element.strong)
 
 
-def position(name: str, unit: Translation, a: Term, axis: Term = NONE, *, keepdims: Term = NONE) -> Lazy:
+def position(name: str, unit: KernelUnit, a: Term, axis: Term = NONE, *, keepdims: Term = NONE) -> Lazy:
     asked = _Request(unit, lazy.of(unit, a), axis, keepdims)
     asked.require_elements(f"attempt to get arg{name} of an empty sequence")
     return asked.folded(folds.locating(name, _ordered(asked.x.element)))
 
 
-def truth(name: str, unit: Translation, a: Term, axis: Term = NONE, *, keepdims: Term = NONE) -> Lazy:
+def truth(name: str, unit: KernelUnit, a: Term, axis: Term = NONE, *, keepdims: Term = NONE) -> Lazy:
     """`min` for all, and `max` for any."""
     asked, fold = _Request(unit, a, axis, keepdims), folds.plain(name, I32)
     fold = fold._replace(identity=lazy.as_type(unit, integer(name == "min"), I32).parts)
     return lazy.converted(unit, asked.folded(fold, lazy.converted(unit, asked.x, BOOL)), BOOL)
 
 
-def running(name: str, unit: Translation, a: Term, axis: Term = NONE, dtype: Term = NONE) -> Term:
+def running(name: str, unit: KernelUnit, a: Term, axis: Term = NONE, dtype: Term = NONE) -> Term:
     """`cumsum` and `cumprod`."""
     b, x = unit.builder, lazy.of(unit, reshaping.ravel(unit, a) if axis == NONE or not shapes.rank_of(unit, a) else a)
     along, t = (

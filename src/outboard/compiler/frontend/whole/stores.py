@@ -7,8 +7,18 @@ from functools import partial
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, arrays, walk
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Lazy, Number, Source, Term, Value, View, operands, rebuild, type_of
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import (
+    ArrayView,
+    Lazy,
+    Number,
+    ReadArray,
+    Term,
+    Value,
+    operands,
+    rebuild,
+    type_of,
+)
 from outboard.compiler.frontend.whole import lazy, loops, overlap, sharing, temporaries
 from outboard.compiler.frontend.whole.lazy import FALSE, TRUE
 from outboard.compiler.ir import nodes as ir
@@ -17,9 +27,9 @@ from outboard.compiler.ir.scalars import Scalar
 
 
 @walk.forced.register
-def computed(x: Lazy, unit: Translation, is_rare: bool = False) -> Value:
+def computed(x: Lazy, unit: KernelUnit, is_rare: bool = False) -> Value:
     """A new array, in the order of those that it is made from; or a number, if it has no axes."""
-    if isinstance(held := sharing.in_memory(unit, x), View):
+    if isinstance(held := sharing.in_memory(unit, x), ArrayView):
         return held
     (x,) = sharing.settled(unit, lazy.of(unit, x))
     for source in x.sources:
@@ -30,27 +40,27 @@ def computed(x: Lazy, unit: Translation, is_rare: bool = False) -> Value:
     return made
 
 
-def in_memory(unit: Translation, term: Term, role: str = "the argument") -> View:
+def in_memory(unit: KernelUnit, term: Term, role: str = "the argument") -> ArrayView:
     x = lazy.of(unit, term, role)
-    if not isinstance(found := term if isinstance(term, View) else computed(x, unit), View):
+    if not isinstance(found := term if isinstance(term, ArrayView) else computed(x, unit), ArrayView):
         raise Refusal(f"{role} must be an array, not {type_of(found)}")
     return found
 
 
-def element_of(target: View) -> Scalar:
+def element_of(target: ArrayView) -> Scalar:
     if not isinstance(target.element, Scalar):
         raise Refusal(f"this is {type_of(target)}, not one element", "Store one struct at a time, in a loop.")
     return target.element
 
 
-def storable(unit: Translation, value: Term, t: Scalar) -> Term:
+def storable(unit: KernelUnit, value: Term, t: Scalar) -> Term:
     """As in NumPy, a Python int must fit."""
     if isinstance(value, Number) and value.type.is_integer and t.is_integer:
         return arithmetic.fit(unit, value, t, f"the Python integer {{0}} is out of bounds for {t}")
     return value
 
 
-def assign(unit: Translation, target: View, value: Term, mask: Lazy | None = None, is_rare: bool = False) -> None:
+def assign(unit: KernelUnit, target: ArrayView, value: Term, mask: Lazy | None = None, is_rare: bool = False) -> None:
     """Only where `mask` holds, if there is one. It has the target's shape."""
     b, value = unit.builder, storable(unit, value, element_of(target))
     x = (
@@ -84,13 +94,13 @@ def assign(unit: Translation, target: View, value: Term, mask: Lazy | None = Non
     )
 
 
-def is_shared(unit: Translation, target: View) -> bool:
+def is_shared(unit: KernelUnit, target: ArrayView) -> bool:
     """Whether other items may be updating the same elements."""
     return unit.level != "kernel" and not target.private
 
 
 @contextmanager
-def set_aside(unit: Translation, sources: Sequence[Source]) -> Iterator[None]:
+def set_aside(unit: KernelUnit, sources: Sequence[ReadArray]) -> Iterator[None]:
     """Meanwhile they read copies."""
     views = [source.view for source in sources]
     for source in sources:
@@ -100,7 +110,7 @@ def set_aside(unit: Translation, sources: Sequence[Source]) -> Iterator[None]:
         source.view = view
 
 
-def store_element(unit: Translation, target: View, at: Sequence[Operand], x: Lazy, own: Sequence[Operand]) -> None:
+def store_element(unit: KernelUnit, target: ArrayView, at: Sequence[Operand], x: Lazy, own: Sequence[Operand]) -> None:
     """An update reads the element and writes it back, which other items must not come between."""
     updated = [source for source in x.sources if source.is_updated]
     number = ir.next_serial() * bool(updated)
@@ -109,23 +119,23 @@ def store_element(unit: Translation, target: View, at: Sequence[Operand], x: Laz
     arrays.store(unit.builder, lazy.element_at(unit, target, at), x.at(own), update=number)
 
 
-def replaced_if(unit: Translation, condition: Operand, view: View, make: Callable[[], View]) -> View:
+def replaced_if(unit: KernelUnit, condition: Operand, view: ArrayView, make: Callable[[], ArrayView]) -> ArrayView:
     """`view`, or another array of its shape."""
     b = unit.builder
     chosen = b.variables("array", operands(view))
     with b.when(condition):
         b.assign(chosen, operands(make()))
     found = rebuild(view, (b.read(variable) for variable in chosen))
-    assert isinstance(found, View)
+    assert isinstance(found, ArrayView)
     return replace(found, shape=view.shape)
 
 
-def _rare_copy(unit: Translation, view: View) -> View:
+def _rare_copy(unit: KernelUnit, view: ArrayView) -> ArrayView:
     _fill(unit, made := temporaries.allocate(unit, view.shape, element_of(view)), lazy.of(unit, view), is_rare=True)
     return made
 
 
-def _fill(unit: Translation, target: View, x: Lazy, mask: Lazy | None = None, is_rare: bool = False) -> None:
+def _fill(unit: KernelUnit, target: ArrayView, x: Lazy, mask: Lazy | None = None, is_rare: bool = False) -> None:
     def store(indices: Sequence[Operand]) -> None:
         store_element(unit, target, indices, x, indices)
 

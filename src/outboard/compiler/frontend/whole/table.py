@@ -10,8 +10,8 @@ from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import library
 from outboard.compiler.frontend.arrays import Slice
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, integer, literal, type_of
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import NONE, ArrayView, Lazy, Number, Record, Term, integer, literal, type_of
 from outboard.compiler.frontend.whole import (
     arguments,
     contractions,
@@ -33,20 +33,20 @@ from outboard.compiler.ir.scalars import BOOL, FLOAT, I64, python_type
 Implementation = Callable[..., Term]
 
 
-def _where(unit: Translation, condition: Term, /, *sides: Term) -> Term:
+def _where(unit: KernelUnit, condition: Term, /, *sides: Term) -> Term:
     return ufuncs.where(unit, condition, *sides) if len(sides) == 2 else indexing.nonzero(unit, condition, *sides)
 
 
-def _fill(unit: Translation, a: Term, value: Term, /) -> Term:
+def _fill(unit: KernelUnit, a: Term, value: Term, /) -> Term:
     stores.assign(unit, stores.in_memory(unit, a), value)
     return NONE
 
 
-def _transposed(unit: Translation, a: Term, /, *axes: Term) -> Term:
+def _transposed(unit: KernelUnit, a: Term, /, *axes: Term) -> Term:
     return shapes.transpose(unit, a, Record(tuple, axes) if axes[1:] else (*axes, NONE)[0])  # type: ignore[arg-type]
 
 
-def _rounded(unit: Translation, a: Term, /, decimals: Term = NONE) -> Term:
+def _rounded(unit: KernelUnit, a: Term, /, decimals: Term = NONE) -> Term:
     places = 0 if decimals == NONE else arguments.known(decimals, "`decimals`")
     if (t := ufuncs.type_in_numpy(unit, a).strong).kind in "biu" and places >= 0:
         return creation.array(unit, a)
@@ -56,16 +56,16 @@ def _rounded(unit: Translation, a: Term, /, decimals: Term = NONE) -> Term:
     return lazy.converted(unit, ufuncs.applied(unit, back, [whole, scale]), t)
 
 
-def _extents(unit: Translation, a: Term, /) -> Record:
-    return Record(tuple, tuple(map(integer, a.shape if isinstance(a, View) else lazy.of(unit, a).shape)))
+def _extents(unit: KernelUnit, a: Term, /) -> Record:
+    return Record(tuple, tuple(map(integer, a.shape if isinstance(a, ArrayView) else lazy.of(unit, a).shape)))
 
 
-def _size(unit: Translation, a: Term, /, axis: Term = NONE) -> Number:
-    shape = a.shape if isinstance(a, View) else lazy.of(unit, a).shape
+def _size(unit: KernelUnit, a: Term, /, axis: Term = NONE) -> Number:
+    shape = a.shape if isinstance(a, ArrayView) else lazy.of(unit, a).shape
     return integer(lazy.size_of(unit.builder, [shape[k] for k in arguments.axes(axis, len(shape))]))
 
 
-def _take(unit: Translation, a: Term, indices: Term, axis: Term = NONE) -> Term:
+def _take(unit: KernelUnit, a: Term, indices: Term, axis: Term = NONE) -> Term:
     view = stores.in_memory(unit, reshaping.ravel(unit, a) if axis == NONE else a)
     before = [Slice()] * (arguments.axis_or_first(axis, len(view.shape)))
     return indexing.taken(
@@ -76,29 +76,29 @@ def _take(unit: Translation, a: Term, indices: Term, axis: Term = NONE) -> Term:
 
 
 def _reduce(
-    fold: Implementation, unit: Translation, a: Term, /, axis: Term = arguments.FIRST, *, keepdims: Term = NONE
+    fold: Implementation, unit: KernelUnit, a: Term, /, axis: Term = arguments.FIRST, *, keepdims: Term = NONE
 ) -> Term:
     return fold(unit, a, axis, keepdims=keepdims)
 
 
-def _sum_of_rows(unit: Translation, a: Term, /) -> Term:
+def _sum_of_rows(unit: KernelUnit, a: Term, /) -> Term:
     t = ufuncs.type_in_numpy(unit, a)
     return statistics.total("add", unit, a, arguments.FIRST, NONE if t == BOOL else Static(t.dtype))
 
 
-def _of_a_vector(name: str, unit: Translation, a: Term, /) -> Term:
+def _of_a_vector(name: str, unit: KernelUnit, a: Term, /) -> Term:
     if shapes.rank_of(unit, a) != 1:
         raise Refusal(f"Python's `{name}` cannot compare the rows of {type_of(a)}", f"Use `np.{name}`.")
     return FUNCTIONS[getattr(np, name)](unit, a)
 
 
-def _copyto(unit: Translation, dst: Term, src: Term) -> Term:
+def _copyto(unit: KernelUnit, dst: Term, src: Term) -> Term:
     if not (t := ufuncs.type_in_numpy(unit, src)).weak or not t.is_integer:
         ufuncs.require_same_kind(t.strong, ufuncs.type_in_numpy(unit, dst))
     return _fill(unit, dst, src)
 
 
-def _item(unit: Translation, a: Term, /) -> Number:
+def _item(unit: KernelUnit, a: Term, /) -> Number:
     x = lazy.of(unit, a)
     is_single = lazy.equal(unit.builder, lazy.size_of(unit.builder, x.shape), ONE)
     lazy.require(unit, is_single, ValueError, "an array of shape {} is not one number", x.shape)
@@ -184,23 +184,23 @@ def implementation(target: Any, terms: Sequence[Term]) -> Implementation | None:
     return None if are_reals and target in library.FUNCTIONS else FUNCTIONS.get(target)
 
 
-def operate(unit: Translation, name: str, *terms: Term) -> Term:
+def operate(unit: KernelUnit, name: str, *terms: Term) -> Term:
     return products.matmul(unit, *terms) if name == "matmul" else ufuncs.applied(unit, ufuncs.OPERATORS[name], terms)
 
 
 def update_selected(
-    unit: Translation, name: str, view: View, parts: Sequence[indexing.Part], old: Term, value: Term
+    unit: KernelUnit, name: str, view: ArrayView, parts: Sequence[indexing.Part], old: Term, value: Term
 ) -> None:
     new = operate(unit, name, old, value)
     ufuncs.require_same_kind(ufuncs.type_in_numpy(unit, new), stores.element_of(view))
     indexing.store(unit, view, parts, new)
 
 
-def old_value(unit: Translation, target: View) -> Lazy:
+def old_value(unit: KernelUnit, target: ArrayView) -> Lazy:
     """The left side of `a += b`. Inside a parallel loop, other items may be updating the same elements."""
     return lazy.of(unit, target, "the target", is_updated=stores.is_shared(unit, target))
 
 
-def update(unit: Translation, name: str, target: View, value: Term) -> None:
+def update(unit: KernelUnit, name: str, target: ArrayView, value: Term) -> None:
     old = target if name == "matmul" else old_value(unit, target)
     ufuncs.into(unit, target, lazy.of(unit, operate(unit, name, old, value)))

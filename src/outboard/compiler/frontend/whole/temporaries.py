@@ -5,8 +5,8 @@ from dataclasses import replace
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays, memory
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import Lazy, Record, View, integer
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import ArrayView, Lazy, Record, integer
 from outboard.compiler.frontend.whole import lazy
 from outboard.compiler.frontend.whole.lazy import Shape
 from outboard.compiler.ir import nodes as ir
@@ -19,7 +19,7 @@ ITEM_ELEMENTS = 128  # in an item's array whose shape is not a constant
 _NAME = "a temporary array"
 
 
-def allocate(unit: Translation, shape: Shape, element: Scalar) -> View:
+def allocate(unit: KernelUnit, shape: Shape, element: Scalar) -> ArrayView:
     """Its elements are in row-major order, and have no values yet."""
     b, parts = unit.builder, arrays.components(element)
     strides, count = arrays.dense_strides(b, shape)
@@ -33,7 +33,9 @@ def allocate(unit: Translation, shape: Shape, element: Scalar) -> View:
             block = b.emit(ir.Allocate(args=(b.op(ops.MAX, size, element.size),), type=POINTER))
             unit.temporaries[block] = place
         pointers = tuple(b.op(ops.OFFSET, block, Const(I64, k * part.size)) for k, part in enumerate(parts))
-        return View(element, pointers, ZERO, shape, tuple(b.op(ops.MUL, s, len(parts)) for s in strides), name=_NAME)
+        return ArrayView(
+            element, pointers, ZERO, shape, tuple(b.op(ops.MUL, s, len(parts)) for s in strides), name=_NAME
+        )
     rooms = [_room(unit, shape, element, count) for _ in range(1 + len(unit.carried) * is_lasting)]
     unit.temporaries.update((pointer, place) for room in rooms for pointer in room.pointers)
     pointers = rooms[-1].pointers
@@ -43,7 +45,7 @@ def allocate(unit: Translation, shape: Shape, element: Scalar) -> View:
     return replace(rooms[0], pointers=pointers, shape=shape, strides=strides, name=_NAME)
 
 
-def like(unit: Translation, x: Lazy, element: Scalar) -> View:
+def like(unit: KernelUnit, x: Lazy, element: Scalar) -> ArrayView:
     """Column-major if `x` is, as NumPy's order "K" has it."""
     rank = len(x.shape)
     is_whole = rank > 1 and lazy.rank(x.shape) == rank and any(lazy.rank(s.view.shape) == rank for s in x.sources)
@@ -52,7 +54,7 @@ def like(unit: Translation, x: Lazy, element: Scalar) -> View:
     return arrays.transposed(allocate(unit, x.shape[::-1], element), range(rank)[::-1])
 
 
-def _room(unit: Translation, shape: Shape, element: Scalar, count: Operand) -> View:
+def _room(unit: KernelUnit, shape: Shape, element: Scalar, count: Operand) -> ArrayView:
     b, dtype = unit.builder, Static(element.dtype)
     if unit.level == "teams":
         return memory.scratch(unit, Record(tuple, tuple(integer(_most(unit, n)) for n in shape)), dtype)
@@ -65,7 +67,7 @@ def _room(unit: Translation, shape: Shape, element: Scalar, count: Operand) -> V
     return memory.unset_local(unit, ITEM_ELEMENTS, element)
 
 
-def _most(unit: Translation, extent: Operand) -> Operand:
+def _most(unit: KernelUnit, extent: Operand) -> Operand:
     """A bound on an extent that is the same for every team."""
     assert unit.team is not None
     if memory.is_known_before(unit.team, extent):

@@ -11,8 +11,8 @@ import numpy as np
 from outboard.compiler import element_funcs
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, inlining, library
-from outboard.compiler.frontend.state import Translation
-from outboard.compiler.frontend.values import NONE, Lazy, Number, Record, Term, View, as_number, real, type_of
+from outboard.compiler.frontend.state import KernelUnit
+from outboard.compiler.frontend.values import NONE, ArrayView, Lazy, Number, Record, Term, as_number, real, type_of
 from outboard.compiler.frontend.whole import lazy, sharing, stores
 from outboard.compiler.functions import Func
 from outboard.compiler.ir import ops, scalars
@@ -41,7 +41,7 @@ _AS_IN_PYTHON: dict[Any, Any] = {
 UFUNCS = {*_NAMES, *_LOGICAL, *_AS_IN_PYTHON, *element_funcs.FOR_ANY, np.conjugate}
 
 
-def type_in_numpy(unit: Translation, term: Term) -> Scalar:
+def type_in_numpy(unit: KernelUnit, term: Term) -> Scalar:
     return term.element if isinstance(term, Lazy) else lazy.of(unit, term, "an operand").element
 
 
@@ -57,7 +57,7 @@ def _loop_types(ufunc: Any, types: Sequence[Scalar]) -> list[Scalar]:
     return [t for t in found if t]
 
 
-def applied(unit: Translation, ufunc: Any, terms: Sequence[Term]) -> Lazy:
+def applied(unit: KernelUnit, ufunc: Any, terms: Sequence[Term]) -> Lazy:
     *inputs, output = _loop_types(ufunc, [type_in_numpy(unit, term) for term in terms])
     if _NAMES.get(ufunc) in _COMPARISONS:  # which are exact for any Python int
         name = _NAMES[ufunc]
@@ -83,11 +83,11 @@ def applied(unit: Translation, ufunc: Any, terms: Sequence[Term]) -> Lazy:
     )
 
 
-def _inlined(unit: Translation, func: Func[..., Any], *numbers: Number) -> Any:
+def _inlined(unit: KernelUnit, func: Func[..., Any], *numbers: Number) -> Any:
     return inlining.inline_ours(unit, func, numbers, {})
 
 
-def _on_elements(unit: Translation, ufunc: Any, t: Scalar) -> Callable[..., Any]:
+def _on_elements(unit: KernelUnit, ufunc: Any, t: Scalar) -> Callable[..., Any]:
     if t.kind == "c" and ufunc in element_funcs.FOR_COMPLEX:
         general = partial(_inlined, unit, element_funcs.FOR_COMPLEX[ufunc])
         return partial(_complex_power, unit, general) if ufunc is np.power else general
@@ -113,16 +113,16 @@ def _on_elements(unit: Translation, ufunc: Any, t: Scalar) -> Callable[..., Any]
     return partial(library.FUNCTIONS[cmath.exp if t.kind == "c" and ufunc is np.exp else _AS_IN_PYTHON[ufunc]], unit)
 
 
-def _complex_power(unit: Translation, general: Callable[..., Any], base: Number, exponent: Number) -> Any:
+def _complex_power(unit: KernelUnit, general: Callable[..., Any], base: Number, exponent: Number) -> Any:
     whole, imaginary = (Number(exponent.type.real, (part,)) for part in exponent.parts)
     if imaginary.known == 0 and whole.known is not None and abs(whole.known) <= 100 and whole.known % 1 == 0:
         return arithmetic.binary(unit, "pow", base, whole)
     return general(base, exponent)
 
 
-def into(unit: Translation, target: Term, result: Lazy, where: Term = NONE) -> View:
+def into(unit: KernelUnit, target: Term, result: Lazy, where: Term = NONE) -> ArrayView:
     """As `+=` and `out=` store, which may lose precision but not a kind of number."""
-    if not isinstance(target, View):
+    if not isinstance(target, ArrayView):
         raise Refusal(f"the output must be an array in memory, not {type_of(target)}")
     require_same_kind(result.element, stores.element_of(target))
     if len(result.shape) > len(target.shape) and not result.selection:
@@ -137,22 +137,22 @@ def require_same_kind(result: Scalar, target: Scalar) -> None:
         raise Refusal(f"NumPy does not put a result of {result} into an array of {target}", "Convert with `astype`.")
 
 
-def call(ufunc: Any, unit: Translation, *terms: Term, out: Term = NONE, where: Term = NONE) -> Term:
+def call(ufunc: Any, unit: KernelUnit, *terms: Term, out: Term = NONE, where: Term = NONE) -> Term:
     if len(terms) not in (ufunc.nin, ufunc.nin + 1):
         raise Refusal(f"wrong arguments for `np.{ufunc.__name__}`: it takes {ufunc.nin}")
     result, (target,) = applied(unit, ufunc, terms[: ufunc.nin]), terms[ufunc.nin :] or [out]
     target = target.items[0] if isinstance(target, Record) and len(target.items) == 1 else target
-    if where != NONE and not isinstance(target, View):
+    if where != NONE and not isinstance(target, ArrayView):
         raise Refusal(f"`where` needs an `out`, or `np.{ufunc.__name__}` would leave elements without a value")
     return result if target == NONE else into(unit, target, result, where)
 
 
-def outer(ufunc: Any, unit: Translation, a: Term, b: Term, /) -> Lazy:
+def outer(ufunc: Any, unit: KernelUnit, a: Term, b: Term, /) -> Lazy:
     x, y = lazy.of(unit, a), lazy.of(unit, b)
     return applied(unit, ufunc, [lazy.permuted(x, [*range(len(x.shape)), *[None] * len(y.shape)]), y])
 
 
-def where(unit: Translation, condition: Term, x: Term, y: Term, /) -> Lazy:
+def where(unit: KernelUnit, condition: Term, x: Term, y: Term, /) -> Lazy:
     t = scalars.promote(type_in_numpy(unit, x), type_in_numpy(unit, y)).strong
 
     def choose(test: Number, yes: Number, no: Number) -> Number:
@@ -163,7 +163,7 @@ def where(unit: Translation, condition: Term, x: Term, y: Term, /) -> Lazy:
 
 
 def clip(
-    unit: Translation,
+    unit: KernelUnit,
     a: Term,
     a_min: Term = NONE,
     a_max: Term = NONE,
@@ -182,10 +182,10 @@ def clip(
     return result if out == NONE else into(unit, out, result)
 
 
-def part(which: int, unit: Translation, z: Term, /) -> Term:
+def part(which: int, unit: KernelUnit, z: Term, /) -> Term:
     """The real part, or the imaginary one. That of an array in memory is a view of it."""
     t, z = type_in_numpy(unit, z).strong, sharing.in_memory(unit, z)
-    if isinstance(z, View) and (t.kind == "c" or not which):
+    if isinstance(z, ArrayView) and (t.kind == "c" or not which):
         return z.component(which) if t.kind == "c" else z
 
     def take(number: Number) -> Number:

@@ -6,7 +6,7 @@ Assumes simplified IR that still has its arrays.
 """
 
 from outboard.compiler.analysis.aliasing import Origins, array_of
-from outboard.compiler.analysis.races import Path, Race, find_race
+from outboard.compiler.analysis.races import DataRace, Path, find_race
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.ir import nodes as ir
 
@@ -25,7 +25,7 @@ def refuse_races(kernel: ir.Kernel) -> ir.Kernel:
     return kernel
 
 
-def _refusal(race: Race, loop: ir.Parallel) -> Refusal:
+def _refusal(race: DataRace, loop: ir.Parallel) -> Refusal:
     who, name = "team" if loop.kind == "teams" else "item", array_of(race.write).name
     verb = "reads" if isinstance(race.other, ir.Load) else "updates"
     reason = (

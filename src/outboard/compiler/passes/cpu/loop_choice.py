@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from outboard.compiler.analysis import scopes
-from outboard.compiler.analysis.carried import Carried, carried_by
+from outboard.compiler.analysis.carried import CarriedReductions, carried_by
 from outboard.compiler.analysis.collisions import Collisions
 from outboard.compiler.analysis.intervals import Intervals
 from outboard.compiler.analysis.invariance import Invariance
@@ -28,10 +28,10 @@ _CONTROL = (ir.If, ir.For, ir.Loop, ir.Block, ir.Exit)
 
 
 @dataclass
-class Plan:
+class SerialPlan:
     """A serial loop may run on vectors, without the nodes `dropped`, where `claims` hold and no `failure` does."""
 
-    carried: Carried
+    carried: CarriedReductions
     invariance: Invariance
     dropped: set[ir.Node]
     claims: list[Polynomial]
@@ -134,7 +134,7 @@ class LoopChoice:
             total += self._turns(node) * sum(self._across(inner, facts, lanes) for inner in node.bodies)
         return total
 
-    def _plan(self, loop: ir.For) -> Plan | None:
+    def _plan(self, loop: ir.For) -> SerialPlan | None:
         """No turn on vectors can fail, so an error comes from the plain loop, in its order."""
         ranges, invariance, carried = self.ranges(), Invariance(loop), carried_by(loop)
         assert carried
@@ -148,4 +148,6 @@ class LoopChoice:
                 case ir.Fail() | ir.Check() if node not in dropped:
                     return None
         collisions = Collisions(loop, ranges, invariance, unwrapped, self.register_bytes)  # 4 registers of float32
-        return None if collisions.is_hopeless else Plan(carried, invariance, dropped, claims, failures, collisions)
+        return (
+            None if collisions.is_hopeless else SerialPlan(carried, invariance, dropped, claims, failures, collisions)
+        )

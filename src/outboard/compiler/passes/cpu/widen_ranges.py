@@ -21,7 +21,7 @@ from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.rewriter import Duplicator, Rewriter, clone
 from outboard.compiler.ir.scalars import BOOL, I32, I64, POINTER
 from outboard.compiler.passes.common.claims import ClaimWriter
-from outboard.compiler.passes.cpu.loop_choice import SHORTEST, LoopChoice, Plan, is_heavy
+from outboard.compiler.passes.cpu.loop_choice import SHORTEST, LoopChoice, SerialPlan, is_heavy
 
 
 def widen_ranges(kernel: ir.Kernel, register_bytes: int) -> ir.Kernel:
@@ -40,7 +40,7 @@ class _Copy(Duplicator):
 class _Turn(_Copy):
     """One turn of a serial loop, as an item."""
 
-    def __init__(self, outside: Rewriter, plan: Plan, sums: dict[ir.Reduction, ir.Reduction]) -> None:
+    def __init__(self, outside: Rewriter, plan: SerialPlan, sums: dict[ir.Reduction, ir.Reduction]) -> None:
         super().__init__(outside)
         self.plan, self.sums = plan, sums
 
@@ -108,7 +108,7 @@ class _Widener(Rewriter):
         with b.inside(plain):
             self.copy(loop)
 
-    def _lanes(self, loop: ir.For, plan: Plan, start: Operand, count: Operand) -> None:
+    def _lanes(self, loop: ir.For, plan: SerialPlan, start: Operand, count: Operand) -> None:
         b, index = self.b, ir.Parameter(type=I64)
         outer = dict.fromkeys(node.reduction for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.Reduce))
         sums = {whole: replace(whole, variables=b.variables("part", whole.identity)) for whole in outer}

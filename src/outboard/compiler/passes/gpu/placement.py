@@ -120,7 +120,7 @@ class _Preparer(Rewriter):
                 b.exit(label)
 
 
-class Placement:
+class Residence:
     """`on_device` are the variables that live in the state."""
 
     def __init__(self, kernel: ir.Kernel) -> None:

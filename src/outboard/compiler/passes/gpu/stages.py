@@ -23,15 +23,15 @@ from outboard.compiler.ir.gpu_program import MAX_PARTIALS
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, clone
 from outboard.compiler.ir.scalars import F64, I64, POINTER
-from outboard.compiler.passes.gpu.placement import Placement, State, load_at, steers, store_at
+from outboard.compiler.passes.gpu.placement import Residence, State, load_at, steers, store_at
 
 _SOME_BYTES = ONE  # a stage needs to know only whether it has scratch
 
 
-def cut_into_stages(kernel: ir.Kernel, state: State, results: int) -> gpu_ir.Plan:
+def cut_into_stages(kernel: ir.Kernel, state: State, results: int) -> gpu_ir.Staged:
     cutter = _Cutter(kernel, state)
     cutter.body(kernel.body)
-    return gpu_ir.Plan(replace(kernel, body=cutter.b.body), cutter.stages, state.size, results, state.printed)
+    return gpu_ir.Staged(replace(kernel, body=cutter.b.body), cutter.stages, state.size, results, state.printed)
 
 
 def _is_scratch_array(node: ir.Node, loop: ir.Parallel) -> bool:
@@ -81,7 +81,7 @@ class _Cutter(Rewriter):
 
     def __init__(self, kernel: ir.Kernel, state: State) -> None:
         super().__init__()
-        self.kernel, self.state, self.placement = kernel, state, Placement(kernel)
+        self.kernel, self.state, self.placement = kernel, state, Residence(kernel)
         self.order = {node: position for position, node in enumerate(ir.walk(kernel.body))}
         self.origins = Origins(kernel.body)
         self.positions: dict[Operand, int] = {given: k for k, given in enumerate(kernel.parameters[:-1])}

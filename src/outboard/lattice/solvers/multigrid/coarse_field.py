@@ -6,7 +6,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.lattice.fields.algebra import add_product, conjugate_product, squared
-from outboard.lattice.fields.vectors import Term, Vectors
+from outboard.lattice.fields.vectors import FieldTerm, Vectors
 
 ZERO: Any = np.complex64(0)
 LANES = 8  # the components of a row are a multiple of it
@@ -74,7 +74,7 @@ class CoarseField(Vectors):
     def like(self, *, columns: int | None = None) -> "CoarseField":
         return CoarseField.zeros(self.device, columns or self.columns, self.data.shape[1], self.data.shape[3])
 
-    def _combine(self, terms: tuple[Term, ...]) -> None:
+    def _combine(self, terms: tuple[FieldTerm, ...]) -> None:
         combine(self.data, terms)
 
     def _sums(self, other: "CoarseField") -> Any:

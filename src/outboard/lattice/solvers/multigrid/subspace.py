@@ -39,7 +39,7 @@ def _mass(quark: Quark) -> float:
     return quark.mass + abs(quark.mu)
 
 
-class Plan(NamedTuple):
+class SubspaceSettings(NamedTuple):
     """What a subspace depends on, besides the gauge field."""
 
     extents: Extents  # of the coarse lattice on a rank
@@ -47,9 +47,11 @@ class Plan(NamedTuple):
     couplings: tuple[object, ...]
 
     @staticmethod
-    def of(gauge: Gauge, quark: Quark, solver: Solver) -> "Plan":
+    def of(gauge: Gauge, quark: Quark, solver: Solver) -> "SubspaceSettings":
         couplings = quark.charge, quark.theta, quark.csw, quark.u1csw, quark.clover
-        return Plan(coarse_extents(gauge.lattice, solver.aggregate), -(-solver.vectors // AT_ONCE) * AT_ONCE, couplings)
+        return SubspaceSettings(
+            coarse_extents(gauge.lattice, solver.aggregate), -(-solver.vectors // AT_ONCE) * AT_ONCE, couplings
+        )
 
     def bytes_for_a_site(self, volume: int) -> int:
         """At the peak of the set-up: the vectors, the old pieces and the new, and the coarse links."""
@@ -62,7 +64,7 @@ class Plan(NamedTuple):
 class Subspace:
     """It serves any mass. `operator` is in single precision, and works on `batch` vectors at once."""
 
-    def __init__(self, operator: Operator, plan: Plan, batch: int) -> None:
+    def __init__(self, operator: Operator, plan: SubspaceSettings, batch: int) -> None:
         self.aggregates = Aggregates(operator.stencil.device, operator.stencil.layout, plan.extents)
         self.vectors, self.mass = operator.field(plan.vectors, 2), _mass(operator.quark)
         self.vectors.parity(0).randomise()
@@ -106,14 +108,14 @@ class Subspace:
         self.transfer = Transfer(self.aggregates, self.vectors)
 
 
-_subspaces: WeakKeyDictionary[Gauge, dict[Plan, Subspace]] = WeakKeyDictionary()
+_subspaces: WeakKeyDictionary[Gauge, dict[SubspaceSettings, Subspace]] = WeakKeyDictionary()
 
 
-def has_subspace(gauge: Gauge, plan: Plan) -> bool:
+def has_subspace(gauge: Gauge, plan: SubspaceSettings) -> bool:
     return plan in _subspaces.get(gauge, {})
 
 
-def subspace_of(gauge: Gauge, plan: Plan, operator: Operator, batch: int) -> Subspace:
+def subspace_of(gauge: Gauge, plan: SubspaceSettings, operator: Operator, batch: int) -> Subspace:
     """The latest few live as long as their gauge field."""
     kept = _subspaces.setdefault(gauge, {})
     if plan not in kept and len(kept) == _KEPT:

@@ -7,7 +7,7 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
-from outboard.neutron.components.parts.windows import Span
+from outboard.neutron.components.parts.windows import Interval
 from outboard.neutron.constants import V2K, VS2E
 from outboard.neutron.engine.rays import Ray
 from outboard.neutron.engine.tallies import Tally
@@ -133,8 +133,8 @@ def histogram(site: Site, tally: Tally, scales: Sequence[Scale], separate: bool 
 class FlatMonitor:
     """A window in the plane z = 0. Rays outside it go on."""
 
-    across: Span
-    upward: Span
+    across: Interval
+    upward: Interval
     histogram: Histogram
     restores: bool
     scatters: bool = True

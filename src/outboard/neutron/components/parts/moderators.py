@@ -36,7 +36,7 @@ def maxwellians(level: float, *terms: tuple[float, float]) -> Maxwellians:
 
 
 @ob.struct
-class Measured:
+class MeasuredSpectrum:
     curve: Curve
     logarithmic: bool
 
@@ -46,7 +46,7 @@ class Measured:
 
 
 @ob.struct
-class Window:
+class FocusWindow:
     """A rectangle that faces the source across `distance`. Its sides are vectors."""
 
     distance: float
@@ -61,17 +61,17 @@ class Window:
         return Vec(path.x, path.y, self.distance).unit(), self.area * (ahead / (aside + ahead * ahead)) ** 2
 
 
-def window(site: Site, distance: float, width: float, height: float) -> Window:
+def window(site: Site, distance: float, width: float, height: float) -> FocusWindow:
     ahead = Vec(0.0, 0.0, 1.0)
     level = ahead.cross(site.up).unit()
-    return Window(distance, level * width, ahead.cross(level) * height, width * height)
+    return FocusWindow(distance, level * width, ahead.cross(level) * height, width * height)
 
 
 @ob.struct
 class Moderator:
     radius: float  # 0 for a rectangle
     size: Vec
-    target: Window | Patch
+    target: FocusWindow | Patch
     shortest: float
     band: float
     spectrum: Any

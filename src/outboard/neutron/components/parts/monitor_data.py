@@ -10,7 +10,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.neutron.components.parts.histograms import Histogram, Quantity, histogram
-from outboard.neutron.components.parts.monitor_options import NUMBER, Measure, Options
+from outboard.neutron.components.parts.monitor_options import NUMBER, Measure, MonitorOptions
 from outboard.neutron.components.parts.registers import Registrar
 from outboard.neutron.engine.rays import Ray
 from outboard.neutron.engine.tallies import Sums, Tally
@@ -19,7 +19,7 @@ from outboard.neutron.results import Axis, Monitor
 
 
 @ob.struct
-class Averages:
+class SignalMeans:
     """The mean of a `signal` over the rays in each bin, whatever their weights."""
 
     counts: Histogram
@@ -51,7 +51,7 @@ class DataSets:
     """`label` is that of what is summed, and `stem` the start of the files' names."""
 
     site: Site
-    options: Options
+    options: MonitorOptions
     title: str
     label: str
     stem: str
@@ -74,7 +74,7 @@ class DataSets:
         counted: list[Sums] = []
         counts = site.tally(self._bins, lambda sums: counted.append(sums) or [])  # type: ignore[func-returns-value]
         sums = site.tally(self._bins, lambda sums: self._histograms(_means(sums, counted.pop())))
-        return Averages(self._plain(counts), self._plain(sums), options.signal.quantity, per_area)
+        return SignalMeans(self._plain(counts), self._plain(sums), options.signal.quantity, per_area)
 
     @property
     def _bins(self) -> int:

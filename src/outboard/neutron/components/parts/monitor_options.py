@@ -9,7 +9,7 @@ import numpy as np
 import outboard as ob
 from outboard.neutron.components.parts import histograms as h
 from outboard.neutron.components.parts.tables import leading_number
-from outboard.neutron.components.parts.windows import Span
+from outboard.neutron.components.parts.windows import Interval
 from outboard.neutron.constants import V2K
 from outboard.neutron.plan.site import Unsupported
 
@@ -29,7 +29,7 @@ _OWN = {"": ob.replace(h.TIME, scale=0.0), "t": h.TIME, "p": _WEIGHT} | {
 
 
 @dataclass(frozen=True)
-class Variable:
+class MonitorVariable:
     """`kind` goes into the monitor's title. A user's variable has no `quantity` if it names none of the USERVARS."""
 
     quantity: h.Quantity | None
@@ -42,7 +42,7 @@ class Variable:
 
 @dataclass
 class Measure:
-    variable: Variable
+    variable: MonitorVariable
     quantity: h.Quantity
     label: str
     low: float
@@ -57,7 +57,7 @@ class Measure:
 
 
 @dataclass
-class Options:
+class MonitorOptions:
     shape: str
     buffer_size: int  # the events that `auto` goes by, and the length of a list unless it `lists_all`
     filename: str = ""
@@ -81,7 +81,9 @@ class Options:
         return bool(self.measures) and ("multiple" in self.flags or not (self.is_plane or self.lists))
 
 
-def stock_variables(sides: tuple[Span, Span, Span], radius: float, intensity: str, rays: int) -> dict[str, Variable]:
+def stock_variables(
+    sides: tuple[Interval, Interval, Interval], radius: float, intensity: str, rays: int
+) -> dict[str, MonitorVariable]:
     """By each of their names. `radius` is the upper limit that radii start with."""
     speed, signed_radius = h.Quantity(h.VELOCITY, h.LENGTH), {"xy": True, "yz": False, "xz": False}
     wave, angle = (
@@ -91,46 +93,48 @@ def stock_variables(sides: tuple[Span, Span, Span], radius: float, intensity: st
     level, upright = (h.Quantity(h.VELOCITY, h.BEARING, side, h.Z, h.DEGREES) for side in (h.X, h.Y))
     largest, radii = float(np.finfo(np.float32).max), (min(0.0, radius), max(0.0, radius))
     named = {
-        "k wavevector": Variable(wave, "k", "|k| [Angs-1]", "Wavevector", 0, 10),
-        "v": Variable(speed, "v", "Velocity [m/s]", "Velocity", 0, 1e4),
-        "t time tof": Variable(h.TIME, "t", "TOF [s]", "Time_Of_Flight", 0, 1),
-        "p i intensity flux": Variable(_WEIGHT, "I", intensity, "Intensity", 0, largest),
-        "e energy omega": Variable(h.ENERGY, "E", "Energy [meV]", "Energy", 0, 100),
-        "l lambda wavelength": Variable(h.WAVELENGTH, "L", "Wavelength [Angs]", "Wavelength", 0, 100),
-        "r radius": Variable(h.Quantity(h.POSITION, h.LENGTH), "xy", "Radius [m]", "Radius", *radii),
-        "a angle": Variable(angle, "A", "Angle [deg]", "Angle", -50, 50),
-        "hd hdiv xdiv dx divergence": Variable(level, "hd", "Hor. Divergence [deg]", "Divergence", -5, 5),
-        "vd vdiv ydiv dy": Variable(upright, "vd", "Vert. Divergence [deg]", "Divergence", -5, 5),
-        "th theta longitude": Variable(h.LONGITUDE, "th", "Longitude [deg]", "Angle", -180, 180),
-        "ph phi latitude": Variable(h.LATITUDE, "ph", "Latitude [deg]", "Angle", -90, 90),
-        "n neutron ncounts": Variable(h.TIME, NUMBER, "Neutron ID [1]", "Neutron_ID", 0, rays),
-        "pixel": Variable(h.TIME, PIXEL, "Pixel ID [1]", "Pixel_ID", 0, largest),
+        "k wavevector": MonitorVariable(wave, "k", "|k| [Angs-1]", "Wavevector", 0, 10),
+        "v": MonitorVariable(speed, "v", "Velocity [m/s]", "Velocity", 0, 1e4),
+        "t time tof": MonitorVariable(h.TIME, "t", "TOF [s]", "Time_Of_Flight", 0, 1),
+        "p i intensity flux": MonitorVariable(_WEIGHT, "I", intensity, "Intensity", 0, largest),
+        "e energy omega": MonitorVariable(h.ENERGY, "E", "Energy [meV]", "Energy", 0, 100),
+        "l lambda wavelength": MonitorVariable(h.WAVELENGTH, "L", "Wavelength [Angs]", "Wavelength", 0, 100),
+        "r radius": MonitorVariable(h.Quantity(h.POSITION, h.LENGTH), "xy", "Radius [m]", "Radius", *radii),
+        "a angle": MonitorVariable(angle, "A", "Angle [deg]", "Angle", -50, 50),
+        "hd hdiv xdiv dx divergence": MonitorVariable(level, "hd", "Hor. Divergence [deg]", "Divergence", -5, 5),
+        "vd vdiv ydiv dy": MonitorVariable(upright, "vd", "Vert. Divergence [deg]", "Divergence", -5, 5),
+        "th theta longitude": MonitorVariable(h.LONGITUDE, "th", "Longitude [deg]", "Angle", -180, 180),
+        "ph phi latitude": MonitorVariable(h.LATITUDE, "ph", "Latitude [deg]", "Angle", -90, 90),
+        "n neutron ncounts": MonitorVariable(h.TIME, NUMBER, "Neutron ID [1]", "Neutron_ID", 0, rays),
+        "pixel": MonitorVariable(h.TIME, PIXEL, "Pixel ID [1]", "Pixel_ID", 0, largest),
     }
     units = {"x": h.X, "y": h.Y, "z": h.Z}
     for (c, unit), side, reach in zip(units.items(), sides, (1, 1, 10), strict=True):
         r, v, s = (h.Quantity(source, h.ALONG, unit) for source in (h.POSITION, h.VELOCITY, h.SPIN))
-        named[c] = Variable(r, c, f"{c} [m]", "Position", side.low, side.high)
-        named[f"v{c}"] = Variable(v, f"v{c}", f"v{c} [m/s]", "Velocity", -1000 * reach, 1000 * reach)
-        named[f"k{c}"] = Variable(ob.replace(v, scale=V2K), f"k{c}", f"k{c} [Angs-1]", "Wavevector", -reach, reach)
-        named[f"s{c}"] = Variable(s, f"s{c}", f"s{c} [1]", "Spin", -1, 1)
+        named[c] = MonitorVariable(r, c, f"{c} [m]", "Position", side.low, side.high)
+        named[f"v{c}"] = MonitorVariable(v, f"v{c}", f"v{c} [m/s]", "Velocity", -1000 * reach, 1000 * reach)
+        named[f"k{c}"] = MonitorVariable(
+            ob.replace(v, scale=V2K), f"k{c}", f"k{c} [Angs-1]", "Wavevector", -reach, reach
+        )
+        named[f"s{c}"] = MonitorVariable(s, f"s{c}", f"s{c} [1]", "Spin", -1, 1)
     for pair, signed in signed_radius.items():
         plane = units[pair[0]] + units[pair[1]]
         r = h.Quantity(h.POSITION, h.LENGTH, across=plane, signed_by_x=signed)
         v, k = ob.replace(speed, across=plane), ob.replace(wave, across=plane)
-        named[pair] = Variable(r, pair, f"Radius ({pair}) [m]", "Radius", *radii)
-        named[f"v{pair}"] = Variable(v, f"V{pair}", f"Radial Velocity ({pair}) [m]", "Velocity", 0, 2000)
-        named[f"k{pair}"] = Variable(k, f"K{pair}", f"Radial Wavevector ({pair}) [Angs-1]", "Wavevector", 0, 2)
+        named[pair] = MonitorVariable(r, pair, f"Radius ({pair}) [m]", "Radius", *radii)
+        named[f"v{pair}"] = MonitorVariable(v, f"V{pair}", f"Radial Velocity ({pair}) [m]", "Velocity", 0, 2000)
+        named[f"k{pair}"] = MonitorVariable(k, f"K{pair}", f"Radial Wavevector ({pair}) [Angs-1]", "Wavevector", 0, 2)
     return {name: variable for names, variable in named.items() for name in names.split()}
 
 
-def user_variables(number: int, name: str, row: int | None, label: str) -> dict[str, Variable]:
+def user_variables(number: int, name: str, row: int | None, label: str) -> dict[str, MonitorVariable]:
     """`name` is that of one of the USERVARS, in this `row`, or of one of a ray's own numbers."""
     quantity, label = _OWN.get(name) if row is None else h.Quantity(row, h.ALONG), label[:_LONGEST_LABEL]
     names = [f"user{number}", f"u{number}"] + ["user"] * (number == 1)
-    return dict.fromkeys(names, Variable(quantity, f"U{number}", label, label, -1e10, 1e10))
+    return dict.fromkeys(names, MonitorVariable(quantity, f"U{number}", label, label, -1e10, 1e10))
 
 
-def _measure(word: str, variable: Variable, pending: set[str]) -> Measure:
+def _measure(word: str, variable: MonitorVariable, pending: set[str]) -> Measure:
     absolute, logarithmic, is_auto = "abs" in pending, "log" in pending, "all auto" in pending
     if variable.quantity is None:
         raise Unsupported(f"a {word} that is not one of the USERVARS")
@@ -143,7 +147,7 @@ def _measure(word: str, variable: Variable, pending: set[str]) -> Measure:
     return Measure(variable, quantity, label, variable.low, variable.high, bins, is_auto)
 
 
-def _take_value(options: Options, awaited: str, word: str, for_all: bool) -> None:
+def _take_value(options: MonitorOptions, awaited: str, word: str, for_all: bool) -> None:
     for measure in options.measures if for_all else options.measures[-1:]:
         if awaited == "min":
             measure.low = leading_number(word)
@@ -158,13 +162,13 @@ def _take_value(options: Options, awaited: str, word: str, for_all: bool) -> Non
         options.buffer_size = math.ceil(leading_number(word) * (not options.lists_all)) or options.buffer_size
 
 
-def parse(text: str, shape: str, variables: dict[str, Variable], buffer_size: int) -> Options:
+def parse(text: str, shape: str, variables: dict[str, MonitorVariable], buffer_size: int) -> MonitorOptions:
     """A setting applies to the last variable, or after `all` to each so far. `min` takes the upper limit too.
 
     `abs`, `log` and `auto` apply to the next variable. `all auto`, and an `auto` that none follows, apply to each.
     """
     words = re.findall(r"[^ =,;\[\](){}:]+", text.lower())
-    options, awaited = Options(shape, buffer_size), ""
+    options, awaited = MonitorOptions(shape, buffer_size), ""
     pending: set[str] = set()
     if len(words) > _MOST_WORDS:
         raise Unsupported(f"more than {_MOST_WORDS} words of options")
@@ -198,7 +202,7 @@ def parse(text: str, shape: str, variables: dict[str, Variable], buffer_size: in
     return options
 
 
-def _refuse_lacks(options: Options, pending: set[str]) -> None:
+def _refuse_lacks(options: MonitorOptions, pending: set[str]) -> None:
     if "log" in pending:
         raise Unsupported("the `log` of the intensity")
     if options.signal and options.signal.variable.name in (NUMBER, PIXEL, "I"):

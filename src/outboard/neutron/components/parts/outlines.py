@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from outboard.neutron.components.parts.solids import Solid
-from outboard.neutron.components.parts.windows import Span
+from outboard.neutron.components.parts.windows import Interval
 from outboard.neutron.plan.site import Site
 
 
-def window(site: Site, across: Span, upward: Span, z: float = 0.0) -> None:
+def window(site: Site, across: Interval, upward: Interval, z: float = 0.0) -> None:
     centre = (across.low + across.high) / 2, (upward.low + upward.high) / 2, z
     site.draw.rectangle(across.high - across.low, upward.high - upward.low, centre)
 
@@ -35,7 +35,7 @@ def body(site: Site, solid: Solid, wall: float = 0.0) -> None:
             site.draw.cylinder(solid.radius - inset, size.y)
 
 
-def band(site: Site, radius: float, upward: Span, angles: Span) -> None:
+def band(site: Site, radius: float, upward: Interval, angles: Interval) -> None:
     """Part of an upright cylinder. Angles are in degrees, from z toward x."""
     turns = np.radians(np.linspace(angles.low, angles.high, 33))
     x, z = radius * np.sin(turns), radius * np.cos(turns)

@@ -86,7 +86,7 @@ def _find(site: Site, name: str) -> Path:
     return site.data_file(found[0] if found else name if name in names else names[1])
 
 
-class Particles(Tap):
+class ParticleFile(Tap):
     """A file of `count` particles. `share` turns a particle's weight into a ray's."""
 
     def __init__(self, site: Site, name: str, uses_spin: bool) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 import outboard as ob
 from outboard import Vec
 from outboard.neutron.components.parts.histograms import Scale
-from outboard.neutron.components.parts.monitor_options import NUMBER, PIXEL, Measure, Options
+from outboard.neutron.components.parts.monitor_options import NUMBER, PIXEL, Measure, MonitorOptions
 from outboard.neutron.engine.rays import Context, Ray
 from outboard.neutron.engine.recording import Recording, Slate
 from outboard.neutron.engine.tallies import Tally
@@ -104,7 +104,9 @@ def _column(measure: Measure, clamps: bool) -> Column:
 class Registrar(Tap):
     """It writes the limits that it finds into the `options`. `listed` is the list, but for its events."""
 
-    def __init__(self, site: Site, options: Options, tally: Tally, per_area: float, listed: Monitor | None) -> None:
+    def __init__(
+        self, site: Site, options: MonitorOptions, tally: Tally, per_area: float, listed: Monitor | None
+    ) -> None:
         self._device, self._options, self._listed = site.device, options, listed
         is_auto, has_bins = "auto" in options.flags, options.is_plane or options.is_lines
         self._chooses, self._is_settled = is_auto and has_bins, False

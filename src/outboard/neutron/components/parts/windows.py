@@ -9,7 +9,7 @@ from outboard.neutron.plan.site import Site
 
 
 @ob.struct
-class Span:
+class Interval:
     low: float
     high: float
 
@@ -35,9 +35,9 @@ class Bins:
         return place if place < self.count else self.count - 1.0
 
 
-def span(site: Site, low: float, high: float, width: float, what: str) -> Span:
+def span(site: Site, low: float, high: float, width: float, what: str) -> Interval:
     """A positive `width` is centred, and overrides the limits."""
-    made = Span(-width / 2, width / 2) if width > 0 else Span(low, high)
+    made = Interval(-width / 2, width / 2) if width > 0 else Interval(low, high)
     if made.low >= made.high:
         raise site.error(f"it has no extent along {what}. Give a width, or a lower limit below the upper one.")
     return made
