@@ -9,14 +9,14 @@ import pytest
 import outboard as ob
 from outboard.errors import InputError
 from outboard.neutron import components, parse
+from outboard.neutron.beam.exchange import Setup
+from outboard.neutron.beam.memory import Room
 from outboard.neutron.components.parts import reflections, tables
 from outboard.neutron.components.parts.curves import curve
-from outboard.neutron.engine.exchange import Setup
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.parse.installation import Installation
 from outboard.neutron.parse.model import FileLine, Instance
-from outboard.neutron.plan.memory import Room
 from outboard.neutron.plan.native import Native
-from outboard.neutron.plan.site import Site, Unsupported
 
 LIST = """# Vc 66.4 in cubic Å
 # sigma_abs 0.231

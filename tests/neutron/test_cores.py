@@ -11,7 +11,7 @@ from neutron.test_host import COMPONENTS, component
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron.engine.exchange import Settings
+from outboard.neutron.beam.exchange import Settings
 from outboard.neutron.host import crew, sharing
 from outboard.neutron.host.layout import ProgramLayout
 from outboard.neutron.output import report

@@ -15,7 +15,7 @@ import pytest
 
 from outboard.errors import DeviceUnavailable, InputError
 from outboard.neutron import host
-from outboard.neutron.engine.exchange import Settings
+from outboard.neutron.beam.exchange import Settings
 from outboard.neutron.parse import read_component, read_instrument
 from outboard.neutron.parse.installation import Installation
 from outboard.neutron.parse.model import Code, FileLine

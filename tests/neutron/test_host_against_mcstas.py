@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from outboard.neutron import host
-from outboard.neutron.engine.exchange import Settings
+from outboard.neutron.beam.exchange import Settings
 from outboard.neutron.parse import read_component, read_instrument
 from outboard.neutron.parse.installation import Installation
 

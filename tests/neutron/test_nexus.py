@@ -16,8 +16,8 @@ from scipy.spatial.transform import Rotation
 
 from outboard import neutron
 from outboard.errors import InputError
-from outboard.neutron.engine import events
-from outboard.neutron.engine.exchange import Settings
+from outboard.neutron.beam import events
+from outboard.neutron.beam.exchange import Settings
 from outboard.neutron.output import digits, nexus, read_scan
 from outboard.neutron.simulation import Simulation, Watcher
 

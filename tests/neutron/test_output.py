@@ -65,7 +65,7 @@ def test_a_text_list_is_read_in_pieces_and_a_long_one_is_mapped(theirs, tmp_path
     first = replace(result.monitors["events"], events=np.arange(400.0).reshape(-1, 4))
     second = replace(first, component="other", events=-first.events[:30])
     output.write_folder(replace(result, data=(first, second)), tmp_path, SOURCE)
-    monkeypatch.setattr("outboard.neutron.engine.events._MOST_HELD", 200)
+    monkeypatch.setattr("outboard.neutron.beam.events._MOST_HELD", 200)
     for size in (1, 100):
         monkeypatch.setattr("outboard.neutron.output.reading._PIECE", size)
         long, short = (each.events for each in neutron.read_folder(tmp_path).data)

@@ -14,8 +14,8 @@ import pytest
 import outboard as ob
 from outboard import neutron
 from outboard.neutron import simulation
-from outboard.neutron.engine import events
-from outboard.neutron.engine.exchange import Settings
+from outboard.neutron.beam import events
+from outboard.neutron.beam.exchange import Settings
 
 WATCHERS = {
     "every": "list all neutrons, n x y lambda",

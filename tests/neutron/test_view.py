@@ -11,8 +11,8 @@ from matplotlib.image import imread
 
 import outboard as ob
 from outboard import neutron
+from outboard.neutron.beam.exchange import Settings
 from outboard.neutron.drawing import Shutter
-from outboard.neutron.engine.exchange import Settings
 from outboard.neutron.host import display
 from outboard.neutron.simulation import Simulation, Watcher
 from outboard.neutron.view import axis, choppers, watch

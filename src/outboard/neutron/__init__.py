@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from outboard import Vec
     from outboard.neutron.api import Instrument, run
+    from outboard.neutron.beam.rays import Ray
+    from outboard.neutron.beam.tallies import Tally
+    from outboard.neutron.components.site import Site, Unsupported
     from outboard.neutron.drawing import Drawing
-    from outboard.neutron.engine.rays import Ray
-    from outboard.neutron.engine.tallies import Tally
     from outboard.neutron.output.plots import plot_folder
     from outboard.neutron.output.reading import read_folder
-    from outboard.neutron.plan.site import Site, Unsupported
     from outboard.neutron.results import Axis, Monitor, Result, Station
     from outboard.neutron.view import View
 
@@ -28,13 +28,13 @@ _MODULES = {
     "Drawing": "drawing",
     "Instrument": "api",
     "Monitor": "results",
-    "Ray": "engine.rays",
+    "Ray": "beam.rays",
     "Result": "results",
-    "Site": "plan.site",
+    "Site": "components.site",
     "Station": "results",
-    "Tally": "engine.tallies",
-    "Unsupported": "plan.site",
-    "Vec": "engine.vectors",
+    "Tally": "beam.tallies",
+    "Unsupported": "components.site",
+    "Vec": "beam.vectors",
     "View": "view",
     "plot_folder": "output.plots",
     "read_folder": "output.reading",

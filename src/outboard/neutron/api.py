@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron.engine.exchange import BUFFER_SIZE, Settings
+from outboard.neutron.beam.exchange import BUFFER_SIZE, Settings
 from outboard.neutron.output.folders import claimed
 from outboard.neutron.output.keys import SCAN_TABLE
 from outboard.neutron.output.saving import Format, Saver
+from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.plan import values
-from outboard.neutron.plan.parts import PlacedInstance
 from outboard.neutron.plan.values import Point
 from outboard.neutron.results import Result
 from outboard.neutron.series import Series

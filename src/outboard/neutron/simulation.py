@@ -18,26 +18,26 @@ import numpy as np
 import outboard as ob
 from outboard.errors import InputError
 from outboard.neutron import host, parse, translate
+from outboard.neutron.beam import trails
+from outboard.neutron.beam.exchange import Settings, Setup
+from outboard.neutron.beam.memory import Room
+from outboard.neutron.beam.taps import Common
+from outboard.neutron.beam.trails import Trail
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.drawing import Drawing
-from outboard.neutron.engine import batches, compiling, logged, stages, trails
-from outboard.neutron.engine.exchange import Settings, Setup
-from outboard.neutron.engine.taps import Common
+from outboard.neutron.engine import batches, compiling, logged, stages
+from outboard.neutron.engine.pacing import trace_share
 from outboard.neutron.engine.tracer import Tracer
-from outboard.neutron.engine.trails import Trail
 from outboard.neutron.host.display import Display
 from outboard.neutron.parse.installation import Installation, find
+from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.plan import parts
-from outboard.neutron.plan.memory import Room
-from outboard.neutron.plan.parts import PlacedInstance
 from outboard.neutron.plan.planning import Plan, Planner
-from outboard.neutron.plan.site import Site, Unsupported
 from outboard.neutron.results import Monitor, Result, Station
 
 _RAYS_FOR_EACH_TEAM = 32768  # in a batch: launches then cost little, and a thread's share stays in cache
 _LARGEST_BATCH = 2**22
 _SLOW_BATCH = 1024
-_FIRST_RAYS = 64  # source rays are started in growing lots, so that a slow instrument still stops promptly
-_LOT_SECONDS = 0.2
 Built = dict[int, tuple[Site, Any]]
 
 
@@ -293,7 +293,7 @@ class Simulation:
                 watcher.snapshot(result(own, on_host.snapshot))
             return all(ended)
 
-        own = _trace_share(tracer, on_host, placement, rays, capacity, progress, stop, watcher.wants_snapshot, meet)
+        own = trace_share(tracer, on_host, placement, rays, capacity, progress, stop, watcher.wants_snapshot, meet)
         while not meet(own, True):
             continue
         if alarms := {index: why for each in ob.ranks().gather(placement.alarms()) for index, why in each.items()}:
@@ -348,53 +348,6 @@ class Simulation:
             reason, translated = placement.reasons.get(each.index, ""), (each.index, "instance") in placement.residents
             stations.append(Station(each.name, each.type, not reason, reason, arrived, lost, invalid, translated))
         return tuple(stations)
-
-
-def _trace_share(
-    tracer: Tracer,
-    on_host: host.Run,
-    placement: translate.Placement,
-    rays: int,
-    capacity: int,
-    progress: Callable[[int], None] | None,
-    stop: threading.Event,
-    wants_snapshot: threading.Event,
-    meet: Callable[[range, bool], bool],
-) -> range:
-    """Trace this rank's part of the source rays, and return those that it did."""
-    ranks = ob.ranks()
-    share = range(rays * ranks.rank // ranks.size, rays * (ranks.rank + 1) // ranks.size)
-    done, lot = 0, _FIRST_RAYS
-
-    def must_meet() -> bool:
-        return wants_snapshot.is_set() or any(tap.is_full for tap in tracer.taps.values())
-
-    for end in host.batches(len(share), ranks.size) if on_host.needs_batches else [len(share)]:
-        while done < end and not (done and stop.is_set()):
-            begun, part = time.perf_counter(), share[done : min(done + min(lot, capacity), end)]
-            tracer.trace(part)
-            done += len(part)
-            lot = min(4 * lot, capacity) if time.perf_counter() - begun < _LOT_SECONDS else max(lot // 2, 1)
-            if placement.alarms():
-                return share[:done]
-            if progress:
-                progress(min(done * ranks.size, rays))
-            if must_meet() and done < end and not stop.is_set():
-                tracer.drain()
-                placement.give_back()
-                if on_host.needs_batches:
-                    on_host.end_batch(done, False)
-                meet(share[:done], False)
-        tracer.drain()
-        placement.give_back()
-        is_last = done == len(share) or stop.is_set()
-        if on_host.needs_batches:
-            on_host.end_batch(done, is_last)
-        if is_last:
-            break
-        if must_meet():
-            meet(share[:done], False)
-    return share[:done]
 
 
 def _remove_new_files(directory: Path | None, before: set[Path]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from outboard.compiler.datatypes import Type
 from outboard.compiler.ir.messages import Failure, Hazard, Message
 
-Capture = tuple[Any, str, Any]  # a cell, dictionary, module, class or `Members`; a name in it; the value compiled in
+Capture = tuple[Any, str, Any]  # a cell, dictionary, module, class or `ClassMembers`; a name in it; its value
 
 
 @dataclass

@@ -13,7 +13,7 @@ import filelock
 import pytest
 
 import outboard as ob
-from outboard.neutron.engine.exchange import Settings
+from outboard.neutron.beam.exchange import Settings
 from outboard.neutron.simulation import Simulation
 
 EVERYTHING = bool(os.environ.get("OUTBOARD_TEST_EVERYTHING"))

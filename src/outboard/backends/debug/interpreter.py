@@ -15,11 +15,9 @@ from outboard.backends.debug.numbers import Literal
 from outboard.backends.debug.regions import Regions
 from outboard.backends.debug.rewriting import MACHINE, rewritten
 from outboard.compiler import functions, language, structs
-from outboard.compiler.array_funcs import ARRAY_FUNCS
 from outboard.compiler.datatypes import RecordType, Static, Type, is_instance, outline, without_layout
 from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
 from outboard.compiler.fixed import Fixed
-from outboard.compiler.fixed_funcs import FIXED_FUNCS, for_fixed
 from outboard.compiler.frontend.attributes import OF_ANY_ARRAY
 from outboard.compiler.frontend.syntax import Span
 from outboard.compiler.frontend.translate import Translated
@@ -29,7 +27,9 @@ from outboard.compiler.frontend.whole.ufuncs import OPERATORS
 from outboard.compiler.functions import Definition
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import Scalar
-from outboard.compiler.math_funcs import MATH_FUNCS
+from outboard.compiler.prelude.array_funcs import ARRAY_FUNCS
+from outboard.compiler.prelude.fixed_funcs import FIXED_FUNCS, for_fixed
+from outboard.compiler.prelude.math_funcs import MATH_FUNCS
 from outboard.compiler.signature import type_of
 from outboard.runtime.devices import Array, Device, Specialisation, arrays_in
 from outboard.runtime.launchers import LauncherText

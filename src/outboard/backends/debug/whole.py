@@ -11,8 +11,8 @@ from outboard.backends.debug.conflicts import READS, UPDATES, WRITES, watch
 from outboard.backends.debug.numbers import Literal
 from outboard.backends.debug.views import WatchedView
 from outboard.compiler import structs
-from outboard.compiler.array_funcs import CHANGING
 from outboard.compiler.ir.scalars import Scalar, type_of_number
+from outboard.compiler.prelude.array_funcs import CHANGING
 from outboard.runtime.layouts import element_of
 
 _BUILTINS: dict[Any, Callable[..., Any]] = {

@@ -41,7 +41,7 @@ class Geometry(NamedTuple):
 
 
 class TeamMemory(NamedTuple):
-    places: list[int]  # as `Stage` describes them
+    places: list[int]  # as `gpu_ir.Stage` describes them
     on_chip: list[bool]  # for each place
     shared_bytes: int
     global_bytes: int

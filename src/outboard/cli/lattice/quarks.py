@@ -56,7 +56,7 @@ def _shared_flags(
 
 
 def solving(command: Callable[..., None]) -> Callable[..., None]:
-    """A command with the shared flags and its own, which gets them all as a `Run` before its own.
+    """A command with the shared flags and its own, which gets them all as an `Invocation` before its own.
 
     It takes one gauge field, unless it has required arguments of its own.
     """

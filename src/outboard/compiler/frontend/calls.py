@@ -12,11 +12,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from outboard.compiler import structs
-from outboard.compiler.array_funcs import ARRAY_FUNCS
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.fixed import Fixed
-from outboard.compiler.fixed_funcs import for_fixed
 from outboard.compiler.frontend import arithmetic, arrays, inlining, library, walk
 from outboard.compiler.frontend.annotations import conform
 from outboard.compiler.frontend.conversions import truth
@@ -37,8 +35,10 @@ from outboard.compiler.frontend.whole import lazy, table
 from outboard.compiler.functions import Func, Routine
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.scalars import BOOL
-from outboard.compiler.math_funcs import MATH_FUNCS
-from outboard.compiler.matrix_funcs import MATRIX_FUNCS
+from outboard.compiler.prelude.array_funcs import ARRAY_FUNCS
+from outboard.compiler.prelude.fixed_funcs import for_fixed
+from outboard.compiler.prelude.math_funcs import MATH_FUNCS
+from outboard.compiler.prelude.matrix_funcs import MATRIX_FUNCS
 
 T = TypeVar("T")
 _INSTEAD = {

@@ -7,7 +7,6 @@ import re
 import numpy as np
 
 from outboard.compiler import language
-from outboard.compiler.array_funcs import ARRAY_FUNCS
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.fixed import Fixed
@@ -51,6 +50,7 @@ from outboard.compiler.frontend.walk import at, defer, evaluate, sequence
 from outboard.compiler.frontend.whole import creation, indexing, lazy, stores, table
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.scalars import BOOL, FLOAT
+from outboard.compiler.prelude.array_funcs import ARRAY_FUNCS
 
 _NOT_FINITE = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE)
 

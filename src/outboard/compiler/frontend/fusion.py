@@ -9,7 +9,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from outboard.compiler.array_funcs import CHANGING
 from outboard.compiler.datatypes import Static
 from outboard.compiler.frontend import walk
 from outboard.compiler.frontend.state import Frame, KernelUnit
@@ -18,6 +17,7 @@ from outboard.compiler.frontend.values import Lazy, Number, Shared, Term, items_
 from outboard.compiler.functions import Definition, Func
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.nodes import Operand
+from outboard.compiler.prelude.array_funcs import CHANGING
 
 _INPUTS = {"dot": 1, "clip": 2}  # of the methods whose next argument is an output
 _PURE_MODULES = "numpy", "math", "cmath", "builtins"

@@ -3,8 +3,8 @@
 import math
 
 import outboard as ob
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site
+from outboard.neutron.beam.rays import Ray
+from outboard.neutron.components.site import Site
 
 _PER_METRE_AND_BARN = 2.7 / 27 * 6.022
 _ABSORPTION = 10 * _PER_METRE_AND_BARN * 0.231 * 2200  # per second

@@ -1,6 +1,6 @@
 """Arm: a frame for others to stand in."""
 
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 
 
 def setup(site: Site) -> None:

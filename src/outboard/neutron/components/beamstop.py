@@ -1,10 +1,10 @@
 """Beamstop: an absorbing disc or rectangle. A ray that misses it, or is past it, is untouched."""
 
 import outboard as ob
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.windows import Interval
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 
 
 @ob.struct

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from outboard.neutron.beam.tallies import Sums
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import MICROSECONDS, WAVELENGTH, FlatMonitor, histogram, scale
 from outboard.neutron.components.parts.windows import span
-from outboard.neutron.engine.tallies import Sums
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 from outboard.neutron.results import Axis, Monitor
 
 

@@ -4,10 +4,10 @@ import math
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.components.parts.windows import Interval, span
+from outboard.neutron.components.site import Site
 from outboard.neutron.constants import MIN2RAD
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site
 
 
 @ob.struct

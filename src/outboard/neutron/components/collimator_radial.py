@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 import outboard as ob
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.components.parts import outlines, solids
 from outboard.neutron.components.parts.windows import Interval
+from outboard.neutron.components.site import Site
 from outboard.neutron.constants import MIN2RAD
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site
 
 
 @ob.struct

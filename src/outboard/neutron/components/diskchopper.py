@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 import outboard as ob
+from outboard.neutron.beam.rays import Ray, normal
 from outboard.neutron.components.parts import outlines
-from outboard.neutron.engine.rays import Ray, normal
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 
 
 @ob.struct

@@ -4,11 +4,11 @@ import math
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.mirrors import MeasuredMirror, Supermirror, measured_mirror, supermirror
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.constants import V2K
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site, Unsupported
 
 
 @ob.struct

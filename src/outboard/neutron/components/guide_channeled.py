@@ -3,11 +3,11 @@
 import numpy as np
 
 import outboard as ob
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.components.guide import Guide, walls
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.mirrors import supermirror
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site, Unsupported
+from outboard.neutron.components.site import Site, Unsupported
 
 
 @ob.struct

@@ -6,11 +6,11 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray, first_root
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.mirrors import MeasuredMirror, Supermirror, measured_mirror, supermirror
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.constants import FWHM2RMS, GRAVITY, V2K
-from outboard.neutron.engine.rays import Ray, first_root
-from outboard.neutron.plan.site import Site, Unsupported
 
 _LEFT, _RIGHT, _TOP, _BOTTOM, _EXIT = range(5)
 _SOONEST = 1e-10  # seconds. An earlier crossing is the bounce that the ray has just made.

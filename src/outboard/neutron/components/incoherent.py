@@ -4,12 +4,12 @@ import math
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.aiming import Focus, target
 from outboard.neutron.components.parts.solids import Solid, solid
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.constants import SE2V, VS2E
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site, Unsupported
 
 _THINNEST = 4e-7  # of a mean free path. A ray with less ahead of it goes straight on.
 

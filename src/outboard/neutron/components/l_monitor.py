@@ -3,7 +3,7 @@
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.histograms import WAVELENGTH, FlatMonitor, histogram, scale
 from outboard.neutron.components.parts.windows import span
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 from outboard.neutron.results import Axis
 
 

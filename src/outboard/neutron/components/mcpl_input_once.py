@@ -1,7 +1,7 @@
 """MCPL_input_once: the neutrons of an MCPL file, each once."""
 
 from outboard.neutron.components.parts.particles import NO_LIMIT, ParticleFile, Replay, Smear
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 
 
 def setup(

@@ -11,14 +11,14 @@ import numpy as np
 
 import outboard as ob
 from outboard.errors import InputError
+from outboard.neutron.beam import events
+from outboard.neutron.beam.rays import Ray
+from outboard.neutron.beam.recording import Recording, Slate
+from outboard.neutron.beam.taps import Tap
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.constants import VS2E
-from outboard.neutron.engine import events
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.engine.recording import Recording, Slate
-from outboard.neutron.engine.taps import Tap
 from outboard.neutron.output import mcpl_files
 from outboard.neutron.output.keys import spelling
-from outboard.neutron.plan.site import Site, Unsupported
 
 _POSITION, _VELOCITY, _TIME, _WEIGHT, _SPIN = 0, 3, 6, 7, 8  # the flag is last
 

@@ -4,11 +4,11 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray
+from outboard.neutron.beam.tallies import Sums, Tally
 from outboard.neutron.components.parts.windows import Bins, Interval, bins, span
 from outboard.neutron.components.pollambda_monitor import analyser
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.engine.tallies import Sums, Tally
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 from outboard.neutron.results import Axis, Monitor
 
 _MOMENTS = 3

@@ -8,6 +8,7 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.components.parts import outlines, solids
 from outboard.neutron.components.parts.monitor_data import DataSets
 from outboard.neutron.components.parts.monitor_options import (
@@ -20,8 +21,7 @@ from outboard.neutron.components.parts.monitor_options import (
     user_variables,
 )
 from outboard.neutron.components.parts.windows import Interval
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site, Unsupported
+from outboard.neutron.components.site import Site, Unsupported
 
 SQUARE, DISK, PREVIOUS, SPHERE, CYLINDER, BANANA, BOX = range(len(SHAPES))
 _THERMAL_WAVELENGTH = 1.7985

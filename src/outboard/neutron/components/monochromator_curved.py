@@ -6,12 +6,12 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray, normal
 from outboard.neutron.components.parts.curves import Curve, curve, read_points, resampled
 from outboard.neutron.components.parts.mosaic import Mosaic
 from outboard.neutron.components.parts.mosaic import mosaic as mosaic_crystal
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.constants import K2V, V2K
-from outboard.neutron.engine.rays import Ray, normal
-from outboard.neutron.plan.site import Site, Unsupported
 
 
 @ob.struct

@@ -4,11 +4,11 @@ import math
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray, normal
 from outboard.neutron.components.parts.mosaic import Mosaic, mosaic
 from outboard.neutron.components.parts.windows import Interval, span
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.constants import K2V, V2K
-from outboard.neutron.engine.rays import Ray, normal
-from outboard.neutron.plan.site import Site, Unsupported
 
 
 @ob.struct

@@ -12,7 +12,7 @@ from outboard.neutron.components.parts.histograms import (
     scale,
 )
 from outboard.neutron.components.parts.windows import span
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 from outboard.neutron.results import Axis
 
 

@@ -8,15 +8,15 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray, normal
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts import reflections as lists
 from outboard.neutron.components.parts.aiming import Patch, patch
 from outboard.neutron.components.parts.curves import Ladder, ladder
 from outboard.neutron.components.parts.solids import Solid, solid
 from outboard.neutron.components.parts.tables import read_table
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.constants import K2V, V2K
-from outboard.neutron.engine.rays import Ray, normal
-from outboard.neutron.plan.site import Site, Unsupported
 
 _STRUCTURE_FILES = (".cif", ".pcr", ".cfl", ".shx", ".ins", ".res")
 _AVOGADRO = 0.602214199  # 10²⁴ per mole

@@ -3,11 +3,11 @@
 import numpy as np
 
 import outboard as ob
+from outboard.neutron.beam.rays import Ray
+from outboard.neutron.beam.tallies import Tally
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.windows import Bins, Interval, bins, span
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.engine.tallies import Tally
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 from outboard.neutron.results import Axis
 
 

@@ -1,10 +1,10 @@
 """PSD_monitor_4PI: a sphere that detects longitude and latitude where a ray next crosses it."""
 
 import outboard as ob
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.components.parts import solids
 from outboard.neutron.components.parts.histograms import LATITUDE, LONGITUDE, Histogram, histogram, scale
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 from outboard.neutron.results import Axis
 
 

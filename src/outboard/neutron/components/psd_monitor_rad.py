@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from outboard.neutron.beam.tallies import Sums
 from outboard.neutron.components.parts.histograms import LENGTH, POSITION, FlatMonitor, Quantity, X, Y, histogram, scale
 from outboard.neutron.components.parts.windows import Interval
-from outboard.neutron.engine.tallies import Sums
-from outboard.neutron.plan.site import Site, Unsupported
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.results import Axis, Monitor
 
 

@@ -6,12 +6,12 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.aiming import Focus, target
 from outboard.neutron.components.parts.solids import Solid, solid
+from outboard.neutron.components.site import Site
 from outboard.neutron.constants import V2K
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Numbers
 
 _LONGEST = 30  # Å. The total cross-section is tabulated at each whole wavelength up to here.

@@ -4,8 +4,8 @@ import math
 
 import outboard as ob
 from outboard import Vec
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site
+from outboard.neutron.beam.rays import Ray
+from outboard.neutron.components.site import Site
 
 
 @ob.struct

@@ -1,6 +1,6 @@
 """Shape: an outline for drawings of the instrument. Rays pass untouched."""
 
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 
 
 def setup(

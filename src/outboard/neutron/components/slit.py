@@ -3,11 +3,11 @@
 import math
 
 import outboard as ob
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.components.parts import outlines
 from outboard.neutron.components.parts.windows import Interval
+from outboard.neutron.components.site import Site
 from outboard.neutron.constants import UNSET
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site
 
 _ENDLESS = Interval(-math.inf, math.inf)
 

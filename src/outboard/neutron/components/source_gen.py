@@ -8,7 +8,7 @@ from outboard import Vec
 from outboard.neutron.components.parts.aiming import patch
 from outboard.neutron.components.parts.curves import curve, read_points
 from outboard.neutron.components.parts.moderators import Maxwellians, MeasuredSpectrum, Moderator, maxwellians, window
-from outboard.neutron.plan.site import Site, Unsupported
+from outboard.neutron.components.site import Site, Unsupported
 
 _MEV_AA2 = 81.81
 

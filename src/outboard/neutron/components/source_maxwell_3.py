@@ -2,7 +2,7 @@
 
 from outboard import Vec
 from outboard.neutron.components.parts.moderators import Moderator, maxwellians, window
-from outboard.neutron.plan.site import Site, Unsupported
+from outboard.neutron.components.site import Site, Unsupported
 
 
 def setup(

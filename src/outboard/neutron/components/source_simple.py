@@ -4,10 +4,10 @@ import math
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray, normal
 from outboard.neutron.components.parts.aiming import on_rectangle
+from outboard.neutron.components.site import Site
 from outboard.neutron.constants import K2V, SE2V
-from outboard.neutron.engine.rays import Ray, normal
-from outboard.neutron.plan.site import Site
 
 
 @ob.struct

@@ -4,12 +4,12 @@ import math
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray
+from outboard.neutron.beam.tallies import Tally
 from outboard.neutron.components.parts import solids
 from outboard.neutron.components.parts.windows import Bins, bins
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.constants import V2K, VS2E
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.engine.tallies import Tally
-from outboard.neutron.plan.site import Site, Unsupported
 from outboard.neutron.results import Axis
 
 

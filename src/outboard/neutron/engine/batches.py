@@ -12,9 +12,9 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
-from outboard.neutron.engine.exchange import ROWS, Columns
-from outboard.neutron.engine.rays import Context, Ray
-from outboard.neutron.engine.vectors import Change
+from outboard.neutron.beam.exchange import ROWS, Columns
+from outboard.neutron.beam.rays import Context, Ray
+from outboard.neutron.beam.vectors import Change
 
 BLOCK = 16  # slots are used in whole blocks, so that no kernel needs a ragged end
 ORIGIN, STREAM, MARK = range(3)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
-from outboard.neutron.engine import trails
+from outboard.neutron.beam import trails
+from outboard.neutron.beam.trails import Log, Trail
 from outboard.neutron.engine.batches import BLOCK
 from outboard.neutron.engine.tracer import Tracer, _Load
-from outboard.neutron.engine.trails import Log, Trail
 from outboard.neutron.engine.visits import Visit
 from outboard.neutron.results import Numbers
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron.engine.exchange import Setup
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.engine.trails import Log
-from outboard.neutron.engine.vectors import ABSOLUTE, change_between
+from outboard.neutron.beam.exchange import Setup
+from outboard.neutron.beam.rays import Ray
+from outboard.neutron.beam.trails import Log
+from outboard.neutron.beam.vectors import ABSOLUTE, change_between
+from outboard.neutron.components.site import Site
 from outboard.neutron.engine.visits import Acting, Bound, Meeting, Visit, Weighing
 from outboard.neutron.parse.model import Code, Instance
 from outboard.neutron.plan.planning import Plan
-from outboard.neutron.plan.site import Site
 from outboard.neutron.translate import Part, Placement
 
 MAX_SPLIT = 2**31 - 1

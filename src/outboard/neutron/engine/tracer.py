@@ -9,13 +9,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from outboard.neutron.beam.exchange import Columns
+from outboard.neutron.beam.taps import Tap
 from outboard.neutron.engine import batches, kernels
 from outboard.neutron.engine.batches import BLOCK, Batch, blocks_for
-from outboard.neutron.engine.exchange import Columns
 from outboard.neutron.engine.kernels import Copying
 from outboard.neutron.engine.racing import Race
 from outboard.neutron.engine.stages import Split, Stage
-from outboard.neutron.engine.taps import Tap
 from outboard.neutron.engine.visits import Bound, Visit
 
 _POOLS = 4  # the most stages, besides SPLITs and gates, that gather sparse batches

@@ -6,9 +6,9 @@ from typing import Any
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray
+from outboard.neutron.beam.vectors import Change
 from outboard.neutron.engine.batches import LOST, resuming
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.engine.vectors import Change
 
 _IN_PLANE = 1e-14  # metres: as in McStas, rounding does not put a ray behind the plane z = 0
 

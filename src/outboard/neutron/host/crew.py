@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron.engine.exchange import Columns
+from outboard.neutron.beam.exchange import Columns
 from outboard.neutron.host import classes, process, rounds, shares, sharing, trial
 from outboard.neutron.host.layout import CAPACITY, ProgramLayout
 from outboard.neutron.host.process import Copy, Process

@@ -10,7 +10,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.errors import InputError
-from outboard.neutron.engine import events
+from outboard.neutron.beam import events
 from outboard.neutron.results import Axis, Monitor
 
 Name = tuple[str, str]  # of an event list: its component and file

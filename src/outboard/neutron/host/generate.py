@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from outboard.errors import InputError
-from outboard.neutron.engine.exchange import ROWS
+from outboard.neutron.beam.exchange import ROWS
 from outboard.neutron.host import classes, ctext
 from outboard.neutron.host.layout import CAPACITY, ProgramLayout, puts_out, setup_code, variables
 from outboard.neutron.host.routes import Route

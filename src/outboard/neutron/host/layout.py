@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from outboard.neutron.engine import trails
-from outboard.neutron.engine.exchange import ROWS
+from outboard.neutron.beam import trails
+from outboard.neutron.beam.exchange import ROWS
 from outboard.neutron.host import ctext
 from outboard.neutron.parse.model import Block, Code, ComponentType, Instance, ParsedInstrument
 

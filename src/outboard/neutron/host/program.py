@@ -15,8 +15,9 @@ import numpy as np
 import outboard
 from outboard.collective import summed
 from outboard.errors import InputError
-from outboard.neutron.engine import trails
-from outboard.neutron.engine.exchange import Argument, Columns, Settings, Setup
+from outboard.neutron.beam import trails
+from outboard.neutron.beam.exchange import Argument, Columns, Settings, Setup
+from outboard.neutron.beam.memory import KEPT, PASSING, Room
 from outboard.neutron.host import build, data, dependencies, diagnosis, display, process, routes, scatter, sharing
 from outboard.neutron.host.crew import Crew, Demand
 from outboard.neutron.host.generate import generate
@@ -27,7 +28,6 @@ from outboard.neutron.host.text import Text
 from outboard.neutron.parse import read_component
 from outboard.neutron.parse.installation import Installation
 from outboard.neutron.parse.model import Code, ComponentType, ParsedInstrument
-from outboard.neutron.plan.memory import KEPT, PASSING, Room
 from outboard.neutron.results import Monitor, Numbers
 from outboard.plumbing import scratch
 

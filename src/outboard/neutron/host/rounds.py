@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from outboard.neutron.engine.exchange import Columns
+from outboard.neutron.beam.exchange import Columns
 from outboard.neutron.host import process
 from outboard.neutron.host.process import Process
 

@@ -13,7 +13,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.collective import summed
-from outboard.neutron.engine import events
+from outboard.neutron.beam import events
 from outboard.neutron.host import data
 from outboard.neutron.host.data import DataSet, Name
 from outboard.neutron.results import Monitor, Numbers

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from outboard.neutron.engine.exchange import Columns
+from outboard.neutron.beam.exchange import Columns
 from outboard.neutron.host import data, process, rounds, shares
 from outboard.neutron.host.process import Process
 from outboard.neutron.host.shares import Indivisible

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import outboard as ob
-from outboard.neutron.engine import events
+from outboard.neutron.beam import events
 from outboard.neutron.results import Numbers
 
 _DIGITS, _WIDEST = 10, 18

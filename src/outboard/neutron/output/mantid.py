@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 
 from outboard.errors import InputError
 from outboard.neutron.parse.model import ParsedInstrument
-from outboard.neutron.plan.parts import PlacedInstance
+from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.results import Numbers
 
 _DEPTH = 1e-4  # of a pixel, in metres

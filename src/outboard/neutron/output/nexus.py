@@ -14,11 +14,11 @@ import h5py
 import numpy as np
 
 import outboard as ob
-from outboard.neutron.engine import events
+from outboard.neutron.beam import events
 from outboard.neutron.output import keys
 from outboard.neutron.output.keys import MCSTAS_ERRORS, NEXUS, Keys
 from outboard.neutron.output.nexus_reading import entry_names, opened
-from outboard.neutron.plan.parts import PlacedInstance
+from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.results import Axis, Monitor, Numbers, Result
 from outboard.plumbing import files
 

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from outboard.errors import InputError, OutboardError
-from outboard.neutron.engine import events
+from outboard.neutron.beam import events
 from outboard.neutron.output import keys
 from outboard.neutron.results import Monitor, Numbers, Result
 from outboard.plumbing import files

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure, FigureBase
 
-from outboard.neutron.engine import events
+from outboard.neutron.beam import events
 from outboard.neutron.output.keys import INDEX, NEXUS, SCAN_TABLE
 from outboard.neutron.output.reading import read_scan, runs_in
 from outboard.neutron.results import Monitor, Numbers, Result

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.neutron.engine import events
+from outboard.neutron.beam import events
 from outboard.neutron.output import keys as described
 from outboard.neutron.output.keys import INDEX, MCSTAS_BINS, NEXUS, SCAN_TABLE
 from outboard.neutron.results import Monitor, Numbers, Result

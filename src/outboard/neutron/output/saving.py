@@ -12,7 +12,7 @@ from outboard.neutron import output
 from outboard.neutron.output.keys import INDEX, NEXUS, SCAN_TABLE
 from outboard.neutron.output.reading import runs_in
 from outboard.neutron.parse.model import ParsedInstrument
-from outboard.neutron.plan.parts import PlacedInstance
+from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.results import Result
 from outboard.plumbing import files
 

@@ -7,11 +7,11 @@ from typing import TextIO
 
 import numpy as np
 
-from outboard.neutron.engine import trails
-from outboard.neutron.engine.exchange import Setup
-from outboard.neutron.engine.trails import INSTANCE, KIND, Trail
+from outboard.neutron.beam import trails
+from outboard.neutron.beam.exchange import Setup
+from outboard.neutron.beam.trails import INSTANCE, KIND, Trail
 from outboard.neutron.parse.model import ParsedInstrument
-from outboard.neutron.plan.parts import PlacedInstance
+from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.results import Numbers
 
 _AT_BIRTH = np.array([0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 1], float)

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from outboard.errors import InputError, OutboardError
-from outboard.neutron.engine.exchange import Argument
+from outboard.neutron.beam.exchange import Argument
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.parse.model import Instance
-from outboard.neutron.plan.site import Site, Unsupported
 from outboard.plumbing.spelling import suggestion
 
 _NO_FILE = ("0", "NULL")

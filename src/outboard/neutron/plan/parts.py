@@ -1,47 +1,18 @@
-"""An instance as it stands in one run: its place, the values of its parameters, and its picture."""
+"""Describes an instance for views and files, from the plan and from what its run has evaluated."""
 
 import inspect
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
 
 import numpy as np
 
-from outboard.neutron.drawing import Shutter
-from outboard.neutron.engine.exchange import Argument, Setup
+from outboard.neutron.beam.exchange import Argument, Setup
 from outboard.neutron.host.display import Display
 from outboard.neutron.parse.model import Instance
+from outboard.neutron.placed import PlacedInstance, Setting
 from outboard.neutron.plan.planning import Plan
-from outboard.neutron.results import Numbers
 
 _KINDS = {int: "int", str: "string", tuple[float, ...]: "vector"}
-
-
-@dataclass(frozen=True)
-class Setting:
-    """A component's parameter. `given` is the instrument's expression for it, or empty if it has its `default`."""
-
-    name: str
-    kind: str
-    default: str
-    given: str
-    value: str
-
-
-@dataclass(frozen=True, eq=False)
-class PlacedInstance:
-    """`lines` are in its own frame, where r = rotation @ (r_absolute - position). `notes` are a `Display`'s."""
-
-    instance: Instance
-    position: Numbers
-    rotation: Numbers
-    settings: Mapping[str, Setting]
-    lines: tuple[Numbers, ...] = ()
-    shutters: tuple[Shutter, ...] = ()
-    notes: Mapping[str, list[list[str]]] = field(default_factory=dict)
-
-    def absolute(self, points: Numbers) -> Numbers:
-        return np.asarray(points @ self.rotation + self.position)
 
 
 def assemble(instance: Instance, plan: Plan, setup: Setup, shown: Display) -> PlacedInstance:

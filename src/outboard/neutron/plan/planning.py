@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from outboard.errors import InputError
 from outboard.neutron import components, host, parse
-from outboard.neutron.engine.exchange import ROWS
+from outboard.neutron.beam.exchange import ROWS
+from outboard.neutron.components.site import Unsupported
 from outboard.neutron.parse.ctokens import tokenise
 from outboard.neutron.parse.installation import Installation, find
 from outboard.neutron.parse.model import Code, ComponentType, Instance, ParsedInstrument
 from outboard.neutron.plan import native
-from outboard.neutron.plan.site import Unsupported
 from outboard.plumbing.spelling import suggestion
 
 _PASSIVE = ("Arm", "Progress_bar")

@@ -7,7 +7,7 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
-from outboard.neutron.engine.rays import Ray
+from outboard.neutron.beam.rays import Ray
 
 __all__ = ["Vec", "math", "np", "ob"]
 TOO_MANY_LINES = -1  # an alarm

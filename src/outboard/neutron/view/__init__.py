@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from outboard.errors import DeviceUnavailable, InputError
-from outboard.neutron.engine.exchange import Settings
+from outboard.neutron.beam.exchange import Settings
 from outboard.neutron.simulation import Simulation, Watcher
 from outboard.neutron.view import page
 from outboard.neutron.view.flights import RayChoice

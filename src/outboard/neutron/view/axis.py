@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outboard.neutron.plan.parts import PlacedInstance
+from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.results import Numbers
 
 _APART = 0.01  # metres, between places that are not the same

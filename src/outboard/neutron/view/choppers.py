@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from outboard.neutron.drawing import Shutter
-from outboard.neutron.plan.parts import PlacedInstance
+from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.results import Numbers
 
 _MOST_OPENINGS = 1500

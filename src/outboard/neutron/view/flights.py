@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from outboard.neutron.beam import trails
+from outboard.neutron.beam.trails import INSTANCE, KIND, POSITION, TIME, VELOCITY, Indices, Trail
 from outboard.neutron.constants import K2V
-from outboard.neutron.engine import trails
-from outboard.neutron.engine.trails import INSTANCE, KIND, POSITION, TIME, VELOCITY, Indices, Trail
-from outboard.neutron.plan.parts import PlacedInstance
+from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.results import Numbers
 
 _THROUGH = 2**31  # the depth of a ray that is not lost

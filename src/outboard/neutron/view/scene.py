@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from outboard.neutron.engine import trails
-from outboard.neutron.engine.trails import INSTANCE, KIND, Trail
-from outboard.neutron.plan.parts import PlacedInstance
+from outboard.neutron.beam import trails
+from outboard.neutron.beam.trails import INSTANCE, KIND, Trail
+from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.results import Numbers, Result, Station
 from outboard.neutron.view import axis, choppers
 from outboard.neutron.view.flights import Flight, RayChoice, flight

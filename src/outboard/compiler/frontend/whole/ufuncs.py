@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler import element_funcs
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arithmetic, inlining, library
 from outboard.compiler.frontend.state import KernelUnit
@@ -18,6 +17,7 @@ from outboard.compiler.functions import Func
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.scalars import BOOL, F16, Scalar
 from outboard.compiler.mathnames import NUMPY_NAMES
+from outboard.compiler.prelude import element_funcs
 
 OPERATORS: dict[str, Any] = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide,

@@ -8,7 +8,7 @@ import math
 
 import outboard as ob
 from outboard import Vec
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 
 
 @ob.func

@@ -7,7 +7,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.neutron.components.parts.tables import read_table
-from outboard.neutron.plan.site import Site, Unsupported
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.results import Numbers
 
 _BUCKETS_PER_RUNG = 8

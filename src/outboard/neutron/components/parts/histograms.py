@@ -7,11 +7,11 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray
+from outboard.neutron.beam.tallies import Tally
 from outboard.neutron.components.parts.windows import Interval
+from outboard.neutron.components.site import Site
 from outboard.neutron.constants import V2K, VS2E
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.engine.tallies import Tally
-from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Axis
 
 POSITION, VELOCITY, SPIN, TIME_AND_WEIGHT = -1, -2, -3, -4

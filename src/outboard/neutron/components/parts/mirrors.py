@@ -4,7 +4,7 @@ import math
 
 import outboard as ob
 from outboard.neutron.components.parts.curves import Curve, curve, read_points
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 
 _CUT_OFF = 10  # widths past the edge, beyond which nothing reflects
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.components.parts.aiming import Patch
 from outboard.neutron.components.parts.curves import Curve
+from outboard.neutron.components.site import Site
 from outboard.neutron.constants import K2V
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.site import Site
 
 _KELVIN_AA2 = 949.0  # h² / 2 m k
 

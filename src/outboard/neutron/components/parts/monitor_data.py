@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 import outboard as ob
+from outboard.neutron.beam.rays import Ray
+from outboard.neutron.beam.tallies import Sums, Tally
 from outboard.neutron.components.parts.histograms import Histogram, Quantity, histogram
 from outboard.neutron.components.parts.monitor_options import NUMBER, Measure, MonitorOptions
 from outboard.neutron.components.parts.registers import Registrar
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.engine.tallies import Sums, Tally
-from outboard.neutron.plan.site import Site, Unsupported
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.results import Axis, Monitor
 
 

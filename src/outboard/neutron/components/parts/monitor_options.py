@@ -10,8 +10,8 @@ import outboard as ob
 from outboard.neutron.components.parts import histograms as h
 from outboard.neutron.components.parts.tables import leading_number
 from outboard.neutron.components.parts.windows import Interval
+from outboard.neutron.components.site import Unsupported
 from outboard.neutron.constants import V2K
-from outboard.neutron.plan.site import Unsupported
 
 SHAPES = ("square", "disk", "previous", "sphere", "cylinder", "banana", "box")
 _MOST_WORDS, _MOST_VARIABLES, _LONGEST_LABEL = 127, 29, 30

@@ -6,7 +6,7 @@ import numpy as np
 
 from outboard.neutron.components.parts.solids import Solid
 from outboard.neutron.components.parts.windows import Interval
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 
 
 def window(site: Site, across: Interval, upward: Interval, z: float = 0.0) -> None:

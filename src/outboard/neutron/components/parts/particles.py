@@ -14,12 +14,12 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Ray
+from outboard.neutron.beam.taps import Tap
 from outboard.neutron.components.parts import aiming
+from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.constants import VS2E
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.engine.taps import Tap
 from outboard.neutron.output.mcpl_files import NEUTRON, RAY_COUNT, stem_of
-from outboard.neutron.plan.site import Site, Unsupported
 from outboard.neutron.results import Numbers
 
 NO_LIMIT = float(np.finfo(np.float32).max)

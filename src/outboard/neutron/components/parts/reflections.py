@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from outboard.neutron.components.parts.tables import Table
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 from outboard.neutron.results import Numbers
 
 # In the order of PowderN's `format`. Of the keys for one column, the last that a file has counts.

@@ -13,13 +13,13 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
+from outboard.neutron.beam.rays import Context, Ray
+from outboard.neutron.beam.recording import Recording, Slate
+from outboard.neutron.beam.tallies import Tally
+from outboard.neutron.beam.taps import Tap
 from outboard.neutron.components.parts.histograms import Scale
 from outboard.neutron.components.parts.monitor_options import NUMBER, PIXEL, Measure, MonitorOptions
-from outboard.neutron.engine.rays import Context, Ray
-from outboard.neutron.engine.recording import Recording, Slate
-from outboard.neutron.engine.tallies import Tally
-from outboard.neutron.engine.taps import Tap
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 from outboard.neutron.results import Monitor
 
 _MEASURED, _NUMBER, _PIXEL = range(3)

@@ -4,7 +4,7 @@ import math
 
 import outboard as ob
 from outboard import Vec
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 
 Crossing = tuple[bool, float, float]
 _CREEP = 1e-100  # m²/s², so that a ray along the axis of a cylinder needs no case of its own

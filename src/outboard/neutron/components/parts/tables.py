@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from outboard.errors import InputError
+from outboard.neutron.components.site import Site
 from outboard.neutron.parse.table_text import TableText
-from outboard.neutron.plan.site import Site
 from outboard.neutron.results import Numbers
 
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?", re.IGNORECASE)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 import outboard as ob
-from outboard.neutron.plan.site import Site
+from outboard.neutron.components.site import Site
 
 
 @ob.struct

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler.array_funcs.elements import inexact
 from outboard.compiler.functions import func
 from outboard.compiler.language import fail, spread
+from outboard.compiler.prelude.array_funcs.elements import inexact
 
 
 @func

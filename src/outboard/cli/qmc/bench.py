@@ -1,4 +1,4 @@
-"""`outboard qmc`: quantum Monte Carlo."""
+"""`outboard qmc bench`: miniQMC's workload."""
 
 from enum import StrEnum
 from typing import Annotated
@@ -6,14 +6,10 @@ from typing import Annotated
 import typer
 
 import outboard as ob
-from outboard.cli import qmc_runs
 from outboard.cli.output import JsonFlag, Output, warn
 from outboard.cli.running import DeviceOption, ProfileOption, ThreadsOption, open_device, profiled, run_long
 from outboard.errors import InputError
 
-app = typer.Typer(help="Quantum Monte Carlo.", no_args_is_help=True)
-for command in qmc_runs.COMMANDS:
-    app.command()(command)
 _MAX_COPIES = 1000
 
 
@@ -34,7 +30,6 @@ def _tiling(text: str) -> tuple[int, int, int]:
     return copies[0], copies[1], copies[2]
 
 
-@app.command()
 def bench(
     tiling: Annotated[str, typer.Option("-g", "--tiling", help="Copies of the cell along each vector.")] = "1 1 1",
     steps: Annotated[int, typer.Option("-n", "--steps", help="Monte Carlo steps.")] = 5,

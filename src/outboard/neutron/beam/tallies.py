@@ -16,8 +16,8 @@ import numpy as np
 
 import outboard as ob
 from outboard.collective import summed
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.plan.memory import KEPT, PASSING
+from outboard.neutron.beam.memory import KEPT, PASSING
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.results import Numbers
 
 FAMILIES = 1024  # for a tally's total

@@ -229,6 +229,3 @@ def example(as_json: JsonFlag = False) -> None:
     (path,), out = copy_here([qmc.EXAMPLE]), Output(as_json)
     out.say(f"Wrote {path}: water, by RHF with ccECP and cc-pVTZ. Next: outboard qmc vmc {path}")
     out.result({"file": path})
-
-
-COMMANDS = vmc, optimize, dmc, twists, extrapolate, plot, example

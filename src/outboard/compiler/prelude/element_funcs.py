@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler import math_funcs
 from outboard.compiler.functions import Func, func
+from outboard.compiler.prelude import math_funcs
 
 
 @func

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler.array_funcs import averages, counting, elements, grids
 from outboard.compiler.functions import Func
+from outboard.compiler.prelude.array_funcs import averages, counting, elements, grids
 
 _BY_NAME = {
     counting: "histogram bincount searchsorted interp",

@@ -14,14 +14,14 @@ from pathlib import Path
 import outboard as ob
 from outboard import Vec
 from outboard.errors import InputError
+from outboard.neutron.beam.exchange import Setup
+from outboard.neutron.beam.memory import Room
+from outboard.neutron.beam.tallies import Sums, Tally, new_tally, numbers_needed, read_out
+from outboard.neutron.beam.taps import Common, Tap
+from outboard.neutron.beam.vectors import vec
 from outboard.neutron.constants import GRAVITY
 from outboard.neutron.drawing import Drawing
-from outboard.neutron.engine.exchange import Setup
-from outboard.neutron.engine.tallies import Sums, Tally, new_tally, numbers_needed, read_out
-from outboard.neutron.engine.taps import Common, Tap
-from outboard.neutron.engine.vectors import vec
 from outboard.neutron.parse.model import Instance
-from outboard.neutron.plan.memory import Room
 from outboard.neutron.results import Axis, Monitor
 
 MAX_BINS = 2**27

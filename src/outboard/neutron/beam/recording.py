@@ -11,9 +11,9 @@ import numpy as np
 
 import outboard as ob
 from outboard.collective import summed
-from outboard.neutron.engine import events
-from outboard.neutron.engine.rays import Ray
-from outboard.neutron.engine.taps import Common
+from outboard.neutron.beam import events
+from outboard.neutron.beam.rays import Ray
+from outboard.neutron.beam.taps import Common
 from outboard.neutron.results import Monitor, Numbers
 
 _KEYS = 2  # the source ray's number, from 1, and the stream

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from outboard.compiler.array_funcs.elements import inexact
 from outboard.compiler.functions import func
+from outboard.compiler.prelude.array_funcs.elements import inexact
 
 
 @func
