@@ -7,7 +7,7 @@ import numpy as np
 from outboard.compiler.functions import func
 from outboard.compiler.language import fail
 from outboard.runtime import devices
-from outboard.runtime.devices import Array
+from outboard.runtime.devices import Array, first_plane
 from outboard.runtime.layouts import element_of
 
 MOST_TEAMS = 255
@@ -46,7 +46,7 @@ def writable(value: Any) -> Array:
 
 def overlap(first: Any, second: Any) -> bool:
     """Whether two arrays of one device may have an element in common."""
-    pair = _plane(first), _plane(second)
+    pair = first_plane(first), first_plane(second)
     return bool(np.may_share_memory(*pair) and (first.ndim > 1 or np.shares_memory(*pair)))
 
 
@@ -57,11 +57,7 @@ def is_dense(array: Array) -> bool:
 
 
 def is_same_view(first: Any, second: Any) -> bool:
-    return first is second or bool(_plane(first).__array_interface__ == _plane(second).__array_interface__)
-
-
-def _plane(array: Any) -> Any:
-    return array._planes[0] if isinstance(array, Array) else array
+    return first is second or bool(first_plane(first).__array_interface__ == first_plane(second).__array_interface__)
 
 
 def vectors(name: str, **given: Any) -> list[Any]:

@@ -16,16 +16,9 @@ class Output:
         self.as_json = as_json and not quiet
         self._on_stderr, self._is_quiet = as_json, quiet
 
-    def say(self, text: Any = "") -> None:
-        """Print a string, never read as markup, or a Rich renderable."""
-        if self._is_quiet:
-            return
-        if isinstance(text, str):
+    def say(self, text: str = "") -> None:
+        if not self._is_quiet:
             print(text, file=sys.stderr if self._on_stderr else sys.stdout, flush=True)
-            return
-        from rich.console import Console
-
-        Console(stderr=self._on_stderr, highlight=False, markup=False, emoji=False, soft_wrap=True).print(text)
 
     def result(self, fields: dict[str, Any]) -> None:
         """Print the command's JSON object, if one was asked for."""

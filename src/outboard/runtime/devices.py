@@ -185,6 +185,11 @@ def arrays_in(value: Any) -> Iterator[Any]:
             yield from arrays_in(item)
 
 
+def first_plane(array: Array | HostArray) -> HostArray:
+    """NumPy's view of an array's numbers, or of the first of each struct's."""
+    return array._planes[0] if isinstance(array, Array) else array
+
+
 def _as_integer(index: Any) -> int:
     if isinstance(index, bool) or np.ndim(index) or not hasattr(index, "__index__"):
         raise IndexError(f"a device array takes integers and slices, not {type(index).__name__}; use .numpy() first")
@@ -330,9 +335,7 @@ class Specialisation:
     @property
     def planes(self) -> list[HostArray]:
         """NumPy's view of each array among the arguments."""
-        return [
-            each._planes[0] if isinstance(each, Array) else each for each in arrays_in(tuple(self.arguments.values()))
-        ]
+        return list(map(first_plane, arrays_in(tuple(self.arguments.values()))))
 
     @property
     def has_matrix(self) -> bool:

@@ -7,7 +7,6 @@ repeats those look-ups and finds the same descriptions would translate the kerne
 
 import ast
 import dataclasses
-import hashlib
 import sys
 import typing
 from functools import lru_cache
@@ -21,6 +20,7 @@ from outboard.compiler.datatypes import ArrayType, RecordType, Static
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.functions import Builtins, Definition, Func
 from outboard.compiler.ir import scalars
+from outboard.plumbing.store import digest
 from outboard.runtime.built import Capture
 
 LookUp = tuple[int, str, str]
@@ -32,10 +32,6 @@ _SPELLED = frozenset({str, int, bool, NoneType, EllipsisType, scalars.Scalar})  
 
 class Unrepeatable(Exception):
     """Another process could not tell whether it has the same object."""
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:40]
 
 
 _file_digest = lru_cache(maxsize=256)(digest)

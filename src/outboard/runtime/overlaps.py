@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from outboard.compiler import structs
-from outboard.runtime.devices import Array, arrays_in
+from outboard.runtime.devices import Array, arrays_in, first_plane
 
 _MOST_WORK = 100_000  # for NumPy's exact test; past that, arrays count as overlapping
 
@@ -19,10 +19,6 @@ class Pair(NamedTuple):
     other: int
     may_coincide: bool
     complaint: str | None  # if a copy of the other would not do
-
-
-def _plane(array: Any) -> Any:
-    return array._planes[0] if isinstance(array, Array) else array
 
 
 def _overlap(first: Any, second: Any, may_coincide: bool) -> bool:
@@ -51,7 +47,9 @@ def overlaps_itself(array: Any) -> bool:
 def separated(pairs: list[Pair], args: tuple[Any, ...]) -> tuple[Any, ...] | None:
     """The arguments, with a copy for each input that an output overlaps. None if no copy is needed."""
     arrays = list(arrays_in(args))
-    clashes = [p for p in pairs if _overlap(_plane(arrays[p.written]), _plane(arrays[p.other]), p.may_coincide)]
+    clashes = [
+        p for p in pairs if _overlap(first_plane(arrays[p.written]), first_plane(arrays[p.other]), p.may_coincide)
+    ]
     if complaint := next((pair.complaint for pair in clashes if pair.complaint), None):
         raise ValueError(complaint)
     copied = {pair.other for pair in clashes}

@@ -9,7 +9,7 @@ import numpy as np
 
 from outboard.compiler.ir.messages import ROUTINES, Failure
 from outboard.compiler.ir.scalars import Scalar
-from outboard.runtime.devices import Array, Device, arrays_in
+from outboard.runtime.devices import Device, arrays_in, first_plane
 from outboard.runtime.layouts import HostArray
 
 
@@ -46,7 +46,7 @@ class Returned:
         if pointer in self._addresses or pointer - part in self._addresses:  # the second, for imaginary parts
             places = zip(arrays_in(self._args), self._addresses, strict=True)
             homes = [each for each, address in places if pointer - address in (0, part)]
-            planes = [each._planes[0] if isinstance(each, Array) else each for each in homes]
+            planes = list(map(first_plane, homes))
             plane = _plane(t, words, homes, not all(own.flags.writeable for own in planes))
             for given, own in zip(homes, planes, strict=True):
                 if plane.__array_interface__ == own.__array_interface__:

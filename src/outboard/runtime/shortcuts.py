@@ -24,7 +24,7 @@ from outboard.compiler.ir.scalars import Scalar
 from outboard.plumbing import store
 from outboard.runtime.built import Built
 from outboard.runtime.devices import Specialisation
-from outboard.runtime.fingerprints import Fingerprint, Unrepeatable, digest
+from outboard.runtime.fingerprints import Fingerprint, Unrepeatable
 
 _KIND = "shortcuts"
 _VERSIONS_KEPT = 16
@@ -36,7 +36,7 @@ def _our_version() -> str:
     root = Path(__file__).parents[1]
     paths = (path for package in ("compiler", "runtime", "backends") for path in (root / package).rglob("*"))
     texts = (path.read_text(encoding="utf-8") for path in paths if path.suffix in (".py", ".hpp"))
-    return digest("".join(sorted(texts)) + sys.version + np.__version__ + str(sys.flags.optimize))
+    return store.digest("".join(sorted(texts)) + sys.version + np.__version__ + str(sys.flags.optimize))
 
 
 def _start(specialisation: Specialisation, toolchain: str) -> tuple[Fingerprint, str]:

@@ -35,7 +35,7 @@ _COMB = 2**62  # an item of `ob.random` that no walker has
 
 
 @dataclass
-class Checkpointed:
+class RunState:
     """With the walkers, all that the next block depends on. `start` is the first block that counts, once known."""
 
     time_step: float
@@ -64,7 +64,7 @@ class Checkpointed:
 
 
 class Sampler:
-    def __init__(self, population: Population, plan: RunPlan, progress: Checkpointed | None = None) -> None:
+    def __init__(self, population: Population, plan: RunPlan, progress: RunState | None = None) -> None:
         self.population, self.plan, self.is_dmc = population, plan, plan.method == "dmc"
         self.estimators = Estimators(population.system, plan.observables, plan.grid_spacing)
         self._sums = population.device.zeros(max(1, self.estimators.size))
@@ -84,10 +84,10 @@ class Sampler:
         if self.plan.walkers > before:
             now.settling = max(now.start or 0, self._usual_equilibration)
 
-    def _begin(self) -> Checkpointed:
+    def _begin(self) -> RunState:
         """DMC starts from the walkers of an equilibrated VMC run, which also measures its observables."""
         plan = self.plan
-        progress = Checkpointed(plan.time_step or _LONGEST_VMC_STEP, start=0 if plan.equilibration == 0 else None)
+        progress = RunState(plan.time_step or _LONGEST_VMC_STEP, start=0 if plan.equilibration == 0 else None)
         if self.is_dmc:
             blocks = None if plan.equilibration is None else max(1, min(plan.equilibration, _LEAST_VMC_BLOCKS))
             steps = min(plan.steps, VMC_STEPS) if blocks else VMC_STEPS

@@ -14,7 +14,7 @@ import numpy as np
 
 from outboard.errors import InputError
 from outboard.plumbing import files
-from outboard.qmc.drivers.chain import COLUMNS, Checkpointed
+from outboard.qmc.drivers.chain import COLUMNS, RunState
 from outboard.qmc.drivers.plan import RunPlan
 from outboard.qmc.hamiltonian import energy
 from outboard.qmc.observables.series import MAX_GROUPS, GroupedSums
@@ -43,7 +43,7 @@ class Saved:
     jastrow_name: str
     jastrow: str  # the text of its file, or nothing
     plan: RunPlan
-    progress: Checkpointed
+    progress: RunState
     walkers: np.ndarray
     choice: Choice
 
@@ -80,7 +80,7 @@ def read_run(path: Path) -> Saved:
         file = _from_version_1(file) if version == 1 else file
         name, plan, progress, choice = (json.loads(file[key]) for key in ("jastrow_name", "plan", "progress", "choice"))
         series = {key: GroupedSums(progress[key], list(file[key])) for key in _SERIES if key in progress}
-        state = Checkpointed(**progress | series, history=list(file["history"]))
+        state = RunState(**progress | series, history=list(file["history"]))
         saved = Saved(file["system"], name, file["jastrow"], RunPlan(**plan), state, file["walkers"], _choice(choice))
         if wrong := [part for part, is_sound in _checks(saved, file["history"]) if not is_sound]:
             raise ValueError(f"its `{wrong[0]}` is not what a run would write")

@@ -8,7 +8,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.plumbing import statistics
-from outboard.qmc.drivers.chain import ACCEPTANCE, SECONDS, Checkpointed, Sampler
+from outboard.qmc.drivers.chain import ACCEPTANCE, SECONDS, RunState, Sampler
 from outboard.qmc.hamiltonian import energy
 from outboard.qmc.observables import output
 from outboard.qmc.observables.estimators import Observable
@@ -109,7 +109,7 @@ def energy_lines(name: str, found: Any) -> list[str]:
     return [f"{label:20}{value:15.6f} +/- {error:.6f} hartree{more}" for label, value, error, more in rows]
 
 
-def long_step(progress: Checkpointed) -> list[str]:
+def long_step(progress: RunState) -> list[str]:
     """Why DMC's time step is too long for its energy to be trusted, if it is."""
     tau, acceptance = progress.time_step, float(progress.counted[:, ACCEPTANCE].mean())
     if tau > progress.longest_step:
