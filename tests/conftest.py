@@ -4,6 +4,7 @@ import shutil
 import tempfile
 
 import for_amd
+import launching
 import pytest
 
 import outboard as ob
@@ -61,6 +62,7 @@ def pytest_configure(config):
     config.stash[_ARCHS] = ""
     for name in ("OUTBOARD_CHECK", "OUTBOARD_DEVICE", "OUTBOARD_TEAM_SIZE", "OUTBOARD_TUNE"):
         os.environ.pop(name, None)
+    os.environ.update(launching.SETTINGS)
     with contextlib.suppress(ob.DeviceUnavailable):  # tests/backends/test_nvrtc.py then skips, which fails CI
         nvrtc.version()
         config.stash[_ARCHS] = os.environ.get("OUTBOARD_NVRTC_ARCHS", "sm_80,sm_90")

@@ -1,6 +1,7 @@
 """`ob.teams`, `ob.lanes` and `ob.scratch`."""
 
 import math
+import time
 
 import numpy as np
 import pytest
@@ -138,7 +139,7 @@ def test_teams_take_paths_of_their_own(device):
     assert_identical(filled(device, halve_until_small, (9, 4), np.int64, a), expected)
 
 
-def test_the_clock_moves_forward_and_a_prefetch_changes_nothing(device):
+def test_the_clock_counts_nanoseconds_and_a_prefetch_changes_nothing(device):
     @ob.kernel
     def timed(out, x):
         for team in ob.teams(len(out)):
@@ -147,10 +148,16 @@ def test_the_clock_moves_forward_and_a_prefetch_changes_nothing(device):
                 ob.prefetch(x, j + 10**9)
                 ob.prefetch(x, x[j])
                 total += x[j]
-            out[team, 0], out[team, 1] = total, ob.clock() - start
+            out[team, 0], out[team, 1], out[team, 2] = total, start, ob.clock()
 
-    out = filled(device, timed, (2, 2), np.int64, np.arange(100))
-    assert (out[:, 0] == 4950).all() and (out[:, 1] >= 0).all()
+    n, pause = 100 if device.interpreted else 100_000, 0.02  # work that outlasts any clock's tick
+    filled(device, timed, (2, 3), np.int64, np.arange(n))
+    began = time.monotonic_ns()
+    totals, first, ended = filled(device, timed, (2, 3), np.int64, np.arange(n)).T
+    time.sleep(pause)
+    second = filled(device, timed, (2, 3), np.int64, np.arange(n))[:, 1]
+    assert (totals == n * (n - 1) // 2).all() and (first < ended).all()
+    assert pause * 1e9 <= second.min() - ended.max() <= time.monotonic_ns() - began
 
 
 @pytest.mark.parametrize("n", [2**24, 2**32, 2**61])

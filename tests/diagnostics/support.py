@@ -12,7 +12,6 @@ import pytest
 PROGRAMS = Path(__file__).parent / "programs"
 LLVM = "/usr/lib/llvm-19/lib"
 OUTBOARD = [sys.executable, "-m", "outboard"]
-MPIRUN = ["mpirun", "--oversubscribe", "-n", "2", *(["--allow-run-as-root"] if os.geteuid() == 0 else [])]
 
 CLANG = f"clang-19 -O1 -fopenmp -Wl,-rpath,{LLVM}"
 HOST_PLUGIN = f"{CLANG} -fopenmp-targets={os.uname().machine}-pc-linux-gnu"

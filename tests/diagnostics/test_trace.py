@@ -11,7 +11,6 @@ import time
 import pytest
 from diagnostics.support import (
     HOST_PLUGIN,
-    MPIRUN,
     OUTBOARD,
     codes,
     need,
@@ -20,6 +19,7 @@ from diagnostics.support import (
     script,
     sh,
 )
+from launching import mpirun
 
 from outboard.build import machine
 
@@ -155,15 +155,13 @@ os.execvp(p, [p])"""
 
 
 def test_mpi_ranks_are_followed(built):
-    need("mpirun")
-    status, seen = trace(*MPIRUN, built("host-plugin"))
+    status, seen = trace(*mpirun(2), built("host-plugin"))
     assert status == 0
     assert sorted((process["rank"], process["launches"]) for process in seen["processes"]) == [(0, 4), (1, 4)]
 
 
 def test_inside_mpirun_only_rank_0_prints(built, tmp_path):
-    need("mpirun")
-    command = [*MPIRUN, *OUTBOARD, "trace", "--json", "--chrome", "t.json", "--", built("host-plugin")]
+    command = [*mpirun(2), *OUTBOARD, "trace", "--json", "--chrome", "t.json", "--", built("host-plugin")]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
     assert (done.returncode, json.loads(done.stdout)["launches"]) == (0, 4)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["t.0.json", "t.1.json"]
@@ -295,8 +293,7 @@ def test_a_cuda_launch_is_tiny_by_its_grid(driver_user, driver, grid, expected):
 
 @pytest.mark.parametrize(("mode", "expected"), [("linked", {"ranks-share-gpu"}), ("bound", set())])
 def test_ranks_that_share_a_gpu(driver_user, driver, mode, expected):
-    need("mpirun")
-    assert codes(trace(*MPIRUN, driver_user, mode, 1, 1, env=driver)[1]) == expected
+    assert codes(trace(*mpirun(2), driver_user, mode, 1, 1, env=driver)[1]) == expected
 
 
 def test_a_cuda_program_that_cannot_launch(built, driver):

@@ -1,7 +1,6 @@
 """Domain decomposition, under a real `mpirun`."""
 
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 from lattice.oracle import distance, noise, ordered_fields, random_angles, random_links
 from lattice.support import measured
+from launching import mpirun
 from runtime.support import environment
 
 from outboard import lattice
@@ -25,14 +25,9 @@ CASES = {
 }
 
 
-def mpirun(count, *command, status=0):
-    if not shutil.which("mpirun"):
-        pytest.skip("needs mpirun")
-    settings = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1, "OMPI_MCA_btl": "self,vader"}
-    settings |= {"OMPI_MCA_rmaps_base_oversubscribe": 1, "OMPI_MCA_hwloc_base_binding_policy": "none"}
-    settings |= {"OMPI_MCA_mpi_yield_when_idle": 1, "OMPI_MCA_pml": "ob1", "OMP_NUM_THREADS": 1}
-    words = ["mpirun", "-n", *map(str, (count, *command))]
-    done = subprocess.run(words, env=environment(**settings), capture_output=True, text=True, timeout=900)
+def on_ranks(count, *command, status=0):
+    words = [*mpirun(count), *map(str, command)]
+    done = subprocess.run(words, env=environment(OMP_NUM_THREADS=1), capture_output=True, text=True, timeout=900)
     assert done.returncode == status, done.stdout + done.stderr
     return done
 
@@ -57,7 +52,7 @@ def test_every_axis_can_be_divided(tmp_path):
         lattice.generate(SIZE, 5.5, seed=0, advance=sys.exit, **options)
     (tmp_path / "cases.json").write_text(json.dumps(CASES))
     grids = [[2, 2, 1, 1], [1, 1, 2, 2], [1, 2, 2, 1]]
-    mpirun(4, sys.executable, Path(__file__).with_name("ranks_script.py"), tmp_path, json.dumps(grids))
+    on_ranks(4, sys.executable, Path(__file__).with_name("ranks_script.py"), tmp_path, json.dumps(grids))
     results = np.load(tmp_path / "results.npz")
     for name, (dirac, eta) in expected.items():
         assert distance(results[f"{name}.measured"], alone[name]) < 1e-7
@@ -78,9 +73,9 @@ def test_one_two_and_four_ranks_give_one_correlator(tmp_path):
     pion = sys.executable, "-m", "outboard", "lattice", "pion", tmp_path / "field"
     pion += "--kappa=0.11", "--csw=1.3", "--device=cpu"
     for count, flags in ((2, []), (4, ["--grid=4x1x1x1"])):
-        result = json.loads(mpirun(count, *pion, "--source=5,3,0,5", "--precision=half", "--json", *flags).stdout)
+        result = json.loads(on_ranks(count, *pion, "--source=5,3,0,5", "--precision=half", "--json", *flags).stdout)
         assert result["ranks"] == count and result["correlator"] == pytest.approx(alone, rel=1e-9, abs=0)
-    assert "1x1x1x2 does not divide" in mpirun(2, *pion, "--grid=1x1x1x2", status=2).stderr
+    assert "1x1x1x2 does not divide" in on_ranks(2, *pion, "--grid=1x1x1x2", status=2).stderr
 
 
 def test_a_c_program_with_its_own_mpi_gets_a_solve(tmp_path):
@@ -88,7 +83,7 @@ def test_a_c_program_with_its_own_mpi_gets_a_solve(tmp_path):
     source = Path(__file__).with_name("ranks_program.c")
     subprocess.run(["mpicc", *compiling, source, "-o", tmp_path / "program", *linking], check=True)
     mass, momentum = 2 - np.cos(np.pi / 8), np.sin(np.pi / 8)
-    printed = np.array(mpirun(2, tmp_path / "program").stdout.split(), float)
+    printed = np.array(on_ranks(2, tmp_path / "program").stdout.split(), float)
     assert printed == pytest.approx([2, 0, mass / (mass**2 + momentum**2)] * 2, abs=1e-9)
 
 
@@ -98,6 +93,6 @@ def test_a_c_program_keeps_openqcds_order_of_sites_and_ranks(tmp_path):
     subprocess.run(["mpicc", *compiling, source, "-o", tmp_path / "program", *linking], check=True)
     (links := random_links((8, 4, 4, 4))).tofile(files[0])
     (eta := noise(3, 2, 8, 4, 4, 4, 4, 3)).tofile(files[1])
-    mpirun(2, tmp_path / "program", *files)
+    on_ranks(2, tmp_path / "program", *files)
     psi = np.concatenate([np.fromfile(file, complex).reshape(2, 4, 4, 4, 4, 4, 3) for file in files[2:]], axis=1)
     assert distance(lattice.Dirac(lattice.Gauge(links, device="cpu"), **QUARK).apply(psi), eta) < 1e-9

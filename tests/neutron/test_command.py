@@ -422,10 +422,7 @@ def test_ranks_share_the_rays_and_only_one_speaks(command):
         pytest.skip("needs mpirun")
     flags = "beam.instr -n 1001 -s 2 --json -N 2 width=0.005,0.01"
     alone = command(f"run {flags} --no-output-files")
-    allowed = dict.fromkeys(["OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM"], "1")
-    placed = {"OMPI_MCA_rmaps_base_oversubscribe": "1", "OMPI_MCA_hwloc_base_binding_policy": "none"}
-    environment = os.environ | allowed | placed | {"OMPI_MCA_btl": "^tcp,openib"}
-    done = subprocess.run([*COMMAND, "--mpi=2", *flags.split()], env=environment, capture_output=True, text=True)
+    done = subprocess.run([*COMMAND, "--mpi=2", *flags.split()], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     shared = json.loads(done.stdout)
     assert (shared["ranks"], done.stderr.count("It says hello")) == (2, 2)

@@ -3,7 +3,6 @@
 import os
 import re
 import select
-import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from launching import mpirun
 
 from outboard.errors import DeviceUnavailable, InputError
 from outboard.neutron import host
@@ -295,8 +295,6 @@ def test_the_child_ignores_ctrl_c_and_dies_with_its_parent(bench):
 
 
 def test_two_ranks_give_the_sums_of_one_and_refuse_averages(bench):
-    if shutil.which("mpirun") is None:
-        pytest.skip("mpirun is not installed")
     instrument = bench.read(BEAM, head="USERVARS %{ int side; %}", parameters="int copies=2")
     body = """
         try:
@@ -312,13 +310,7 @@ def test_two_ranks_give_the_sums_of_one_and_refuse_averages(bench):
             np.save(bench.folder / f"{rank}.npy", run.finish(1000)[0].intensity)
     """
     (bench.folder / "sums.instr").write_text(instrument.path.read_text().replace("Mean()", "Mark()"))
-    allowed = {
-        "OMPI_ALLOW_RUN_AS_ROOT": "1",
-        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-        "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    }
-    command = ["mpirun", "-n", "2", sys.executable, "-c", script(bench, body)]
-    subprocess.run(command, check=True, env=os.environ | allowed, timeout=600)
+    subprocess.run([*mpirun(2), sys.executable, "-c", script(bench, body)], check=True, timeout=600)
     alone = simulate(bench.program(instrument))[0]["screen"].intensity
     assert (bench.folder / "refused").exists()
     for rank in range(2):

@@ -1,8 +1,6 @@
 """Event lists and `auto` limits, against NumPy on a list of every event, however the rays are shared out."""
 
-import os
 import pickle
-import shutil
 import subprocess
 import sys
 import threading
@@ -10,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from launching import mpirun
 
 import outboard as ob
 from outboard import neutron
@@ -102,12 +101,7 @@ def test_a_snapshot_has_limits_of_its_own_and_changes_nothing(kept):
 
 
 def on_ranks(count, program, *arguments):
-    if shutil.which("mpirun") is None:
-        pytest.skip("mpirun is not installed")
-    allowed = ("OMPI_ALLOW_RUN_AS_ROOT", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "OMPI_MCA_rmaps_base_oversubscribe")
-    environment = os.environ | dict.fromkeys(allowed, "1") | {"OMPI_MCA_btl": "^tcp,openib"}
-    command = ["mpirun", "-n", str(count), sys.executable, "-c", program, *map(str, arguments)]
-    subprocess.run(command, check=True, env=environment, timeout=600)
+    subprocess.run([*mpirun(count), sys.executable, "-c", program, *map(str, arguments)], check=True, timeout=600)
 
 
 def test_ranks_give_what_one_does(kept, tmp_path):

@@ -1,11 +1,13 @@
 """`outboard qmc bench`, as a user runs it."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
 import time
 import xml.etree.ElementTree as xml
+from pathlib import Path
 
 import pytest
 
@@ -156,9 +158,17 @@ def test_under_json_bad_input_is_one_object_too(tmp_path, flags, said):
     assert said in json.loads(done.stdout)["error"]
 
 
+def cpu_seconds(pid):
+    ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
 def test_ctrl_c_ends_a_launch_that_would_take_hours(tmp_path):
     flags = [*QUICK, "-t", "coarse", "-w", "2"]
-    assert bench(tmp_path, *flags).returncode == 0  # so that the next run spends its time in a launch
+    assert bench(tmp_path, *flags).returncode == 0  # which compiles
+    before = sum(os.times()[2:4])
+    bench(tmp_path, *flags)
+    whole_run = sum(os.times()[2:4]) - before
     (tmp_path / "info_1_1_1.xml").unlink()
     with subprocess.Popen(
         [*COMMAND, *flags, "-N", "1000000"], cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True,
@@ -166,7 +176,8 @@ def test_ctrl_c_ends_a_launch_that_would_take_hours(tmp_path):
     ) as process:  # fmt: skip
         try:
             assert any("delayed update rank" in line for line in process.stdout)
-            time.sleep(6)
+            while cpu_seconds(process.pid) < 2 * whole_run and process.poll() is None:  # until it must be in the launch
+                time.sleep(0.05)
             process.send_signal(signal.SIGINT)
             assert process.wait(timeout=30) == 130
         finally:

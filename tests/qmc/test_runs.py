@@ -12,6 +12,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+from launching import mpirun
 from pyscf import gto, qmmm, scf
 from qmc.support import checkpoint, command, run, system_of
 from typer.testing import CliRunner
@@ -27,8 +28,6 @@ from outboard.qmc.wavefunction.jastrow_form import default_jastrow, read_jastrow
 
 pytestmark = pytest.mark.filterwarnings("ignore:the run is short", "ignore:the extrapolation is unreliable")
 SHORT = "-w", 16, "-n", 8, "--equilibration", 4, "-s", 1
-MPI = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "OMPI_MCA_btl": "^tcp,openib"}
-MPI |= {"OMPI_MCA_rmaps_base_oversubscribe": "1", "OMPI_MCA_hwloc_base_binding_policy": "none"}
 
 
 @pytest.fixture(autouse=True)
@@ -287,7 +286,7 @@ def test_a_cell_of_version_1_restarts(tmp_path):
 def test_three_ranks_trade_walkers_and_get_the_result_of_one(tmp_path):
     arguments = "dmc", "he.chk", "--jastrow", "none", "-w", 50, "--steps", 30, "--equilibration", 5, "-s", 1
     alone, longer = (call(*arguments, "-n", blocks, "-o", "alone") for blocks in (30, 40))
-    done = run(tmp_path, *arguments, "-n", 30, "--json", launcher=("mpirun", "-n", "3"), **MPI)
+    done = run(tmp_path, *arguments, "-n", 30, "--json", launcher=mpirun(3))
     assert done.returncode == 0, done.stderr
     together = json.loads(done.stdout)
     assert (together["ranks"], together["walkers"], alone["migrations"]) == (3, 50, 0)

@@ -2,12 +2,12 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from launching import mpirun
 from runtime.support import environment, python
 
 import outboard as ob
@@ -17,13 +17,8 @@ from outboard.runtime import job
 BENCH = ["-m", "outboard", "qmc", "bench", "-m", "0.3", "-n", "2", "--device", "cpu", "--json"]
 
 
-def mpirun(folder, *args, **variables):
-    if not shutil.which("mpirun"):
-        pytest.skip("needs mpirun")
-    settings = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1, "OMPI_MCA_btl": "^tcp,openib"}
-    settings |= {"OMPI_MCA_rmaps_base_oversubscribe": 1, "OMPI_MCA_hwloc_base_binding_policy": "none"}
-    command = ["mpirun", "-n", "2", sys.executable, *args]
-    env = environment(**settings, **variables)
+def on_two_ranks(folder, *args, **variables):
+    command, env = [*mpirun(2), sys.executable, *args], environment(**variables)
     return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=300)
 
 
@@ -35,7 +30,7 @@ def test_outside_a_job_there_is_one_rank():
 def test_two_ranks_run_the_walkers_of_one_process(tmp_path, monkeypatch):
     monkeypatch.setenv("OUTBOARD_CHECK", "1")  # as in tests/qmc, whose kernels are then compiled only once
     alone = json.loads(python(*BENCH, "-w", "4", cwd=tmp_path).stdout)
-    done = mpirun(tmp_path, *BENCH, "-w", "2", "--profile", "run.json")
+    done = on_two_ranks(tmp_path, *BENCH, "-w", "2", "--profile", "run.json")
     assert done.returncode == 0, done.stderr
     together = json.loads(done.stdout)
     assert (together["ranks"], together["walkers"]) == (2, 4)
@@ -48,21 +43,21 @@ def test_two_ranks_run_the_walkers_of_one_process(tmp_path, monkeypatch):
 
 
 def test_an_exception_on_one_rank_ends_the_job(tmp_path):
-    done = mpirun(tmp_path, "-c", "import outboard as ob\nranks = ob.ranks()\nranks.gather(1 / (1 - ranks.rank))")
+    done = on_two_ranks(tmp_path, "-c", "import outboard as ob\nranks = ob.ranks()\nranks.gather(1 / (1 - ranks.rank))")
     assert done.returncode == 1
     assert "ZeroDivisionError" in done.stderr
 
 
 def test_a_refusal_on_one_rank_ends_the_job(tmp_path):
     (tmp_path / "run.1.json").write_text("not a trace")
-    done = mpirun(tmp_path, *BENCH, "--profile", "run.json")
+    done = on_two_ranks(tmp_path, *BENCH, "--profile", "run.json")
     assert done.returncode == 2
     assert "error on rank 1:" in done.stderr
 
 
 @pytest.mark.parametrize("size", ["scaled", pytest.param("real", marks=pytest.mark.thorough)])
 def test_collectives_pass_the_limit_of_one_message(tmp_path, size):
-    done = mpirun(tmp_path, Path(__file__).with_name("large_collectives.py"), size)
+    done = on_two_ranks(tmp_path, Path(__file__).with_name("large_collectives.py"), size)
     assert (done.returncode, done.stdout.count("checked")) == (0, 2), done.stderr
 
 
@@ -79,7 +74,7 @@ def test_only_an_srun_of_one_task_needs_no_mpi4py(tmp_path, namespace, tasks, st
 
 def test_a_job_without_mpi4py_is_an_error(tmp_path):
     (tmp_path / "mpi4py.py").write_text("raise ModuleNotFoundError(\"No module named 'mpi4py'\")")
-    done = mpirun(tmp_path, *BENCH, PYTHONPATH=tmp_path)
+    done = on_two_ranks(tmp_path, *BENCH, PYTHONPATH=tmp_path)
     assert done.returncode == 3
     assert "outboard[mpi]" in done.stderr
     assert "throughput" not in done.stdout
