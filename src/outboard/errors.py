@@ -2,7 +2,11 @@
 
 
 class OutboardError(Exception):
-    """A failure that the command line reports without a traceback."""
+    """A failure that the command line reports without a traceback.
+
+    Attributes:
+        exit_status: What the command then ends with.
+    """
 
     exit_status = 2
 
@@ -18,7 +22,11 @@ class DeviceUnavailable(OutboardError):
 
 
 class CompileError(OutboardError):
-    """A kernel is outside the language. The message shows the user's file, line and a caret."""
+    """A kernel is outside the language. The message shows the user's file, line and a caret.
+
+    Attributes:
+        filename, lineno: That place.
+    """
 
     def __init__(self, message: str, filename: str = "", lineno: int = 0) -> None:
         super().__init__(message)
@@ -31,4 +39,7 @@ class OutOfMemory(OutboardError, MemoryError):
 
 
 class RaceError(OutboardError, RuntimeError):
-    """The debug device saw two items touch one element, so that the result would depend on their order."""
+    """The debug device saw two items touch one element, so that the result would depend on their order.
+
+    See docs/language.md#shared-elements.
+    """

@@ -1,7 +1,7 @@
 """Counter-based random numbers: Philox4x32-10 (Salmon, Moraes, Dror and Shaw, SC11).
 
 A draw is a pure function of a seed, an item and a draw number, each of 64 bits. It has the same bits on every device,
-at any thread count, and in plain Python.
+at any thread count, and in plain Python. See docs/language.md#random-numbers.
 """
 
 import math

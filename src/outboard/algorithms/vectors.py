@@ -10,7 +10,11 @@ from outboard.compiler.structs import struct
 
 @struct
 class Vec:
-    """Its numbers keep the precision that they are given. `@` is the scalar product, and `abs` the length."""
+    """A point or a direction in space. `@` is the scalar product, and `abs` the length.
+
+    Attributes:
+        x, y, z: They keep the precision that they are given.
+    """
 
     x: float
     y: float
@@ -48,6 +52,7 @@ class Vec:
         return (self.x, self.y, self.z)[axis]
 
     def cross(self, other: Vec) -> Vec:
+        """The vector product."""
         return Vec(
             self.y * other.z - self.z * other.y,
             self.z * other.x - self.x * other.z,
@@ -55,4 +60,5 @@ class Vec:
         )
 
     def unit(self) -> Vec:
+        """The same direction, with a length of 1."""
         return self * (1 / abs(self))

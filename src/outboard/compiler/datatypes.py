@@ -22,6 +22,7 @@ class ArrayBase:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The extent of each axis."""
         return tuple(self._planes[0].shape)
 
     @property
@@ -32,10 +33,12 @@ class ArrayBase:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return self._type.rank
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     def __len__(self) -> int:

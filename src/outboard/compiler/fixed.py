@@ -65,7 +65,10 @@ def transposed(m: Any) -> Any:
 
 
 class Fixed(tuple[Any, ...]):
-    """A small immutable array, made of nested tuples or an array. `ob.Fixed[np.float64, 3, 3]` declares a field."""
+    """A small immutable array, made of nested tuples or an array. `ob.Fixed[np.float64, 3, 3]` declares a field.
+
+    See docs/language.md#small-vectors-and-matrices.
+    """
 
     __class_getitem__ = classmethod(GenericAlias)  # type: ignore[var-annotated]
 
@@ -80,10 +83,12 @@ class Fixed(tuple[Any, ...]):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """As NumPy's."""
         return (len(self), *self[0].shape) if isinstance(self[0], Fixed) else (len(self),)
 
     @property
     def T(self) -> Any:
+        """The transpose."""
         return transposed(self)
 
     @func

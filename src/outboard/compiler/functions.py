@@ -161,7 +161,10 @@ def func(
 def func(
     function: Any = None, *, checked: bool | None = None, wraparound: bool | None = None, fuse: bool | None = None
 ) -> Any:
-    """Make a function callable from kernels, and still from plain Python. Options left out are its caller's."""
+    """Make a function callable from kernels, and still from plain Python.
+
+    It takes the options of `kernel`, and one left as None is its caller's. With only options, it gives a decorator.
+    """
     scope = sys._getframe(1).f_locals
     options = INHERITED if (checked, wraparound, fuse) == (None,) * 3 else Options(checked, wraparound, fuse)
     return functools.partial(Func, scope=scope, options=options) if function is None else Func(function, scope, options)

@@ -88,31 +88,37 @@ def atomic_add(array: Any, index: Any, value: Any, /, *, team_only: bool = False
 
 
 def atomic_min(array: Any, index: Any, value: Any, /) -> Any:
+    """Keep the lesser of an element and `value`, indivisibly. Returns the old value."""
     return _update(array, index, value, np.minimum)
 
 
 def atomic_max(array: Any, index: Any, value: Any, /) -> Any:
+    """Keep the greater of an element and `value`, indivisibly. Returns the old value."""
     return _update(array, index, value, np.maximum)
 
 
 def atomic_and(array: Any, index: Any, value: Any, /) -> Any:
+    """`array[index] &= value`, indivisibly. Returns the old value."""
     return _update(array, index, value, np.bitwise_and)
 
 
 def atomic_or(array: Any, index: Any, value: Any, /) -> Any:
+    """`array[index] |= value`, indivisibly. Returns the old value."""
     return _update(array, index, value, np.bitwise_or)
 
 
 def atomic_xor(array: Any, index: Any, value: Any, /) -> Any:
+    """`array[index] ^= value`, indivisibly. Returns the old value."""
     return _update(array, index, value, np.bitwise_xor)
 
 
 def atomic_exchange(array: Any, index: Any, value: Any, /) -> Any:
+    """`array[index] = value`, indivisibly. Returns the old value."""
     return _update(array, index, value, lambda old, new: new)
 
 
 def atomic_cas(array: Any, index: Any, expected: Any, new: Any, /) -> Any:
-    """Store `new` if the element has the very bits of `expected`."""
+    """Store `new` if the element has the very bits of `expected`, indivisibly. Returns the old value."""
     old = array[index]
     element = scalars.type_of_number(old)
     assert element is not None

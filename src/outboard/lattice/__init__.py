@@ -6,7 +6,7 @@
     dirac = lattice.Dirac(gauge, kappa=0.13, csw=1.7)
     lattice.pion(dirac, source=(0, 0, 0, 0)).correlator
 
-The names in `__all__` are public.
+The manual is docs/lattice.md#from-python, which also covers the C header. Submodules are private.
 """
 
 from outboard.lattice.chain import Chain, generate
@@ -26,28 +26,28 @@ from outboard.lattice.solvers.equation import Dirac, Solution
 from outboard.lattice.solvers.progress import NotConverged
 
 __all__ = [
-    "Averages",
+    "Gauge",
+    "read_gauge",
+    "write_gauge",
+    "read_spinor",
+    "write_spinor",
+    "read_input",
+    "Input",
+    "generate",
     "Chain",
     "Dirac",
-    "Estimate",
-    "Flow",
-    "Gauge",
-    "Input",
-    "Mesons",
-    "NotConverged",
-    "Pion",
-    "Smearing",
-    "Solution",
     "Solver",
-    "Source",
-    "generate",
-    "measure_fields",
-    "mesons",
+    "Solution",
+    "NotConverged",
     "pion",
-    "read_gauge",
-    "read_input",
-    "read_spinor",
+    "Pion",
+    "Source",
+    "Smearing",
+    "mesons",
+    "Mesons",
     "wilson_flow",
-    "write_gauge",
-    "write_spinor",
+    "Flow",
+    "measure_fields",
+    "Averages",
+    "Estimate",
 ]

@@ -28,7 +28,13 @@ _FOREIGN_SWEEPS = 2**40  # a field with no record starts at a sweep from here on
 
 @dataclass(frozen=True)
 class Chain:
-    """The last field, and the plaquette after each sweep. The mean and its error are over the second half."""
+    """What `generate` made.
+
+    Attributes:
+        gauge: The last field.
+        history: The plaquette after each sweep.
+        seed: The one given, or the fresh one.
+    """
 
     gauge: Gauge
     history: Host
@@ -36,11 +42,12 @@ class Chain:
 
     @property
     def plaquette(self) -> float:
+        """The mean over the second half of `history`."""
         return float(self.history[len(self.history) // 2 :].mean())
 
     @property
     def error(self) -> float | None:
-        """By reblocking; None if the second half has fewer than ten sweeps."""
+        """That of `plaquette`, by reblocking; None if the second half has fewer than ten sweeps."""
         kept = self.history[len(self.history) // 2 :]
         return statistics.estimate(kept, np.ones(len(kept))).error if len(kept) >= _FEWEST_SWEEPS else None
 
@@ -135,9 +142,10 @@ def generate(
     checkpoint_seconds: float = CHECKPOINT_SECONDS, grid: Sequence[int] | None = None,
     device: ob.Device | str | None = None, advance: Callable[[], None] = lambda: None,
 ) -> Chain:  # fmt: skip
-    """From the unit field, or `start`. A sweep is one heat bath and then `overrelaxations`; `advance` follows each.
+    """A `Chain` of quenched fields, from the unit field or from `start`, which is a file or a `Gauge`.
 
-    With `output`, it writes the command's files: checkpoints, from which the same call resumes, and the last field.
+    A sweep is one heat bath and then `overrelaxations`; `advance` is called after each. With `output`, it writes the
+    command's files: checkpoints, from which the same call resumes, and the last field.
     """
     generation = Generation(
         size, beta, sweeps=sweeps, overrelaxations=overrelaxations, seed=seed, start=start,

@@ -51,17 +51,27 @@ def _extents(values: Any, name: str) -> tuple[int, ...]:
 
 @dataclass(frozen=True)
 class Quark:
-    """A flavour's couplings, in openQCD's and openQxD's conventions."""
+    """A flavour's couplings, in openQCD's and openQxD's conventions. See docs/lattice.md#the-operator.
+
+    Attributes:
+        kappa, csw: The hopping parameter and the clover coefficient.
+        clover: "standard" or "exponential".
+        cf, cf_prime: The boundary coefficients. Only open-sf has the second, which is by default the first.
+        mu, eoflg: The twisted mass, and whether it spares the odd sites.
+        theta: Phases in space.
+        charge, u1csw: In units of the U(1) field's elementary charge, and that field's clover coefficient. With a U(1)
+            field, `charge` must be given.
+    """
 
     kappa: float
     csw: float = 0.0
     cf: float = 1.0
-    cf_prime: float | None = None  # with open-sf boundaries; by default cf
+    cf_prime: float | None = None
     mu: float = 0.0
-    eoflg: bool = False  # whether the twisted mass spares the odd sites
+    eoflg: bool = False
     theta: Sequence[float] = (0.0, 0.0, 0.0)
     clover: str = "standard"
-    charge: int = 0  # in units of the U(1) field's elementary charge
+    charge: int = 0
     u1csw: float = 0.0
 
     def __post_init__(self) -> None:
@@ -82,20 +92,30 @@ class Quark:
 
 @dataclass(frozen=True)
 class Solver:
-    """`tolerance` bounds |η − Dψ| / |η| in `norm`. The fields from `restart` to `steps` are gcr's and multigrid's."""
+    """How to solve. See docs/lattice-solvers.md#settings.
 
-    method: str | None = None  # by default the solve chooses
+    Attributes:
+        method: "bicgstab", "cg", "gcr" or "multigrid"; by default the solve chooses.
+        tolerance, norm: The bound on |η − Dψ| / |η|, in the "square" norm or the "uniform" one, the largest at any
+            site.
+        max_iterations: For one source.
+        restart: The steps of a GCR cycle.
+        domain: The extents of a Schwarz block; by default about 4 each in gcr, and no cuts in multigrid.
+        cycles, steps: The smoother's cycles, and its red-black sweeps of a block in each.
+        aggregate: The sites that multigrid joins. It takes the nearest extents that fit the lattice.
+        vectors: How many span multigrid's subspace; rounded up to a multiple of 4.
+    """
+
+    method: str | None = None
     tolerance: float = 1e-10
     max_iterations: int = 10_000
     restart: int = 10
-    domain: Sequence[int] | None = (
-        None  # the extents of a Schwarz block; by default about 4 each in gcr, and no cuts in multigrid
-    )
+    domain: Sequence[int] | None = None
     cycles: int = 1
-    steps: int = 6  # red-black sweeps in a block, for each cycle
-    norm: str = "square"  # or uniform, the largest at any site
-    aggregate: Sequence[int] = (4, 4, 4, 4)  # multigrid takes the nearest extents that fit the lattice
-    vectors: int = 20  # that span multigrid's subspace; rounded up to a multiple of 4
+    steps: int = 6
+    norm: str = "square"
+    aggregate: Sequence[int] = (4, 4, 4, 4)
+    vectors: int = 20
 
     def __post_init__(self) -> None:
         if self.method is not None:

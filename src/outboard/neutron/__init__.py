@@ -5,7 +5,7 @@
     result = neutron.run("BNL_H8.instr", {"lambda": 2.36}, rays=1e7, seed=1)
     result.monitors["He3H"].intensity  # a NumPy array
 
-The names in `__all__` are public. Each is imported at first use.
+The manual is docs/neutron.md#from-python. Submodules are private, and each name is imported at first use.
 """
 
 import importlib
@@ -41,21 +41,21 @@ _MODULES = {
     "run": "api",
 }
 __all__ = [
-    "Axis",
-    "Drawing",
-    "Instrument",
-    "Monitor",
-    "Ray",
-    "Result",
-    "Site",
-    "Station",
-    "Tally",
-    "Unsupported",
-    "Vec",
-    "View",
-    "plot_folder",
-    "read_folder",
     "run",
+    "Instrument",
+    "read_folder",
+    "plot_folder",
+    "Result",
+    "Monitor",
+    "Axis",
+    "Station",
+    "View",
+    "Ray",
+    "Vec",
+    "Site",
+    "Tally",
+    "Drawing",
+    "Unsupported",
 ]
 
 

@@ -35,6 +35,9 @@ class Instrument:
     `folders` are searched for components and data, as McStas's -I folders are. `allow_shell` lets the file's SHELL
     lines and CMD() calls run. `strict_device` refuses an instrument of which any part would run as C on the host, and
     `host_only` runs all of it so.
+
+    Attributes:
+        path: The file.
     """
 
     def __init__(
@@ -72,7 +75,7 @@ class Instrument:
         idf: bool = False,
         append: bool = False,
     ) -> Result:
-        """Traces `rays` rays. Parameters that are left out take their defaults.
+        """Traces `rays` rays, and returns a `Result`. Parameters that are left out take their defaults.
 
         `directory`, which must be new, empty or an unfinished run's, receives McStas's files; with none, nothing is
         written. `progress` is called with the count of rays done so far. Setting `stop` ends the run early, with
@@ -100,9 +103,10 @@ class Instrument:
         format: str = "McCode",
         idf: bool = False,
     ) -> list[Result]:
-        """Runs each point with one seed. The `scanned` parameters move together, or with `grid` in all combinations.
+        """A `Result` for each point, all with one seed.
 
-        If `directory` holds this scan unfinished, its whole points are read and the rest are run.
+        The `scanned` parameters move together, or with `grid` in all combinations. If `directory` holds this scan
+        unfinished, its whole points are read and the rest are run.
         """
         points = values.scan_points(self.definition, scanned, grid)
         folder = None if directory is None else Path(directory)
@@ -122,7 +126,7 @@ class Instrument:
         seed: int | None = None,
         gravity: bool = False,
     ) -> "View":
-        """Its components and `shown` of its rays. It traces `rays`, or else for a few seconds."""
+        """A `View` of its components and `shown` of its rays. It traces `rays`, or else for a few seconds."""
         from outboard.neutron.view import watch
 
         given, count = (
@@ -225,5 +229,5 @@ def run(
     directory: str | Path | None = None,
     device: ob.Device | str | None = None,
 ) -> Result:
-    """Runs an instrument once. `Instrument` has more settings, and serves many runs."""
+    """Runs an instrument once, and returns a `Result`. `Instrument` has more settings, and serves many runs."""
     return Instrument(path, device=device).run(parameters, rays=rays, seed=seed, gravity=gravity, directory=directory)

@@ -42,7 +42,10 @@ def _axes(normal: Point) -> Numbers:
 
 @dataclass(eq=False)
 class Drawing:
-    """Outside a view nothing is kept, so drawing costs a run next to nothing."""
+    """A component's picture, in its own frame and in metres. A point is (x, y, z) or a `Vec`.
+
+    Outside a view nothing is kept, so drawing costs a run next to nothing.
+    """
 
     _is_kept: bool = True
     _lines: list[Numbers] = field(default_factory=list)
@@ -54,27 +57,32 @@ class Drawing:
             self._add([_array(point) for point in points])
 
     def rectangle(self, width: float, height: float, centre: Point = _ORIGIN, normal: Point = _AHEAD) -> None:
+        """An outline across `normal`."""
         if self._is_kept:
             self._add(_array(centre) + _CORNERS * (width, height) @ _axes(normal)[:2])
 
     def circle(self, radius: float, centre: Point = _ORIGIN, normal: Point = _AHEAD) -> None:
+        """An outline across `normal`."""
         if self._is_kept:
             turn = np.linspace(0, 2 * math.pi, _SIDES + 1)
             self._add(_array(centre) + radius * np.column_stack([np.cos(turn), np.sin(turn)]) @ _axes(normal)[:2])
 
     def box(self, width: float, height: float, depth: float, centre: Point = _ORIGIN) -> None:
+        """The edges of a box, with its sides along x, y and z."""
         if self._is_kept:
             for side in (-depth / 2, depth / 2):
                 self.rectangle(width, height, _array(centre) + (0, 0, side))
             self._join(1)
 
     def cylinder(self, radius: float, height: float, centre: Point = _ORIGIN, axis: Point = _UP) -> None:
+        """The outline of a cylinder along `axis`."""
         if self._is_kept:
             for side in (-height / 2, height / 2):
                 self.circle(radius, _array(centre) + side * _axes(axis)[2], axis)
             self._join(_SIDES // 8)
 
     def sphere(self, radius: float, centre: Point = _ORIGIN) -> None:
+        """Three great circles."""
         for normal in ((1, 0, 0), _UP, _AHEAD):
             self.circle(radius, centre, normal)
 

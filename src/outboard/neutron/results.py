@@ -11,7 +11,12 @@ Numbers = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Axis:
-    """Even bins from `low` to `high`. `variable` is the short name in a file's header, such as `L`."""
+    """One of a monitor's axes.
+
+    Attributes:
+        variable, label: The short name in a file's header, such as `L`, and the long one.
+        low, high, bins: The range, and the number of even bins in it.
+    """
 
     variable: str
     label: str
@@ -21,6 +26,7 @@ class Axis:
 
     @property
     def centres(self) -> Numbers:
+        """The middle of each bin."""
         return self.low + (np.arange(self.bins) + 0.5) * (self.high - self.low) / self.bins
 
 
@@ -36,10 +42,14 @@ def _mcstas_error(rays: Numbers, intensity: Numbers, squares: Numbers) -> Number
 class Monitor:
     """One data set. The arrays have shape (), (nx,) or (ny, nx), for `axes` of (), (x,) or (x, y).
 
-    A bin holds its count of rays, the sum of their weights, and the sum of the weights' squares. `error` and `ERR` are
-    the standard errors of `intensity` and `I`. After a SPLIT those sums cannot give them, so they are measured, as
-    `measured_error` and `honest_error`. `mcstas_error` and `mcstas_ERR` are what McStas's formula makes of the sums.
-    An event list has `events`, a row for each ray, with `columns` naming its columns.
+    Attributes:
+        component, position: The instance's name, and where it stands.
+        title, label, filename: As in the data file.
+        axes: Each an `Axis`.
+        rays, intensity, squares: Each bin's count of rays, the sum of their weights, and that of the weights' squares.
+        measured_error, honest_error: After a SPLIT those sums cannot give the errors of `intensity` and `I`, so they
+            are measured. Otherwise None.
+        events, columns: An event list has a row for each ray, and the names of its columns.
     """
 
     component: str
@@ -58,35 +68,45 @@ class Monitor:
 
     @property
     def error(self) -> Numbers:
+        """The standard error of each bin's `intensity`."""
         return self.mcstas_error if self.measured_error is None else self.measured_error
 
     @property
     def mcstas_error(self) -> Numbers:
+        """What McStas's formula makes of each bin's sums."""
         return _mcstas_error(self.rays, self.intensity, self.squares)
 
     @property
     def I(self) -> float:  # noqa: E743 - McStas's name
+        """The total intensity."""
         return float(self.intensity.sum())
 
     @property
     def ERR(self) -> float:
+        """The standard error of `I`."""
         return self.mcstas_ERR if self.honest_error is None else self.honest_error
 
     @property
     def mcstas_ERR(self) -> float:
+        """What McStas's formula makes of the totals."""
         return float(_mcstas_error(self.rays.sum(), self.intensity.sum(), self.squares.sum()))
 
     @property
     def N(self) -> float:
+        """The total count of rays."""
         return float(self.rays.sum())
 
 
 @dataclass(frozen=True)
 class Station:
-    """An instance, where it ran and why, and how many rays reached it and were lost in it.
+    """Where an instance ran, and the rays that it lost.
 
-    `invalid` counts those of the lost whose weight it made NaN or infinite. One that is `native` ran on the device,
-    and was `translated` if that was from its C.
+    Attributes:
+        name, type: The instance and its component.
+        native, reason: Whether it ran on the device, and if not, why.
+        translated: Whether what ran there was translated from its C.
+        arrived, lost: The rays that reached it, and that ended in it.
+        invalid: Those of the lost whose weight it made NaN or infinite.
     """
 
     name: str
@@ -101,11 +121,17 @@ class Station:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """`rays` is the count traced, which is below the count asked for if the run was `interrupted`.
+    """One run of an instrument.
 
-    `parameters` are as the instrument's INITIALIZE left them. `seconds` has the keys `setup` and `trace`.
-    `data_files` are the absolute paths of the files that the instrument and its components read. `host_cores` traced
-    the instances that ran as C, and `one_core` is why some of them could not use more than one, or empty.
+    Attributes:
+        data, stations: Every `Monitor`, and a `Station` for each instance.
+        instrument, device, seed, gravity: What ran, and how.
+        parameters: As the instrument's INITIALIZE left them.
+        rays, interrupted: The count traced, and whether it was stopped short of the count asked for.
+        seconds: By `setup` and `trace`.
+        data_files: The absolute paths of the files that the instrument and its components read.
+        host_cores, one_core: The cores that traced the instances that ran as C, and why some of those could not use
+            more than one, or "".
     """
 
     instrument: str

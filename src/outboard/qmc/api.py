@@ -15,7 +15,7 @@ from outboard.qmc.drivers.session import Given, Session, continued
 from outboard.qmc.drivers.twists import TwistAverage, Twists
 from outboard.qmc.system.sources import Choice
 
-EXAMPLE = Path(__file__).with_name("water.chk")  # RHF, with ccECP and its cc-pVTZ basis
+EXAMPLE = Path(__file__).with_name("water.chk")
 CHECKPOINT_SECONDS = 30.0
 _SILENT = Listener()
 
@@ -41,12 +41,9 @@ def _split(settings: dict[str, Any]) -> tuple[Choice, Request]:
 
 
 def vmc(checkpoint: str | Path, **options: Any) -> Result:
-    """Variational Monte Carlo of a PySCF checkpoint or a TREXIO file.
+    """Variational Monte Carlo of a PySCF checkpoint or a TREXIO file. Returns a `Result`.
 
-    The options are the command's: `jastrow` ("none", "default", "optimize", a file, or a result's `jastrow`),
-    `walkers`, `blocks`, `steps`, `time_step`, `target_error`, `equilibration`, `seed`, `observables`, `grid_spacing`,
-    `determinants`, `determinant_weight`, `supercell`, `twist`, `precision`, `device`, `threads`, `profile`, `output`,
-    `restart` and `checkpoint_seconds`. No file is written without `output` or `restart`.
+    It takes `**options`, which are the command's flags. No file is written without `output`, `restart` or `profile`.
     """
     return _sample("vmc", checkpoint, **options)
 
@@ -70,6 +67,13 @@ def _sample(
     listener: Listener = _SILENT,
     **settings: Any,
 ) -> Result:
+    """The keywords of `vmc`, `dmc` and `twists`, which also take those of `**settings` and `**choice`.
+
+    `jastrow` is "none", "default", "optimize", a file, or a result's `jastrow`; "auto" is "default" in VMC and
+    "optimize" in DMC. `threads` holds for this call alone. `profile` names a Chrome trace, `output` a prefix or a
+    folder for the run's files, and `restart` an earlier run's .h5 file, which is written every `checkpoint_seconds`.
+    `listener` is silent by default.
+    """
     require_in_range("checkpoint_seconds", checkpoint_seconds)
     (choice, request), prefix = _split(settings), Path(output) if output else None
     if prefix and prefix.is_dir():
@@ -92,9 +96,10 @@ def twists(
     restart: bool = False,
     **options: Any,
 ) -> TwistAverage:
-    """Run `vmc` or `dmc` at every twist that the files have for one `supercell`, with one Jastrow, and average.
+    """Run `vmc` or `dmc` at every twist that the files have for one `supercell`, and return their `TwistAverage`.
 
-    `target_error` is for the average. `restart` finishes or extends the last series under `output`, if there is one.
+    They share one Jastrow. `target_error` is for the average. `restart` finishes or extends the last series under
+    `output`, if there is one. See docs/qmc-solids.md#twists.
     """
     paths = [Path(path) for path in ([checkpoints] if isinstance(checkpoints, str | Path) else checkpoints)]
     if method not in ("vmc", "dmc") or "twist" in options or (restart and not output):

@@ -55,7 +55,10 @@ def array_key(device: "Device", t: ArrayType) -> object:
 
 
 class Array(ArrayBase):
-    """An array on a device, made by `device.array`, `device.zeros` or `device.empty`. Slices are views."""
+    """A strided view of a device's memory, made by `device.array`, `device.zeros` or `device.empty`.
+
+    Slices are views. See docs/language.md#arrays.
+    """
 
     __slots__ = ("_device", "_high", "_key", "_low", "_origin", "_planes", "_slots", "_span", "_type", "__weakref__")
     _planes: list[HostArray]
@@ -78,10 +81,12 @@ class Array(ArrayBase):
 
     @property
     def device(self) -> "Device":
+        """Where its memory is."""
         return self._device
 
     @property
     def T(self) -> "Array":
+        """A view with the axes reversed."""
         return self.transpose()
 
     def __repr__(self) -> str:
@@ -91,6 +96,7 @@ class Array(ArrayBase):
         return Array(self._device, self._type.element, planes, self._origin)
 
     def transpose(self, *axes: Any) -> "Array":
+        """A view with the axes in another order."""
         return self._view([plane.transpose(*axes) for plane in self._planes])
 
     def reshape(self, *shape: Any) -> "Array":
@@ -197,12 +203,19 @@ def _as_integer(index: Any) -> int:
 
 
 class Device(ABC):
-    """Where arrays live and kernels run. Get one from `ob.device`."""
+    """Where arrays live and kernels run. Get one from `ob.device`.
+
+    Attributes:
+        name: As `ob.device` takes it.
+        interpreted: Whether kernels run as plain Python, thousands of times slower.
+        slow: Whether it exists to find faults, and is too slow for a workload of real size.
+        compilation_seconds: What this process has spent on compiling its kernels, or on loading them from the cache.
+    """
 
     name: str
-    interpreted = False  # whether kernels run as Python, thousands of times slower
-    slow = False  # whether it exists to find faults, and is too slow for a workload of real size
-    compilation_seconds = 0.0  # that this process has spent on compiling its kernels, or on loading them from the cache
+    interpreted = False
+    slow = False
+    compilation_seconds = 0.0
     _lanes_are_threads = False  # as on a GPU, where a team's serial code leaves all but one idle
     _tunes_by_default = True  # false where it only stands in for a real device, so that timings mean nothing
 
@@ -223,17 +236,17 @@ class Device(ABC):
 
     @property
     def vector_bytes(self) -> int:
-        """How much of a row neighbouring items load at once: a CPU's vector unit, or a GPU's sector of memory."""
+        """How much of a row neighbouring items load at once: the width of a CPU's vector units, or else 32."""
         return 32
 
     @property
     def item_bytes(self) -> int:
-        """What `ob.item_bytes()` gives in its kernels."""
+        """What `ob.item_bytes()` gives in its kernels: 16 on GPU devices, else 0."""
         return WIDEST_ACCESS * self._lanes_are_threads
 
     @property
     def is_gpu(self) -> bool:
-        """Whether it is a real one, which needs many thousands of items to be busy."""
+        """Whether it is a real GPU, which needs many thousands of items to be busy."""
         return False
 
     @property
@@ -257,9 +270,11 @@ class Device(ABC):
         """Wait until every launch has ended. Call it before reading a clock."""
 
     def empty(self, shape: Any, dtype: Any = np.float64) -> Array:
+        """A new `Array`, which holds nothing until written. `dtype` may be a struct."""
         return self._allocate(as_shape(shape), element_of(dtype), zeroed=False)
 
     def zeros(self, shape: Any, dtype: Any = np.float64) -> Array:
+        """A new `Array` of zeros. `dtype` may be a struct."""
         return self._allocate(as_shape(shape), element_of(dtype), zeroed=True)
 
     def array(self, x: Any, dtype: Any = None) -> Array:
@@ -397,7 +412,10 @@ def host_device() -> Device:
 
 
 def device(name: str | None = None) -> Device:
-    """The device of that name; with none, the one in OUTBOARD_DEVICE, else the best that is usable."""
+    """The `Device` of that name; with none, the one in OUTBOARD_DEVICE, else the best that is usable.
+
+    Raises `DeviceUnavailable` if it cannot run here. See docs/language.md#devices.
+    """
     origin = " (from OUTBOARD_DEVICE)" * (name is None)
     if name is None and not (name := os.environ.get("OUTBOARD_DEVICE", "").strip()):
         name = import_module("outboard.backends.default").default_name()

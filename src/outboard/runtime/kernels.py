@@ -31,6 +31,8 @@ _MOST_BOUND = 7  # older launchers that a bound kernel keeps
 
 
 class Kernel(Generic[P, R]):
+    """A function that runs on the device of its arrays. `ob.kernel` makes one."""
+
     def __init__(self, function: Callable[P, R], scope: Mapping[str, Any], options: Options) -> None:
         self._definition = Definition(function, scope, options)
         self._variants: list[Definition] = []
@@ -238,10 +240,11 @@ def kernel(
     function: Callable[P, R], *, checked: bool = True, wraparound: bool = True, fuse: bool = False
 ) -> Kernel[P, R]: ...
 def kernel(function: Any = None, *, checked: bool = True, wraparound: bool = True, fuse: bool = False) -> Any:
-    """Make a function run on the device that holds its arrays. It is compiled at the first call with new types.
+    """Make a `Kernel`, which runs on the device that holds its arrays. It is compiled at the first call with new types.
 
     Without `checked`, the caller promises that no check would fail. Without `wraparound`, only a negative constant
-    counts from the end. With `fuse`, a product may enter a sum unrounded.
+    counts from the end. With `fuse`, a product may enter a sum unrounded. With only these options, it gives a
+    decorator. See docs/language.md#options.
     """
     make = functools.partial(Kernel, scope=sys._getframe(1).f_locals, options=Options(checked, wraparound, fuse))
     return make if function is None else make(function)

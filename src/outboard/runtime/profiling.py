@@ -37,7 +37,7 @@ _collecting = threading.Lock()
 
 
 class Profile:
-    """What was recorded inside `with ob.profile()`. `str()` gives the timer tree."""
+    """What was recorded inside `with ob.profile()`. `str()` gives the timer tree. See docs/profiling.md."""
 
     def __init__(self, event_limit: int, inside_kernels: bool) -> None:
         self._inside_kernels = inside_kernels

@@ -18,7 +18,12 @@ MESSAGE_BYTES = 1 << 26  # in one collective call, from all ranks; before MPI 4,
 
 @dataclass(frozen=True)
 class Ranks:
-    """`comm` is mpi4py's COMM_WORLD, or None outside a job."""
+    """This process's place in an MPI job. See docs/ranks.md.
+
+    Attributes:
+        rank, size: This process's number, and how many there are; 0 and 1 outside a job.
+        comm: mpi4py's COMM_WORLD, or None outside a job.
+    """
 
     rank: int = 0
     size: int = 1

@@ -1,4 +1,4 @@
-"""Dense linear algebra, from the host or inside a team. See docs/linalg.md."""
+"""Dense linear algebra, for batches from the host or for one matrix in a team. See docs/linalg.md."""
 
 from typing import Any
 
@@ -100,6 +100,7 @@ def solve_triangular(a: Any, b: Any, lower: bool = False, unit_diagonal: bool = 
 
 @routine(team.inv)
 def inv(a: Any, out: Any = None) -> Any:
+    """The inverse."""
     (a,) = inputs(a)
     call = Operands("inv", a, square=True)
     diagonal = call.device.zeros(call.rows**2, call.dtype)

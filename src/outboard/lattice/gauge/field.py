@@ -18,10 +18,16 @@ _WORST_DEFECT = 1e-5  # links that were stored in single precision pass
 
 
 class Gauge:
-    """SU(3) links [t, x, y, z, μ, row, column], and optionally U(1) angles [t, x, y, z, μ]. It never changes.
+    """A gauge field: SU(3) links [t, x, y, z, μ, row, column], and optionally U(1) angles [t, x, y, z, μ].
 
-    The arrays cover the physical lattice. If `size` is given, they are this rank's part instead, which with C*
-    boundaries is a part of the doubled lattice. Without `boundary`, it is open if the links say so, else periodic.
+    It never changes. The arrays given cover the physical lattice. If `size` is given, they are this rank's part
+    instead, which with C* boundaries is a part of the doubled lattice. Without `boundary`, it is open if the links say
+    so, else periodic.
+
+    Attributes:
+        links, angles: This rank's part.
+        boundary, phi_prime: The boundary in time, and the angles of its fixed links.
+        device: Where its operators run.
     """
 
     doubt: str | None = None  # why a file's boundaries in space are not known; no operator can then be built
@@ -57,7 +63,7 @@ class Gauge:
 
     @staticmethod
     def unit(size: Sequence[int], **options: Any) -> "Gauge":
-        """Every link is 1, but for the zeros of open boundaries."""
+        """The free field: every link is 1, but for the zeros of open boundaries."""
         lattice = Lattice.of(size, options.get("grid"), options.get("cstar", 0))
         links = np.zeros((*lattice.local, 4, 3, 3), np.complex128)
         links[..., range(3), range(3)] = 1
@@ -74,6 +80,7 @@ class Gauge:
 
     @property
     def size(self) -> tuple[int, ...]:
+        """The lattice's extents, as t, x, y, z."""
         return self.lattice.size
 
     def _own(self, given: Any, tail: tuple[int, ...], dtype: type, is_part: bool, what: str) -> Host:

@@ -72,9 +72,10 @@ def read_gauge(
     grid: Sequence[int] | None = None,
     device: ob.Device | str | None = None,
 ) -> Gauge:
-    """From openQCD's export format, ILDG or NERSC's, whichever the file has. Its plaquette or checksum is checked.
+    """A `Gauge` from openQCD's export format, ILDG or NERSC's, whichever the file has.
 
-    Without `cstar`, the links tell it. `group` takes only the SU(3) or the U(1) field of a file that has both.
+    Its plaquette or checksum is checked. Without `cstar`, the links tell it. `group` takes only the "SU(3)" or the
+    "U(1)" field of a file that has both.
     """
     path, device = Path(path), device if isinstance(device, ob.Device) else ob.device(device)
     start, length = disk.beginning(path, _START_BYTES)

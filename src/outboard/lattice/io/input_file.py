@@ -90,13 +90,19 @@ _OTHERS = re.compile(
 
 @dataclass(frozen=True)
 class Input:
-    """Keyword arguments for `read_gauge`, `Dirac` and `Dirac.solve`, and a site for `pion`: what the file gives."""
+    """What an input file of openQCD's gives.
+
+    Attributes:
+        gauge, dirac, solver: Keywords for `read_gauge`, `Dirac` and `Dirac.solve`.
+        source: A site for `pion`, or None.
+        remark: On a solver that was asked for, and that ours stands in for.
+    """
 
     gauge: dict[str, Any]
     dirac: dict[str, Any]
     solver: dict[str, Any]
     source: tuple[int, ...] | None = None
-    remark: str | None = None  # on a solver that was asked for, and that ours stands in for
+    remark: str | None = None
 
 
 def _quda_line(section: InputSection) -> Line | None:
@@ -214,7 +220,10 @@ def _solver(file: _File, number: int | None) -> tuple[dict[str, Any], str | None
 
 
 def read_input(path: str | os.PathLike[str], *, solver: int | None = None, flavour: int | None = None) -> Input:
-    """`solver` picks a section [Solver n]. `flavour` picks a [Flavour n], or one of several values of kappa."""
+    """The `Input` in a file of openQCD's or openQxD's.
+
+    `solver` picks a section [Solver n]. `flavour` picks a [Flavour n], or one of several values of kappa.
+    """
     file = _File(Path(path))
     gauge = file.values(file.titled("boundary conditions"), _GAUGE)
     gauge |= file.values(file.titled("gauge group", "field parameters"), _GROUP)

@@ -40,7 +40,7 @@ def _read_npy(path: Path, lattice: Lattice) -> Host:
 
 
 def read_spinor(path: str | os.PathLike[str], gauge: Gauge) -> Host:
-    """This rank's part of [t, x, y, z, spin, colour], from a file in either format."""
+    """This rank's part of a propagator [t, x, y, z, spin, colour], from a .npy file or one of openQCD's `ms4`."""
     path, lattice = Path(path), gauge.lattice
     start, length = disk.beginning(path, _HEADER.size)
     if start.startswith(np.lib.format.MAGIC_PREFIX):
@@ -72,7 +72,10 @@ def format_for(path: Path, given: str | None) -> str:
 
 
 def write_spinor(path: str | os.PathLike[str], gauge: Gauge, psi: Any, *, format: str | None = None) -> None:
-    """`psi` is the whole lattice, or this rank's part. An older file is replaced atomically."""
+    """A propagator, as .npy or in the format of openQCD's `ms4`.
+
+    `psi` is the whole lattice, or this rank's part. An older file is replaced atomically.
+    """
     path, lattice = Path(path), gauge.lattice
     part = lattice.part_of(psi, (4, 3), "the spinor field").astype("<c16", copy=False)
     if format_for(path, format) == "openqcd":

@@ -19,8 +19,14 @@ _DRAWN = {"g5": "pseudoscalar", "g1": "vector"}
 
 
 class Estimate(NamedTuple):
+    """An average over fields.
+
+    Attributes:
+        value, error: The error is the jackknife's. It is NaN with one field, or where a sample has no value.
+    """
+
     value: Any
-    error: Any  # NaN with one field, or where a sample has no value
+    error: Any
 
 
 def jackknife(rows: Host, function: Callable[[Host], Any] = lambda mean: mean) -> Estimate:
@@ -37,7 +43,14 @@ def jackknife(rows: Host, function: Callable[[Host], Any] = lambda mean: mean) -
 
 @dataclass(frozen=True)
 class Averages:
-    """`correlators` and `effective_masses` have real parts [momentum, t] for each channel. `t0` needs a flow."""
+    """What `measure_fields` found.
+
+    Attributes:
+        files, settings: The fields, and how they were measured.
+        correlators, effective_masses: For each channel, an `Estimate` of the real parts [momentum, t].
+        pcac_mass, plaquette, t0: Each an `Estimate`. `t0` needs a flow.
+        charges: Each field's topological charge, at the last flow time.
+    """
 
     files: list[str]
     settings: dict[str, Any]
@@ -46,7 +59,7 @@ class Averages:
     pcac_mass: Estimate
     plaquette: Estimate
     t0: Estimate | None
-    charges: Host | None  # each field's topological charge, at the last flow time
+    charges: Host | None
 
     @staticmethod
     def of(results: Results) -> "Averages":
@@ -82,7 +95,7 @@ class Averages:
         return axes | {f"averages/{name}": values for name, values in found.items()}
 
     def plot(self, path: str | Path) -> None:
-        """The suffix names the format, such as .png, .pdf or .svg."""
+        """Draws them. The suffix names the format, such as .png, .pdf or .svg."""
         with drawing(Path(path), 2 if self.settings["sink"] else 3) as axes:
             upper, middle, *rest = axes
             times = np.arange(len(self.pcac_mass.value))

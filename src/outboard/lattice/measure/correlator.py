@@ -21,13 +21,18 @@ from outboard.lattice.solvers.strategy import Effort
 
 @dataclass(frozen=True)
 class Pion(Effort):
-    """Both arrays are indexed by absolute time. `effective_mass[t]` comes from t and t + 1, and is NaN if none fits."""
+    """The pion's two-point function, by absolute time.
+
+    Attributes:
+        correlator: C(t).
+        effective_mass: From t and t + 1; NaN if none fits.
+    """
 
     correlator: Host
     effective_mass: Host
 
     def plot(self, path: str | Path) -> None:
-        """The suffix names the format, such as .png, .pdf or .svg."""
+        """Draws both. The suffix names the format, such as .png, .pdf or .svg."""
         with drawing(Path(path), 2) as (upper, lower):
             times = np.arange(len(self.correlator))
             upper.semilogy(times[self.correlator > 0], self.correlator[self.correlator > 0], "o-")
@@ -93,7 +98,10 @@ def pion(
     dirac: Dirac, source: Sequence[int], solver: Solver | None = None, *, advance: Callable[[], None] = lambda: None,
     **options: Any,
 ) -> Pion:  # fmt: skip
-    """C(t) = Σ |ψ|² over the slice t, and over the 12 solutions for the site `source`. `advance` follows each solve."""
+    """The `Pion` with C(t) = Σ |ψ|² over the slice t, and over the 12 solutions for the site `source`.
+
+    `options` are the fields of `Solver`. `advance` is called after each solve.
+    """
     gauge, chosen = dirac.gauge, replace(solver or Solver(), **options)
     shares, efforts = np.zeros(gauge.lattice.extents[0]), []
     for batch in dirac.batches(COMPONENTS, chosen):

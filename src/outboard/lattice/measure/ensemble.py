@@ -160,11 +160,11 @@ def measure_fields(
     plot: str | os.PathLike[str] | None = None, force: bool = False, advance: Callable[[], None] = lambda: None,
     report: Report = lambda file, dirac, found: None,
 ) -> Averages:  # fmt: skip
-    """Adds the fields that `output` lacks, and gives the averages over all that it has.
+    """What `lattice measure` does: adds the fields that `output` lacks, and gives the `Averages` of all that it has.
 
     `quark` has keywords for `Dirac`, `second` those that differ for the antiquark, and `field` those for `read_gauge`.
-    `ca` is by default the output's, or 0. `advance` follows each solve. `report` follows each file, with no result if
-    its field was there already.
+    `ca` is by default the output's, or 0. `advance` follows each solve. `report(file, dirac, mesons)` follows each
+    file, with no result if its field was there already.
     """
     if isinstance(files, str | os.PathLike) or not (paths := list(map(Path, files))):
         raise InputError(f"give a list of gauge fields' files, not {files!r}")

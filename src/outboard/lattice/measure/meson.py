@@ -67,15 +67,23 @@ def contract(out: Any, one: Any, two: Any, weights: Any, spins: Any) -> None:
 
 @dataclass(frozen=True)
 class Mesons(Effort):
-    """`correlators[channel]` is complex, as [momentum, t], with absolute time."""
+    """The two-point functions of mesons on one field.
+
+    Attributes:
+        correlators: For each channel, complex numbers [momentum, t], with absolute time.
+        momenta: With rest first.
+        source: With its site, and the seed of any noise.
+        sink: Its `Smearing`, or None.
+    """
 
     correlators: dict[str, Host]
     momenta: tuple[Momentum, ...]
-    source: Source  # with its site, and the seed of any noise
+    source: Source
     sink: Smearing | None
     is_periodic: bool
 
     def effective_mass(self, channel: str = "g5", momentum: Sequence[int] = (0, 0, 0)) -> Host:
+        """For each t, from the real parts at t and t + 1."""
         assert self.source.site
         is_odd = channel == AXIAL_PSEUDOSCALAR
         return effective_mass(self._real(channel, momentum), self.source.site[0], self.is_periodic, is_odd)
@@ -148,7 +156,10 @@ def mesons(
     dirac: Dirac, second: Dirac | None = None, *, source: Source | None = None, sink: Smearing | None = None,
     momenta: Sequence[Sequence[int]] = (), solver: Solver | None = None, advance: Callable[[], None] = lambda: None,
 ) -> Mesons:  # fmt: skip
-    """The quark is `dirac`'s and the antiquark `second`'s. `momenta` count 2π / L. `advance` follows each solve."""
+    """The `Mesons` whose quark is `dirac`'s and whose antiquark is `second`'s, by default the same.
+
+    `sink` is a `Smearing`, and `momenta` count 2π / L. `advance` follows each solve.
+    """
     gauge, wanted, source = dirac.gauge, checked_momenta(momenta), source or Source()
     if second and second.gauge is not gauge:
         raise InputError("the two flavours must be on one Gauge; make the second with `dirac.changed(kappa=...)`")

@@ -28,20 +28,29 @@ def t0_of(times: Host, energy: Host) -> float:
 
 @dataclass(frozen=True)
 class Flow:
-    """The arrays have a row for each of the flow `times`. The slices' sums are those of openQCD's `ms3`."""
+    """The Wilson flow of one field. The arrays have a row for each flow time.
+
+    Attributes:
+        times: The flow times.
+        energy: The mean of E; with boundaries in time, over the middle half of the slices.
+        energy_slices, charge_slices: The sums over each slice, as in openQCD's `ms3`.
+        gauge: The field at the last time.
+    """
 
     times: Host
-    energy: Host  # the mean of E; with boundaries in time, over the middle half of the slices
+    energy: Host
     energy_slices: Host
     charge_slices: Host
-    gauge: Gauge  # at the last time
+    gauge: Gauge
 
     @property
     def charge(self) -> Host:
+        """The topological charge."""
         return np.asarray(self.charge_slices.sum(1))
 
     @property
     def t0(self) -> float:
+        """The time at which t² E is 0.3, or NaN if it was not reached."""
         return t0_of(self.times, self.energy)
 
 
@@ -65,7 +74,7 @@ def planned_times(gauge: Gauge, time: float | None, step: float) -> Host:
 def wilson_flow(
     gauge: Gauge, time: float | None = None, *, step: float = 0.04, advance: Callable[[], None] = lambda: None
 ) -> Flow:
-    """Flows the SU(3) field for `time`, or else until just past t0. `advance` follows each step."""
+    """The `Flow` of the SU(3) field for `time`, or else until just past t0. `advance` follows each step."""
     if gauge.doubt:
         raise InputError(f"{gauge.doubt}. Give --cstar, which is 0 for periodic ones")
     extents = gauge.lattice.extents

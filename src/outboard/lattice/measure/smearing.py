@@ -20,7 +20,12 @@ _WIDEST = 64
 
 @dataclass(frozen=True)
 class Smearing:
-    """A point becomes about exp(−r² / width²). The links first take `link_steps` stout steps of `rho`, in space."""
+    """Gaussian smearing.
+
+    Attributes:
+        width: A point becomes about exp(−r² / width²).
+        link_steps, rho: The links first take so many stout steps of `rho`, in space.
+    """
 
     width: float
     link_steps: int = 10

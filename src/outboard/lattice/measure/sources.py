@@ -52,13 +52,17 @@ def draw_signs(out: Any, names: Any, seed: int, hit: int) -> None:
 
 @dataclass(frozen=True)
 class Source:
-    """A `point` is at `site`. A `wall` and `stochastic` noise fill its slice, with the norm that a point has.
+    """A quark's source. See docs/lattice-measurements.md#sources-and-smearing.
 
-    Noise comes in `hits`, and the `seed` gives the same on any device and any number of ranks.
+    Attributes:
+        kind: A "point" is at `site`. A "wall" and "stochastic" noise fill its slice, with the norm that a point has.
+        site: By default the first with quarks.
+        hits, seed: How many noise sources. A seed gives the same on any device and any number of ranks.
+        smearing: A `Smearing`, or None.
     """
 
     kind: str = "point"
-    site: Sequence[int] | None = None  # by default the first with quarks
+    site: Sequence[int] | None = None
     hits: int = 1
     seed: int | None = None
     smearing: Smearing | None = None

@@ -22,14 +22,23 @@ _SOURCE_EXPONENT = 20  # sources are scaled to 2 to this power: mid-range in sin
 
 @dataclass(frozen=True)
 class Solution(Effort):
+    """The outcome of `Dirac.solve`.
+
+    Attributes:
+        psi: The solution, or a stack of them.
+    """
+
     psi: Host
 
 
 class Dirac:
-    """`couplings` are the fields of `Quark`. `precision` is that of `apply`, by default double, and of a solve's
-    iterations, which by default it chooses. A solve always ends in double.
+    """The Wilson-clover operator on a field, for a quark with these `**couplings`.
 
-    `compression` is the count of numbers in a link, by default the fastest. `columns` is how many sources go at once.
+    Attributes:
+        gauge: The field.
+        precision: That of `apply`, by default double, and of a solve's iterations, which by default it chooses. A solve
+            always ends in double.
+        columns: How many sources go at once.
     """
 
     def __init__(
@@ -63,6 +72,7 @@ class Dirac:
 
     @property
     def compression(self) -> int:
+        """The count of numbers in a link, by default the fastest."""
         return self.operator.compression
 
     def changed(self, gauge: Gauge | None = None, **changes: Any) -> "Dirac":
@@ -125,7 +135,7 @@ class Dirac:
         return self._apply(psi, action)
 
     def solve(self, source: Any, solver: Solver | None = None, *, to_follow: int = 0, **options: Any) -> Solution:
-        """ψ with Dw ψ = source. `options` are the fields of `Solver`. A miss raises `NotConverged`.
+        """The `Solution` of Dw ψ = source. `options` are the fields of `Solver`. A miss raises `NotConverged`.
 
         `to_follow` says how many sources later calls will bring, which bears on the choice of a method.
         """

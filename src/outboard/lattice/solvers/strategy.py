@@ -39,12 +39,18 @@ _ROUNDING = 4e-15  # a relative residual that no way is likely to better
 
 @dataclass(frozen=True, kw_only=True)
 class Effort:
-    """For several sources, `iterations` is their sum and `residual` their largest. The way is the last one."""
+    """What solves took.
+
+    Attributes:
+        iterations, residual: For several sources, the sum and the largest.
+        seconds, setup_seconds: In the solver, without copies; the part that made multigrid's subspace and operator.
+        method, precision, compression: The last way that was tried.
+    """
 
     iterations: int
     residual: float
-    seconds: float  # in the solver, without copies
-    setup_seconds: float  # the part of them that made multigrid's subspace and coarse operator
+    seconds: float
+    setup_seconds: float
     method: str
     precision: str
     compression: int

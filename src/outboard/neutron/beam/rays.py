@@ -35,7 +35,16 @@ class Context:
 
 @ob.struct
 class Ray:
-    """In the component's frame: metres, seconds, and the weight `p`. `scattered` is McStas's SCATTERED."""
+    """A neutron, in the component's frame. It is a value, so methods return the changed ray.
+
+    See docs/neutron-components.md.
+
+    Attributes:
+        position, velocity, spin: Each a `Vec`; the first two are in metres and m/s.
+        time, p: Seconds, and the weight.
+        scattered: McStas's SCATTERED.
+        absorbed: Whether it has left. Tallies then ignore it, and later changes are discarded.
+    """
 
     position: Vec
     velocity: Vec
@@ -49,6 +58,7 @@ class Ray:
 
     @property
     def speed(self) -> float:
+        """In m/s."""
         return abs(self.velocity)
 
     @property
@@ -62,12 +72,14 @@ class Ray:
         return VS2E * (self.velocity @ self.velocity)
 
     def absorb(self, when: bool = True) -> Ray:
+        """ABSORB: the ray ends here."""
         if self.context.log is not None:
             if when & (not self.absorbed):
                 self.context.log.put_state(self.context.slot, self)
         return ob.replace(self, absorbed=self.absorbed | when)
 
     def scatter(self, when: bool = True) -> Ray:
+        """SCATTER: counts in `scattered`, and gives the ray's line in a view a corner."""
         if self.context.log is not None:
             if when & (not self.absorbed):
                 self.context.log.note_scattering(self)
@@ -78,6 +90,7 @@ class Ray:
         return ob.replace(self, restored=self.restored | (when & (not self.absorbed)))
 
     def weighted(self, factor: float) -> Ray:
+        """With its weight multiplied by `factor`."""
         return ob.replace(self, p=self.p * factor)
 
     def moved(self, dt: float, acceleration: Any = None) -> Ray:
@@ -109,7 +122,7 @@ class Ray:
         return ob.replace(self, position=Vec(x, y, z))
 
     def random(self, draw: int = 0) -> tuple[float, float, float, float]:
-        """Four independent numbers in (0, 1), of 32 bits each. Each `draw` below 2^31 gives different ones."""
+        """Four independent, uniform numbers in (0, 1), of 32 bits each. Each `draw` below 2^30 gives different ones."""
         context = self.context
         a, b, c, d = ob.random.bits(context.seed, context.stream, context.instance << 32 | draw)
         return _fraction(a), _fraction(b), _fraction(c), _fraction(d)
@@ -120,6 +133,7 @@ class Ray:
         return value
 
     def set_variable(self, row: int, value: float) -> None:
+        """Sets one of the USERVARS."""
         if not self.absorbed:
             self.context.state[row, self.context.slot] = value
 

@@ -31,7 +31,7 @@ _MOST_COPIED = 2**24  # numbers
 
 @ob.struct
 class Tally:
-    """Teams add to separate copies, so that they need no locks and do not fight over cache lines."""
+    """A histogram, from `Site.monitor`. Teams add to separate copies of it, so that they need no locks."""
 
     sums: ob.Array  # [copy, ...]: the count, Σp and Σp² of each bin, then Σp of each of the total's families
     by_family: ob.Array  # [copy, family * bins + bin]: after a SPLIT, Σp is here instead

@@ -34,10 +34,13 @@ class Unsupported(Exception):
 
 @dataclass(eq=False)
 class Site:
-    """`rays` is the run's ray count, by which a source divides its flux.
+    """An instance's surroundings, which its `setup` is given.
 
-    Set `polarises` if the component can give an unpolarised ray a spin; otherwise spins may not be carried. `draw`
-    takes its picture.
+    Attributes:
+        device: Where to put tables.
+        rays: The run's ray count, by which a source divides its flux.
+        draw: The instance's `Drawing`.
+        polarises: Set it if the component can give an unpolarised ray a spin; otherwise spins may not be carried.
     """
 
     device: ob.Device
@@ -60,6 +63,7 @@ class Site:
 
     @property
     def name(self) -> str:
+        """The instance's name."""
         return self._instance.name
 
     @property
@@ -69,6 +73,7 @@ class Site:
 
     @property
     def gravity(self) -> Vec | None:
+        """The acceleration in this frame, or None in a run without gravity."""
         return self.up * -GRAVITY if self.has_gravity else None
 
     @property
@@ -88,6 +93,7 @@ class Site:
         return self._variables.get(name)
 
     def data_file(self, name: str) -> Path:
+        """The path of a data file. Raises the instance's error if it is not found."""
         if path := self._find(name):
             self._data_files.append(path)
             return path
@@ -98,6 +104,7 @@ class Site:
         return InputError(f"{self._instance.place}: {self.name} ({self._instance.type}): {message}")
 
     def warn(self, message: str) -> None:
+        """Gives a warning, with the instrument's line."""
         self._warnings.append(f"{self._instance.place}: {self.name} ({self._instance.type}): {message}")
 
     def tally(self, bins: int, report: Report) -> Tally:
@@ -110,7 +117,7 @@ class Site:
         return self._reports[-1][0]
 
     def monitor(self, title: str, filename: str, *axes: Axis, label: str = "Intensity", save: bool = True) -> Tally:
-        """A tally that is one data set. With two axes, a ray's bin is y * nx + x."""
+        """A `Tally` that is one data set, with up to two axes. With two, a ray's bin is y * nx + x."""
         if any(axis.bins <= 0 for axis in axes):
             raise self.error("a monitor needs at least one bin on each axis. Change its bin counts.")
         return self.tally(

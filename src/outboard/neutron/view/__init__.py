@@ -34,7 +34,10 @@ def require_writable(path: Path) -> None:
 
 
 class View:
-    """In a notebook it shows itself: as the page, or without Plotly as the picture."""
+    """An instrument and some of its rays. See docs/neutron-view.md.
+
+    In a notebook it shows itself: as the page, or without Plotly as the picture.
+    """
 
     def __init__(self, scene: Scene) -> None:
         self._scene = scene

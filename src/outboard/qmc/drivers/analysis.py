@@ -22,7 +22,14 @@ _SHORT = ["it is short for its correlation time, so its error bar is rough. Make
 
 @dataclass(frozen=True)
 class Plot:
-    """What a picture shows. `reblocking` has the error for each size of group."""
+    """What a picture shows.
+
+    Attributes:
+        energy, error: The mean, and its standard error.
+        blocks, equilibration_blocks: How many count, and how many were dropped.
+        reblocking: The error for each size of group.
+        file: The picture's path.
+    """
 
     energy: float
     error: float
@@ -34,9 +41,13 @@ class Plot:
 
 @dataclass(frozen=True)
 class Extrapolation:
-    """A straight line through `points`, each a time step, an energy and its error. `energy` is its value at zero.
+    """A straight line through the energies at several time steps.
 
-    It is `reliable` if every run is. Otherwise `notes` say which is not.
+    Attributes:
+        energy, error: Its value at a time step of zero.
+        slope, chi_squared: Of the fit.
+        points: Each a time step, an energy and its error.
+        reliable, notes: Whether every run is reliable, and which is not.
     """
 
     energy: float
@@ -68,7 +79,10 @@ def _trace(path: Path) -> tuple[np.ndarray, np.ndarray, int]:
 
 
 def plot(run: str | Path, output: str | Path | None = None) -> Plot:
-    """Draw a run's energies and their reblocking, from its checkpoint or any scalar.dat, as PNG, PDF or SVG."""
+    """Draw a run's energies and their reblocking, from its checkpoint or any scalar.dat, as PNG, PDF or SVG.
+
+    Returns a `Plot`.
+    """
     path = Path(run)
     energies, weights, start = _trace(path)
     picture = Path(output) if output else path.with_name(path.stem.removesuffix(".scalar") + ".png")
@@ -114,7 +128,7 @@ def _draw(
 
 
 def extrapolate(runs: Sequence[Result | str | Path]) -> Extrapolation:
-    """The energy at a time step of zero, from DMC results or their checkpoints."""
+    """The `Extrapolation` to a time step of zero, from DMC results or their checkpoints."""
     points: list[tuple[float, float, float]] = []
     kinds, notes = set(), []
     for run in runs:

@@ -51,7 +51,18 @@ def require_in_range(name: str, value: float | None) -> None:
 
 @dataclass(frozen=True)
 class Request:
-    """None leaves the choice to outboard."""
+    """How to sample. None leaves the choice to outboard: see docs/qmc.md#vmc-and-dmc.
+
+    Attributes:
+        walkers: On all ranks together.
+        blocks, steps: Blocks to average, and the steps in each.
+        time_step: Per hartree.
+        target_error: Run until the error bar is reliable and this small.
+        equilibration: Blocks to drop first.
+        seed: Give it to repeat a run.
+        observables: "all", or some of density, gr, sk and dipole.
+        grid_spacing: Of the density, in bohr.
+    """
 
     walkers: int | None = None
     blocks: int | None = None

@@ -31,9 +31,26 @@ _CAUSES_IN_CELLS = (
 
 @dataclass(frozen=True)
 class Result:
-    """Energies are in hartree, for the molecule or the supercell. `trace` is the energy of each block that counts.
+    """What a run found, and how it ran. Energies are in hartree, for the molecule or the supercell.
 
-    `scf_energy` is what PySCF stored, under a Hamiltonian or functional that need not be `hamiltonian`.
+    Attributes:
+        energy, error, variance: The mean local energy, the mean's standard error, and the local energy's variance.
+        reliable, notes: Whether the energy and its error can be trusted, and the run's remarks.
+        parts, part_errors: By `kinetic`, `electron_ion`, `ecp`, `electron_electron` and `ion_ion`.
+        hamiltonian: In words.
+        scf_energy: What PySCF stored, under a Hamiltonian or functional that need not be `hamiltonian`.
+        finite_size_correction, finite_size_error: Of a cell. `energy` lacks it.
+        trace: The energy of each block that counts.
+        observables: An `Observable` for each name.
+        jastrow: The Jastrow factor, which another run may be given.
+        method, precision, seed: As they were used.
+        system, electrons, determinants, cells, twist: The system's fingerprint, its electrons of each spin, its counts
+            of determinants and of primitive cells, and its twist.
+        walkers, blocks, equilibration_blocks, steps, time_step: As they were given or chosen.
+        acceptance, migrations: The share of moves accepted, and the walkers that went to another rank.
+        walker_steps_per_second, seconds: The speed, and the time by `setup`, `compilation` and `sampling`.
+        device, threads, ranks: Where it ran.
+        files: The path of each file written, such as `checkpoint`.
     """
 
     method: str
@@ -67,13 +84,13 @@ class Result:
     threads: int
     ranks: int
     files: dict[str, str]
-    system: str = field(repr=False)  # its fingerprint
+    system: str = field(repr=False)
     jastrow: Jastrow | None = field(repr=False)
     trace: np.ndarray = field(repr=False, compare=False)
     observables: dict[str, Observable] = field(repr=False, compare=False)
 
     def figures(self) -> dict[str, Any]:
-        """All that JSON can hold."""
+        """The command's JSON object."""
         plain = {entry.name: getattr(self, entry.name) for entry in fields(self) if entry.repr}
         return plain | {"observables": output.as_lists(self.observables)}
 

@@ -26,7 +26,15 @@ _SEEDS = 2**63
 
 @dataclass(frozen=True)
 class TwistAverage:
-    """Each of `runs` has the same weight. Energies are the supercell's, and `energy` lacks the correction."""
+    """The average over twists. Energies are the supercell's.
+
+    Attributes:
+        runs: Each twist's `Result`. All have the same weight.
+        method, cells, scf_energy, files: As in a `Result`.
+        energy, error, observables: The averages.
+        finite_size_correction, finite_size_error: `energy` lacks it.
+        reliable: Whether every run is.
+    """
 
     method: str
     energy: float
@@ -41,7 +49,7 @@ class TwistAverage:
     observables: dict[str, Observable] = field(repr=False, compare=False)
 
     def figures(self) -> dict[str, Any]:
-        """All that JSON can hold."""
+        """The command's JSON object."""
         own = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         return own | {"runs": [run.figures() for run in self.runs], "observables": output.as_lists(self.observables)}
 

@@ -28,7 +28,13 @@ _FLAT = 0.9  # an S(k) that says nothing of its limit at k = 0
 
 @dataclass(frozen=True)
 class Observable:
-    """`value` and `error` at `points`. After DMC, `value` is twice the `mixed` estimate less that of VMC."""
+    """One of a result's observables. See docs/qmc.md#observables.
+
+    Attributes:
+        points: Positions, distances, wave vectors or axes.
+        value, error: At each point. After DMC, `value` is twice the mixed estimate less that of VMC.
+        mixed, mixed_error: DMC's mixed estimate, or None.
+    """
 
     points: np.ndarray
     value: np.ndarray

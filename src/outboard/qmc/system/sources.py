@@ -48,7 +48,14 @@ def _is_whole(value: Any, least: int) -> bool:
 
 @dataclass(frozen=True)
 class Choice:
-    """Which of a file's wave functions to run, and how precisely. None leaves it to outboard."""
+    """Which of a file's wave functions to run, and how precisely. None leaves it to outboard.
+
+    Attributes:
+        determinants: How many of the largest to keep; or "all", or "scf".
+        determinant_weight: Keep the fewest whose squared coefficients add up to this.
+        supercell, twist: Primitive cells along each axis, and which of the twists that this leaves of the mesh.
+        precision: Of a cell's table of orbitals: "mixed" or "double".
+    """
 
     determinants: int | str | None = None
     determinant_weight: float | None = None
