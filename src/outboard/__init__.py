@@ -71,7 +71,7 @@ else:
         return sorted({*globals(), *_ALGORITHMS})
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "kernel",
