@@ -12,7 +12,7 @@ BENCH_WORK ?= .bench
 MCSTAS_COMPILERS ?= gcc
 PYQMC_BACKENDS ?= pyscf
 
-.PHONY: demo test lint bench gpu-check gpu-wheels clean
+.PHONY: demo test lint docs reference gallery bench gpu-check gpu-wheels clean
 
 demo: $(VENV)/.$(if $(shell command -v g++ || command -v clang++),run,compiler)
 	$(BIN)/python examples/demo.py demo
@@ -25,6 +25,15 @@ lint: $(VENV)/.lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build
+
+reference: $(VENV)/.run
+	$(BIN)/python -m tools.reference
+
+gallery: $(VENV)/.pyscf
+	$(BIN)/python -m tools.gallery
 
 bench: $(if $(filter $(BIN)/python,$(BENCH_PYTHON)),$(VENV)/.run)
 	$(BENCH_PYTHON) benchmarks/bench.py --only $(ONLY) --work "$(BENCH_WORK)" \
@@ -52,6 +61,6 @@ $(VENV)/.run: pyproject.toml
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint $(VENV)/.compiler: $(VENV)/.%: $(VENV)/.run
+$(VENV)/.test $(VENV)/.lint $(VENV)/.compiler $(VENV)/.docs $(VENV)/.pyscf: $(VENV)/.%: $(VENV)/.run
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@

@@ -1,4 +1,4 @@
-"""Every fenced block and every command in README.md, CHANGELOG.md and docs/."""
+"""Every fenced block and every command in the manual."""
 
 import re
 import textwrap
@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["README.md", "CHANGELOG.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+PAGES = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md"]
+PAGES += sorted(str(path.relative_to(ROOT)) for path in (ROOT / "docs").rglob("*.md"))
+TUTORIALS = [page for page in PAGES if page.startswith("docs/tutorials/")]
 _FENCED = re.compile(r"^ *(`{3,}|~{3,})(.*)\n((?:.*\n)*?) *\1$", re.MULTILINE)
 _PROGRAM = re.compile(r"(\w+=\S+ +)*(outboard|make|pip|mpirun|python) ")
 

@@ -3,39 +3,48 @@
 What the page lists is released. Add to it freely; removing or changing an entry breaks users' programs.
 """
 
-import re
-from pathlib import Path
+from dataclasses import dataclass
 
 import pytest
-from manual import surface
 
-PAGE = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
+from tools import reference, surface
 
-
-def rows(heading):
-    """The code in each cell of the tables under a heading."""
-    section = PAGE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    lines = (line for line in section.splitlines() if line.startswith("| `"))
-    return [[re.findall(r"`(.*?)`", cell) for cell in line[1:].split(" | ")] for line in lines]
+PAGE = reference.PAGE.read_text(encoding="utf-8")
 
 
-def listed(heading):
-    owner = ""
-    for entry in (entry for row in rows(heading) for entry in row[0]):
-        if entry[0].isupper():
-            owner = entry.partition("(")[0]
-        yield owner + entry if entry.startswith(".") else entry
+def undescribed(entries):
+    found = [name for entry in entries for name in entry.names if not entry.text]
+    return found + [f"{entry.names[0]}.{name}" for entry in entries for name in undescribed(entry.members)]
 
 
-@pytest.mark.parametrize("module", surface.MODULES)
-def test_a_modules_names_and_signatures_are_those_on_the_page(module):
-    assert set(surface.names_in(surface.MODULES[module])) == set(listed(f"`{module}`"))
+def test_the_page_is_what_the_docstrings_give():
+    assert PAGE.splitlines() == reference.text().splitlines(), "run `make reference`, and read the difference"
 
 
-def test_the_commands_and_their_flags_are_those_on_the_page():
-    on_page = {row[0][0]: set(row[1]) for row in rows("Commands")}
-    assert {command: set(flags) for command, flags in surface.command_lines().items()} == on_page
+@pytest.mark.parametrize("title", surface.MODULES)
+def test_each_public_name_has_a_docstring_and_a_heading(title):
+    module, section = surface.MODULES[title], PAGE.split(f"\n## `{title}`\n")[1].split("\n## ")[0]
+    assert undescribed(list(surface.entries(module))) == []
+    for name in getattr(module, "__all__", ["InputError"]):
+        assert f"\n### `{name}`\n" in section or f"\n## `ob.{name}`\n" in PAGE
+
+
+def test_a_missing_docstring_is_noticed(monkeypatch):
+    @dataclass
+    class Bare:
+        __module__ = "outboard.errors"
+        field: int
+
+        def method(self):
+            pass
+
+    monkeypatch.setattr(surface.errors, "Bare", Bare, raising=False)
+    assert undescribed(list(surface.entries(surface.errors))) == ["Bare", "Bare.field", "Bare.method"]
+
+
+def test_each_command_says_what_it_does():
+    assert [line for line, summary, _ in surface.command_lines() if not summary] == []
 
 
 def test_the_environment_variables_are_those_on_the_page():
-    assert surface.variables() == set(listed("Environment variables"))
+    assert surface.variables() == set(" ".join(reference.VARIABLES).split())

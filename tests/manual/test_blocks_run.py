@@ -14,7 +14,7 @@ import sys
 import pytest
 from diagnostics.support import RECIPES, script, sh
 from manual import pages
-from manual.pages import PAGES, ROOT
+from manual.pages import PAGES, ROOT, TUTORIALS
 from runtime.support import environment
 
 # test_commands_parse.py still checks their names and flags.
@@ -25,6 +25,7 @@ NOT_RUN = {
     r"nsys ": "needs a GPU, and NVIDIA's profiler",
     r"make bench|(\w+=\S+ +)*python benchmarks/": "measures speed for minutes, mostly beside a peer's build",
 }
+RUN_ELSEWHERE = ["docs/language.md", "CONTRIBUTING.md", *TUTORIALS]  # below, in test_contributing.py, and by the demo
 SLOW = {"docs/qmc-bench.md": pytest.mark.thorough}  # compiles two variants of the workload that no other test needs
 # What a pattern matches gives way to something that takes a second.
 FEW = "--walkers 16 --blocks 8 --steps 2 --equilibration 2 --seed 1"
@@ -104,7 +105,7 @@ def test_no_block_escapes(page):
 
 
 @pytest.mark.filterwarnings("ignore:the run is short")
-@pytest.mark.parametrize("page", [page for page in PAGES if pages.program(page) and page != "docs/language.md"])
+@pytest.mark.parametrize("page", [page for page in PAGES if pages.program(page) and page not in RUN_ELSEWHERE])
 def test_a_pages_python_runs(page, shell, tmp_path):
     run_program(page, shell, tmp_path)
 

@@ -6,9 +6,11 @@ import tomllib
 from functools import cache
 
 import pytest
-from manual import pages, surface
+from manual import pages
 from manual.pages import PAGES, ROOT
 from runtime.support import python
+
+from tools import surface
 
 
 def check_outboard(words, is_whole):

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from manual.pages import ROOT
+from manual import pages
+from manual.pages import ROOT, TUTORIALS
 from matplotlib.image import imread
 from runtime.support import python, script
 
@@ -39,11 +40,22 @@ def test_the_wheel_compiles_an_instrument_and_sees_its_header_change(tmp_path):
 
 
 @pytest.mark.parametrize("variables", [{}, pytest.param(BARE, marks=pytest.mark.thorough)], ids=["system", "wheel"])
-def test_the_demo_gives_known_physics_and_pictures(tmp_path, variables):
+def test_the_demo_runs_the_tutorials_to_known_physics_and_pictures(tmp_path, variables):
     said = python(ROOT / "examples" / "demo.py", tmp_path, timeout=900, **variables).stdout
-    energy, peak, plaquette = (float(re.search(rf"{word} (\S+\d)", said)[1]) for word in ("energy", "at", "plaquette"))
-    assert -17.26 < energy < -16.93  # between the exact energy with ccECP and Hartree-Fock's
-    assert peak == pytest.approx(4, abs=0.1)
-    assert plaquette == pytest.approx(0.5937, abs=0.003)  # the published value at β = 6
-    for name in ("potential", "water", "monochromator", "pion"):
-        assert imread(tmp_path / f"{name}.png")[..., :3].std() > 0.05
+
+    def figure(label):
+        return float(re.search(rf"(?m)^{label} +(\S+\d)", said)[1])
+
+    assert -17.26 < figure("Jastrow") < -17.15  # the exact energy with ccECP is below the first
+    assert figure("no Jastrow") == pytest.approx(figure("PySCF"), abs=0.03)
+    assert [figure(f"order {n} is at") for n in (1, 2, 3)] == pytest.approx([4, 2, 4 / 3], abs=0.016)
+    assert figure("plaquette") == pytest.approx(0.5937, abs=0.003)  # the published values at β = 6
+    assert figure("critical κ") == pytest.approx(0.1352, abs=0.004)
+    for page in TUTORIALS:
+        assert imread(tmp_path / f"{Path(page).stem}.png")[..., :3].std() > 0.05
+
+
+@pytest.mark.parametrize("page", TUTORIALS)
+def test_a_tutorials_page_quotes_its_whole_file(page):
+    _docstring, *code = pages.text_of(f"examples/tutorials/{Path(page).stem}.py").splitlines()
+    assert list(filter(None, pages.program(page).splitlines())) == list(filter(None, code))

@@ -1,0 +1,1 @@
+"""What makes the manual: its reference, its gallery and its site."""
