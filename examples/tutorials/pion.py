@@ -34,4 +34,4 @@ below.plot(*line.linspace(domain=(1 / critical, 1 / kappas[0])), "k--", 1 / kapp
 below.set(xlabel="1 / κ", ylabel="(a m)²", ylim=0)
 figure.savefig("pion.png")
 
-# Try: add κ = 0.134, where a solve takes several times the iterations, and then pass method="multigrid".
+# Try: add κ = 0.134. That quark is light enough for the solves to switch to multigrid by themselves.
