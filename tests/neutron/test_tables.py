@@ -91,6 +91,7 @@ def test_a_table_reads_alike_however_it_was_saved(run, text):
         (CLEAN.replace(".", ","), "1: '1,0' has a comma"),
         (CLEAN.replace(".", ",").replace(" ", ";"), "1: '1,0' has a comma"),
         (CLEAN.replace("2500", "2,500"), "2: '2,500.25' has a comma"),
+        ("# Al\n# sigma_abs 0,231 barn\n" + CLEAN, "2: '0,231' has a comma"),
         (CLEAN.replace("1.0", "l.0"), "1: 'l.0' is not a number"),
         (CLEAN.replace("3.0", "N/A"), "3: 'N/A' is not a number"),
         (CLEAN.replace("5.0", "#N/A"), "5: '#N/A' is not a number"),

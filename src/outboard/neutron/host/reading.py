@@ -1,14 +1,15 @@
-"""The files that an instrument's C reads: which they are, and whether its tables are sound."""
+"""The files that an instrument's C reads: which they are, and whether its tables and geometries are sound."""
 
 import hashlib
 from pathlib import Path
 
 from outboard.errors import InputError
+from outboard.neutron.parse import mesh_text
 from outboard.neutron.parse.table_text import MAX_BYTES, TableText
 from outboard.plumbing import files
 
-# How McStas's table reader is about to read a file, as `files.c` says it. From 0 up, the number of a block.
-NO_TABLE, IN_PARTS, EACH_BLOCK = -1, -2, -3
+# How McStas's libraries are about to read a file, as `files.c` says it. From 0 up, the number of a block.
+NO_TABLE, IN_PARTS, EACH_BLOCK, MESH, COATED_MESH = -1, -2, -3, -4, -5
 
 
 class Reading:
@@ -35,12 +36,15 @@ class Reading:
                 digest = hashlib.sha256(bytes(path) + b"\0" + path.read_bytes()).digest()
             self._ways.setdefault(digest, set()).add(how)
             if self._latest is None or self._latest[:2] != (digest, how):
-                self._latest = digest, how, self._checked(TableText(path), digest, how, who)
+                self._latest = digest, how, self._checked(path, digest, how, who)
         except InputError as error:
             raise InputError(f"{who}: {error}") from None
         return self._latest[2]
 
-    def _checked(self, table: TableText, digest: bytes, how: int, who: str) -> bytes:
+    def _checked(self, path: Path, digest: bytes, how: int, who: str) -> bytes:
+        if how in (MESH, COATED_MESH):
+            return mesh_text.for_mcstas(path, how == COATED_MESH)
+        table = TableText(path)
         if how == IN_PARTS:  # at offsets that were found in the file itself
             table.check_as_saved()
             return b""

@@ -14,15 +14,21 @@ OURS = "<outboard>"
 # The longest functions of McStas's libraries, which run once. Optimising them would double the time to compile.
 _SET_UP = re.compile(r"^[ \t]*\w+ +(Monitor_nD_(noacc_)?(Init|Save)|off_init|Table_Read_Handle|Table_Info) *\(", re.M)
 _TABLE_READER = re.compile(r"^[ \t]*long\s+Table_Read_Offset(?=\s*\([^;{)]*\)\s*\{)", re.M)
+_MESH_READER = re.compile(r"^[ \t]*FILE\s*\*\s*((r_)?off_getBlocksIndex)(?=\s*\([^;{)]*\)\s*\{)", re.M)
 # Monitor_nD clears hundreds of megabytes for its events. From calloc, only the pages that it fills are ever touched.
 _EVENT_BUFFER = re.compile(
     r"(Mon2D_Buffer *= *\(double *\*\) *)malloc\(((?s:.{,600}?))for *\(.*Mon2D_Buffer\[i\+\+\].*0\);"
 )
 
 
+def _mesh_reader(found: re.Match[str]) -> str:
+    return f"_OB_MESH_READER({found[1]}, {'_OB_COATED_MESH' if found[2] else '_OB_MESH'}) FILE *_ob_{found[1]}"
+
+
 def _adapted(library: str) -> str:
     library = _EVENT_BUFFER.sub(r"\1calloc(1, \2", library)
     library = _TABLE_READER.sub("_OB_TABLE_READER long _ob_read_table", library)
+    library = _MESH_READER.sub(_mesh_reader, library)
     return _SET_UP.sub(r"_OB_UNOPTIMISED \g<0>", library)
 
 

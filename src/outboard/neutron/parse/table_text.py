@@ -33,15 +33,29 @@ _STARTS_QUOTED_ROW = re.compile(rf"[\"']\s*(?:{_NUMBER}|(?i:nan|-?inf))(?:[\"',;
 _INDEX_TITLES = ("", "index", "unnamed: 0")
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]?\d)")
 _STARTS_ROW = re.compile(r"[-+]?(?:\.?\d|(?:nan|inf|infinity)\b)", re.IGNORECASE | re.ASCII)
+_CONSTANT_WITH_COMMA = re.compile(  # of a material, in the comments from which components take it
+    r".\s*(?:sigma_\w+|V_?[c0]|V_rho|density|weight|lattice_\w+|DW|Debye_Waller)\s+(\d+,\d+)", re.IGNORECASE
+)
 _MONITOR_PARTS = ("# Errors", "# Events")  # of a 2D monitor's file, whose first block is meant to be read alone
 
 
-def _is_number(word: str) -> bool:
+def is_number(word: str) -> bool:
     try:
         float(word)
     except ValueError:
         return False
     return word.isascii() and "_" not in word
+
+
+def plain_lines(path: Path, if_binary: str) -> list[str]:
+    """Stripped, and with ASCII's blanks and minus signs."""
+    with files.explained("read", path):
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Use a shorter table.")
+        text = path.read_text("utf-8-sig", "replace")
+    if "\0" in text:
+        raise InputError(f"{path}:1: this is not plain text. {if_binary}")
+    return [line.strip() for line in (text if text.isascii() else text.translate(_TYPOGRAPHY)).split("\n")]
 
 
 def _words(line: str) -> list[str]:
@@ -68,13 +82,7 @@ class TableText:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        with files.explained("read", path):
-            if path.stat().st_size > MAX_BYTES:
-                raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB. Use a shorter table.")
-            text = path.read_text("utf-8-sig", "replace")
-        if "\0" in text:
-            raise InputError(f"{path}:1: this is not plain text. Save it as UTF-8.")
-        self.lines = [line.strip() for line in (text if text.isascii() else text.translate(_TYPOGRAPHY)).split("\n")]
+        self.lines = plain_lines(path, "Save it as UTF-8.")
         self.blocks: list[RowBlock] = []
         self._below: list[int] = []
         self._unquoted: set[int] = set()
@@ -140,7 +148,7 @@ class TableText:
         return self._fault(at, f"{word[:40]!r} {cause}. Give the cell a value, or remove the row.")
 
     def _not_a_number(self, at: int) -> InputError:
-        word = next((word for word in _words(self.lines[at]) if not _is_number(word)), self.lines[at])
+        word = next((word for word in _words(self.lines[at]) if not is_number(word)), self.lines[at])
         if _NO_VALUE.fullmatch(word):
             return self._no_value(at, word)
         if word[0] in _QUOTES or word[-1] in _QUOTES:
@@ -157,16 +165,16 @@ class TableText:
         words = _words(_REMARK.split(line, 1)[0])
         if not words:
             return
-        if line.startswith(";") and ";" in self.lines[row] and all(map(_is_number, words)):
+        if line.startswith(";") and ";" in self.lines[row] and all(map(is_number, words)):
             raise self._fault(at, "the first cell is empty, which makes the row a comment. Fill it, or remove the row.")
         if line.startswith(("%", ";", "/")):
             return
-        if all(_is_number(word) or _NO_VALUE.fullmatch(word.strip(_QUOTES)) for word in words):
+        if all(is_number(word) or _NO_VALUE.fullmatch(word.strip(_QUOTES)) for word in words):
             raise self._not_a_number(at)
         if self.is_comment(at):
             return
         first, *rest = words
-        if rest and all(map(_is_number, rest)) and len(words) in (width, width + 1):
+        if rest and all(map(is_number, rest)) and len(words) in (width, width + 1):
             if not may_be_setting or re.search(r"\d\.|\.\d", first):
                 raise self._not_a_number(at)
         if not may_be_title and len(words) == width and (rest or re.search(r"\d", first)):
@@ -176,6 +184,8 @@ class TableText:
         block, is_last = self.blocks[number], number + 1 == len(self.blocks)
         below = self._below if is_last else self.blocks[number + 1].above
         for at in block.above:
+            if self.is_comment(at) and (found := _CONSTANT_WITH_COMMA.match(self.lines[at])):
+                raise self._fault(at, f"{found[1][:40]!r} has a comma inside a number. Write a decimal point.")
             self._check_neighbour(at, block.rows[0], may_be_title=True, may_be_setting=at != block.above[-1])
         for at in below:
             self._check_neighbour(at, block.rows[-1], not is_last, may_be_setting=not is_last and at != below[0])

@@ -128,8 +128,8 @@ FILE *_ob_popen(const char *command, const char *mode);
 #define system _ob_system
 #define popen _ob_popen
 
-/* Stands before McStas's own Table_Read_Offset, which `source.py` renames, and says how the file will be read. */
-enum { _OB_NO_TABLE = -1, _OB_IN_PARTS = -2, _OB_EACH_BLOCK = -3 };
+/* These stand before McStas's own readers, which `source.py` renames, and say how the file will be read. */
+enum { _OB_NO_TABLE = -1, _OB_IN_PARTS = -2, _OB_EACH_BLOCK = -3, _OB_MESH = -4, _OB_COATED_MESH = -5 };
 extern int _ob_table_use;
 #define _OB_TABLE_READER \
   long _ob_read_table(t_Table *, char *, long, long *, long); \
@@ -137,6 +137,13 @@ extern int _ob_table_use;
     _ob_table_use = most_rows || (offset && block != 1) ? _OB_IN_PARTS : offset ? _OB_EACH_BLOCK : MAX(block, 0); \
     long count = _ob_read_table(table, file, block, offset, most_rows); \
     return _ob_table_use = _OB_NO_TABLE, count; \
+  }
+#define _OB_MESH_READER(name, use) \
+  FILE *_ob_##name(char *, long *, long *); \
+  FILE *name(char *file, long *vertices, long *faces) { \
+    _ob_table_use = use; \
+    FILE *opened = _ob_##name(file, vertices, faces); \
+    return _ob_table_use = _OB_NO_TABLE, opened; \
   }
 
 int _ob_sum_over_ranks(double *values, long count);
