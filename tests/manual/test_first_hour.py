@@ -1,5 +1,6 @@
 """What a newcomer runs first, with the system's compilers and with only the extra `compiler`."""
 
+import json
 import re
 import sys
 from pathlib import Path
@@ -29,6 +30,21 @@ END
 def test_the_wheel_compiles_a_kernel(tmp_path):
     text = "print(ob.device('cpu').description, total(np.arange(1e6)))"
     assert re.fullmatch(r"cpu \(.*Clang \d+\) 499999500000\.0\n", python(script(tmp_path, text), **BARE).stdout)
+
+
+def test_the_wheel_needs_no_home_and_leaves_nothing(tmp_path):
+    homeless = {"HOME": "/dev/null", "XDG_CACHE_HOME": None, "TMPDIR": tmp_path}
+    assert (
+        "Clang" in python("-c", "import outboard; print(outboard.device('cpu').description)", **BARE, **homeless).stdout
+    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_wheel_compiles_the_library_of_trace(tmp_path):
+    said = python(
+        "-m", "outboard", "trace", "--json", "/bin/true", status=1, OUTBOARD_CACHE_DIR=tmp_path, **BARE
+    ).stdout
+    assert json.loads(said)["verdict"] == "no-offload"
 
 
 def test_the_wheel_compiles_an_instrument_and_sees_its_header_change(tmp_path):

@@ -5,6 +5,7 @@ A limit on the size of files stands for the disk, since setting one needs no pri
 
 import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from stress.support import forked, limit_files, warm_up
 
 from outboard import neutron
 from outboard.neutron.output import write_folder
+from outboard.plumbing import zig
 from outboard.qmc.drivers import records
 from outboard.qmc.drivers.scalars import read_scalars
 
@@ -132,6 +134,7 @@ def cold_cache(tmp_path, monkeypatch):
 @pytest.mark.parametrize("room", [10, 3000])
 @pytest.mark.parametrize("command", [TRACE, f"trace -- {PROGRAM}", "doctor --compiler gcc"])
 def test_commands_that_compile(cold_cache, command, room):
+    toolchain.need("gcc")
     samples.instruments()
     outcome = forked(command, room)
     assert not outcome.crashed and outcome.status in (2, 3), outcome.said
@@ -153,13 +156,15 @@ LAUNCH = """
 
 def test_a_kernel_runs_though_the_cache_is_full(cold_cache, tmp_path):
     """The compiler lifts the limit for itself, as if its temporary files were on another disk."""
+    toolchain.need("g++")
     compiler = toolchain.script(tmp_path / "roomy", 'ulimit -S -f unlimited; exec g++ "$@"')
     done = python(script(tmp_path, LAUNCH), "full", OUTBOARD_CXX=compiler)
     assert done.stdout == "5.0\n" and re.search("cannot keep kernels in .* Set OUTBOARD_CACHE_DIR", done.stderr)
     assert not any(content for name, content in contents().items() if "/kernels-" in name)
 
 
-def test_a_kernel_that_has_no_room_to_be_built(cold_cache, tmp_path):
-    said = python(script(tmp_path, LAUNCH), "full").stdout
+@pytest.mark.parametrize("compiler", [None, shlex.join(zig.command())], ids=["default", "wheel"])
+def test_a_kernel_that_has_no_room_to_be_built(cold_cache, tmp_path, compiler):
+    said = python(script(tmp_path, LAUNCH), "full", OUTBOARD_CXX=compiler).stdout
     assert re.fullmatch(r"cannot .* Free some space, or point TMPDIR .*\n", said), said
     assert python(script(tmp_path, LAUNCH)).stdout == "5.0\n"

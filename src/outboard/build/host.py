@@ -5,6 +5,7 @@ import platform
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -81,11 +82,17 @@ class HostCompiler:
 
     def _run(self, output: Path, source: str, *words: str) -> None:
         command = [*self.command, *words, "-o", str(output), "-pthread"]
-        env = os.environ | zig.keeping_to(output.parent)
-        env["TMPDIR"] = str(output.parent)  # Python passes over a full one, and the compiler would not
-        done = subprocess.run(command, input=source, env=env, capture_output=True, text=True, errors="replace")
+        # Python passes over a full TMPDIR, and the compiler would not.
+        done = _compile(command, source, TMPDIR=str(output.parent))
         if done.returncode:
-            raise BuildFailure(done.stderr.strip() or f"{self.command[0]} ended with status {done.returncode}")
+            ending = signal.strsignal(-done.returncode) if done.returncode < 0 else f"status {done.returncode}"
+            raise BuildFailure(done.stderr.strip() or f"{self.command[0]} ended with: {ending}")
+
+
+def _compile(command: list[str], source: str, **variables: str) -> subprocess.CompletedProcess[str]:
+    with zig.environment(command) as own:
+        env = os.environ | own | variables
+        return subprocess.run(command, input=source, env=env, capture_output=True, text=True, errors="replace")
 
 
 def host_compiler() -> HostCompiler:
@@ -112,7 +119,7 @@ def _probe(variable: str, chosen: str, extra_flags: str) -> HostCompiler:
     native = ["-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"]
     command = (*program, *_FLAGS, *native * (not any(flag.startswith(("-march=", "-mcpu=")) for flag in extra)), *extra)
     try:
-        done = subprocess.run([*command, "-x", "c++", "-dM", "-E", "-"], input="", capture_output=True, text=True)
+        done = _compile([*command, "-x", "c++", "-dM", "-E", "-"], "")
     except OSError as error:
         raise DeviceUnavailable(f"the C++ compiler `{program[0]}` does not start: {error.strerror}. {_FIX}") from None
     if done.returncode or "#define __GNUC__ " not in done.stdout:

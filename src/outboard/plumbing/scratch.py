@@ -11,7 +11,10 @@ from pathlib import Path
 from outboard.errors import DeviceUnavailable
 from outboard.plumbing.files import NO_ROOM
 
-_COMPLAINT = re.compile("No space left on device|Disk quota exceeded|File size limit exceeded|File too large")
+_COMPLAINT = re.compile(
+    "No space left on device|Disk quota exceeded|File size limit exceeded|File too large"
+    "|NoSpaceLeft|DiskQuota|FileTooBig"  # as zig has them
+)
 
 
 def no_room(place: object, cause: str | None) -> DeviceUnavailable:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from outboard.build.process import run
 from outboard.errors import DeviceUnavailable, InputError
-from outboard.plumbing import executables, scratch, store
+from outboard.plumbing import executables, scratch, store, zig
 
 LIBRARY = "liboutboard-trace.so"
 _FLAGS = ("-std=gnu11", "-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-stack-protector", "-pthread")
@@ -36,16 +36,18 @@ def _shim(folder: Path) -> Iterator[None]:
 
 
 def _build(sources: dict[str, bytes], parent: Path) -> bytes:
-    compiler = next(filter(None, map(shutil.which, ("gcc", "clang", "cc"))), None)
+    compiler = next(([found] for found in map(shutil.which, ("gcc", "clang", "cc")) if found), zig.command())
     if not compiler:
-        raise DeviceUnavailable("trace builds a small library on first use. Put gcc, clang or cc on PATH.")
-    with scratch.folder(parent) as folder:
+        raise DeviceUnavailable(
+            f"trace builds a small library on first use. Run {zig.INSTALL}, or put gcc, clang or cc on PATH."
+        )
+    with scratch.folder(parent) as folder, zig.environment(compiler) as own:
         for name, text in sources.items():
             Path(folder, name).write_bytes(text)
         units = sorted(name for name in sources if name.endswith(".c"))
-        outcome = run([compiler, *_FLAGS, *units, "-o", LIBRARY, "-ldl"], timeout=120, cwd=folder)
+        outcome = run([*compiler, *_FLAGS, *units, "-o", LIBRARY, "-ldl"], timeout=120, cwd=folder, env=own)
         if not outcome.ok:
-            raise DeviceUnavailable(f"{compiler} could not build the tracing library:\n{outcome.output}")
+            raise DeviceUnavailable(f"{compiler[0]} could not build the tracing library:\n{outcome.output}")
         return Path(folder, LIBRARY).read_bytes()
 
 

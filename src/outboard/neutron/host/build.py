@@ -118,7 +118,7 @@ class BuildStep:
         store.put(_NOTES, f"{self._key} lacks", b"yes")
 
     def build(self, objects: Sequence[Binary] = ()) -> Binary:
-        with scratch.folder() as folder:
+        with scratch.folder() as folder, zig.environment(self._command) as own:
             source, output, listing = (folder / file for file in ("a.c", "a.out", "a.d"))
             source.write_bytes(self._source.encode(errors="surrogateescape"))
             parts = {folder / f"{number}.o": each.content for number, each in enumerate(objects)}
@@ -129,7 +129,7 @@ class BuildStep:
                 done = subprocess.run(
                     [*self._command, "-MMD", "-MF", str(listing), "-o", str(output), *files],
                     capture_output=True,
-                    env=os.environ | {"LC_ALL": "C", "TMPDIR": str(folder)} | zig.keeping_to(folder),
+                    env=os.environ | {"LC_ALL": "C", "TMPDIR": str(folder)} | own,
                     stdin=subprocess.DEVNULL,
                 )
                 if done.returncode:
