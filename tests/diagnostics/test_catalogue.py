@@ -90,6 +90,12 @@ def test_every_symptom_leads_to_its_own_entry():
             assert found_in(f"prog: {symptom.replace('...', 'xyz')} (1)") == [failure.code]
 
 
+@pytest.mark.parametrize("blank", ["\u00a0", "\x1b[m\x1b[K \x1b[01;31m"], ids=["from a web page", "in colour"])
+def test_a_log_reads_alike_however_it_was_copied(blank):
+    line = "OMP: Error #15: Initializing libomp.so, but found libiomp5.so already initialized."
+    assert recognise(line.replace(" ", blank)) == recognise(line) != []
+
+
 def test_explain_reads_a_log():
     log = "make[2]: [x]\nOMP: Error #15: Initializing libomp.so, but found libiomp5.so already initialized.\n"
     status, found = report("doctor", "--explain", "-", input=log)

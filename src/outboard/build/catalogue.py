@@ -31,6 +31,8 @@ FAILURES = {
     code: KnownFailure(code, entry["cause"], entry["fix"], entry["seen"], tuple(entry.get("symptoms", ())))
     for code, entry in tomllib.loads(files(__package__).joinpath("catalogue.toml").read_text("utf-8")).items()
 }
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
+_TYPOGRAPHY = str.maketrans("‘’\u00a0", "'' ")
 _LINE_LIMIT = 1000  # characters of a line that are searched and quoted
 
 
@@ -48,7 +50,7 @@ def recognise(output: str) -> list[Problem]:
     ]
     anything = re.compile("|".join(pattern.pattern for _, pattern in patterns))
     found: dict[str, Problem] = {}
-    for whole in output.replace("‘", "'").replace("’", "'").splitlines():
+    for whole in _COLOUR.sub("", output).translate(_TYPOGRAPHY).splitlines():
         line = whole.strip()[:_LINE_LIMIT]
         if anything.search(line):
             code = next(code for code, pattern in patterns if pattern.search(line))
