@@ -274,6 +274,15 @@ def test_files_of_version_1_open_whole(tmp_path):
     assert Path("water.s000.scalar.dat").read_text().startswith(lines)
 
 
+def test_vmc_of_version_1_goes_on_with_its_tuned_step_and_detected_equilibration(tmp_path):
+    shutil.copytree(Path(__file__).with_name("stored"), tmp_path, dirs_exist_ok=True)
+    same = qmc.vmc(qmc.EXAMPLE, restart="vmc.s000.h5")
+    assert (same.energy, same.error) == pytest.approx((-17.15160712904754, 0.03377115990341147), rel=1e-11)
+    longer = qmc.vmc(qmc.EXAMPLE, restart="vmc.s000.h5", blocks=14)
+    assert (longer.blocks, longer.equilibration_blocks, longer.time_step) == (14, 20, 0.21093435239966576)
+    assert (longer.trace[:12] == same.trace).all() and abs(longer.trace[12:] - same.energy).max() < 0.5
+
+
 def test_a_cell_of_version_1_restarts(tmp_path):
     """Outboard 0.1.0 summed the ions' energy otherwise, so its last digit in scalar.dat differs."""
     shutil.copytree(Path(__file__).with_name("stored"), tmp_path, dirs_exist_ok=True)
