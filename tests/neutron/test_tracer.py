@@ -363,6 +363,7 @@ def test_the_manual_quotes_the_python_component():
         ("def setup", "def prepare", r"Foil.py:1: a component needs a function `setup"),
         ("thickness * attenuation", "thickness / 0", r"Foil.py:24: ZeroDivisionError"),
         ("import math", "import (", r"Foil.py:3: SyntaxError"),
+        ("import math", "\0", r"Foil.py:1: .* null bytes"),
         (
             "attenuation: float",
             "attenuations: float",

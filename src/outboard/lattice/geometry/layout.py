@@ -128,7 +128,7 @@ class Layout:
                 weights[:, hop][self.leaves(hop) | (there // domains[mu] != here // domains[mu])] = 0
         digits = 3 ** np.arange(self.lanes, dtype=np.int32)
         codes = np.einsum("bhl,l", 1 - weights, digits)  # of the row of ones: 0, the first
-        distinct, rows = np.unique(np.append(codes, 0), return_inverse=True)
+        distinct, rows = np.unique(np.append(codes, codes.dtype.type(0)), return_inverse=True)
         rows = rows[:-1].reshape(-1, len(HOPS) + 1)
         route = np.empty((2 * self.half, WIDTH), np.int32)
         route[:, PARITY], route[:, INDEX] = np.divmod(np.arange(2 * self.half), self.half)

@@ -83,7 +83,7 @@ def _typed(site: Site, name: str, value: Any, kind: Any) -> Any:
 
 def _users_error(file: Path, error: Exception) -> InputError:
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-    line = lines[-1] if lines else getattr(error, "lineno", 1)
+    line = lines[-1] if lines else getattr(error, "lineno", None) or 1
     return InputError(f"{file}:{line}: {type(error).__name__}: {getattr(error, 'msg', error)}")
 
 
