@@ -1,7 +1,9 @@
 import contextlib
 import os
 import shutil
+import subprocess
 import tempfile
+import traceback
 
 import for_amd
 import launching
@@ -90,6 +92,17 @@ def device(request):
         return ob.device(request.param)
     except ob.DeviceUnavailable as error:
         pytest.skip(str(error))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A test skips if a tool that it starts is not on PATH. One that a shell or outboard would start takes `need`."""
+    try:
+        return (yield)
+    except FileNotFoundError as error:
+        if traceback.extract_tb(error.__traceback__)[-1].filename != subprocess.__file__ or "/" in str(error.filename):
+            raise
+        pytest.skip(f"{error.filename} is not installed")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,6 +1,7 @@
 """The kernel cache needs no care from its user."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from runtime.support import environment, python, script
 
 import outboard as ob
+from outboard.plumbing import zig
 
 SUM = "print(total(np.arange(10.0)))"
 
@@ -22,7 +24,8 @@ class Builds:
     def __init__(self, folder):
         self.cache, self.log, compiler = folder / "cache", folder / "builds", folder / "counting-c++"
         self.log.touch()
-        compiler.write_text(f'#!/bin/sh\ncase "$*" in *" -o "*) echo >> "{self.log}";; esac\nexec c++ "$@"\n')
+        real = shlex.join(["c++"] if shutil.which("c++") else zig.command())
+        compiler.write_text(f'#!/bin/sh\ncase "$*" in *" -o "*) echo >> "{self.log}";; esac\nexec {real} "$@"\n')
         compiler.chmod(0o755)
         self.variables = {"OUTBOARD_CACHE_DIR": self.cache, "OUTBOARD_CXX": compiler}
 
@@ -67,8 +70,8 @@ def test_damaged_entries_are_rebuilt(builds, tmp_path):
     path = script(tmp_path, SUM)
     builds.run(path)
     first, second = builds.entries()
-    first.write_bytes(first.read_bytes()[:5000])
-    second.write_bytes(second.read_bytes()[:4096] + bytes(2000) + second.read_bytes()[6096:])
+    first.write_bytes(first.read_bytes()[: first.stat().st_size // 2])
+    second.write_bytes(second.read_bytes()[:1000] + bytes(2000) + second.read_bytes()[3000:])
     assert builds.run(path) == builds.run(path) == "45.0\n"
     assert builds.count() == 4
 

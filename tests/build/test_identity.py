@@ -34,6 +34,7 @@ CLANG = f"{GNU} __clang__ __clang_major__=17 __clang_minor__=0 __clang_patchleve
     ],
 )
 def test_vendor_compilers_get_exactly_one_identity(tmp_path, macros, banner, family, version):
+    need("g++")
     defines = " ".join(f"-D{macro}" for macro in macros.split())
     wrapper = script(tmp_path / "CC", f'[ "$1" = --version ] && exec echo "{banner}"\nexec g++ -undef {defines} "$@"')
     compiler = identify([str(wrapper)])

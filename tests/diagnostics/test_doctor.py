@@ -32,6 +32,7 @@ def examine(compiler, *archs, **options):
 
 def playing_cray(path, otherwise):
     """A compiler with one target and one set of flags, which does `otherwise` when asked to build."""
+    need("gcc")
     macros = "-D__cray__ -D__clang__ -D__cray_major__=17"
     return script(path, f'case "$1" in -E|--version) exec gcc {macros} "$@";; esac\n{otherwise}')
 
@@ -161,6 +162,7 @@ def test_cray_is_probed_only_for_its_loaded_module(tmp_path, monkeypatch):
 
 
 def test_discovery(tmp_path, monkeypatch):
+    need("gcc")
     real = os.environ["PATH"]
     for name in ("gcc-99", "mpicxx", "ftn", "gcc-ar", "clang-format", "private"):
         script(tmp_path / name, f'PATH={shlex.quote(real)} exec gcc -undef "$@"')

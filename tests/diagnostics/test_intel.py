@@ -27,6 +27,7 @@ def on_cpu(compiler):
 
 
 def test_doctor_does_not_take_the_cpu_for_a_gpu(tmp_path):
+    need("gcc")
     drop = 'for word; do shift; case $word in -fiopenmp|-fopenmp-targets=*) ;; *) set -- "$@" "$word";; esac; done'
     lie = '-D__INTEL_LLVM_COMPILER=20250302 "-Domp_is_initial_device()=0" -D_OMP_H'
     icx = script(tmp_path / "icx", f'{drop}\nexec gcc {lie} "$@"')

@@ -12,7 +12,7 @@ import subprocess
 import sys
 
 import pytest
-from diagnostics.support import RECIPES, script, sh
+from diagnostics.support import RECIPES, need, script, sh
 from manual import pages
 from manual.pages import PAGES, ROOT, TUTORIALS
 from runtime.support import environment
@@ -118,6 +118,7 @@ def test_the_language_manual_runs_on_every_device(device, shell, tmp_path, monke
 @pytest.mark.parametrize("page", [pytest.param(page, marks=SLOW.get(page, ())) for page in filter(runnable, PAGES)])
 def test_a_pages_commands_run(page, shell):
     for command in runnable(page):
+        need(*re.findall(r"(?:^|--compiler )(mpirun|mpicc|cc|gcc|clang-19) ", command + " "))
         provide(command, shell)
         recipe, status = APPS[" ".join(command.split()[:2])] if "./app" in command else (None, 0)
         if recipe:

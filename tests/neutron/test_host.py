@@ -272,7 +272,7 @@ def test_the_instrument_may_use_the_share_of_a_native_component(bench):
 def script(bench, body):
     return f"""
 import sys
-sys.path.insert(0, {str(Path(__file__).parent)!r})
+sys.path[:0] = {[str(folder) for folder in Path(__file__).parents[:2]]}
 from test_host import *
 import outboard
 bench = Bench.__new__(Bench)
@@ -282,6 +282,7 @@ instrument = read_instrument(bench.folder / "test.instr")
 {textwrap.dedent(body)}"""
 
 
+@pytest.mark.skipif(not hasattr(os, "pidfd_open"), reason="this Python was built without pidfd_open")
 def test_the_child_ignores_ctrl_c_and_dies_with_its_parent(bench):
     head = "INITIALIZE %{ kill(getpid(), SIGINT); %}"
     tail = 'FINALLY %{ printf("%d\\n", getpid()); for (;;) sleep(1); %}'

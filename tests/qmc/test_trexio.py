@@ -4,7 +4,6 @@ import sys
 
 import numpy as np
 import pytest
-import trexio
 from pyscf import fci, gto, scf
 from qmc.support import solved, system_of
 from qmc.test_determinants import active, file_of
@@ -13,6 +12,8 @@ from outboard import qmc
 from outboard.errors import InputError
 from outboard.qmc.system import basis
 from outboard.qmc.system.reading import read_system
+
+trexio = pytest.importorskip("trexio")
 
 
 def written(path, mf, determinants=None, **changes):
