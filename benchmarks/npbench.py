@@ -64,6 +64,8 @@ def measure(name, options, folder):
             return reason.splitlines()[0]
         if not ours["is_right"]:
             sys.exit(f"{name}: outboard's answer is not NumPy's")
+        if ours["chaotic"]:
+            print(f"{name}: {ours['chaotic']} of its outputs are chaotic, and not compared", file=sys.stderr)
         runners |= {v: stack.enter_context(Runner(name, v, options, folder)) for v in versions_of(name, options)}
         times = alternate({v: each.ask for v, each in runners.items() if each.first.get("is_right")}, options.rounds)
         memory = runners["outboard"].ask("memory") / runners["numpy"].ask("memory")

@@ -79,6 +79,18 @@ def on_host(values):
     return [np.asarray(value.numpy() if hasattr(value, "numpy") else value) for value in values]
 
 
+def outputs_of(result, arguments):
+    returned = () if result is None else result if isinstance(result, tuple) else (result,)
+    return on_host([*returned, *(value for value in arguments if hasattr(value, "shape"))])
+
+
+def nudged_outputs(program):
+    arguments = program.arguments()
+    for array in (each for each in arguments if isinstance(each, np.ndarray) and each.dtype.kind == "f"):
+        array.flat[0] = np.nextafter(array.flat[0], np.inf)
+    return outputs_of(program.call(arguments)[1], arguments)
+
+
 def error_of(found, expected):
     """Relative, in the norm. NaN must stand where NumPy has it."""
     if found.shape != expected.shape or not np.array_equal(found != found, expected != expected):
@@ -100,16 +112,20 @@ def main():
     except Exception as error:  # a framework's way to refuse a program
         print(json.dumps({"refused": f"{type(error).__name__}: {error}"[:600]}), flush=True)
         return
-    returned = on_host(() if result is None else result if isinstance(result, tuple) else (result,))
-    outputs = returned + on_host(value for value in arguments if hasattr(value, "shape"))
+    outputs = outputs_of(result, arguments)
     if version == "numpy":
         np.savez(stored, *outputs)
     # JAX changes no argument, and returns them in an order of its own. Its results are not compared.
     pairs = [] if version.startswith("jax") else list(zip(outputs, np.load(stored).values(), strict=False))
-    is_right = all(error_of(*pair) <= program.tolerance for pair in pairs)
+    wrong = [k for k, pair in enumerate(pairs) if error_of(*pair) > program.tolerance]
+    if wrong:  # an answer that NumPy itself loses with the inputs' last bit, as in a chaotic orbit, tests nothing
+        nudged = nudged_outputs(Program(Path(root), name, preset, "numpy", Path(work), device))
+        is_right = all(error_of(nudged[k], pairs[k][1]) > program.tolerance for k in wrong)
+    else:
+        is_right = True
     is_right &= version != "outboard" or all(found.dtype == expected.dtype for found, expected in pairs)
-    del result, returned, outputs, pairs
-    print(json.dumps({"first": seconds, "is_right": is_right}), flush=True)
+    del result, outputs, pairs
+    print(json.dumps({"first": seconds, "is_right": is_right, "chaotic": len(wrong)}), flush=True)
     for line in sys.stdin:
         if line.strip() == "memory":  # at the peak of one call, with the inputs
             arguments = program.arguments()
