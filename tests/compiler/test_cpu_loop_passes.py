@@ -213,6 +213,51 @@ def test_refill_a_long_while_loop():
     )
 
 
+def test_suspend_the_last_lanes_of_an_uneven_loop():
+    @unchecked
+    def wandering(x, y):
+        for i in ob.parallel(len(x), uneven=True):
+            left = x[i]
+            if left < 9:
+                while left > 1:
+                    left = math.exp(math.sin(math.cos(math.log(left)))) - 1
+            y[i] = left
+
+    before, after = around("suspend", wandering)
+    only = rf"lanes|loop|exit|{ACCESSES}|exp|occupancy|\$at = "
+    expect(
+        before,
+        """
+        lanes %1 < %2 (uneven):
+          %3: f64 = load %x.data[%4]
+              loop:
+                  exit @break
+                %5: f64 = exp %6
+          store %y.data[%4], %7
+        """,
+        only=only,
+    )
+    expect(
+        after,
+        """
+        lanes %1 < 8 (uneven, refilled):
+            $item, $at = %1, 0
+            loop:
+                exit @done
+                  %2: f64 = load %x.data[%3]
+                    $at = %4
+                    loop:
+                        exit @break
+                      %5: f64 = exp %6
+                      %7: i64 = occupancy
+                        $at = 1
+                        exit @round
+                store %y.data[%8], %9
+        """,
+        only=only,
+    )
+
+
 def test_refill_leaves_a_short_step():
     assert leaves_alone("refill", halving)
 

@@ -44,6 +44,63 @@ def test_each_item_runs_once():
     assert "refilled lanes" in walks.show(places, limits, np.array([0.5]))
 
 
+@ob.func
+def collisions(item, chances, notes):
+    """Two rejection loops, one of them in a branch and a loop, with values and an array that live across both."""
+    seen, total, draw, scale = np.empty(4), 0.0, 0, chances[item % 3]
+    seen[:] = item
+    while ob.random.uniform(1, item, draw) < 0.7:
+        draw += 1
+        if item % 5:
+            while ob.random.uniform(2, item, draw) * ob.random.uniform(3, item, draw) > scale:
+                draw += 1
+                if draw > 90:
+                    return -total
+        seen[draw % 4] += draw
+        ob.atomic_add(notes, draw % 7, 1)
+        total += scale * draw
+    while ob.random.uniform(4, item, draw) > ob.random.uniform(5, item, draw) * chances[0]:
+        draw += 1
+    return total + seen[draw % 4] + draw
+
+
+@ob.kernel
+def uneven(out, chances, notes):
+    count = 0
+    for item in ob.parallel(len(out), uneven=True):
+        out[item] += collisions(item, chances, notes)
+        count += 1
+    return count
+
+
+@pytest.mark.thorough("omp", "cuda-emulator")
+def test_items_that_are_set_aside_end_as_in_python(device):
+    chances = np.array([0.3, 0.01, 0.05])
+    for n in (0, 1, 17, 300):
+        out, notes, expected_notes = device.zeros(n), device.zeros(7, np.int64), np.zeros(7, np.int64)
+        assert uneven(out, device.array(chances), notes) == n
+        assert out.numpy().tolist() == [collisions(item, chances, expected_notes) for item in range(n)]
+        assert notes.numpy().tolist() == expected_notes.tolist()
+    assert uneven.show(np.zeros(9), chances, np.zeros(7, np.int64)).count("ob::bit_count(") == 3
+
+
+def test_a_hint_that_cannot_be_heeded_is_refused():
+    @ob.kernel
+    def late(x, hint):
+        for i in ob.parallel(len(x), uneven=hint > 0):
+            x[i] = 1
+
+    @ob.kernel
+    def square(x):
+        for i, j in ob.parallel(len(x), len(x), uneven=True):
+            x[i, j] = 1
+
+    with pytest.raises(ob.CompileError, match="`uneven` must be known at compile time"):
+        late(np.zeros(3), 1)
+    with pytest.raises(ob.CompileError, match="`uneven` is for a loop with one extent"):
+        square(np.zeros((3, 3)))
+
+
 def test_lanes_stay_in_step_where_that_keeps_their_loads_contiguous():
     @ob.kernel
     def search(table):

@@ -389,11 +389,40 @@ def test_mcstass_own_components(mcstas, monkeypatch, tmp_path, name):
     assert_as_c(neutron.Instrument(f"{name}.instr", device="cpu"), rays=20_000, rtol=1e-6)
 
 
-def test_rays_taken_one_at_a_time_give_what_vectors_give(load, monkeypatch):
+SEARCHES = {
+    "declare": "double *rows[3];",
+    "initialize": """for (int k = 0; k < 3; k++) {
+          rows[k] = malloc(61 * sizeof(double));
+          for (int i = 0; i < 61; i++) rows[k][i] = i == 60 ? 2 : i == 20 && k == count ? 0.9 : MAX(i - 9, 0) / 60.0;
+        }""",
+    "trace": """double *row = rows[(int)(3 * rand01())], u = rand01();
+        int from_start = 0, from_guess = 40 * u * rand01(), ahead = 60 * rand01() * u;
+        while (from_start < 61 && row[from_start] < u) from_start++;
+        while (from_guess < 61 && row[from_guess] <= u) from_guess++;
+        while (ahead < 61 && row[ahead + 1] < u) ahead++;
+        NOTE(0, from_start); NOTE(1, from_guess); NOTE(2, ahead); NOTE(3, row[ahead] * row[ahead]);""",
+}
+
+
+@pytest.mark.parametrize("unsorted_row", [1, 3], ids=["unsorted", "sorted"])
+def test_a_search_of_a_row_ends_where_cs_does(load, monkeypatch, unsorted_row):
+    place, placed = translate.place, []
+    monkeypatch.setattr(translate, "place", lambda *given: placed.append(place(*given)) or placed[-1])
+    assert_as_c(load(SEARCHES | {"initialize": f"count = {unsorted_row}; {SEARCHES['initialize']}"}), rays=400)
+    (resident,) = placed[0].residents.values()
+    source, tables = resident.translation.source, resident.memory.tables
+    assert source.count("while True") == 6 and source.count("<< 1 if") == 2
+    assert source.count("float(memory.tables") == 7  # one for each loop, and one for the square
+    assert (len(set(map(id, tables))) < len(tables)) == (unsorted_row == 3)  # sorted rows need no copy
+
+
+def test_each_form_in_a_race_gives_cs_rays(load, monkeypatch):
     monkeypatch.setattr(racing, "_SLOW", 0)
-    monkeypatch.setattr(racing, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(racing, "_FEWEST_BLOCKS", 1)
+    monkeypatch.setattr(racing, "_CHALLENGERS", dict.fromkeys(racing._CHALLENGERS, 0))
     monkeypatch.setattr(simulation, "_RAYS_FOR_EACH_TEAM", 512)
     forms, bind = [], kernels.step.bind
-    monkeypatch.setattr(kernels.step, "bind", lambda visit, teams: forms.append(visit.is_serial) or bind(visit, teams))
-    assert_as_c(load(MEMORY, device="cpu"), rays=20_000)
-    assert forms == [None, True]
+    monkeypatch.setattr(kernels.step, "bind", lambda visit, teams: forms.append(visit) or bind(visit, teams))
+    rejecting = "while (exp(sin(cos(log(rand01())))) > 0.5) NOTE(4, 1);"
+    assert_as_c(load(MEMORY | {"trace": MEMORY["trace"] + rejecting}, device="cpu"), rays=20_000)
+    assert [(visit.is_uneven, visit.is_serial) for visit in forms] == [(None, None), (True, None), (None, True)]

@@ -19,11 +19,14 @@ def _indices(extents: tuple[int, ...]) -> Iterable[Any]:
 
 
 @overload
-def parallel(n: int, /, *, tile: int | tuple[int] | None = None) -> Iterable[int]: ...
+def parallel(n: int, /, *, tile: int | tuple[int] | None = None, uneven: bool = False) -> Iterable[int]: ...
 @overload
 def parallel(n: int, m: int, /, *more: int, tile: tuple[int, ...] | None = None) -> Iterable[tuple[int, ...]]: ...
-def parallel(*extents: int, tile: Any = None) -> Iterable[Any]:
-    """Independent items. Several extents yield index tuples, the last fastest. A `tile`'s items run together."""
+def parallel(*extents: int, tile: Any = None, uneven: bool = False) -> Iterable[Any]:
+    """Independent items. Several extents yield index tuples, the last fastest. A `tile`'s items run together.
+
+    `uneven` is a hint that a few items stay far longer than the rest in a costly `while` loop.
+    """
     return _indices(extents)
 
 
@@ -39,11 +42,11 @@ def teams(*extents: int) -> Iterable[Any]:
 
 
 @overload
-def lanes(n: int, /) -> Iterable[int]: ...
+def lanes(n: int, /, *, uneven: bool = False) -> Iterable[int]: ...
 @overload
 def lanes(n: int, m: int, /, *more: int) -> Iterable[tuple[int, ...]]: ...
-def lanes(*extents: int) -> Iterable[Any]:
-    """Independent items that a team shares out among its lanes."""
+def lanes(*extents: int, uneven: bool = False) -> Iterable[Any]:
+    """Independent items that a team shares out among its lanes. `uneven` is as for `parallel`."""
     return _indices(extents)
 
 

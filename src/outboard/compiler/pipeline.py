@@ -32,6 +32,7 @@ from outboard.compiler.passes.cpu.schedule import schedule
 from outboard.compiler.passes.cpu.share_functions import share_functions
 from outboard.compiler.passes.cpu.sink_variables import sink_variables
 from outboard.compiler.passes.cpu.split_vectors import split_vectors
+from outboard.compiler.passes.cpu.suspend import suspend
 from outboard.compiler.passes.cpu.vectorise import vectorise
 from outboard.compiler.passes.cpu.widen_ranges import widen_ranges
 from outboard.compiler.printers.cpu import CpuPrinter
@@ -91,6 +92,7 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> CpuProgram:
         partial(distribute, register_bytes=register_bytes),
         sink_variables,
         partial(refill, register_bytes=register_bytes),
+        partial(suspend, register_bytes=register_bytes),
         hoist_checks,
         partial(vectorise, register_bytes=register_bytes, reports=vectorised),
         expand_checks,

@@ -255,7 +255,8 @@ class Simulation:
 
         def result(own: range, from_host: Callable[[int], list[Monitor]]) -> Result:
             traced = sum(ob.ranks().gather(len(own)))
-            seconds = {"setup": ready - started, "trace": time.perf_counter() - ready}
+            compiled = ready + tracer.outlook.compiling
+            seconds = {"setup": compiled - started, "trace": time.perf_counter() - compiled}
             traffic, flow = dict(on_host.traffic()), len(own)
             for index in range(len(self.instrument.instances)):
                 if index not in placement.reasons:

@@ -45,12 +45,12 @@ class Watch:
         self.loops: list[_Loop] = []
         self.way: str | None = None  # what accesses count as, while an update or an atomic is under way
 
-    def items(self, kind: str, indices: Callable[..., Iterable[Any]], *extents: Any, **tile: Any) -> Iterator[Any]:
+    def items(self, kind: str, indices: Callable[..., Iterable[Any]], *extents: Any, **hints: Any) -> Iterator[Any]:
         if kind == "spread" and self.loops and self.loops[-1].kind != "teams":
             yield from indices(*extents)
             return
         self.loops.append(loop := _Loop(kind))
-        for loop.item in indices(*extents, **tile):
+        for loop.item in indices(*extents, **hints):
             loop.written = set()
             yield loop.item
         self.loops.pop()

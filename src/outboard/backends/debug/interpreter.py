@@ -119,8 +119,8 @@ def _atomically(function: Callable[..., Any], *args: Any, **keywords: Any) -> An
         return function(*args, **keywords)
 
 
-def _watched(loop: Callable[..., Any], *extents: Any, **tile: Any) -> Any:
-    return watch.get().items(loop.__name__, loop, *extents, **tile)
+def _watched(loop: Callable[..., Any], *extents: Any, **hints: Any) -> Any:
+    return watch.get().items(loop.__name__, loop, *extents, **hints)
 
 
 def _small(function: Any, on_arrays: Any, *args: Any, **keywords: Any) -> Any:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import (
     assignment,
+    conditions,
     flow,
     iterables,
     reductions,
@@ -19,9 +20,10 @@ from outboard.compiler.frontend.tiles import emit_tiled
 from outboard.compiler.frontend.values import NONE, Record, Unset, integer
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
-from outboard.compiler.ir.nodes import Operand
+from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import I64, POINTER
 
+_KEYWORDS = {"parallel": ("tile", "uneven"), "lanes": ("uneven",), "teams": ()}
 _START_AND_STOP = "Write `ob.{0}(stop - start)` and add `start` inside; for two indices, `for i, j in ob.{0}(n, m)`."
 _MISPLACED = {
     ("lanes", "kernel"): "Put it inside `for ... in ob.teams(n)`, or use `ob.parallel`.",
@@ -43,7 +45,7 @@ def translate(node: ast.For, kind: str, frame: Frame) -> None:
     extents, tile = _extents_and_tile(node.iter, kind, frame)
     reduced = reductions.open_all(node, frame)
     outside = dict(frame.bindings)
-    loop = ir.Parallel(kind=kind, args=tuple(extents), bodies=([],), indices=[])
+    loop = ir.Parallel(kind=kind, args=tuple(extents), bodies=([],), indices=[], uneven=_is_uneven(node.iter, frame))
     names = [getattr(name, "id", "") for name in getattr(node.target, "elts", [node.target])] + [""] * len(extents)
     loop.indices = [ir.Parameter(type=I64, name=name) for name in names[: len(extents)]]  # later than the loop
     loop.reductions = [reducing.reduction for reducing in reduced.values()]
@@ -84,7 +86,8 @@ def translate(node: ast.For, kind: str, frame: Frame) -> None:
 def _extents_and_tile(call: ast.expr, kind: str, frame: Frame) -> tuple[list[Operand], list[Operand]]:
     assert isinstance(call, ast.Call)
     b, tiles = frame.builder, [word.value for word in call.keywords if word.arg == "tile" and kind == "parallel"]
-    plain = ast.copy_location(ast.Call(call.func, call.args, call.keywords * (len(call.keywords) > len(tiles))), call)
+    others = [word for word in call.keywords if word.arg not in _KEYWORDS[kind]]
+    plain = ast.copy_location(ast.Call(call.func, call.args, others), call)
     extents = [b.op(ops.MAX, extent, 0) for extent in iterables.integer_arguments(plain, frame, "an extent")]
     if not tiles or (tile := walk.evaluate(tiles[0], frame)) == NONE:
         return extents, []
@@ -93,6 +96,18 @@ def _extents_and_tile(call: ast.expr, kind: str, frame: Frame) -> tuple[list[Ope
         if len(sides) != len(extents):
             raise Refusal(f"this loop has {len(extents)} extents, so its tile needs {len(extents)} sides")
         return extents, [b.op(ops.MAX, as_index(b, side, "a tile's side"), 1) for side in sides]
+
+
+def _is_uneven(call: ast.expr, frame: Frame) -> bool:
+    assert isinstance(call, ast.Call)
+    for word in (word for word in call.keywords if word.arg == "uneven"):
+        with walk.at(frame, word.value):
+            if not isinstance(hint := conditions.condition(word.value, frame), Const):
+                raise Refusal("`uneven` must be known at compile time", "Write `True` or `False`.")
+            if hint.value and len(call.args) > 1:
+                raise Refusal("`uneven` is for a loop with one extent", "Loop over their product, and use `divmod`.")
+        return bool(hint.value)
+    return False
 
 
 def _refuse_start_and_stop(node: ast.For, kind: str) -> None:

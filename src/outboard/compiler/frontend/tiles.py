@@ -44,6 +44,7 @@ def emit_tiled(b: Builder, loop: ir.Parallel, tile: list[Operand]) -> None:
         }
         sides = [b.op(ops.MIN, side, rest) for side, rest in zip(tile, rests, strict=True)]
         lanes, items = _loop(b, "lanes", sides, list(within.values())), _Items(b, within)
+        lanes.uneven = loop.uneven
         with b.inside(lanes.bodies[0]):
             for index, start, step in zip(loop.indices, starts, lanes.indices, strict=True):
                 items.values[index] = b.op(ops.ADD, start, step)

@@ -232,6 +232,10 @@ class Poll(Node):
     """Lets Python handle its signals now and then, and ends the launch if a handler raised or another thread failed."""
 
 
+class Occupancy(Node):
+    """How many lanes of a CPU's vector run this statement: see passes/cpu/suspend.py."""
+
+
 class If(Node):
     """Runs `bodies[0]` if `args[0]`, else `bodies[1]`."""
 
@@ -298,6 +302,7 @@ class Parallel(Node):
     reductions: list[Reduction] = field(default_factory=list)
     scratch: Parameter | None = None
     refilled: bool = False  # its extent is one vector, whose lanes each run many items: see passes/cpu/refill.py
+    uneven: bool = False  # its author's hint: see passes/cpu/suspend.py
     written_as: str = ""  # "range" or "parallel", if a CPU's pass made it from that
 
     @property

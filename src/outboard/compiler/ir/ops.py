@@ -84,7 +84,7 @@ UNZIP = Opcode("unzip", 4, mixes_types=True, mixes_widths=True)  # a[j::2], then
 ANY = Opcode("any", 1, mixes_types=True, mixes_widths=True)
 FIRST = Opcode("first", 2, mixes_types=True, mixes_widths=True)  # a value from some lane of a mask
 BITS = Opcode("bits", 1, mixes_types=True, mixes_widths=True)  # a mask as an integer
-LOWEST_BIT = Opcode("lowest_bit", 1)
+LOWEST_BIT, BIT_COUNT = Opcode("lowest_bit", 1), Opcode("bit_count", 1)
 # Of a u64. Both count as cheap, so that they leave a loop even from a branch.
 BIT_LENGTH = Opcode("bit_length", 1)
 RECIPROCAL = Opcode("reciprocal", 1)  # the low 64 bits of 2^(64 + bit_length(d - 1)) // d + 1

@@ -8,7 +8,9 @@ from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import F64, I64, Scalar
 
-_FLAGS = "private zeroed on_heap streaming pinned is_implied refilled masked swapped absolute single_thread".split()
+_FLAGS = (
+    "private zeroed on_heap streaming pinned is_implied uneven refilled masked swapped absolute single_thread".split()
+)
 _FLAGS += ["may_be_read_only", "called"]
 
 
@@ -125,7 +127,7 @@ class _Writer:
                 return self._value(node, f"fetch {node.offset}")
             case gpu.Fact():
                 return self._value(node, f"fact {node.name}")
-            case ir.Allocate() | ir.Acquire() | ir.Clock() | gpu.Shuffle():
+            case ir.Allocate() | ir.Acquire() | ir.Clock() | ir.Occupancy() | gpu.Shuffle():
                 return self._value(node, f"{word} {self.names(args)}")
         return f"{'single thread' if isinstance(node, gpu.SingleThread) else word} {self.names(args)}"
 

@@ -175,6 +175,7 @@ template <class M> OB_INLINE u64 bits(M mask) {
 }
 
 OB_INLINE i64 lowest_bit(i64 set) { return __builtin_ctzll(set); }
+OB_INLINE i64 bit_count(i64 set) { return __builtin_popcountll(set); }
 
 template <class M> OB_INLINE bool any(M mask) {
 #if defined(__aarch64__)

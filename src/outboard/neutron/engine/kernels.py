@@ -54,7 +54,7 @@ def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, c
         start, stop = blocks * team // teams, blocks * (team + 1) // teams
         own_emptied, own_further, own_invalid = 0, 0, 0
         if visit.is_serial is None:
-            for lane in ob.lanes((stop - start) * BLOCK):
+            for lane in ob.lanes((stop - start) * BLOCK, uneven=visit.is_uneven is not None):
                 dead, copies, spoilt = _step_slot(visit, batch, start * BLOCK + lane, team, first, count)
                 own_emptied += dead
                 own_further += copies

@@ -34,8 +34,9 @@ def trace_share(
     for end in host.batches(len(share), ranks.size) if on_host.needs_batches else [len(share)]:
         while done < end and not (done and stop.is_set()):
             begun, part = time.perf_counter(), share[done : min(done + min(lot, capacity), end)]
-            tracer.trace(part)
             done += len(part)
+            tracer.outlook.ahead = (len(share) - done) / done
+            tracer.trace(part)
             lot = min(4 * lot, capacity) if time.perf_counter() - begun < _LOT_SECONDS else max(lot // 2, 1)
             if placement.alarms():
                 return share[:done]

@@ -1,12 +1,13 @@
-"""Finds out whether an instance is faster one ray at a time.
+"""Finds out which form of an instance's kernel is the fastest on a CPU.
 
 A vector of rays stays in a loop until its last ray leaves. Where a few rays take many times as long as the rest, as in
-a rejection loop, most lanes then wait. Only the rays can tell, so both forms are timed on them. They agree to the bit.
+a rejection loop, most lanes then wait. Setting those rays aside may be faster, or even taking rays one at a time. Only
+the rays can tell, so the forms are timed on them. Each gives a ray the same bits.
 """
 
-import statistics
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import outboard as ob
 from outboard.neutron.engine import kernels
@@ -14,39 +15,49 @@ from outboard.neutron.engine.batches import Batch
 from outboard.neutron.engine.visits import Visit
 
 Step = Callable[[Batch, int, int, int], tuple[int, int, int]]
-_SLOW = 16e-6  # seconds for a block on one thread, below which vectors cannot be waiting much
-_WORTH_COMPILING = 0.3  # seconds spent at that pace
-_HEATS = 3
-_FEWEST_BLOCKS = 16  # in a launch that is timed
+_SLOW = 8e-6  # seconds for a block on one thread, below which vectors cannot be waiting much
+_CHALLENGERS = {"is_uneven": 0.5, "is_serial": 10.0}  # and the seconds of work to come that repay compiling each
+_HEATS = 4
+_FEWEST_BLOCKS = 64  # in a launch that is timed
+
+
+@dataclass
+class Outlook:
+    """What a run's races share."""
+
+    ahead: float = 0.0  # source rays still to come, for each that has been started
+    compiling: float = 0.0  # seconds
 
 
 class Race:
-    """Stands for the bound kernel of a visit."""
+    """Stands for the bound kernel of a visit. A challenger takes turns with the fastest form so far."""
 
-    def __init__(self, visit: Visit, teams: int) -> None:
-        self._visit, self._teams = visit, teams
+    def __init__(self, visit: Visit, teams: int, outlook: Outlook) -> None:
+        self._visit, self._teams, self._outlook = visit, teams, outlook
         self._forms: list[Step] = [kernels.step.bind(visit, teams)]
-        self._paces: tuple[list[float], list[float]] = [], []
+        self._waiting = list(_CHALLENGERS.items())
+        self._paces: list[float] = []  # for a block, in the order of the heats
         self._slow_seconds = 0.0
-        self._winner: Step | None = None
 
     def __call__(self, batch: Batch, blocks: int, first: int, count: int) -> tuple[int, int, int]:
-        if self._winner:
-            return self._winner(batch, blocks, first, count)
-        form = int(len(self._paces[1]) < len(self._paces[0]))
         started = time.perf_counter()
-        counts = self._forms[form](batch, blocks, first, count)
-        if blocks >= _FEWEST_BLOCKS:
-            self._note(form, time.perf_counter() - started, blocks, batch)
+        counts = self._forms[len(self._paces) % 2 - 1](batch, blocks, first, count)
+        seconds = time.perf_counter() - started
+        if blocks >= _FEWEST_BLOCKS and len(self._forms) > 1:
+            self._judge(seconds / blocks)
+        elif blocks >= _FEWEST_BLOCKS and self._waiting and seconds * self._teams > _SLOW * blocks:
+            self._slow_seconds += seconds
+            if self._slow_seconds * self._outlook.ahead >= self._waiting[0][1]:
+                self._challenge(self._waiting.pop(0)[0], batch)
         return counts
 
-    def _note(self, form: int, seconds: float, blocks: int, batch: Batch) -> None:
-        if len(self._forms) > 1:
-            self._paces[form].append(seconds / blocks)
-            if len(self._paces[1]) == _HEATS:
-                self._winner = self._forms[statistics.median(self._paces[1]) < statistics.median(self._paces[0])]
-            return
-        self._slow_seconds += seconds if seconds * self._teams > _SLOW * blocks else 0.0
-        if self._slow_seconds > _WORTH_COMPILING:
-            self._forms.append(kernels.step.bind(ob.replace(self._visit, is_serial=True), self._teams))
-            self._forms[1](batch, 0, 0, 0)
+    def _challenge(self, trait: str, batch: Batch) -> None:
+        started = time.perf_counter()
+        self._forms.append(kernels.step.bind(ob.replace(self._visit, **{trait: True}), self._teams))
+        self._forms[1](batch, 0, 0, 0)
+        self._outlook.compiling += time.perf_counter() - started
+
+    def _judge(self, pace: float) -> None:
+        self._paces.append(pace)
+        if len(self._paces) == _HEATS:
+            self._forms, self._paces = [self._forms[min(self._paces[::2]) < min(self._paces[1::2])]], []

@@ -14,7 +14,7 @@ from outboard.neutron.beam.taps import Tap
 from outboard.neutron.engine import batches, kernels
 from outboard.neutron.engine.batches import BLOCK, Batch, blocks_for
 from outboard.neutron.engine.kernels import Copying
-from outboard.neutron.engine.racing import Race
+from outboard.neutron.engine.racing import Outlook, Race
 from outboard.neutron.engine.stages import Split, Stage
 from outboard.neutron.engine.visits import Bound, Visit
 
@@ -55,6 +55,7 @@ class Tracer:
         self._stages, self._new_batch, self._on_host = stages, new_batch, on_host
         self.lost, self.invalid, self.returned = Counter[int](), Counter[int](), Counter[int]()
         self.taps: dict[int, Tap] = {}
+        self.outlook = Outlook()
         self._room, self._spare = capacity // BLOCK, new_batch()
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
         self._queues: dict[tuple[int, bool], _Load] = {}  # before a stage; or, with True, past the SPLIT that it is
@@ -63,7 +64,9 @@ class Tracer:
         for position, stage in reversed(list(enumerate(stages))):
             if isinstance(visit := stage.acting if isinstance(stage, Split) else stage, Visit):
                 is_raced = isinstance(visit.component, Bound) and visit.component.may_diverge
-                self._steps[position] = Race(visit, teams) if is_raced else kernels.step.bind(visit, teams)
+                self._steps[position] = (
+                    Race(visit, teams, self.outlook) if is_raced else kernels.step.bind(visit, teams)
+                )
                 self._steps[position](self._spare, 0, 0, 0)  # a first launch does the binding
             self._visits_left[position] = self._visits_left[position + 1] + 1 if isinstance(stage, Visit) else 0
         components = (stage.component if isinstance(stage, Visit) else None for stage in stages)

@@ -84,6 +84,7 @@ class Visit:
     is_users: Any  # the component is not one of ours
     forgets: bool  # whether an instance that was left out before it has cleared SCATTERED
     log: Any = None
+    is_uneven: Any = None  # a few rays stay long in its loops
     is_serial: Any = None  # each team takes its rays one at a time
 
 

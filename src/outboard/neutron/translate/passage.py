@@ -8,6 +8,7 @@ from outboard.neutron.translate import arithmetic
 from outboard.neutron.translate.datatypes import DOUBLE, INT, LONG, Pointer, Struct, Type, stored_as
 from outboard.neutron.translate.flow import Edge
 from outboard.neutron.translate.image import ZEROS
+from outboard.neutron.translate.numbering import without_repeats
 from outboard.neutron.translate.printing import Printer
 from outboard.neutron.translate.pruning import pruned
 from outboard.neutron.translate.refusals import Untranslatable
@@ -154,7 +155,7 @@ class Passage:
             raise Untranslatable(f"{next(iter(usage.alarms), 'never ends')} for every ray")
         changes, verdict = self._leave()
         shorten_searches(body := pruned(code.out.body, code.end), usage)
-        printer = Printer(body := pruned(body, code.end), code.end, usage)
+        printer = Printer(body := without_repeats(pruned(body, code.end)), code.end, usage)
         nodes: Body = list(walk(body))
         templates = {node.template for node in nodes if isinstance(node, Let)}
         is_plain = self._part == "when" and sum(isinstance(node, Effect) for node in nodes) == len(changes) == 1

@@ -104,6 +104,10 @@ class Printer:
         indent, args = "    " * depth, [self._operand(arg) for arg in _args(node)]
         match node:
             case Let():
+                for k, arg in enumerate(args) if " if " in node.template else ():
+                    if "memory." in arg:  # a load would make a branch of the choice
+                        args[k] = self._spelt.setdefault((node, k), f"v{len(self._spelt)}")
+                        yield f"{indent}{args[k]} = {arg}"
                 text = node.template.format(*args)
                 if self._uses[node.name] == 1 and not node.is_costly and len(text) < _LONGEST_EXPRESSION:
                     self._spelt[node.name] = text

@@ -47,11 +47,29 @@ def _enveloped(numbers: NDArray[np.float64], runs: list[range], is_ceiling: bool
 
 
 def _filled(table: KernelTable, image: Image) -> NDArray[Any]:
-    numbers = np.zeros(table.length, device_type(table.scalar))
+    numbers = np.full(table.length, -0.0, device_type(table.scalar))  # a search tells this zero from the data
     for piece, content in image.contents(table.pieces, table.scalar):
         numbers[piece.first : piece.first + piece.length] = content
     numbers[list(table.given)] = list(table.given.values())
-    return _enveloped(numbers, *table.envelope) if table.envelope else numbers
+    return numbers
+
+
+def _placed(tables: list[KernelTable], image: Image, device: ob.Device) -> tuple[ob.Array, ...]:
+    """Rows that are sorted are their own envelope, which then costs no memory and no second miss of the cache."""
+    filled = [_filled(table, image) for table in tables]
+    plain = {k: device.array(numbers) for k, numbers in enumerate(filled) if not tables[k].envelope}
+
+    def enveloping(table: KernelTable, numbers: NDArray[Any]) -> ob.Array:
+        assert table.envelope
+        made = _enveloped(numbers, *table.envelope)
+        runs = [slice(run.start, run.stop, run.step) for run in table.envelope[0]]
+        for k, array in plain.items() if len(runs) > 1 else ():
+            if tables[k].scalar == table.scalar and len(filled[k]) >= len(made):
+                if all(np.array_equal(filled[k][at], made[at]) for at in runs):
+                    return array
+        return device.array(made)
+
+    return tuple(plain[k] if k in plain else enveloping(table, filled[k]) for k, table in enumerate(tables))
 
 
 class Resident:
@@ -77,7 +95,7 @@ class Resident:
         self.memory = support.Memory(
             device.array(translation.reals, np.float64) if translation.reals else None,
             device.array(translation.wholes, np.int64) if translation.wholes else None,
-            tuple(device.array(_filled(table, image)) for table in translation.tables),
+            _placed(translation.tables, image, device),
             tuple(device.zeros((copies, table.length)) for table in translation.sums),
             device.array(np.full((copies, kept + _APART), -np.inf)) if kept else None,
             device.array(np.full(kept, np.nan)) if kept else None,

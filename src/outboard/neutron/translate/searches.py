@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from outboard.neutron.translate.residual import Block, Body, Effect, Exit, If, Let, Move, bodies, walk
 from outboard.neutron.translate.sharing import Usage
-from outboard.neutron.translate.values import Known, Name, Operand, Pool
+from outboard.neutron.translate.values import Kind, Known, Name, Operand, Pool
 
 _SHORTEST = 24  # elements
 _RISING = {"{0} < {1}": 0, "{0} <= {1}": 0, "{0} > {1}": 1, "{0} >= {1}": 1}  # the operand that is low when it holds
@@ -175,23 +175,37 @@ class _Search:
         return True
 
     def _written(self, counter: Name, truths: Truths, load: Let, pool: Pool, length: int) -> Body:
-        loop = Block(repeats=True)
-        at, step, tried, going, half, moved = (
-            Name(kind, loop) for kind in ("whole", "whole", "whole", "truth", "whole", "whole")
+        """A start that differs between rays is a guess, so its steps begin at 1, and double until one is too long."""
+        loop, place = Block(repeats=True), self._first.targets.index(counter)
+        start, result = self._first.args[place], Name("whole", None)
+        at, step = Name("whole", loop), Name("whole", loop)
+        loop.results, self._first.args[place] = [result], result
+
+        def let(kind: Kind, template: str, *args: Operand) -> Name:
+            loop.body.append(Let(name := Name(kind, loop), template, args))
+            return name
+
+        going = let("truth", "{0} > 0", step)
+        loop.body.append(If(going, [], [Exit(loop, [Move([result], [at])])]))
+        copies: dict[Operand, Operand] = {counter: let("whole", "{0} + ({1} - 1)", at, step)}
+        for own in self._own:
+            copies[own.name] = name = Name(own.name.kind, loop)
+            args = (pool, *own.args[1:]) if own is load else own.args
+            loop.body.append(replace(own, name=name, args=tuple(copies.get(arg, arg) for arg in args)))
+        all_hold = " & ".join(f"{{{k}}}" if holds else f"(not {{{k}}})" for k, holds in enumerate(truths.values()))
+        is_sure = let("truth", all_hold, *(copies[name] for name in truths))
+        if pool.envelope and len(pool.envelope[0].spans) > 1:  # the table may stand in, with -0.0 between its rows
+            is_sure = let("truth", "{0} & (({1} != 0) | (not has_sign({1})))", is_sure, copies[load.name])
+        moved, longest = let("whole", "{0} + {1} if {2} else {0}", at, step, is_sure), 1 << length.bit_length() - 1
+        if isinstance(start, Known):
+            loop.body.append(Move([at, step], [moved, let("whole", "{0} >> 1", step)]))
+            return [Move([at, step], [start, Known(longest, False)]), loop]
+        grows = Name("truth", loop)
+        growing = let("truth", "{0} & {1} & ({2} < {3})", grows, is_sure, step, Known(longest, False))
+        loop.body.append(
+            Move([at, step, grows], [moved, let("whole", "{0} << 1 if {1} else {0} >> 1", step, growing), growing])
         )
-        result, copies = Name("whole", None), dict[Operand, Operand]({counter: tried})
-        loop.results, place = [result], self._first.targets.index(counter)
-        leave = If(going, [], [Exit(loop, [Move([result], [at])])])
-        loop.body = [Let(going, "{0} > 0", (step,)), leave, Let(tried, "{0} + {1}", (at, step))]
-        for let in self._own:
-            copies[let.name] = name = Name(let.name.kind, loop)
-            args = (pool, *let.args[1:]) if let is load else let.args
-            loop.body.append(replace(let, name=name, args=tuple(copies.get(arg, arg) for arg in args)))
-        sure = " & ".join(f"{{{k + 2}}}" if holds else f"(not {{{k + 2}}})" for k, holds in enumerate(truths.values()))
-        loop.body += [Let(moved, f"{{0}} if {sure} else {{1}}", (tried, at, *(copies[name] for name in truths)))]
-        loop.body += [Let(half, "{0} >> 1", (step,)), Move([at, step], [moved, half])]
-        start, self._first.args[place] = self._first.args[place], result
-        return [Move([at, step], [start, Known(1 << (length - 1).bit_length() - 1, False)]), loop]
+        return [Move([at, step, grows], [start, Known(1), Known(True)]), loop]
 
 
 def _truth(operand: Operand, truths: Truths) -> bool | None:

@@ -195,7 +195,7 @@ class _Distributor(Rewriter):
                     self.body(loop.bodies[0])
                 return
             lanes = ir.Parallel(kind="lanes", args=(b.op(ops.SUB, end, start),), bodies=([],), indices=[], place=place)
-            lanes.indices, lanes.written_as = [ir.Parameter(type=I64)], "parallel"
+            lanes.indices, lanes.written_as, lanes.uneven = [ir.Parameter(type=I64)], "parallel", loop.uneven
             lanes.reductions = [self.partial[reduction] for reduction in loop.reductions]
             with b.inside(b.emit(lanes).bodies[0]):
                 self.values[loop.indices[-1]] = b.op(ops.ADD, start, lanes.indices[0])

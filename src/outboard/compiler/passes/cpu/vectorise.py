@@ -307,6 +307,9 @@ class _Loop:
                 self.report.note("bounds checks", node.place)
                 with if_any_outside(self.math, self._get(node.args[0]), self._get(node.args[1]), self._running(mask)):
                     b.exit(self.doubt)
+            case ir.Occupancy():
+                bits = b.op(ops.BITS, mask or self.math.vector(Const(BOOL, True)), type=I64, width=1)
+                self.values[node] = b.op(ops.BIT_COUNT, bits)
             case ir.Print():
                 vectors = list(map(self._vector, node.args))
                 with each_lane(b, mask or self.math.vector(Const(BOOL, True)), vectors) as own:
@@ -475,6 +478,8 @@ class _Loop:
         kind = "atomics" if isinstance(node, ir.Atomic) else "scatters" if values else "gathers"
         self.report.note(kind if steps is not None or kind == "atomics" else f"strided {kind}", node.place)
         steps = steps or math.lane_numbers()
-        if isinstance(node, ir.Load) and mask is not None:  # an idle lane repeats the load of a running one
-            steps, mask = self._blend(mask, steps, math.vector(self.math.some_lane(mask, steps))), None
+        if isinstance(node, ir.Load) and mask is not None:
+            # An idle lane loads the array's first element where that is as simple, and else what a running one does.
+            idle = b.cast(ZERO, steps.type) if index.base == ZERO and not absolute else math.some_lane(mask, steps)
+            steps, mask = self._blend(mask, steps, math.vector(idle)), None
         self.values[node] = emit(node, scale, steps, *values, mask=mask)
