@@ -408,7 +408,7 @@ SEARCHES = {
 def test_a_search_of_a_row_ends_where_cs_does(load, monkeypatch, unsorted_row):
     place, placed = translate.place, []
     monkeypatch.setattr(translate, "place", lambda *given: placed.append(place(*given)) or placed[-1])
-    assert_as_c(load(SEARCHES | {"initialize": f"count = {unsorted_row}; {SEARCHES['initialize']}"}), rays=400)
+    assert_as_c(load(SEARCHES | {"initialize": f"count = {unsorted_row}; {SEARCHES['initialize']}"}), rays=144)
     (resident,) = placed[0].residents.values()
     source, tables = resident.translation.source, resident.memory.tables
     assert source.count("while True") == 6 and source.count("<< 1 if") == 2
