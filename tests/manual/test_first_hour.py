@@ -21,7 +21,7 @@ INITIALIZE %{ wrapped += 1; %}
 TRACE
 COMPONENT source = Source_simple(radius=0.01, dist=1, focus_xw=0.01, focus_yh=0.01, lambda0=4, dlambda=1)
 AT (0, 0, 0) ABSOLUTE
-EXTEND %{ p = FACTOR; %}
+EXTEND %{ p = strstr("beam", "am") ? FACTOR : 0; %}
 COMPONENT all = Monitor(xwidth=1, yheight=1) AT (0, 0, 1) ABSOLUTE
 END
 """
@@ -49,7 +49,8 @@ def test_the_wheel_compiles_the_library_of_trace(tmp_path):
 
 def test_the_wheel_compiles_an_instrument_and_sees_its_header_change(tmp_path):
     (tmp_path / "beam.instr").write_text(INSTRUMENT)
-    text = "from outboard import neutron; print(neutron.run('beam.instr', rays=1000).monitors['all'].I)"
+    text = "from outboard import neutron; print(neutron.Instrument('beam.instr', strict_device=True)"
+    text += ".run(rays=1000).monitors['all'].I)"
     for factor in (2, 3):
         (tmp_path / "factor.h").write_text(f"#define FACTOR {factor}\n")
         assert float(python("-c", text, cwd=tmp_path, timeout=600, **BARE).stdout) == 1000 * factor

@@ -22,6 +22,12 @@
 #include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
+#undef bsearch /* so would newer glibc's for these */
+#undef memchr
+#undef strchr
+#undef strpbrk
+#undef strrchr
+#undef strstr
 
 #define FLAVOR "mcstas"
 #define FLAVOR_UPPER "MCSTAS"
