@@ -17,7 +17,7 @@ from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import I64
 from outboard.compiler.passes.cpu.widths import usual_body
 
-AHEAD = 1024  # bytes
+AHEAD = 2048  # bytes
 _LARGEST_BODY = 160  # nodes; a larger one does not wait for memory
 _FEWEST_VECTORS = 6
 
