@@ -60,8 +60,8 @@ def observing(observer: Observer) -> Iterator[None]:
         _observer.reset(token)
 
 
-def passed(name: str, kernel: ir.Kernel) -> ir.Kernel:
-    if os.environ.get("OUTBOARD_VERIFY_IR") == "1":
+def passed(name: str, kernel: ir.Kernel, is_new: bool = True) -> ir.Kernel:
+    if is_new and os.environ.get("OUTBOARD_VERIFY_IR") == "1":
         verify(kernel, name)
     if observer := _observer.get():
         observer(name, kernel)
@@ -70,7 +70,7 @@ def passed(name: str, kernel: ir.Kernel) -> ir.Kernel:
 
 def run_passes(kernel: ir.Kernel, *passes: Pass) -> ir.Kernel:
     for step in passes:
-        kernel = passed(getattr(step, "func", step).__name__, step(kernel))
+        kernel = passed(getattr(step, "func", step).__name__, result := step(kernel), is_new=result is not kernel)
     return kernel
 
 
