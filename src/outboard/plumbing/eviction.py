@@ -16,7 +16,7 @@ _ENTRY = re.compile(rf"({KIND})-[0-9a-f]{{40}}(?:\.so|\.cubin)?")
 _LEFTOVER = re.compile(rf"{KIND}-(?:[0-9a-f]{{40}}\.lock|[0-9a-f]+\.[0-9a-f]{{12}}\.partial)")
 _LEFTOVER_SECONDS = 3600  # after which a lock or a draft must be that of a killed process
 _SLACK = 0.9  # of the limit is left after an eviction, so that the next few entries need none
-_COUNTING_SHARE = 0.05  # of the time, at most, goes to counting a folder that seems to have room
+_COUNTING_SHARE = 0.005  # of the time, at most, goes to counting a folder that seems to have room
 _counted: dict[Path, tuple[int, float]] = {}  # a folder's bytes as far as we know, and when to count them again
 
 
