@@ -65,6 +65,11 @@ class HostCompiler:
         """Everything but the source that decides what a build produces."""
         return "\n".join((*self.command, *sorted(self.macros.splitlines())))
 
+    def at_level(self, level: str) -> "HostCompiler":
+        """With another optimisation than our own, for code whose speed matters less than the time to build it."""
+        end = self.command.index(_FLAGS[-1])  # the user's flags follow ours, and so still win
+        return HostCompiler((*self.command[:end], level, *self.command[end:]), self.macros)
+
     def build(self, source: str, library: Path) -> None:
         """A source that opens with its number of parts is shared among the cores: see printers/cpu_parts.hpp."""
         most = re.match(r"// parts: (\d+)", source)

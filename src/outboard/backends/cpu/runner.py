@@ -71,7 +71,9 @@ def launcher(specialisation: Specialisation) -> Callable[..., Any]:
     threads.threads()
     with ThreadPoolExecutor(1) as helper:  # on a first run, the thread pool is built meanwhile
         pool = None if _pool else helper.submit(cache.library, pool_source(), compiler)
-        built, library = _build(specialisation, compiler)
+        # Checks that are forced on a kernel multiply its code, and are there to find a fault.
+        is_forced = specialisation.checked and specialisation.definition.options.checked is False
+        built, library = _build(specialisation, compiler.at_level("-O1") if is_forced else compiler)
         if pool:
             _pool.append(pool.result())
     write = partial(_written, built, library[ENTRY_POINT])

@@ -78,7 +78,8 @@ class Emulator(CudaLike):
         run.argtypes = [ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_int64] * 4]
         self._run = run  # only now, since another thread may be launching
         exports = "".join(f"OB_EXPORT({entry})\n" for entry in program.entries)
-        library = cache.library(interface + _source("emulator_cuda.hpp") + program.text + exports, compiler)
+        text = interface + _source("emulator_cuda.hpp") + program.text + exports
+        library = cache.library(text, compiler.at_level("-Og"))  # it builds in half the time, and runs small problems
         sizes = (ctypes.c_int64.in_dll(library, f"{entry}_bytes").value for entry in program.entries)
         return list(map(_Function, (library[f"{entry}_thread"] for entry in program.entries), sizes))
 
