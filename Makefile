@@ -12,13 +12,17 @@ BENCH_WORK ?= .bench
 MCSTAS_COMPILERS ?= gcc
 PYQMC_BACKENDS ?= pyscf
 
-.PHONY: demo test lint docs reference gallery bench gpu-check gpu-wheels clean
+.PHONY: demo test quick lint docs reference gallery bench gpu-check gpu-wheels clean
 
 demo: $(VENV)/.$(if $(shell command -v g++ || command -v clang++),run,compiler)
 	$(BIN)/python examples/demo.py demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist worksteal
+
+# A cross-section of every package, in about three minutes on two cores.
+quick: $(VENV)/.test
+	$(BIN)/pytest -n auto --dist worksteal --host-devices @tests/quick.txt
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .

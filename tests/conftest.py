@@ -4,13 +4,15 @@ import shutil
 import subprocess
 import tempfile
 import traceback
+from dataclasses import replace
 
-import for_amd
 import launching
+import other_gpus
 import pytest
 
 import outboard as ob
 from outboard.backends.emulator.device import Emulator
+from outboard.backends.gpu.device import GpuDevice
 from outboard.build import nvrtc
 
 # Every device that the conformance suite runs on. Wrap a name in `pytest.param(..., marks=pytest.mark.gpu)` if CI
@@ -29,14 +31,18 @@ _ARCHS = pytest.StashKey[str]()
 def pytest_addoption(parser):
     parser.addoption("--random-kernels", type=int, default=20, help="how many random kernels to compare with debug")
     parser.addoption("--only-device", help="run only the tests on this device, and fail if it is unusable")
+    parser.addoption("--host-devices", action="store_true", help="of the tests for every device, run cpu's and debug's")
 
 
 def pytest_collection_modifyitems(config, items):
     if name := config.getoption("--only-device"):
         items[:] = [item for item in items if name in (_parameter(item, "device"), _parameter(item, "gpu"))]
-    elif not EVERYTHING:
-        config.hook.pytest_deselected(items=[item for item in items if _is_thorough(item)])
-        items[:] = [item for item in items if not _is_thorough(item)]
+    else:
+        left_out = {item for item in items if _is_thorough(item) and not EVERYTHING}
+        if config.getoption("--host-devices"):
+            left_out |= {item for item in items if _parameter(item, "device") not in (None, "cpu", "debug")}
+        config.hook.pytest_deselected(items=list(left_out))
+        items[:] = [item for item in items if item not in left_out]
 
 
 def _is_thorough(item):
@@ -51,9 +57,16 @@ def pytest_runtest_setup(item):
     """Verifying the IR, and a second architecture, add a third to a compilation. The compiler's own tests pay that."""
     is_strict = EVERYTHING or (item.path.parent.name in STRICT_FOLDERS and item.path.name not in APPLICATION_FILES)
     os.environ["OUTBOARD_VERIFY_IR"] = "1" if is_strict else "0"
-    os.environ["OUTBOARD_CHECK"] = "1" if item.path.parent.name in CHECKED_FOLDERS else "0"
+    is_checked = item.path.parent.name in CHECKED_FOLDERS and (EVERYTHING or not item.get_closest_marker("unchecked"))
+    os.environ["OUTBOARD_CHECK"] = "1" if is_checked else "0"
     if archs := item.config.stash[_ARCHS]:  # for every kernel that cuda-emulator runs
-        os.environ["OUTBOARD_NVRTC_ARCHS"] = archs if is_strict else archs.split(",")[-1]
+        is_each = is_strict and not _is_batched(item.path)
+        os.environ["OUTBOARD_NVRTC_ARCHS"] = archs if is_each else archs.split(",")[-1]
+
+
+def _is_batched(path):
+    """Whether a module's kernels are compiled for the further architectures at its end."""
+    return not EVERYTHING and (path.parent.name == "conformance" or path.name.startswith("test_random_"))
 
 
 def _parameter(item, fixture):
@@ -64,7 +77,7 @@ def pytest_configure(config):
     config.stash[_ARCHS] = ""
     for name in ("OUTBOARD_CHECK", "OUTBOARD_DEVICE", "OUTBOARD_TEAM_SIZE", "OUTBOARD_TUNE"):
         os.environ.pop(name, None)
-    os.environ.update(launching.SETTINGS)
+    os.environ.update(launching.SETTINGS, OPENBLAS_NUM_THREADS="1")  # each process would start a thread for each core
     with contextlib.suppress(ob.DeviceUnavailable):  # tests/backends/test_nvrtc.py then skips, which fails CI
         nvrtc.version()
         config.stash[_ARCHS] = os.environ.get("OUTBOARD_NVRTC_ARCHS", "sm_80,sm_90")
@@ -74,16 +87,27 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def compiled_for_amd(request):
+def compiled_for_other_gpus(request):
     """Without hiprtc, tests/backends/test_hip.py skips, which fails CI."""
     texts, functions = {}, Emulator._functions
-    is_whole = EVERYTHING or request.path.parent.name == "conformance"
     with pytest.MonkeyPatch.context() as patch:
-        if is_whole or request.path.name in AMD_SAMPLES:
-            patch.setattr(Emulator, "_functions", lambda *given: texts.setdefault(given[1].text) or functions(*given))
+        patch.setattr(Emulator, "_functions", lambda *given: texts.setdefault(given[1].text) or functions(*given))
         yield
-    if texts and for_amd.has_compiler():
-        for_amd.compile_together(texts if is_whole else sorted(texts, key=len)[-1:])
+    for arch in request.config.stash[_ARCHS].split(",")[:-1] if _is_batched(request.path) else ():
+        other_gpus.compile_for_nvidia(texts, arch)
+    is_whole = EVERYTHING or request.path.parent.name == "conformance"
+    if texts and (is_whole or request.path.name in AMD_SAMPLES) and other_gpus.has_hiprtc():
+        other_gpus.compile_for_amd(texts if is_whole else sorted(texts, key=len)[-1:])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def applications_reach_gpus_as_shipped(request):
+    """Their indices are checked on cpu and debug. So the GPUs' compilers get the text that users give them."""
+    launcher = GpuDevice._launcher
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.parent.name in CHECKED_FOLDERS and not EVERYTHING:
+            patch.setattr(GpuDevice, "_launcher", lambda self, call: launcher(self, replace(call, checked=False)))
+        yield
 
 
 @pytest.fixture(params=DEVICES)

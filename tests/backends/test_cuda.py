@@ -44,6 +44,7 @@ def machine(monkeypatch):
     monkeypatch.setattr(nvidia, "has_driver", lambda: True)
     monkeypatch.setattr(cuda, "_opened", {})
     monkeypatch.setattr(devices, "_DEVICES", {})
+    monkeypatch.setattr(CupyDevice, "_fail_at_exit", lambda self: None)  # the mock has gone by then
     monkeypatch.setenv("OUTBOARD_TUNE", "0")
 
 

@@ -5,6 +5,7 @@ import sys
 import warnings
 
 import numpy as np
+import other_gpus
 import pytest
 from backends.test_cuda import cupy, fake_cupy, machine, mock  # noqa: F401
 from backends.test_stages import normalise, reverse_and_sum
@@ -80,4 +81,4 @@ def test_cuda_does_not_take_an_amd_gpu(amd, monkeypatch):
 
 def test_text_that_hiprtc_refuses_is_our_fault(amd):
     with pytest.raises(InternalError, match="hiprtc refused the generated code"):
-        hiprtc.compile_text("int x = missing;", hiprtc.AmdTarget.typical("gfx90a"))
+        hiprtc.compile_text("int x = missing;", other_gpus.AMD)

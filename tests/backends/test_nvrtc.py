@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+import other_gpus
 import pytest
 from backends.support import built_with_every_fact, python
 from backends.test_barriers import edit_text, outcome, read_after_write
@@ -53,9 +54,10 @@ def test_a_gpu_that_nvrtc_does_not_know_gets_the_nearest_older_architecture():
 def test_qmcs_plain_orbitals_compile_too():
     """Other tests run them only on cpu."""
     settings = BenchSettings(Crystal((1, 1, 1)), walkers=1, mesh_factor=0.3, plain=True, fine_timers=False)
-    for kernel, arguments in Workload(settings, ob.device("debug")).launches():
-        text = built_with_every_fact(kernel, *arguments)
-        assert all(nvrtc.cubin(text, arch).startswith(b"\x7fELF") for arch in ("sm_80", "sm_90"))
+    launches = Workload(settings, ob.device("debug")).launches()
+    texts = [built_with_every_fact(kernel, *arguments) for kernel, arguments in launches]
+    assert all(nvrtc.cubin(text, "sm_90").startswith(b"\x7fELF") for text in texts)
+    other_gpus.compile_for_nvidia(texts, "sm_80")
 
 
 @pytest.mark.thorough

@@ -19,6 +19,7 @@ from outboard.diagnostics.doctor import report as rendering
 from outboard.diagnostics.doctor.survey import survey
 
 pytestmark = pytest.mark.skipif(bool(machine.find_drivers()), reason="these expect a machine with no GPU")
+FEATURES = [name for group in features.GROUPS for name in group]
 HOST = ProbeTarget(Model.OPENMP, Vendor.HOST, "")
 
 
@@ -206,7 +207,7 @@ def test_amd_and_driverless_gpus_are_read_from_sysfs(tmp_path):
 def test_features_are_right_on_the_host_plugin(name, level):
     need_for(RECIPES["host-plugin"])
     compiler = identify([name])
-    names = [feature for feature in features.FEATURES if feature != "cas-128"]
+    names = [feature for feature in FEATURES if feature != "cas-128"]
     results = features.check(
         compiler, HOST, flags.candidates(compiler, Model.OPENMP, Vendor.HOST)[0], names, level, 100
     )
@@ -246,5 +247,5 @@ def test_features_and_markdown_from_the_command_line(tmp_path):
     done = outboard("doctor", "--compiler", cc, "--arch", "sm_80", "--features", "--markdown")
     page = MarkdownIt().enable("table").render(done.stdout).replace("\n", "")
     assert "a|b &lt;i&gt;*c*" in page and "<b>" not in page and "error: ``` &lt;b&gt;|x</code></pre>" in page
-    for name in features.FEATURES:
+    for name in FEATURES:
         assert f"<td>{name}</td><td>{'build-failed' if name == 'scan' else 'ok'}</td><td>ok</td>" in page

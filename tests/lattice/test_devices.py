@@ -27,7 +27,7 @@ def test_the_operator_and_a_solve(device):
         assert residual(matrix, dirac.solve(eta, method="gcr", steps=2, tolerance=1e-6).psi, eta) <= 1e-6
 
 
-@pytest.mark.thorough("debug", "omp", "cuda-emulator")
+@pytest.mark.thorough("cpu", "debug", "omp", "cuda-emulator")  # cpu has test_multigrid.py
 def test_multigrid(device):
     if device.interpreted:
         pytest.skip("a set-up in plain Python takes hours")

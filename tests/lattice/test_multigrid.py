@@ -51,6 +51,7 @@ def test_multigrid_preconditions_another_precision(system):
     assert residual(system.matrix, solution.psi, system.eta) <= 1e-10
 
 
+@pytest.mark.unchecked
 def test_light_quarks_take_multigrid_whose_subspace_serves_other_masses(thermal, monkeypatch):
     gauge, made = anew(thermal), []
     monkeypatch.setattr(subspace, "Subspace", lambda *args, make=subspace.Subspace: made.append(1) or make(*args))
@@ -65,6 +66,7 @@ def test_light_quarks_take_multigrid_whose_subspace_serves_other_masses(thermal,
     assert made == [1]
 
 
+@pytest.mark.unchecked
 def test_sources_that_come_one_by_one_bring_multigrid_in(thermal):
     dirac, eta = lattice.Dirac(anew(thermal), **LIGHT), point_sources(thermal, (0, 0, 0, 0), [0])[0]
     methods = [dirac.solve(eta).method for _ in range(9)]
@@ -72,6 +74,7 @@ def test_sources_that_come_one_by_one_bring_multigrid_in(thermal):
 
 
 @pytest.mark.filterwarnings("ignore:.*stalled")
+@pytest.mark.unchecked
 def test_low_precision_converges_past_the_critical_kappa(thermal):
     """Single and half once failed at 4,000 iterations, where double took 914."""
     eta, options = point_sources(thermal, (0, 0, 0, 0), [0])[0], LIGHT | {"kappa": 0.1355}
@@ -98,6 +101,7 @@ def test_a_crawling_multigrid_gives_way_to_cg_within_its_own_limit(system):
 
 
 @pytest.mark.parametrize("method", ["bicgstab", "cg"])
+@pytest.mark.unchecked
 def test_the_host_waits_only_every_several_iterations(thermal, method, monkeypatch):
     dirac, eta = lattice.Dirac(thermal, **LIGHT | {"kappa": 0.132}), point_sources(thermal, (0, 0, 0, 0), [0])[0]
     waits = []

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from pyscf import gto, scf
+from pyscf import gto, lib, scf
 from pyscf.pbc import gto as pbc_gto
 from pyscf.pbc import scf as pbc_scf
 from scipy.interpolate import BSpline
@@ -49,6 +49,7 @@ SYSTEMS = REFERENCES | {
         "ke_cutoff": 60,
     },
 }
+lib.num_threads(1)  # the systems are tiny, and its threads would spin beside the other tests
 FOLDER = tempfile.TemporaryDirectory(prefix="outboard-qmc-")
 
 

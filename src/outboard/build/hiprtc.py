@@ -22,11 +22,6 @@ class AmdTarget(NamedTuple):
     warp: int
     clock_khz: int  # of `wall_clock64`
 
-    @classmethod
-    def typical(cls, arch: str) -> "AmdTarget":
-        """For code that will not be run."""
-        return cls(arch, 64 if arch.startswith("gfx9") else 32, 100_000)
-
 
 @cache
 def _library() -> ctypes.CDLL:

@@ -16,7 +16,6 @@ GROUPS = (
     ("scan",),
     ("math", "complex-math"),
 )
-FEATURES = tuple(name for group in GROUPS for name in group)
 
 
 def check(
