@@ -45,15 +45,17 @@ class Tally:
             team, alone = ray.context.team, self.is_shared is None
             copy, at = team if alone else team % len(self.sums), _SUMS * int(bin)
             sums, rays, origin = self.sums[copy], float(np.int32(ray.context.mark)) + 1, ray.context.origin
-            ob.atomic_add(sums, at, rays, team_only=alone)
-            ob.atomic_add(sums, at + 2, rays * weight * weight, team_only=alone)
-            if self.families > 0:
+            if self.families > 0:  # each side has all its additions, so that one loop over the lanes does them
                 run = origin if origin < _SINGLY else origin >> _SHORT if origin < _SHORT_RUNS else origin >> _LONG
                 own = (run & self.families - 1) * self.bins + int(bin)
+                ob.atomic_add(sums, at, rays, team_only=alone)
+                ob.atomic_add(sums, at + 2, rays * weight * weight, team_only=alone)
                 ob.atomic_add(sums, _SUMS * self.bins + (origin & FAMILIES - 1), rays * weight, team_only=alone)
                 ob.atomic_add(self.by_family[copy], own, rays * weight, team_only=alone)
             else:
+                ob.atomic_add(sums, at, rays, team_only=alone)
                 ob.atomic_add(sums, at + 1, rays * weight, team_only=alone)
+                ob.atomic_add(sums, at + 2, rays * weight * weight, team_only=alone)
 
 
 def _family_sizes(traced: range, families: int) -> Numbers:
