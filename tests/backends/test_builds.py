@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from backends.support import translated
 
 import outboard as ob
-from outboard.backends.gpu.plans import CallFacts
+from outboard.backends.gpu.geometry import Variant
+from outboard.backends.gpu.plans import CallFacts, plan
 from outboard.compiler.diagnostics import InternalError
+from outboard.compiler.gpu_pipeline import generate
 from outboard.compiler.ir.gpu_program import Build
 
 
@@ -48,6 +51,17 @@ def test_an_array_is_read_only_and_aligned_only_when_it_is(emulator, builds):
         {"aligned_0", "read_only_3"},
         {"aligned_0", "aligned_3"},
     ]
+
+
+def test_indices_are_divided_in_32_bits_only_while_they_fit(emulator):
+    @ob.kernel
+    def fill(a):
+        for i, j in ob.parallel(*a.shape):
+            a[i, j] = 1
+
+    (stage,) = generate(translated(fill, np.zeros((2, 2))), "cuda")[0].stages
+    plans = (plan(stage, items, (), frozenset(), emulator._limits, Variant()) for items in (2**31 - 1, 2**32))
+    assert ["few_items" in each.build.facts for each in plans] == [True, False]
 
 
 def test_the_emulator_refuses_a_wide_access_that_is_not_aligned(emulator, monkeypatch):

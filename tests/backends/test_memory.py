@@ -48,6 +48,13 @@ def test_a_strided_store_and_a_copy_on_the_device_send_nothing_to_the_host(gpu):
     assert b.numpy().tolist() == [8, 7, -1, 5, 4, -1, 2, 1, -1, -1]
 
 
+def test_a_copy_within_an_array_reads_before_it_writes(gpu):
+    a = gpu.array(host := np.arange(1000).astype(np.int8))
+    for target, source in ((np.s_[:], np.s_[::-1]), (np.s_[2::2], np.s_[:-2:2])):
+        a[target], host[target] = a[source], host[source].copy()
+        np.testing.assert_array_equal(a.numpy(), host)
+
+
 def test_a_value_of_the_wrong_shape_or_range_is_refused(gpu):
     a = gpu.zeros(4, np.uint8)
     with pytest.raises(ValueError, match=r"from shape \(3,\) into shape \(4,\)"):

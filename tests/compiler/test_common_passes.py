@@ -278,6 +278,21 @@ def test_keep_live_blocks_names_only_those_that_are_used_later():
     expect(after, "%1: ptr = acquire %2\n%3: ptr = acquire %2, %1\n%4: ptr = acquire %2, %3", only="acquire")
 
 
+def test_keep_live_blocks_keeps_one_that_a_later_turn_of_a_loop_uses():
+    @ob.kernel(checked=False)
+    def repeated(x, n):
+        first = np.empty(n)
+        first[0] = 1
+        for i in range(n):
+            x[i] = first[0]
+            second = np.empty(n)
+            second[0] = 2
+            x[i] += second[0]
+
+    after = around("keep_live_blocks", repeated)[1]
+    expect(after, "\n%1: ptr = acquire %2\n  %3: ptr = acquire %2, %1", only="acquire")
+
+
 def test_share_readings_keeps_one_between_pieces_of_work():
     @ob.kernel(checked=False, wraparound=False)
     def timed(counts):

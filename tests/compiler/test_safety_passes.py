@@ -122,6 +122,16 @@ def test_drop_proved_checks_keeps_one_that_can_fail(kernel):
     assert [text.count("check") for text in around("drop_proved_checks", kernel)] == [1, 1]
 
 
+def test_drop_proved_checks_truncates_only_what_cannot_be_negative():
+    @ob.kernel
+    def halves(counts):
+        for i in range(len(counts)):
+            counts[i] = (i - 1) // 3 + i // 5
+
+    after = around("drop_proved_checks", halves)[1]
+    expect(after, "%1: i64 = floor_div %2, 3\n%3: i64 = quot %i, 5", only="floor_div|quot")
+
+
 def test_refuse_races_between_neighbours():
     @ob.kernel
     def shifting(x):

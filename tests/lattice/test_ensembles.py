@@ -53,6 +53,14 @@ def test_a_tighter_tolerance_measures_again_or_is_refused(measure):
     assert seen == [None] and found == pytest.approx(measure("a b c", force=True).correlators["g5"].value, rel=1e-12)
 
 
+def test_a_residual_in_the_square_norm_does_not_serve_for_the_uniform_one(measure):
+    is_measured = []
+    for norm in ("square", "uniform", "uniform", "square"):
+        solver = lattice.Solver(tolerance=0.1, norm=norm)
+        measure("a", solver=solver, report=lambda file, dirac, found: is_measured.append(found is not None))
+    assert is_measured == [True, True, False, False]
+
+
 def test_an_addition_keeps_all_that_the_output_has(measure, tmp_path):
     (tmp_path / "out.h5").symlink_to(kept := tmp_path / "kept.h5")
     measure("a", ca=-0.1)

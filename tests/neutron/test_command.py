@@ -97,6 +97,7 @@ def test_a_scan_writes_each_point_and_a_table(command):
         ("-L copies=1,5,2 words=a,b,c", [(1, "a"), (5, "b"), (2, "c")]),
         ("-M -N 2 copies=1,2 shift=0,1", [(1, 0), (1, 1), (2, 0), (2, 1)]),
         ("--seeds 4,6", [(4,), (5,), (6,)]),
+        ("--seeds 10,20 -N 3", [(10,), (15,), (20,)]),
     ],
 )
 def test_kinds_of_scan(command, flags, points):

@@ -57,6 +57,15 @@ def test_the_example_runs_without_pyscf(tmp_path):
     assert "Device: cpu" in done.stderr and "VMC energy" in done.stderr
 
 
+def test_a_second_optimisation_replaces_the_first_only_by_force():
+    command = "optimize", "he.chk", *SHORT, "--iterations", 1
+    Path("he.jastrow.json").write_text("earlier")
+    assert call(*command)["files"] == {"jastrow": "he.jastrow.2.json"}
+    assert Path("he.jastrow.json").read_text() == "earlier"
+    call(*command, "--force")
+    assert Path("he.jastrow.json").read_text() == Path("he.jastrow.2.json").read_text()
+
+
 def test_from_optimisation_to_an_extrapolation_and_a_picture(tmp_path):
     assert call("optimize", "he.chk", *SHORT, "--iterations", 2)["files"] == {"jastrow": "he.jastrow.json"}
     runs = [call("dmc", "he.chk", *SHORT, "--jastrow", "he.jastrow.json", "--time-step", tau) for tau in (0.02, 0.01)]

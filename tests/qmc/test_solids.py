@@ -185,6 +185,12 @@ def test_a_twist_average_has_the_meshs_kinetic_energy_and_restarts(tmp_path, mon
     assert (longer.energy, longer.finite_size_correction) == (whole.energy, whole.finite_size_correction)
 
 
+def test_a_target_error_is_that_of_the_average_over_twists(monkeypatch):
+    use_compact(monkeypatch, "team")
+    options = {"supercell": (2, 1, 1), "jastrow": "none", "walkers": 4, "steps": 2, "equilibration": 10} | SEEDED
+    assert 0.007 < qmc.twists(hartree_fock("shifted").chkfile, target_error=0.014, **options).error <= 0.014
+
+
 @pytest.mark.filterwarnings("ignore:there is no finite-size term")
 def test_a_restart_finishes_the_last_series_of_twists_as_it_began(tmp_path, monkeypatch):
     def die_at_the_second(line):

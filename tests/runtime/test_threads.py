@@ -70,6 +70,19 @@ def test_the_default_is_the_affinity_mask(monkeypatch):
     assert ob.device("cpu").threads == len(os.sched_getaffinity(0))
 
 
+@pytest.mark.parametrize(("ours", "launchers", "ranks", "threads"), [(16, 16, 4, 4), (2, 16, 4, 2), (2, 2, 4, 1)])
+def test_ranks_on_a_node_divide_its_cpus_unless_bound_to_fewer(ours, launchers, ranks, threads, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delenv("OMP_NUM_THREADS", raising=False)
+        patch.setenv("OMPI_COMM_WORLD_RANK", "0")
+        patch.setenv("OMPI_COMM_WORLD_LOCAL_SIZE", str(ranks))
+        patch.setattr(os, "sched_getaffinity", lambda pid: set(range(launchers if pid else ours)))
+        ob.set_threads(None)
+    found = ob.device("cpu").threads
+    ob.set_threads(None)
+    assert found == threads
+
+
 @pytest.mark.parametrize("bad", [0, -1, 2.5, "2", 10**6])
 def test_a_bad_count_is_refused(bad, monkeypatch):
     with pytest.raises(ValueError, match="whole number from 1"):
