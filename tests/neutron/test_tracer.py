@@ -240,7 +240,7 @@ def test_a_stopped_run_is_normalised(load):
     result = load(screen("all", 1)).run(rays=1e13, seed=1, stop=stop, progress=lambda done: done > 1e4 and stop.set())
     assert result.interrupted and result.monitors["all"].N == result.rays < 1e6
     assert result.monitors["all"].I == pytest.approx(FLUX, rel=2e-4)
-    assert result.monitors["all"].squares.sum() == pytest.approx(FLUX**2 / result.rays, rel=1e-3)  # of equal weights
+    assert result.monitors["all"].squares.sum() * result.rays / FLUX**2 == pytest.approx(1, rel=1e-3)  # equal weights
 
 
 def test_rays_beyond_32_bits_are_new_ones_and_memory_stays_flat(load, monkeypatch):
