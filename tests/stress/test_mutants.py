@@ -5,6 +5,7 @@ import random
 import re
 import struct
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,9 @@ import pytest
 from stress import samples
 from stress.mutations import of_bytes, of_hdf5, of_json, of_text
 from stress.support import forked, warm_up
+
+from outboard.errors import InputError
+from outboard.qmc.drivers import records
 
 TRACE = "-n 200 -s 1 --no-output-files"
 VMC = f"-n 2 {samples.SHORT}"
@@ -86,6 +90,24 @@ def test_no_mutant_crashes_or_hangs(kind, seeds):
     print(f"{kind}: mutants by exit status: {dict(statuses)}")
     assert not faults
     assert statuses[2], "no mutant was refused, so the command may not be reading the file"
+
+
+def test_a_restart_reads_nothing_from_the_heap_in_which_hdf5_can_hang():
+    samples.helium()
+    content = (path := Path("he.s000.h5")).read_bytes()
+    at = content.index(b"GCOL") + 16
+    path.write_bytes(content[:at] + bytes(100) + content[at + 100 :])
+    assert forked(KINDS["restart"][3]).status == 0
+
+
+def test_a_checkpoint_holds_a_long_jastrow_and_notices_a_changed_digit():
+    samples.helium()
+    saved = replace(records.read_run(path := Path("he.s000.h5")), jastrow="1234" * 50_000)
+    saved.write(path)
+    assert records.read_run(path).jastrow == saved.jastrow
+    path.write_bytes(path.read_bytes().replace(b'"seed": 1', b'"seed": 2'))
+    with pytest.raises(InputError, match="damaged"):
+        records.read_run(path)
 
 
 def test_walkers_that_coincide_are_an_error():

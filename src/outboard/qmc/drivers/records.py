@@ -51,7 +51,7 @@ class Saved:
         import h5py
 
         progress, image = vars(self.progress).copy(), io.BytesIO()
-        with h5py.File(image, "w") as file:
+        with h5py.File(image, "w", libver=("v108", "v108")) as file:  # the first with checksums and long attributes
             history = np.reshape(progress.pop("history"), (-1, len(COLUMNS)))
             file.create_dataset("history", data=history, fletcher32=history.size > 0).attrs["columns"] = COLUMNS
             file.create_dataset("walkers", data=self.walkers, fletcher32=True)
@@ -59,11 +59,13 @@ class Saved:
                 series = progress.pop(name)
                 file.create_dataset(name, data=np.array(series.groups, float), fletcher32=series.blocks > 0)
                 progress[name] = series.blocks
-            file.attrs.update(choice=json.dumps(asdict(self.choice), default=np.generic.item))
-            file.attrs.update(format=FORMAT, version=VERSION, system=self.system)
-            file.attrs.update(jastrow_name=json.dumps(self.jastrow_name), jastrow=self.jastrow)
-            file.attrs.update(plan=json.dumps(asdict(self.plan), default=np.generic.item))
-            file.attrs.update(progress=json.dumps(progress, default=np.generic.item))
+            fields = {"choice": asdict(self.choice), "plan": asdict(self.plan), "progress": progress}
+            texts = {name: json.dumps(value, default=np.generic.item) for name, value in fields.items()}
+            texts.update(
+                format=FORMAT, system=self.system, jastrow_name=json.dumps(self.jastrow_name), jastrow=self.jastrow
+            )
+            # Other strings lie in a heap with no checksum, and HDF5 may never return from reading a damaged one.
+            file.attrs.update({name: np.bytes_(text.encode()) for name, text in texts.items()}, version=VERSION)
         files.write(path, image.getvalue(), ELSEWHERE)
 
 

@@ -31,6 +31,7 @@ def read(path: Path, names: Sequence[str], attributes: Sequence[str] = ()) -> di
             raise ValueError("it is not an HDF5 file")
         with h5py.File(path, "r", locking=False) as file:
             found = {name: file.attrs[name] for name in attributes if name in file.attrs}
+            found = {name: value.decode() if isinstance(value, bytes) else value for name, value in found.items()}
             for name in filter(file.__contains__, names):
                 group, _, leaf = name.rpartition("/")
                 (found.setdefault(group, {}) if group else found)[leaf] = content(file[name])
