@@ -13,7 +13,7 @@ import sys
 
 import pytest
 from diagnostics.support import RECIPES, need, script, sh
-from manual import pages
+from manual import outcomes, pages
 from manual.pages import PAGES, ROOT, TUTORIALS
 from runtime.support import environment
 
@@ -47,8 +47,6 @@ GIVEN = {
 }
 # Each command that names ./app gets one that is built so, and must end with that status.
 APPS = {"outboard inspect": ("gcc-nvidia", 1), "outboard trace": ("host-plugin", 0)}
-MPI = {"OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1, "OMPI_MCA_btl": "^tcp,openib"}
-MPI |= {"OMPI_MCA_rmaps_base_oversubscribe": 1, "OMPI_MCA_hwloc_base_binding_policy": "none"}
 
 
 def smaller(text):
@@ -71,11 +69,12 @@ def shell(tmp_path, monkeypatch):
     script(tmp_path / "bin/outboard", 'exec python -m outboard "$@"')
     monkeypatch.chdir(tmp_path / "work")
     monkeypatch.setenv("MCSTAS", str(tmp_path / "absent"))
-    variables = environment(PATH=f"{tmp_path}/bin:{os.environ['PATH']}", **MPI)
+    variables = environment(PATH=f"{tmp_path}/bin:{os.environ['PATH']}")
 
     def run(command, status=0):
         done = subprocess.run(["bash", "-ec", command], env=variables, capture_output=True, text=True, timeout=600)
         assert done.returncode == status and "Traceback" not in done.stderr, f"{command}\n{done.stdout}{done.stderr}"
+        return done.stdout + done.stderr
 
     return run
 
@@ -116,11 +115,11 @@ def test_the_language_manual_runs_on_every_device(device, shell, tmp_path, monke
 
 
 @pytest.mark.parametrize("page", [pytest.param(page, marks=SLOW.get(page, ())) for page in filter(runnable, PAGES)])
-def test_a_pages_commands_run(page, shell):
+def test_a_pages_commands_give_what_it_says(page, shell):
     for command in runnable(page):
         need(*re.findall(r"(?:^|--compiler )(mpirun|mpicc|cc|gcc|clang-19) ", command + " "))
         provide(command, shell)
         recipe, status = APPS[" ".join(command.split()[:2])] if "./app" in command else (None, 0)
         if recipe:
             sh(f"{RECIPES[recipe]} -o app", ".")
-        shell(smaller(command), status)
+        outcomes.check(command, shell(smaller(command), status))
