@@ -255,6 +255,18 @@ def test_group_gathers_leaves_the_others(kernel):
     assert "scattered load" in around("group_gathers", kernel)[0] and leaves_alone("group_gathers", kernel)
 
 
+def test_group_gathers_of_a_row_under_a_mask():
+    @unchecked
+    def picking(y, a, keys):
+        for _ in ob.teams(1):
+            for j in ob.lanes(4):
+                key = keys[j]
+                if key >= 0:
+                    y[j] = a[0, 2 * key] * a[0, 2 * key + 1]
+
+    assert around("group_gathers", picking)[1].count("of a group") == 2
+
+
 def words(text):
     """The vector statements, each by its operation alone."""
     lines = excerpt(text, "vector|x4 = (mul|add)").splitlines()

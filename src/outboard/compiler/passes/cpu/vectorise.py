@@ -69,6 +69,13 @@ def _address(b: Builder, pointer: Operand, index: Operand, size: int) -> Operand
     return b.op(ops.OFFSET, b.op(ops.OFFSET, pointer, b.op(ops.MUL, base, size)), Const(I64, I64.wrap(constant * size)))
 
 
+def _row_starts(loop: ir.Parallel) -> set[Operand]:
+    """The indices that some load adds a constant to."""
+    indices = (node.args[1] for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.Load))
+    sums = (index.args for index in indices if isinstance(index, ir.Op) and index.opcode is ops.ADD)
+    return {term for terms in sums if any(isinstance(each, Const) for each in terms) for term in terms}
+
+
 class _Loop:
     def __init__(self, outside: Rewriter, loop: ir.Parallel, register_bytes: int) -> None:
         self.b, self.outside, self.loop = outside.b, outside, loop
@@ -86,6 +93,7 @@ class _Loop:
         self.remaining: dict[ir.Label, ir.Variable] = {}  # the lanes that have not taken an exit to the label
         self.swaps: dict[Operand | None, Operand] = {}  # steps that are `lane ^ k`, and each one's k
         self.sums: dict[ir.Reduction, list[ir.Variable]] = {}
+        self.row_starts = _row_starts(loop)
         self.doubt = ir.Label("doubt")  # where a guard that fails goes
         self.items = Running(None, ZERO, True)  # the lanes of the present vector that have an item
 
@@ -479,7 +487,8 @@ class _Loop:
         self.report.note(kind if steps is not None or kind == "atomics" else f"strided {kind}", node.place)
         steps = steps or math.lane_numbers()
         if isinstance(node, ir.Load) and mask is not None:
-            # An idle lane loads the array's first element where that is as simple, and else what a running one does.
-            idle = b.cast(ZERO, steps.type) if index.base == ZERO and not absolute else math.some_lane(mask, steps)
+            # An idle lane loads the array's first element. Columns of one row share a running lane's steps instead.
+            is_alone = index.base == ZERO and not absolute and node.args[1] not in self.row_starts
+            idle = b.cast(ZERO, steps.type) if is_alone else math.some_lane(mask, steps)
             steps, mask = self._blend(mask, steps, math.vector(idle)), None
         self.values[node] = emit(node, scale, steps, *values, mask=mask)
