@@ -1,6 +1,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import traceback
@@ -26,6 +27,11 @@ APPLICATION_FILES = "test_qmc.py", "test_gpu_check.py"
 WIDE_WARP_FOLDERS = "conformance", "backends"  # elsewhere, cuda-emulator:64 counts as thorough
 AMD_SAMPLES = "test_devices.py", "test_qmc.py", "test_tracer.py", "test_team_linalg.py"  # give hiprtc their largest
 _ARCHS = pytest.StashKey[str]()
+
+# Under nohup or in a shell's background these are ignored, and a child that a test signals would inherit that.
+for _number, _handler in (signal.SIGINT, signal.default_int_handler), (signal.SIGHUP, lambda *_: None):
+    if signal.getsignal(_number) == signal.SIG_IGN:
+        signal.signal(_number, _handler)
 
 
 def pytest_addoption(parser):
