@@ -17,7 +17,7 @@ from outboard.neutron.engine.visits import Visit
 Step = Callable[[Batch, int, int, int], tuple[int, int, int]]
 _SLOW = 8e-6  # seconds for a block on one thread, below which vectors cannot be waiting much
 _CHALLENGERS = {"is_uneven": 0.5, "is_serial": 10.0}  # and the seconds of work to come that repay compiling each
-_HEATS = 4
+_HEATS, _CLEAR_LEAD = 4, 1.5
 _FEWEST_BLOCKS = 64  # in a launch that is timed
 
 
@@ -59,5 +59,6 @@ class Race:
 
     def _judge(self, pace: float) -> None:
         self._paces.append(pace)
-        if len(self._paces) == _HEATS:
+        is_clear = len(self._paces) == 2 and max(self._paces) > _CLEAR_LEAD * min(self._paces)
+        if is_clear or len(self._paces) == _HEATS:
             self._forms, self._paces = [self._forms[min(self._paces[::2]) < min(self._paces[1::2])]], []
