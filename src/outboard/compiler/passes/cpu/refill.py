@@ -10,6 +10,7 @@ becomes
     }
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from outboard.compiler.analysis import scopes
@@ -38,13 +39,19 @@ class _Parts:
 
 
 def refill(kernel: ir.Kernel, register_bytes: int) -> ir.Kernel:
+    return with_loops_replaced(kernel, lambda loop: _refilled(loop, register_bytes))
+
+
+def with_loops_replaced(kernel: ir.Kernel, remake: Callable[[ir.Parallel], ir.Parallel | None]) -> ir.Kernel:
+    """Simplified, if `remake` gives any loop anew."""
+    made = {node: new for node in ir.walk(kernel.body) if isinstance(node, ir.Parallel) and (new := remake(node))}
+
     def rewritten(node: ir.Node) -> ir.Node:
         if isinstance(node, ir.Parallel):
-            return _refilled(node, register_bytes) or node
+            return made.get(node, node)
         return clone(node, bodies=tuple([*map(rewritten, body)] for body in node.bodies)) if node.bodies else node
 
-    body = [*map(rewritten, kernel.body)]
-    return simplify(replace(kernel, body=body)) if any(getattr(n, "refilled", 0) for n in ir.walk(body)) else kernel
+    return simplify(replace(kernel, body=[*map(rewritten, kernel.body)])) if made else kernel
 
 
 def _parts(body: ir.Body) -> _Parts | None:

@@ -14,7 +14,6 @@ becomes
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import groupby
 
 from outboard.compiler.analysis import scopes
@@ -26,7 +25,7 @@ from outboard.compiler.ir.folding import constant
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, clone
 from outboard.compiler.ir.scalars import I64
-from outboard.compiler.passes.common.simplify import simplify
+from outboard.compiler.passes.cpu.refill import with_loops_replaced
 from outboard.compiler.passes.cpu.widths import choose_width, short_row
 
 _LEAST_TURN = 120  # vector operations; a shorter loop does not repay the bookkeeping
@@ -36,14 +35,7 @@ _ACCESS, _FUNCTION = 8, 30
 
 
 def suspend(kernel: ir.Kernel, register_bytes: int) -> ir.Kernel:
-    def rewritten(node: ir.Node) -> ir.Node:
-        if isinstance(node, ir.Parallel):
-            return _in_rounds(node, register_bytes) or node
-        return clone(node, bodies=tuple([*map(rewritten, body)] for body in node.bodies)) if node.bodies else node
-
-    if not any(isinstance(node, ir.Parallel) and node.uneven for node in ir.walk(kernel.body)):
-        return kernel
-    return simplify(replace(kernel, body=[*map(rewritten, kernel.body)]))
+    return with_loops_replaced(kernel, lambda loop: _in_rounds(loop, register_bytes))
 
 
 def _cost(body: ir.Body, facts: Uniformity) -> int:
@@ -53,13 +45,9 @@ def _cost(body: ir.Body, facts: Uniformity) -> int:
             return turns * sum(_cost(inner, facts) for inner in node.bodies)
         if facts.is_uniform(*node.args):
             return 0
-        return (
-            min(node.opcode.cost, _FUNCTION)
-            if isinstance(node, ir.Op)
-            else _ACCESS
-            if isinstance(node, ir.Access)
-            else 1
-        )
+        if isinstance(node, ir.Op):
+            return min(node.opcode.cost, _FUNCTION)
+        return _ACCESS if isinstance(node, ir.Access) else 1
 
     return sum(map(cost, body))
 
