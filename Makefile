@@ -12,7 +12,7 @@ BENCH_WORK ?= .bench
 MCSTAS_COMPILERS ?= gcc
 PYQMC_BACKENDS ?= pyscf
 
-.PHONY: demo test quick lint docs reference gallery bench gpu-check gpu-wheels clean
+.PHONY: demo test quick lint docs reference gallery bench gpu-check gpu-wheels new-python clean
 
 demo: $(VENV)/.$(if $(shell command -v g++ || command -v clang++),run,compiler)
 	$(BIN)/python examples/demo.py demo
@@ -48,7 +48,12 @@ bench: $(if $(filter $(BIN)/python,$(BENCH_PYTHON)),$(VENV)/.run)
 		--kokkos $(KOKKOS) --numba $(NUMBA_PYTHON) --npbench $(NPBENCH) --jax $(JAX_PYTHON) \
 		--large-binary $(LARGE_BINARY) $(BENCH_FLAGS)
 
-# Runs under $(PYTHON) itself, with no virtual environment and no network.
+# Runs with the packages of $(PYTHON) itself, and needs no network.
+gpu-check gpu-wheels: new-python
+
+new-python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Name a Python from 3.11 on, as in PYTHON=python3.12")'
+
 gpu-check:
 	$(PYTHON) benchmarks/gpu_check.py --device $(DEVICE) --parts $(PARTS) --wheels "$(WHEELS)" \
 		--report "$(REPORT)" $(GPU_CHECK_FLAGS)

@@ -1,21 +1,25 @@
 """Everything that needs a real GPU, as one report: `make gpu-check`. Each part ends within ten minutes.
 
 It uses only the standard library, runs the checkout under this Python, and needs no network: packages that are missing
-come from the wheels in a local folder. It goes on past a failure, and writes the report after each step.
+or too old come from the wheels in a local folder, and go into a temporary environment. It goes on past a failure, and
+writes the report after each step.
 """
 
 import argparse
 import importlib.metadata
 import importlib.util
 import os
+import shutil
 import signal
+import site
 import subprocess
 import sys
 import tempfile
 import time
+import venv
 from pathlib import Path
 
-from gpu_steps import ROOT, TESTS, Steps
+from gpu_steps import ROOT, Steps
 from gpu_wheels import requirements
 
 BUDGET_SECONDS = 540  # for a part, which leaves a minute for the packages
@@ -26,21 +30,30 @@ class Failed(Exception):
     pass
 
 
-def is_installed(name):
-    return any(importlib.metadata.distributions(name=name))
+def extend_this_python(folder):
+    """Makes an environment that also has this Python's packages, and gives the folder for its own.
+
+    A folder on PYTHONPATH would not do: NVIDIA's packages look for their libraries only under `site.PREFIXES`.
+    """
+    venv.create(folder, system_site_packages=True, symlinks=True)
+    own, ours = next(folder.glob("lib/*/site-packages")), site.getsitepackages([sys.prefix])
+    line = f"import site; site.PREFIXES.insert(0, {sys.prefix!a}); [*map(site.addsitedir, {ours!a})]\n"
+    (own / "outer.pth").write_text(line, encoding="ascii")
+    return own
 
 
 class Check:
     def __init__(self, options, folder):
         self.options, self.folder, self.began = options, folder, time.monotonic()
         self.rows, self.logs, self.steps = [], [], Steps(options, self.python)
-        path = os.pathsep.join([str(ROOT / "src"), str(folder / "site"), os.environ.get("PYTHONPATH", "")])
+        self.site, self.program = extend_this_python(folder / "env"), folder / "env/bin/python"
+        path = os.pathsep.join([str(ROOT / "src"), os.environ.get("PYTHONPATH", "")])
         self.environment = os.environ | {"PYTHONPATH": path.rstrip(os.pathsep)}
 
     def python(self, *args, limit=180):
         """Standard output, if it succeeds within `limit` seconds and what is left of the part's budget."""
         limit = max(0, min(limit, BUDGET_SECONDS - (time.monotonic() - self.began)))
-        command, pipes = [sys.executable, *map(str, args)], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        command, pipes = [self.program, *map(str, args)], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         with subprocess.Popen(
             command, cwd=self.folder, env=self.environment, text=True, process_group=0, **pipes
         ) as run:
@@ -69,22 +82,35 @@ class Check:
         table = ["| Step | Verdict | Seconds | Result |", "| --- | --- | --- | --- |", *self.rows]
         self.options.report.write_text("\n".join([title, "", *table, "", *self.logs]), encoding="utf-8")
 
+    def wanted(self):
+        wheels, extra = self.options.wheels, _EXTRAS.get(self.options.device.partition(":")[0])
+        wanted = requirements("cuda12" if extra == "cuda" and any(wheels.glob("cupy_cuda12*")) else extra)
+        if extra and importlib.util.find_spec("cupy") and not any(wheels.glob("cupy*")):
+            common = requirements()  # the machine's own CuPy may be for either CUDA, and the rest must suit that
+            wanted = {name: common.get(name, name) for name in wanted if name != "cupy"}
+        if shutil.which("g++") or shutil.which("clang++"):
+            wanted.pop("ziglang", None)
+        return wanted
+
+    def complaint(self, *wanted):
+        """What pip says, if it cannot install them."""
+        source = "--no-index", "--find-links", self.options.wheels.absolute()
+        try:
+            self.python("-m", "pip", "install", "--quiet", "--no-compile", *source, *wanted)
+        except Failed as failure:
+            return "\n".join(failure.args)
+        return None
+
     def packages(self):
-        """One at a time, so that a wheel that is absent or damaged fails only the steps that import it."""
-        wanted, found, complaints = requirements(), [], {}
-        if (extra := _EXTRAS.get(self.options.device.partition(":")[0])) and not importlib.util.find_spec("cupy"):
-            wanted = requirements("cuda12" if any(self.options.wheels.glob("cupy_cuda12*")) else extra)
-        source = "--no-index", "--find-links", self.options.wheels.absolute(), "--target", self.folder / "site"
-        for name in (name for name in wanted if not is_installed(name)):
-            try:
-                self.python("-m", "pip", "install", "--quiet", "--no-compile", *source, wanted[name])
-                found.append(name)
-            except Failed as failure:
-                complaints[name] = failure.args[1]
-        python = "{}.{}".format(*sys.version_info)
-        if complaints:
+        """After a failure, one at a time, so that an absent or damaged wheel fails only the steps that import it."""
+        wanted, python = self.wanted(), "{}.{}".format(*sys.version_info)
+        singly = wanted if self.complaint(*wanted.values()) else {}
+        if complaints := {name: said for name, each in singly.items() if (said := self.complaint(each))}:
             fix = f"On a machine with a network, run `make gpu-wheels FOR_PYTHON={python}`"
+            if complaints.keys() - requirements().keys():
+                fix += f' with `GPU_WHEELS_FLAGS="--extra {self.options.device.partition(":")[0]}"`'
             raise Failed(f"no usable wheel of {', '.join(complaints)}. {fix}", "".join(complaints.values()))
+        found = sorted(each.name for each in importlib.metadata.distributions(path=[str(self.site)]))
         return "ok", f"Python {python}; from wheels: {', '.join(found) or 'nothing'}"
 
     def run(self):
@@ -104,7 +130,7 @@ def main():
     parser.add_argument("--parts", nargs="*", choices=parts, help="default: all")
     parser.add_argument("--wheels", type=Path, default=ROOT / ".whl")
     parser.add_argument("--report", type=Path, default=Path("gpu-report.md"))
-    parser.add_argument("--tests", nargs="+", default=TESTS)
+    parser.add_argument("--tests", nargs="+", help="in place of those that the parts `tests` and `applications` run")
     parser.add_argument("--precisions", nargs="*", choices=["double", "mixed"], default=["double", "mixed"])
     options = parser.parse_args()
     options.parts = options.parts or parts

@@ -1,6 +1,7 @@
 """The host's time for a launch on a GPU device, beside that of the same launch on `cpu`.
 
-On cuda-emulator, the default, the clock stops where the driver would begin. On a GPU it includes the driver.
+On cuda-emulator, the default, the clock stops where the driver would begin. On a GPU it includes the driver, so
+there only the launch with no items has a target.
 """
 
 import timeit
@@ -51,7 +52,7 @@ def rows(options):
         seconds = alternate(runs, options.rounds)
         yield Row(name, seconds[device], {"cpu": seconds[cpu]}, target=None if device.is_gpu and size else 1 / 3)
     seconds = alternate({device: partial(timed, device, operator_call(device))}, options.rounds)
-    yield Row("Launch of the Dirac operator", seconds[device], limit=15e-6)
+    yield Row("Launch of the Dirac operator", seconds[device], limit=None if device.is_gpu else 15e-6)
 
 
 def main():

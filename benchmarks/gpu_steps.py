@@ -14,10 +14,14 @@ LATTICE_TARGET = 0.7  # of peak bandwidth, at 32^4
 MOST_MULTIGRID_ITERATIONS = 40  # twice those of cpu
 WALKER_BYTES = 5_000_000  # at 384 electrons in double precision, with its scratch
 MOST_WALKERS = 4096  # several for each block that a large GPU runs at once
-TESTS = [  # the other tests of the applications need PySCF or McStas, and no GPU
-    *("tests/conformance", "tests/algorithms", "tests/backends", "tests/test_examples.py"),
+LANGUAGE_TESTS = [
+    *("tests/conformance", "tests/backends"),
+    *("tests/compiler/test_random_kernels.py", "tests/compiler/test_random_array_programs.py"),
+]
+APPLICATION_TESTS = [  # their other tests need PySCF or McStas
+    *("tests/algorithms", "tests/test_examples.py"),
     *("tests/qmc/test_workload.py", "tests/qmc/test_devices.py", "tests/lattice/test_devices.py"),
-    *("tests/neutron/test_tracer.py", "tests/neutron/test_components.py"),
+    *("tests/neutron/test_tracer.py", "tests/neutron/test_translation.py", "tests/neutron/test_recording.py"),
 ]
 
 
@@ -40,7 +44,8 @@ class Steps:
         benchmarks["Array programs"] = self.array_programs
         runs = {"VMC of water": self.water, "VMC of silicon": self.silicon}
         return {
-            "tests": {"Tests": self.tests},
+            "tests": {"Tests": partial(self.tests, LANGUAGE_TESTS)},
+            "applications": {"Tests of the applications": partial(self.tests, APPLICATION_TESTS)},
             "kernels": {"Triad": self.triad, **benchmarks},
             "qmc": in_each_precision(QMC_check=self.qmc_check, QMC_speed=self.qmc_speed) | runs,
             "neutron": {f"Neutrons, {name}": partial(self.neutron, name) for name in ("monochromator", "vanadium")},
@@ -63,8 +68,8 @@ class Steps:
     def against(self, reached, target):
         return "rehearsed" if self.is_rehearsal else "ok" if reached >= target else "MISSED"
 
-    def tests(self):
-        paths, workers = [ROOT / path for path in self.options.tests], min(16, len(os.sched_getaffinity(0)))
+    def tests(self, usual):
+        paths, workers = [ROOT / path for path in self.options.tests or usual], min(16, len(os.sched_getaffinity(0)))
         flags = "-q", "-p", "no:cacheprovider", "--tb=short", "-n", workers, "--only-device", self.options.device
         return "ok", self.python("-m", "pytest", *paths, *flags, limit=540).strip().splitlines()[-1]
 

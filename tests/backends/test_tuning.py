@@ -12,7 +12,7 @@ import pytest
 from backends.support import counting
 
 import outboard as ob
-from outboard.backends.gpu import stage
+from outboard.backends.gpu import search, stage
 from outboard.plumbing import store
 from outboard.runtime import tuning
 
@@ -50,7 +50,8 @@ def launches(device, kernel, columns=100):
     return made["launch"]
 
 
-def test_trials_leave_no_trace_in_the_arrays(gpu, choices):
+def test_trials_leave_no_trace_in_the_arrays(gpu, monkeypatch, choices):
+    monkeypatch.setattr(search, "LATENCY_SECONDS", 0)  # a real GPU is too quick with this launch to tune it
     assert launches(gpu, ob.kernel(add_row_sums)) > 8
     (stored,) = choices()
     assert (stored["version"], stored["kernel"], stored["device"]) == (1, "add_row_sums", gpu.description)
