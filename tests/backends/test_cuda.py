@@ -183,6 +183,13 @@ def test_an_exchange_goes_beside_the_launches(machine, monkeypatch, is_aware):
     assert received.numpy().tolist() == [0, 1, 2, 3]
 
 
+def test_a_rank_may_have_nothing_to_exchange(machine, monkeypatch):
+    monkeypatch.setattr("outboard.backends.gpu.cupy_device.reaches_gpu_memory", lambda kind: False)
+    device, posted = ob.device("cuda"), []
+    device._exchange(*[device.zeros(0, complex)] * 2, lambda *buffers: lambda: posted.extend(buffers))()
+    assert [(each.shape, each.dtype) for each in posted] == [((0,), complex)] * 2
+
+
 def test_the_tuner_tries_launch_bounds_where_registers_are_short(machine, monkeypatch, tmp_path):
     monkeypatch.setenv("OUTBOARD_TUNE", "1")
     monkeypatch.setattr(choices, "recall", lambda *_: None)

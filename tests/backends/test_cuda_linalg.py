@@ -23,6 +23,7 @@ def host_view(shape, dtype, pointer, strides):
 def recorded(function, real=None):
     def call(*args, **options):
         assert sys.modules["cupyx"].geterr()["linalg"] == "raise"
+        assert cupy.cuda.get_allocator() == ob.device("cuda:1")._pool.malloc
         fake_cupy.record(function.__name__, fake_cupy.get_current_stream().ptr)
         if inspect.isfunction(real):
             inspect.signature(real).bind(*args, **options)

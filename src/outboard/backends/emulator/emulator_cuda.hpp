@@ -13,7 +13,6 @@ static emulator::Machine* machine;
 #define gridDim machine->grid_size
 #define OB_WARP_SIZE machine->warp_size
 #define __syncthreads() machine->barrier(__LINE__)
-#define OB_HAS_LONG_DOUBLE
 
 // `extern char shared_memory[]` becomes a pointer to an array.
 #define shared_memory (*emulated_shared)
@@ -63,7 +62,7 @@ static inline double __dmul_rn(double a, double b) { return rounded(a * b); }
 
 extern "C" {
 int clock_gettime(int, void*);
-#define OB_LIBM_1(name) float name##f(float); double name(double); long double name##l(long double);
+#define OB_LIBM_1(name) float name##f(float); double name(double);
 #define OB_LIBM_2(name) float name##f(float, float); double name(double, double);
 OB_LIBM_1(fabs) OB_LIBM_1(sqrt) OB_LIBM_1(floor) OB_LIBM_1(ceil) OB_LIBM_1(trunc) OB_LIBM_1(rint) OB_LIBM_1(cbrt)
 OB_LIBM_1(exp) OB_LIBM_1(exp2) OB_LIBM_1(expm1) OB_LIBM_1(log) OB_LIBM_1(log2) OB_LIBM_1(log10) OB_LIBM_1(log1p)

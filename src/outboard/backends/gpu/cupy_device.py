@@ -169,7 +169,7 @@ class CupyDevice(CudaLike):
         """Copies go by a second stream, beside whatever is launched next. MPI that can read the GPU needs none."""
         side, planes = self._side_stream.ptr, (sent._shared(), received._shared())
         is_direct = reaches_gpu_memory(self.name.partition(":")[0])
-        out, into = planes if is_direct else (self._pinned(p.nbytes or 8).view(p.dtype)[: p.size] for p in planes)
+        out, into = planes if is_direct else (self._pinned(p.nbytes or 8)[: p.nbytes].view(p.dtype) for p in planes)
         self._order(side, self._queue)
         if not is_direct:
             self._on_gpu(self._enqueue, TO_HOST, out.ctypes.data, sent._low, out.nbytes, side)
@@ -238,10 +238,13 @@ class CupyDevice(CudaLike):
 
     @contextmanager
     def _solving(self) -> Iterator[None]:
-        """Leaving `with stream` would undo the user's `use()`. Unless asked, CuPy ignores a solver's failure."""
+        """Leaving `with stream` would undo the user's `use()`. Unless asked, CuPy ignores a solver's failure.
+
+        Workspaces come from our pool, since a pool that runs out of memory gives back only its own spare blocks.
+        """
         import cupyx
 
-        with self._current(), cupyx.errstate(linalg="raise"):
+        with self._current(), cupyx.errstate(linalg="raise"), self._cupy.cuda.using_allocator(self._pool.malloc):
             users = self._cupy.cuda.get_current_stream()
             self._stream.use()
             try:
