@@ -25,7 +25,8 @@ STRICT_FOLDERS = "compiler", "conformance", "backends"
 CHECKED_FOLDERS = "qmc", "neutron", "lattice"  # whose kernels turn their checks off
 APPLICATION_FILES = "test_qmc.py", "test_gpu_check.py"
 WIDE_WARP_FOLDERS = "conformance", "backends"  # elsewhere, cuda-emulator:64 counts as thorough
-AMD_SAMPLES = "test_devices.py", "test_qmc.py", "test_tracer.py", "test_team_linalg.py"  # give hiprtc their largest
+# Each gives hiprtc its largest kernel.
+AMD_SAMPLES = "test_devices.py", "test_qmc.py", "test_tracer.py", "test_translation.py", "test_team_linalg.py"
 _ARCHS = pytest.StashKey[str]()
 
 # Under nohup or in a shell's background these are ignored, and a child that a test signals would inherit that.

@@ -1,7 +1,7 @@
 """The real NVRTC. Every kernel that any test runs on cuda-emulator also goes through it: see tests/conftest.py."""
 
+import json
 import os
-import re
 from pathlib import Path
 
 import other_gpus
@@ -62,7 +62,10 @@ def test_qmcs_plain_orbitals_compile_too():
 
 @pytest.mark.thorough
 def test_the_benchmark_lists_each_kernels_resources():
-    done = python(Path(__file__).parents[2] / "benchmarks/cuda_resources.py", "--arch", "sm_90")
+    done = python(Path(__file__).parents[2] / "benchmarks/cuda_resources.py", "--json")
     assert done.returncode == 0, done.stderr
-    registers = dict(re.findall(r"^(\w+) +sm_90 +(\d+) +\d+ +\d+ +\d+", done.stdout, re.MULTILINE))
-    assert "diffuse_0" in registers and all(0 < int(count) <= 255 for count in registers.values())
+    rows = list(map(json.loads, done.stdout.splitlines()))
+    assert all(0 < row["registers"] <= 255 and not row["generic"] for row in rows)
+    (move,) = (row for row in rows if row["kernel"] == "diffuse_0")
+    hops = [row for row in rows if row["kernel"] == "wilson_clover_0"]
+    assert move["occupancy"] >= 0.25 and hops and all(row["128-bit"] and not row["div64"] for row in hops)
