@@ -35,6 +35,18 @@ def test_a_field_is_known_in_single_precision_but_not_with_another_link(measure)
     assert measure("a rounded.lime changed").files == ["a", "changed"]
 
 
+def test_an_output_that_lacks_a_part_is_refused(measure):
+    measure("a")
+    with h5py.File("out.h5", "r+") as file:
+        file["fields/plaquette"] = file["fields"].pop("plaquette")[...][None]
+    with pytest.raises(InputError, match="plaquette` has the shape"):
+        measure("a")
+    with h5py.File("out.h5", "r+") as file:
+        file.attrs["settings"] = file.attrs["settings"].replace('"quark"', '"quirk"')
+    with pytest.raises(InputError, match="settings are missing"):
+        measure("a")
+
+
 def test_gauge_groups_are_not_mixed(measure):
     lattice.write_gauge("both", lattice.Gauge(random_links(SIZE), random_angles(SIZE)))
     measure("both", {"charge": 0})

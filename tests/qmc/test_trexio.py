@@ -7,6 +7,7 @@ import pytest
 from pyscf import fci, gto, scf
 from qmc.support import solved, system_of
 from qmc.test_determinants import active, file_of
+from stress.support import forked
 
 from outboard import qmc
 from outboard.errors import InputError
@@ -138,6 +139,13 @@ def test_a_determinant_takes_each_spins_own_orbitals(is_numbered_by_spin, tmp_pa
 def test_a_wrong_file_is_refused(changes, words, tmp_path):
     with pytest.raises(InputError, match=words):
         read_system(written(tmp_path / "x.h5", solved("he"), **changes))
+
+
+def test_a_damaged_heap_does_not_reach_the_library(tmp_path):
+    path = written(tmp_path / "x.h5", solved("he"))
+    head, heap = path.read_bytes().split(b"GCOL")
+    path.write_bytes(head + b"GCOL" + heap[:12] + bytes(100) + heap[112:])
+    assert "heap of strings" in forked(f"qmc vmc {path} --device cpu").said
 
 
 def test_without_the_library_the_message_names_the_extra(tmp_path, monkeypatch):

@@ -13,6 +13,7 @@ from outboard import lattice, qmc
 
 HERE, SIZE = Path(__file__).parent, (4, 4, 4, 4)
 SHORT = "-w 4 --steps 1 --equilibration 1 -s 1"
+MEASURE = "lattice measure field --kappa 0.1 -o out.h5"
 INPUT = """\
 [Lattice parameters]
 kappa 0.12 0.11   # two flavours
@@ -58,6 +59,16 @@ def gauge_fields():
         for name, payload in records.items():
             file.write(struct.pack(">IHHQ128s", 0x456789AB, 1, 0, len(payload), name) + payload)
             file.write(bytes(-len(payload) % 8))
+
+
+def measurements():
+    gauge_fields()
+    warm_up(MEASURE)
+
+
+def nexus_folder():
+    instruments()
+    warm_up("neutron run slits.instr -n 200 -s 1 -d out --format NeXus")
 
 
 def helium():

@@ -56,6 +56,7 @@ REPLACING = {
     "lattice field": (None, "lattice generate new --size 4x4x4x4 --sweeps 2 --force", "new"),
     "lattice solution": (samples.gauge_fields, "lattice solve field --kappa 0.1 -o psi.npy --force", "psi.npy"),
     "lattice plot": (samples.gauge_fields, "lattice pion field --kappa 0.1 --plot pion.png --force", "pion.png"),
+    "lattice measurements": (samples.gauge_fields, f"{samples.MEASURE} --force", "out.h5"),
     "profile": (None, "lattice generate new --size 4x4x4x4 --sweeps 2 --force --profile p.json", "p.json"),
     "trace": (None, f"trace --chrome t.json -- {PROGRAM}", "t.json"),
 }

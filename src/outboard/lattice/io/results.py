@@ -14,11 +14,14 @@ from outboard.collective import on_first_rank
 from outboard.errors import InputError
 from outboard.lattice.geometry.lattice import Host
 from outboard.lattice.io import disk
-from outboard.plumbing import files
+from outboard.plumbing import files, hdf5
 
 FORMAT, VERSION = "outboard-lattice-measurements", 1
 _ROWS = "file", "digest", "fingerprint", "plaquette", "correlators", "iterations", "residual", "norm", "seconds"
 _FLOW_ROWS = "flow_times", "flow_energy", "flow_charge"
+_AXES = {"fingerprint": 1, "correlators": 3} | dict.fromkeys(_FLOW_ROWS, 1)  # of a field's item, where it has any
+_SETTINGS = {"size", "group", "boundary", "quark", "second", "source", "sink", "momenta", "flow_time", "ca"}
+_SOURCE, _SMEARING = {"kind", "site", "hits", "seed", "smearing"}, {"width", "link_steps", "rho"}
 
 
 @dataclass
@@ -53,28 +56,42 @@ def locked(path: Path) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with hdf5.reading(path) as file:
+            yield file
+    except hdf5.Unreadable as error:
+        raise InputError(f"{path} is not a whole file of `outboard lattice measure` ({error})") from None
+
+
+def _has_all_parts(settings: Any) -> bool:
+    if not (_SETTINGS <= settings.keys() and _SOURCE <= settings["source"].keys()):
+        return False
+    quark, smearings = settings["quark"], (settings["source"]["smearing"], settings["sink"])
+    is_alike = (settings["second"] or quark).keys() == quark.keys()
+    return is_alike and all(each is None or _SMEARING <= each.keys() for each in smearings)
+
+
 def read(path: Path) -> Results | None:
     """None if there is no file."""
-    import h5py
 
     def load() -> Results | None:
         if not path.exists():
             return None
-        try:
-            with h5py.File(path, "r") as file:
-                if (found := (file.attrs["format"], file.attrs["version"])) != (FORMAT, VERSION):
-                    raise ValueError(
-                        f"it is {found[0]} of version {found[1]}, and this outboard reads version {VERSION}"
-                    )
-                settings, rows = json.loads(file.attrs["settings"]), {}
-                for name in _ROWS + _FLOW_ROWS * (settings["flow_time"] is not None):
-                    data = file["fields"][name]
-                    rows[name] = list((data.asstr() if data.dtype.kind == "O" else data)[...])
-                if len({len(each) for each in rows.values()}) != 1:
-                    raise ValueError("some of its rows are missing")
-                return Results(settings, rows, file.attrs["plots"].split())
-        except (OSError, LookupError, ValueError, TypeError) as error:
-            raise InputError(f"{path} is not a whole file of `outboard lattice measure` ({error})") from None
+        with _opened(path) as file:
+            if (found := (file.attrs["format"], file.attrs["version"])) != (FORMAT, VERSION):
+                raise ValueError(f"it is {found[0]} of version {found[1]}, and this outboard reads version {VERSION}")
+            settings, rows = json.loads(file.attrs["settings"]), {}
+            if not _has_all_parts(settings):
+                raise ValueError("some of its settings are missing")
+            for name in _ROWS + _FLOW_ROWS * (settings["flow_time"] is not None):
+                if (data := file["fields"][name]).ndim != 1 + _AXES.get(name, 0):
+                    raise ValueError(f"`{data.name}` has the shape {data.shape}")
+                rows[name] = list((data.asstr() if data.dtype.kind == "O" else data)[...])
+            if len({len(each) for each in rows.values()}) != 1:
+                raise ValueError("some of its rows are missing")
+            return Results(settings, rows, file.attrs["plots"].split())
 
     return on_first_rank(load)
 
@@ -102,7 +119,7 @@ def write(path: Path, results: Results, summary: dict[str, Host | list[str]], *,
         with (
             files.explained("write", path),
             files.replacing(disk.destination(path)) as draft,
-            h5py.File(draft, "w") as file,
+            hdf5.writing(draft) as file,
         ):
             file.attrs.update(format=FORMAT, version=VERSION, settings=json.dumps(results.settings))
             file.attrs["plots"] = " ".join(results.plots)
@@ -111,7 +128,7 @@ def write(path: Path, results: Results, summary: dict[str, Host | list[str]], *,
                 file.create_dataset(name, data=values, dtype=h5py.string_dtype() if is_text else None)
             if path.exists() and not anew:
                 shutil.copymode(path, draft)
-                with h5py.File(path, "r") as old:
+                with _opened(path) as old:
                     _carry_over(old, file)
 
     on_first_rank(store)

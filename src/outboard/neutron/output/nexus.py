@@ -1,7 +1,6 @@
 """Writes mccode.h5 in McStas's layout: an entry for each run, with its instrument, parameters and data sets."""
 
 import contextlib
-import io
 import itertools
 import math
 import re
@@ -20,7 +19,7 @@ from outboard.neutron.output.keys import MCSTAS_ERRORS, NEXUS, Keys
 from outboard.neutron.output.nexus_reading import entry_names, opened
 from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.results import Axis, Monitor, Numbers, Result
-from outboard.plumbing import files
+from outboard.plumbing import files, hdf5
 
 _PROGRAM = f"outboard {ob.__version__}"
 _C_TYPES = {"double": "MCNUM", "string": "char*", "vector": "MCNUM*"}
@@ -55,40 +54,13 @@ def _copy(old: h5py.File, names: Sequence[str], file: h5py.File, new_names: Sequ
             _set(data, [("target", data.attrs["target"].decode().replace(name, new, 1))])
 
 
-class _Forgiving(io.FileIO):
-    """HDF5 crashes once a write has failed. So it is never told: the first failure is kept for afterwards."""
-
-    failure: OSError | None = None
-
-    def write(self, content: Any) -> int:
-        rest = whole = memoryview(content).cast("B")
-        try:
-            while rest and not self.failure:
-                rest = rest[super().write(rest) :]
-        except OSError as error:
-            self.failure = error
-        return len(whole)
-
-    def truncate(self, size: int | None = None) -> int:
-        try:
-            return super().truncate(size)
-        except OSError as error:
-            self.failure = self.failure or error
-            return 0
-
-
 @contextlib.contextmanager
 def _new_file(path: Path, instrument: str) -> Iterator[h5py.File]:
     about: Keys = [("creator", f"{instrument} generated with {_PROGRAM}"), ("file_name", path)]
     about += [("file_time", time.strftime("%Y-%m-%dT%H:%M:%S%z")), ("HDF5_Version", h5py.version.hdf5_version)]
-    with files.explained("write", path), files.replacing(path) as draft, _Forgiving(draft, "r+") as stream:
-        try:
-            with h5py.File(stream, "w", track_order=True) as file:
-                _set(file, about)
-                yield file
-        finally:
-            if stream.failure:
-                raise stream.failure
+    with files.explained("write", path), files.replacing(path) as draft, hdf5.writing(draft, track_order=True) as file:
+        _set(file, about)
+        yield file
 
 
 def _bytes(value: object) -> np.bytes_:

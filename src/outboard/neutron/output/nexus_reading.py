@@ -10,11 +10,11 @@ from typing import Any
 import h5py
 import numpy as np
 
-from outboard.errors import InputError, OutboardError
+from outboard.errors import InputError
 from outboard.neutron.beam import events
 from outboard.neutron.output import keys
 from outboard.neutron.results import Monitor, Numbers, Result
-from outboard.plumbing import files
+from outboard.plumbing import files, hdf5
 
 _MOST_BINS = 2**28
 
@@ -25,15 +25,11 @@ def opened(path: Path) -> Iterator[h5py.File]:
     with files.explained("read", path, "Name the output folder of a run."):
         path.open("rb").close()
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with hdf5.reading(path) as file:
             yield file
-    except OutboardError:
-        raise
-    except Exception as error:  # h5py raises every kind
-        detail = str(error).strip("'\".")
-        detail = f"it has no `{detail}`" if isinstance(error, KeyError) and " " not in detail else detail
+    except hdf5.Unreadable as error:
         raise InputError(
-            f"{path} is damaged or not in McStas's NeXus layout: {detail}. Run the instrument again."
+            f"{path} is damaged or not in McStas's NeXus layout: {error}. Run the instrument again."
         ) from None
 
 
@@ -59,7 +55,8 @@ def read(path: Path, name: str) -> Result:
         run = {"Ncount": next((count[0] for count in counts if count), "0"), "Seed": "0"} | _keys(simulation)
         given = {key: _text(field[()]) for key, field in simulation.get("Param", {}).items()}
         read = _text(simulation["Data_files"][()]).split("\n") if "Data_files" in simulation else []
-        return replace(keys.result(about["name"], about, run, given, read), data=tuple(map(_monitor, groups)))
+        result = keys.result(about["name"], about, run, given, read)
+        return replace(result, data=tuple(_monitor(data, path) for data in groups))
 
 
 def _text(value: Any) -> str:
@@ -71,12 +68,12 @@ def _keys(item: Any) -> dict[str, str]:
     return {name: _text(value).strip() for name, value in item.attrs.items()}
 
 
-def _monitor(data: Any) -> Monitor:
+def _monitor(data: Any, path: Path) -> Monitor:
     found = _keys(data)
     monitor = keys.monitor(found)
     if "events" in data:
         listed = replace(monitor, columns=tuple(found["variables"].split()))
-        return events.with_events(listed, _events(data["events"]))
+        return events.with_events(listed, _events(data["events"], path))
     if "data" not in data or found["type"].startswith("array_0d"):
         return monitor
     sizes = keys.sizes(found)
@@ -89,10 +86,10 @@ def _monitor(data: Any) -> Monitor:
     return keys.with_bins(monitor, found, *tables)
 
 
-def _events(stored: Any) -> Numbers:
+def _events(stored: Any, path: Path) -> Numbers:
     rows, columns = stored.shape
     if events.is_long(stored.shape) and stored.dtype == float and (offset := stored.id.get_offset()) is not None:
-        with open(stored.file.filename, "rb") as file:
+        with path.open("rb") as file:
             return events.mapped(file, offset, (rows, columns))
     spool = events.Spool(columns)
     for part in events.slices(stored.shape):

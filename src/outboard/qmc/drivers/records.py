@@ -13,12 +13,11 @@ from typing import Any
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.plumbing import files
+from outboard.plumbing import files, hdf5
 from outboard.qmc.drivers.chain import COLUMNS, RunState
 from outboard.qmc.drivers.plan import RunPlan
 from outboard.qmc.hamiltonian import energy
 from outboard.qmc.observables.series import MAX_GROUPS, GroupedSums
-from outboard.qmc.system import hdf5
 from outboard.qmc.system.sources import Choice
 
 FORMAT, VERSION = "outboard-qmc-run", 2
@@ -64,7 +63,7 @@ class Saved:
             texts.update(
                 format=FORMAT, system=self.system, jastrow_name=json.dumps(self.jastrow_name), jastrow=self.jastrow
             )
-            # Other strings lie in a heap with no checksum, and HDF5 may never return from reading a damaged one.
+            # Other strings lie in a heap with no checksum.
             file.attrs.update({name: np.bytes_(text.encode()) for name, text in texts.items()}, version=VERSION)
         files.write(path, image.getvalue(), ELSEWHERE)
 

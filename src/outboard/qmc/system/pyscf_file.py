@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.qmc.system import basis, hdf5
+from outboard.plumbing import hdf5
+from outboard.qmc.system import basis
 from outboard.qmc.system.model import HUGE, LOCAL, MAX_CHANNELS, Ion, Shell, Term, UnsupportedInput
 from outboard.qmc.system.sources import MAX_CHARGE, MAX_POWER, Choice, CiVector, MeanField, occupied
 

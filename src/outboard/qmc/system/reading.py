@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.qmc.system import basis, hdf5, pyscf_file, supercells, trexio_file
+from outboard.plumbing import hdf5
+from outboard.qmc.system import basis, pyscf_file, supercells, trexio_file
 from outboard.qmc.system.model import HUGE, MAX_ELECTRONS, Expansion, System, UnsupportedInput, digest, reduced
 from outboard.qmc.system.sources import Choice, CiVector, MeanField, Spins
 

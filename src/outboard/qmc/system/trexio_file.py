@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.qmc.system import basis, hdf5
+from outboard.plumbing import hdf5
+from outboard.qmc.system import basis
 from outboard.qmc.system.model import ELEMENTS, HUGE, LOCAL, MAX_CHANNELS, Ion, Shell, Term, UnsupportedInput
 from outboard.qmc.system.sources import MAX_CHARGE, MAX_POWER, Choice, CiVector, MeanField, Spins, occupied
 
@@ -17,9 +18,10 @@ Field = Callable[..., Any]  # gives one by its name, or a default if there is on
 
 
 def holds(path: Path) -> bool:
+    """It also reads the nuclei's labels, on which TREXIO's library would hang if their heap is damaged."""
     if path.is_dir():
         return (path / "metadata.txt").is_file()
-    return path.is_file() and "metadata" in hdf5.read(path, ["metadata"])
+    return path.is_file() and "metadata" in hdf5.read(path, ["metadata", "nucleus"])
 
 
 def read(path: Path, choice: Choice) -> MeanField:
