@@ -1,27 +1,20 @@
-"""An instrument ready to run: once, as a scan, or under an optimiser."""
+"""The Python form of `outboard neutron run` and `view`."""
 
-import hashlib
-import json
-import secrets
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import outboard as ob
-from outboard.errors import InputError
-from outboard.neutron.beam.exchange import BUFFER_SIZE, Settings
 from outboard.neutron.output.folders import claimed
 from outboard.neutron.output.keys import SCAN_TABLE
-from outboard.neutron.output.saving import Format, Saver
-from outboard.neutron.placed import PlacedInstance
+from outboard.neutron.output.saving import Format
 from outboard.neutron.plan import values
-from outboard.neutron.plan.values import Point
 from outboard.neutron.results import Result
+from outboard.neutron.runner import Runner, shared_seed
 from outboard.neutron.series import Series
-from outboard.neutron.simulation import Simulation, Watcher
+from outboard.neutron.simulation import Simulation
 
 if TYPE_CHECKING:
     from outboard.neutron.view import View
@@ -142,81 +135,10 @@ class Instrument:
 
     def _runner(
         self, given: Mapping[str, object] | None, rays: float, seed: int | None, gravity: bool, chosen: Format
-    ) -> "Runner":
+    ) -> Runner:
         count = values.ray_count(rays)
         simulation = self._simulation.made_to("describe" if chosen.is_nexus else "run")
         return Runner(simulation, given or {}, count, shared_seed(seed), gravity, format=chosen)
-
-
-def shared_seed(seed: object) -> int:
-    """The given seed, or else a fresh one that all ranks agree on."""
-    return values.seed_number(seed) if seed is not None else ob.ranks().gather(1 + secrets.randbelow(2**31 - 1))[0]
-
-
-@dataclass(frozen=True)
-class Runner:
-    """What the runs of one command share. `show` gets each result before it is written, since writing may fail.
-
-    The `watcher` hears of a snapshot once it is saved.
-    """
-
-    simulation: Simulation
-    fixed: Mapping[str, object]
-    rays: int
-    seed: int
-    gravity: bool
-    progress: Callable[[int], None] | None = None
-    stop: threading.Event | None = None
-    show: Callable[[Point, Result], None] = lambda point, result: None
-    format: Format = Format()
-    buffer_size: int = BUFFER_SIZE
-    watcher: Watcher = field(default_factory=Watcher)
-
-    def _values(self, point: Point) -> Point:
-        given = {name: value for name, value in {**self.fixed, **point}.items() if name != values.SEED}
-        return values.checked(self.simulation.instrument, given)
-
-    def run(self, point: Point, folder: Path | None) -> Result:
-        """`folder` exists, and is this run's."""
-        seed, device = int(point.get(values.SEED, self.seed)), self.simulation.device.name
-        saver = Saver(self.simulation.instrument, folder, self.format)
-
-        def drawn(parts: tuple[PlacedInstance, ...]) -> None:
-            saver.describe(parts)
-            self.watcher.drawn(parts)
-
-        def snapshot(so_far: Result) -> None:
-            try:
-                saver.save(replace(so_far, device=device))
-            except InputError as error:
-                warnings.warn(f"{error} The run goes on.", stacklevel=1)
-            else:
-                self.watcher.snapshot(so_far)
-
-        watcher = replace(self.watcher, drawn=drawn, snapshot=snapshot)
-        with saver.place_for_components() as place:
-            settings = Settings(self._values(point), self.rays, seed, self.gravity, place, self.buffer_size)
-            result = replace(self.simulation.run(settings, self.progress, self.stop, watcher), device=device)
-        named = saver.named(result)
-        try:
-            self.show(point, named)
-        finally:
-            saver.save(result)
-        return named
-
-    def scan_settings(self, points: Sequence[Point], table: str) -> dict[str, Any]:
-        """All that the results of a scan depend on, but for the seed and data files."""
-        texts = b"".join(path.read_bytes() for path in self.simulation.source_files())
-        return {
-            "instrument or components": hashlib.sha256(texts).hexdigest(),
-            "parameters": json.dumps(self._values(points[0]), sort_keys=True),
-            "points": hashlib.sha256(json.dumps(points, sort_keys=True).encode()).hexdigest(),
-            "ray count": self.rays,
-            "gravity": self.gravity,
-            "table's name": table,
-            **({"format": list(astuple(self.format))} if self.format.is_nexus else {}),
-            **({"buffer size": self.buffer_size} if self.buffer_size != BUFFER_SIZE else {}),
-        }
 
 
 def run(

@@ -16,7 +16,6 @@ from outboard.cli.output import Output, warn
 from outboard.cli.running import run_long
 from outboard.collective import on_first_rank
 from outboard.errors import InputError
-from outboard.neutron.api import Runner, shared_seed
 from outboard.neutron.optimisation import Goal, optimise
 from outboard.neutron.output import report
 from outboard.neutron.output.folders import Claim, Dated, claimed, require_free
@@ -25,6 +24,7 @@ from outboard.neutron.output.traces import TracePrinter
 from outboard.neutron.plan import values
 from outboard.neutron.plan.values import Point
 from outboard.neutron.results import Result
+from outboard.neutron.runner import Runner, shared_seed
 from outboard.neutron.series import Series
 from outboard.neutron.simulation import Simulation, Watcher
 from outboard.plumbing import files

@@ -39,9 +39,9 @@ def view(
 ) -> None:
     """Draw an instrument and some of its rays, as a page that needs no network or as a picture."""
     from outboard.collective import on_first_rank
-    from outboard.neutron.api import shared_seed
     from outboard.neutron.output import report
     from outboard.neutron.plan import values
+    from outboard.neutron.runner import shared_seed
     from outboard.neutron.simulation import Simulation
     from outboard.neutron.view import require_writable, watch
 

@@ -11,8 +11,8 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure, FigureBase
 
 from outboard.neutron.beam import events
-from outboard.neutron.output.keys import INDEX, NEXUS, SCAN_TABLE
-from outboard.neutron.output.reading import read_scan, runs_in
+from outboard.neutron.output.keys import INDEX, NEXUS
+from outboard.neutron.output.reading import is_nexus, read_scan, runs_in, scan_table
 from outboard.neutron.results import Monitor, Numbers, Result
 from outboard.plumbing import files
 
@@ -29,9 +29,10 @@ def plot_folder(folder: str | Path, into: str | Path | None = None, *, log: bool
     """
     source = Path(folder)
     target = source if into is None else Path(into)
-    has_table = (table := source / SCAN_TABLE).is_file() and table.stat().st_size > 0  # McStas's NeXus scans have none
-    written = _save(_scan_figures(source, log), target) if has_table else []
-    if has_table and not ((source / NEXUS).is_file() and not (source / INDEX).is_file()):
+    table = scan_table(source)
+    has_rows = table and table.is_file() and table.stat().st_size  # McStas's NeXus scans have none
+    written = _save(_scan_figures(source, log), target) if has_rows else []
+    if table and not is_nexus(source):
         points = (child for child in source.iterdir() if child.name.isdecimal())
         for point in sorted(points, key=lambda child: int(child.name)):
             if (point / INDEX).is_file() or (point / NEXUS).is_file():

@@ -19,6 +19,7 @@ from outboard.plumbing import files
 _BLOCK = re.compile(r"^begin (\w+)(?:: *(.*?))? *$((?s:.*?))^end \1", re.MULTILINE)
 _KEY = re.compile(r"^[# ]*(\w+): ?(.*)$", re.MULTILINE)
 _OWNER = re.compile(r"\n# component: (\S*).*")
+_TABLE = re.compile(r"^ *type: multiarray_1d(?s:.*?)^ *filename: (.*)", re.MULTILINE)
 _PIECE = 2**22  # characters
 
 
@@ -57,24 +58,34 @@ def _damaged(path: Path, error: Exception) -> InputError:
     return InputError(f"{path} is damaged or not in McStas's text format: {detail}. Run the instrument again.")
 
 
-def _is_nexus(folder: Path) -> bool:
+def is_nexus(folder: Path) -> bool:
     return (folder / NEXUS).is_file() and not (folder / INDEX).is_file()
+
+
+def scan_table(folder: Path) -> Path | None:
+    """If the folder holds a scan. Its index names a table that `--optimise-file` has renamed."""
+    if (folder / SCAN_TABLE).is_file():
+        return folder / SCAN_TABLE
+    named = _TABLE.search(_text(folder / INDEX)) if (folder / INDEX).is_file() else None
+    return folder / Path(named[1]).name if named else None
 
 
 def is_whole(folder: Path) -> bool:
     """Whether a run traced all its rays and wrote all its files here. It writes the index last."""
-    if _is_nexus(folder):
+    if is_nexus(folder):
         return not read_folder(folder).interrupted
     return (folder / INDEX).is_file() and "Interrupted" not in _keys(_text(folder / INDEX))
 
 
 def runs_in(folder: Path) -> list[Callable[[], Result]]:
     """What reads each run: there are several after `--append`, and in a NeXus scan."""
-    if _is_nexus(folder):
+    if is_nexus(folder):
         from outboard.neutron.output import nexus_reading
 
         return [partial(nexus_reading.read, folder / NEXUS, name) for name in nexus_reading.entries(folder / NEXUS)]
-    texts = re.split(r"^(?=begin instrument)", _text(folder / INDEX), flags=re.MULTILINE)[1:] or [""]
+    if _TABLE.search(index := _text(folder / INDEX)):
+        raise InputError(f"{folder} holds a scan. Name one of its points, such as {folder / '0'}.")
+    texts = re.split(r"^(?=begin instrument)", index, flags=re.MULTILINE)[1:] or [""]
     return [partial(_read_run, folder / INDEX, text, k - len(texts)) for k, text in enumerate(texts)]
 
 
@@ -160,7 +171,7 @@ def _with_table(monitor: Monitor, kind: str, keys: Mapping[str, str], text: str)
 
 
 def read_scan(folder: str | Path) -> Scan:
-    path = Path(folder, SCAN_TABLE)
+    path = scan_table(Path(folder)) or Path(folder, SCAN_TABLE)
     text = _text(path)
     try:
         keys, rows = _keys(text), _rows(text)

@@ -9,8 +9,8 @@ from pathlib import Path
 from outboard.collective import on_first_rank
 from outboard.errors import InputError
 from outboard.neutron import output
-from outboard.neutron.output.keys import INDEX, NEXUS, SCAN_TABLE
-from outboard.neutron.output.reading import runs_in
+from outboard.neutron.output.keys import INDEX, NEXUS
+from outboard.neutron.output.reading import runs_in, scan_table
 from outboard.neutron.parse.model import ParsedInstrument
 from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.results import Result
@@ -37,7 +37,7 @@ class Format:
 
     def require_alike(self, folder: Path) -> None:
         """Of a folder that a run will be appended to."""
-        if (folder / SCAN_TABLE).exists():
+        if scan_table(folder):
             raise InputError(f"{folder} holds a scan, to which no run can be appended. Name a new folder with -d.")
         if (folder / (INDEX if self.is_nexus else NEXUS)).exists():
             theirs = "McCode" if self.is_nexus else "NeXus"

@@ -50,7 +50,7 @@ class Installation:
     @cached_property
     def data_folders(self) -> tuple[Path, ...]:
         stock = [self.root / "data", self.root / "contrib"] if self.root else []
-        return _existing([self._working, self._beside, *self.folders, Path.home(), *stock])
+        return _existing([self._working, self._beside, *self.folders, Path(os.path.expanduser("~")), *stock])
 
     def component_path(self, type: str) -> Path | None:
         return find(f"{type}.comp", self.library_folders)
