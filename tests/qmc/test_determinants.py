@@ -191,6 +191,16 @@ def test_a_result_for_other_electrons_than_the_scfs_is_refused_or_noted(tmp_path
     assert "2 up and 2 down electrons, and the SCF has 3 and 1" in read_system(path).notes[0]
 
 
+def test_a_result_of_another_pseudopotential_shows_without_a_jastrow(tmp_path, monkeypatch):
+    """Water's energies under these two differ by 0.05 hartree."""
+    use_crew(monkeypatch, "lane")
+    path, water = str(tmp_path / "w.chk"), {"atom": "O 0 0 0; H 0 0.76 0.59; H 0 -0.76 0.59", "verbose": 0, **ECP}
+    mcscf.CASSCF(scf.RHF(gto.M(**water)).run(chkfile=path), 2, 2).run(chk_ci=True)
+    scf.RHF(gto.M(**water | {"ecp": "bfd"})).run(chkfile=path, max_cycle=1)
+    with pytest.warns(UserWarning, match="misses the checkpoint's energy.*CI result of another pseudopotential"):
+        qmc.vmc(path, jastrow="none", walkers=256, blocks=128, **SEEDED)
+
+
 def test_pyqmcs_layout_and_a_file_of_its_own_read_alike(tmp_path):
     mc, wanted = active("bh"), read_system(file_of("bh"))
     own, plain = (shutil.copy(file_of("bh"), tmp_path / name) for name in ("own.chk", "plain.chk"))

@@ -358,6 +358,11 @@ def test_bad_input_is_refused_and_changes_no_file(tmp_path, arguments, words):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_an_optimisation_in_python_does_not_replace_its_checkpoint(tmp_path):
+    with pytest.raises(InputError, match="the checkpoint itself"):
+        qmc.optimize("he.chk", output=tmp_path / "he.chk", walkers=8, blocks=2, iterations=1)
+
+
 def test_too_many_walkers_and_later_versions_are_refused():
     with pytest.raises(InputError, match="GiB"):
         qmc.vmc(checkpoint("cuh-ccecp"), walkers=2**24)

@@ -137,6 +137,8 @@ def optimize(
     `settings` are as for `vmc`, but `blocks` is for each iteration, and `target_error` for the last run alone.
     """
     require_in_range("iterations", iterations)
+    if output and (Path(output).is_dir() or Path(output).resolve() == Path(checkpoint).resolve()):
+        raise InputError(f"--output {output} is a folder or the checkpoint itself. Name a file such as jastrow.json.")
     choice, request = _split(settings)
     with _running(threads, profile):
         session = Session(Path(checkpoint), choice, device, listener)

@@ -180,9 +180,7 @@ def optimize(
     if output is None:
         names = (Path(f"{checkpoint.stem}.jastrow{f'.{n}' * (n > 1)}.json") for n in itertools.count(1))
         output = next(name for name in names if force or not name.exists())
-    elif output.is_dir() or output.resolve() == checkpoint.resolve():
-        raise InputError(f"--output {output} is a folder or the checkpoint itself. Name a file such as jastrow.json.")
-    elif output.exists() and not force:
+    elif output.is_file() and not force:
         raise InputError(f"--output {output} exists. Name another file, or add --force to replace it.")
     _run(
         "optimize", checkpoint, device, threads, profile, as_json, jastrow=jastrow, iterations=iterations,

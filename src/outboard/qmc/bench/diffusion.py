@@ -16,7 +16,7 @@ from outboard.qmc.wavefunction.product import WaveFunction
 # The columns of `Records.tallies`. All are sums over the run: the first, of the changes of log |ψ|.
 LOG_PSI, KINETIC_ENERGY, NONLOCAL_ENERGY, PROBABILITY, MOVES, ACCEPTED, POINTS = range(7)
 TALLIES = 7
-# The rows of `Walkers.last_moves`.
+# The rows of `Records.last_moves`.
 TRIAL, OLD_GRADIENT, NEW_GRADIENT, RATIO, WAS_ACCEPTED, MOVE_ROWS = 0, 3, 6, 9, 10, 11
 START = CUSP + 1  # one more purpose of a random number
 S_STRENGTH, P_STRENGTH = 4.0, -1.0  # hartree

@@ -27,6 +27,7 @@ _CAUSES_IN_CELLS = (
     '; in a cell also another exxdiv than "ewald", a CASSCF or CASCI energy that lacks the Madelung term, and k-points '
     "that symmetry has reduced"
 )
+_CAUSE_IN_CI = "; or a CI result of another pseudopotential, which a later SCF has left in the file"
 
 
 @dataclass(frozen=True)
@@ -160,7 +161,7 @@ def _notes(chain: Sampler, jastrow: Jastrow | None, found: statistics.SeriesMean
         notes.append("the Jastrow file's CI coefficients are for other determinants, so the checkpoint's are used")
     if jastrow is None and not chain.is_dmc and system.scf_energy is not None:
         if abs(gap := found.mean - system.scf_energy) > _SIGNIFICANT * found.error:
-            causes = _CAUSES + _CAUSES_IN_CELLS * (system.lattice is not None)
+            causes = _CAUSES + _CAUSES_IN_CELLS * (system.lattice is not None) + _CAUSE_IN_CI * bool(system.expansion)
             notes.append(
                 f"with no Jastrow, VMC misses the checkpoint's energy by {gap:+.6f} +/- {found.error:.6f} hartree. "
                 f"Only Hartree-Fock or CI under the same Hamiltonian agrees. The usual causes are {causes}"
