@@ -91,6 +91,14 @@ def test_a_scan_writes_each_point_and_a_table(command):
     assert len(command("plot scan -o pictures --json")["pictures"]) == 4
 
 
+def test_a_scan_with_a_renamed_table_is_known_for_one(command):
+    assert "Drew 3 pictures" in command("run beam.instr -n 100 -L width=1,2 -d scan --optimise-file own.dat --autoplot")
+    assert read_scan("scan").values.ravel().tolist() == [1, 2]
+    assert "no run can be appended" in command("run beam.instr -n 100 -d scan -a", status=2)
+    with pytest.raises(InputError, match="holds a scan. Name one of its points, such as scan/0"):
+        neutron.read_folder("scan")
+
+
 @pytest.mark.parametrize(
     ("flags", "points"),
     [
@@ -429,6 +437,12 @@ def test_ranks_share_the_rays_and_only_one_speaks(command):
     assert (shared["ranks"], done.stderr.count("It says hello")) == (2, 2)
     assert shared["monitors"]["psd"] == pytest.approx(alone["monitors"]["psd"])
     assert neutron.read_folder(Path(shared["directory"], "1")).monitors["psd"].N == alone["monitors"]["psd"]["N"]
+
+
+def test_a_terminal_that_lacks_a_character_gets_its_escape():
+    line = [*COMMAND, "beam.instr", "-n", "10", "-d", "Å"]
+    done = subprocess.run(line, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, text=True)
+    assert done.returncode == 0 and r"Wrote \xc5." in done.stdout, done.stderr
 
 
 def test_the_command_line_starts_without_heavy_imports():

@@ -136,7 +136,7 @@ def test_files_stay_inside_the_folder_and_replace_nothing(theirs, tmp_path):
 def test_every_monitor_is_drawn(theirs, tmp_path):
     pictures = neutron.plot_folder(theirs, tmp_path, log=True)
     assert [path.name.split(".")[0] for path in pictures] == ["total", "line", "a", "dark", "e_list"]
-    assert all(imread(path)[..., :3].std() > 0.05 for path in pictures)
+    assert all(np.ptp(imread(path)[..., :3], axis=2).max() > 0.25 for path in pictures)  # only data have colour
 
 
 def test_measured_errors_are_written_where_loaders_look_and_mcstass_stay_readable(theirs, tmp_path, mcplot):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.colors import to_rgb
 from matplotlib.image import imread
 
 import outboard as ob
@@ -16,6 +17,7 @@ from outboard.neutron.drawing import Shutter
 from outboard.neutron.host import display
 from outboard.neutron.simulation import Simulation, Watcher
 from outboard.neutron.view import axis, choppers, watch
+from outboard.neutron.view.scene import KINDS, LOST, THROUGH
 
 MARKUP = "</script><img src=x onerror='window.ran=1'>"
 FILES = {
@@ -143,7 +145,9 @@ def test_each_instance_has_its_shape_parameters_and_losses(view):
 
 def test_a_still_is_drawn(view, tmp_path):
     view.save(tmp_path / "still.png")
-    assert imread(tmp_path / "still.png")[..., :3].std() > 0.05
+    flat_views = imread(tmp_path / "still.png")[420:820, :, :3]  # without the diagram of times and the legend
+    for colour in (THROUGH, LOST, KINDS["Guides"][1]):
+        assert (abs(flat_views - to_rgb(colour)).max(axis=2) < 0.1).sum() > 20, colour
 
 
 def parts_of(path, **options):

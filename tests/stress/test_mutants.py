@@ -55,6 +55,8 @@ KINDS = {
     "export": (samples.gauge_fields, "charged", of_export, "lattice plaquette charged --json", 20, 250),
     "ildg": (samples.gauge_fields, "field.lime", of_lime, "lattice plaquette field.lime --json", 20, 250),
     "input": (samples.gauge_fields, "solve.in", of_text, "lattice solve field --input solve.in --json", 20, 200),
+    "measurements": (samples.measurements, "out.h5", of_hdf5, samples.MEASURE, 0, 200),
+    "nexus": (samples.nexus_folder, "out/mccode.h5", of_hdf5, "neutron plot out", 0, 60),
     "pyscf": (samples.helium, "he.chk", of_hdf5, f"qmc vmc he.chk {VMC}", 20, 500),
     "pyscf-ecp": (samples.water, "water.chk", of_hdf5, f"qmc vmc water.chk {VMC}", 0, 200),
     "pyscf-cell": (samples.cell, "cell.chk", of_hdf5, f"qmc vmc cell.chk {VMC}", 0, 50),
@@ -84,7 +86,7 @@ def test_no_mutant_crashes_or_hangs(kind, seeds):
         outcome = forked(command)
         statuses[outcome.status] += 1
         if outcome.crashed or (outcome.status >= 2 and "error: " not in outcome.said):
-            (kept := Path(f"mutant-{seed}-{name}").absolute()).write_bytes(mutant)
+            (kept := Path(f"mutant-{seed}-{path.name}").absolute()).write_bytes(mutant)
             print(f"{kept} gives status {outcome.status}:\n{outcome.said[-4000:]}", flush=True)
             faults.append(seed)
     print(f"{kind}: mutants by exit status: {dict(statuses)}")
@@ -92,12 +94,35 @@ def test_no_mutant_crashes_or_hangs(kind, seeds):
     assert statuses[2], "no mutant was refused, so the command may not be reading the file"
 
 
-def test_a_restart_reads_nothing_from_the_heap_in_which_hdf5_can_hang():
-    samples.helium()
-    content = (path := Path("he.s000.h5")).read_bytes()
+def blank_the_heap(name):
+    """HDF5 would never return from reading a string there."""
+    content = Path(name).read_bytes()
     at = content.index(b"GCOL") + 16
-    path.write_bytes(content[:at] + bytes(100) + content[at + 100 :])
+    Path(name).write_bytes(content[:at] + bytes(100) + content[at + 100 :])
+
+
+@pytest.mark.parametrize(
+    "command", ["qmc vmc mccode.h5", "qmc plot mccode.h5", "neutron plot .", samples.MEASURE.replace("out", "mccode")]
+)
+def test_a_damaged_heap_is_refused(command):
+    samples.gauge_fields()
+    with h5py.File("mccode.h5", "w") as file:
+        file["mol"] = file.attrs["format"] = file.create_group("entry1/instrument").attrs["name"] = "a string"
+    blank_the_heap("mccode.h5")
+    outcome = forked(command)
+    assert outcome.status == 2 and re.search(r"mccode.h5 .*heap of strings at byte \d+ is damaged", outcome.said)
+
+
+def test_a_restart_needs_nothing_from_the_heap():
+    samples.helium()
+    blank_the_heap("he.s000.h5")
     assert forked(KINDS["restart"][3]).status == 0
+
+
+@pytest.mark.parametrize("command", ["qmc vmc {}", "qmc plot {}.h5", "neutron plot {}", "show {}.py:kernel"])
+def test_a_name_that_the_system_refuses(command):
+    outcome = forked(command.format("x" * 300))
+    assert outcome.status == 2 and "File name too long" in outcome.said, outcome.said
 
 
 def test_a_checkpoint_holds_a_long_jastrow_and_notices_a_changed_digit():

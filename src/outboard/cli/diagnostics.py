@@ -1,7 +1,5 @@
 """What the commands that report on other programs share."""
 
-import io
-import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,13 +15,6 @@ ArchFlag = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME", help="A GPU architecture, such as sm_80 or gfx90a, instead of this machine's."),
 ]
-
-
-def open_output(as_json: bool) -> Output:
-    """File names and compilers' messages need not fit the terminal's encoding."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    return Output(as_json)
 
 
 def say_problems(output: Output, problems: Iterable["Problem"]) -> None:

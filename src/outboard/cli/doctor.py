@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from outboard.cli.diagnostics import ArchFlag, open_output, say_problems, say_table
+from outboard.cli.diagnostics import ArchFlag, say_problems, say_table
 from outboard.cli.output import JsonFlag, Output
 from outboard.errors import DeviceUnavailable, InputError
 
@@ -36,7 +36,7 @@ def doctor(
     """Find the compilers, GPUs, toolkits and MPI, and prove by running a probe what can offload."""
     from outboard.diagnostics.doctor import report, survey
 
-    output = open_output(as_json)
+    output = Output(as_json)
     if explain:
         raise typer.Exit(_explain(output, explain.read(LOG_LIMIT + 1)))
     if not 0 < timeout <= 86400:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from outboard.cli.diagnostics import ArchFlag, open_output, say_problems
+from outboard.cli.diagnostics import ArchFlag, say_problems
 from outboard.cli.output import JsonFlag, Output
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def inspect(
     path = binary if os.path.lexists(binary) else shutil.which(binary) or binary
     budget = math.inf if everything else images.NAME_BUDGET
     found = inspection.inspect(path, archs, needs or (), name_budget=budget, vendors={gpu.vendor for gpu in gpus})
-    output = open_output(as_json)
+    output = Output(as_json)
     _say_images(output, found, everything)
     _say_libraries(output, found, everything)
     for note in found.notes:

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import io
 import json
 import os
 import sys
@@ -58,15 +59,19 @@ def main() -> None:
     gc.freeze()
     atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *place, **more: warn(str(message))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names and symbols need not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         application(*sys.argv[1:2])(prog_name="outboard")
     except OutboardError as error:
         _fail(error)
     except OSError as error:
-        if error.errno not in files.NO_ROOM:
+        if error.errno in files.NO_ROOM:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or what is buffered fails again at exit
+            _fail(files.failure("write", error.filename or "the output", error))
+        if error.filename is None:
             raise
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or what is buffered fails again at exit
-        _fail(files.failure("write", error.filename or "the output", error))
+        _fail(files.failure("use", error.filename, error, "Check its name and its permissions."))
     except SystemExit as ending:
         if isinstance(cause := ending.__context__, Exception) and hasattr(cause, "format_message"):
             _as_json(cause.format_message())  # a usage error, which Typer has already shown

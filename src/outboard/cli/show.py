@@ -11,8 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import outboard as ob
-from outboard.cli.diagnostics import open_output
-from outboard.cli.output import JsonFlag
+from outboard.cli.output import JsonFlag, Output
 from outboard.errors import InputError, OutboardError
 from outboard.runtime.kernels import Kernel
 
@@ -51,7 +50,7 @@ def show(
         raise ob.CompileError(f"{error}\n{note}" if guessed else str(error), error.filename, error.lineno) from None
     if wanted and wanted not in texts:
         raise InputError(f"no pass `{wanted}` runs for this kernel on {chosen.name}. These do: {', '.join(texts)}.")
-    output, shown = open_output(as_json), {"ir": texts[wanted]} if wanted else {}
+    output, shown = Output(as_json), {"ir": texts[wanted]} if wanted else {}
     if not as_json:
         output.say(shown.get("ir", source))
     output.say("\n".join([f"Device: {chosen.description}", *[note] * bool(guessed), *loops]))
