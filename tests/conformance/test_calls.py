@@ -100,5 +100,5 @@ def test_annotations_are_checked_when_present(device):
 
 
 def test_a_wrong_call_is_a_type_error(device):
-    with pytest.raises(TypeError, match=r"scale\(\): .*argument"):
+    with pytest.raises(TypeError, match=r"scale\(\) .*argument"):
         scale(device.zeros(1), 1, 2)

@@ -59,3 +59,15 @@ def test_a_bad_array_is_refused(device):
         device.zeros(2**55)
     with pytest.raises(IndexError, match="integers and slices"):
         device.zeros(3)[[0, 1]]
+
+
+def test_defaults_and_keywords_go_straight_to_the_launcher(monkeypatch):
+    @ob.kernel
+    def digits(a, /, b=2, *, c=3):
+        return 100 * a + 10 * b + c
+
+    assert digits(1) == 123
+    monkeypatch.setattr(digits, "_prepare", None)
+    assert (digits(4), digits(4, 5), digits(4, c=6), digits(4, c=6, b=7)) == (423, 453, 426, 476)
+    with pytest.raises(TypeError, match=r"digits\(\) got an unexpected keyword argument 'd'"):
+        digits(1, d=1)

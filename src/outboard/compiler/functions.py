@@ -71,6 +71,18 @@ class Definition:
         return inspect.signature(self.function)
 
     @functools.cached_property
+    def arrange(self) -> Callable[..., tuple[Any, ...]]:
+        """Takes a call's arguments, and gives each parameter's value, many times as quickly as `Signature.bind`."""
+        parameters = self.signature.parameters
+        plain = [p.replace(annotation=p.empty, default=p.empty) for p in parameters.values()]
+        scope: dict[str, Any] = {}
+        exec(f"def arrange{inspect.Signature(plain)}: return ({''.join(f'{name}, ' for name in parameters)})", scope)
+        made: FunctionType = scope["arrange"]
+        made.__defaults__, made.__kwdefaults__ = self.function.__defaults__, self.function.__kwdefaults__
+        made.__qualname__ = self.name
+        return made
+
+    @functools.cached_property
     def annotations(self) -> dict[str, object]:
         return {name: self.resolve(note) for name, note in inspect.get_annotations(self.function).items()}
 

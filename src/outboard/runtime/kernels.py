@@ -38,12 +38,14 @@ class Kernel(Generic[P, R]):
         self._variants: list[Definition] = []
         self._launchers: list[Callable[..., Any]] = []
         self._is_positional = self._definition.is_positional
+        self._arity = function.__code__.co_argcount if self._is_positional else -1
         functools.update_wrapper(self, function)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if self._is_positional and not kwargs and not running:
+        if not running:
+            values = args if len(args) == self._arity and not kwargs else self._definition.arrange(*args, **kwargs)
             for launch in self._launchers:
-                result: R = launch(args)
+                result: R = launch(values)
                 if result is not MISS:
                     return result
         launch, values = self._prepare(args, kwargs)
@@ -169,12 +171,8 @@ class Kernel(Generic[P, R]):
         return launch
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        try:
-            bound = self._definition.signature.bind(*args, **kwargs)
-        except TypeError as error:
-            raise TypeError(f"{self._definition.name}(): {error}") from None
-        bound.apply_defaults()
-        return {name: _imported(value) for name, value in bound.arguments.items()}
+        values = map(_imported, self._definition.arrange(*args, **kwargs))
+        return dict(zip(self._definition.signature.parameters, values, strict=True))
 
     def _specialise(self, arguments: dict[str, Any], default: devices.Device | None = None) -> Specialisation:
         types: dict[str, Type] = {}
