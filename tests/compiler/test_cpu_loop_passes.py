@@ -12,6 +12,10 @@ LOOPS = "parallel|teams|lanes|tasks|for |loop"
 ACCESSES = "load|store|atomic"
 
 
+def loops_in(text):
+    return re.findall(r"(?m)^ *(parallel|teams|lanes|for) ", text)
+
+
 @unchecked
 def total(x):
     s = 0.0
@@ -39,7 +43,7 @@ def test_widen_ranges_along_rows_and_not_down_columns():
             for i in range(len(a)):
                 a[i, j] = 2 * b[i, j]
 
-    before, after = (re.findall(r"(?m)^ *(parallel|teams|lanes|for) ", t) for t in around("widen_ranges", doubling))
+    before, after = map(loops_in, around("widen_ranges", doubling))
     assert before == ["parallel", "for"] * 2
     assert after == ["teams", "lanes", "for", "parallel", "for"]
 
@@ -440,3 +444,36 @@ def test_limit_stack_moves_only_the_large_block():
         """,
         only="allocate",
     )
+
+
+def test_widen_turns_that_walk_down_columns():
+    @ob.kernel
+    def eliminating(a, k):
+        for j in range(k + 1, a.shape[1]):
+            a[1:, j] -= a[0, j] * 2
+
+    before, after = map(loops_in, around("widen_turns", eliminating))
+    assert (before, after) == (["for", "teams"], ["parallel", "for", "for", "teams"])
+
+
+def test_widen_turns_leaves_rows_and_turns_that_need_each_other():
+    @ob.kernel
+    def others(a, x, y):
+        for i in range(len(a)):
+            x[i] = a[i].sum()
+        for j in range(1, a.shape[1]):
+            y[j] = y[j - 1] + a[:, j].sum()
+
+    before, after = map(loops_in, around("widen_turns", others))
+    assert before == after
+
+
+def test_inline_statements_only_in_a_serial_loop():
+    @ob.kernel
+    def sums(a, x):
+        for i in range(len(a)):
+            x[i] = a[i, :i].sum()
+        x *= 2
+
+    before, after = map(loops_in, around("inline_statements", sums))
+    assert (before, after) == (["for", "parallel", "parallel"], ["for", "lanes", "parallel", "parallel"])

@@ -125,6 +125,13 @@ REFUSALS = [
     ("for t in ob.teams(n):\n    y = «ob.scratch(t, float)»", "same for every team", "arguments"),
     ("y = «ob.local(n, float)»", "positive constant", "ob.scratch"),
     ("y = «ob.local(10**6, float)»", "limit of 65536 bytes", "ob.scratch"),
+    ("y = «np.where(x > 0, x)»", "either both `x` and `y` or neither"),
+    ("y = «np.roll(n, 1)»", "needs an array"),
+    ("y = «np.triu(n)»", "needs an array"),
+    ("y = «np.eye(())»", "an extent must be a number"),
+    ("y = «np.diff(x, -1)»", "cannot be -1"),
+    ("y = «np.round(x, 400)»", "400 decimals"),
+    ("«np.copyto((1, 2), 3)»", "an array to copy into"),
     ("«ob.atomic_or(x, 0, 1)»", "does not apply to a 1-dimensional array of float64"),
 ]
 

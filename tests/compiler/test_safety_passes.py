@@ -347,3 +347,14 @@ def in_pairs(x, n):
 @pytest.mark.parametrize("kernel", [by_digits, by_quotient_and_remainder, through_a_view, in_pairs])
 def test_protect_updates_leaves_those_that_are_apart(kernel):
     assert leaves_alone("protect_updates", kernel)
+
+
+def test_settle_slices_that_the_loop_keeps_inside():
+    @ob.kernel
+    def windows(x):
+        for i in range(len(x) - 40):
+            x[i] = x[i : i + 40].sum() + x[i : i + 42].sum()
+
+    before, after = around("settle_slices", windows)
+    assert "< 40," not in before
+    assert [line.partition(" < ")[2][:3] == "40," for line in after.splitlines() if "parallel" in line] == [True, False]

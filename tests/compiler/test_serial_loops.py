@@ -23,6 +23,8 @@ STATEMENTS = [
     "count, top = (count + m, {}) if {} > top else (count, top)",
     "top = max(top, {}); {} = {} / 3",
     "{} = sum_of({}, m) + {}",
+    "for t in range(m): x[t * k + j] += x[t * k + 64] * 0.5",
+    "for t in range(m): x[t * k + j + 9] = x[t * k + k + j + 9] + {}",
 ]
 
 

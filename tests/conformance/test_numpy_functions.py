@@ -23,7 +23,7 @@ GROUPS = {
     "creation": "np.zeros((2, len(u))); np.ones_like(k); np.full(len(v), 2.5); np.full_like(w, 7); np.arange(len(u)); "
     "np.arange(0.5, len(v), 0.75); np.linspace(0, 1, len(u)); np.eye(len(v), k=1, dtype='float32'); a.copy(); "
     "np.abs(a).astype(np.int16); np.array([[1, 2], [3, len(u)]]); np.diag(u); np.mgrid[0:2, 1:len(u) + 1]; "
-    "np.meshgrid(u, v)[1]",
+    "np.meshgrid(u, v)[1]; np.ascontiguousarray(1.5)",
     "shapes": "a.reshape(-1); a.T.reshape(len(v), -1); a[:, ::2].ravel(); np.transpose(a[None], (2, 0, 1)); "
     "np.flip(a, 0); np.roll(a, 2, axis=1); np.roll(a, -1); np.repeat(u, 2); np.concatenate([a, k]); np.hstack((a, b)); "
     "np.stack((u, u + 1), axis=1); np.diff(a); np.triu(a, 1); a.diagonal(); (a + b).T",
@@ -33,7 +33,7 @@ GROUPS = {
     "extremes": "a.max(); a.min(axis=0); np.max(k, axis=1); np.sqrt(a).max(axis=1); k.argmax(); k.argmin(axis=0); "
     "np.sqrt(a).argmax(axis=1); m.any(); m.all(axis=0); np.any(a > 1, axis=1, keepdims=True); max(u)",
     "products": "a @ u; v @ a; u @ u; a @ b.T; k @ k.T; np.dot(f.T, f); np.outer(u, v); 2 * a @ (u + 1); "
-    "a[None] @ b.T; np.vdot(z, z); np.trace(a)",
+    "a[None] @ b.T; np.vdot(z, z); np.trace(a); np.dot(f, 0.1); np.add.outer(k, 2)",
     "indexing": "a[p]; a[p, 0] + v[p]; a[:, p % len(u)]; a[m]; a[m].sum(); a[v > 0]; (a[m] * b[m]).size; a[[0, -1]]; "
     "a[p[:, None], [0, -1]]; np.nonzero(m)[1]; a[np.where(m)]",
     "others": "np.einsum('ij,kj->ki', a, b); np.einsum('...j,j', k, u); np.einsum('ii', a[:1, :1]); np.inner(a, u); "

@@ -149,6 +149,24 @@ def test_code_for_equal_short_or_dense_axes_is_not_used_for_others(device):
     np.testing.assert_array_equal(whole.numpy(), numbers(30, 6))
 
 
+@ob.kernel
+def filtered(images, weights):
+    return np.sum(images[..., None] * weights, axis=(1, 2))
+
+
+def test_code_for_few_channels_is_not_used_for_others():
+    for count, channels in ((6, 12), (1, 12), (7, 40), (7, 12)):
+        assert_as_numpy(ob.device("cpu"), filtered, numbers(count, 11, 3), numbers(11, 3, channels))
+
+
+def test_a_vector_has_no_diagonal_to_fill():
+    @ob.kernel
+    def filling(a):
+        np.fill_diagonal(a, 1)
+
+    assert_as_numpy(ob.device("debug"), filling, numbers(3))
+
+
 @pytest.mark.parametrize("width", [2, 70])
 def test_a_team_shares_a_row_among_its_lanes(device, width):
     assert_as_numpy(device, in_teams, numbers(3, width), numbers(width), np.zeros((3, width)))

@@ -199,3 +199,8 @@ def test_an_expression_of_a_field_is_computed_before_a_later_store(device):
         return before.sum()
 
     assert doubled(bodies(device, 3)) == 6
+
+
+def test_plain_python_gives_no_row_where_a_column_is_asked_for():
+    with pytest.raises(TypeError, match=r"m\.T\[j\]"):
+        M[:, 0]

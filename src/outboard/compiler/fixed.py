@@ -78,6 +78,8 @@ class Fixed(tuple[Any, ...]):
     def __getitem__(self, index: Any) -> Any:
         if not isinstance(index, tuple):
             return super().__getitem__(index)
+        if any(isinstance(part, slice) for part in index):
+            raise TypeError("an ob.Fixed takes one slice, or an integer for each axis; for a column, write `m.T[j]`")
         item = super().__getitem__(index[0])
         return item[index[1:] if len(index) > 2 else index[1]] if len(index) > 1 else item
 

@@ -17,12 +17,14 @@ from outboard.compiler.passes.common.lower import lower
 from outboard.compiler.passes.common.promote_locals import promote_locals
 from outboard.compiler.passes.common.protect_updates import protect_updates
 from outboard.compiler.passes.common.refuse_races import refuse_races
+from outboard.compiler.passes.common.settle_slices import settle_slices
 from outboard.compiler.passes.common.share_readings import share_readings
 from outboard.compiler.passes.common.simplify import eliminate_dead_code, simplify
 from outboard.compiler.passes.cpu.distribute import distribute
 from outboard.compiler.passes.cpu.expand_powers import expand_powers
 from outboard.compiler.passes.cpu.group_gathers import group_gathers
 from outboard.compiler.passes.cpu.hoist_checks import hoist_checks
+from outboard.compiler.passes.cpu.inline_statements import inline_statements
 from outboard.compiler.passes.cpu.limit_stack import limit_stack
 from outboard.compiler.passes.cpu.merge_atomics import merge_atomics
 from outboard.compiler.passes.cpu.pin_loads import pin_loads
@@ -35,6 +37,7 @@ from outboard.compiler.passes.cpu.split_vectors import split_vectors
 from outboard.compiler.passes.cpu.suspend import suspend
 from outboard.compiler.passes.cpu.vectorise import vectorise
 from outboard.compiler.passes.cpu.widen_ranges import widen_ranges
+from outboard.compiler.passes.cpu.widen_turns import widen_turns
 from outboard.compiler.printers.cpu import CpuPrinter
 from outboard.compiler.report import REFILLED, LoopReport
 
@@ -76,7 +79,9 @@ def run_passes(kernel: ir.Kernel, *passes: Pass) -> ir.Kernel:
 
 def analyse(kernel: ir.Kernel) -> ir.Kernel:
     """From the front end's IR to the last that every device starts from. It still has its arrays."""
-    return run_passes(passed("front_end", kernel), simplify, drop_proved_checks, refuse_races, share_readings)
+    return run_passes(
+        passed("front_end", kernel), simplify, drop_proved_checks, settle_slices, refuse_races, share_readings
+    )
 
 
 def to_pointers(kernel: ir.Kernel) -> ir.Kernel:
@@ -84,7 +89,13 @@ def to_pointers(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def for_cpu(kernel: ir.Kernel, register_bytes: int) -> CpuProgram:
-    kernel = run_passes(to_pointers(kernel), expand_powers, partial(widen_ranges, register_bytes=register_bytes))
+    kernel = run_passes(
+        to_pointers(kernel),
+        expand_powers,
+        partial(widen_turns, register_bytes=register_bytes),
+        partial(widen_ranges, register_bytes=register_bytes),
+        inline_statements,
+    )
     loops = [node for node in ir.walk(kernel.body) if isinstance(node, ir.Parallel)]
     vectorised: list[LoopReport] = []
     kernel = run_passes(

@@ -3,6 +3,7 @@
 It works on addresses, so views, reshapes and arguments that overlap need no care of their own. A vector does each
 access for all its turns before the next access. That is wrong only where an early turn's later access meets a later
 turn's earlier one, and one of them writes. Addresses are taken modulo 2^64, as the machine takes them.
+Turns that each walk down a column of one matrix are told apart by their addresses modulo the length of its rows.
 """
 
 from collections.abc import Callable
@@ -34,10 +35,13 @@ class _Walk:
 
 
 class Collisions:
-    """For vectors of up to `lanes` turns. `unwrapped` gives what the indices that could count from the end are."""
+    """For vectors of up to `lanes` turns, or with None for turns in any order.
+
+    `unwrapped` gives what the indices that could count from the end are.
+    """
 
     def __init__(
-        self, loop: ir.For, ranges: Ranges, invariance: Invariance, unwrapped: dict[int, Polynomial], lanes: int
+        self, loop: ir.For, ranges: Ranges, invariance: Invariance, unwrapped: dict[int, Polynomial], lanes: int | None
     ) -> None:
         self.loop, self.ranges, self.invariance, self.unwrapped, self.lanes = loop, ranges, invariance, unwrapped, lanes
         nodes = list(ir.walk(loop.bodies[0]))
@@ -78,6 +82,23 @@ class Collisions:
         step = poly.as_constant(dict(walk.steps[0][1])) if is_alone else None
         return step if step and abs(step) < _LARGEST else 0
 
+    def _columns(self, x: _Walk, y: _Walk) -> tuple[Polynomial, Polynomial] | None:
+        """A row's bytes, and how far y is from x within one, if turns go along rows and inner loops down them."""
+        steps = [(loop, dict(step)) for walk in (x, y) for loop, step in walk.steps]
+        down = [step for loop, step in steps if loop is not self.loop]
+        along = (poly.as_constant(step) or 0 for loop, step in steps if loop is self.loop)
+        if not down or not all(0 < step < _LARGEST for step in along):
+            return None
+        row = min(down, key=lambda step: (len(step), len(max(step, key=len))))
+
+        def within(p: Polynomial) -> Polynomial:
+            return poly.minus(p, poly.times(row, poly.divided(p, *poly.key(row)[0])))
+
+        return None if any(map(within, down)) else (row, within(poly.minus(dict(y.start), dict(x.start))))
+
+    def _step_along(self, walk: _Walk) -> int:
+        return next((poly.as_constant(dict(step)) or 0 for loop, step in walk.steps if loop is self.loop), 0)
+
     def _survey(self, accesses: list[ir.Access]) -> bool:
         """Whether tests could rule out a collision."""
         found: list[tuple[ir.Access, _Walk, int]] = []
@@ -86,11 +107,13 @@ class Collisions:
                 return False
             found.append((access, *place))
             if not isinstance(access, ir.Load):
-                if [loop for loop, _ in place[0].steps] != [self.loop] or 0 < abs(
-                    self._own_step(place[0])
-                ) < access.type.size:
+                walk, size = place[0], access.type.size
+                if [loop for loop, _ in walk.steps] == [self.loop] and not 0 < abs(self._own_step(walk)) < size:
+                    self._moving[walk] = None
+                elif self._columns(walk, walk) and self._step_along(walk) >= size:
+                    self._pairs[walk, walk, False] = -self._step_along(walk), self._step_along(walk)
+                else:
                     return False
-                self._moving[place[0]] = None
         for (first, x, x_offset), (later, y, y_offset) in combinations(found, 2):
             if isinstance(first, ir.Load) and isinstance(later, ir.Load):
                 continue
@@ -98,9 +121,9 @@ class Collisions:
             if x == y and gap == 0 and first.type.size == later.type.size:
                 continue
             is_in_step = x.steps == y.steps and abs(step) >= first.type.size == later.type.size
-            is_in_step &= not {first, later} <= self._repeated
+            is_in_step &= bool(self.lanes) and not {first, later} <= self._repeated
             if is_in_step and x == y:
-                if any(abs(gap - turns * step) < first.type.size for turns in range(1, self.lanes)):
+                if any(abs(gap - turns * step) < first.type.size for turns in range(1, self.lanes or 0)):
                     return False
                 continue
             if x == y:
@@ -139,13 +162,25 @@ class Collisions:
                 total = b.op(ops.ADD, total, b.op(ops.MUL, b.op(side, step, 0), last))
             return total
 
+        def in_other_columns(x: _Walk, y: _Walk, low: int, high: int) -> Operand:
+            if not (found := self._columns(x, y)):
+                return Const(BOOL, False)
+            row, steps = b.op(ops.ABS, value_of(found[0])), [self._step_along(x), self._step_along(y)]
+            if not found[1] and steps[0] == steps[1] >= max(-low, high):  # each turn has a column to itself
+                return b.op(ops.LE, b.op(ops.MUL, turns(self.loop), steps[0]), row)
+            before, after = (b.op(ops.MUL, b.op(ops.SUB, turns(self.loop), 1), step) for step in steps)
+            left = b.op(ops.SUB, b.op(ops.ADD, value_of(found[1]), low), before)
+            right = b.op(ops.ADD, b.op(ops.ADD, value_of(found[1]), high), after)
+            is_right = b.op(ops.AND, b.op(ops.LE, 0, left), b.op(ops.LE, right, row))
+            return b.op(ops.OR, is_right, b.op(ops.AND, b.op(ops.LE, b.op(ops.NEG, row), left), b.op(ops.LE, right, 0)))
+
         for walk in (walk for walk in self._moving if not self._own_step(walk)):
             step = value_of(dict(walk.steps[0][1]))
             sizes[b.op(ops.ABS, step)] = None
             tests.append(b.op(ops.NE, step, 0))
         for (x, y, is_in_step), (low, high) in self._pairs.items():
             if is_in_step:
-                span = b.op(ops.MUL, b.op(ops.MIN, turns(self.loop), self.lanes), self._own_step(x))
+                span = b.op(ops.MUL, b.op(ops.MIN, turns(self.loop), self.lanes or 0), self._own_step(x))
                 above, below = (ZERO, span) if self._own_step(x) > 0 else (span, ZERO)
             else:
                 above = b.op(ops.SUB, reach(x, ops.MIN), reach(y, ops.MAX))
@@ -153,6 +188,7 @@ class Collisions:
             # They meet only if the distance from x's start to y's lies strictly between these two.
             least, stop = b.op(ops.ADD, above, 1 - high), b.op(ops.SUB, below, low)
             distance = value_of(poly.minus(dict(y.start), dict(x.start)))
-            tests.append(b.op(ops.LE, *(b.cast(b.op(ops.SUB, end, least), U64) for end in (stop, distance))))
+            is_far = b.op(ops.LE, *(b.cast(b.op(ops.SUB, end, least), U64) for end in (stop, distance)))
+            tests.append(b.op(ops.OR, is_far, in_other_columns(x, y, low, high)))
         tests.append(b.op(ops.LT, b.cast(reduce(partial(b.op, ops.OR), [ZERO, *sizes]), U64), _LARGEST))
         return reduce(partial(b.op, ops.AND), tests)

@@ -17,6 +17,7 @@ from outboard.compiler.ir.scalars import I64
 SHORT_IN_AN_ITEM = 8
 _SHORT, _LARGE = 4, 64  # elsewhere, an axis this short is worth a compilation only in an array of this size
 
+_CHANNELS = 32  # and so is one this short that is the last of three or more, as an image's channels are
 Axis = tuple[int, int]  # an array's place among those of the arguments, and one of its axes
 
 
@@ -49,7 +50,7 @@ class Layouts:
         self._constant: set[Axis] = set()
         self._same: dict[Axis, Axis] = {}  # each with an earlier one
         self._dense: set[int] = set()
-        self._not_short: set[Axis] = set()
+        self._not_short: set[tuple[Axis, int]] = set()  # each with the length up to which it would have been
         self.start_attempt()
 
     def __len__(self) -> int:
@@ -81,13 +82,13 @@ class Layouts:
         def extent(axis: Axis) -> str:
             return f"{{{axis[0]}}}.shape[{axis[1]}]"
 
-        free = (axis for axis in sorted(self._not_short) if self._root(axis) not in self._constant)
+        free = ((axis, most) for axis, most in sorted(self._not_short) if self._root(axis) not in self._constant)
         return [
             *(f"{extent(axis)} == {self._value(axis)}" for axis in sorted(self._constant)),
             *(f"{extent(axis)} == {extent(other)}" for axis, other in self._same.items()),
             *(f"{{{array}}}.flags.c_contiguous" for array in sorted(self._dense)),
             *(f"{{args}}[{position}] == {int(self._integers[position])}" for position in sorted(self._fixed)),
-            *(f"not (0 < {extent(axis)} <= {_SHORT} and {{{axis[0]}}}.size >= {_LARGE})" for axis in free),
+            *(f"not (0 < {extent(axis)} <= {most} and {{{axis[0]}}}.size >= {_LARGE})" for axis, most in free),
         ]
 
     def receive(self, address: Operand, shape: Sequence[Operand]) -> tuple[tuple[Operand, ...], bool]:
@@ -118,6 +119,10 @@ class Layouts:
     def _value(self, axis: Axis) -> int:
         return self._given[axis[0]].shape[axis[1]]
 
+    def _longest(self, axis: Axis) -> int:
+        """At which it becomes a constant, in a large array."""
+        return _CHANNELS if 2 <= axis[1] == len(self._given[axis[0]].shape) - 1 else _SHORT
+
     def meet(self, x: Operand, y: Operand) -> None:
         """Two extents must be equal, or one of them 1."""
         if x == y or not self._given:
@@ -144,10 +149,11 @@ class Layouts:
         for root in (self._root(self._axes[leaf]) for leaf in leaves):
             wide = [axis for axis in self._extents if self._root(axis) == root and self._given[axis[0]].shape[1:]]
             is_large = is_repeated or any(math.prod(self._given[array].shape) >= _LARGE for array, _ in wide)
-            if 0 < self._value(root) <= (SHORT_IN_AN_ITEM if in_item else _SHORT * is_large):
+            longest = max(map(self._longest, wide), default=_SHORT)
+            if 0 < self._value(root) <= (SHORT_IN_AN_ITEM if in_item else longest * is_large):
                 self._constant.add(root)
             else:
-                self._not_short.update(wide)
+                self._not_short.update((axis, _SHORT if in_item else self._longest(axis)) for axis in wide)
 
     def wish_single(self, extent: Operand) -> None:
         if self._given and extent in self._axes and self._value(self._axes[extent]) == 1:

@@ -100,6 +100,17 @@ class Builder:
         with self.inside(self.emit(ir.If(args=(condition,), bodies=([], []))).bodies[0]):
             yield
 
+    def either(self, condition: Operand, then: Callable[[], object], otherwise: Callable[[], object]) -> None:
+        """A branch whose sides these emit; or only the side that a constant takes."""
+        if isinstance(condition, Const):
+            (then if condition.value else otherwise)()
+            return
+        for body, emit in zip(
+            self.emit(ir.If(args=(condition,), bodies=([], []))).bodies, (then, otherwise), strict=True
+        ):
+            with self.inside(body):
+                emit()
+
     @contextmanager
     def counting(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[ir.Parameter]:
         index = ir.Parameter(type=I64)

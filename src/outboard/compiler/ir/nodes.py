@@ -303,6 +303,7 @@ class Parallel(Node):
     scratch: Parameter | None = None
     refilled: bool = False  # its extent is one vector, whose lanes each run many items: see passes/cpu/refill.py
     uneven: bool = False  # its author's hint: see passes/cpu/suspend.py
+    is_statement: bool = False  # whether an array statement made it, so that nobody asked for this mapping
     written_as: str = ""  # "range" or "parallel", if a CPU's pass made it from that
 
     @property

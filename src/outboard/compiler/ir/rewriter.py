@@ -61,9 +61,14 @@ class Rewriter:
 class Duplicator(Rewriter):
     """Makes a copy that can stand beside the original: it has variables, labels and loop indices of its own."""
 
-    def __init__(self, builder: Builder | None = None) -> None:
-        super().__init__(builder)
+    def __init__(self, outside: Rewriter) -> None:
+        """`outside` has reached the original."""
+        super().__init__(outside.b)
+        self.outside = outside
         self.twins: dict[Any, Any] = {}
+
+    def get(self, operand: Operand) -> Operand:
+        return super().get(operand) if operand in self.values else self.outside.get(operand)
 
     def visit(self, node: ir.Node) -> None:
         twins = self.twins
@@ -89,6 +94,14 @@ class Duplicator(Rewriter):
         if isinstance(owner, ir.For):
             self.values[owner.index] = self.twins[owner.index]
         self.body(nodes)
+
+
+def parallel_twin(outside: Rewriter, loop: ir.Parallel, **changes: Any) -> None:
+    """Emits a copy of a loop without scratch or parallel loops in it, to stand on another path than the original."""
+    b, twin, indices = outside.b, Duplicator(outside), [clone(index) for index in loop.indices]
+    twin.values.update(zip(loop.indices, indices, strict=True))
+    with b.inside(b.emit(clone(loop, args=outside.args(loop), indices=indices, bodies=([],), **changes)).bodies[0]):
+        twin.body(loop.bodies[0])
 
 
 def combine(

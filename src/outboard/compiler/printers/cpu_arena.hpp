@@ -8,15 +8,21 @@ template <int slots> struct Arena {
   static bool holds(char* memory, char* pointer) { return (u64)(pointer - memory) <= (u64)((Block*)memory)[-1].capacity; }
 
   __attribute__((noinline)) char* exchange(i64 bytes, char* const* kept, int count) {
+    auto is_idle = [=](char* memory) {
+      for (int k = 0; k < count; k++)
+        if (holds(memory, kept[k])) return false;
+      return true;
+    };
     char *found = nullptr, **vacant = nullptr;
     for (char*& memory : held) {
-      bool is_idle = memory;
-      for (int k = 0; k < count && is_idle; k++) is_idle = !holds(memory, kept[k]);
-      if (is_idle && !found && ((Block*)memory)[-1].suits(bytes)) found = memory;
-      else if (is_idle && ((Block*)memory)[-1].capacity > SMALL_BLOCK) launch->services->give(memory), memory = nullptr;
-      if (!memory || (is_idle && memory != found && (!vacant || *vacant))) vacant = &memory;
+      if (!memory) continue;
+      const Block& block = ((Block*)memory)[-1];
+      if (!found && block.suits(bytes) && is_idle(memory)) found = memory;
+      else if (block.capacity > SMALL_BLOCK && is_idle(memory)) launch->services->give(memory), memory = nullptr;
     }
     if (found) return found;
+    for (char*& memory : held)
+      if (!memory || (!vacant && is_idle(memory))) vacant = &memory;
     if (*vacant) launch->services->give(*vacant);
     return *vacant = launch->services->take(bytes);
   }

@@ -74,7 +74,7 @@ def asarray(unit: KernelUnit, a: Term, /, dtype: Term = NONE) -> Term:
 
 
 def ascontiguousarray(unit: KernelUnit, a: Term, /, dtype: Term = NONE) -> Term:
-    same = asarray(unit, a, dtype)
+    same = asarray(unit, Record(tuple, (a,)) if isinstance(a, Number) else a, dtype)
     return (
         reshaping.reshaped(unit, same, same.shape, must_be_dense=True)
         if isinstance(same, ArrayView)
@@ -136,7 +136,7 @@ def linspace(
 
 def eye(unit: KernelUnit, N: Term, M: Term = NONE, k: Term = NONE, dtype: Term = NONE) -> Lazy:
     b, shift = unit.builder, ZERO if k == NONE else arguments.index(unit, k, "`k`")
-    shape = arguments.shape(unit, N) + arguments.shape(unit, N if M == NONE else M)
+    shape = tuple(arguments.shape(unit, _number(n, "an extent"))[0] for n in (N, N if M == NONE else M))
     return _tabulated(
         unit,
         arguments.dtype(dtype, F64),

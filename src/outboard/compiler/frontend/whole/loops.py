@@ -19,16 +19,6 @@ Body = Callable[[Sequence[Operand]], None]
 _TOO_SHORT = 4  # for a vector
 
 
-def either(unit: KernelUnit, condition: Operand, then: Callable[[], object], otherwise: Callable[[], object]) -> None:
-    b = unit.builder
-    if isinstance(condition, Const):
-        (then if condition.value else otherwise)()
-        return
-    for body, emit in zip(b.emit(ir.If(args=(condition,), bodies=([], []))).bodies, (then, otherwise), strict=True):
-        with b.inside(body):
-            emit()
-
-
 def densest_axis(shape: Shape, strided: Sequence[int]) -> int:
     return min(reversed(range(len(shape))), key=lambda axis: (shape[axis] == ONE, strided[axis]))
 
@@ -66,9 +56,9 @@ def repays_vectors(parts: Sequence[Lazy], strided: int) -> bool:
     return not strided or any(part.is_heavy for part in parts) or 3 * strided < sum(len(p.sources) for p in parts)
 
 
-def serially(unit: KernelUnit, shape: Shape, body: Body) -> None:
+def serially(unit: KernelUnit, shape: Shape, body: Body, may_unroll: bool = True) -> None:
     unit.wish_constant(*shape)
-    if is_small(shape):
+    if may_unroll and is_small(shape):
         for indices in itertools.product(*(range(int(n.value)) for n in shape if isinstance(n, Const))):
             body([Const(I64, index) for index in indices])
         return
@@ -83,6 +73,7 @@ def loop(
     b, order = unit.builder, [axis for axis in range(len(shape)) if axis != inner and shape[axis] != ONE] + [inner]
     node = ir.Parallel(kind=kind, args=tuple(shape[axis] for axis in order), bodies=([],), indices=[], place=b.place)
     node.indices, node.reductions = [ir.Parameter(type=I64) for _ in order], list(reductions)
+    node.is_statement = True
     if kind == "teams":
         node.args, node.scratch = (*node.args, ZERO), ir.Parameter(type=POINTER)
     unit.loops.append(node)
@@ -150,7 +141,7 @@ def versions(unit: KernelUnit, assumed: list[Operand], quick: Callable[[], None]
     b, nodes = unit.builder, list[ir.Node]()
     with b.inside(nodes):
         quick()
-    either(unit, all_of(b, list(dict.fromkeys(assumed))), lambda: b.body.extend(nodes), general)
+    b.either(all_of(b, list(dict.fromkeys(assumed))), lambda: b.body.extend(nodes), general)
 
 
 def contribute(unit: KernelUnit, reduction: ir.Reduction, parts: Sequence[Operand]) -> None:

@@ -13,7 +13,6 @@ from outboard.compiler.frontend.whole import (
     arguments,
     folds,
     lazy,
-    loops,
     reshaping,
     routines,
     shapes,
@@ -101,7 +100,7 @@ def _by_size(unit: KernelUnit, left: ArrayView, right: ArrayView, t: Scalar) -> 
         product = _matrix_product(unit, lazy.of(unit, left), lazy.of(unit, right), is_small=True)
         stores.assign(unit, out, replace(product, shape=shape), is_rare=True)
 
-    loops.either(unit, is_large, lambda: routines.call(unit, "matmul", out, left, right), by_loops)
+    unit.builder.either(is_large, lambda: routines.call(unit, "matmul", out, left, right), by_loops)
     return out
 
 
@@ -109,7 +108,9 @@ def dot(unit: KernelUnit, a: Term, b: Term, out: Term = NONE) -> Term:
     ranks = shapes.rank_of(unit, a), shapes.rank_of(unit, b)
     if ranks[0] > 1 and ranks[1] > 2:
         raise Refusal("`np.dot` with a stack of matrices on the right is not available in a kernel", "Use `@`.")
-    return ufuncs.call(np.multiply, unit, a, b, out=out) if 0 in ranks else matmul(unit, a, b, out)
+    if 0 in ranks:
+        return ufuncs.call(np.multiply, unit, ufuncs.as_array(unit, a), ufuncs.as_array(unit, b), out=out)
+    return matmul(unit, a, b, out)
 
 
 def vdot(unit: KernelUnit, a: Term, b: Term, /) -> Term:

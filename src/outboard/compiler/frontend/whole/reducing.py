@@ -1,13 +1,14 @@
 """Folds an array expression along some of its axes, in the order that reads memory best."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.state import KernelUnit
 from outboard.compiler.frontend.values import ArrayView, Lazy, Number
 from outboard.compiler.frontend.whole import lazy, loops, sharing, temporaries
-from outboard.compiler.frontend.whole.folds import Fold, Parts
+from outboard.compiler.frontend.whole.folds import Fold
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ONE, ZERO
@@ -17,6 +18,7 @@ from outboard.compiler.ir.scalars import I64
 _COLUMNS = 1024  # of the result, which stay in a CPU's first cache while
 _ROWS = 8  # this many rows are read side by side
 _STREAMS = 4
+_NARROW = 32  # columns
 _SHORT = 8  # elements, too few for a vector or a team
 _TALL = 16  # times as many elements in a fold as there are folds: a GPU's thread for each would leave it idle
 
@@ -45,7 +47,7 @@ class ArrayReducer:
             self._row_by_row(out)
         elif unit.level == "kernel" and unit.target.lanes_are_threads:
             is_tall = b.op(ops.LT, b.op(ops.MUL, lazy.size_of(b, self.shape), _TALL), count)
-            loops.either(unit, is_tall, lambda: self._row_by_row(out), lambda: self._side_by_side(out, inner))
+            unit.builder.either(is_tall, lambda: self._row_by_row(out), lambda: self._side_by_side(out, inner))
         elif unit.level == "kernel" and not (is_small or self.fold.locates):
             self._in_blocks(out, inner)
         else:
@@ -74,7 +76,7 @@ class ArrayReducer:
             )
 
         selection = self.x.selection
-        loops.either(unit, lazy.truth_of(unit, selection.mask.at(indices)) if selection else lazy.TRUE, give, list)
+        unit.builder.either(lazy.truth_of(unit, selection.mask.at(indices)) if selection else lazy.TRUE, give, list)
 
     def _total(self, reduction: ir.Reduction) -> Number:
         return Number(self.type, tuple(map(self.b.read, reduction.variables[self.fold.locates :])))
@@ -98,30 +100,29 @@ class ArrayReducer:
     def _store(self, out: ArrayView, kept: Sequence[Operand], total: Number) -> None:
         arrays.store(self.b, lazy.element_at(self.unit, out, kept), total)
 
+    def _groups(self, extent: Operand, size: int) -> Operand:
+        return self.b.op(ops.QUOT, self.b.op(ops.ADD, extent, size - 1), size)
+
+    def _streams(self, at: Sequence[Operand], axis: int) -> list[Sequence[Operand]]:
+        """The places in a group of folds along an axis of the result. The last group may repeat its last."""
+        b, last = self.b, self.b.op(ops.SUB, self.shape[axis], 1)
+        wanted = (b.op(ops.ADD, b.op(ops.MUL, at[axis], _STREAMS), k) for k in range(_STREAMS))
+        return [[*at[:axis], b.op(ops.MIN, index, last), *at[axis + 1 :]] for index in wanted]
+
     def _row_by_row(self, out: ArrayView) -> None:
-        """A CPU's core reads memory faster in several streams. The last team may do its last row more than once."""
-        unit, b, (*outer, last) = self.unit, self.b, self.shape
+        """A CPU's core reads memory faster in several streams."""
+        unit, (*outer, last) = self.unit, self.shape
         is_light = not (self.x.is_heavy or self.fold.locates or self.type.kind == "c") and len(self.x.sources) <= 2
-        streams = (
-            _STREAMS
-            if is_light and unit.level == "kernel" and not unit.target.lanes_are_threads and not self.span[1:]
-            else 1
-        )
+        has_streams = is_light and unit.level == "kernel" and not unit.target.lanes_are_threads and not self.span[1:]
 
         def some_rows(at: Sequence[Operand]) -> None:
-            wanted = (b.op(ops.ADD, b.op(ops.MUL, at[-1], streams), k) for k in range(streams))
-            rows = [[*at[:-1], b.op(ops.MIN, row, b.op(ops.SUB, last, 1))] for row in wanted] if streams > 1 else [at]
+            rows = self._streams(at, len(outer)) if has_streams else [at]
             for kept, total in zip(rows, self._across(*rows), strict=True):
                 self._store(out, kept, total)
 
         if unit.level == "kernel":
-            loops.loop(
-                unit,
-                "teams",
-                (*outer, b.op(ops.QUOT, b.op(ops.ADD, last, streams - 1), streams)),
-                some_rows,
-                len(outer),
-            )
+            groups = self._groups(last, _STREAMS) if has_streams else last
+            loops.loop(unit, "teams", (*outer, groups), some_rows, len(outer))
         else:
             loops.serially(unit, self.shape, some_rows)
 
@@ -132,37 +133,47 @@ class ArrayReducer:
     def _in_blocks(self, out: ArrayView, inner: int) -> None:
         """A column from top to bottom would use one line of each row, and defeat the prefetcher."""
         unit, b, assumed = self.unit, self.b, list[Operand]()
-        columns, rows = self.shape[inner], self.span[0]
+        unit.wish_constant(columns := self.shape[inner])
+        rows, is_one_block = self.span[0], lazy.is_small([columns], _COLUMNS)
+        # A fold of few columns waits on its own last step, so some along another axis go with it.
+        is_narrow = lazy.is_small([columns], _NARROW) and not self.x.is_heavy and self.type.kind != "c"
+        beside = next((k for k, n in enumerate(self.shape) if k != inner and n != ONE and is_narrow), None)
 
-        def stretch(start: Sequence[Operand], top: Operand) -> Callable[[Sequence[Operand]], None]:
-            def column(lane: Sequence[Operand]) -> None:
-                kept = [b.op(ops.ADD, index, lane[0]) if axis == inner else index for axis, index in enumerate(start)]
-                unit.vector_indices[kept[inner]] = assumed
-                so_far = arrays.load(b, lazy.element_at(unit, out, kept))
-                assert isinstance(so_far, Number)
-                first: Parts = lazy.selected(
-                    b, b.op(ops.EQ, top, 0), Number(self.type, tuple(self.fold.identity)), so_far
-                ).parts
-                reduction = self.fold.started(b, first)
-                with b.counting(top, b.op(ops.MIN, b.op(ops.ADD, top, _ROWS), rows)) as row:
-                    loops.serially(unit, self.span[1:], lambda rest: self._give(reduction, kept, [row, *rest]))
-                self._store(out, kept, self._total(reduction))
+        def stretch(start: Sequence[Operand], top: Operand, lane: Sequence[Operand]) -> None:
+            kept = [b.op(ops.ADD, index, lane[0]) if axis == inner else index for axis, index in enumerate(start)]
+            unit.vector_indices[kept[inner]] = assumed
+            places = [kept] if beside is None else self._streams(kept, beside)
+            reductions = [self._resumed(out, place, b.op(ops.EQ, top, 0)) for place in places]
 
-            return column
+            def give(along: Sequence[Operand]) -> None:
+                for reduction, place in zip(reductions, places, strict=True):
+                    self._give(reduction, place, along)
+
+            with b.counting(top, b.op(ops.MIN, b.op(ops.ADD, top, _ROWS), rows)) as row:
+                loops.serially(unit, self.span[1:], lambda rest: give([row, *rest]), may_unroll=beside is None)
+            for reduction, place in zip(reductions, places, strict=True):
+                self._store(out, place, self._total(reduction))
 
         def block(indices: Sequence[Operand]) -> None:
-            start = [b.op(ops.MUL, index, _COLUMNS) if axis == inner else index for axis, index in enumerate(indices)]
+            start = [*indices]
+            start[inner] = ZERO if is_one_block else b.op(ops.MUL, indices[inner], _COLUMNS)
             width = b.op(ops.MIN, b.op(ops.SUB, columns, start[inner]), _COLUMNS)
-            with b.counting(ZERO, b.op(ops.MAX, b.op(ops.QUOT, b.op(ops.ADD, rows, _ROWS - 1), _ROWS), ONE)) as turn:
-                loops.loop(unit, "lanes", (width,), stretch(start, b.op(ops.MUL, turn, _ROWS)), 0)
+            with b.counting(ZERO, b.op(ops.MAX, self._groups(rows, _ROWS), ONE)) as turn:
+                loops.loop(unit, "lanes", (width,), partial(stretch, start, b.op(ops.MUL, turn, _ROWS)), 0)
 
-        blocks = list(self.shape)
-        blocks[inner] = b.op(ops.QUOT, b.op(ops.ADD, columns, _COLUMNS - 1), _COLUMNS)
+        blocks = [self._groups(n, {inner: _COLUMNS, beside: _STREAMS}.get(k, 1)) for k, n in enumerate(self.shape)]
         loops.versions(
             unit,
             assumed,
             lambda: loops.loop(unit, "teams", tuple(blocks), block, inner),
             lambda: loops.loop(unit, "teams", self.shape, lambda kept: self._alone(out, kept), inner),
+        )
+
+    def _resumed(self, out: ArrayView, kept: Sequence[Operand], is_first: Operand) -> ir.Reduction:
+        so_far = arrays.load(self.b, lazy.element_at(self.unit, out, kept))
+        assert isinstance(so_far, Number)
+        return self.fold.started(
+            self.b, lazy.selected(self.b, is_first, Number(self.type, (*self.fold.identity,)), so_far).parts
         )
 
     def _alone(self, out: ArrayView, kept: Sequence[Operand]) -> None:

@@ -14,7 +14,7 @@ from outboard.compiler.frontend.values import (
     Term,
     integer,
 )
-from outboard.compiler.frontend.whole import arguments, lazy, loops, stores, ufuncs
+from outboard.compiler.frontend.whole import arguments, lazy, stores, ufuncs
 from outboard.compiler.frontend.whole.reshaping import ravel, reshaped
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
@@ -22,6 +22,12 @@ from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import I64
 
 _SHALLOW = 2  # operations, in an expression that may be emitted twice
+
+
+def _with_axes(unit: KernelUnit, a: Term) -> Lazy:
+    if not (x := lazy.of(unit, a)).shape:
+        raise Refusal("this needs an array, not a number")
+    return x
 
 
 def _reindexed(x: Lazy, axis: int, extent: Operand, source: Callable[[Operand], Operand]) -> Lazy:
@@ -60,7 +66,7 @@ def _within(b: Builder, extent: Operand, index: Operand) -> Operand:
 
 
 def roll(unit: KernelUnit, a: Term, shift: Term, axis: Term = NONE) -> Term:
-    b, x, shifts = unit.builder, lazy.of(unit, a), arguments.several(shift)
+    b, x, shifts = unit.builder, _with_axes(unit, a), arguments.several(shift)
     if axis == NONE and len(x.shape) > 1:
         return reshaped(unit, roll(unit, ravel(unit, a), shift), x.shape)
     axes = [0] if axis == NONE else [arguments.axis(each, len(x.shape)) for each in arguments.several(axis)]
@@ -86,8 +92,8 @@ def _in_two_stretches(unit: KernelUnit, x: Lazy, steps: Operand) -> Lazy:
         def take(index: Operand) -> None:
             b.assign(found, lazy.as_type(unit, x.at([*outer, index]), x.element).parts)
 
-        loops.either(
-            unit, b.op(ops.LT, last, steps), lambda: take(b.op(ops.ADD, moved, x.shape[-1])), lambda: take(moved)
+        unit.builder.either(
+            b.op(ops.LT, last, steps), lambda: take(b.op(ops.ADD, moved, x.shape[-1])), lambda: take(moved)
         )
         return Number(x.element.loaded, tuple(map(b.read, found)))
 
@@ -100,7 +106,9 @@ def _behind(b: Builder, steps: Operand, extent: Operand, index: Operand) -> Oper
 
 
 def diff(unit: KernelUnit, a: Term, n: Term = NONE, axis: Term = NONE) -> Term:
-    for _ in range(1 if n == NONE else arguments.known(n, "`n`")):
+    if (order := 1 if n == NONE else arguments.known(n, "`n`")) < 0:
+        raise Refusal(f"the order of a difference cannot be {order}")
+    for _ in range(order):
         view = stores.in_memory(unit, a)
         before = [arrays.Slice()] * arguments.axis(integer(-1) if axis == NONE else axis, len(view.shape))
         ends = [
@@ -112,7 +120,7 @@ def diff(unit: KernelUnit, a: Term, n: Term = NONE, axis: Term = NONE) -> Term:
 
 
 def triangle(is_upper: bool, unit: KernelUnit, m: Term, k: Term = NONE) -> Lazy:
-    b, x = unit.builder, lazy.of(unit, m)
+    b, x = unit.builder, _with_axes(unit, m)
     x = lazy.stretched(unit, x, x.shape * 2) if len(x.shape) == 1 else x
     shift = ZERO if k == NONE else arguments.index(unit, k, "`k`")
 

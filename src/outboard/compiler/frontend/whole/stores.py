@@ -89,8 +89,8 @@ def assign(unit: KernelUnit, target: ArrayView, value: Term, mask: Lazy | None =
         with set_aside(unit, list(risks)):
             _fill(unit, target, x, mask)
 
-    loops.either(
-        unit, risk, from_copies if is_update else by_way_of_a_copy, lambda: _fill(unit, target, x, mask, is_rare)
+    unit.builder.either(
+        risk, from_copies if is_update else by_way_of_a_copy, lambda: _fill(unit, target, x, mask, is_rare)
     )
 
 

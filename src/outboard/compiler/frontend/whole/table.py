@@ -1,5 +1,6 @@
 """Which of NumPy's functions, methods and operators stands for what."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -34,7 +35,9 @@ Implementation = Callable[..., Term]
 
 
 def _where(unit: KernelUnit, condition: Term, /, *sides: Term) -> Term:
-    return ufuncs.where(unit, condition, *sides) if len(sides) == 2 else indexing.nonzero(unit, condition, *sides)
+    if len(sides) not in (0, 2):
+        raise Refusal("`np.where` takes a condition, and either both `x` and `y` or neither")
+    return ufuncs.where(unit, condition, *sides) if sides else indexing.nonzero(unit, condition)
 
 
 def _fill(unit: KernelUnit, a: Term, value: Term, /) -> Term:
@@ -50,6 +53,8 @@ def _rounded(unit: KernelUnit, a: Term, /, decimals: Term = NONE) -> Term:
     places = 0 if decimals == NONE else arguments.known(decimals, "`decimals`")
     if (t := ufuncs.type_in_numpy(unit, a).strong).kind in "biu" and places >= 0:
         return creation.array(unit, a)
+    if abs(places) > sys.float_info.max_10_exp:
+        raise Refusal(f"no float has {places} decimals")
     there, back = (np.multiply, np.divide) if places >= 0 else (np.divide, np.multiply)
     scale = literal(FLOAT, 10.0 ** abs(places))
     whole = ufuncs.applied(unit, np.rint, [ufuncs.applied(unit, there, [a, scale])])
@@ -93,6 +98,8 @@ def _of_a_vector(name: str, unit: KernelUnit, a: Term, /) -> Term:
 
 
 def _copyto(unit: KernelUnit, dst: Term, src: Term) -> Term:
+    if not lazy.is_array(dst):
+        raise Refusal(f"`np.copyto` needs an array to copy into, not {type_of(dst)}")
     if not (t := ufuncs.type_in_numpy(unit, src)).weak or not t.is_integer:
         ufuncs.require_same_kind(t.strong, ufuncs.type_in_numpy(unit, dst))
     return _fill(unit, dst, src)

@@ -45,6 +45,12 @@ def type_in_numpy(unit: KernelUnit, term: Term) -> Scalar:
     return term.element if isinstance(term, Lazy) else lazy.of(unit, term, "an operand").element
 
 
+def as_array(unit: KernelUnit, term: Term) -> Lazy:
+    """For the functions in which a Python number keeps its 64 bits, whatever it meets."""
+    x = lazy.of(unit, term)
+    return lazy.converted(unit, x, x.element.strong) if x.element.weak else x
+
+
 def _loop_types(ufunc: Any, types: Sequence[Scalar]) -> list[Scalar]:
     given = [{"f": float, "c": complex}.get(t.kind, int) if t.weak else t.dtype for t in types]
     try:
@@ -148,7 +154,7 @@ def call(ufunc: Any, unit: KernelUnit, *terms: Term, out: Term = NONE, where: Te
 
 
 def outer(ufunc: Any, unit: KernelUnit, a: Term, b: Term, /) -> Lazy:
-    x, y = lazy.of(unit, a), lazy.of(unit, b)
+    x, y = (as_array(unit, term) for term in (a, b))
     return applied(unit, ufunc, [lazy.permuted(x, [*range(len(x.shape)), *[None] * len(y.shape)]), y])
 
 

@@ -138,7 +138,7 @@ class _Protector(Rewriter):
                     risk = f"items may share the element at {short_place(store.place)}"
                     remark = f"{short_place(loop.place)}: ob.{loop.kind} runs one item at a time if {risk}"
                     self.remarks += [remark] * (remark not in self.remarks)
-        self._either(may_be_parallel, lambda: self.copy(loop), lambda: self._serially(loop))
+        b.either(may_be_parallel, lambda: self.copy(loop), lambda: self._serially(loop))
 
     def _serially(self, loop: ir.Parallel) -> None:
         """Its updates may still be shared with the other items of a loop around it."""
@@ -151,16 +151,6 @@ class _Protector(Rewriter):
         emit_serially(self, loop, self.updates)
         self.updates = updates
 
-    def _either(self, condition: Operand, then: Callable[[], None], otherwise: Callable[[], None]) -> None:
-        if isinstance(condition, Const):
-            (then if condition.value else otherwise)()
-            return
-        for body, emit in zip(
-            self.b.emit(ir.If(args=(condition,), bodies=([], []))).bodies, (then, otherwise), strict=True
-        ):
-            with self.b.inside(body):
-                emit()
-
     def _guarded(self, store: ir.Store, loops: list[ir.Parallel]) -> None:
         """`loops` are the outermost first. Only the items of a top-level loop can be on different threads of a CPU."""
         if not loops:
@@ -168,7 +158,7 @@ class _Protector(Rewriter):
             return
         flag = self.flags[store, loops[0]]
         settings = {"contended": loops[0].kind != "lanes", "is_implied": True, "is_rare": not isinstance(flag, Const)}
-        self._either(flag, lambda: self._guarded(store, loops[1:]), lambda: self._indivisible(store, settings))
+        self.b.either(flag, lambda: self._guarded(store, loops[1:]), lambda: self._indivisible(store, settings))
 
     def _indivisible(self, store: ir.Store, settings: dict[str, Any]) -> None:
         b, update, t = self.b, self.updates[store], store.type

@@ -20,10 +20,17 @@ def emit_serially(outer: Rewriter, loop: ir.Parallel, kept: Container[ir.Node]) 
         writer.items(loop)
 
 
+def serial_twin(outer: Rewriter, loop: ir.Node) -> ir.For:
+    """Emits a copy of a loop in which every parallel one is serial. None may use scratch."""
+    _Serialiser(outer, ()).visit(loop)
+    assert isinstance(twin := outer.b.body[-1], ir.For)
+    return twin
+
+
 class _Serialiser(Duplicator):
     def __init__(self, outer: Rewriter, kept: Container[ir.Node]) -> None:
-        super().__init__(outer.b)
-        self.outer, self.kept, self.values = outer, kept, dict(outer.values)
+        super().__init__(outer)
+        self.kept, self.values = kept, dict(outer.values)
         self.serial: set[ir.Reduction] = set()
 
     def items(self, loop: ir.Parallel) -> None:
@@ -34,9 +41,9 @@ class _Serialiser(Duplicator):
 
     def visit(self, node: ir.Node) -> None:
         if node in self.kept:
-            own, self.outer.values = self.outer.values, self.values
-            self.outer.visit(node)
-            self.outer.values = own
+            own, self.outside.values = self.outside.values, self.values
+            self.outside.visit(node)
+            self.outside.values = own
         elif isinstance(node, ir.Parallel):
             self.serial.update(node.reductions)
             self.items(node)

@@ -30,7 +30,7 @@ from outboard.compiler.passes.cpu.widths import choose_width, short_row
 
 MAX_TASKS = 1024
 _TASKS_PER_THREAD = 8
-_NODES_PER_TASK = 20_000  # a few microseconds: less work than this is not worth waking a thread for
+NODES_PER_TASK = 20_000  # a few microseconds: less work than this is not worth waking a thread for
 _BRIEF = 2**24  # operations: a loop with fewer ends before anyone could wait for Ctrl-C
 _FIRST_POLL, _FIRST_POLL_IF_BRIEF = 4, 2**16
 _LOCK = 100  # operations that a locked update costs, when threads pass its cache line between them
@@ -111,7 +111,7 @@ class _Distributor(Rewriter):
         rows = reduce(partial(b.op, ops.MUL), outer) if outer else ONE
         total = b.op(ops.MUL, per_row, rows)
         work = Work(b, loop, self.get).of_items(total)
-        worthwhile = b.op(ops.MAX, b.op(ops.QUOT, work, _NODES_PER_TASK), 1)
+        worthwhile = b.op(ops.MAX, b.op(ops.QUOT, work, NODES_PER_TASK), 1)
         most = ONE if ONE in (worthwhile, total) else b.op(ops.MIN, worthwhile, self._most_tasks(loop))
         count = self.tasks = b.op(ops.MIN, most, total)
         first_poll = b.op(ops.SELECT, b.op(ops.LT, work, _BRIEF), Const(I64, _FIRST_POLL_IF_BRIEF), _FIRST_POLL)
@@ -131,7 +131,7 @@ class _Distributor(Rewriter):
             for reduction in loop.reductions:
                 parts = [b.emit(ir.Load(args=(slots[v], task), type=v.type)) for v in reduction.variables]
                 accumulate(b, reduction, reduction.variables, parts)
-        self.team = None
+        self.team, self.partial = None, {}
 
     def _most_tasks(self, loop: ir.Parallel) -> Operand:
         b, (work, locks) = self.b, _locks(loop.bodies[0])

@@ -67,11 +67,8 @@ def droppable(
 
 class _Unchecked(Duplicator):
     def __init__(self, outside: Rewriter, dropped: set[ir.Node], guards: Guards) -> None:
-        super().__init__(outside.b)
-        self.outside, self.dropped, self.guards = outside, dropped, guards
-
-    def get(self, operand: Operand) -> Operand:
-        return super().get(operand) if operand in self.values else self.outside.get(operand)
+        super().__init__(outside)
+        self.dropped, self.guards = dropped, guards
 
     def visit(self, node: ir.Node) -> None:
         if node in self.guards:

@@ -53,7 +53,9 @@ def is_heavy(body: ir.Body) -> bool:
 
 
 class LoopChoice:
-    def __init__(self, kernel: ir.Kernel, register_bytes: int) -> None:
+    def __init__(self, kernel: ir.Kernel, register_bytes: int, in_any_order: bool = False) -> None:
+        """With `in_any_order`, a plan lets threads share a loop's turns too."""
+        self.lanes = None if in_any_order else register_bytes  # 4 registers of float32
         self.register_bytes, self.intervals = register_bytes, Intervals()
         self.ranges = cache(lambda: Ranges(kernel))
         self.plan, self._on_vectors, self._best = cache(self._plan), cache(self._vector_cost), cache(self._least_cost)
@@ -99,17 +101,20 @@ class LoopChoice:
         is_better = _GAIN * self._on_vectors(loop) < plain and (is_hopeful or self.plan(loop))
         return self._on_vectors(loop) if is_better else plain
 
-    def _vector_cost(self, loop: ir.For) -> float:
-        body = loop.bodies[0]
-        nodes = list(ir.walk(body))
-        is_possible = (
+    def is_possible(self, loop: ir.For) -> bool:
+        """By the kinds of its statements."""
+        nodes = list(ir.walk(loop.bodies[0]))
+        return (
             self._turns(loop) >= SHORTEST
             and loop.args[2] == Const(I64, 1)
             and len(nodes) <= _LARGEST_BODY
             and all(isinstance(n, (*_HARMLESS, *_CONTROL, ir.Fail)) or getattr(n, "is_rare", 0) for n in nodes)
-            and not scopes.escapes(body)
+            and not scopes.escapes(loop.bodies[0])
         )
-        if not is_possible or not (carried := carried_by(loop)):
+
+    def _vector_cost(self, loop: ir.For) -> float:
+        body = loop.bodies[0]
+        if not self.is_possible(loop) or not (carried := carried_by(loop)):
             return float("inf")
         own = [node for node in body if node not in carried.nodes]
         facts = Uniformity(ir.Parallel(kind="lanes", indices=[loop.index], bodies=(own,)), ignores_wraps=True)
@@ -147,7 +152,7 @@ class LoopChoice:
                     dropped |= {node, failure}
                 case ir.Fail() | ir.Check() if node not in dropped:
                     return None
-        collisions = Collisions(loop, ranges, invariance, unwrapped, self.register_bytes)  # 4 registers of float32
+        collisions = Collisions(loop, ranges, invariance, unwrapped, self.lanes)
         return (
             None if collisions.is_hopeless else SerialPlan(carried, invariance, dropped, claims, failures, collisions)
         )

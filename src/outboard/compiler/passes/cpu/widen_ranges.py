@@ -18,26 +18,17 @@ from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.nodes import Operand
-from outboard.compiler.ir.rewriter import Duplicator, Rewriter, clone
+from outboard.compiler.ir.rewriter import Duplicator, Rewriter, parallel_twin
 from outboard.compiler.ir.scalars import BOOL, I32, I64, POINTER
 from outboard.compiler.passes.common.claims import ClaimWriter
 from outboard.compiler.passes.cpu.loop_choice import SHORTEST, LoopChoice, SerialPlan, is_heavy
 
 
 def widen_ranges(kernel: ir.Kernel, register_bytes: int) -> ir.Kernel:
-    return _Widener(LoopChoice(kernel, register_bytes)).run(kernel) if scopes.holds(kernel.body, ir.For) else kernel
+    return Widener(LoopChoice(kernel, register_bytes)).run(kernel) if scopes.holds(kernel.body, ir.For) else kernel
 
 
-class _Copy(Duplicator):
-    def __init__(self, outside: Rewriter) -> None:
-        super().__init__(outside.b)
-        self.outside = outside
-
-    def get(self, operand: Operand) -> Operand:
-        return super().get(operand) if operand in self.values else self.outside.get(operand)
-
-
-class _Turn(_Copy):
+class _Turn(Duplicator):
     """One turn of a serial loop, as an item."""
 
     def __init__(self, outside: Rewriter, plan: SerialPlan, sums: dict[ir.Reduction, ir.Reduction]) -> None:
@@ -55,15 +46,16 @@ class _Turn(_Copy):
             super().visit(node)
 
 
-class _Widener(Rewriter):
+class Widener(Rewriter):
     def __init__(self, choice: LoopChoice) -> None:
         super().__init__()
         self.choice = choice
 
     def visit(self, node: ir.Node) -> None:
         if isinstance(node, ir.For) and self.choice.suits_vectors(node):
-            self._range(node)
-        elif isinstance(node, ir.Parallel) and node.kind == "parallel" and self.choice.has_better_loops(node):
+            fewest = SHORTEST // 2 if is_heavy(node.bodies[0]) else SHORTEST
+            self.widen(node, self.b.op(ops.LE, fewest, self.count(node)), "lanes", node)
+        elif isinstance(node, ir.Parallel) and self._suits_rows(node):
             self._rows(node)
         elif isinstance(node, ir.Parallel) and node.kind != "teams":
             plain = Rewriter(self.b)
@@ -74,6 +66,9 @@ class _Widener(Rewriter):
         else:
             self.copy(node)
 
+    def _suits_rows(self, loop: ir.Parallel) -> bool:
+        return loop.kind == "parallel" and not loop.written_as and self.choice.has_better_loops(loop)
+
     def _rows(self, loop: ir.Parallel) -> None:
         b, body = self.b, loop.bodies[0]
         as_teams = partial(self.copy, loop, kind="teams", args=(*self.args(loop), ZERO), written_as="parallel")
@@ -83,36 +78,31 @@ class _Widener(Rewriter):
         lengths = Work(b, loop, self.get).lengths()
         widened = (length for inner, length in lengths.items() if self.choice.suits_vectors(inner))
         is_long = b.op(ops.LE, 2 * SHORTEST, reduce(partial(b.op, ops.MAX), widened))
-        along, across = b.emit(ir.If(args=(is_long,), bodies=([], []))).bodies
-        with b.inside(across):
-            twin, indices = _Copy(self), [clone(index) for index in loop.indices]
-            twin.values.update(zip(loop.indices, indices, strict=True))
-            with b.inside(b.emit(clone(loop, args=self.args(loop), indices=indices, bodies=([],))).bodies[0]):
-                twin.body(body)
-        with b.inside(along):
-            as_teams(scratch=ir.Parameter(type=POINTER))
+        b.either(is_long, lambda: as_teams(scratch=ir.Parameter(type=POINTER)), lambda: parallel_twin(self, loop))
 
-    def _range(self, loop: ir.For) -> None:
-        b, plan, (start, stop, _) = self.b, self.choice.plan(loop), self.args(loop)
+    def count(self, loop: ir.For) -> Operand:
+        start, stop, _ = self.args(loop)
+        return self.b.op(ops.SUB, self.b.op(ops.MAX, start, stop), start)
+
+    def widen(self, loop: ir.For, pays: Operand, kind: str, otherwise: ir.Node) -> None:
+        """Emits a loop that has a plan as a `Parallel` of this kind, and `otherwise` for when a test fails."""
+        b, plan = self.b, self.choice.plan(loop)
         assert plan
-        count = b.op(ops.SUB, b.op(ops.MAX, start, stop), start)
         tests = [
-            b.op(ops.LE, SHORTEST // 2 if is_heavy(loop.bodies[0]) else SHORTEST, count),
+            pays,
             ClaimWriter(b, self.choice.ranges(), plan.invariance, self.get).all_hold(plan.claims),
             *(b.op(ops.NOT, plan.invariance.recompute(b, failure, self.get)) for failure in plan.failures),
             plan.collisions.are_ruled_out(b, self.get),
         ]
-        quick, plain = b.emit(ir.If(args=(reduce(partial(b.op, ops.AND), tests),), bodies=([], []))).bodies
-        with b.inside(quick):
-            self._lanes(loop, plan, start, count)
-        with b.inside(plain):
-            self.copy(loop)
+        b.either(
+            reduce(partial(b.op, ops.AND), tests), lambda: self._items(loop, plan, kind), lambda: self.copy(otherwise)
+        )
 
-    def _lanes(self, loop: ir.For, plan: SerialPlan, start: Operand, count: Operand) -> None:
-        b, index = self.b, ir.Parameter(type=I64)
+    def _items(self, loop: ir.For, plan: SerialPlan, kind: str) -> None:
+        b, index, start = self.b, ir.Parameter(type=I64), self.get(loop.args[0])
         outer = dict.fromkeys(node.reduction for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.Reduce))
         sums = {whole: replace(whole, variables=b.variables("part", whole.identity)) for whole in outer}
-        lanes = ir.Parallel(kind="lanes", args=(count,), bodies=([],), indices=[index], written_as="range")
+        lanes = ir.Parallel(kind=kind, args=(self.count(loop),), bodies=([],), indices=[index], written_as="range")
         lanes.reductions = [*sums.values(), *plan.carried.reductions]
         with b.inside(b.emit(lanes).bodies[0]):
             turn = _Turn(self, plan, sums)

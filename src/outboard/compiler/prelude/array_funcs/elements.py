@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from outboard.compiler.functions import func
-from outboard.compiler.language import spread
+from outboard.compiler.language import fail, spread
 
 
 @func
@@ -31,6 +31,8 @@ def array_equal(a1: Any, a2: Any) -> Any:
 
 @func
 def fill_diagonal(a: Any, val: Any) -> None:
+    if a.ndim < 2 or a.ndim > 2 and min(a.shape) != max(a.shape):
+        fail(ValueError, "`np.fill_diagonal` needs a matrix, or more axes that all have one length")
     values = np.ravel(val)
     for i in spread(min(a.shape)):
         a[tuple(i for _ in range(a.ndim))] = values[i % len(values)]
