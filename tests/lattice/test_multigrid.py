@@ -10,7 +10,8 @@ from outboard.lattice.dirac.reference import wilson_clover
 from outboard.lattice.fields.scalars import Scalars
 from outboard.lattice.measure.sources import point_sources
 from outboard.lattice.solvers import progress
-from outboard.lattice.solvers.multigrid import subspace
+from outboard.lattice.solvers.multigrid import deflation, subspace
+from outboard.lattice.solvers.multigrid.coarse_operator import CoarseSolver
 
 LIGHT = {"kappa": 0.135, "csw": 1.769, "compression": 18}
 CASES = {
@@ -64,6 +65,27 @@ def test_light_quarks_take_multigrid_whose_subspace_serves_other_masses(thermal,
     assert np.linalg.norm(wilson_clover(gauge.links, second.psi, 0.135, 1.769) - eta) <= 1e-10
     assert second.iterations < 2.5 * light.changed(kappa=0.132).solve(eta, method="multigrid").iterations < 50
     assert made == [1]
+
+
+@pytest.mark.unchecked
+def test_deflation_shortens_a_coarse_solve_that_still_gains_its_digit(thermal, monkeypatch):
+    dirac, steps, project = lattice.Dirac(thermal, **LIGHT), [], deflation.Deflation.project
+    coarse = dirac._strategy._coarsened(lattice.Solver(), 1)
+    source, x, b, r = (coarse.transfer.field(1) for _ in range(4))
+    coarse.transfer.restrict(source, coarse.fine.field(1).randomise())
+    coarse.divide(b, source)
+    monkeypatch.setattr(deflation.Deflation, "project", lambda *args: steps.append(1) or project(*args))
+    counts = []
+    for _ in range(2):
+        x[...], steps[:] = source, []
+        CoarseSolver(coarse, 1).solve(x)
+        for parity in range(2):
+            coarse.hop(r.parity(parity), parity, 1.0, x.parity(parity), 1.0, x.parity(1 - parity))
+        r -= b
+        assert (r.norm2() / b.norm2()).numpy().real[0] < 0.1**2
+        counts.append(len(steps))
+        coarse.deflation.duals[...] = 0  # which deflates nothing
+    assert 2 * counts[0] < counts[1]
 
 
 @pytest.mark.unchecked

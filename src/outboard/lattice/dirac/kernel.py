@@ -144,15 +144,9 @@ def wilson_clover(out: Spinors, psi: Spinors, chi: Spinors, form: Form, on: Back
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def single_hop(out: Spinors, psi: Spinors, on: Background, route: Any, mu: int, is_ahead: bool) -> None:
-    """The term of −Hψ/2 that comes from x + μ, or from x − μ, on the blocks of `route`."""
+def single_hop(out: Spinors, psi: Spinors, on: Background, route: Any, mu: int) -> None:
+    """The term of −Hψ/2 that comes from x + μ, on the blocks of `route`."""
     for visit, column, lane in ob.parallel(len(route), on.columns, psi.lanes):
         x = BlockLane(route[visit], int(route[visit, PARITY]), int(route[visit, INDEX]), column, lane)
-        ahead = behind = out.zero().upper
-        if is_ahead:
-            ahead = on.links.unscaled(x.link(on, mu), lane).times_both(x.neighbour(psi, on, mu, -1))
-        else:
-            behind = on.links.unscaled(int(x.stop[BACK_LINK + mu]), lane).dagger_times_both(
-                x.neighbour(psi, on, mu, +1)
-            )
-        out.store(x.row(out), lane, out.zero().plus_expanded(ahead, behind, mu) * (-0.5 * on.links.scale))
+        ahead = on.links.unscaled(x.link(on, mu), lane).times_both(x.neighbour(psi, on, mu, -1))
+        out.store(x.row(out), lane, out.zero().plus_expanded(ahead, out.zero().upper, mu) * (-0.5 * on.links.scale))

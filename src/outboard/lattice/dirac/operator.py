@@ -116,11 +116,12 @@ class Operator:
         """The interior is computed while the ghosts travel. Hops between `domains` are dropped, and need none."""
         stencil = self.stencil
         interior, surface, weights = stencil.routes(parities, domains)
-        if (key := (domains, out.columns, out.is_streamed)) not in self._backgrounds:
+        streams = out.is_streamed and form.relaxation is None  # which reads `out`, and so brings it into the caches
+        if (key := (domains, out.columns, streams)) not in self._backgrounds:
             count = max(stencil.ghosts, 1) * out.columns * GHOST_NUMBERS * stencil.layout.lanes
             ghosts = stencil.device.zeros(count, COMPUTED[self.precision])
             weights = stencil.device.array(weights, ghosts.dtype)
-            sizes = stencil.layout.half, out.columns, stencil.layout.outgrows_cache, out.is_streamed
+            sizes = stencil.layout.half, out.columns, stencil.layout.outgrows_cache, streams
             self._backgrounds[key] = Background(self.links, ghosts, weights, *sizes)
         on, arguments = self._backgrounds[key], (out.spinors, psi.spinors, chi.spinors, form)
         needed = parities if stencil.ghosts and form.hop and not domains else ()
@@ -136,10 +137,10 @@ class Operator:
         """D ψ on the whole lattice."""
         self.run(out, psi, psi, self._whole, BOTH)
 
-    def repeat_hop(self, out: Field, psi: Field, hop: int, route: Any) -> None:
-        """One of the `HOPS` of D ψ, on the blocks of `route`. It follows `apply(out, psi)`, whose ghosts it uses."""
+    def repeat_hop(self, out: Field, psi: Field, mu: int, route: Any) -> None:
+        """The term of D ψ from x + μ, on the blocks of `route`. It follows `apply(out, psi)`, whose ghosts it uses."""
         on = self._backgrounds[None, out.columns, out.is_streamed]
-        single_hop(out.spinors, psi.spinors, on, route, hop // 2, hop % 2 == 0)
+        single_hop(out.spinors, psi.spinors, on, route, mu)
 
     @cached_property
     def _whole(self) -> Form:

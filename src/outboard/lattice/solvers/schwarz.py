@@ -46,7 +46,7 @@ class Smoother:
         weighted = ob.replace(inverse, scale=_OMEGA * inverse.scale)
         self.first = Form(weighted, 0.0, twist=(_OMEGA * twist[0], 0.0))
         self.to_even = Form(inverse, _OMEGA / 2, True, twist, relaxation=(_OMEGA, 1 - _OMEGA))
-        self.sourceless = Form(inverse, 0.5, True, twist, relaxation=(0.0, 0.0))
+        self.sourceless = Form(inverse, 0.5, True, twist)
         if domain:
             self.dirac, self.rho, self.dz = operator.schur(odd), odd.like(), odd.like()
 

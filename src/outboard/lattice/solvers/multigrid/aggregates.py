@@ -49,9 +49,8 @@ class Aggregates:
         self.rows = device.array(rows[first].ravel(), np.int32)  # of each bundle and lane
         self.bundles = device.array(self._bundles, np.int32)  # of each block
         corners = sites[:, :: layout.lanes]
-        self.is_on_face = np.array(
-            [self._place(corners + step(*hop))[hop[0]] != self._place(corners)[hop[0]] for hop in HOPS]
-        )
+        # [μ, block]: whether x + μ is in another aggregate
+        self.is_on_face = np.array([self._place(corners + step(mu))[mu] != self._place(corners)[mu] for mu in range(4)])
         blocks = np.arange(2 * layout.half)
         self.whole, self.even = self._members(blocks), self._members(blocks[: layout.half])
         self.faces = [self._members(blocks[chosen]) for chosen in self.is_on_face]

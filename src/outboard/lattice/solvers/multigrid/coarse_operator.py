@@ -16,6 +16,7 @@ from outboard.lattice.geometry.layout import HOPS
 from outboard.lattice.solvers.krylov import Gcr
 from outboard.lattice.solvers.multigrid.coarse_field import LANES, ZERO, CoarseField, load, store
 from outboard.lattice.solvers.multigrid.coarse_halo import CoarseHalo
+from outboard.lattice.solvers.multigrid.deflation import Deflation
 from outboard.lattice.solvers.multigrid.transfer import Transfer
 
 _OWN = len(HOPS)
@@ -62,6 +63,16 @@ def keep_chirality(out: Spinors, psi: Spinors, columns: int, rows: int, kept: in
             out.store_half(out.row(column, 0, index), lane, chirality, value)
 
 
+@ob.kernel(checked=False, wraparound=False)
+def reverse_hop(out: Any, ahead: Any, ghosts: Any, table: Any, hop: int) -> None:
+    """The matrix from x − μ to x is γ₅ M† γ₅, where M leads from x to x − μ."""
+    components, rows, _, _ = out.shape
+    for row, j, i in ob.parallel(rows, components, components):
+        there = int(table[row, hop])
+        entry = load(ahead, i, there, j) if there >= 0 else load(ghosts, i, -1 - there, j)
+        store(out, j, row, i, entry.conjugate() * (1.0 if (2 * i < components) == (2 * j < components) else -1.0))
+
+
 @ob.kernel(checked=False, wraparound=False, fuse=True)
 def invert_own(links: Any) -> None:
     """The last matrix of a row is the sum of all nine, and becomes X⁻¹."""
@@ -87,11 +98,16 @@ class CoarseOperator:
         self.itself = device.array(np.arange(2 * half)[:, None], np.int32)
         self.links = device.empty((2 * half, _OWN + 1, size, 2, size), np.float32)
         self._project(operator, batch)
+        self._reverse_hops()
         invert_own(self.links)
         spare = transfer.field(size)
         for hop in range(_OWN):
             spare[...] = self._matrices(hop)
             self.divide(self._matrices(hop), spare)
+        modes = transfer.modes.parity(0)
+        images = modes.like()
+        images[...] = self.schur(modes.like()) @ modes
+        self.deflation = Deflation(modes, images)
 
     def _matrices(self, hop: int) -> CoarseField:
         return CoarseField(self.links[:, hop].transpose(1, 0, 2, 3))
@@ -111,9 +127,16 @@ class CoarseOperator:
                 keep_chirality(psi.spinors, basis.part(first, count).spinors, count, psi.rows, chirality)
                 operator.apply(image, psi)
                 self.transfer.restrict(self._matrices(_OWN).part(*span), image)
-                for hop, route in enumerate(routes):
-                    operator.repeat_hop(image, psi, hop, route)
-                    self.transfer.restrict(self._matrices(hop).part(*span), image, aggregates.faces[hop])
+                for mu, route in enumerate(routes):
+                    operator.repeat_hop(image, psi, mu, route)
+                    self.transfer.restrict(self._matrices(2 * mu).part(*span), image, aggregates.faces[mu])
+
+    def _reverse_hops(self) -> None:
+        """Those from behind follow from those from ahead."""
+        for parity, halo in enumerate(self.halos):
+            for mu in range(4):
+                ahead, behind = self._matrices(2 * mu).parity(1 - parity), self._matrices(2 * mu + 1).parity(parity)
+                reverse_hop(behind.data, ahead.data, halo.ghosts(ahead), halo.table, 2 * mu + 1)
 
     def divide(self, out: CoarseField, psi: CoarseField) -> None:
         """out = X⁻¹ ψ"""
@@ -136,19 +159,25 @@ class CoarseOperator:
 
 
 class CoarseSolver:
-    """Lowers the residual of so many columns tenfold, by GCR on the even aggregates."""
+    """Lowers the residual of so many columns tenfold, by deflated GCR on the even aggregates."""
 
     def __init__(self, operator: CoarseOperator, columns: int) -> None:
         self.operator, self.b = operator, operator.transfer.field(columns)
-        self.r, self.odd = (self.b.parity(0).like() for _ in range(2))
-        self.cycle = Gcr(self.r, _RESTART, operator.schur(self.odd))
+        self.source, self.r, odd = (self.b.parity(0).like() for _ in range(3))
+        self.schur = operator.schur(odd)
+        self.cycle = Gcr(self.r, _RESTART, Map(self._projected))
+
+    def _projected(self, out: CoarseField, psi: CoarseField) -> None:
+        out[...] = self.schur @ psi
+        self.operator.deflation.project(out)
 
     def solve(self, field: CoarseField) -> None:
         """The source becomes the solution."""
         operator, cycle, b, r, x = self.operator, self.cycle, self.b, self.r, field.parity(0)
         operator.divide(b, field)
-        operator.hop(r, 0, 1.0, b.parity(0), -1.0, b.parity(1))
-        x[...], start = 0, r.norm2()
+        operator.hop(self.source, 0, 1.0, b.parity(0), -1.0, b.parity(1))
+        x[...], r[...], start = 0, self.source, self.source.norm2()
+        operator.deflation.project(r)
         for steps in range(1, _CYCLES * _RESTART + 1):
             line, alpha = cycle.step(r)
             if steps % _GAP == 0 and not (line.remainder(alpha) / start).numpy().real.mean() > _FALL**2:
@@ -156,4 +185,7 @@ class CoarseSolver:
             if cycle.size == _RESTART:
                 cycle.finish(x)
         cycle.finish(x)
+        r[...] = self.schur @ x
+        r[...] = self.source - r
+        operator.deflation.correct(x, r)
         operator.hop(field.parity(1), 1, 1.0, b.parity(1), -1.0, x)

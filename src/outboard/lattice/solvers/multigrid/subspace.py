@@ -20,8 +20,8 @@ from outboard.lattice.solvers.multigrid.cycle import preconditioner
 from outboard.lattice.solvers.multigrid.transfer import AT_ONCE, Transfer
 from outboard.lattice.solvers.schwarz import Smoother
 
-_ROUNDS, _SWEEPS = 2, 8  # of relaxation; the vectors are scaled after each round
-_PASSES, _STEPS = 3, 6  # of inverse iteration, and of its smoother
+_ROUNDS, _SWEEPS = 3, 8  # of relaxation; the vectors are scaled after each round
+_PASSES, _STEPS = 2, 10  # of inverse iteration, and of its smoother
 _LIGHTER = 0.03, 0.1, 0.3  # a quark whose mass is lower by more than one of these takes a pass for each
 _KEPT = 3  # subspaces of one gauge field, such as those of the charges of up and down quarks
 

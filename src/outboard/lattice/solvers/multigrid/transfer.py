@@ -77,8 +77,11 @@ def prolong(out: Spinors, given: Any, spread: Any, basis: Spinors, rows: Any, bu
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def invert_gram_roots(grams: Any) -> None:
-    """Replaces each Gram matrix L L† by L†⁻¹. Where vectors are dependent, the later ones come out near 0."""
+def invert_gram_roots(grams: Any, roots: Any) -> None:
+    """Replaces each Gram matrix L L† by L†⁻¹, and keeps L† in `roots`.
+
+    Where vectors are dependent, the later ones come out near 0.
+    """
     vectors = len(grams)
     for row, chirality in ob.teams(grams.shape[1], 2):
         gram, trace, first = ob.scratch((vectors, vectors), np.complex64), 1e-20, chirality * vectors
@@ -86,18 +89,24 @@ def invert_gram_roots(grams: Any) -> None:
             trace += grams[v, row, 0, first + v]
         for v, w in ob.lanes(vectors, vectors):
             gram[v, w] = load(grams, w, row, first + v) / trace + (_RIDGE if v == w else 0.0)
-        inverse = ob.linalg.inv(ob.linalg.cholesky(gram))
+        root = ob.linalg.cholesky(gram)
+        inverse = ob.linalg.inv(root)
         for w, v in ob.lanes(vectors, vectors):
+            store(roots, w, row, first + v, root[w, v].conjugate() * math.sqrt(trace))
             store(grams, w, row, first + v, inverse[w, v].conjugate() / math.sqrt(trace))
 
 
 class Transfer:
-    """From smooth `vectors` on both parities, which are made orthonormal in each aggregate."""
+    """From smooth `vectors` on both parities, which are made orthonormal in each aggregate.
+
+    `modes` are those vectors on the coarse lattice.
+    """
 
     def __init__(self, aggregates: Aggregates, vectors: Field) -> None:
         self.aggregates, self.basis, self.components = aggregates, vectors, 2 * vectors.columns
-        self.restrict(grams := self.field(vectors.columns), vectors)
-        invert_gram_roots(grams.data)
+        grams, self.modes = (self.field(vectors.columns) for _ in range(2))
+        self.restrict(grams, vectors)
+        invert_gram_roots(grams.data, self.modes.data)
         self.prolong(orthonormal := vectors.like(), grams)
         self.basis = orthonormal
 
