@@ -14,6 +14,7 @@ from runtime.support import environment
 
 from outboard import lattice
 from outboard.lattice.capi.session import compiler_flags
+from outboard.lattice.geometry.lattice import best_grid
 
 SIZE = 4, 4, 4, 4
 QUARK = {"kappa": 0.11, "csw": 1.3}
@@ -30,6 +31,22 @@ def on_ranks(count, *command, status=0):
     done = subprocess.run(words, env=environment(OMP_NUM_THREADS=1), capture_output=True, text=True, timeout=900)
     assert done.returncode == status, done.stdout + done.stderr
     return done
+
+
+@pytest.mark.parametrize(
+    ("size", "ranks", "solver", "grid"),
+    [
+        ((16, 16, 16, 16), 4, {"method": "bicgstab"}, (4, 1, 1, 1)),
+        ((16, 16, 16, 16), 4, {}, (2, 2, 1, 1)),  # 4 sites in t would make aggregates of 2
+        ((24, 16, 16, 16), 2, {}, (1, 2, 1, 1)),
+        ((24, 16, 16, 16), 2, {"aggregate": (6, 4, 4, 4)}, (2, 1, 1, 1)),
+        ((12, 8, 8, 8), 2, {"method": "gcr"}, (1, 2, 1, 1)),
+        ((16, 8, 8, 8), 2, {"domain": (16, 8, 4, 4)}, (1, 1, 2, 1)),
+        ((12, 4, 4, 4), 3, {"domain": (6, 4, 4, 4)}, (3, 1, 1, 1)),  # the only one
+    ],
+)
+def test_the_default_grid_fits_the_solvers_blocks(size, ranks, solver, grid):
+    assert best_grid(size, ranks, lattice.Solver(**solver)) == grid
 
 
 def test_every_axis_can_be_divided(tmp_path):
@@ -72,9 +89,9 @@ def test_one_two_and_four_ranks_give_one_correlator(tmp_path):
     alone = lattice.pion(lattice.Dirac(gauge, **QUARK, precision="half"), (5, 3, 0, 5)).correlator
     pion = sys.executable, "-m", "outboard", "lattice", "pion", tmp_path / "field"
     pion += "--kappa=0.11", "--csw=1.3", "--device=cpu"
-    for count, flags in ((2, []), (4, ["--grid=4x1x1x1"])):
-        result = json.loads(on_ranks(count, *pion, "--source=5,3,0,5", "--precision=half", "--json", *flags).stdout)
-        assert result["ranks"] == count and result["correlator"] == pytest.approx(alone, rel=1e-9, abs=0)
+    for count, flag, grid in ((2, "--domain=8x2x4x6", [1, 2, 1, 1]), (4, "--grid=4x1x1x1", [4, 1, 1, 1])):
+        result = json.loads(on_ranks(count, *pion, "--source=5,3,0,5", "--precision=half", "--json", flag).stdout)
+        assert result["grid"] == grid and result["correlator"] == pytest.approx(alone, rel=1e-9, abs=0)
     assert "1x1x1x2 does not divide" in on_ranks(2, *pion, "--grid=1x1x1x2", status=2).stderr
 
 

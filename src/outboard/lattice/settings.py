@@ -17,6 +17,7 @@ GROUPS = "SU(3)", "U(1)", "SU(3)xU(1)"
 NORMS = "square", "uniform"
 _LARGEST = 1e6  # of any coupling; its products stay in the range of single precision
 MAX_RESTART, MAX_VECTORS = 256, 96
+GCR_DOMAIN = 4, 4, 4, 4
 
 
 def one_of(value: T, options: Sequence[T], name: str) -> T:
@@ -130,3 +131,12 @@ class Solver:
             vars(self)["domain"] = _extents(self.domain, "the Schwarz block")
         whole_number(self.vectors, "vectors", most=MAX_VECTORS)
         vars(self)["aggregate"] = _extents(self.aggregate, "the aggregate")
+
+
+def blocks_of(solver: Solver) -> list[Sequence[int]]:
+    """What a rank's extents should be multiples of, the weightiest first. Aggregates come in pairs along an axis."""
+    if solver.method in ("cg", "bicgstab"):
+        return []
+    if solver.method == "gcr":
+        return [solver.domain or GCR_DOMAIN]
+    return [*filter(None, [solver.domain]), solver.aggregate, [2 * n for n in solver.aggregate]]

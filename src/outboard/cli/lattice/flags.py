@@ -28,7 +28,7 @@ GaugeFile = Annotated[
 ]
 InputFile = Annotated[Path | None, typer.Option("--input", metavar="FILE", help="An input file of openQCD or openQxD.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing file.")]
-Grid = Annotated[str | None, _option("Field", "Ranks along each axis.", "least surface", "TxXxYxZ")]
+Grid = Annotated[str | None, _option("Field", "Ranks along each axis.", "one that fits the solver's blocks", "TxXxYxZ")]
 Size = Annotated[str, typer.Option(metavar="TxXxYxZ", help="The lattice.")]
 FileSize = Annotated[str | None, _option("Field", "For an ILDG file that does not state it.", metavar="TxXxYxZ")]
 Boundary = Annotated[str | None, _option("Field", "In time: periodic, open, sf or open-sf.", "open or periodic")]
@@ -149,10 +149,10 @@ class Invocation:
             warnings.warn(self.stored.remark, stacklevel=2)
         return Solver(**(stored | given))
 
-    def read_gauge(self) -> "Gauge":
+    def read_gauge(self, solver: "Solver | None" = None) -> "Gauge":
         from outboard.lattice import read_gauge
 
-        return self.describe(read_gauge(self.flags["file"], **self.field_options()))
+        return self.describe(read_gauge(self.flags["file"], solver=solver, **self.field_options()))
 
     def field_options(self) -> dict[str, Any]:
         return self.stored.gauge | self.given(*_GAUGE) | {"device": self.device}

@@ -89,7 +89,7 @@ def pion(
         correlator.check_plot(plot, run.flags["force"])
 
     def work(advance: Callable[[], None]) -> correlator.Pion:
-        gauge = run.read_gauge()
+        gauge = run.read_gauge(solver)
         site, dirac = run.site(gauge), run.operator(gauge, couplings)
         result = correlator.pion(dirac, site, solver, advance=advance)
         run.report_solve(solver, result)
@@ -133,7 +133,7 @@ def solve(
         disk.check_target(output, run.flags["force"])
 
     def work(advance: Callable[[], None]) -> None:
-        gauge = run.read_gauge()
+        gauge = run.read_gauge(solver)
         if source_file:
             eta = spinors.read_spinor(source_file, gauge)
         else:

@@ -12,6 +12,7 @@ import numpy as np
 import outboard as ob
 from outboard.collective import swap
 from outboard.errors import InputError, OutOfMemory
+from outboard.lattice.settings import Solver, blocks_of
 
 Host: TypeAlias = np.ndarray[Any, Any]
 Extents: TypeAlias = tuple[int, ...]
@@ -59,8 +60,8 @@ def step(mu: int, length: int = 1) -> Host:
     return column([length * (axis == mu) for axis in range(4)])
 
 
-def _best_grid(extents: Extents, ranks: int) -> Extents:
-    """The one with the least surface; among equals, the one that cuts the slowest axes."""
+def best_grid(extents: Extents, ranks: int, solver: Solver) -> Extents:
+    """The one that fits the solver's blocks on most axes; then that has least surface; then that cuts the slowest."""
     options = ([n for n in range(1, extent // 2 + 1) if extent // 2 % n == 0 and ranks % n == 0] for extent in extents)
     grids = [grid for grid in itertools.product(*options) if math.prod(grid) == ranks]
     if not grids:
@@ -68,7 +69,13 @@ def _best_grid(extents: Extents, ranks: int) -> Extents:
             f"no grid of {ranks} ranks divides the lattice {spelled(extents)} into parts with even extents; "
             f"use a number of ranks that divides {math.prod(extents) // 16}"
         )
-    return min(reversed(grids), key=lambda grid: sum(n / e for n, e in zip(grid, extents, strict=True) if n > 1))
+
+    def cost(grid: Extents) -> list[float]:
+        local = np.floor_divide(extents, grid)
+        misfits = [int(np.count_nonzero(local % block)) for block in blocks_of(solver)]
+        return [*misfits, sum(1 / length for length, n in zip(local, grid, strict=True) if n > 1)]
+
+    return min(reversed(grids), key=cost)
 
 
 @dataclass(frozen=True)
@@ -80,13 +87,15 @@ class Lattice:
     cstar: int = 0
 
     @staticmethod
-    def of(size: Sequence[int], grid: Sequence[int] | None = None, cstar: int = 0) -> "Lattice":
-        """`size` is the physical lattice."""
+    def of(
+        size: Sequence[int], grid: Sequence[int] | None = None, cstar: int = 0, solver: Solver | None = None
+    ) -> "Lattice":
+        """`size` is the physical lattice. The default grid suits `solver`."""
         t, x, y, z = checked_extents(size)
         if cstar not in range(4):
             raise InputError(f"cstar is {cstar}; it counts the C* directions, from 0 to 3")
         extents, ranks = (t, 2 * x if cstar else x, y, z), ob.ranks().size
-        chosen = _best_grid(extents, ranks) if grid is None else four_integers(grid, "the rank grid")
+        chosen = best_grid(extents, ranks, solver or Solver()) if grid is None else four_integers(grid, "the rank grid")
         for axis, extent, n in zip(AXES, extents, chosen, strict=True):
             if n < 1 or extent % (2 * n):
                 raise InputError(

@@ -11,7 +11,7 @@ from outboard.lattice.gauge.cstar import tell_cstar
 from outboard.lattice.gauge.field import Gauge
 from outboard.lattice.geometry.lattice import Extents, Lattice, spelled
 from outboard.lattice.io import cnfg, disk, ildg, nersc
-from outboard.lattice.settings import GROUPS, one_of
+from outboard.lattice.settings import GROUPS, Solver, one_of
 
 FORMATS = "openqcd", "ildg"  # that can be written
 _UNWRITTEN = ".nersc", ".milc", ".scidac", ".h5", ".hdf5", ".npy", ".npz", ".gz"  # suffixes that promise another
@@ -70,12 +70,13 @@ def read_gauge(
     group: str | None = None,
     size: Sequence[int] | None = None,
     grid: Sequence[int] | None = None,
+    solver: Solver | None = None,
     device: ob.Device | str | None = None,
 ) -> Gauge:
     """A `Gauge` from openQCD's export format, ILDG or NERSC's, whichever the file has.
 
     Its plaquette or checksum is checked. Without `cstar`, the links tell it. `group` takes only the "SU(3)" or the
-    "U(1)" field of a file that has both.
+    "U(1)" field of a file that has both. Under MPI, the default `grid` fits the blocks of `solver`.
     """
     path, device = Path(path), device if isinstance(device, ob.Device) else ob.device(device)
     start, length = disk.beginning(path, _START_BYTES)
@@ -84,7 +85,7 @@ def read_gauge(
         stored = file.group
         if group is not None and one_of(group, GROUPS, "the gauge group") not in stored:
             raise InputError(f"the gauge group is {group}, but it holds a field of {stored} alone")
-        lattice = _undoubled(file.size, grid, cstar)
+        lattice = _undoubled(file.size, grid, cstar, solver)
         lattice.require_memory(ob.device("cpu"), "the gauge field", 2 * 576)
         if isinstance(file, ildg.Ildg):
             boundary, phi_prime = file.boundaries(boundary, phi_prime)
@@ -93,7 +94,7 @@ def read_gauge(
         if isinstance(file, cnfg.Export):
             file.verify(gauge)
         cstar, doubt = tell_cstar(gauge, cstar, stores_at_odd_sites=isinstance(file, cnfg.Export))
-        if (final := Lattice.of(file.size, grid, cstar)) != lattice:
+        if (final := Lattice.of(file.size, grid, cstar, solver)) != lattice:
             final.require_memory(ob.device("cpu"), "the gauge field", 2 * 576)
             gauge = file.read(final, **options)
         gauge = gauge if group in (None, stored) else _only(gauge, group)
@@ -103,12 +104,12 @@ def read_gauge(
         raise InputError(f"{path}: {error}") from None
 
 
-def _undoubled(size: Sequence[int], grid: Sequence[int] | None, cstar: int | None) -> Lattice:
+def _undoubled(size: Sequence[int], grid: Sequence[int] | None, cstar: int | None, solver: Solver | None) -> Lattice:
     """The file as it is stored, on `grid` unless that fits only the lattice that C* boundaries double."""
     if cstar is not None:
         Lattice.of(size, grid, cstar)  # so that a bad grid is refused before the file is read
     try:
-        return Lattice.of(size, grid)
+        return Lattice.of(size, grid, solver=solver)
     except InputError as misfit:
         try:
             Lattice.of(size, grid, cstar=1)

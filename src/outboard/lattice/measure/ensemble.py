@@ -181,5 +181,5 @@ def measure_fields(
         source = replace(source, seed=fresh_seed() if takes_seed else None)
     recipe = Recipe(quark, second, source, sink, checked_momenta(momenta), solver or Solver(), flow_time, flow_step)
     for path in paths:
-        _measure(path, read_gauge(path, **field), recipe, target, takes_seed, advance, report)
+        _measure(path, read_gauge(path, **{"solver": solver} | field), recipe, target, takes_seed, advance, report)
     return target.finish(recipe.solver, drawn)

@@ -20,7 +20,7 @@ from outboard.lattice.geometry.layout import EVEN, ODD
 _OMEGA = 1.2
 
 
-def fitted_domain(local: Extents, wanted: Sequence[int] = (4, 4, 4, 4)) -> Extents:
+def fitted_domain(local: Extents, wanted: Sequence[int]) -> Extents:
     """The least even extents from `wanted` up that divide a rank's, or else those."""
     return tuple(
         next((n for n in range(least + least % 2, extent, 2) if extent % n == 0), extent)

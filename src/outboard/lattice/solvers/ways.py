@@ -8,7 +8,7 @@ from outboard.lattice.dirac.operator import Operator
 from outboard.lattice.fields.accessors import SPINOR_BYTES
 from outboard.lattice.fields.field import Field
 from outboard.lattice.fields.vectors import Map
-from outboard.lattice.settings import Solver
+from outboard.lattice.settings import GCR_DOMAIN, Solver
 from outboard.lattice.solvers import krylov
 from outboard.lattice.solvers.even_odd import LinearSystem
 from outboard.lattice.solvers.multigrid.coarse_operator import CoarseOperator
@@ -43,7 +43,7 @@ def _preconditioner(sloppy: Operator, odd: Field, coarse: CoarseOperator | None,
     local = odd.layout.lattice.local
     domain = None if solver.domain is None else fitted_domain(local, solver.domain)
     if coarse is None:
-        return Map(Smoother(sloppy, odd, domain or fitted_domain(local), solver.cycles, solver.steps).solve)
+        return Map(Smoother(sloppy, odd, domain or fitted_domain(local, GCR_DOMAIN), solver.cycles, solver.steps).solve)
     scratch = odd if odd.precision == "single" else odd.like("single")
     cycle = preconditioner(coarse, Smoother(coarse.fine, scratch, domain, solver.cycles, solver.steps))
     if scratch is odd:
