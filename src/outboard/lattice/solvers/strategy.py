@@ -30,9 +30,9 @@ _MOST_COLUMNS = 12  # more share the loads of links no better
 _MEMORY_SHARE = 0.7  # of what is free, that a batch may take
 _SMALLEST_FOR_MULTIGRID = 8**4  # sites; on fewer, no solve takes as long as compiling its kernels
 # In iterations of BiCGStab or CG on one source:
-_SUBSPACE_COST, _COARSENING_COST, _COST_OF_A_DIGIT = 500, 60, 8
+_SUBSPACE_COST, _COARSENING_COST, _COST_OF_A_DIGIT = 440, 60, 6
 _EARLIEST_VERDICT = 24  # iterations
-_HORIZON = 4  # times the iterations so far: a forecast from a plateau is endless
+_HORIZON = 2  # times the iterations so far: a forecast from a plateau is endless
 _LEAST_SPAN = 16  # iterations in which multigrid must gain a digit
 _ROUNDING = 4e-15  # a relative residual that no way is likely to better
 
