@@ -249,8 +249,10 @@ def test_the_heat_bath_follows_the_strong_coupling_series():
 def test_bench(outboard, monkeypatch):
     monkeypatch.setattr("outboard.lattice.measure.timing.CYCLED_BYTES", 10**6)
     monkeypatch.setattr("outboard.lattice.measure.timing._STREAMED_BYTES", 10**6)
+    monkeypatch.setattr("outboard.lattice.measure.timing._timed", lambda device, work: (work(), 0.5)[1])
     result = outboard("bench --size 4x4x4x8 --precision single --columns 2 --seconds 0 --json")
-    assert 0 < result["fastest"] <= result["ns_per_site"] <= result["slowest"]
+    sites = 6 * 2 * 512  # six pairs of fields, with two columns each, make a megabyte
+    assert (result["ns_per_site"], result["gflops"]) == pytest.approx((0.5e9 / sites, 1920 * sites / 0.5e9))
     assert (result["bytes_per_site"], result["rounds"]) == (4 * (144 / 2 + 48), 5)
     assert "ns per site" in outboard("bench --size 4x4x4x4 --seconds 0")
 

@@ -333,7 +333,7 @@ def test_the_gauge_group_decides_which_couplings_count(read_text, group, clover,
     assert (found.gauge, found.dirac) == ({"group": group}, couplings)
 
 
-def test_what_an_input_file_asks_in_vain_is_said(read_text):
+def test_a_deflated_solver_takes_its_subspace_from_the_file(read_text):
     deflated = read_text(INPUT.replace("SAP_GCR", "DFL_SAP_GCR") + "[Deflation subspace]\nbs 4 6 4 4\nNs 28\n").solver
     assert (deflated["method"], deflated["aggregate"], deflated["vectors"]) == ("multigrid", (4, 6, 4, 4), 28)
 

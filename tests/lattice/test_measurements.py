@@ -1,7 +1,7 @@
 """Sources, smearing, mesons, the flow and ensembles, against explicit matrices and closed forms."""
 
 import itertools
-from functools import reduce
+from functools import partial, reduce
 
 import h5py
 import numpy as np
@@ -74,6 +74,19 @@ def test_a_wall_on_the_free_field_gives_twice_the_quarks_mass_and_pcac_its_sinh(
     assert found.pcac_mass()[[2, 5, 28]] == pytest.approx(np.sinh(2 * energy) / 2, rel=1e-4)
     assert found.pcac_mass(0.1)[4] - found.pcac_mass()[4] == pytest.approx(0.1 * (np.cosh(2 * energy) - 1), rel=1e-4)
     assert np.isnan(found.pcac_mass()[[31, 0, 1]]).all()
+
+
+def test_a_pion_without_a_site_starts_at_the_first_slice_with_quarks():
+    dirac = lattice.Dirac(lattice.Gauge(random_links(SIZE, "sf"), boundary="sf", device="cpu"), **QUARK)
+    found = lattice.pion(dirac, None, tolerance=1e-3)  # as from an input file that names no source
+    assert found.correlator.argmax() == 1 and found.effective_mass[1] > 0
+
+
+def test_a_width_in_place_of_a_smearing_is_refused(system):
+    dirac = lattice.Dirac(system.gauge, **QUARK)
+    for work in (partial(lattice.mesons, dirac), partial(lattice.measure_fields, ["field"], "out.h5", QUARK)):
+        with pytest.raises(InputError, match="sink is 3.0; give a Smearing"):
+            work(sink=3.0)
 
 
 def test_an_odd_correlator_gives_its_mass_up_to_the_middle():

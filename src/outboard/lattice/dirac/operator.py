@@ -152,9 +152,7 @@ class Operator:
         if self.odd_twist:
             self.run(out, out, out, Form(self.diagonal, 0.0, twist=(0.0, -self.odd_twist)), ODD)
 
-    def schur(
-        self, odd: Field, *, sign: int = 1, gamma5: bool = False, domains: Extents | None = None, eoflg: bool = False
-    ) -> Map:
+    def schur(self, odd: Field, *, sign: int = 1, gamma5: bool = False, eoflg: bool = False) -> Map:
         """D_ee − D_eo D_oo⁻¹ D_oe at the twisted mass `sign` μ. It overwrites `odd`."""
         twist = 0.0 if eoflg else self.odd_twist
         to_odd = Form(self.inverse(twist), -0.5, is_nested=True)
@@ -162,9 +160,9 @@ class Operator:
         to_even = Form(self.diagonal, 0.5, twist=(sign * self.quark.mu, 0.0), lower_sign=-1.0 if gamma5 else 1.0)
 
         def apply(out: Field, psi: Field) -> None:
-            self.run(odd, psi, psi, to_odd, ODD, domains)
+            self.run(odd, psi, psi, to_odd, ODD)
             if twist:
-                self.run(odd, odd, odd, untwist, ODD, domains)
-            self.run(out, odd, psi, to_even, EVEN, domains)
+                self.run(odd, odd, odd, untwist, ODD)
+            self.run(out, odd, psi, to_even, EVEN)
 
         return Map(apply)

@@ -185,3 +185,8 @@ class Gauge:
     def u1_plaquette(self) -> float | None:
         """The mean cosine of the U(1) plaquettes."""
         return None if self.angles is None else self._plaquettes[1]
+
+
+def require_boundaries(gauge: Gauge) -> None:
+    if gauge.doubt:
+        raise InputError(f"{gauge.doubt}. Give --cstar, which is 0 for periodic ones")

@@ -13,7 +13,7 @@ from outboard.collective import summed
 from outboard.errors import InputError
 from outboard.lattice.geometry.lattice import Host
 from outboard.lattice.io import disk
-from outboard.lattice.measure.sources import COMPONENTS, point_sources
+from outboard.lattice.measure.sources import COMPONENTS, checked_site, point_sources
 from outboard.lattice.settings import Solver
 from outboard.lattice.solvers.equation import Dirac
 from outboard.lattice.solvers.strategy import Effort
@@ -95,21 +95,21 @@ def pcac_mass(axial: Host, pseudoscalar: Host, source_time: int, ca: float) -> H
 
 
 def pion(
-    dirac: Dirac, source: Sequence[int], solver: Solver | None = None, *, advance: Callable[[], None] = lambda: None,
-    **options: Any,
+    dirac: Dirac, source: Sequence[int] | None, solver: Solver | None = None, *,
+    advance: Callable[[], None] = lambda: None, **options: Any,
 ) -> Pion:  # fmt: skip
     """The `Pion` with C(t) = Σ |ψ|² over the slice t, and over the 12 solutions for the site `source`.
 
-    `options` are the fields of `Solver`. `advance` is called after each solve.
+    None stands for the first site with quarks. `options` are the fields of `Solver`. `advance` follows each solve.
     """
     gauge, chosen = dirac.gauge, replace(solver or Solver(), **options)
-    shares, efforts = np.zeros(gauge.lattice.extents[0]), []
+    site, shares, efforts = checked_site(gauge, source), np.zeros(gauge.lattice.extents[0]), []
     for batch in dirac.batches(COMPONENTS, chosen):
-        solution = dirac.solve(point_sources(gauge, source, batch), chosen, to_follow=COMPONENTS - batch.stop)
+        solution = dirac.solve(point_sources(gauge, site, batch), chosen, to_follow=COMPONENTS - batch.stop)
         efforts.append(Effort(**Effort.total([solution])))
         for psi in solution.psi:
             shares[gauge.lattice.region[0]] += np.square(psi.reshape(len(psi), -1).view(np.float64)).sum(1)
             advance()
     correlator = summed(shares)
-    masses = effective_mass(correlator, source[0], gauge.boundary == "periodic")
+    masses = effective_mass(correlator, site[0], gauge.boundary == "periodic")
     return Pion(correlator, masses, **Effort.total(efforts))

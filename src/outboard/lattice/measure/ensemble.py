@@ -21,7 +21,7 @@ from outboard.lattice.measure.correlator import check_plot
 from outboard.lattice.measure.meson import Mesons, checked_momenta
 from outboard.lattice.measure.recipe import Recipe, differences, fingerprint
 from outboard.lattice.measure.scale import flow_times
-from outboard.lattice.measure.smearing import Smearing
+from outboard.lattice.measure.smearing import Smearing, check_smearing
 from outboard.lattice.measure.sources import Source
 from outboard.lattice.settings import Solver, real_number
 from outboard.lattice.solvers.equation import Dirac
@@ -170,6 +170,7 @@ def measure_fields(
         raise InputError(f"give a list of gauge fields' files, not {files!r}")
     target = _Output(Path(output), force, None if ca is None else real_number(ca, "ca"))
     source, field, drawn = source or Source(), field or {}, None if plot is None else Path(plot)
+    check_smearing(sink, "sink")
     flow_times(flow_time or 0, flow_step)
     disk.check_target(target.path, overwrite=True)
     _check_fields(paths, target.path, field.get("size"))

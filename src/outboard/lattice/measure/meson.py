@@ -19,7 +19,7 @@ from outboard.lattice.fields.algebra import add_conjugate_product
 from outboard.lattice.gauge.field import Gauge
 from outboard.lattice.geometry.lattice import Host, column
 from outboard.lattice.measure.correlator import effective_mass, pcac_mass
-from outboard.lattice.measure.smearing import Smearer, Smearing
+from outboard.lattice.measure.smearing import Smearer, Smearing, check_smearing
 from outboard.lattice.measure.sources import Source, checked_site
 from outboard.lattice.settings import Solver, whole_number
 from outboard.lattice.solvers.equation import Dirac
@@ -161,6 +161,7 @@ def mesons(
     `sink` is a `Smearing`, and `momenta` count 2π / L. `advance` follows each solve.
     """
     gauge, wanted, source = dirac.gauge, checked_momenta(momenta), source or Source()
+    check_smearing(sink, "sink")
     if second and second.gauge is not gauge:
         raise InputError("the two flavours must be on one Gauge; make the second with `dirac.changed(kappa=...)`")
     if gauge.lattice.cstar and len(wanted) > 1:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from outboard.errors import InputError
-from outboard.lattice.gauge.field import Gauge
+from outboard.lattice.gauge.field import Gauge, require_boundaries
 from outboard.lattice.gauge.flow import Flowing
 from outboard.lattice.geometry.lattice import Host
 from outboard.lattice.settings import real_number
@@ -75,8 +75,7 @@ def wilson_flow(
     gauge: Gauge, time: float | None = None, *, step: float = 0.04, advance: Callable[[], None] = lambda: None
 ) -> Flow:
     """The `Flow` of the SU(3) field for `time`, or else until just past t0. `advance` follows each step."""
-    if gauge.doubt:
-        raise InputError(f"{gauge.doubt}. Give --cstar, which is 0 for periodic ones")
+    require_boundaries(gauge)
     extents = gauge.lattice.extents
     times = planned_times(gauge, time, step)
     gauge.lattice.require_memory(gauge.device, "the flow", 4 * 576)

@@ -51,6 +51,11 @@ class Smearing:
         return flowing.gauge()
 
 
+def check_smearing(value: object, name: str) -> None:
+    if not isinstance(value, Smearing | None):
+        raise InputError(f"{name} is {value!r}; give a Smearing, such as Smearing(width=3.0)")
+
+
 @ob.func
 def _colours(psi: Any, site: int, k: int) -> Vector:
     return Vector(*tuple(complex(psi[site, c, 0, k], psi[site, c, 1, k]) for c in range(3)))

@@ -11,7 +11,7 @@ import outboard as ob
 from outboard.errors import InputError
 from outboard.lattice.gauge.field import Gauge
 from outboard.lattice.geometry.lattice import Host, column, four_integers, spelled
-from outboard.lattice.measure.smearing import Smearing
+from outboard.lattice.measure.smearing import Smearing, check_smearing
 from outboard.lattice.settings import one_of, whole_number
 
 KINDS = "point", "wall", "stochastic"
@@ -73,8 +73,7 @@ class Source:
             raise InputError(f"hits is {self.hits}, but only stochastic sources have several; a {self.kind} has one")
         if self.seed is not None:
             whole_number(self.seed, "seed", 0, 2**63 - 1)
-        if not isinstance(self.smearing, Smearing | None):
-            raise InputError(f"smearing is {self.smearing!r}; give a Smearing, such as Smearing(width=3.0)")
+        check_smearing(self.smearing, "smearing")
 
     @property
     def groups(self) -> int:

@@ -12,7 +12,7 @@ from outboard.errors import InputError
 from outboard.lattice.dirac.operator import Operator
 from outboard.lattice.dirac.precisions import Operators
 from outboard.lattice.fields.field import Field
-from outboard.lattice.gauge.field import Gauge
+from outboard.lattice.gauge.field import Gauge, require_boundaries
 from outboard.lattice.geometry.lattice import Host
 from outboard.lattice.settings import COMPRESSIONS, PRECISIONS, Quark, Solver, one_of, whole_number
 from outboard.lattice.solvers.strategy import Effort, Strategy
@@ -58,8 +58,7 @@ class Dirac:
                 "the gauge field has a U(1) part, so the quark needs a charge: give --charge, or qhat in an input "
                 "file. 0 is a neutral quark"
             )
-        if gauge.doubt:
-            raise InputError(f"{gauge.doubt}. Give --cstar, which is 0 for periodic ones")
+        require_boundaries(gauge)
         if gauge.lattice.cstar and any(self.quark.theta):
             raise InputError("C* boundaries need theta = 0")
         gauge.lattice.require_memory(gauge.device, "the operator", 8 * 3 * 72)
