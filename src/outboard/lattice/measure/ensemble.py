@@ -169,7 +169,8 @@ def measure_fields(
     if isinstance(files, str | os.PathLike) or not (paths := list(map(Path, files))):
         raise InputError(f"give a list of gauge fields' files, not {files!r}")
     target = _Output(Path(output), force, None if ca is None else real_number(ca, "ca"))
-    source, field, drawn = source or Source(), field or {}, None if plot is None else Path(plot)
+    source, drawn = source or Source(), None if plot is None else Path(plot)
+    field = dict[str, Any](solver=solver) | (field or {})
     check_smearing(sink, "sink")
     flow_times(flow_time or 0, flow_step)
     disk.check_target(target.path, overwrite=True)
@@ -182,5 +183,5 @@ def measure_fields(
         source = replace(source, seed=fresh_seed() if takes_seed else None)
     recipe = Recipe(quark, second, source, sink, checked_momenta(momenta), solver or Solver(), flow_time, flow_step)
     for path in paths:
-        _measure(path, read_gauge(path, **{"solver": solver} | field), recipe, target, takes_seed, advance, report)
+        _measure(path, read_gauge(path, **field), recipe, target, takes_seed, advance, report)
     return target.finish(recipe.solver, drawn)
