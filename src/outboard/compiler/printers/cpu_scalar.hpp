@@ -61,7 +61,7 @@ template <class F> __attribute__((noinline)) static void call(const void* closur
 
 OB_INLINE void run(Launch* launch, i64 tasks, i64 scratch_bytes, Task* task, const void* closure) {
   if (tasks == 1 && scratch_bytes == 0)
-    task(closure, 0, nullptr);
+    task(closure, 0, (char*)launch);  // not null, since an empty scratch array may still be given offsets
   else if (tasks > 0 && !launch->services->run(launch, task, closure, tasks, scratch_bytes))
     fail(launch, OUT_OF_MEMORY, scratch_bytes);
 }
