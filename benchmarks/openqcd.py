@@ -32,7 +32,7 @@ def peer(folder, precision, is_port=False):
     with tempfile.TemporaryDirectory() as scratch:
         command([folder.absolute() / program, "-bc", "3"], scratch)
         log = Path(scratch, f"{program}.log").read_text()
-    if is_port and b"deo_avx512" not in (folder / program).read_bytes():  # its log does not say
+    if is_port and not re.search(rb"deo_(dble_)?avx512", (folder / program).read_bytes()):  # its log does not say
         raise SystemExit(f"{folder / program} was built without -DAVX512, or stripped")
     if not is_port and "Using AVX and FMA3" not in log:
         raise SystemExit(f"{folder / program} was built without -DAVX -DFMA3")
