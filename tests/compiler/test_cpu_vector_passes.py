@@ -9,6 +9,7 @@ import outboard as ob
 
 unchecked = ob.kernel(checked=False, wraparound=False)
 ACCESSES = "load|store|atomic"
+SETTING = r"declare \$best|best\S* = |else"
 
 
 @unchecked
@@ -107,21 +108,98 @@ def test_vectorise_narrows_only_a_product_of_halves():
     )
 
 
+def test_vectorise_makes_one_atomic_of_those_on_one_element():
+    @unchecked
+    def tally(x, y, keys, counts):
+        for _ in ob.teams(1):
+            for j in ob.lanes(8):
+                if x[j] > 0:
+                    ob.atomic_max(y, 0, x[j])
+                    keys[j] = ob.atomic_add(counts, 0, 1)
+                    x[j] = ob.atomic_add(y, 1, 1)  # each old value has a rounding of its own
+
+    lines = excerpt(around("vectorise", tally)[1], "atomic").splitlines()
+    assert ["scattered" in line for line in lines] == [False, False, True]
+
+
+def test_spare_blends_of_a_choice_that_is_only_copied():
+    @unchecked
+    def walking(x, y, n):
+        for i in ob.parallel(len(x)):
+            best = 0.0
+            for k in range(n):
+                if x[k] > y[i]:
+                    best = math.sin(x[k])
+            y[i] = best
+
+    before, after = around("spare_blends", walking)
+    expect(
+        before,
+        """
+        declare $best: f64
+        $best = 0.0
+          declare $best.2: f64
+            $best.2 = %1
+          else:
+            $best.2 = %2
+          $best = %3
+        """,
+        only=SETTING,
+    )
+    expect(
+        after,
+        """
+        declare $best: f64
+        $best = 0.0
+            $best = %1
+        """,
+        only=SETTING,
+    )
+
+
+def test_spare_blends_keeps_a_choice_that_is_also_used_and_starts_it_with_the_old_value():
+    @unchecked
+    def walking(x, y, n):
+        for i in ob.parallel(len(y)):
+            best = 0.0
+            for k in range(n):
+                if x[k] > y[i]:
+                    best = math.sin(x[k])
+                y[i] = best
+
+    expect(
+        around("spare_blends", walking)[1],
+        """
+        declare $best: f64
+        $best = 0.0
+          declare $best.2: f64
+          $best.2 = %1
+            $best.2 = %2
+          $best = %3
+        """,
+        only=SETTING,
+    )
+
+
+def test_spare_blends_leaves_a_loop_without_a_branch():
+    assert leaves_alone("spare_blends", one_vector)
+
+
 def test_merge_atomics_under_one_mask():
     @unchecked
     def tally(x, y, counts):
         for _ in ob.teams(1):
             for j in ob.lanes(8):
                 if x[j] > 0:
-                    ob.atomic_add(y, 0, 1)
-                    ob.atomic_add(counts, 0, 1)
+                    ob.atomic_add(y, j, 1)
+                    ob.atomic_add(counts, j, 1)
 
     before, after = around("merge_atomics", tally)
     expect(
         before,
         """
-        %1: f64x8 = scattered atomic add %y.data, 0, %2, %3, %4 (masked)
-        %5: i64x8 = scattered atomic add %counts.data, 0, %2, %6, %4 (masked)
+        %1: f64x8 = scattered atomic add %y.data, 8, %2, %3, %4 (masked)
+        %5: i64x8 = scattered atomic add %counts.data, 8, %2, %6, %4 (masked)
         """,
         only="atomic|bit",
     )
@@ -130,8 +208,8 @@ def test_merge_atomics_under_one_mask():
         """
         %1: i64 = bits %2
             %3: i64 = lowest_bit %4
-            %5: f64 = atomic add %y.data[0], %6
-            %7: i64 = atomic add %counts.data[0], %8
+            %5: f64 = atomic add %6[0], %7
+            %8: i64 = atomic add %9[0], %10
         """,
         only="atomic|bit",
     )
@@ -143,7 +221,7 @@ def test_merge_atomics_leaves_one_whose_old_value_is_used():
         for _ in ob.teams(1):
             for j in ob.lanes(8):
                 if x[j] > 0:
-                    keys[j] = ob.atomic_add(counts, 0, 1)
+                    keys[j] = ob.atomic_add(counts, j, 1)
 
     assert leaves_alone("merge_atomics", tickets)
 

@@ -46,6 +46,73 @@ def test_linear_addresses_need_no_gather():
     assert "no gathers, scatters or masks" in text and "ob::gather" not in text and "ob::load<" in text
 
 
+def test_a_loop_with_several_breaks_keeps_one_counter_for_all_lanes():
+    @ob.kernel
+    def first_stop(out, a):
+        for i in ob.parallel(len(out)):
+            k, total, low = 0, 0.0, 9.0
+            while True:
+                if k == len(a):
+                    break
+                if a[k, i] > 0.9:
+                    total = -total
+                    break
+                total += a[k, i]
+                if total > 3:
+                    break
+                if a[k, i] < low:
+                    low, total = a[k, i], low
+                k += 1
+            out[i] = total + low
+
+    a, out, expected = np.random.default_rng(0).random((9, 77)), np.zeros(77), np.zeros(77)
+    first_stop(out, a)
+    first_stop.__wrapped__(expected, a)
+    assert (out == expected).all() and "ob::gather" not in first_stop.show(out, a)
+
+
+def test_masked_stores_to_an_items_own_arrays_come_before_its_loads():
+    @ob.kernel
+    def shuffle(out, keys):
+        for i in ob.parallel(len(out)):
+            a, b = ob.local(8, np.int64), ob.local(8, np.int64)
+            if keys[0, i] > 2:
+                a[keys[1, i]] = i
+                b[keys[2, i]] = keys[3, i]
+                a[0] = 5
+                a[keys[2, i]] = a[keys[3, i]] + 1
+                either = a if keys[3, i] > 3 else b
+                either[keys[0, i]] = 7
+            for k in range(8):
+                out[i, k] = 1000 * a[k] + b[k]
+
+    keys, (out, expected) = np.random.default_rng(0).integers(0, 8, (4, 77)), np.zeros((2, 77, 8), np.int64)
+    shuffle(out, keys)
+    shuffle.__wrapped__(expected, keys)
+    assert (out == expected).all()
+
+
+@pytest.mark.parametrize("lanes", [4, 8, 64])
+def test_comparisons_and_choices_of_every_width(lanes):
+    @ob.func
+    def one_of(a, b, is_flipped):
+        return a if (a < b) != is_flipped else b if a != b else -a
+
+    @ob.kernel
+    def choose(outs, given):
+        for row, k in ob.parallel(2, lanes):
+            for out, x in zip(outs, given):  # noqa: B905
+                out[row, k] = one_of(x[row, k], x[row + 1, k], given[0][row, k] <= 0)
+
+    bits = np.random.default_rng(0).choice(np.array([0, 1, 2, -1, -2]), (3, lanes))
+    given = [bits.astype(t) for t in "i1 u1 i2 u2 u4 i8 u8".split()]
+    given += [np.where(bits == 2, np.nan, bits).astype(t) for t in ("f4", "f8")]
+    outs = tuple(np.zeros_like(x[:2]) for x in given)
+    choose(outs, tuple(given))
+    for out, (a, b) in zip(outs, ((x[:2], x[1:]) for x in given), strict=True):
+        np.testing.assert_array_equal(out, np.where((a < b) != (bits[:2] <= 0), a, np.where(a != b, b, -a)))
+
+
 def test_loading_a_kernel_leaves_subnormals_alone():
     shift(np.zeros(1), np.zeros(1), 0)
     assert np.float64(1e-308) / 1000 > 0

@@ -66,6 +66,35 @@ def test_each_returns_the_old_value(device):
     assert_identical(swapped, np.where(np.arange(n) == winner - 1, 0, winner))
 
 
+def test_some_items_change_one_element(device):
+    @ob.kernel
+    def fold_some(old, reals, wholes, bits, x, k):
+        for i in ob.parallel(len(x)):
+            if k[i] % 3 == 1:
+                ob.atomic_add(reals, 0, x[i])
+                ob.atomic_min(reals, 1, x[i])
+                ob.atomic_max(reals, 2, -x[i])
+                ob.atomic_add(reals, 3, -0.0 * x[i])
+                ob.atomic_min(reals, 4, np.nan if i == 7 else x[i])
+                ob.atomic_and(bits, 0, k[i] | 64)
+                ob.atomic_or(bits, 1, k[i] * (k[i] % 3) % 3)
+                ob.atomic_xor(bits, 2, k[i])
+                ob.atomic_max(wholes, 0, -k[i])
+                old[i] = ob.atomic_add(wholes, 1, k[i])
+
+    k = np.random.default_rng(3).integers(0, 50, contended(device), np.int32)
+    k[7] = 4
+    x, chosen = (k + 2).astype(np.float32), k % 3 == 1
+    reals, wholes = device.array([0, 99, -99, -0.0, 99], np.float32), device.array([-99, 5], np.int32)
+    bits, some = device.array([255, 0, 0], np.uint32), k[chosen]
+    old = filled(device, fold_some, len(k), np.int32, reals, wholes, bits, x, k)[chosen]
+    assert_identical(reals.numpy(), [x[chosen].sum(), 3, -3, -0.0, np.nan])
+    assert_identical(wholes.numpy(), [-1, 5 + some.sum()])
+    assert_identical(bits.numpy(), [np.bitwise_and.reduce(some | 64), 1, np.bitwise_xor.reduce(some)])
+    order = np.argsort(old)
+    assert_identical(old[order], 5 + np.cumsum(some[order]) - some[order])
+
+
 def test_a_compare_and_swap_loop_loses_no_update(device):
     @ob.kernel
     def add_halves(cell, n):

@@ -33,6 +33,7 @@ from outboard.compiler.passes.cpu.refill import refill
 from outboard.compiler.passes.cpu.schedule import schedule
 from outboard.compiler.passes.cpu.share_functions import share_functions
 from outboard.compiler.passes.cpu.sink_variables import sink_variables
+from outboard.compiler.passes.cpu.spare_blends import spare_blends
 from outboard.compiler.passes.cpu.split_vectors import split_vectors
 from outboard.compiler.passes.cpu.suspend import suspend
 from outboard.compiler.passes.cpu.vectorise import vectorise
@@ -101,6 +102,7 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> CpuProgram:
     kernel = run_passes(
         kernel,
         partial(distribute, register_bytes=register_bytes),
+        spare_blends,
         sink_variables,
         partial(refill, register_bytes=register_bytes),
         partial(suspend, register_bytes=register_bytes),

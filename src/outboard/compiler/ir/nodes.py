@@ -342,6 +342,7 @@ class VectorAccess(Node):
     swapped: bool = False
     absolute: bool = False  # the offsets are whole addresses, and the pointer is null
     pinned: bool = False  # whether the C++ compiler must load it once, where it stands
+    for_lanes: bool = False  # a store whose lanes are loaded next, one by one
     place_in_group: int | None = None  # see passes/cpu/group_gathers.py
 
 

@@ -58,6 +58,10 @@ def _aligned_alike(node: ir.VectorAccess) -> ir.Operand:
     return node.args[0]
 
 
+def _is_flags(value: ir.Operand) -> bool:
+    return value.type.kind == "b" and value.width > 1
+
+
 def _places(kernel: ir.Kernel) -> tuple[dict[ir.Node, int], int]:
     """Where the middle of each task lies in the kernel's bulk, after all that is in no task; and that bulk."""
     tasks = [node for node in ir.walk(kernel.body) if isinstance(node, ir.Tasks)]
@@ -100,7 +104,7 @@ class CpuPrinter(CLikePrinter):
             "cpu_scalar.hpp",
             *["cpu_arena.hpp"] * bool(self.arena_slots),
             *["cpu_parts.hpp"] * (self.parts > 1),
-            *["cpu_vector.hpp"] * bool(self.vector_types),
+            *["cpu_vector.hpp", "cpu_flags.hpp", "cpu_memory.hpp"] * bool(self.vector_types),
             *["cpu_math.hpp"] * self.needs_vector_math,
         ]
         before = (_OVERLAP_CHAINS if overlap_chains else _KEEP_ORDER * self.pins_loads) + "".join(map(header, headers))
@@ -148,8 +152,10 @@ class CpuPrinter(CLikePrinter):
         if width == 1:
             return super().type_name(t)
         lane = f"{'i' if t.kind in 'bp' else t.kind}{t.bits}"
-        name = f"{lane}x{width}"
-        self.vector_types[name] = f"using {name} = ob::Vector<{lane}, {width}>;"
+        name, vector = f"{lane}x{width}", f"ob::Vector<{lane}, {width}>"
+        if t.kind == "b":
+            name, vector = f"b{name[1:]}", f"ob::Flags<{vector}>"
+        self.vector_types[name] = f"using {name} = {vector};"
         return name
 
     def constant(self, constant: Const) -> str:
@@ -174,19 +180,29 @@ class CpuPrinter(CLikePrinter):
             case ops.SPLAT if node.type.kind == "p":
                 return f"ob::splat<{t}>(ob::exposed({args[0]}))"
             case ops.SPLAT:
-                return f"ob::splat<{t}>({'-(i64)' * (node.type.kind == 'b')}{args[0]})"
+                return f"ob::{'alike' if node.type.kind == 'b' else 'splat'}<{t}>({args[0]})"
             case ops.LANE:
                 assert isinstance(start := node.args[0], Const)
                 return f"{{{', '.join(str(start.value + k) for k in range(node.width))}}}"
             case ops.SELECT:
                 return f"ob::select({', '.join(args)})"
-            case ops.ZIP | ops.UNZIP:
-                return f"ob::{node.opcode.name}<{', '.join(args[2:])}>({args[0]}, {args[1]})"
             case ops.CAST:
                 return f"ob::convert<{t}>({args[0]})"
             case opcode if opcode.is_comparison:
-                return f"({t})({args[0]} {opcode.symbol} {args[1]})"
+                return f"ob::{opcode.name}<{t}>({', '.join(self._in_lanes(node))})"
+            case ops.ZIP | ops.UNZIP:
+                first, second, *pattern = self._in_lanes(node)
+                return self._from_lanes(node, f"ob::{node.opcode.name}<{', '.join(pattern)}>({first}, {second})")
+            case ops.REVERSE | ops.SWAP | ops.MIN | ops.MAX:
+                return self._from_lanes(node, f"ob::{node.opcode.name}({', '.join(self._in_lanes(node))})")
         return super().operation(node)
+
+    def _in_lanes(self, node: ir.Node) -> list[str]:
+        """Its arguments, with flags as vectors of integers."""
+        return [f"ob::lanes_of({self.value(arg)})" if _is_flags(arg) else self.value(arg) for arg in node.args]
+
+    def _from_lanes(self, node: ir.Node, text: str) -> str:
+        return f"ob::flags<{self.type_name(node.type, node.width)}>({text})" if _is_flags(node) else text
 
     def print_vectoraccess(self, node: ir.VectorAccess) -> None:
         start, *rest = self.values(node)
@@ -206,6 +222,8 @@ class CpuPrinter(CLikePrinter):
         elif isinstance(access, ir.Store) and access.streaming and node.contiguous and not node.masked:
             self.streams = True
             self.line(f"ob::store_streaming({args}, {self.value(_aligned_alike(node))});")
+        elif isinstance(access, ir.Store) and node.for_lanes:
+            self.line(f"ob::store_for_lanes({', '.join(self._in_lanes(node))});")
         elif isinstance(access, ir.Store):
             self.line(f"ob::{'store' if node.contiguous else 'scatter'}({args});")
         else:

@@ -57,6 +57,14 @@ u64 unsigned_like(f64);
 
 // (1 + rest) 2^k, in two steps, so that the result may be subnormal or infinite.
 template <class V> OB_INLINE V times_two_to(V rest, V k) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof(V) == 64) {
+    V scaled;
+    if constexpr (is_double<V>) asm("vscalefpd %2, %1, %0" : "=v"(scaled) : "v"(rest + 1), "v"(k));
+    else asm("vscalefps %2, %1, %0" : "=v"(scaled) : "v"(rest + 1), "v"(k));
+    return scaled;
+  }
+#endif
   using U = Vector<decltype(unsigned_like(Lane<V>())), lanes<V>>;
   U twice_biased = (U)(k + (ROUNDER<V> + 2 * BIAS<V>)), half = twice_biased >> 1 << FRACTION_BITS<V>;
   return (rest * (V)half + (V)half) * (V)((twice_biased << FRACTION_BITS<V>) - half);
@@ -236,25 +244,62 @@ template <class V> OB_INLINE V near_sin(V x) { return sine<0, true>(x); }
 template <class V> OB_INLINE V near_cos(V x) { return sine<1, true>(x); }
 template <class V> OB_INLINE V tan(V x) { return sin(x) / cos(x); }
 
+template <class V> OB_INLINE V small_atan(V t) { return t * (t * t) * series<atan_term<V>, 5, 11>(t * t) + t; }
+template <class V> OB_INLINE V plus_eighths(V angle, V eighths) {
+  V low_part = eighths * pick<V>(-0x1.777a5cp-26, 0x1.1a62633145c07p-55) + angle;
+  return eighths * pick<V>(0x1.921fb6p-1, 0x1.921fb54442d18p-1) + low_part;
+}
+
 // The angle is a whole number of eighth turns, plus or minus the arctangent of something below tan(pi/8).
 template <class V> OB_INLINE V atan2(V y, V x) {
   using T = Lane<V>;
-  V low = min(abs(x), abs(y)), high = max(abs(x), abs(y)), one = splat<V>(1);
-  V scale = high > T(0x1p100) ? one / 4 : high < T(0x1p-100) ? one * T(0x1p60) : one;
-  V small = low == T(INFINITE) ? one : low * scale, large = (low == T(INFINITE)) | (high == 0) ? one : high * scale;
+  auto steep = abs(y) > abs(x);
+  V small = steep ? abs(x) : abs(y), large = steep ? abs(y) : abs(x), one = splat<V>(1);
+  if (__builtin_expect(any((large > T(0x1p100)) | (large < T(0x1p-100))), 0)) {
+    V scale = large > T(0x1p100) ? one / 4 : large < T(0x1p-100) ? one * T(0x1p60) : one;
+    auto are_infinite = (small == T(INFINITE)) & (large == small);
+    small = are_infinite ? one : small * scale, large = are_infinite | (large == 0) ? one : large * scale;
+  }
   auto wide = small > large * T(0.41421356237309503);
   V t = (wide ? small - large : small) / (wide ? small + large : large);
-  V angle = t * (t * t) * series<atan_term<V>, 5, 11>(t * t) + t, eighths = wide ? one : V{};
-  auto steep = abs(y) > abs(x);
+  V angle = small_atan(t), eighths = wide ? one : V{};
   angle = steep ? -angle : angle, eighths = steep ? 2 - eighths : eighths;
   angle = select((Mask<V>)x, -angle, angle), eighths = select((Mask<V>)x, 4 - eighths, eighths);
-  V low_part = eighths * pick<V>(-0x1.777a5cp-26, 0x1.1a62633145c07p-55) + angle;
-  return copysign(eighths * pick<V>(0x1.921fb6p-1, 0x1.921fb54442d18p-1) + low_part, y);
+  return copysign(plus_eighths(angle, eighths), y);
 }
 
-template <class V> OB_INLINE V atan(V x) { return atan2(x, splat<V>(1)); }
-template <class V> OB_INLINE V asin(V x) { return atan2(x, sqrt((1 - x) * (1 + x))); }
-template <class V> OB_INLINE V acos(V x) { return atan2(sqrt((1 - x) * (1 + x)), x); }
+template <class V> OB_INLINE V atan(V x) {
+  using T = Lane<V>;
+  V size = abs(x), one = splat<V>(1);
+  auto wide = size > T(0.41421356237309503), steep = size > T(2.414213562373095);
+  V t = (steep ? -one : wide ? size - 1 : size) / (steep ? size : wide ? size + 1 : one);
+  return copysign(plus_eighths(small_atan(t), steep ? one + 1 : wide ? one : V{}), x);
+}
+
+// Chebyshev fits of (asin s - s) / s^3, in s^2, for s up to 1/2.
+constexpr f64 ASIN_SINGLE[] = {0.16666672414795305, 0.07498855072600821, 0.04500138006991017, 0.026554542206161328,
+                               0.038085023561092654};
+constexpr f64 ASIN_DOUBLE[] = {0.16666666666666669,  0.07499999999998433,  0.04464285714635543,  0.030381944138531247,
+                               0.02237217294214989,  0.017352392720869973, 0.013971212973552933, 0.011479177415184906,
+                               0.01032281435018578,  0.005457506718640358, 0.01740087944269402,  -0.014851887071247204,
+                               0.028757851367421566};
+template <class V> constexpr f64 asin_term(int k) { return (is_double<V> ? ASIN_DOUBLE : ASIN_SINGLE)[k]; }
+
+// asin(size) up to 1/2, and from there acos(size), which is twice the asin of the root of (1 - size) / 2.
+template <class V> OB_INLINE V reduced_asin(V size) {
+  auto large = size > Lane<V>(0.5);
+  V z = large ? (1 - size) * Lane<V>(0.5) : size * size, s = large ? sqrt(z) * 2 : size;
+  return s * z * series<asin_term<V>, 5, 13>(z) + s;
+}
+template <class V> OB_INLINE V asin(V x) {
+  V angle = reduced_asin(abs(x));
+  return copysign(abs(x) > Lane<V>(0.5) ? plus_eighths(-angle, splat<V>(2)) : angle, x);
+}
+template <class V> OB_INLINE V acos(V x) {
+  V angle = copysign(reduced_asin(abs(x)), x);
+  auto large = abs(x) > Lane<V>(0.5);
+  return plus_eighths(large ? angle : -angle, large ? (x < 0 ? splat<V>(4) : V{}) : splat<V>(2));
+}
 
 // e^x / 2, which may be finite where e^x is not.
 template <class V> OB_INLINE V half_exp(V x) {

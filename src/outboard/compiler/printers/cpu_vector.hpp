@@ -44,10 +44,8 @@ template <class V, int... k> OB_INLINE auto concat(V low, V high, Numbers<k...>)
   return Vector<Lane<V>, sizeof...(k)>{(k < lanes<V> ? low : high)[k % lanes<V>]...};
 }
 #endif
-template <int from, int n, class V> OB_INLINE Vector<Lane<V>, n> slice(V v) { return slice<from>(v, Upto<n>{}); }
-template <class V> OB_INLINE Vector<Lane<V>, 2 * lanes<V>> concat(V low, V high) {
-  return concat(low, high, Upto<2 * lanes<V>>{});
-}
+template <int from, int n, class V> OB_INLINE auto slice(V v) { return slice<from>(v, Upto<n>{}); }
+template <class V> OB_INLINE auto concat(V low, V high) { return concat(low, high, Upto<2 * lanes<V>>{}); }
 
 // Lanes `k` of a and then b.
 template <int... k, class V> OB_INLINE V shuffle(V a, V b) {
@@ -184,22 +182,6 @@ template <class M> OB_INLINE bool any(M mask) {
   return bits(mask) != 0;
 }
 
-// With an empty mask, the last lane: this may have been hoisted above the test of its mask.
-template <class M, class V> OB_INLINE Lane<V> first(M mask, V v) {
-  return v[__builtin_ctzll(bits(mask) | 1ull << (lanes<V> - 1))];
-}
-
-template <class V> OB_INLINE V load(const char* p) {
-  V v;
-  __builtin_memcpy(&v, p, sizeof v);
-  return v;
-}
-
-template <class V> OB_INLINE V load_here(const char* p) {
-  typedef V Unaligned __attribute__((aligned(1)));
-  return *(const volatile Unaligned*)p;
-}
-
 // Lane k gets element k ^ key. Processors shuffle by a variable pattern in units of 4 bytes or of 1, and AVX-512 of 2.
 template <class V, class T, int... k> OB_INLINE V swap_lanes(V v, T key, Numbers<k...>) {
   using Units = Vector<T, sizeof...(k)>;
@@ -213,157 +195,6 @@ template <class V, class T, int... k> OB_INLINE V swap_lanes(V v, T key, Numbers
 template <class V> OB_INLINE V swap(V v, i64 key) {
   constexpr int unit = sizeof(Lane<V>) >= 4 ? 4 : WIDEST == 64 ? sizeof(Lane<V>) : 1;
   return swap_lanes(v, typename IntOf<unit>::type(key * (sizeof(Lane<V>) / unit)), Upto<sizeof(V) / unit>{});
-}
-
-template <class V> OB_INLINE void store(char* p, V v) { __builtin_memcpy(p, &v, sizeof v); }
-
-// Past the caches, which spares reading the line first. Other threads see it after `finish_streaming`.
-template <class V> OB_INLINE void store_streaming(char* p, V v, const char* aligned_alike) {
-  [[maybe_unused]] bool is_aligned = __builtin_expect((u64)aligned_alike % sizeof(V) == 0, 1);
-#if defined(__AVX__) && defined(__clang__)
-  if (is_aligned) return __builtin_nontemporal_store(v, (V*)p);
-#elif defined(__AVX__)
-  if constexpr (16 <= sizeof(V) && sizeof(V) <= __BIGGEST_ALIGNMENT__)
-    if (is_aligned) {
-      asm("vmovntps %1, %0" : "=m"(*(V*)p) : "v"(v));
-      return;
-    }
-#endif
-  store(p, v);
-}
-OB_INLINE void finish_streaming() {
-#if defined(__AVX__)
-  asm volatile("sfence" : : : "memory");
-#endif
-}
-
-template <class V, class M> OB_INLINE V load(const char* p, M mask) {
-  [[maybe_unused]] constexpr int size = sizeof(V), lane = sizeof(Lane<V>);
-#if defined(__AVX512DQ__)
-  if constexpr (size == 64 && lane == 8) return (V)__builtin_ia32_loaddqudi512_mask((const i64*)p, M{}, bits(mask));
-  if constexpr (size == 64 && lane == 4) return (V)__builtin_ia32_loaddqusi512_mask((const i32*)p, M{}, bits(mask));
-#endif
-#if defined(__AVX2__)
-  if constexpr (size == 32 && lane == 8) return (V)__builtin_ia32_maskloadq256((const M*)p, mask);
-  if constexpr (size == 32 && lane == 4) return (V)__builtin_ia32_maskloadd256((const M*)p, mask);
-  if constexpr (size == 16 && lane == 4) return (V)__builtin_ia32_maskloadd((const M*)p, mask);
-#endif
-#if defined(__AVX512BW__) && defined(__AVX512VL__) && !defined(__clang__)
-  if constexpr (size >= 16 && lane <= 2) {
-    V v;
-    if constexpr (lane == 1) asm("vmovdqu8 %1, %0%{%2%}%{z%}" : "=v"(v) : "m"(*(const char(*)[size])p), "Yk"(bits(mask)));
-    else asm("vmovdqu16 %1, %0%{%2%}%{z%}" : "=v"(v) : "m"(*(const char(*)[size])p), "Yk"(bits(mask)));
-    return v;
-  }
-#endif
-  if (!any(~mask)) return load<V>(p);
-  V v = {};
-  for (int k = 0; k < lanes<V>; k++)
-    if (mask[k]) v[k] = ((const Lane<V>*)p)[k];
-  return v;
-}
-
-template <class V, class M> OB_INLINE void store(char* p, V v, M mask) {
-  [[maybe_unused]] constexpr int size = sizeof(V), lane = sizeof(Lane<V>);
-#if defined(__AVX512DQ__)
-  if constexpr (size == 64 && lane == 8) return __builtin_ia32_storedqudi512_mask((i64*)p, (M)v, bits(mask));
-  if constexpr (size == 64 && lane == 4) return __builtin_ia32_storedqusi512_mask((i32*)p, (M)v, bits(mask));
-#endif
-#if defined(__AVX512VL__) && !defined(__clang__)
-  if constexpr (size == 32 && lane == 4) return __builtin_ia32_storedqusi256_mask((i32*)p, (M)v, bits(mask));
-#endif
-#if defined(__AVX512BW__) && defined(__AVX512VL__) && !defined(__clang__)
-  if constexpr (size >= 16 && lane <= 2) {
-    if constexpr (lane == 1) asm("vmovdqu8 %1, %0%{%2%}" : "+m"(*(char(*)[size])p) : "v"(v), "Yk"(bits(mask)));
-    else asm("vmovdqu16 %1, %0%{%2%}" : "+m"(*(char(*)[size])p) : "v"(v), "Yk"(bits(mask)));
-    return;
-  }
-#endif
-  if (!any(~mask)) return store(p, v);  // a masked store is slow before AVX-512
-#if defined(__AVX2__)
-  if constexpr (size == 32 && lane == 8) return __builtin_ia32_maskstoreq256((M*)p, mask, (M)v);
-  if constexpr (size == 32 && lane == 4) return __builtin_ia32_maskstored256((M*)p, mask, (M)v);
-#endif
-  for (u64 left = bits(mask); left; left &= left - 1) ((Lane<V>*)p)[lowest_bit(left)] = v[lowest_bit(left)];
-}
-
-// Stands for `p` below when the steps are whole addresses. A compiler takes `p + step` to stay in the object of `p`.
-struct Absolute {};
-OB_INLINE char* operator+(Absolute, i64 address) { return (char*)address; }
-
-// Separate loads are at least as fast as a gather instruction on most processors.
-template <class V, class P, class I, int... k> OB_INLINE V gather(P p, i64 scale, I steps, Numbers<k...>) {
-  return V{*(const Lane<V>*)(p + scale * (i64)steps[k])...};
-}
-template <class V, class P, class I> OB_INLINE V gather(P p, i64 scale, I steps) {
-  return gather<V>(p, scale, steps, Upto<lanes<V>>{});
-}
-
-// Within each 16 bytes, alternate runs of `run` lanes from the lower or upper halves of a and b.
-template <int run, bool upper, class V, int... k> OB_INLINE V interleave(V a, V b, Numbers<k...>) {
-  constexpr int n = 16 / sizeof(Lane<V>);
-  return shuffle<(k / run % 2 * lanes<V> + k / n * n + upper * n / 2 + k % n / (2 * run) * run + k % run)...>(a, b);
-}
-
-// The 16 bytes of lane `from`, then those of the lanes that stand in the same place of each later 16 bytes.
-template <class V, int from, class I> OB_INLINE V gather_groups(const char* p, i64 scale, I steps) {
-  if constexpr (sizeof(V) == 16) {
-    return load<V>(p + scale * (i64)steps[from]);
-  } else {
-    using Half = Vector<Lane<V>, lanes<V> / 2>;
-    return concat(gather_groups<Half, from>(p, scale, steps), gather_groups<Half, from + lanes<Half>>(p, scale, steps));
-  }
-}
-
-// A gather of element `place` of 16 readable bytes. The C++ compiler shares the loads among the group's gathers.
-template <class V, int place, class I> OB_INLINE V gather_from_group(const char* p, i64 scale, I steps) {
-  p -= place * sizeof(Lane<V>);
-  Upto<lanes<V>> all;
-  V a = gather_groups<V, 0>(p, scale, steps), b = gather_groups<V, 1>(p, scale, steps);
-  if constexpr (sizeof(Lane<V>) == 8) {
-    return interleave<1, place>(a, b, all);
-  } else {
-    V c = gather_groups<V, 2>(p, scale, steps), d = gather_groups<V, 3>(p, scale, steps);
-    return interleave<2, place % 2>(interleave<1, place / 2>(a, b, all), interleave<1, place / 2>(c, d, all), all);
-  }
-}
-
-template <class V, class P, class I, int... k> OB_INLINE void scatter_all(P p, i64 scale, I steps, V v, Numbers<k...>) {
-  ((*(Lane<V>*)(p + scale * (i64)steps[k]) = v[k]), ...);
-}
-template <class V, class P, class I> OB_INLINE void scatter(P p, i64 scale, I steps, V v) {
-  scatter_all(p, scale, steps, v, Upto<lanes<V>>{});
-}
-
-#define OB_EACH_LANE(k, mask) for (u64 k, rest = bits(mask); rest && (k = __builtin_ctzll(rest), true); rest &= rest - 1)
-
-template <class V, class P, class I, class M> OB_INLINE void scatter(P p, i64 scale, I steps, V v, M mask) {
-  OB_EACH_LANE(k, mask) *(Lane<V>*)(p + scale * (i64)steps[k]) = v[k];
-}
-
-template <class P, class I, int... k> OB_INLINE void prefetch(P p, i64 scale, I steps, Numbers<k...>) {
-  (prefetch(p + scale * (i64)steps[k]), ...);
-}
-template <class P, class I> OB_INLINE void prefetch(P p, i64 scale, I steps) {
-  prefetch(p, scale, steps, Upto<lanes<I>>{});
-}
-
-template <class F, class P, class I, class V, int... k>
-OB_INLINE V every_atomic(F atomic, P p, i64 scale, I steps, V v, Numbers<k...>) {
-  return V{atomic((Lane<V>*)(p + scale * (i64)steps[k]), v[k])...};
-}
-template <class F, class P, class I, class V> OB_INLINE V each_atomic(F atomic, P p, i64 scale, I steps, V v) {
-  return every_atomic(atomic, p, scale, steps, v, Upto<lanes<V>>{});
-}
-template <class F, class P, class I, class V, class M>
-OB_INLINE V each_atomic(F atomic, P p, i64 scale, I steps, V v, M mask) {
-  OB_EACH_LANE(k, mask) v[k] = atomic((Lane<V>*)(p + scale * (i64)steps[k]), v[k]);
-  return v;
-}
-template <class F, class P, class I, class V, class M>
-OB_INLINE V each_atomic(F atomic, P p, i64 scale, I steps, V expected, V v, M mask) {
-  OB_EACH_LANE(k, mask) v[k] = atomic((Lane<V>*)(p + scale * (i64)steps[k]), expected[k], v[k]);
-  return v;
 }
 
 template <class V> OB_INLINE V abs(V x) {

@@ -77,11 +77,12 @@ class _Forwarder(Rewriter):
             case ir.Declare():
                 self.copy(node)
                 for variable in node.variables:
+                    self.current.pop(variable, None)
                     self._find_only_value(variable)
                 self.declared.update(node.variables)
             case ir.Assign():
                 pairs = zip(node.variables, self.args(node), strict=True)
-                changes = {variable: value for variable, value in pairs if not self._was_read_as(variable, value)}
+                changes = {variable: value for variable, value in pairs if self.current.get(variable) != value}
                 self.copy(node, variables=list(changes), args=tuple(changes.values()))
                 self.current.update(changes)
             case ir.Read():
@@ -99,10 +100,7 @@ class _Forwarder(Rewriter):
             case _:
                 self.copy(node)
                 if node.bodies:
-                    self._forget(node)
-
-    def _was_read_as(self, variable: ir.Variable, value: Operand) -> bool:
-        return isinstance(value, ir.Read) and value.variable is variable and self.current.get(variable) is value
+                    self._forget(self.b.body[-1])
 
     def _find_only_value(self, variable: ir.Variable) -> None:
         """Follow copies through the variables declared from here on, as a field that funcs pass along unchanged is."""
@@ -131,7 +129,10 @@ class _Forwarder(Rewriter):
         self.current = outer
 
     def _forget(self, node: ir.Node) -> None:
-        for variable in scopes.assigned([node]):
+        """What it assigns; but not on a side of a branch from which no way leads to the next statement."""
+        sides = (side for side in node.bodies if not (side and isinstance(side[-1], ir.Exit)))
+        going_on = [each for side in sides for each in side] if isinstance(node, ir.If) else [node]
+        for variable in scopes.assigned(going_on):
             self.current.pop(variable, None)
 
 

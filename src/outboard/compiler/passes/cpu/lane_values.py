@@ -143,11 +143,9 @@ class LaneArithmetic:
 def _in_memory(b: Builder, vector: Operand) -> Operand:
     t, width = vector.type, vector.width
     block = b.emit(ir.Allocate(args=(Const(I64, width * t.size),), type=POINTER))
-    b.emit(
-        ir.VectorAccess(
-            access=ir.Store(type=t), contiguous=True, masked=False, args=(block, vector), type=t, width=width
-        )
-    )
+    store = ir.VectorAccess(access=ir.Store(type=t), contiguous=True, masked=False, for_lanes=True)
+    store.args, store.type, store.width = (block, vector), t, width
+    b.emit(store)
     return block
 
 

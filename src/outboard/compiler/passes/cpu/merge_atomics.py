@@ -1,4 +1,4 @@
-"""Does neighbouring masked atomics in one loop over the running lanes, since each such loop ends unpredictably.
+"""Does neighbouring masked atomics and scatters in one loop over the lanes, since each such loop ends unpredictably.
 
 Assumes vectorised IR that is not yet split. Guarantees that each lane keeps the order of its own accesses. Only atomics
 whose old values are unused take part.
@@ -24,7 +24,17 @@ def merge_atomics(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def _is_masked_atomic(node: ir.Node) -> bool:
-    return isinstance(node, ir.VectorAccess) and isinstance(node.access, ir.Atomic) and node.masked
+    if not isinstance(node, ir.VectorAccess) or not node.masked or node.contiguous:
+        return False
+    return isinstance(node.access, ir.Atomic) or (isinstance(node.access, ir.Store) and node.access.private)
+
+
+def _may_pass(node: ir.Node, waiting: list[ir.VectorAccess]) -> bool:
+    """Whether it may come before them."""
+    access = node.access if isinstance(node, ir.VectorAccess) else node
+    if isinstance(access, ir.Load):
+        return not access.private and all(each.access.private for each in waiting)
+    return isinstance(node, ir.Op | ir.Read | ir.Assign | ir.Declare)
 
 
 class _Merger(Rewriter):
@@ -36,8 +46,7 @@ class _Merger(Rewriter):
         waiting: list[ir.VectorAccess] = []
         for node in nodes:
             joins = node in self.atomics
-            is_pure = isinstance(node, ir.Op | ir.Read | ir.Assign | ir.Declare)
-            if waiting and not (is_pure or (joins and node.args[-1] is waiting[0].args[-1])):
+            if waiting and not (_may_pass(node, waiting) or (joins and node.args[-1] is waiting[0].args[-1])):
                 self._each_lane(waiting)
                 waiting = []
             if joins and isinstance(node, ir.VectorAccess):

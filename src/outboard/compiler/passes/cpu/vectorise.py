@@ -8,6 +8,7 @@ becomes
     for j < whole(n) by 8 { m = x[j:j+8] > 0; if any(m) { y[j:j+8] = 1 where m } }   and once more for the rest
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -21,6 +22,7 @@ from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, accumulate, clone, combine
 from outboard.compiler.ir.scalars import BOOL, I64, POINTER
 from outboard.compiler.passes.cpu.alignment import AHEAD, Alignment
+from outboard.compiler.passes.cpu.joint_atomics import is_joint, jointly, old_values
 from outboard.compiler.passes.cpu.lane_bounds import Running, if_any_outside
 from outboard.compiler.passes.cpu.lane_division import divided
 from outboard.compiler.passes.cpu.lane_values import Affine, LaneArithmetic, LaneValue, each_lane
@@ -69,11 +71,19 @@ def _address(b: Builder, pointer: Operand, index: Operand, size: int) -> Operand
     return b.op(ops.OFFSET, b.op(ops.OFFSET, pointer, b.op(ops.MUL, base, size)), Const(I64, I64.wrap(constant * size)))
 
 
-def _row_starts(loop: ir.Parallel) -> set[Operand]:
-    """The indices that some load adds a constant to."""
-    indices = (node.args[1] for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.Load))
-    sums = (index.args for index in indices if isinstance(index, ir.Op) and index.opcode is ops.ADD)
-    return {term for terms in sums if any(isinstance(each, Const) for each in terms) for term in terms}
+def _varying_part(index: Operand, facts: Uniformity) -> Operand:
+    if isinstance(index, ir.Op) and index.opcode in (ops.ADD, ops.SUB, ops.MUL):
+        varying = [arg for arg in index.args if not facts.is_uniform(arg)]
+        return _varying_part(varying[0], facts) if len(varying) == 1 else index
+    return index
+
+
+def _loads_that_share_steps(loop: ir.Parallel, facts: Uniformity) -> set[ir.Node]:
+    """Such as the columns of one row, or one element of several arrays."""
+    loads = [node for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.Load)]
+    parts = [_varying_part(node.args[1], facts) for node in loads]
+    counts = Counter(parts)
+    return {node for node, part in zip(loads, parts, strict=True) if counts[part] > 1}
 
 
 class _Loop:
@@ -93,7 +103,8 @@ class _Loop:
         self.remaining: dict[ir.Label, ir.Variable] = {}  # the lanes that have not taken an exit to the label
         self.swaps: dict[Operand | None, Operand] = {}  # steps that are `lane ^ k`, and each one's k
         self.sums: dict[ir.Reduction, list[ir.Variable]] = {}
-        self.row_starts = _row_starts(loop)
+        self.sharing_steps = _loads_that_share_steps(loop, self.facts)
+        self.read = {arg for node in ir.walk(loop.bodies[0]) for arg in node.args if isinstance(arg, ir.Atomic)}
         self.doubt = ir.Label("doubt")  # where a guard that fails goes
         self.items = Running(None, ZERO, True)  # the lanes of the present vector that have an item
 
@@ -243,7 +254,8 @@ class _Loop:
     def _if_needed(self, nodes: ir.Body, mask: Operand, is_likely: bool = False) -> Iterator[None]:
         harmless = (ir.Op, ir.Read, ir.Assign, ir.Declare, ir.Reduce, ir.Exit, ir.If)
         nodes = list(ir.walk(nodes))
-        is_short = len(nodes) <= _LARGEST_UNGUARDED_BODY * (3 if self.loop.refilled else 1)
+        size = sum(len(node.variables) if isinstance(node, ir.Assign) else 1 for node in nodes)
+        is_short = size <= _LARGEST_UNGUARDED_BODY * (3 if self.loop.refilled else 1)
         is_light = is_short and all(not ir.is_math(node) for node in nodes)
         is_cheap = (is_likely or is_light) and all(isinstance(node, harmless) for node in nodes)
         # Only a masked exit or a blend can follow an empty mask: anything else would act for the lanes elsewhere.
@@ -303,6 +315,10 @@ class _Loop:
                 before = [b.read(variable) for variable in sums]
                 after = combine(node.reduction, before, list(map(self._vector, node.args)), self.math.op)
                 b.assign(sums, [self._blend(mask, *pair) for pair in zip(after, before, strict=True)])
+            case ir.Atomic() if is_joint(node, facts, node in self.read):
+                amounts = self._vector(node.args[2])
+                first = jointly(self.math, node, [*map(self._scalar, node.args[:2])], amounts, mask)
+                self.values[node] = old_values(self.math, first, amounts, mask) if node in self.read else first
             case ir.Access():
                 self._access(node, mask)
             case ir.Allocate():
@@ -470,7 +486,7 @@ class _Loop:
 
         if isinstance(node, ir.Prefetch) or (contiguous and node.private):
             if mask is not None and values:
-                values = [self._blend(mask, values[0], emit(ir.Load(type=node.type)))]
+                values = [self._blend(mask, values[0], emit(ir.Load(type=node.type, private=True)))]
             mask = None
         if contiguous:
             self.values[node] = emit(node, *values, mask=mask)
@@ -487,8 +503,10 @@ class _Loop:
         self.report.note(kind if steps is not None or kind == "atomics" else f"strided {kind}", node.place)
         steps = steps or math.lane_numbers()
         if isinstance(node, ir.Load) and mask is not None:
-            # An idle lane loads the array's first element. Columns of one row share a running lane's steps instead.
-            is_alone = index.base == ZERO and not absolute and node.args[1] not in self.row_starts
+            # An idle lane loads the array's first element. Loads that share their steps take a running lane's instead.
+            is_alone = not absolute and node not in self.sharing_steps
+            if is_alone and index.base != ZERO:
+                start, scale, steps = pointer, Const(I64, size), math.vector(index)
             idle = b.cast(ZERO, steps.type) if is_alone else math.some_lane(mask, steps)
             steps, mask = self._blend(mask, steps, math.vector(idle)), None
         self.values[node] = emit(node, scale, steps, *values, mask=mask)
