@@ -267,12 +267,61 @@ def test_what_passes_between_instances_out_of_sight_still_arrives(load, head, sh
     assert theirs.data[1].I > 10 and (ours.data[1].intensity == theirs.data[1].intensity).all()
 
 
-def test_the_form_for_gpus_is_taken_unless_it_drops_a_result(load):
-    trace = "double a = rand01();\n#ifndef OPENACC\nif (a != last) total += p;\nlast = a;\n#endif\np *= a;"
-    component = {"declare": "double last; double total;", "trace": trace}
-    for ending, strict, is_translated in ("", False, True), ("total", False, False), ("total", True, True):
-        instrument = load(component | {"ending": f'printf("%g", {ending or 0});'}, strict_device=strict)
-        assert instrument.run(rays=RAYS, seed=1).stations[0].translated == is_translated
+CACHE = {
+    "declare": "double key; double value; double work[20]; long misses; double total;",
+    "initialize": "key = -1; for (int k = 0; k < 20; k++) work[k] = k;",
+    "trace": """double a = rand01() < level ? rand01() : 2, root;
+        #ifndef OPENACC
+        if (fabs(a - key) < 1e-12) root = value;
+        else {
+          misses++, key = a;
+        #endif
+          root = sqrt(a);
+        #ifndef OPENACC
+          value = root;
+        }
+        #endif
+        p *= root;""",
+}
+COUNTED = {"ending": 'printf("%ld misses, %g\\n", misses, total);'}
+
+
+def test_the_form_for_gpus_is_taken_if_it_drops_no_result_or_if_it_must_be(load, capsys):
+    assert load(CACHE | {"ending": ""}).run(rays=RAYS, seed=1).stations[0].translated
+    assert load(CACHE | COUNTED, strict_device=True).run(rays=RAYS, seed=1).stations[0].translated
+    assert capsys.readouterr().out.startswith("0 misses")
+
+
+def test_a_cache_whose_counts_are_printed_is_translated_as_empty(load, capsys):
+    assert_as_c(load(CACHE | COUNTED, WATCH), {"level": 1})
+    assert capsys.readouterr().out.count(f"{RAYS} misses") == 2
+
+
+def test_a_cache_that_serves_the_copies_of_a_split_stays_c(load, capsys):
+    path = load(CACHE | COUNTED).path
+    path.write_text(path.read_text().replace("COMPONENT c0", "SPLIT 2 COMPONENT c0"))
+    assert not neutron.Instrument(path, device="debug").run(rays=RAYS, seed=1).stations[0].translated
+
+
+@pytest.mark.parametrize(
+    ("initialize", "trace", "name"),
+    [
+        ("key = 2, value = 7;", "", "value"),
+        ("", "work[(int)(20 * rand01())] = 1; p *= work[(int)(20 * rand01())];", "work"),
+    ],
+    ids=["a hit", "an array beside it"],
+)
+def test_an_empty_cache_hides_nothing_that_initialize_left(load, initialize, trace, name):
+    more = {"initialize": CACHE["initialize"] + initialize, "trace": CACHE["trace"] + trace}
+    with pytest.warns(UserWarning, match=f"c0 .*left in `{name}`. The run starts again"):
+        result = (instrument := load(CACHE | COUNTED | more, WATCH)).run(rays=RAYS, seed=1)
+    assert (result.data[0].intensity == as_c(instrument, rays=RAYS, seed=1).data[0].intensity).all()
+
+
+def test_what_only_a_cpu_keeps_between_rays_stays_c_unless_it_is_a_cache(load):
+    traces = "if (misses++ % 2) total += p;", "if (x > key) total += p; key = x;", "if (key == -1) total++; key = x;"
+    instrument = load(*(CACHE | COUNTED | {"trace": f"x = rand01();\n#ifndef OPENACC\n{t}\n#endif"} for t in traces))
+    assert not any(station.translated for station in instrument.run(rays=RAYS, seed=1).stations)
 
 
 def test_a_split_count_that_rays_set_is_left_to_c(tmp_path):
@@ -411,9 +460,141 @@ def test_a_search_of_a_row_ends_where_cs_does(load, monkeypatch, unsorted_row):
     assert_as_c(load(SEARCHES | {"initialize": f"count = {unsorted_row}; {SEARCHES['initialize']}"}), rays=144)
     (resident,) = placed[0].residents.values()
     source, tables = resident.translation.source, resident.memory.tables
-    assert source.count("while True") == 6 and source.count("<< 1 if") == 2
+    assert source.count("while True") == 6 and source.count("<< 2 if") == 2
     assert source.count("float(memory.tables") == 7  # one for each loop, and one for the square
     assert (len(set(map(id, tables))) < len(tables)) == (unsorted_row == 3)  # sorted rows need no copy
+
+
+def assert_as_c_with_source(instrument, **options):
+    """Gives the first instance's translation."""
+    place, placed = translate.place, []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(translate, "place", lambda *given: placed.append(place(*given)) or placed[-1])
+        assert_as_c(instrument, **options)
+    return placed[0].residents[0, "instance"].translation.source
+
+
+BISECTIONS = {
+    "share": """static double curve(double *table, double x) {
+          int i = 1;
+          while (i < 59 && table[i] < x) i++;
+          return cbrt(x) + table[i - 1] + i / 50.0;
+        }""",
+    "declare": "double table[60];",
+    "initialize": "for (int i = 0; i < 60; i++) table[i] = i * i / 3600.0;",
+    "trace": """double goal = 3 * rand01(), a = 0.1 * rand01(), b = rand01() < 0.2 ? a : 1;
+        while (b - a > 1e-3 * goal) {
+          double middle = (a + b) / 2;
+          if ((curve(table, a) - goal) * (curve(table, middle) - goal) < 0) b = middle; else a = middle;
+          NOTE(0, exp(goal));
+        }
+        NOTE(1, a); NOTE(2, b);
+        double low = 0, high = 1, bias[12];
+        for (int i = 0; i < 12; i++) bias[i] = 0;
+        for (int turn = 0; turn < 9 * goal; turn++) {
+          double middle = (low + high) / 2, left = bias[(int)(11 * low)] + tan(low);
+          double right = bias[(int)(11 * middle)] + tan(middle);
+          low = left + right < goal ? middle : low;
+          bias[(int)(11 * low)] += 0.3;
+          NOTE(3, left);
+        }""",
+}
+
+
+def test_a_bisection_evaluates_each_point_once(load):
+    source = assert_as_c_with_source(load(BISECTIONS))
+    before, _, after = source.partition("cbrt(")
+    assert "cbrt(" in after and before.rpartition("\n")[2].count("    ") == 1  # the first is in no loop
+
+
+def test_a_loop_that_c_never_reaches_is_not_run_ahead_of_a_bisection(load):
+    share = "static double halved(double x) { while (x > 1) x /= 2; return cbrt(x); }"
+    trace = """double goal = rand01(), a = goal < 0.3 ? INFINITY : 1, b = 2;
+        while (b - a > 1e-2) {
+          double middle = (a + b) / 2;
+          if (halved(a) + halved(middle) < 1.6 + goal / 3) a = middle; else b = middle;
+        }
+        NOTE(0, b);"""
+    assert_as_c(load({"share": share, "trace": trace}))
+
+
+OWN_ARRAYS = {
+    "declare": "double work[40]; double table[40];",
+    "initialize": "for (int i = 0; i < 40; i++) table[i] = i / 40.0;",
+    "trace": """double sums[40], u = rand01(), before = -1;
+        int n = 1 + 39 * rand01(), i, j = 40 * rand01(), k = rand01() < 0.5 ? j : 39 * u;
+        for (i = 0; i < 40; i++) sums[i] = (i ? sums[i - 1] : 0) + (rand01() - 0.2) / 10, work[i] = i;
+        for (i = 0; i < n && sums[i] < u; i++);
+        NOTE(0, i);
+        for (i = 0; i < n; i++) { if (sums[i] > u) break; before = sums[i]; }
+        NOTE(1, before);
+        for (i = 0; i < n; i++) { if (table[i] > u) break; before = table[i]; }
+        NOTE(2, before);
+        for (i = 0; i < n; i++) { int at = i; if (u > 0.5) at = i / n + i / 3; if (sums[at] > u / 3) break; }
+        NOTE(3, i);
+        sums[j] = 1; sums[k] = 2; NOTE(4, sums[j]); NOTE(5, sums[k]);
+        if (u < 0.5) sums[j] = u;
+        NOTE(6, sums[k]);
+        for (i = 0; i < n; i++) { NOTE(7, sums[k]); sums[i] += 1; }
+        NOTE(8, sums[k]);
+        double *either = u < 0.5 ? sums : work;
+        work[j] = 3; either[k] = 4; NOTE(9, work[j]);
+        if (j < 39) { work[j + 1] = 5; work[j] = 6; work[k] += 1; NOTE(10, work[j + 1] + 10 * work[j]); }
+        float narrow[20]; unsigned char bytes[20];
+        narrow[j / 2] = u / 3, bytes[j / 2] = 9 * n; NOTE(11, narrow[j / 2] + bytes[j / 2]);""",
+}
+
+
+def test_a_ray_searches_its_own_arrays_and_reads_what_it_last_stored(load):
+    assert "+ 7" in assert_as_c_with_source(load(OWN_ARRAYS, device="cpu"))  # eight turns at once
+
+
+NEIGHBOURS = {
+    "share": "typedef struct { double first; char gap[400]; int last; } Wide;",
+    "declare": "double *table; double other[50]; short small[50]; Wide wide[5];",
+    "initialize": """table = create_darr1d(50);
+        for (int i = 0; i < 50; i++) table[i] = i + 1, other[i] = i * i, small[i] = -i;
+        for (int i = 0; i < 5; i++) wide[i].first = i, wide[i].last = 7 * i;""",
+    "trace": """int i = _particle->_uid % 48 + 2 * (rand01() < 2), j = i - 42, k = i + 200;
+        NOTE(0, table[i - 2] + 100 * table[i]); NOTE(1, other[i - 1] - other[i - 2] + small[i - 2]);
+        NOTE(2, table[j + 40] + small[j + 42]); NOTE(3, table[k - 202] + other[249 - k]);
+        NOTE(4, table[j - 30 + 72] + (table - 20)[i + 20] + (table + 49)[2 - i] + *(other + i + 8 - 10));
+        if (i < 41) NOTE(5, table[i + 9] + table[(i - 9) + 18]);
+        NOTE(6, table[2 * (i / 2 - 1) + 1] + table[3 * (i / 3 + 2) - 6]);
+        NOTE(7, wide[i / 10].last + wide[i / 10 + 3 - 3].first + (wide - 1)[i / 10 + 1].last);""",
+}
+
+
+def test_neighbours_reach_both_ends_of_a_table(load):
+    assert_as_c(load(NEIGHBOURS))
+
+
+def test_strays_at_both_ends_of_a_table_are_harmless(load):
+    trace = """long i = (rand01() < 0.5 ? -1 : 1) * (long)(1e3 + 1e9 * rand01());
+        double *either = i % 2 ? table : other, own[20];
+        for (int k = 0; k < 20 + (i == 0); k++) own[k] = 1;
+        own[i - 8] = own[i + 31] = 2;
+        NOTE(0, table[i - 8] + table[i + 31] + table[i + 40] + small[i - 32] + small[i + 127] + wide[i].last);
+        NOTE(1, either[i - 8] + either[i + 31]); NOTE(2, own[i & 15]);"""
+    notes = load(NEIGHBOURS | {"trace": trace}, strict_device=True).run(rays=RAYS, seed=1).data[0].intensity
+    assert np.isfinite(notes).all() and set(notes[2]) == {1}
+
+
+def test_unused_entries_of_a_table_may_point_anywhere(load):
+    sections = {
+        "share": "#include <sys/mman.h>\ntypedef struct { double scale; double *values; } Entry;",
+        "declare": "Entry entries[12];",
+        "initialize": """double *unknown = mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            for (int k = 0; k < 12; k++) {
+              entries[k] = (Entry){k, k < 5 ? create_darr1d(9 + k) : unknown};
+              for (int i = 0; i < 9; i++) entries[k].values[i] = k + i / 8.0;
+            }""",
+        "trace": "Entry *one = entries + (int)(12 * level * rand01()); NOTE(0, one->values[(int)(9 * rand01())]);",
+    }
+    assert_as_c(instrument := load(sections))
+    with pytest.warns(UserWarning, match="c0 .*memory whose size is not known. The run starts again"):
+        result = instrument.run({"level": 1}, rays=RAYS, seed=1)
+    assert (result.data[0].intensity == as_c(instrument, {"level": 1}, rays=RAYS, seed=1).data[0].intensity).all()
 
 
 def test_each_form_in_a_race_gives_cs_rays(load, monkeypatch):

@@ -6,8 +6,9 @@ the rays can tell, so the forms are timed on them. Each gives a ray the same bit
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import outboard as ob
 from outboard.neutron.engine import kernels
@@ -27,6 +28,7 @@ class Outlook:
 
     ahead: float = 0.0  # source rays still to come, for each that has been started
     compiling: float = 0.0  # seconds
+    slow_seconds: dict[object, float] = field(default_factory=lambda: defaultdict(float))  # so far, by translation
 
 
 class Race:
@@ -37,7 +39,6 @@ class Race:
         self._forms: list[Step] = [kernels.step.bind(visit, teams)]
         self._waiting = list(_CHALLENGERS.items())
         self._paces: list[float] = []  # for a block, in the order of the heats
-        self._slow_seconds = 0.0
 
     def __call__(self, batch: Batch, blocks: int, first: int, count: int) -> tuple[int, int, int]:
         started = time.perf_counter()
@@ -46,8 +47,8 @@ class Race:
         if blocks >= _FEWEST_BLOCKS and len(self._forms) > 1:
             self._judge(seconds / blocks)
         elif blocks >= _FEWEST_BLOCKS and self._waiting and seconds * self._teams > _SLOW * blocks:
-            self._slow_seconds += seconds
-            if self._slow_seconds * self._outlook.ahead >= self._waiting[0][1]:
+            self._outlook.slow_seconds[code := self._visit.component.function] += seconds
+            if self._outlook.slow_seconds[code] * self._outlook.ahead >= self._waiting[0][1]:
                 self._challenge(self._waiting.pop(0)[0], batch)
         return counts
 

@@ -60,7 +60,7 @@ class Tracer:
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
         self._queues: dict[tuple[int, bool], _Load] = {}  # before a stage; or, with True, past the SPLIT that it is
         self._steps: dict[int, Callable[..., tuple[int, int, int]]] = {}
-        self._visits_left = [0] * (len(stages) + 1)  # from each stage, until the rays are copied anyway
+        visits_left = [0] * (len(stages) + 1)  # from each stage, until the rays are copied anyway
         for position, stage in reversed(list(enumerate(stages))):
             if isinstance(visit := stage.acting if isinstance(stage, Split) else stage, Visit):
                 is_raced = isinstance(visit.component, Bound) and visit.component.may_diverge
@@ -68,9 +68,10 @@ class Tracer:
                     Race(visit, teams, self.outlook) if is_raced else kernels.step.bind(visit, teams)
                 )
                 self._steps[position](self._spare, 0, 0, 0)  # a first launch does the binding
-            self._visits_left[position] = self._visits_left[position + 1] + 1 if isinstance(stage, Visit) else 0
+            visits_left[position] = visits_left[position + 1] + 1 if isinstance(stage, Visit) else 0
         components = (stage.component if isinstance(stage, Visit) else None for stage in stages)
-        self._costs = [each.cost if isinstance(each, Bound) else 1.0 for each in components]  # in visits
+        costs = [each.cost if isinstance(each, Bound) else 1.0 for each in components]  # in visits
+        self._costs_ahead = [sum(costs[at : at + min(left, _LOOK_AHEAD)]) for at, left in enumerate(visits_left)]
         self._indices = [stage.start if isinstance(stage, range) else stage.index for stage in stages]
         self._loss_factors = [  # a ray lost at a gate's first half stands for all its copies
             after.count if isinstance(after, Split) and after.acting and isinstance(stage, Visit) else 1
@@ -115,8 +116,7 @@ class Tracer:
             if self._hand_over(position, load, bundles_of, may_pool=not (has_queued and position == start)):
                 return
             idle = load.blocks * BLOCK - load.alive
-            coming = idle * sum(self._costs[position : position + min(self._visits_left[position], _LOOK_AHEAD)])
-            if idle >= BLOCK and wasted + coming > _COMPACTION_COST * load.alive:
+            if idle >= BLOCK and wasted + idle * self._costs_ahead[position] > _COMPACTION_COST * load.alive:
                 self._compact(load)
                 wasted = idle = 0
             wasted += idle

@@ -1,6 +1,7 @@
 """A running program's variables and heap, read and written from outside."""
 
 import contextlib
+import struct
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 
 from outboard.neutron.host import process
 from outboard.neutron.host.unit import Unit
+
+Amounts = tuple[int, np.dtype[Any], NDArray[np.float64]]  # for the numbers of this type from this address on
 
 
 def listing(unit: Unit | None) -> str:
@@ -47,6 +50,12 @@ class ProgramMemory:
         """None if the program has no such memory."""
         (content,) = self._ask((process.PEEK, address, size), b"") if 0 < address < 2**62 else (None,)
         return content if content is None else bytes(content)
+
+    def add(self, runs: list[Amounts]) -> None:
+        """In one exchange."""
+        heads = (struct.pack("=4q", at, len(amounts), kind.itemsize, kind.kind == "f") for at, kind, amounts in runs)
+        content = b"".join(head + amounts.tobytes() for head, (*_, amounts) in zip(heads, runs, strict=True))
+        self._ask((process.ADD, len(runs)), content)
 
     @contextlib.contextmanager
     def changing(self, address: int, count: int, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:

@@ -28,8 +28,8 @@ import numpy as np
 from outboard.errors import DeviceUnavailable
 from outboard.neutron.host.layout import CAPACITY, ProgramLayout
 
-INITIALISE, TRACE, RESUME, SAVE, FINALLY, ADDRESSES, PEEK, POKE = range(8)
-HOLDINGS, FORK, REAP, CHOOSE, DRAFT, SNAPSHOT, DISPLAY = range(8, 15)
+INITIALISE, TRACE, RESUME, SAVE, FINALLY, ADDRESSES, PEEK, POKE, ADD = range(9)
+HOLDINGS, FORK, REAP, CHOOSE, DRAFT, SNAPSHOT, DISPLAY = range(9, 16)
 MARK = re.compile("\0([0-9]+)\0")  # after CHOOSE, what each author prints follows its number
 
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from outboard.neutron.translate.arrays import MARGIN, REACH
 from outboard.neutron.translate.datatypes import ADDRESS
+from outboard.neutron.translate.indices import MARGIN, REACH
 from outboard.neutron.translate.sharing import Usage
 from outboard.neutron.translate.translation import KernelTable, TablePiece
 from outboard.neutron.translate.values import Address, Border, Extent, Owner, Pool

@@ -154,6 +154,21 @@ def variables(tree: Any) -> Iterator[Any]:
         yield from (found for child in (arguments(tree) if called(tree) else tree) for found in variables(child))
 
 
+def keys(condition: Any) -> Iterator[Any]:
+    """The variables that it matches with another value, as a cache does: by `a == b`, `a != b` or `fabs(a - b) < c`."""
+    for node in (node for node in nodes(condition) if isinstance(node, c_ast.BinaryOp)):
+        pair = node if node.op in ("==", "!=") else None
+        if node.op in ("<", "<=", ">", ">=") and called(call := node.left):
+            call = for_doubles(call) if called(call) == "__builtin_tgmath" else call
+            pair = arguments(call)[0] if called(call) == "fabs" else None
+        if (
+            isinstance(pair, c_ast.BinaryOp)
+            and pair.op in ("==", "!=", "-")
+            and all(list(variables(each)) for each in pair)
+        ):
+            yield from (each for each in pair if each in variables(each))
+
+
 def changes_to(function: Any, name: str) -> set[Role]:
     found = [
         each

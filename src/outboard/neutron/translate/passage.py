@@ -7,6 +7,7 @@ from outboard.neutron.parse.model import Instance
 from outboard.neutron.translate import arithmetic
 from outboard.neutron.translate.datatypes import DOUBLE, INT, LONG, Pointer, Struct, Type, stored_as
 from outboard.neutron.translate.flow import Edge
+from outboard.neutron.translate.hoisting import hoisted
 from outboard.neutron.translate.image import ZEROS
 from outboard.neutron.translate.numbering import without_repeats
 from outboard.neutron.translate.printing import Printer
@@ -154,8 +155,10 @@ class Passage:
         if not any(edge.state for edge in self._edges):
             raise Untranslatable(f"{next(iter(usage.alarms), 'never ends')} for every ray")
         changes, verdict = self._leave()
-        shorten_searches(body := pruned(code.out.body, code.end), usage)
-        printer = Printer(body := without_repeats(pruned(body, code.end)), code.end, usage)
+        body = hoisted(pruned(without_repeats(pruned(code.out.body, code.end)), code.end))
+        shorten_searches(body, usage)
+        body = pruned(without_repeats(hoisted(pruned(body, code.end))), code.end)
+        printer = Printer(body, code.end, usage)
         nodes: Body = list(walk(body))
         templates = {node.template for node in nodes if isinstance(node, Let)}
         is_plain = self._part == "when" and sum(isinstance(node, Effect) for node in nodes) == len(changes) == 1

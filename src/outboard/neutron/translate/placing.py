@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.neutron import host
+from outboard.neutron.host.memory import ProgramMemory
 from outboard.neutron.parse.model import Instance, ParsedInstrument
 from outboard.neutron.plan.planning import PASSIVE, Plan, runs
 from outboard.neutron.translate import crossings
@@ -20,6 +22,7 @@ from outboard.neutron.translate.resident import Resident
 from outboard.neutron.translate.translation import Part
 from outboard.neutron.translate.translator import Form, Translator
 
+_KEEPS_COPIES_ALIKE = re.compile("^Arm$|slit|monitor", re.IGNORECASE)
 _WORTH_A_TRIP = 400  # operations, for which rays leave the host between two stretches of C
 
 
@@ -31,6 +34,7 @@ class Placement:
     lacking: dict[int, str] = field(default_factory=dict)
     residents: dict[tuple[int, Part], Resident] = field(default_factory=dict)
     sounded: ob.Array | None = None  # the number of each resident's alarm, or 0
+    program: ProgramMemory | None = None
 
     @property
     def stretches(self) -> tuple[range, ...]:
@@ -56,8 +60,10 @@ class Placement:
         }
 
     def give_back(self) -> None:
+        if self.program and (sums := [run for each in self.residents.values() for run in each.take_sums()]):
+            self.program.add(sums)
         for each in self.residents.values():
-            each.give_back()
+            each.give_back_kept()
 
     def print(self) -> None:
         for each in self.residents.values() if ob.ranks().rank == 0 else ():
@@ -92,8 +98,9 @@ def place(
     """Collective. The instances `refused` are not tried."""
     made = Placement({index: reason for index, reason in refused.items() if index in plan.reasons} | plan.pinned)
     if jobs := list(_jobs(instrument, plan, made.reasons)):
-        translator = Translator(on_host.text, on_host.memory(), Rows(rows, plan.passed), jobs[0][0])
-        _translate(made, jobs, Recall(translator, on_host.key), plan, device, is_strict)
+        made.program = on_host.memory()
+        translator = Translator(on_host.text, made.program, Rows(rows, plan.passed), jobs[0][0])
+        _translate(made, instrument, jobs, Recall(translator, on_host.key), plan, device, is_strict)
         _keep_together(plan, made, list(crossings.between(made.residents, instrument)))
         with_c = partial(crossings.with_c, made.residents, made.reasons, instrument, plan, translator.unit)
         while not made.lacking and (found := list(with_c())):
@@ -106,13 +113,28 @@ def place(
     return made
 
 
+def _gets_copies(instrument: ParsedInstrument, instance: Instance) -> bool:
+    """Whether the copies of a SPLIT reach it alike, so that C's cache of the last ray's results serves the next."""
+    for each in reversed(instrument.instances[: instance.index + 1]):
+        if each.split or not (each is instance or _KEEPS_COPIES_ALIKE.search(each.type)):
+            return bool(each.split)
+    return False
+
+
 def _translate(
-    made: Placement, jobs: list[tuple[Instance, Part]], recall: Recall, plan: Plan, device: ob.Device, is_strict: bool
+    made: Placement,
+    instrument: ParsedInstrument,
+    jobs: list[tuple[Instance, Part]],
+    recall: Recall,
+    plan: Plan,
+    device: ob.Device,
+    is_strict: bool,
 ) -> None:
     made.sounded = device.zeros(len(jobs), np.int64)
     for number, (instance, part) in enumerate(jobs):
         has_forms = part == "instance" and host.has_parallel_form(plan.types[instance.type])
-        form: Form = "usual" if not has_forms else "parallel" if is_strict or device.is_gpu else "either"
+        form: Form = "either" if _gets_copies(instrument, instance) else "forgetful"
+        form = "usual" if not has_forms else "parallel" if is_strict or device.is_gpu else form
         try:
             translation = recall.translate(instance, part, form)
             made.residents[instance.index, part] = Resident(translation, recall.image, device, made.sounded, number)

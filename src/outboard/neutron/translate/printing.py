@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from outboard.neutron.translate.addresses import Addresses
 from outboard.neutron.translate.refusals import Untranslatable
-from outboard.neutron.translate.residual import Block, Body, Effect, Exit, If, Let, Move, Node, walk
+from outboard.neutron.translate.residual import Block, Body, Effect, Exit, If, Let, Move, Node, operands, walk
 from outboard.neutron.translate.sharing import Usage
 from outboard.neutron.translate.translation import device_type
 from outboard.neutron.translate.values import Address, Border, Known, Name, Operand, Pool
@@ -21,12 +21,6 @@ _OWN_BYTES = 60 * 1024
 _DEEPEST_LOOPS, _DEEPEST = 18, 90  # Python's limits
 _BLANK = {"real": "0.0", "whole": "0", "truth": "False"}
 _ATOM = re.compile(r"[\w.\[\]]+")
-
-
-def _args(node: Node) -> list[Operand]:
-    return (
-        list(node.args) if isinstance(node, Let | Move | Effect) else [node.condition] if isinstance(node, If) else []
-    )
 
 
 def _literal(value: int | float) -> str:
@@ -44,11 +38,10 @@ class Printer:
 
     def __init__(self, body: Body, end: Block, usage: Usage) -> None:
         self._body, self._end = body, end
-        operands = [arg for node in walk(body) for arg in _args(node)]
-        self._uses = Counter(arg for arg in operands if isinstance(arg, Name))
-        self._left = {node.target for node in walk(body) if isinstance(node, Exit)}
-        pools = list(dict.fromkeys(arg for arg in operands if isinstance(arg, Pool)))
-        own = [arg.extent for arg in operands if isinstance(arg, Address) and arg.extent.owner.is_local]
+        args = [arg for node in walk(body) for arg in operands(node)]
+        self._uses = Counter(arg for arg in args if isinstance(arg, Name))
+        pools = list(dict.fromkeys(arg for arg in args if isinstance(arg, Pool)))
+        own = [arg.extent for arg in args if isinstance(arg, Address) and arg.extent.owner.is_local]
         self.addresses = Addresses(usage, pools, own)
         self.pools = {role: [pool for pool in pools if pool.role == role] for role in ("table", "sums", "own", "marks")}
         self.reals: list[float] = []
@@ -65,7 +58,7 @@ class Printer:
             made = (
                 f"np.empty({length}, np.{device_type(pool.scalar)})"
                 if pool.role == "own"
-                else f"np.zeros({length}, np.int8)"
+                else f"ob.local({length}, np.int8)"
             )
             yield f"    {self._operand(pool)} = {made}"
         yield from self._lines(self._body, 1)
@@ -101,7 +94,7 @@ class Printer:
         yield from lines or ["    " * depth + "pass"]
 
     def _statement(self, node: Node, depth: int) -> Iterator[str]:
-        indent, args = "    " * depth, [self._operand(arg) for arg in _args(node)]
+        indent, args = "    " * depth, [self._operand(arg) for arg in operands(node)]
         match node:
             case Let():
                 for k, arg in enumerate(args) if " if " in node.template else ():
@@ -137,9 +130,6 @@ class Printer:
 
     def _block(self, block: Block, depth: int) -> Iterator[str]:
         indent = "    " * depth
-        if not block.repeats and block not in self._left:
-            yield from (line for node in block.body for line in self._statement(node, depth))
-            return
         self._open.append(block)
         self._passing[block] = {}
         inner = list(self._lines(block.body, depth + 1))

@@ -1,6 +1,6 @@
 """Takes from the residual code what has no effect, and the jumps that lead where it would go anyway."""
 
-from outboard.neutron.translate.residual import Block, Body, Effect, Exit, If, Let, Move, Node
+from outboard.neutron.translate.residual import Block, Body, Effect, Exit, If, Let, Move, Node, bodies, walk
 
 
 def pruned(body: Body, end: Block) -> Body:
@@ -10,7 +10,8 @@ def pruned(body: Body, end: Block) -> Body:
         count = len(live)
         _mark(body, live)
         if len(live) == count:
-            return _without_last_exits(_kept(body, live), frozenset())
+            body = _without_last_exits(_kept(body, live), frozenset())
+            return _spliced(body, {node.target for node in walk(body) if isinstance(node, Exit)})
 
 
 def _mark(body: Body, live: set[object]) -> bool:
@@ -64,3 +65,13 @@ def _without_last_exits(body: Body, ending: frozenset[Block]) -> Body:
         elif isinstance(node, Block):
             node.body = _without_last_exits(node.body, frozenset() if node.repeats else own | {node})
     return body[:-1] + last.body if body and isinstance(last := body[-1], Exit) and last.target in ending else body
+
+
+def _spliced(body: Body, left: set[Block]) -> Body:
+    """A block that nothing leaves early is only its statements."""
+    made: Body = []
+    for node in body:
+        for inner in bodies(node):
+            inner[:] = _spliced(inner, left)
+        made += node.body if isinstance(node, Block) and not (node.repeats or node in left) else [node]
+    return made

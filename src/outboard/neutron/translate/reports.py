@@ -1,7 +1,7 @@
 """`if`, which may test a counter that all rays add to, so as to print only now and then."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 from pycparser import c_ast
@@ -26,7 +26,8 @@ class Reports(Declarations):
             with self.storage.trusting(numbered):
                 self.flow.branch(self.condition(node.cond), then, otherwise)
         else:
-            with self.storage.trusting(set(self._watched(node))):
+            watched, is_lookup = set(self._watched(node)), self.storage.uncached and list(self._keys(node))
+            with self.storage.trusting(watched), self.storage.guessing() if is_lookup else nullcontext():
                 condition = self.condition(node.cond)
             self.flow.branch(condition, then, otherwise)
 
@@ -70,6 +71,13 @@ class Reports(Declarations):
                 if is_counted or ((place := self._place(each)) and self.storage.is_stale(*place)):
                     stale.append(each)
         return stale if all(idioms.limits(node.cond, each) for each in stale) else []
+
+    def _keys(self, node: Any) -> Iterator[Data]:
+        """The real numbers, left by another ray, that it matches with this one's."""
+        with self._looking():
+            for pointer, scalar in filter(None, map(self._place, idioms.keys(node.cond))):
+                if scalar.is_real and self.storage.is_stale(pointer, scalar):
+                    yield pointer
 
     def _numbered(self, node: Any) -> Iterator[Span]:
         """The counters by which a report of progress goes."""

@@ -3,7 +3,7 @@
 import hashlib
 import linecache
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import outboard as ob
+from outboard.neutron.host.memory import Amounts
 from outboard.neutron.translate import messages, support
 from outboard.neutron.translate.arithmetic import fitted
 from outboard.neutron.translate.image import Image
@@ -114,21 +115,20 @@ class Resident:
             else self.translation.alarms[number - 1]
         )
 
-    def give_back(self) -> None:
-        """Adds to the program's variables what rays have added here since the last time."""
+    def take_sums(self) -> Iterator[Amounts]:
+        """What rays have added here to the program's variables since the last time."""
         for (scalar, _, pieces, *_), sums in zip(self.translation.sums, self.memory.sums, strict=True):
             total = sums.numpy().sum(axis=0)
             sums[...] = 0.0
             for source, offset, length, first in pieces:
                 if isinstance(source, int) and len(at := np.flatnonzero(total[first : first + length])):
-                    added = total[first + at] if scalar.is_real else total[first + at].astype(np.int64)
                     address = self._addresses[source] + offset + int(at[0]) * scalar.size
-                    with self._program.changing(address, int(at[-1] - at[0]) + 1, scalar.dtype) as numbers:
-                        numbers[at - at[0]] += added.astype(scalar.dtype)
-        if self.translation.kept:
-            self._give_back_kept(self.memory.reached.numpy().max(axis=0), self.memory.left.numpy())
+                    yield address, scalar.dtype, total[first + at[0] : first + at[-1] + 1]
 
-    def _give_back_kept(self, reached: NDArray[np.float64], left: NDArray[np.float64]) -> None:
+    def give_back_kept(self) -> None:
+        if not self.translation.kept:
+            return
+        reached, left = self.memory.reached.numpy().max(axis=0), self.memory.left.numpy()
         for (source, offset, scalar, role), highest, last in zip(self.translation.kept, reached, left, strict=False):
             value = last if role == "scratch" else highest if role == "highest" else -highest
             if isinstance(source, int) and (highest > -np.inf or not np.isnan(last)):

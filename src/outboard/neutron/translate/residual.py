@@ -5,7 +5,7 @@ A `Let` has no effect and is safe on any input. Only a `Move` gives a name a sec
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -79,6 +79,28 @@ def walk(body: Body) -> Iterator[Node]:
             yield from walk(inner)
 
 
+def operands(node: Node) -> list[Operand]:
+    if isinstance(node, If):
+        return [node.condition]
+    return list(node.args) if isinstance(node, Let | Move | Effect) else []
+
+
+def rename(node: Node, values: Mapping[Operand, Operand]) -> None:
+    """Changes its own operands, and none in its bodies."""
+    args = [values.get(arg, arg) for arg in operands(node)]
+    if isinstance(node, Let | Effect):
+        node.args = tuple(args)
+    elif isinstance(node, Move):
+        node.args = args
+    elif isinstance(node, If):
+        assert isinstance(args[0], Name)
+        node.condition = args[0]
+
+
+def by_value(operand: Operand) -> Hashable:
+    return (repr(operand.value), operand.is_literal) if isinstance(operand, Known) else operand
+
+
 def _key(operand: Operand) -> Hashable:
     return repr(operand.value) if isinstance(operand, Known) and operand.is_literal else operand
 
@@ -90,6 +112,7 @@ class Writer:
         self.body: Body = []
         self.loops: list[Block] = []
         self.known: dict[Hashable, Number] = {}
+        self.definitions: dict[Operand, Let] = {}
         self.count = 0
 
     def emit(self, node: Node) -> None:
@@ -105,7 +128,8 @@ class Writer:
         key = template, *map(_key, args)
         if stays or not isinstance(name := self.known.get(key), Name):
             name = self.known[key] = self.name(kind)
-            self.emit(Let(name, template, args, is_costly or stays, stays))
+            self.definitions[name] = Let(name, template, args, is_costly or stays, stays)
+            self.emit(self.definitions[name])
         return name
 
     def effect(self, template: str, *args: Operand) -> None:

@@ -2,17 +2,21 @@
 
 C components look values up with `while (i < n && table[i] < x) i++`. A vector of rays would wait for its longest such
 walk. So a bisection first finds how many turns are sure to go on. It reads the table's running maximum, which is sorted
-whatever the table is, so the result is the same for any data.
+whatever the table is, so the result is the same for any data. Through an array of their own, rays walk in step, and
+several turns are tested at once.
 """
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
+from outboard.neutron.translate.numbering import is_own_access
 from outboard.neutron.translate.residual import Block, Body, Effect, Exit, If, Let, Move, bodies, walk
 from outboard.neutron.translate.sharing import Usage
 from outboard.neutron.translate.values import Kind, Known, Name, Operand, Pool
 
 _SHORTEST = 24  # elements
+_STRIDE = 8  # turns
 _RISING = {"{0} < {1}": 0, "{0} <= {1}": 0, "{0} > {1}": 1, "{0} >= {1}": 1}  # the operand that is low when it holds
 Truths = dict[Operand, bool]
 _KEEP_ORDER = ("{0} + {1}", "int(np.int32({0}))", "min(max({0}, ")
@@ -46,11 +50,23 @@ class _Search:
         """Nothing, unless the loop is a search. `first` then takes its result."""
         if (counter := self._counter()) is None:
             return []
+        start = self._first.args[place := self._first.targets.index(counter)]
+        if (ahead := self._sure_turns(counter)) and len(self._first.targets) > 1:  # the last of them sets the others
+            ahead.append(Let(earlier := Name("whole", None), "max({0} - 1, {1})", (self._first.args[place], start)))
+            self._first.args[place] = earlier
+        return ahead
+
+    def _sure_turns(self, counter: Name) -> Body:
         bounds: Truths = {
             let.name: side == 0 for let, side in self._tests() if self._is_count(let.args[self._moving(let)], counter)
         }
+        is_in_step = isinstance(self._first.args[self._first.targets.index(counter)], Known)
         for test, side in self._tests():
             load = self._lets.get(test.args[self._moving(test)])
+            if load and is_own_access(load) and is_in_step and self._follows(load.name, counter):
+                for holds in True, False:
+                    if self._goes_on(self._loop.body, dict(bounds) | {test.name: holds}):
+                        return self._in_strides(counter, bounds | {test.name: holds})
             if load and (reach := self._usage.loads.get(load.name)) and self._rises(load.args[1], counter):
                 lengths = [len(span.offsets) for span in reach.spans]
                 for holds in (
@@ -103,6 +119,12 @@ class _Search:
         if let is None or not let.template.startswith(("{0} + {1}", "float(np.int32(", "float({0})")):
             return operand is counter
         return self._is_count(let.args[0], counter) and self._changing.isdisjoint(let.args[1:])
+
+    def _follows(self, operand: Operand, counter: Name) -> bool:
+        """Whether the counter gives it its value with no branch on the way."""
+        if operand is counter or operand not in self._changing:
+            return True
+        return operand in self._lets and all(self._follows(arg, counter) for arg in self._lets[operand].args)
 
     def _fits(self, bounds: Truths, length: int) -> bool:
         """Whether the count cannot lead from one row of a table into the next."""
@@ -174,26 +196,40 @@ class _Search:
                 return False
         return True
 
+    def _turn(self, loop: Block, truths: Truths, copies: dict[Operand, Operand], pools: dict[Let, Pool]) -> Name:
+        """Adds the search's tests to `loop`, and gives whether all the `truths` hold. `copies` has the counter."""
+        for own in self._own:
+            copies[own.name] = name = Name(own.name.kind, loop)
+            args = (pools[own], *own.args[1:]) if own in pools else own.args
+            loop.body.append(replace(own, name=name, args=tuple(copies.get(arg, arg) for arg in args)))
+        all_hold = " & ".join(f"{{{k}}}" if holds else f"(not {{{k}}})" for k, holds in enumerate(truths.values()))
+        return _let(loop, "truth", all_hold, *(copies[name] for name in truths))
+
+    def _in_strides(self, counter: Name, truths: Truths) -> Body:
+        loop, place = Block(repeats=True), self._first.targets.index(counter)
+        start, result, at = self._first.args[place], Name("whole", None), Name("whole", loop)
+        loop.results, self._first.args[place] = [result], result
+        let, reached, going = partial(_let, loop), at, None
+        for turn in range(_STRIDE):
+            is_sure = self._turn(loop, truths, {counter: let("whole", "{0} + {1}", at, Known(turn))}, {})
+            going = let("truth", "{0} & {1}", going, is_sure) if going else is_sure
+            reached = let("whole", "{0} + 1 if {1} else {0}", reached, going)
+        assert going
+        loop.body.append(If(going, [], [Exit(loop, [Move([result], [reached])])]))
+        loop.body.append(Move([at], [let("whole", "{0} + {1}", at, Known(_STRIDE))]))
+        return [Move([at], [start]), loop]
+
     def _written(self, counter: Name, truths: Truths, load: Let, pool: Pool, length: int) -> Body:
-        """A start that differs between rays is a guess, so its steps begin at 1, and double until one is too long."""
+        """A start that differs between rays is a guess, so its steps begin at 1, and grow until one is too long."""
         loop, place = Block(repeats=True), self._first.targets.index(counter)
         start, result = self._first.args[place], Name("whole", None)
         at, step = Name("whole", loop), Name("whole", loop)
         loop.results, self._first.args[place] = [result], result
-
-        def let(kind: Kind, template: str, *args: Operand) -> Name:
-            loop.body.append(Let(name := Name(kind, loop), template, args))
-            return name
-
+        let = partial(_let, loop)
         going = let("truth", "{0} > 0", step)
         loop.body.append(If(going, [], [Exit(loop, [Move([result], [at])])]))
         copies: dict[Operand, Operand] = {counter: let("whole", "{0} + ({1} - 1)", at, step)}
-        for own in self._own:
-            copies[own.name] = name = Name(own.name.kind, loop)
-            args = (pool, *own.args[1:]) if own is load else own.args
-            loop.body.append(replace(own, name=name, args=tuple(copies.get(arg, arg) for arg in args)))
-        all_hold = " & ".join(f"{{{k}}}" if holds else f"(not {{{k}}})" for k, holds in enumerate(truths.values()))
-        is_sure = let("truth", all_hold, *(copies[name] for name in truths))
+        is_sure = self._turn(loop, truths, copies, {load: pool})
         if pool.envelope and len(pool.envelope[0].spans) > 1:  # the table may stand in, with -0.0 between its rows
             is_sure = let("truth", "{0} & (({1} != 0) | (not has_sign({1})))", is_sure, copies[load.name])
         moved, longest = let("whole", "{0} + {1} if {2} else {0}", at, step, is_sure), 1 << length.bit_length() - 1
@@ -203,9 +239,14 @@ class _Search:
         grows = Name("truth", loop)
         growing = let("truth", "{0} & {1} & ({2} < {3})", grows, is_sure, step, Known(longest, False))
         loop.body.append(
-            Move([at, step, grows], [moved, let("whole", "{0} << 1 if {1} else {0} >> 1", step, growing), growing])
+            Move([at, step, grows], [moved, let("whole", "{0} << 2 if {1} else {0} >> 1", step, growing), growing])
         )
         return [Move([at, step, grows], [start, Known(1), Known(True)]), loop]
+
+
+def _let(loop: Block, kind: Kind, template: str, *args: Operand) -> Name:
+    loop.body.append(Let(name := Name(kind, loop), template, args))
+    return name
 
 
 def _truth(operand: Operand, truths: Truths) -> bool | None:

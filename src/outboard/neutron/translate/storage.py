@@ -11,14 +11,14 @@ from dataclasses import replace
 
 from outboard.neutron.translate import arithmetic
 from outboard.neutron.translate.arrays import Arrays
-from outboard.neutron.translate.datatypes import ADDRESS, CScalar, Type, leaves, size_of
+from outboard.neutron.translate.datatypes import ADDRESS, INT, CScalar, Type, leaves, size_of
 from outboard.neutron.translate.image import Image
 from outboard.neutron.translate.merging import Merging
 from outboard.neutron.translate.pointers import Pointers, extents_of, offsets_of, reach_of
 from outboard.neutron.translate.refusals import Carried, Untranslatable
 from outboard.neutron.translate.residual import Writer
 from outboard.neutron.translate.sections import Sections
-from outboard.neutron.translate.sharing import Usage
+from outboard.neutron.translate.sharing import Lessons, Usage
 from outboard.neutron.translate.translation import Role
 from outboard.neutron.translate.values import (
     ONE,
@@ -36,18 +36,22 @@ from outboard.neutron.translate.values import (
     Span,
     Spot,
     are_same,
+    reach_at,
 )
 
 State = dict[Owner, dict[int, Cell]]  # an inner dict is never changed, so states may share it
 ORIGINAL = -(2**62)  # the offset of a pointer to shared memory, of which a large local is a copy but for its cells
 _FEW_OWN, _FEW_CONSTANT = 8, 2  # places among which a pointer chooses by comparisons, and not through memory
 _SMALL, _MOST_COPIED = 256, 1024  # bytes that are always copied one number at a time; numbers that can be
+_WRITTEN = Cell(INT, ZERO)
 
 
 class Storage:
     """`alarm` ends the run of rays for which a condition holds.
 
-    While it `guesses`, as for a warning, a shared place reads as INITIALIZE left it.
+    While it `guesses`, as for a warning, a shared place reads as INITIALIZE left it. If a cache is taken to be empty,
+    `uncached` is what the form without it does. The test of the cache's key then guesses too, and any other use of
+    what an earlier ray left sounds an alarm.
     """
 
     def __init__(
@@ -60,6 +64,7 @@ class Storage:
     ) -> None:
         self.state: State = {}
         self.guesses = False
+        self.uncached: Lessons | None = None
         self.pointers = Pointers(out, usage.lessons.widest)
         self.merging = Merging(out, self.pointers)
         self._out, self._image, self._usage, self._lessons = out, image, usage, usage.lessons
@@ -111,7 +116,25 @@ class Storage:
         if self._lessons.roles(reach := reach_of(pointer, scalar.size)) - {"scratch"}:
             return self._stale(reach.spans[0].owner, reach.spans[0].offsets.start)
         self._require_in_memory(pointer)
-        return self._arrays.load(pointer, scalar)
+        return self._load_own(pointer, scalar)
+
+    def _load_own(self, pointer: Roaming | Address, scalar: CScalar) -> Name:
+        for owner, start, _ in (cached := self._cached(pointer)):
+            is_set = arithmetic.truth(self._out, self.state.get(owner, {}).get(start, Cell(INT, ZERO, ZERO)).is_set)
+            self._alarm(arithmetic.negated(self._out, is_set), self._stale(owner, start).reason)
+        return self._arrays.load(pointer, scalar, is_marked=not cached)
+
+    def _store_own(self, pointer: Roaming | Address, scalar: CScalar, data: Data) -> None:
+        for owner, start, _ in (cached := self._cached(pointer)):
+            self.state[owner] = self.state.get(owner, {}) | {start: _WRITTEN}
+        self._arrays.store(pointer, scalar, data, is_marked=not cached)
+
+    def _cached(self, pointer: Roaming | Address) -> list[Extent]:
+        """The arrays of a cache. A ray writes to one as a whole, so a cell at its start stands for marks."""
+        extents = [pointer.extent] if isinstance(pointer, Address) else extents_of(pointer)
+        shared = [extent for extent in extents if not extent.owner.is_local]
+        is_cache = self.uncached and not any(self.uncached.in_memory(owner, start) for owner, start, _ in shared)
+        return shared if is_cache else []
 
     def _in_original(self, pointer: Roaming, size: int) -> Roaming | None:
         """The same place in what a local was copied from, if neither has changed there."""
@@ -146,12 +169,14 @@ class Storage:
 
     def _load_at(self, spot: Spot, scalar: CScalar) -> Data:
         if extent := self._lessons.in_memory(spot.owner, spot.offset):
-            return self._arrays.load(Address(extent, spot.offset), scalar)
+            return self._load_own(Address(extent, spot.offset), scalar)
         cell = self.cell(self.state, spot.owner, spot.offset, scalar)
         return self._checked(cell, spot.owner, spot.offset) if cell else self._blank(scalar)
 
     def _checked(self, cell: Cell, owner: Owner, offset: int) -> Data:
-        if isinstance(is_set := arithmetic.truth(self._out, cell.is_set), Name) and not self.guesses:
+        is_set = arithmetic.truth(self._out, cell.is_set)
+        is_cached = self.uncached and self._lessons.roles(reach_at(owner, offset, cell.scalar.size)) == {"scratch"}
+        if (isinstance(is_set, Name) or is_cached) and not self.guesses:
             self._alarm(arithmetic.negated(self._out, is_set), self._stale(owner, offset).reason)
         return self._stale(owner, offset) if is_set is ZERO and not self.guesses else cell.data
 
@@ -208,7 +233,7 @@ class Storage:
         else:
             self._usage.changes(reach_of(pointer, scalar.size), "scratch")
             self._require_in_memory(pointer)
-            self._arrays.store(pointer, scalar, data)
+            self._store_own(pointer, scalar, data)
 
     def _store_at(self, spot: Spot, cell: Cell, when: Number) -> None:
         owner, offset, size = spot.owner, spot.offset, cell.scalar.size
@@ -219,7 +244,7 @@ class Storage:
                 return
             self._usage.changes(reach_of(spot, size), "scratch")
         if extent := self._lessons.in_memory(owner, offset):
-            self._arrays.store(Address(extent, offset), cell.scalar, cell.data)
+            self._store_own(Address(extent, offset), cell.scalar, cell.data)
             return
         if owner.address is not None and self._sections.saves(owner, offset):
             self._keep(spot, cell, "scratch", when)

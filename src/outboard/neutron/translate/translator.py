@@ -22,8 +22,9 @@ from outboard.neutron.translate.sharing import Lessons, Usage
 from outboard.neutron.translate.statements import Statements
 from outboard.neutron.translate.translation import Part, Translation
 
-# Which TRACE may be translated: only the usual one; that for GPUs if it keeps all results; or that in any case.
-Form = Literal["usual", "either", "parallel"]
+# Which TRACE may be translated: only the usual one; that for GPUs if it keeps all results; if it does not, the usual
+# one with a cache that is always empty; or that for GPUs in any case.
+Form = Literal["usual", "either", "forgetful", "parallel"]
 _ATTEMPTS = 40
 _FRAMES = 20_000  # of Python's, for C that nests deeply
 
@@ -91,17 +92,26 @@ class Translator:
                         made = attempt(self.unit.with_functions_of(parallel), own := lessons.of_scratch())
                         if form == "parallel" or not _drops_results(sections, lessons, own):
                             return made
+                        if form == "forgetful":
+                            return attempt(self.unit, Lessons(), uncached=own)
                 raise
 
     def _settled(
-        self, instance: Instance, part: Part, sections: Sections, unit: Unit, lessons: Lessons, guesses: bool = False
+        self,
+        instance: Instance,
+        part: Part,
+        sections: Sections,
+        unit: Unit,
+        lessons: Lessons,
+        guesses: bool = False,
+        uncached: Lessons | None = None,
     ) -> Translation:
         for _ in range(_ATTEMPTS):
             lessons.made = set()
             usage = Usage(lessons)
             try:
                 code = Statements(unit, self._at_file_scope, self.image, usage, sections)
-                code.storage.guesses = guesses
+                code.storage.guesses, code.storage.uncached = guesses, uncached
                 passage = Passage(code, instance, part, self._rows)
                 if not usage.is_void:
                     code.storage.require_scratch()

@@ -111,9 +111,11 @@ static inline int solve_2nd_order(double *first, double *second, double a, doubl
 /* Notes the times at which a flight crosses the two faces u = ±du/2, leaving out a time of exactly 0. */
 static inline void _ob_cross_faces(double times[2], double u, double vu, double du, double a, double va, double da,
                                    double b, double vb, double db) {
-  for (int side = -1; side <= 1 && vu; side += 2) {
+  for (int side = -1; side <= 1; side += 2) {
     double time = (side * du / 2 - u) / vu;
-    if (time && inside_rectangle(a + time * va, b + time * vb, da, db)) times[times[0] != 0] = time;
+    int crosses = (time != 0) & (fabs(a + time * va) < da / 2) & (fabs(b + time * vb) < db / 2);
+    times[1] = crosses & (times[0] != 0) ? time : times[1];
+    times[0] = crosses & (times[0] == 0) ? time : times[0];
   }
 }
 static inline int box_intersect(double *in, double *out, double x, double y, double z, double vx, double vy, double vz,

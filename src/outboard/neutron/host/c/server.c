@@ -9,7 +9,8 @@
 #endif
 
 enum {
-  INITIALISE, TRACE, RESUME, SAVE, FINALLY, ADDRESSES, PEEK, POKE, HOLDINGS, FORK, REAP, CHOOSE, DRAFT, SNAPSHOT, DISPLAY
+  INITIALISE, TRACE, RESUME, SAVE, FINALLY, ADDRESSES, PEEK, POKE, ADD,
+  HOLDINGS, FORK, REAP, CHOOSE, DRAFT, SNAPSHOT, DISPLAY
 };
 
 int mcgravitation, mcdotrace, mcdisable_output_files, _ob_rank, _ob_ranks, _ob_is_last_batch;
