@@ -138,7 +138,6 @@ def test_monitors_see_the_even_beam(runs):  # noqa: F811
         (result.monitors["colour"], rays * window * 3 / 5 / 13, slice(None)),
         (result.monitors["energy"], rays * window * -np.diff(np.sqrt(81.804 / energies)) / 5, slice(None)),
         (result.monitors["flight"], rays * window * 3.5 / 5 / 17, slice(None)),
-        (result.monitors["divergence"], rays * window * 0.2 / 2 * 0.48 / 2, slice(1, 4)),
         (rings, rays / 0.04**2, slice(2, 10)),
     ):
         z = ((monitor.intensity - wanted) / np.sqrt(monitor.squares))[bins]

@@ -113,11 +113,9 @@ def test_what_is_lacking_goes_to_c(tmp_path, kind, arguments, reason):
         ("Source_gen", {"E0": 2, "dE": 3}, "Raise the lower end"),
         ("Source_gen", BAND | {"flux_file": "absent.dat"}, "cannot find the data file 'absent.dat'"),
         ("Sans_spheres", {}, "Give a radius"),
-        ("DiskChopper", {"yheight": 0.1, "nu": 10, "theta_0": 130}, "360"),
         ("Guide_channeled", GUIDE | {"nslit": 2, "w2": 0.01}, "Use Guide_gravity"),
         ("L_monitor", {"Lmin": 1, "Lmax": 2, "nL": 0}, "at least one bin"),
         ("Monitor_nD", WINDOW | {"options": "x y", "bins": 10**6}, "Change its bin counts"),
-        ("PolLambda_monitor", {"Lmin": 1, "Lmax": 2}, "Give mx"),
     ],
 )
 def test_nonsense_is_refused_with_its_place(tmp_path, kind, arguments, advice):

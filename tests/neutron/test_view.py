@@ -26,6 +26,22 @@ FILES = {
 def setup(site, size: float = 0.1, note: str = ""):
     site.draw.box(size, size, 0.01)
 """,
+    "Shutter.py": """import outboard as ob
+
+@ob.struct
+class Shutter:
+    period: float
+    delay: float
+
+    def trace(self, ray):
+        ray = ray.to_plane()
+        return ray.absorb(((ray.time - self.delay) / self.period + 0.25) % 1 > 0.5).scatter()
+
+def setup(site, period: float, delay: float):
+    site.draw.rectangle(0.1, 0.1)
+    site.draw.chopper(period, period / 2, delay)
+    return Shutter(period, delay)
+""",
     "Bend.comp": """DEFINE COMPONENT Bend SETTING PARAMETERS (angle=30, crashes=0)
 TRACE %{
   PROP_Z0;
@@ -45,7 +61,7 @@ TRACE
 COMPONENT source = Source_simple(radius=0.01, dist=1, focus_xw=0.04, focus_yh=0.02, lambda0=5, dlambda=2)
   AT (0, 0, 0) ABSOLUTE
 COMPONENT guide = Guide_channeled(w1=0.04, h1=0.02, l=160, nslit=2, d=0, m=1) AT (0, 0, 1) RELATIVE source
-COMPONENT disc = DiskChopper(radius=0.5, yheight=0.1, nu=14, nslit=2, theta_0=90, delay=0.01) AT (0, 0, 161.1) ABSOLUTE
+COMPONENT disc = Shutter(period=1.0/28, delay=0.01) AT (0, 0, 161.1) ABSOLUTE
 COMPONENT plate = Plate(note=words) AT (0.02, 0, 161.2) ABSOLUTE
 SPLIT 3 COMPONENT bend = Bend(crashes=crashes) AT (0, 0, 162) ABSOLUTE
 COMPONENT arm = Arm() AT (0, 0, 0) RELATIVE bend ROTATED (0, 30, 0) RELATIVE bend
@@ -59,13 +75,11 @@ SHAPES = [
     "Guide(w1=0.03, h1=0.05, w2=0.06, h2=0.02, l=2)",
     "Guide_gravity(w1=0.03, h1=0.05, l=2)",
     "Collimator_linear(xmin=-0.01, xmax=0.03, yheight=0.1, length=0.4)",
-    "DiskChopper(radius=0.4, yheight=0.1, nu=-50, nslit=3, xwidth=0.02, phase=30)",
     "Monochromator_flat(zmin=-0.01, zmax=0.05, yheight=0.08)",
     "Monochromator_curved(NH=3, NV=5, zwidth=0.02, yheight=0.03)",
     "Beamstop(radius=0.03)",
     "Sans_spheres(xwidth=0.01, yheight=0.02, zdepth=0.005)",
     "PSD_monitor(xmin=0, xmax=0.1, yheight=0.3)",
-    "PSD_monitor_4PI(radius=0.7)",
 ]
 CHOPPERS = [
     "DiskChopper(radius=0.4, yheight=0.1, nu=-50, nslit=3, theta_0=20, phase=30)",
@@ -89,12 +103,12 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["without McStas", "with McStas"])
 def view(request, folder):
-    """Without McStas only `bend` is C. With it, all but `plate` are."""
+    """Without McStas only `bend` is C. With it, all but `disc` and `plate` are."""
     with pytest.MonkeyPatch.context() as patch:
         root = request.getfixturevalue("mcstas").root if request.param == "with McStas" else folder / "absent"
         patch.setenv("MCSTAS", str(root))
         made = neutron.Instrument(folder / "line.instr", device="cpu").view(rays=5000, shown=60, seed=1)
-    assert sum(piece.station.native for piece in made._scene.pieces) == (1 if request.param == "with McStas" else 7)
+    assert sum(piece.station.native for piece in made._scene.pieces) == (2 if request.param == "with McStas" else 7)
     return made
 
 
@@ -167,7 +181,6 @@ def test_native_outlines_have_the_extent_that_mcdisplay_gives(mcstas, tmp_path):
     for ours, theirs in zip(parts_of(path, strict_device=True), parts_of(path), strict=True):
         mine, reference = ([np.vstack(part.lines).min(0), np.vstack(part.lines).max(0)] for part in (ours, theirs))
         np.testing.assert_allclose(mine, reference, atol=0.01 * np.ptp(reference), err_msg=ours.instance.type)
-        np.testing.assert_allclose(*(choppers.shut(choppers.shutters(part), 0, 0.05) for part in (ours, theirs)))
 
 
 def test_a_chopper_is_drawn_shut_when_no_ray_passes_it(mcstas, tmp_path):

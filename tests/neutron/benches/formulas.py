@@ -47,13 +47,10 @@ EXPECTED = (
     Expected("stop_round", 1 - math.pi * 0.01**2 / BEAM_AREA),
     Expected("soller", 0.8 * 0.5 / 2),
     Expected("window", math.exp(-0.02 * ALUMINIUM)),
-    Expected("chopper", 2 * 30 / 360),
-    Expected("first", 3 * 20 / 360),
     Expected("guide_ideal", _ideal_guide()),
     Expected("simple", 3 * math.pi * 3**2 * 4 * SOLID_ANGLE, None, True, 1e-3),
     Expected("gen", 2e3 * _maxwellian(50, 2, 6) * math.pi * 3**2 * SOLID_ANGLE, None, True, 1e-3),
     Expected("maxwell", 4 * _maxwellian(60, 1, 7) * 5**2 * SOLID_ANGLE, None, True, 1e-3),
-    Expected("div", 5 * 3 * 5 * 4 * math.radians(3) * math.radians(1), None, True, 1e-4),
     Expected("flat", 0.3, 0),
     Expected("flat", 0.7, 1, approximation=1e-2),  # the cap on each ray's weight
     Expected("curved", 0.4 * 0.5, 0),

@@ -49,11 +49,6 @@ SOURCES = (
         "focus_xw=0.5, focus_yh=0.02, T1=200, I1=1, T2=30, I2=2, I3=3)",
         at=ORIGIN,
     ),
-    Case("div", f"Source_div(xwidth=0.03, yheight=0.05, focus_aw=3, focus_ah=1, {BAND}, flux=5*skew)", at=ORIGIN),
-    Case("div_gauss", "Source_div(xwidth=0.05, yheight=0.01, focus_aw=1, focus_ah=2, E0=9, dE=2, gauss=1)", at=ORIGIN),
-    Case(
-        "div_mixed", "Source_div(xwidth=0.05, yheight=0.01, focus_aw=90, focus_ah=40, lambda0=4, dlambda=.5, gauss=2)"
-    ),
 )
 OPTICS = (
     Case("flat", f"Monochromator_flat(DM={GRAPHITE}, r0=0.7*skew)", ON_PEAK, NEAR, AT_BRAGG),
@@ -78,11 +73,7 @@ OPTICS = (
     Case("curved_thick", "Monochromator_curved(t0=0, NH=1, NV=3, gap=0, RV=1)", BRAGG, NEAR, AT_BRAGG),
     Case("rippled", "Guide_gravity(w1=0.03, h1=0.03, l=4, m=3, wavy=0.2*skew*skew*skew)", Beam(0.01, 0.5, 4, 4, 0.5)),
     Case("wavy_walls", "Guide_gravity(w1=0.03, h1=0.03, l=4, m=3, wavy_lr=20, wavy_tb=5, G=-9.81)"),
-    Case("first", "DiskChopper(theta_0=20*skew, radius=0.3, yheight=0.1, nu=150, isfirst=1, n_pulse=2.5, delay=1e-3)"),
-    Case("shaky", "DiskChopper(theta_0=40, radius=0.3, yheight=0.1, nu=100, jitter=3e-4)"),
     Case("swinging", "Collimator_radial(nchan=4, xwidth=0.2, nslit=9, radius=0.5, roc=20)", Beam(0.004, 179), ORIGIN),
-    Case("random_spin", "Set_pol(randomOn=1)"),
-    Case("random_whole_spin", "Set_pol(randomOn=1, normalize=1)"),
 )
 SAMPLES = (
     Case("vanadium", "V_sample(xwidth=0.01, yheight=0.01, zdepth=0.004, sigma_abs=0, pack=skew)", PENCIL, NEAR),

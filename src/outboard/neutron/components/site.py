@@ -81,6 +81,10 @@ class Site:
         x, y, z = map(float, self._setup.positions[self._instance.index])
         return x, y, z
 
+    @property
+    def _has_next(self) -> bool:
+        return self._instance.index + 1 < len(self._setup.positions)
+
     def position_of(self, steps: int) -> Vec:
         """Where the instance that many places further on is, in this frame: McStas's `target_index`."""
         here, positions = self._instance.index, self._setup.positions

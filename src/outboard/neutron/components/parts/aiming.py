@@ -8,7 +8,7 @@ import math
 
 import outboard as ob
 from outboard import Vec
-from outboard.neutron.components.site import Site
+from outboard.neutron.components.site import Site, Unsupported
 
 
 @ob.func
@@ -82,6 +82,8 @@ class Focus:
 
 def target(site: Site, index: int, given: Vec) -> Vec:
     """The instance `index` places on; else the point given; else the next instance; else along z."""
+    if not (index or abs(given) or site._has_next):
+        raise Unsupported("a target when it is the last instance")
     point = given if abs(given) and not index else site.position_of(index or 1)
     return point if abs(point) else Vec(0.0, 0.0, 1.0)
 

@@ -1,7 +1,5 @@
 """Pictures that several components share."""
 
-import math
-
 import numpy as np
 
 from outboard.neutron.components.parts.solids import Solid
@@ -43,13 +41,3 @@ def band(site: Site, radius: float, upward: Interval, angles: Interval) -> None:
         site.draw.line(*zip(x, [y] * len(x), z, strict=True))
     for k in range(0, len(x), 4):
         site.draw.line((x[k], upward.low, z[k]), (x[k], upward.high, z[k]))
-
-
-def disc_chopper(site: Site, radius: float, height: float, slits: float, angle: float) -> None:
-    """With a slit `angle` radians wide centred on the beam."""
-    drop, rim = radius - height / 2, []
-    for slit in range(min(math.ceil(slits), 360)):
-        start, end = 2 * math.pi * slit / slits, 2 * math.pi * min((slit + 1) / slits, 1)
-        rim += [(radius - height, turn) for turn in np.linspace(start - angle / 2, start + angle / 2, 9)]
-        rim += [(radius, turn) for turn in np.linspace(start + angle / 2, end - angle / 2, 3 + int(32 / slits))]
-    site.draw.line(*((r * math.sin(turn), r * math.cos(turn) - drop, 0) for r, turn in [*rim, rim[0]]))
