@@ -5,6 +5,7 @@ Time limits count processor time, so a busy machine gives the same verdicts.
 """
 
 import json
+import math
 import os
 import re
 import resource
@@ -19,7 +20,9 @@ import filelock
 # McStas seeds ray i by i * (seed + 1), so seed + 1 are primes above any ray count used here.
 SEEDS = [prime - 1 for prime in (1000000007, 1000000009, 1000000021, 1000000033, 1000000087, 1000000093, 1000000097,
                                  1000000103, 1000000123, 1000000181)]  # fmt: skip
-CPU_LIMIT = 20
+CPU_LIMIT = 150
+_MOST_COPIES = 3 * 10**7
+_SPLIT = re.compile(r"^\s*SPLIT\s+(\d+)", re.MULTILINE)
 _COMMAND = re.compile(r'\bSHELL\s*"|\bCMD\(', re.IGNORECASE)
 _SLOW = re.compile(
     r"=\s*(Union_|Isotropic_Sqw|Magnon|Phonon|Single_\w*crystal_?\w+|SANS\w*PDB|SANSNano)|%include.*instr"
@@ -169,7 +172,8 @@ class McStas:
         rays = 100
         overhead = spent = self.run(example, folder, rays, SEEDS[0])[1]
         if overhead > seconds:  # tables take long to prepare, so there is no time to probe
-            rays = int(30_000 * seconds)
+            copies = math.prod(map(int, _SPLIT.findall(example.text)))
+            rays = int(seconds * min(30_000, max(_MOST_COPIES // copies, 100)))
             return {"rays": rays, "runs": [self.run(example, folder, rays, seed)[0] for seed in SEEDS[:2]]}
         count = (5 if seconds <= 1 else len(SEEDS)) if overhead < 0.2 * seconds else 3
         share = 0.6 * seconds / count

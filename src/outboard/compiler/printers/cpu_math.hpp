@@ -57,7 +57,7 @@ u64 unsigned_like(f64);
 
 // (1 + rest) 2^k, in two steps, so that the result may be subnormal or infinite.
 template <class V> OB_INLINE V times_two_to(V rest, V k) {
-#if defined(__AVX512F__)
+#if defined(__AVX512F__) && !defined(__clang__)
   if constexpr (sizeof(V) == 64) {
     V scaled;
     if constexpr (is_double<V>) asm("vscalefpd %2, %1, %0" : "=v"(scaled) : "v"(rest + 1), "v"(k));

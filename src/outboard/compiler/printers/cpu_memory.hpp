@@ -26,7 +26,7 @@ template <class V> OB_INLINE void store(char* p, V v) { __builtin_memcpy(p, &v, 
 
 // For a vector whose lanes are loaded next. Intel's processors stall on those in the upper half of a 64-byte store.
 template <class V> OB_INLINE void store_for_lanes(char* p, V v) {
-#if defined(__AVX512F__)
+#if defined(__AVX512F__) && !defined(__clang__)
   if constexpr (sizeof(V) == 64) {
     asm("vmovups %t2, %0; vextractf64x4 $1, %2, %1" : "=m"(*(char(*)[32])p), "=m"(*(char(*)[32])(p + 32)) : "v"(v));
     return;
