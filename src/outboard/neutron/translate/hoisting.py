@@ -23,9 +23,7 @@ from outboard.neutron.translate.residual import (
     rename,
     walk,
 )
-from outboard.neutron.translate.values import Known, Name, Operand
-
-_BLANK = {"real": Known(0.0), "whole": Known(0), "truth": Known(False)}
+from outboard.neutron.translate.values import BLANKS, Name, Operand
 
 
 def hoisted(body: Body) -> Body:
@@ -199,7 +197,7 @@ class _Loop:
                 block.body += step
             else:
                 known = set(_defined(block.body))
-                so_far = Move(list(block.results), [name if name in known else _BLANK[name.kind] for name in names])
+                so_far = Move(list(block.results), [name if name in known else BLANKS[name.kind] for name in names])
                 firsts |= {name: Name(name.kind, None) for name in _defined(step)}
                 block.body += _rehearsal(step, firsts, {}, Exit(block, [so_far]))
         if not guards:

@@ -14,12 +14,11 @@ from outboard.neutron.translate.refusals import Untranslatable
 from outboard.neutron.translate.residual import Block, Body, Effect, Exit, If, Let, Move, Node, operands, walk
 from outboard.neutron.translate.sharing import Usage
 from outboard.neutron.translate.translation import device_type
-from outboard.neutron.translate.values import Address, Border, Known, Name, Operand, Pool
+from outboard.neutron.translate.values import BLANKS, Address, Border, Known, Name, Operand, Pool
 
 _LONGEST_EXPRESSION = 160  # characters, past which an operand gets a line of its own
 _OWN_BYTES = 60 * 1024
 _DEEPEST_LOOPS, _DEEPEST = 18, 90  # Python's limits
-_BLANK = {"real": "0.0", "whole": "0", "truth": "False"}
 _ATOM = re.compile(r"[\w.\[\]]+")
 
 
@@ -135,7 +134,7 @@ class Printer:
         inner = list(self._lines(block.body, depth + 1))
         self._open.pop()
         if block.repeats or block in self._spelt or self._passing[block]:
-            yield from (f"{indent}{self._operand(name)} = {_BLANK[name.kind]}" for name in block.results)
+            yield from (f"{indent}{self._operand(name)} = {BLANKS[name.kind].value}" for name in block.results)
         yield from [f"{indent}{self._flag(block)} = False"] if block in self._spelt else ()
         yield f"{indent}{'while True' if block.repeats else 'for _ in range(1)'}:"
         yield from inner

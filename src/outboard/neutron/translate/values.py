@@ -162,6 +162,7 @@ Number = Known | Name
 Operand = Known | Name | Address | Border | Pool
 Data = Known | Name | Spot | Roaming | Poison
 ZERO, ONE = Known(0), Known(1)
+BLANKS = {"real": Known(0.0), "whole": Known(0), "truth": Known(False)}  # for a name that has no value yet
 
 
 class Value(NamedTuple):

@@ -17,13 +17,13 @@ from outboard.compiler.passes.cpu.lane_values import each_lane
 
 
 def merge_atomics(kernel: ir.Kernel) -> ir.Kernel:
-    found = {node for node in ir.walk(kernel.body) if _is_masked_atomic(node)}
+    found = {node for node in ir.walk(kernel.body) if _is_masked_update(node)}
     if found:
         found.difference_update(arg for node in ir.walk(kernel.body) for arg in node.args)
     return _Merger(found).run(kernel) if found else kernel
 
 
-def _is_masked_atomic(node: ir.Node) -> bool:
+def _is_masked_update(node: ir.Node) -> bool:
     if not isinstance(node, ir.VectorAccess) or not node.masked or node.contiguous:
         return False
     return isinstance(node.access, ir.Atomic) or (isinstance(node.access, ir.Store) and node.access.private)

@@ -8,7 +8,6 @@ becomes
     for j < whole(n) by 8 { m = x[j:j+8] > 0; if any(m) { y[j:j+8] = 1 where m } }   and once more for the rest
 """
 
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -17,12 +16,13 @@ from outboard.compiler.analysis.intervals import Intervals
 from outboard.compiler.analysis.uniformity import Uniformity
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
-from outboard.compiler.ir.builder import ONE, ZERO, Builder
+from outboard.compiler.ir.builder import ONE, ZERO
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import Rewriter, accumulate, clone, combine
 from outboard.compiler.ir.scalars import BOOL, I64, POINTER
 from outboard.compiler.passes.cpu.alignment import AHEAD, Alignment
 from outboard.compiler.passes.cpu.joint_atomics import is_joint, jointly, old_values
+from outboard.compiler.passes.cpu.lane_addresses import address, loads_that_share_steps
 from outboard.compiler.passes.cpu.lane_bounds import Running, if_any_outside
 from outboard.compiler.passes.cpu.lane_division import divided
 from outboard.compiler.passes.cpu.lane_values import Affine, LaneArithmetic, LaneValue, each_lane
@@ -50,42 +50,6 @@ def vectorise(kernel: ir.Kernel, register_bytes: int, reports: list[LoopReport])
     return Outside().run(kernel)
 
 
-def _without_constant(b: Builder, index: Operand, depth: int = 6) -> tuple[Operand, int]:
-    """`index` as a value plus a constant."""
-    match index:
-        case Const(value=constant):
-            return ZERO, int(constant)
-        case ir.Op(opcode=ops.ADD, args=(left, right)) if depth:
-            (left, first), (right, second) = (_without_constant(b, term, depth - 1) for term in (left, right))
-            return b.op(ops.ADD, left, right), first + second
-        case ir.Op(opcode=ops.MUL, args=(rest, Const() as factor) | (Const() as factor, rest)) if depth:
-            rest, constant = _without_constant(b, rest, depth - 1)
-            if constant:
-                return b.op(ops.MUL, rest, factor), constant * int(factor.value)
-    return index, 0
-
-
-def _address(b: Builder, pointer: Operand, index: Operand, size: int) -> Operand:
-    """With its constant part last, so that neighbouring accesses share one register."""
-    base, constant = _without_constant(b, index)
-    return b.op(ops.OFFSET, b.op(ops.OFFSET, pointer, b.op(ops.MUL, base, size)), Const(I64, I64.wrap(constant * size)))
-
-
-def _varying_part(index: Operand, facts: Uniformity) -> Operand:
-    if isinstance(index, ir.Op) and index.opcode in (ops.ADD, ops.SUB, ops.MUL):
-        varying = [arg for arg in index.args if not facts.is_uniform(arg)]
-        return _varying_part(varying[0], facts) if len(varying) == 1 else index
-    return index
-
-
-def _loads_that_share_steps(loop: ir.Parallel, facts: Uniformity) -> set[ir.Node]:
-    """Such as the columns of one row, or one element of several arrays."""
-    loads = [node for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.Load)]
-    parts = [_varying_part(node.args[1], facts) for node in loads]
-    counts = Counter(parts)
-    return {node for node, part in zip(loads, parts, strict=True) if counts[part] > 1}
-
-
 class _Loop:
     def __init__(self, outside: Rewriter, loop: ir.Parallel, register_bytes: int) -> None:
         self.b, self.outside, self.loop = outside.b, outside, loop
@@ -103,7 +67,7 @@ class _Loop:
         self.remaining: dict[ir.Label, ir.Variable] = {}  # the lanes that have not taken an exit to the label
         self.swaps: dict[Operand | None, Operand] = {}  # steps that are `lane ^ k`, and each one's k
         self.sums: dict[ir.Reduction, list[ir.Variable]] = {}
-        self.sharing_steps = _loads_that_share_steps(loop, self.facts)
+        self.sharing_steps = loads_that_share_steps(loop, self.facts)
         self.read = {arg for node in ir.walk(loop.bodies[0]) for arg in node.args if isinstance(arg, ir.Atomic)}
         self.doubt = ir.Label("doubt")  # where a guard that fails goes
         self.items = Running(None, ZERO, True)  # the lanes of the present vector that have an item
@@ -451,7 +415,7 @@ class _Loop:
         if self.facts.is_uniform(*node.args) and not node.private and not isinstance(node, ir.Atomic):
             if isinstance(node, ir.Prefetch):
                 array, at = map(self._scalar, node.args)
-                b.emit(clone(node, args=(_address(b, array, at, size), ZERO)))
+                b.emit(clone(node, args=(address(b, array, at, size), ZERO)))
             else:
                 self._uniform(node, mask)
             return
@@ -468,7 +432,7 @@ class _Loop:
             steps = b.op(ops.ADD, b.op(ops.BITCAST, pointer, type=I64), offsets)
             start, scale = Const(POINTER, 0), ONE
         else:
-            start = _address(b, pointer, index.base, size)
+            start = address(b, pointer, index.base, size)
         values = [self._vector(value) for value in node.args[2:]]
         if steps is None and not node.private and self.strided.is_whole(node, index.scale):
             assert isinstance(index.scale, Const)

@@ -113,7 +113,7 @@ static inline void _ob_cross_faces(double times[2], double u, double vu, double 
                                    double b, double vb, double db) {
   for (int side = -1; side <= 1; side += 2) {
     double time = (side * du / 2 - u) / vu;
-    int crosses = (time != 0) & (fabs(a + time * va) < da / 2) & (fabs(b + time * vb) < db / 2);
+    int crosses = (time != 0) & inside_rectangle(a + time * va, b + time * vb, da, db);
     times[1] = crosses & (times[0] != 0) ? time : times[1];
     times[0] = crosses & (times[0] == 0) ? time : times[0];
   }
