@@ -206,6 +206,7 @@ def test_the_text_shows_state_that_a_short_trial_would_miss(tmp_path, extend, ca
     text = f"""DEFINE INSTRUMENT test()
         DECLARE %{{\nint n; double cells[2]; int next(void) {{ return n++; }}\n%}}
         TRACE COMPONENT it = Mark() AT (0, 0, 0) ABSOLUTE EXTEND %{{\n{extend}\n%}}\nEND\n"""
-    instrument = read_instrument(write(tmp_path, text))
+    (folder := tmp_path / "share").mkdir()  # as McStas names the folder of its libraries, which are not read
+    instrument = read_instrument(write(folder, text))
     layout = ProgramLayout(instrument, {"Mark": ComponentType("Mark", tmp_path)}, [range(1)])
     assert list(sharing.against_cores(layout, instrument.instances, {}, set())) == [(1, cause)] * bool(cause)

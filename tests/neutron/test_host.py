@@ -354,6 +354,11 @@ def test_a_shared_variable_ties_its_writers_to_its_readers(bench, extend, condit
     assert sorted(marks(bench, {1: f"EXTEND %{{ {extend} %}}", 4: f"WHEN ({condition}) |"}, SHARED)) == expected
 
 
+def test_a_folder_of_the_users_may_be_named_as_that_of_mcstas_libraries(tmp_path):
+    (folder := tmp_path / "share").mkdir()
+    assert sorted(marks(Bench(folder), {1: "EXTEND %{ flag = x; %}", 4: "WHEN (flag) |"}, SHARED)) == [1, 2, 3, 4]
+
+
 def test_what_else_passes_between_instances_ties_them(bench):
     assert sorted(marks(bench, {4: "JUMP m2 ITERATE 2"})) == [2, 3, 4]
     assert marks(bench, {1: "GROUP g", 3: "GROUP g"}) == {}

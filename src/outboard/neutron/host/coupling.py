@@ -10,7 +10,7 @@ from functools import cache, cached_property
 
 from outboard.errors import InputError
 from outboard.neutron.host import ctext, routes
-from outboard.neutron.host.layout import members, ray_code, setup_code, variables
+from outboard.neutron.host.layout import members, ray_code, setup_code, variables, without_stock
 from outboard.neutron.parse.model import Code, ComponentType, Instance, ParsedInstrument
 
 # Instances whose C the program must have, and why.
@@ -61,11 +61,6 @@ def _span(indices: Iterable[int]) -> range:
 
 def _text(pieces: Iterable[Code]) -> str:
     return " ".join(ctext.tokens(pieces))
-
-
-def _own_share(kind: ComponentType) -> list[Code]:
-    """McStas's libraries keep nothing from one instance to the next outside the ray, and are long to read."""
-    return [code for code in kind.share if code.place.file.parent.name != "share"]
 
 
 class _Ties:
@@ -142,8 +137,8 @@ class _Ties:
 
     def written_for_each_ray(self) -> Iterator[tuple[ctext.Declared, range, list[int]]]:
         """Each such variable, the instances from its first user to its last, and those that write it."""
-        shares = [code for kind in self.hosted.values() for code in _own_share(kind)]
-        declare = [code for code in self.instrument.declare if code.place.file.parent.name != "share"]
+        shares = [code for kind in self.hosted.values() for code in without_stock(kind.share)]
+        declare = without_stock(self.instrument.declare)
         outer = ctext.declarations((*shares, *declare))
         shared = {each.name: each for each in outer if each.kind == "variable" and "const" not in each.type.split()}
         if not shared:
@@ -209,7 +204,7 @@ class _Ties:
         """The instances of a type that works on others' data, with those others; their types; and the reason."""
         for name, kind in self.hosted.items():
             sections = (*kind.initialize, *kind.trace, *kind.save, *kind.finally_)
-            asking = [code for code in (*_own_share(kind), *sections) if "COMP_GETPAR3" in code.text]
+            asking = [code for code in (*without_stock(kind.share), *sections) if "COMP_GETPAR3" in code.text]
             if wanted := {call[0] for call in ctext.calls(ctext.tokens(asking), "COMP_GETPAR3")}:
                 linked = [each for each in self.instances if each.type in wanted or each.type == name]
                 yield linked, wanted, f"{name} works on the data of {', '.join(sorted(wanted))}"
@@ -250,7 +245,7 @@ class _Ties:
         )
 
         functions = [each for each in ctext.declarations(self.instrument.declare) if each.body]
-        shares = {name: " ".join(code.text for code in _own_share(kind)) for name, kind in self.hosted.items()}
+        shares = {name: " ".join(code.text for code in without_stock(kind.share)) for name, kind in self.hosted.items()}
 
         def naming(name: str) -> list[int]:
             search = re.compile(

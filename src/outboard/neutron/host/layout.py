@@ -9,6 +9,7 @@ from functools import cached_property
 from outboard.neutron.beam import trails
 from outboard.neutron.beam.exchange import ROWS
 from outboard.neutron.host import ctext
+from outboard.neutron.parse.installation import resources
 from outboard.neutron.parse.model import Block, Code, ComponentType, Instance, ParsedInstrument
 
 # Rays in a buffer. Rows a power of two apart would compete for the same cache sets.
@@ -42,6 +43,13 @@ def _is_one_operand(body: ctext.Tokens) -> bool:
     words = body[1:] if body[0] == "-" else body
     depths = list(itertools.accumulate((word == "(") - (word == ")") for word in words))
     return len(words) == 1 or (len(words) > 2 and all(depths[:-1]))
+
+
+def without_stock(block: Block) -> Block:
+    """Without McStas's libraries, which keep nothing for a later instance outside the ray, and are long to read."""
+    root = resources()
+    stock = root and root / "share"
+    return tuple(code for code in block if code.place.file.parent != stock)
 
 
 def members(kind: ComponentType) -> list[str]:

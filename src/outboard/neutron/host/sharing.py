@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from outboard.errors import InputError
 from outboard.neutron.host import ctext
-from outboard.neutron.host.layout import ProgramLayout, members, puts_out, ray_code
+from outboard.neutron.host.layout import ProgramLayout, members, puts_out, ray_code, without_stock
 from outboard.neutron.parse.model import Block, ComponentType, Instance
 
 _MESSAGES = re.compile(r"(mc_)?MPI_(?!MASTER$|Barrier$|COMM_WORLD$|Sum$)\w+")
@@ -36,11 +36,6 @@ def _option(options: str, *words: str) -> bool:
 
 def puts_out_sums(kind: ComponentType, options: str) -> bool:
     return not _averages(kind) and not _option(options, "signal", "log")
-
-
-def _own(block: Block) -> Block:
-    """Without what it includes from McStas, which is long to read."""
-    return tuple(code for code in block if code.place.file.parent.name != "share")
 
 
 def _reached(block: Block, outer: Block) -> list[str]:
@@ -115,7 +110,7 @@ def _memory(words: ctext.Tokens, outer: Block, own: Iterable[str] = ()) -> str |
 
 def _against_cores(kind: ComponentType, options: str, is_stock: bool) -> str | None:
     """McStas's own components count rays only to limit their warnings, except the adaptive ones."""
-    share = _own(kind.share)
+    share = without_stock(kind.share)
     if "mcset_ncount" in _reached(kind.initialize, share):
         return "reads its rays from a file"
     if _opens_to_write(_reached((*kind.trace, *kind.save, *kind.finally_), share)):
@@ -135,7 +130,7 @@ def against_cores(
     layout: ProgramLayout, instances: Iterable[Instance], options: Mapping[int, str], stock: set[str]
 ) -> Iterator[tuple[int, str]]:
     """What the text shows that several processes would get wrong, each after its author. `stock` are McStas's types."""
-    instrument, declare, seen = layout.instrument, _own(layout.instrument.declare), set[tuple[str, str]]()
+    instrument, declare, seen = layout.instrument, without_stock(layout.instrument.declare), set[tuple[str, str]]()
     if puts_out(instrument.save, instrument.finally_):
         yield 0, "puts out data of its own"
     if _opens_to_write(_reached((*instrument.save, *instrument.finally_), declare)):
