@@ -3,6 +3,7 @@
 import os
 import re
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from launching import mpirun
 from outboard.errors import DeviceUnavailable, InputError
 from outboard.neutron import host
 from outboard.neutron.beam.exchange import Settings
+from outboard.neutron.host import build
 from outboard.neutron.parse import read_component, read_instrument
 from outboard.neutron.parse.installation import Installation
 from outboard.neutron.parse.model import Code, FileLine
@@ -218,7 +220,9 @@ def test_an_error_in_a_component_names_its_line_and_its_user(bench):
         bench.program(instrument)
 
 
-def test_the_cache_follows_headers_and_survives_damage(bench):
+def test_the_cache_follows_headers_and_survives_damage(tmp_path):
+    (folder := tmp_path / "Ångström's #1 at $2").mkdir()
+    bench = Bench(folder)
     instrument = bench.read("COMPONENT a = Unknown() AT (0, 0, 0) ABSOLUTE", head='DECLARE %{ #include "own.h" %}')
 
     def constant():
@@ -236,6 +240,28 @@ def test_the_cache_follows_headers_and_survives_damage(bench):
     assert constant()[0] == value == 2
 
 
+def test_the_cache_follows_what_a_dependency_brings(bench, monkeypatch):
+    monkeypatch.chdir(bench.folder)
+    head = 'DEPENDENCY "tens.c -L. -lunits"\nDECLARE %{ int tens(void), units(void); %}'
+    instrument = bench.read("COMPONENT a = Unknown() AT (0, 0, 0) ABSOLUTE", head=head)
+    Path("tens.c").write_text('#include "tens.h"\nint tens(void) { return TENS; }\n')
+    for tens, units in (10, 1), (20, 1), (20, 2):
+        Path("tens.h").write_text(f"#define TENS {tens}\n")
+        Path("units.c").write_text(f"int units(void) {{ return {units}; }}\n")
+        subprocess.run([*build.compiler(), "-c", "units.c"], check=True)
+        subprocess.run(["ar", "rcD", "libunits.a", "units.o"], check=True)
+        with bench.program(instrument, [], ["tens() + units()"]).start(Settings({}, 1, 1)) as run:
+            assert run.initialise()[1] == [tens + units]
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang-19"])
+def test_the_preprocessor_keeps_the_letters_of_a_files_name(monkeypatch, compiler):
+    if not shutil.which(compiler):
+        pytest.skip(f"{compiler} is not installed")
+    monkeypatch.setenv("OUTBOARD_CC", compiler)
+    assert '\n# 7 "Ångström.comp"' in build.preprocessed('#line 7 "Ångström.comp"\nint a;\n', [], False)
+
+
 def test_a_program_starts_again_after_the_cache_dropped_it(bench):
     instrument = bench.read("COMPONENT a = Unknown() AT (0, 0, 0) ABSOLUTE")
     program = bench.program(instrument, [], ["6 * 7"])
@@ -248,6 +274,13 @@ def test_a_missing_compiler_is_reported(bench, monkeypatch):
     monkeypatch.setenv("OUTBOARD_CC", "no-such-cc")
     with pytest.raises(DeviceUnavailable, match="OUTBOARD_CC"):
         bench.program(bench.read("COMPONENT a = Unknown() AT (0, 0, 0) ABSOLUTE"), [])
+
+
+@pytest.mark.parametrize("variable", ["OUTBOARD_CC", "OUTBOARD_CFLAGS"])
+def test_an_open_quotation_in_a_variable_is_reported(bench, monkeypatch, variable):
+    monkeypatch.setenv(variable, '"gcc')
+    with pytest.raises(InputError, match=f"{variable}=.* cannot be read as a command line"):
+        bench.program(bench.read("COMPONENT a = Mark() AT (0, 0, 0) ABSOLUTE"))
 
 
 def test_cmd_in_a_dependency_needs_permission(bench):

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from outboard.errors import DeviceUnavailable, InputError
-from outboard.plumbing import zig
+from outboard.errors import DeviceUnavailable
+from outboard.plumbing import variables, zig
 
 # No -ffast-math: linking with it would change the floating-point mode of the whole process.
 _FLAGS = (
@@ -94,9 +94,9 @@ class HostCompiler:
             raise BuildFailure(done.stderr.strip() or f"{self.command[0]} ended with: {ending}")
 
 
-def _compile(command: list[str], source: str, **variables: str) -> subprocess.CompletedProcess[str]:
+def _compile(command: list[str], source: str, **added: str) -> subprocess.CompletedProcess[str]:
     with zig.environment(command) as own:
-        env = os.environ | own | variables
+        env = os.environ | own | added
         return subprocess.run(command, input=source, env=env, capture_output=True, text=True, errors="replace")
 
 
@@ -106,21 +106,14 @@ def host_compiler() -> HostCompiler:
     return _probe(variable, os.environ.get(variable, ""), os.environ.get("OUTBOARD_CXXFLAGS", ""))
 
 
-def _split(variable: str, text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise InputError(f"{variable}={text!r} cannot be read as a command line: {error}") from None
-
-
 @cache
 def _probe(variable: str, chosen: str, extra_flags: str) -> HostCompiler:
-    program = _split(variable, chosen) or next(([name] for name in _CANDIDATES if shutil.which(name)), [])
+    program = variables.words(variable, chosen) or next(([name] for name in _CANDIDATES if shutil.which(name)), [])
     program = program or zig.command() or [""]
     if not shutil.which(program[0]):
         cause = f"{variable} names `{program[0]}`, which was not found" if program[0] else "none is on PATH"
         raise DeviceUnavailable(f"the cpu device needs a C++ compiler, but {cause}. {_FIX} {_MEANWHILE}")
-    extra = _split("OUTBOARD_CXXFLAGS", extra_flags)
+    extra = variables.words("OUTBOARD_CXXFLAGS", extra_flags)
     native = ["-march=native" if platform.machine() in ("x86_64", "AMD64") else "-mcpu=native"]
     command = (*program, *_FLAGS, *native * (not any(flag.startswith(("-march=", "-mcpu=")) for flag in extra)), *extra)
     try:

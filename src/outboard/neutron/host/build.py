@@ -8,7 +8,6 @@ import json
 import os
 import platform
 import re
-import shlex
 import shutil
 import signal
 import subprocess
@@ -19,12 +18,14 @@ from functools import cache
 from pathlib import Path
 
 from outboard.errors import DeviceUnavailable
-from outboard.plumbing import executables, scratch, store, zig
+from outboard.plumbing import executables, scratch, store, variables, zig
 
 _PROGRAMS, _NOTES = "instruments", "instrument-notes"
 RUNTIME = Path(__file__).with_name("c")
 _ALWAYS = ["-std=c11", "-pipe", "-fno-strict-aliasing", "-Werror=implicit-function-declaration", f"-I{RUNTIME}"]
 _KILLED = re.compile(r"error: (.*(?:signal terminated program|terminated with signal|failed due to signal).*)")
+_OWN_FILES = (".c", ".o", ".a")  # as a DEPENDENCY line may name them
+_ESCAPED_MARKER = re.compile(rb'\n# \d+ "[^\n]*\\[23][^\n]*')
 _FAST = [
     "-O2",
     "-fno-math-errno",
@@ -49,7 +50,7 @@ def _failure(status: int, said: str) -> Exception:
 
 def compiler() -> list[str]:
     for variable in ("OUTBOARD_CC", "CC"):
-        if words := shlex.split(os.environ.get(variable, "")):
+        if words := variables.words(variable, os.environ.get(variable, "")):
             if found := shutil.which(words[0]):
                 return [found, *words[1:]]
             raise DeviceUnavailable(
@@ -118,24 +119,17 @@ class BuildStep:
         store.put(_NOTES, f"{self._key} lacks", b"yes")
 
     def build(self, objects: Sequence[Binary] = ()) -> Binary:
-        with scratch.folder() as folder, zig.environment(self._command) as own:
-            source, output, listing = (folder / file for file in ("a.c", "a.out", "a.d"))
+        with scratch.folder() as folder:
+            source, output = folder / "a.c", folder / "a.out"
             source.write_bytes(self._source.encode(errors="surrogateescape"))
             parts = {folder / f"{number}.o": each.content for number, each in enumerate(objects)}
             for path, content in parts.items():
                 path.write_bytes(content)
-            files = [*map(str, parts), *self._libraries, str(source), *self._libraries_again()]
             try:
-                done = subprocess.run(
-                    [*self._command, "-MMD", "-MF", str(listing), "-o", str(output), *files],
-                    capture_output=True,
-                    env=os.environ | {"LC_ALL": "C", "TMPDIR": str(folder)} | own,
-                    stdin=subprocess.DEVNULL,
-                )
-                if done.returncode:
-                    raise _failure(done.returncode, done.stderr.decode(errors="replace"))
-                named = [word.replace("\\ ", " ") for word in re.findall(r"(?:\\ |\S)+", listing.read_text("latin-1"))]
-                inputs = [word for word in (*named, *self._libraries) if os.path.isfile(word)]
+                read = self._compile(output, *map(str, parts), *self._libraries, str(source), *self._libraries_again())
+                for other in (word for word in self._libraries if word.endswith(".c")):
+                    read += self._compile(folder / "a.i", "-E", *_without_files(self._libraries), other)
+                inputs = [word for word in (*read, *self._libraries, *self._archives()) if os.path.isfile(word)]
                 inputs = [word for word in inputs if not word.startswith((str(folder), str(RUNTIME)))]
                 built = Binary(self._key + _digest(inputs), output.read_bytes())
             except OSError as error:
@@ -144,25 +138,54 @@ class BuildStep:
         store.put(_NOTES, self._key, json.dumps(inputs).encode())
         return built
 
+    def _compile(self, output: Path, *words: str) -> list[str]:
+        """Returns the files that it read for the last source named."""
+        listing = output.with_suffix(".d")
+        with zig.environment(self._command) as own:
+            done = subprocess.run(
+                [*self._command, "-MMD", "-MF", str(listing), "-o", str(output), *words],
+                capture_output=True,
+                env=os.environ | {"LC_ALL": "C", "TMPDIR": str(output.parent)} | own,
+                stdin=subprocess.DEVNULL,
+            )
+        if done.returncode:
+            raise _failure(done.returncode, done.stderr.decode(errors="replace"))
+        names = re.findall(rb"(?:\\ |\S)+", listing.read_bytes())  # as a Makefile spells them
+        return [os.fsdecode(re.sub(rb"\\(?=[ #])|\$(?=\$)", b"", name)) for name in names]
+
+    def _archives(self) -> list[str]:
+        """Those that -L and -l may name. The linker prefers a shared library, which is no part of the program."""
+        folders, names = ([word[2:] for word in self._libraries if word.startswith(flag)] for flag in ("-L", "-l"))
+        stems = (os.path.join(folder, f"lib{name}") for folder in folders for name in names)
+        return [f"{stem}.a" for stem in stems if not os.path.isfile(f"{stem}.so")]
+
     def _libraries_again(self) -> list[str]:
-        """The linker wants libraries after the source, and the list of inputs is that of the last source named."""
+        """The linker wants libraries after the source, which must follow the user's own for its files to be listed."""
         return [word for word in self._libraries if word.startswith("-l") or word.endswith((".a", ".so"))]
 
 
 def _options(optimise: bool) -> list[str]:
-    return [*_FAST, *shlex.split(os.environ.get("OUTBOARD_CFLAGS", ""))] if optimise else ["-O0"]
+    own = variables.words("OUTBOARD_CFLAGS", os.environ.get("OUTBOARD_CFLAGS", ""))
+    return [*_FAST, *own] if optimise else ["-O0"]
+
+
+def _without_files(flags: Sequence[str]) -> list[str]:
+    return [flag for flag in flags if not flag.endswith((*_OWN_FILES, ".so"))]
+
+
+def _unescaped(marker: re.Match[bytes]) -> bytes:
+    """Clang writes the bytes of a file's name that are not ASCII in octal."""
+    return re.sub(rb"\\([23][0-7]{2})", lambda digits: bytes([int(digits[1], 8)]), marker[0])
 
 
 def preprocessed(source: str, flags: Sequence[str], optimise: bool) -> str:
-    entry = BuildStep(
-        source, [*_options(optimise), "-E"], [flag for flag in flags if not flag.endswith((".c", ".o", ".a", ".so"))]
-    )
-    return (entry.find() or entry.build()).content.decode(errors="surrogateescape")
+    entry = BuildStep(source, [*_options(optimise), "-E"], _without_files(flags))
+    return _ESCAPED_MARKER.sub(_unescaped, (entry.find() or entry.build()).content).decode(errors="surrogateescape")
 
 
 def program(source: str, flags: Sequence[str], optimise: bool) -> BuildStep:
     """Whole-program mode drops the unused parts of libraries early, but would hide names from the user's own files."""
-    alone = not any(flag.endswith((".c", ".o", ".a")) for flag in flags)
+    alone = not any(flag.endswith(_OWN_FILES) for flag in flags)
     return BuildStep(source, [*["-fwhole-program"] * alone, *_options(optimise)], [*flags, "-lm"])
 
 
