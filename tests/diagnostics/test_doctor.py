@@ -168,7 +168,7 @@ def test_discovery(tmp_path, monkeypatch):
     for name in ("gcc-99", "mpicxx", "ftn", "gcc-ar", "clang-format", "private"):
         script(tmp_path / name, f'PATH={shlex.quote(real)} exec gcc -undef "$@"')
     (tmp_path / "cc").symlink_to("gcc-99")
-    monkeypatch.setenv("PATH", f"{tmp_path}:{tmp_path}/absent")
+    monkeypatch.setenv("PATH", f"{tmp_path}:{tmp_path}/absent:")
     monkeypatch.setenv("CXX", "private -m64")
     monkeypatch.setenv("CC", "gone")
     assert "ftn" in [Path(candidate.command[0]).name for candidate in discovery.discover([])]

@@ -50,7 +50,8 @@ def discover(notes: list[str]) -> Iterator[Candidate]:
             except InputError as error:
                 notes.append(str(error))
     pattern = re.compile(rf"({'|'.join(map(re.escape, _NAMES))})(-\d[\d.]*)?")
-    listings = (os.listdir(folder) for folder in os.get_exec_path() if os.access(f"{folder}/", os.R_OK))
+    folders = (folder or "." for folder in os.get_exec_path())
+    listings = (os.listdir(folder) for folder in folders if os.access(f"{folder}/", os.R_OK))
     found = {(_NAMES.index(m[1]), m[0]) for listing in listings for m in map(pattern.fullmatch, listing) if m}
     for _, name in sorted(found):
         if program := shutil.which(name):
