@@ -114,6 +114,25 @@ def test_kinds_of_scan(command, flags, points):
     assert all(run["scanned"].items() <= (run["parameters"] | {"random_seed": run["seed"]}).items() for run in runs)
 
 
+def test_a_parameter_may_have_the_name_of_the_seeds_column(command):
+    Path("beam.instr").write_text(BEAM.replace("shift", "random_seed"))
+    line = "run beam.instr -n 100 -s 5 --no-output-files"
+    assert command(f"{line} --json random_seed=7")["parameters"]["random_seed"] == 7
+    runs = command(f"{line} --json -L random_seed=0.5,2")["points"]
+    assert [(run["parameters"]["random_seed"], run["seed"]) for run in runs] == [(0.5, 5), (2, 5)]
+    assert "beam.instr:2: --seeds needs the name" in command("run beam.instr --seeds 1,2", status=2)
+
+
+def test_python_takes_no_text_for_a_list_of_its_letters():
+    Path("own").mkdir()
+    Path("own/Slit.py").write_text("def setup(site, xwidth, yheight):\n    return None\n")
+    beam = neutron.Instrument("beam.instr", folders="own")
+    assert beam.run({"width": 1e-9}, rays=100).monitors["psd"].N == 100
+    for column in "12", 12:
+        with pytest.raises(InputError, match="cannot be scanned. Give a list"):
+            beam.scan({"width": column}, rays=100)
+
+
 def test_the_optimiser_centres_the_slit(command):
     best = command("run beam.instr -n 2000 -s 1 --no-output-files --json --optimize shift=-0.01,0.012,0.015")["best"]
     assert abs(best["shift"]) < 5e-4

@@ -38,7 +38,7 @@ class Instrument:
         path: str | Path,
         *,
         device: ob.Device | str | None = None,
-        folders: Iterable[str | Path] = (),
+        folders: str | Path | Iterable[str | Path] = (),
         allow_shell: bool = False,
         strict_device: bool = False,
         host_only: bool = False,
@@ -47,7 +47,7 @@ class Instrument:
         self._simulation = Simulation(
             self.path,
             device=ob.device(device) if isinstance(device, str) else device,
-            folders=tuple(Path(folder) for folder in folders),
+            folders=[folders] if isinstance(folders, str | Path) else folders,
             allow_shell=allow_shell,
             strict_device=strict_device,
             host_only=host_only,

@@ -46,13 +46,15 @@ class Runner:
     watcher: Watcher = field(default_factory=Watcher)
 
     def _values(self, point: Point) -> Point:
-        given = {name: value for name, value in {**self.fixed, **point}.items() if name != values.SEED}
-        return values.checked(self.simulation.instrument, given)
+        instrument = self.simulation.instrument
+        scanned = {name: value for name, value in point.items() if not values.is_seed(instrument, name)}
+        return values.checked(instrument, {**self.fixed, **scanned})
 
     def run(self, point: Point, folder: Path | None) -> Result:
         """`folder` exists, and is this run's."""
-        seed, device = int(point.get(values.SEED, self.seed)), self.simulation.device.name
-        saver = Saver(self.simulation.instrument, folder, self.format)
+        instrument, device = self.simulation.instrument, self.simulation.device.name
+        seed = next((int(value) for name, value in point.items() if values.is_seed(instrument, name)), self.seed)
+        saver = Saver(instrument, folder, self.format)
 
         def drawn(parts: tuple[PlacedInstance, ...]) -> None:
             saver.describe(parts)

@@ -67,6 +67,9 @@ class Errand:
         fixed = {name: value for name, value in given.items() if name not in ranges}
         if goal and stepping.is_scan:
             raise InputError("--optimize chooses its own points. Remove -N, -L, -M and --seeds.")
+        if stepping.seeds is not None and not values.is_seed(definition, values.SEED):
+            place = values.parameter(definition, values.SEED).place
+            raise InputError(f"{place}: --seeds needs the name `{values.SEED}` for its column. Rename this parameter.")
         is_scan = not goal and (stepping.is_scan or ranges)
         points = values.scan_points(definition, stepping.columns(ranges), stepping.grid) if is_scan else []
         values.checked(definition, fixed | {name: listed[0] for name, listed in ranges.items()})

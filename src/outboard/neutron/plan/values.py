@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from decimal import Decimal, InvalidOperation
 
 from outboard.errors import InputError
@@ -26,6 +26,11 @@ def parameter(instrument: ParsedInstrument, name: str) -> Parameter:
     raise InputError(
         f"{place}: {instrument.name} has no parameter `{name}`.{near} It takes {', '.join(declared) or 'none'}."
     )
+
+
+def is_seed(instrument: ParsedInstrument, name: str) -> bool:
+    """Whether a scan's variable is the seed. An instrument may have a parameter of that name."""
+    return name == SEED and all(declared.name != SEED for declared in instrument.parameters)
 
 
 def _whole(value: object) -> int | None:
@@ -105,6 +110,9 @@ def even_steps(name: str, ends: Sequence[object], count: int) -> list[float]:
 
 def scan_points(instrument: ParsedInstrument, columns: Mapping[str, Sequence[object]], grid: bool) -> list[Point]:
     """The columns move together; or with `grid`, through every combination, the last fastest."""
+    for name, column in columns.items():
+        if isinstance(column, str) or not isinstance(column, Sized):
+            raise InputError(f"{name}={column!r} cannot be scanned. Give a list of its values.")
     lengths = [len(column) for column in columns.values()]
     if not lengths or not min(lengths):
         raise InputError("There is nothing to scan. Give a parameter a range, as in -N 5 lambda=2,3.")
@@ -114,7 +122,7 @@ def scan_points(instrument: ParsedInstrument, columns: Mapping[str, Sequence[obj
     if (math.prod(lengths) if grid else lengths[0]) > MAX_POINTS:
         raise InputError(f"The scan has more points than the limit of {MAX_POINTS:,}.")
     values = [
-        [seed_number(value) if name == SEED else typed(parameter(instrument, name), value) for value in column]
+        [seed_number(v) if is_seed(instrument, name) else typed(parameter(instrument, name), v) for v in column]
         for name, column in columns.items()
     ]
     rows = itertools.product(*values) if grid else zip(*values, strict=True)
