@@ -1,6 +1,7 @@
 """Batches, SPLIT, GROUP, gates and the mix of native and C stretches."""
 
 import math
+import os
 import shutil
 import threading
 from pathlib import Path
@@ -13,6 +14,7 @@ from outboard import neutron
 from outboard.errors import InputError
 from outboard.neutron import simulation
 from outboard.neutron.engine import batches, kernels, tracer
+from outboard.neutron.plan import native
 
 EXAMPLES = Path(neutron.__file__).with_name("examples")
 BRAGG = math.degrees(math.asin(4 / 6.71))
@@ -353,6 +355,14 @@ def test_the_example_and_its_python_component_need_no_mcstas(monkeypatch, tmp_pa
     assert foiled.I / bare.I == pytest.approx(math.exp(-0.004 * 50 * 4), rel=2e-3)
 
 
+def test_a_python_component_that_is_written_anew_is_read_anew(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
+    for default in 1, 2:
+        (file := tmp_path / "Own.py").write_text(f"def setup(site, width={default}): ...")
+        os.utime(file, (1e9, 1e9 + default / 10))
+        assert native.load(file).parameters["width"].default == default
+
+
 def test_the_manual_quotes_the_python_component():
     manual = (Path(__file__).parents[2] / "docs" / "neutron-components.md").read_text(encoding="utf-8")
     assert (EXAMPLES / "Foil.py").read_text(encoding="utf-8").split("\n", 2)[2] in manual
@@ -370,6 +380,11 @@ def test_the_manual_quotes_the_python_component():
             "attenuations: float",
             r"vanadium.instr:\d+: .* `attenuation`. Did you mean `attenuations`",
         ),
+        ("site: Site, thickness: float, attenuation: float = 100", "", "Foil.py:1: a component needs a function"),
+        ("attenuation: float = 100", "**rest", r"Foil.py:1: `setup` cannot take `\*\*rest`"),
+        ("attenuation: float", "attenuation: 'Real'", r"Foil.py:\d+: NameError: name 'Real'"),
+        ("attenuation: float", "attenuation: bool", "must annotate attenuation as float"),
+        ("return Foil(", "site.monitor('', '', *[None] * 3)\n    return Foil(", "up to two axes, not 3"),
         ("thickness < 0", "thickness > 0", r"vanadium.instr:\d+: filter \(Foil\): its thickness"),
         ("return Foil(thickness * attenuation)", "return 1", "must return an @ob.struct"),
     ],

@@ -122,6 +122,8 @@ class Site:
 
     def monitor(self, title: str, filename: str, *axes: Axis, label: str = "Intensity", save: bool = True) -> Tally:
         """A `Tally` that is one data set, with up to two axes. With two, a ray's bin is y * nx + x."""
+        if len(axes) > 2:
+            raise self.error(f"a monitor has up to two axes, not {len(axes)}. Make several monitors.")
         if any(axis.bins <= 0 for axis in axes):
             raise self.error("a monitor needs at least one bin on each axis. Change its bin counts.")
         return self.tally(

@@ -4,10 +4,10 @@ import inspect
 import math
 import sys
 import traceback
+import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from importlib import util
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from outboard.neutron.parse.model import Instance
 from outboard.plumbing.spelling import suggestion
 
 _NO_FILE = ("0", "NULL")
+_WANTED = {str: "a string in double quotes", int: "a whole number", float: "a number", tuple[float, ...]: "{1, 2, ...}"}
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,9 @@ def _typed(site: Site, name: str, value: Any, kind: Any) -> Any:
         return float(value)
     if value is None:
         raise Unsupported(f"a C array or pointer as {name}")
-    wanted = {str: "a string in double quotes", int: "a whole number", float: "a number"}.get(kind, "{1, 2, ...}")
-    raise site.error(f"{name} cannot be {value!r}. Give it {wanted}.")
+    if kind not in _WANTED:
+        raise site.error(f"its `setup` must annotate {name} as float, int, str or tuple[float, ...].")
+    raise site.error(f"{name} cannot be {value!r}. Give it {_WANTED[kind]}.")
 
 
 def _users_error(file: Path, error: Exception) -> InputError:
@@ -89,16 +91,18 @@ def _users_error(file: Path, error: Exception) -> InputError:
 
 def load(file: Path) -> Native:
     """A user's component."""
-    specification = util.spec_from_file_location(f"outboard_component_{file.stem}", file)
-    assert specification is not None and specification.loader is not None
-    module = util.module_from_spec(specification)
-    sys.modules[specification.name] = module  # dataclasses look a class's module up there
+    module = types.ModuleType(f"outboard_component_{file.stem}")
+    module.__file__, sys.modules[module.__name__] = str(file), module  # dataclasses look a class's module up there
     try:
-        specification.loader.exec_module(module)
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))  # a .pyc can miss an edit made within a second
+        setup = getattr(module, "setup", None)
+        parameters = inspect.signature(setup, eval_str=True).parameters.values() if callable(setup) else []
     except OutboardError:
         raise
     except Exception as error:
         raise _users_error(file, error) from None
-    if not callable(setup := getattr(module, "setup", None)):
+    if not (callable(setup) and parameters):
         raise InputError(f"{file}:1: a component needs a function `setup(site, ...)`. Add one, or rename the file.")
+    if rest := next((each for each in parameters if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD)), None):
+        raise InputError(f"{file}:1: `setup` cannot take `{rest}`. Name each of the component's parameters.")
     return Native(setup, file)
