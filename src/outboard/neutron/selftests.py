@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from outboard.errors import InputError, OutboardError
-from outboard.neutron.api import Instrument
+from outboard.neutron.api import DEFAULT_RAYS, Instrument
 from outboard.neutron.parse.model import FileLine
 from outboard.neutron.parse.shell import ShellRefused
 from outboard.neutron.parse.sources import read_text
@@ -66,7 +66,7 @@ def check(
 ) -> Iterator[ExampleOutcome]:
     """Checks one instrument's examples. `rays`, if given, replaces the count that an example asks for."""
     path = examples[0].place.file.absolute()
-    with _scratch_folder(path.parent) as scratch:
+    with _scratch_folder(path.parent) as folder:
         try:
             with contextlib.redirect_stdout(io.StringIO()):
                 instrument = compile(path)
@@ -79,7 +79,7 @@ def check(
             try:
                 if example.arguments not in results:
                     results[example.arguments] = _run(
-                        instrument, example, rays, seed, scratch / f"run{example.place.line}"
+                        instrument, example, rays, seed, folder / f"run{example.place.line}"
                     )
                 yield _judge(example, results[example.arguments])
             except OutboardError as error:
@@ -104,7 +104,7 @@ def _run(instrument: Instrument, example: Example, rays: int | None, seed: int, 
         words = iter(shlex.split(example.arguments))
     except ValueError as error:
         raise InputError(f"{example.place}: cannot read this %Example line: {error}.") from None
-    parameters, count, gravity = {}, 1_000_000, False
+    parameters, count, gravity = {}, DEFAULT_RAYS, False
     for word in words:
         if flag := _VALUED_FLAG.fullmatch(word):
             value = flag[2] or next(words, "")

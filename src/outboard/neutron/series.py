@@ -12,7 +12,7 @@ import outboard as ob
 from outboard.collective import on_first_rank
 from outboard.neutron import output
 from outboard.neutron.output.folders import Claim, set_aside
-from outboard.neutron.output.keys import NEXUS
+from outboard.neutron.output.keys import NEXUS, SCAN_TABLE
 from outboard.neutron.output.reading import is_whole
 from outboard.neutron.plan.values import Point
 from outboard.neutron.results import Monitor, Result
@@ -32,7 +32,7 @@ class Series:
     run_point: Callable[[Point, Path | None], Result]
     claim: Claim | None
     source: Path
-    table: str = "mccode.dat"
+    table: str = SCAN_TABLE
     is_nexus: bool = False
     points: list[Point] = field(default_factory=list)
     totals: list[Result] = field(default_factory=list)  # without histograms, so that a long scan stays small

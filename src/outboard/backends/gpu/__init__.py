@@ -1,1 +1,1 @@
-"""What the devices with memory of their own share: `cuda`, `cuda-emulator` and `omp`."""
+"""What the devices with memory of their own share: `cuda`, `hip`, `cuda-emulator` and `omp`."""

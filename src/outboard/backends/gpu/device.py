@@ -1,4 +1,4 @@
-"""The class that `cuda`, `cuda-emulator` and `omp` derive from: a `GpuBase` with its arrays and launches."""
+"""The class that `cuda`, `hip`, `cuda-emulator` and `omp` derive from: a `GpuBase` with its arrays and launches."""
 
 import math
 from collections.abc import Callable

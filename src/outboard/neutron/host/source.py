@@ -61,8 +61,7 @@ class CSource:
 
     def paste(self, block: Iterable[Code], once: bool = False) -> None:
         """A library is pasted the first time only. With `once`, so is a .comp file's text, which heirs repeat."""
-        pieces = list(block)
-        for code in pieces:
+        for code in block:
             single = code.library is not None or (once and code.place.file.suffix == ".comp")
             if not (single and code.place in self._pasted):
                 self.at(code.place, _adapted(code.text) if code.library else code.text)
