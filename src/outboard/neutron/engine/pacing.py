@@ -31,7 +31,7 @@ def trace_share(
     def must_meet() -> bool:
         return wants_snapshot.is_set() or any(tap.is_full for tap in tracer.taps.values())
 
-    for end in host.batches(len(share), ranks.size) if on_host.needs_batches else [len(share)]:
+    for end in on_host.batch_ends(len(share), placement.summed):
         while done < end and not (done and stop.is_set()):
             begun, part = time.perf_counter(), share[done : min(done + min(lot, capacity), end)]
             done += len(part)

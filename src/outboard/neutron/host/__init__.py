@@ -4,14 +4,12 @@ from outboard.neutron.host.classes import has_parallel_form, touches_rays, unusu
 from outboard.neutron.host.coupling import couplings, passed_on, pins, together
 from outboard.neutron.host.layout import declared_names, user_variables
 from outboard.neutron.host.program import Program, Run
-from outboard.neutron.host.scatter import batches
 from outboard.neutron.host.shares import Indivisible
 
 __all__ = [
     "Indivisible",
     "Program",
     "Run",
-    "batches",
     "couplings",
     "declared_names",
     "together",

@@ -2,7 +2,7 @@
 
 import contextlib
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from outboard.neutron.host import process
 from outboard.neutron.host.unit import Unit
 
-Amounts = tuple[int, np.dtype[Any], NDArray[np.float64]]  # for the numbers of this type from this address on
+Amounts = tuple[np.dtype[Any], NDArray[np.int64], NDArray[np.float64]]  # for numbers of this type, at these addresses
+_LARGEST_EXCHANGE = 2**20  # bytes
 
 
 def listing(unit: Unit | None) -> str:
@@ -51,11 +52,18 @@ class ProgramMemory:
         (content,) = self._ask((process.PEEK, address, size), b"") if 0 < address < 2**62 else (None,)
         return content if content is None else bytes(content)
 
-    def add(self, runs: list[Amounts]) -> None:
-        """In one exchange."""
-        heads = (struct.pack("=4q", at, len(amounts), kind.itemsize, kind.kind == "f") for at, kind, amounts in runs)
-        content = b"".join(head + amounts.tobytes() for head, (*_, amounts) in zip(heads, runs, strict=True))
-        self._ask((process.ADD, len(runs)), content)
+    def add(self, lists: Iterable[Amounts]) -> None:
+        """In few exchanges, each of a bounded size."""
+        content, count = bytearray(), 0
+        for kind, addresses, amounts in lists:
+            content += struct.pack("=3q", len(amounts), kind.itemsize, kind.kind == "f")
+            content += np.column_stack([addresses, amounts.view(np.int64)]).data
+            count += 1
+            if len(content) > _LARGEST_EXCHANGE:
+                self._ask((process.ADD, count), bytes(content))
+                content, count = bytearray(), 0
+        if count:
+            self._ask((process.ADD, count), bytes(content))
 
     @contextlib.contextmanager
     def changing(self, address: int, count: int, dtype: np.dtype[Any]) -> Iterator[NDArray[Any]]:

@@ -138,13 +138,13 @@ class Process(ABC):
 
     def _read(self, size: int) -> bytearray:
         """What it printed before replying is passed on first."""
-        content = bytearray()
-        while len(content) < size:
+        rest = memoryview(content := bytearray(size))
+        while rest:
             if not self._pass_on([key for key, _ in self._selector.select()]):
                 continue
-            if not (more := os.read(self._replies, min(size - len(content), 1 << 20))):
+            if not (count := os.readv(self._replies, [rest])):
                 raise Died
-            content += more
+            rest = rest[count:]
         return content
 
     def _pass_on(self, ready: list[selectors.SelectorKey]) -> bool:

@@ -32,6 +32,7 @@ from outboard.neutron.results import Monitor, Numbers
 from outboard.plumbing import scratch
 
 _IN_THE_CHILD = 6  # numbers for each bin of a monitor: its own, and those of its message
+_SUMMED_FOR_A_BIN = 24  # numbers that are handed over in the time that one bin is drafted
 
 
 class Program:
@@ -124,7 +125,7 @@ class Run:
         self._layout, self._installation = program.layout, program.installation
         self.key = program.built.key
         self.text, self._ranks = program.text, outboard.ranks()
-        self._rays, self._bins = settings.rays, 0
+        self._rays, self._bins, self._drafted_bins = settings.rays, 0, 0
         self._options: dict[int, str] = {}
         self._directory, self._trail = settings.directory, list[Numbers]()
         self._data = data.Gathering(settings.directory)
@@ -276,6 +277,7 @@ class Run:
         drafted = list(self.crew.put_out("SAVE", process.DRAFT, -1)) if self._layout.has_monitors else []
         for found in (data.outline(items) for kind, items in drafted if kind == "histogram"):
             self._bins += (bins := found.columns * found.rows)
+            self._drafted_bins += bins * self._sees_copies(found.author)
             kept = _IN_THE_CHILD + KEPT + scatter.NUMBERS_FOR_A_BIN * self._sees_copies(found.author)
             if shortage := room.shortage(0, kept * bins, PASSING * bins):
                 raise InputError(f"{self._who(found.author)}: {shortage}")
@@ -285,6 +287,11 @@ class Run:
         if cores > 1 and not self._layout.logs:
             spare = room.spare() // (8 * _IN_THE_CHILD * max(self._bins, 1))
             self.crew.prepare(cores, Demand(self._rays, self._bins, self.needs_batches, spare))
+
+    def batch_ends(self, rays: int, summed: int) -> Iterable[int]:
+        """For this rank's `rays`. Translated instances have `summed` numbers to hand over before each draft."""
+        bins = max(self._drafted_bins, summed // _SUMMED_FOR_A_BIN)
+        return scatter.batches(rays, self._ranks.size, bins) if self.needs_batches else [rays]
 
     def end_batch(self, traced: int, is_last: bool) -> None:
         """Notes what the monitors hold, now that this rank has traced this many source rays and all their copies."""

@@ -19,7 +19,9 @@ from outboard.neutron.host.data import DataSet, Name
 from outboard.neutron.results import Monitor, Numbers
 
 BATCHES = 48  # of the whole job: they give an error to one part in ten
-_FEWEST_FOR_A_RANK = 4
+_FEWEST, _FEWEST_FOR_A_RANK = 12, 4
+_FREE_BINS = 2**18  # whose drafts take under a second in all
+_BINS_FOR_A_RAY = 2  # in a draft, they take as long as a quick source ray
 _FIRST_BATCH = 1024  # a long run starts with short batches, so that it has enough whenever it is stopped
 _GROWTH = 4
 _POOLED_SHARE = 0.1
@@ -27,11 +29,12 @@ NUMBERS_FOR_A_BIN = 9  # two drafts, and what is kept of the others
 _Key = tuple[int, int]  # an author, and the number of a histogram among that author's
 
 
-def batches(rays: int, ranks: int) -> Iterator[int]:
-    """The counts of source rays at which a rank's batches end."""
-    done, usual = 0, -(-rays // max(BATCHES // ranks, _FEWEST_FOR_A_RANK))
+def batches(rays: int, ranks: int, bins: int) -> Iterator[int]:
+    """The counts of source rays at which a rank's batches end. A draft of very many `bins` makes them fewer."""
+    usual, longest = (-(-rays // max(count // ranks, _FEWEST_FOR_A_RANK)) for count in (BATCHES, _FEWEST))
+    done, shortest = 0, min((bins - _FREE_BINS) // _BINS_FOR_A_RAY, longest)
     while done < rays:
-        done = min(done + min(usual, max(_FIRST_BATCH, done // _GROWTH)), rays)
+        done = min(done + max(shortest, min(usual, max(_FIRST_BATCH, done // _GROWTH))), rays)
         yield done
 
 

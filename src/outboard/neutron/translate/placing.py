@@ -40,6 +40,11 @@ class Placement:
     def stretches(self) -> tuple[range, ...]:
         return runs(sorted(self.reasons))
 
+    @property
+    def summed(self) -> int:
+        """The numbers in all the tallies."""
+        return sum(table.length for each in self.residents.values() for table in each.translation.sums)
+
     def refuse(self, index: int, part: Part, reason: str) -> None:
         (self.reasons if part == "instance" else self.lacking).setdefault(index, reason)
 
@@ -60,8 +65,8 @@ class Placement:
         }
 
     def give_back(self) -> None:
-        if self.program and (sums := [run for each in self.residents.values() for run in each.take_sums()]):
-            self.program.add(sums)
+        if self.program:
+            self.program.add(amounts for each in self.residents.values() for amounts in each.take_sums())
         for each in self.residents.values():
             each.give_back_kept()
 

@@ -19,6 +19,7 @@ from outboard.neutron.translate.refusals import Untranslatable
 from outboard.neutron.translate.translation import KernelTable, Translation, device_type
 
 _MOST_COPIED = 2**24  # numbers, in all the teams' copies of a tally
+_TAKEN_AT_ONCE = 2**17  # numbers of a tally, which stay in cache
 _APART = 8  # numbers between the teams' extremes, so that they share no cache line
 
 
@@ -73,6 +74,16 @@ def _placed(tables: list[KernelTable], image: Image, device: ob.Device) -> tuple
     return tuple(plain[k] if k in plain else enveloping(table, filled[k]) for k, table in enumerate(tables))
 
 
+def _homes(table: KernelTable, addresses: list[int]) -> NDArray[np.int64]:
+    """Rows of where each piece starts and stops in the table, in order, and of its address in the program."""
+    pieces = (
+        (first, first + length, addresses[source] + offset)
+        for source, offset, length, first in table.pieces
+        if isinstance(source, int)
+    )
+    return np.array(sorted(pieces), np.int64).reshape(-1, 3).T.copy()
+
+
 class Resident:
     """Its element of `alarms` is at `place`."""
 
@@ -81,6 +92,7 @@ class Resident:
         self.filename = _filename(translation.source)
         self.may_diverge = translation.has_loops and not (device.item_bytes or device.slow)
         self._program, self._addresses = image.memory, [block.address or 0 for block in image.blocks]
+        self._homes = [_homes(table, self._addresses) for table in translation.sums]
         self.written, self.constant = (
             {image.blocks[k] for k in each} for each in (translation.written, translation.constant)
         )
@@ -117,13 +129,20 @@ class Resident:
 
     def take_sums(self) -> Iterator[Amounts]:
         """What rays have added here to the program's variables since the last time."""
-        for (scalar, _, pieces, *_), sums in zip(self.translation.sums, self.memory.sums, strict=True):
-            total = sums.numpy().sum(axis=0)
-            sums[...] = 0.0
-            for source, offset, length, first in pieces:
-                if isinstance(source, int) and len(at := np.flatnonzero(total[first : first + length])):
-                    address = self._addresses[source] + offset + int(at[0]) * scalar.size
-                    yield address, scalar.dtype, total[first + at[0] : first + at[-1] + 1]
+        for table, sums, (firsts, stops, addresses) in zip(
+            self.translation.sums, self.memory.sums, self._homes, strict=True
+        ):
+            step = max(_TAKEN_AT_ONCE // len(sums), 1)
+            for start in range(0, table.length, step) if len(firsts) else ():
+                part = sums[:, start : start + step]
+                total = part.numpy().sum(axis=0)
+                if len(at := np.flatnonzero(total != 0)):
+                    part[...] = 0.0
+                    amounts, at = total[at], at + start
+                    piece = np.searchsorted(firsts, at, "right") - 1
+                    has_home = (piece >= 0) & (at < stops[piece])
+                    places = addresses[piece] + (at - firsts[piece]) * table.scalar.size
+                    yield table.scalar.dtype, places[has_home], amounts[has_home]
 
     def give_back_kept(self) -> None:
         if not self.translation.kept:

@@ -43,23 +43,22 @@ static void peek(const char *start, long size) {
   free(copy);
 }
 
-/* A run of numbers is told by its address, its count, the size of one and whether they are real. Doubles follow. */
-static void add_run(void) {
-  int64_t run[4];
-  double amounts[512];
-  receive(run, sizeof run);
-  for (char *at = (char *)run[0]; run[1] > 0; run[1] -= 512) {
-    int count = run[1] < 512 ? run[1] : 512;
-    receive(amounts, count * sizeof *amounts);
-    for (double *amount = amounts; amount < amounts + count; amount++, at += run[2]) {
-      if (!*amount) continue;
-      if (run[3] && run[2] == sizeof(double)) *(double *)at += *amount;
-      else if (run[3] && run[2] == sizeof(float)) *(float *)at += (float)*amount;
-      else if (run[3]) *(long double *)at += *amount;
-      else if (run[2] == 8) *(uint64_t *)at += (int64_t)*amount;
-      else if (run[2] == 4) *(uint32_t *)at += (int64_t)*amount;
-      else if (run[2] == 2) *(uint16_t *)at += (int64_t)*amount;
-      else *(uint8_t *)at += (int64_t)*amount;
+/* A list is told by its count, the size of one number and whether they are real. Addresses with amounts follow. */
+static void add_list(void) {
+  int64_t list[3];
+  struct { void *at; double amount; } entries[512], *each;
+  receive(list, sizeof list);
+  for (; list[0] > 0; list[0] -= 512) {
+    int count = list[0] < 512 ? list[0] : 512;
+    receive(entries, count * sizeof *entries);
+    for (each = entries; each < entries + count; each++) {
+      if (list[2] && list[1] == sizeof(double)) *(double *)each->at += each->amount;
+      else if (list[2] && list[1] == sizeof(float)) *(float *)each->at += (float)each->amount;
+      else if (list[2]) *(long double *)each->at += each->amount;
+      else if (list[1] == 8) *(uint64_t *)each->at += (int64_t)each->amount;
+      else if (list[1] == 4) *(uint32_t *)each->at += (int64_t)each->amount;
+      else if (list[1] == 2) *(uint16_t *)each->at += (int64_t)each->amount;
+      else *(uint8_t *)each->at += (int64_t)each->amount;
     }
   }
 }
@@ -69,7 +68,7 @@ static void serve_memory(const int64_t *command) {
   if (command[0] == INITIALISE) notes_blocks = 0;
   if (command[0] == ADDRESSES) _ob_list_addresses(), put('v', block_count * sizeof *blocks, blocks);
   if (command[0] == POKE) receive(start, command[2]);
-  for (int64_t k = 0; command[0] == ADD && k < command[1]; k++) add_run();
+  for (int64_t k = 0; command[0] == ADD && k < command[1]; k++) add_list();
   if (command[0] == PEEK) peek(start, command[2]);
 }
 
