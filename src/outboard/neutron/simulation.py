@@ -233,7 +233,7 @@ class Simulation:
         values = dict(zip(plan.constants, map(float, constants), strict=True))
         seed = (settings.seed + 2**63) % 2**64 - 2**63
         route = stages.lay_out(self._planned.instances, plan, placement, on_host.setup, built, values, seed, log)
-        splits = {stage.index: stage.count for stage in route if isinstance(stage, stages.Split)}
+        splits = {stage.index: stage.count for stage in route if isinstance(stage, stages.Split | stages.Deal)}
         capacity = self._capacity(rays * math.prod(splits.values()))
         capacity = min(capacity, logged.CAPACITY) if log else capacity
         variables = len(self._planner.variables) + 2 * len(plan.passed)

@@ -32,6 +32,15 @@ class Context:
     slot: int
     log: Any = None  # a `trails.Log`, in a run that records where rays go
 
+    @property
+    def copies(self) -> float:
+        return float(np.int32(self.mark)) + 1
+
+    @property
+    def chance(self) -> float:
+        """What a gate's first half has found."""
+        return float(self.state[len(self.state) - 1, self.slot])
+
 
 @ob.struct
 class Ray:
@@ -164,3 +173,10 @@ def first_root(a: float, b: float, c: float) -> tuple[bool, float]:
     if c == 0 and b < 0:
         far, near = near, far
     return discriminant >= 0, near if near > 0 and (near < far or far <= 0) else far
+
+
+@ob.func
+def chosen(ray: Ray, chance: float = 1.0) -> Ray:
+    """At a gate, with this chance for each copy to go through the second half."""
+    ray.set_variable(len(ray.context.state) - 1, chance)
+    return ray

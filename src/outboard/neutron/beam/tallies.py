@@ -44,7 +44,7 @@ class Tally:
         if (bin >= 0) & (bin < self.bins) & (not ray.absorbed) & (weight * 0.0 == 0):
             team, alone = ray.context.team, self.is_shared is None
             copy, at = team if alone else team % len(self.sums), _SUMS * int(bin)
-            sums, rays, origin = self.sums[copy], float(np.int32(ray.context.mark)) + 1, ray.context.origin
+            sums, rays, origin = self.sums[copy], ray.context.copies, ray.context.origin
             if self.families > 0:  # each side has all its additions, so that one loop over the lanes does them
                 run = origin if origin < _SINGLY else origin >> _SHORT if origin < _SHORT_RUNS else origin >> _LONG
                 own = (run & self.families - 1) * self.bins + int(bin)

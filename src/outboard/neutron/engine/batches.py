@@ -1,7 +1,7 @@
 """Rays in device memory, as columns.
 
 A ray's mark holds, in its upper half, the first instance that it may enter. Its lower half counts the further copies
-that the slot stands for: a *bundle* is the copies of a SPLIT that nothing has yet told apart.
+that the slot stands for: a *bundle* is the last copies of a SPLIT, which nothing has yet told apart.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from outboard.neutron.beam.vectors import Change
 
 BLOCK = 16  # slots are used in whole blocks, so that no kernel needs a ragged end
 ORIGIN, STREAM, MARK = range(3)
-LOST = 2**62  # the mark of an empty slot
+LOST = 2**62  # the least mark of an empty slot
 LOWER_HALF = 2**32 - 1
 VARIABLES = len(ROWS)
 _X, _VX, _TIME, _SX, WEIGHT, _SCATTERED = (ROWS.index(name) for name in ("x", "vx", "t", "sx", "p", "SCATTERED"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 import outboard as ob
+from outboard.neutron.beam.rays import Ray
 from outboard.neutron.engine.batches import (
     BLOCK,
     LOST,
@@ -70,8 +71,17 @@ def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, c
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def list_living(batch: Batch, blocks: int, split: int) -> int:
-    """Returns how many it lists. With a `split`, only rays with a chance are listed, and the rest become bundles."""
+def bundle(batch: Batch, blocks: int, split: int) -> None:
+    """Each ray becomes `split` copies, in the slot that it has."""
+    for slot in ob.parallel(blocks * BLOCK):
+        mark, weight = batch.labels[MARK, slot], batch.state[WEIGHT, slot]
+        batch.labels[MARK, slot] = ((mark & LOWER_HALF) + 1) * split - 1 if mark < LOST else LOST
+        batch.state[WEIGHT, slot] = weight * (1 / split)
+
+
+@ob.kernel(checked=False, wraparound=False, fuse=True)
+def list_living(batch: Batch, blocks: int, takes_chosen: bool) -> int:
+    """Returns how many it lists. If it `takes_chosen`, it lists only those with a chance, and empties their slots."""
     counter, total = batch.found[-1:], 0
     counter[0] = 0
     for part in ob.teams((blocks * BLOCK + _PART - 1) // _PART):
@@ -79,12 +89,10 @@ def list_living(batch: Batch, blocks: int, split: int) -> int:
         flags, slots = ob.scratch(_PART, np.int32), ob.scratch(_PART, np.int32)
         for k in ob.lanes(size):
             is_listed = batch.labels[MARK, first + k] < LOST
-            if split:
-                is_met = batch.state[len(batch.state) - 1, first + k] > 0
-                batch.labels[MARK, first + k] = split - 1 if is_listed & (not is_met) else LOST
-                weight = batch.state[WEIGHT, first + k]  # no other team has it, so it needs no atomic `/=`
-                batch.state[WEIGHT, first + k] = weight / split
-                is_listed &= is_met
+            if takes_chosen:
+                mark = batch.labels[MARK, first + k]
+                is_listed &= batch.state[len(batch.state) - 1, first + k] > 0
+                batch.labels[MARK, first + k] = mark | LOST if is_listed else mark
             flags[k] = is_listed
         count = ob.compact(slots, flags[:size])
         at = ob.atomic_add(counter, 0, count)
@@ -137,35 +145,41 @@ def list_dealt(batch: Batch, blocks: int, first: int, count: int) -> None:
             batch.found[start + copy] = copy << 32 | slot
 
 
-@ob.struct
-class Copying:
-    """Each listed ray stands for `split` copies, with a `share` of its weight. With 0, each slot moves as it is."""
-
-    split: int
-    share: float = 1.0
-    is_bundled: bool = False  # whether it stands only for the last copies, as many as its mark says
+@ob.func
+def _put_copy(target: Batch, to: int, ray: Ray, mark: int, stream: int) -> None:
+    state = ray.context.state
+    target.put(to, ray, mark)
+    target.labels[ORIGIN, to], target.labels[STREAM, to] = ray.context.origin, stream
+    for row in range(VARIABLES, len(state) - 1):
+        target.state[row, to] = state[row, ray.context.slot]
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def copy_listed(
-    how: Copying, target: Batch, at: int, source: Batch, first: int, count: int, first_copy: int, copies: int
-) -> int:
-    """Put some `copies` of `count` listed rays in the blocks from `at`. Returns how many slots that fills."""
-    state, filled = source.state, 0
+def copy_listed(target: Batch, at: int, source: Batch, first: int, count: int, split: int) -> None:
+    """Put `count` listed rays in the blocks from `at`. With a `split`, the list says which of its copies each is."""
     for block, lane in ob.parallel((count + BLOCK - 1) // BLOCK, BLOCK):
         number = block * BLOCK + lane
         entry = source.found[first + min(number, count - 1)]
-        slot = entry & LOWER_HALF
-        ray = source.ray(slot).weighted(how.share)
-        mark = ray.context.mark if how.split == 0 else 0
-        absent = how.split - 1 - ray.context.mark - first_copy if how.is_bundled else 0
-        absent = min(max(absent, 0), copies) if number < count else copies
-        stream = ray.context.stream * max(how.split, 1) + (entry >> 32) + first_copy
-        for copy in range(copies):
-            to = (at + block * copies + copy) * BLOCK + lane
-            target.put(to, ray, LOST if copy < absent else mark)
-            target.labels[ORIGIN, to], target.labels[STREAM, to] = ray.context.origin, stream + copy
-            for row in range(VARIABLES, len(state) - 1):
-                target.state[row, to] = state[row, slot]
-        filled += copies - absent
+        ray = source.ray(entry & LOWER_HALF)
+        mark = LOST if number >= count else 0 if split else ray.context.mark
+        _put_copy(target, at * BLOCK + number, ray, mark, ray.context.stream * max(split, 1) + (entry >> 32))
+
+
+@ob.kernel(checked=False, wraparound=False, fuse=True)
+def unbundle(
+    target: Batch, at: int, source: Batch, first: int, count: int, split: int, first_copy: int, copies: int
+) -> int:
+    """Put some of the `split` copies of `count` listed bundles in the blocks from `at`. Returns how many there are.
+
+    A ray's copies are neighbours, so that a vector's lanes take the same branches and read the same tables.
+    """
+    filled = 0
+    for number, copy in ob.parallel(count, copies):
+        ray = source.ray(source.found[first + number])
+        is_held = first_copy + copy >= split - 1 - (ray.context.mark & LOWER_HALF)
+        stream = ray.context.stream * split + first_copy + copy
+        _put_copy(target, at * BLOCK + number * copies + copy, ray, 0 if is_held else LOST, stream)
+        filled += 1 if is_held else 0
+    for spare in ob.parallel(-count * copies % BLOCK):
+        target.labels[MARK, at * BLOCK + count * copies + spare] = LOST
     return filled

@@ -9,6 +9,7 @@ import outboard as ob
 from outboard.neutron.beam import trails
 from outboard.neutron.beam.trails import Log, Trail
 from outboard.neutron.engine.batches import BLOCK
+from outboard.neutron.engine.stages import Role
 from outboard.neutron.engine.tracer import Tracer, _Load
 from outboard.neutron.engine.visits import Visit
 from outboard.neutron.results import Numbers
@@ -51,9 +52,9 @@ class LoggedTracer(Tracer):
         self._told, self._told_of_host = self._logged, self._told_of_host + len(entries) - own
         return Trail(share, entries, earlier)
 
-    def _step(self, position: int, load: _Load, born: range = range(0)) -> None:
+    def _step(self, position: int, load: _Load, role: Role = "whole", born: range = range(0)) -> None:
         self._log.cursor[:] = np.array([load.blocks * BLOCK, self._logged + 1])
-        super()._step(position, load, born)
+        super()._step(position, load, role, born)
         if isinstance(stage := self._stages[position], Visit) and stage.log is not None:
             self._pieces.append(self._log.entries[:, : min(int(self._log.cursor[0]), _ENTRIES)].numpy().T)
             self._logged += len(self._pieces[-1])

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import outboard as ob
 from outboard.errors import InputError
@@ -17,6 +17,7 @@ from outboard.neutron.plan.planning import Plan
 from outboard.neutron.translate import Part, Placement
 
 MAX_SPLIT = 2**31 - 1
+_MOST_GATES = 4  # after a SPLIT; each has a batch of its own
 _MONITORS = ("Monitor", "Monitor_nD", "PSD_monitor", "PSD_monitor_rad", "L_monitor", "E_monitor", "TOF_monitor")
 _PASSIVE = (*_MONITORS, "Slit", "Beamstop")
 _OF_A_FLIGHT = ("vx", "vy", "vz", "sx", "sy", "sz", "p")
@@ -25,18 +26,39 @@ _LIGHT = (*_PASSIVE, "Guide", "Collimator_linear")
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """A SPLIT, or a gate: then the copies that it chooses pass `acting`, and the others go on in bundles.
-
-    A gate `draws` for each copy, or else takes all of a ray's copies or none.
-    """
+    """Its copies go on in bundles."""
 
     index: int
     count: int
-    acting: Visit | None = None
-    draws: bool = False
 
 
-Stage = Visit | Split | range  # a range is a stretch of C
+@dataclass(frozen=True, eq=False)
+class Deal:
+    """A SPLIT whose copies each draw against a chance. The chosen pass `acting`, and the others go on in bundles."""
+
+    index: int
+    count: int
+    acting: Visit
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    """Single rays pass `whole`. Bundles pass `probe`, and the copies of those that it chooses pass `acting`."""
+
+    index: int
+    whole: Visit
+    probe: Visit
+    acting: Visit
+
+
+Stage = Visit | Split | Deal | Gate | range  # a range is a stretch of C
+Role = Literal["whole", "probe", "acting"]
+
+
+def visits_of(stage: Stage) -> dict[Role, Visit]:
+    if isinstance(stage, Gate):
+        return {"whole": stage.whole, "probe": stage.probe, "acting": stage.acting}
+    return {"whole": stage} if isinstance(stage, Visit) else {"acting": stage.acting} if isinstance(stage, Deal) else {}
 
 
 @ob.func
@@ -82,10 +104,15 @@ def lay_out(
     group_ends = {each.group: each.index + 1 for each in instances if each.group}
     grouped = {k for each in instances if each.group for k in range(each.index, group_ends[each.group])}
     starts = {stretch.start: stretch for stretch in placement.stretches}
-    stages, frame, forgets = list[Stage](), ABSOLUTE, False
+    stages, frame, forgets, gates_left = list[Stage](), ABSOLUTE, False, 0
 
     def is_stock(index: int) -> bool:
         return index in plan.natives and plan.natives[index].file is None
+
+    def are_alike(index: int, *parts: Part) -> bool:
+        """Whether these parts of it, as far as it has them, treat a ray's copies alike."""
+        residents = (placement.residents.get((index, part)) for part in parts)
+        return log is None and index not in grouped and all(each.translation.is_alike for each in residents if each)
 
     def visit(index: int, *parts: Any, group_end: int | None = None) -> Visit:
         nonlocal frame, forgets
@@ -96,21 +123,29 @@ def lay_out(
         if translated := placement.residents.get((index, "instance")) if parts else None:
             is_passive = translated.translation.changes.isdisjoint(_OF_A_FLIGHT)
         else:
-            is_passive = isinstance(component, Meeting) or (stock in _PASSIVE and not (extend or gravity))
+            is_passive = not extend and (isinstance(component, Meeting) or (stock in _PASSIVE and not gravity))
         is_users = (component is not None and not is_stock(index) and not translated) or None
-        traits = is_light, (is_passive and not is_first) or None, is_first, is_users
-        made = Visit(
-            component, when, extend, gravity, change, index, seed, group_end, *traits, forgets, log if parts else None
-        )
+        is_alike = bool(is_light or translated or component is None) and are_alike(index, "instance", "when", "extend")
+        traits = is_light, (is_passive and not is_first) or None, is_first, is_users, forgets, is_alike
+        made = Visit(component, when, extend, gravity, change, index, seed, group_end, *traits, log if parts else None)
         frame, forgets = index, False
         return made
+
+    def first_half(index: int, component: Any) -> Any:
+        """Of a gate, or None. A WHEN is tested again in the second, so it must leave no mark."""
+        when, translated = (placement.residents.get((index, part)) for part in ("when", "instance"))
+        if not are_alike(index, "when", "extend") or (when and not when.translation.is_pure):
+            return None
+        if translated:
+            return translated.opening and Bound(translated.opening, translated.memory)
+        return Meeting(component) if is_stock(index) and hasattr(component, "meets") else None
 
     for instance in instances:
         index = instance.index
         if stretch := starts.get(index):
             stages += [visit(index - 1)] if index and (frame != index - 1 or forgets or not stages) else []
             stages.append(stretch)
-            frame, forgets = stretch[-1], False
+            frame, forgets, gates_left = stretch[-1], False, 0
         if index in placement.reasons:
             continue
         component: Any = built[index][1] if index in built else _bound(placement, index, "instance")
@@ -121,17 +156,21 @@ def lay_out(
         is_plain = is_stock(index) and log is None and not (when or extend or instance.group)
         if is_plain and hasattr(component, "weigh"):
             stages.append(visit(index, Weighing(component), None, None, gravity))
-            stages.append(Split(index, split, visit(index, Acting(component), None, None, gravity), draws=True))
-            continue
-        if is_plain and split > 1 and hasattr(component, "meets"):
-            stages.append(visit(index, Meeting(component), None, None, gravity))
-            stages.append(Split(index, split, visit(index, component, None, None, gravity)))
+            stages.append(Deal(index, split, visit(index, Acting(component), None, None, gravity)))
+            gates_left = _MOST_GATES * (split > 1)
             continue
         stages += [visit(index)] if split > 1 and not stages else []
         stages += [Split(index, split)] if split > 1 else []
-        if component is not None or extend or instance.group:
+        gates_left = _MOST_GATES if split > 1 else gates_left
+        if gates_left and (half := first_half(index, component)):
+            probe = ob.replace(visit(index, half, when, extend, gravity), is_probe=True)
+            acting = visit(index, component, when, extend, gravity)
+            stages.append(Gate(index, ob.replace(acting, change=probe.change, forgets=probe.forgets), probe, acting))
+            gates_left -= 1
+        elif component is not None or extend or instance.group:
             end = group_ends.get(instance.group or "")
-            stages.append(visit(index, component, when, extend, gravity, group_end=end))
+            stages.append(whole := visit(index, component, when, extend, gravity, group_end=end))
+            gates_left *= whole.is_alike
         elif instance.type == "Progress_bar" and not when:
             forgets = True
     return stages

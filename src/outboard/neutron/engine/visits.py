@@ -6,7 +6,7 @@ from typing import Any
 
 import outboard as ob
 from outboard import Vec
-from outboard.neutron.beam.rays import Ray
+from outboard.neutron.beam.rays import Ray, chosen
 from outboard.neutron.beam.vectors import Change
 from outboard.neutron.engine.batches import LOST, resuming
 
@@ -38,8 +38,7 @@ class Weighing:
     def trace(self, ray: Ray) -> Ray:
         weighed: tuple[Ray, float] = self.component.weigh(ray)
         ray, chance = weighed
-        ray.set_variable(len(ray.context.state) - 1, chance)
-        return ray
+        return chosen(ray, chance)
 
 
 @ob.struct
@@ -49,8 +48,7 @@ class Meeting:
     component: Any
 
     def trace(self, ray: Ray) -> Ray:
-        ray.set_variable(len(ray.context.state) - 1, 1.0 if self.component.meets(ray) else 0.0)
-        return ray
+        return chosen(ray, 1.0 if self.component.meets(ray) else 0.0)
 
 
 @ob.struct
@@ -83,7 +81,9 @@ class Visit:
     is_first: Any  # its rays are made here
     is_users: Any  # the component is not one of ours
     forgets: bool  # whether an instance that was left out before it has cleared SCATTERED
+    is_alike: bool  # whether it treats a ray's copies alike, and so can take a bundle
     log: Any = None
+    is_probe: Any = None  # it finishes the rays that it does not choose, and leaves the others as they arrived
     is_uneven: Any = None  # a few rays stay long in its loops
     is_serial: Any = None  # each team takes its rays one at a time
 
@@ -124,7 +124,7 @@ def _traced(visit: Visit, ray: Ray) -> tuple[Ray, bool]:
         r, v = ray.position, ray.velocity
         ray = ray.absorb((r.x + r.y + r.z + v.x + v.y + v.z + ray.time) * 0.0 != 0)
     if visit.extend is not None:
-        if not ray.absorbed:
+        if not (ray.absorbed or (visit.is_probe is not None and ray.context.chance > 0)):
             ray = visit.extend(ray)
             spoilt = (ray.p * 0.0 != 0) & (not ray.absorbed)
             ray = ray.absorb(spoilt)
@@ -137,6 +137,8 @@ def through(visit: Visit, ray: Ray) -> tuple[Ray, int, bool, bool]:
     before = after = _arriving(visit, ray)
     mark, spoilt = ray.context.mark, False
     enters = traced = mark < resuming(visit.index + 1)
+    if visit.is_probe is not None:
+        chosen(before, 0.0)
     if visit.when is not None:
         traced = enters and bool(visit.when(before))
     if visit.is_light is not None and visit.when is None and visit.extend is None:
@@ -150,6 +152,8 @@ def through(visit: Visit, ray: Ray) -> tuple[Ray, int, bool, bool]:
         undone, dies = undone | (not wins), dies if wins else enters & (visit.index + 1 == visit.group_end)
         mark = resuming(visit.group_end) if enters & wins else mark
     leaving = ob.replace(before, scattered=after.scattered) if undone else after
+    if visit.is_probe is not None and visit.when is not None:
+        leaving = before if before.context.chance > 0 else leaving
     if visit.log is not None:
         visit.log.note_leaving(leaving, enters, dies, undone)
     return leaving, LOST if dies else mark, dies, dies & spoilt

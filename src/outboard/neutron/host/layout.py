@@ -116,6 +116,13 @@ class ProgramLayout:
         return bool(self.monitors) or puts_out(self.instrument.save, self.instrument.finally_)
 
     @cached_property
+    def monitors_see_copies(self) -> bool:
+        """The instrument's own SAVE may put out what any C has tallied."""
+        is_any = puts_out(self.instrument.save, self.instrument.finally_)
+        tallying = [*self.hosted, *(each.index for each in self.hooked)] if is_any else self.monitors
+        return any(index in self.sees_copies for index in tallying)
+
+    @cached_property
     def by_type(self) -> dict[str, list[Instance]]:
         found: dict[str, list[Instance]] = {}
         for instance in self.hosted.values():

@@ -130,9 +130,7 @@ class Run:
         self._directory, self._trail = settings.directory, list[Numbers]()
         self._data = data.Gathering(settings.directory)
         self._scatter, self._reading = scatter.Scatter(), Reading()
-        self.needs_batches = self._layout.has_monitors and any(
-            k in self._layout.sees_copies for k in self._layout.hosted
-        )
+        self.needs_batches = self._layout.monitors_see_copies
         with contextlib.ExitStack() as stack:
             folder = settings.directory or stack.enter_context(scratch.folder())
             arguments = self._arguments(settings, folder)

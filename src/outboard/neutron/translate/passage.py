@@ -10,6 +10,7 @@ from outboard.neutron.translate.flow import Edge
 from outboard.neutron.translate.hoisting import hoisted
 from outboard.neutron.translate.image import ZEROS
 from outboard.neutron.translate.numbering import without_repeats
+from outboard.neutron.translate.openings import opening, treats_copies_alike
 from outboard.neutron.translate.printing import Printer
 from outboard.neutron.translate.pruning import pruned
 from outboard.neutron.translate.refusals import Untranslatable
@@ -136,16 +137,22 @@ class Passage:
         for edge, each in zip(self._edges, outputs, strict=True):
             with out.revisiting(edge.body):
                 args = [self._returned(name, each.get(name, self._inputs[name])) for name in changes]
-                out.effect("return " + "".join(f"{{{k}}}, " for k in range(len(args))), *args)
+                out.effect("return " + "".join(f"{{{k}}}, " for k in range(len(args))) + "True", *args)
         return changes, outputs[0].get("_absorbed", ZERO)
 
-    def _source(self, printer: Printer, changes: list[str]) -> str:
+    def _source(self, printer: Printer, body: Body, changes: list[str], may_give_up: bool = False) -> str:
         spelt = _NUMBERS | {"_restore": "ray.restored"} | {name: f"out{k}" for k, name in enumerate(changes)}
-        lines = ["def body(ray, memory):", *printer.lines(), "def run(ray, memory):"]
-        lines += [f"    {''.join(f'{spelt[name]}, ' for name in changes)}= body(ray, memory)"]
+        lines = ["def body(ray, memory):", *printer.lines(body), "def run(ray, memory):"]
+        lines += [f"    {''.join(f'{spelt[name]}, ' for name in changes)}is_done = body(ray, memory)"]
+        lines += ["    if not is_done:", "        return chosen(ray)"] * may_give_up
         lines += [f"    ray.set_variable({row}, {spelt[name]})" for name, row in self._rows.items() if name in changes]
         lines += [f"    return {spelt['_absorbed'] if self._part == 'when' else _LEAVING.format(**spelt)}", ""]
         return "\n".join(lines)
+
+    def _opening(self, printer: Printer, body: Body, changes: list[str]) -> str:
+        blanks = "".join("False, " if name in _FLAGS else "0.0, " for name in changes)
+        part = opening(body, self._code.end, f"return {blanks}False")
+        return self._source(printer, pruned(part, self._code.end), changes, may_give_up=True) if part else ""
 
     def _named(self, owner: Owner) -> int | bytes:
         return self._code.image.number(owner) if owner.content is None else owner.content
@@ -168,7 +175,9 @@ class Passage:
             *map(code.image.function, sorted(usage.lessons.statics)),
         ]
         return Translation(
-            source=self._source(printer, changes),
+            source=self._source(printer, body, changes),
+            is_alike=(is_alike := treats_copies_alike(body)),
+            opening="" if is_alike or self._part != "instance" else self._opening(printer, body, changes),
             reals=printer.reals,
             wholes=printer.wholes,
             tables=[printer.addresses.table(pool, self._named) for pool in printer.pools["table"]],

@@ -61,7 +61,7 @@ class Placement:
         return {
             index: f"{_subject(part)} {cause}"
             for (index, part), each in self.residents.items()
-            if each.filename in str(error)
+            if any(name in str(error) for name in each.filenames)
         }
 
     def give_back(self) -> None:

@@ -36,9 +36,9 @@ class Printer:
     """`reals` and `wholes` are the numbers that the func reads from its memory, and `pools` its arrays by role."""
 
     def __init__(self, body: Body, end: Block, usage: Usage) -> None:
-        self._body, self._end = body, end
+        self._end = end
         args = [arg for node in walk(body) for arg in operands(node)]
-        self._uses = Counter(arg for arg in args if isinstance(arg, Name))
+        self._uses = Counter[Name]()
         pools = list(dict.fromkeys(arg for arg in args if isinstance(arg, Pool)))
         own = [arg.extent for arg in args if isinstance(arg, Address) and arg.extent.owner.is_local]
         self.addresses = Addresses(usage, pools, own)
@@ -49,7 +49,10 @@ class Printer:
         self._open: list[Block] = []
         self._passing: dict[Block, dict[Block, None]] = {}  # the outer blocks that are left from inside each
 
-    def lines(self) -> Iterator[str]:
+    def lines(self, body: Body) -> Iterator[str]:
+        """Of the whole body, or of a copy of a part."""
+        self._uses = Counter(arg for node in walk(body) for arg in operands(node) if isinstance(arg, Name))
+        self._spelt = {key: text for key, text in self._spelt.items() if isinstance(key, Known | Address | Border)}
         own = [(pool, self.addresses.length(pool)) for role in ("own", "marks") for pool in self.pools[role]]
         if sum(length * (pool.scalar.size if pool.role == "own" else 1) for pool, length in own) > _OWN_BYTES:
             raise Untranslatable(f"needs over {_OWN_BYTES // 1024} KiB of arrays for each ray")
@@ -60,7 +63,7 @@ class Printer:
                 else f"ob.local({length}, np.int8)"
             )
             yield f"    {self._operand(pool)} = {made}"
-        yield from self._lines(self._body, 1)
+        yield from self._lines(body, 1)
 
     def _operand(self, operand: Operand) -> str:
         if operand not in self._spelt:

@@ -89,7 +89,8 @@ class Resident:
 
     def __init__(self, translation: Translation, image: Image, device: ob.Device, alarms: ob.Array, place: int) -> None:
         self.translation, self.function = translation, _function(translation.source)
-        self.filename = _filename(translation.source)
+        self.opening = _function(translation.opening) if translation.opening else None
+        self.filenames = _filename(translation.source), _filename(translation.opening)
         self.may_diverge = translation.has_loops and not (device.item_bytes or device.slow)
         self._program, self._addresses = image.memory, [block.address or 0 for block in image.blocks]
         self._homes = [_homes(table, self._addresses) for table in translation.sums]

@@ -7,9 +7,9 @@ import numpy as np
 
 import outboard as ob
 from outboard import Vec
-from outboard.neutron.beam.rays import Ray
+from outboard.neutron.beam.rays import Ray, chosen
 
-__all__ = ["Vec", "math", "np", "ob"]
+__all__ = ["Vec", "chosen", "math", "np", "ob"]
 TOO_MANY_LINES = -1  # an alarm
 
 
@@ -31,8 +31,8 @@ class Memory:
     is_shared: Any  # None if each team has a copy to itself
 
     def add(self, ray: Ray, sums: Any, index: int, amount: Any) -> None:
-        team, alone = ray.context.team, self.is_shared is None
-        ob.atomic_add(sums[team if alone else team % len(sums)], index, float(amount), team_only=alone)
+        team, alone, amount = ray.context.team, self.is_shared is None, float(amount) * ray.context.copies
+        ob.atomic_add(sums[team if alone else team % len(sums)], index, amount, team_only=alone)
 
     def reach(self, ray: Ray, number: int, value: float) -> None:
         if value == value:

@@ -53,11 +53,16 @@ class Printf(NamedTuple):
 class Translation:
     """`source` defines `run(ray, memory)`, which gives the ray, or for a WHEN a bool.
 
+    One that `is_alike` for all the copies of a ray can take them as a bundle. Another may have an `opening`: a source
+    that finishes the rays which draw no number and leave no mark, and chooses the others.
+
     A WHEN that `holds` for all rays or for none needs no kernel. `changes` and `reads` name members of C's ray.
     `written` and `constant` are the blocks that it changes, and that it takes to stay as they are, in whole or part.
     """
 
     source: str
+    is_alike: bool
+    opening: str
     reals: list[float]
     wholes: list[int]
     tables: list[KernelTable]
@@ -72,6 +77,11 @@ class Translation:
     reads: frozenset[str]
     size: int
     holds: bool | None
+
+    @property
+    def is_pure(self) -> bool:
+        """Of a WHEN: whether it only gives its verdict."""
+        return self.is_alike and not self.sums and self.changes == {"_absorbed"}
 
     @property
     def has_loops(self) -> bool:
