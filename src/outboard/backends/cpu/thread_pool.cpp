@@ -20,7 +20,7 @@ namespace {
 using namespace ob;
 
 constexpr int MAX_THREADS = 1024;
-constexpr int SPINS_BEFORE_SLEEP = 4000;  // of the order of 100 microseconds
+constexpr int SPINS_BEFORE_SLEEP = 40000;  // about a millisecond; waking takes as long as many a launch
 constexpr size_t STACK_BYTES = 16 << 20;
 constexpr i64 SIGNAL_NANOSECONDS = 50'000'000;  // between looks at Python's signals, each of which takes its lock
 constexpr int LONGEST_PERIOD = 1024;
@@ -196,7 +196,7 @@ bool run(Launch* launch, Task* task, const void* closure, i64 tasks, i64 scratch
   work(0, scratch);
   store(pool.open, 0);
   for (i64 spin = 0; load(pool.working); spin++)
-    if (spin < 20 * SPINS_BEFORE_SLEEP) pause_briefly(spin);
+    if (spin < 2 * SPINS_BEFORE_SLEEP) pause_briefly(spin);
     else usleep(50), handle_signals(launch);
   __atomic_store_n(&pool.busy, 0, __ATOMIC_RELEASE);
   return true;
