@@ -36,6 +36,7 @@ from outboard.neutron.plan.planning import Plan, Planner
 from outboard.neutron.results import Monitor, Result, Station
 
 _RAYS_FOR_EACH_TEAM = 32768  # in a batch: launches then cost little, and a thread's share stays in cache
+_FEWEST_FOR_EACH_TEAM, _FILLINGS = 8192, 128  # so many repay the first touch of a larger batch's memory
 _LARGEST_BATCH = 2**22
 _SLOW_BATCH = 1024
 Built = dict[int, tuple[Site, Any]]
@@ -234,7 +235,8 @@ class Simulation:
         seed = (settings.seed + 2**63) % 2**64 - 2**63
         route = stages.lay_out(self._planned.instances, plan, placement, on_host.setup, built, values, seed, log)
         splits = {stage.index: stage.count for stage in route if isinstance(stage, stages.Split | stages.Deal)}
-        capacity = self._capacity(rays * math.prod(splits.values()))
+        worth = max(rays // _FILLINGS, _FEWEST_FOR_EACH_TEAM * self.device.concurrency)
+        capacity = self._capacity(min(rays * math.prod(splits.values()), worth))
         capacity = min(capacity, logged.CAPACITY) if log else capacity
         variables = len(self._planner.variables) + 2 * len(plan.passed)
         new_batch = partial(batches.new_batch, self.device, capacity, variables, is_full)
