@@ -10,7 +10,7 @@ from functools import cache, cached_property
 
 from outboard.errors import InputError
 from outboard.neutron.host import ctext, routes
-from outboard.neutron.host.layout import members, ray_code, setup_code, variables, without_stock
+from outboard.neutron.host.layout import TEMPORARIES, members, ray_code, setup_code, variables, without_stock
 from outboard.neutron.parse.model import Code, ComponentType, Instance, ParsedInstrument
 
 # Instances whose C the program must have, and why.
@@ -43,7 +43,7 @@ def together(
 ) -> list[tuple[range, str]]:
     """The runs of instances that may be translated only if all are, each with the reason."""
     ties = _Ties(instrument, types_of, on_host)
-    return [*ties.groups(), *ties.shared_variables()]
+    return [*ties.groups(), *ties.shared_variables(), *ties.temporaries()]
 
 
 def passed_on(instrument: ParsedInstrument, types_of: Callable[[str], ComponentType], on_host: set[int]) -> list[str]:
@@ -75,6 +75,7 @@ class _Ties:
         yield from self.between_instances()
         yield from self.groups()
         yield from self.shared_variables()
+        yield from self.temporaries()
         yield from self.linked()
         yield from self._structs_read()
 
@@ -236,39 +237,48 @@ class _Ties:
             for target, _ in self._targets((*ray_code(instance), *instance.extend)):
                 yield _span([instance.index, target.index]), f"{instance.name} reads {target.name} with COMP_GETPAR"
 
+    @cached_property
+    def _given(self) -> list[str]:
+        """For each instance, the text of its arguments and of what it runs for a ray."""
+        return [f"{_text(each.arguments.values())} {self._per_ray[each.index]}" for each in self.instances]
+
+    @cached_property
+    def _strings(self) -> str:
+        words = ctext.tokens((*self.instrument.declare, *self.instrument.initialize))
+        return " ".join(word for word in words if word[0] == '"')
+
+    @cached_property
+    def _functions(self) -> list[ctext.Declared]:
+        return [each for each in ctext.declarations(self.instrument.declare) if each.body]
+
+    @cached_property
+    def _shares(self) -> dict[str, str]:
+        return {name: " ".join(code.text for code in without_stock(kind.share)) for name, kind in self.hosted.items()}
+
+    def _naming(self, name: str) -> list[int]:
+        """The users of a ray's variable. Monitors name it in a string, which INITIALIZE may have put together."""
+        routes_to_it = [name, *(each.name for each in self._functions if name in each.body)]
+        search = re.compile(rf"\b({'|'.join(routes_to_it)})\b").search
+        found = [index for index, text in enumerate(self._given) if search(text)]
+        found += [k for k in self.on_host if re.search(rf"(->|\"){name}\b", self._shares[self.instances[k].type])]
+        by_name = (each.index for each in self.instances if any(given.startswith("user") for given in each.arguments))
+        return [*found, *(by_name if search(self._strings) else ())]
+
+    def temporaries(self) -> Iterator[tuple[range, str]]:
+        """A translation refuses to read one that it has not set."""
+        for name in TEMPORARIES:
+            yield _span(self._naming(name)), f"the ray's variable `{name}` exists only in C"
+
     def _ray_variables(self) -> Iterator[Tie]:
-        """Monitors name a variable in a string, which the instrument's INITIALIZE may have put together."""
-        given = [f"{_text(each.arguments.values())} {self._per_ray[each.index]}" for each in self.instances]
-        by_name = [each.index for each in self.instances if any(name.startswith("user") for name in each.arguments)]
-        strings = " ".join(
-            w for w in ctext.tokens((*self.instrument.declare, *self.instrument.initialize)) if w[0] == '"'
-        )
-
-        functions = [each for each in ctext.declarations(self.instrument.declare) if each.body]
-        shares = {name: " ".join(code.text for code in without_stock(kind.share)) for name, kind in self.hosted.items()}
-
-        def naming(name: str) -> list[int]:
-            search = re.compile(
-                rf"\b({'|'.join([name, *(each.name for each in functions if name in each.body)])})\b"
-            ).search
-            inside = [
-                index for index in self.on_host if re.search(rf"(->|\"){name}\b", shares[self.instances[index].type])
-            ]
-            return (
-                [index for index, text in enumerate(given) if search(text)]
-                + inside
-                + (by_name if search(strings) else [])
-            )
-
-        local = [each.name for each in variables(self.instrument.uservars) if not each.is_number]
-        for name in (*local, "_mctmp_a", "_mctmp_b", "_mctmp_c"):
-            yield _span(naming(name)), f"the ray's variable `{name}` exists only in C"
-        for stem, number in sorted(set(re.findall(r"\b([A-Za-z_]\w*)_(\d+)\b", " ".join([*given, strings])))):
+        for name in (each.name for each in variables(self.instrument.uservars) if not each.is_number):
+            yield _span(self._naming(name)), f"the ray's variable `{name}` exists only in C"
+        for stem, number in sorted(set(re.findall(r"\b([A-Za-z_]\w*)_(\d+)\b", " ".join([*self._given, self._strings])))):
             if 0 < int(number) <= len(self.instances) and (
                 kind := self._kind(owner := self.instances[int(number) - 1])
             ):
                 if any(each.name == stem for each in variables(kind.uservars)):
-                    yield _span([owner.index, *naming(f"{stem}_{number}")]), f"`{stem}_{number}` is set by {owner.name}"
+                    name = f"{stem}_{number}"
+                    yield _span([owner.index, *self._naming(name)]), f"`{name}` is set by {owner.name}"
         for name, kind in self.hosted.items():
             for stem in re.findall(r'"(\w+)_%l?[di]"', _text(kind.initialize)):
                 if all(each.name != stem for each in variables(kind.uservars)):

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from outboard.errors import InputError
 from outboard.neutron.beam.exchange import ROWS
 from outboard.neutron.host import classes, ctext
-from outboard.neutron.host.layout import CAPACITY, ProgramLayout, puts_out, setup_code, variables
+from outboard.neutron.host.layout import CAPACITY, TEMPORARIES, ProgramLayout, puts_out, setup_code, variables
 from outboard.neutron.host.routes import Route
 from outboard.neutron.host.source import CSource
 from outboard.neutron.parse.model import Block, Code, ComponentType, Instance, Parameter, ParsedInstrument
 from outboard.plumbing.spelling import suggestion
 
-_NUMBERS = (*ROWS[:-1], "_mctmp_a", "_mctmp_b", "_mctmp_c")
+_NUMBERS = (*ROWS[:-1], *TEMPORARIES)
 _IN_TRACE = {name: f"(_particle->{name})" for name in (*_NUMBERS, "mcgravitation", "mcMagnet", "allow_backprop")} | {
     "SCATTERED": "(_particle->_scattered)",
     "RESTORE": "(_particle->_restore)",

@@ -14,6 +14,7 @@ from outboard.neutron.parse.model import Block, Code, ComponentType, Instance, P
 
 # Rays in a buffer. Rows a power of two apart would compete for the same cache sets.
 CAPACITY = 32768 + 8
+TEMPORARIES = ("_mctmp_a", "_mctmp_b", "_mctmp_c")  # members of C's ray, for any component's use
 _PLAIN = re.compile(r"[-+*/()]|[\d.].*|PI|M_\w+|[A-Z]+2[A-Z]+|HBAR|MNEUTRON|GRAVITY|sqrt|exp|log|pow|a?(sin|cos|tan)")
 
 

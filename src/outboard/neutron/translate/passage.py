@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from outboard.neutron.host.layout import TEMPORARIES
 from outboard.neutron.parse.model import Instance
 from outboard.neutron.translate import arithmetic
 from outboard.neutron.translate.datatypes import DOUBLE, INT, LONG, Pointer, Struct, Type, stored_as
@@ -84,6 +85,9 @@ class Passage:
         """C's ray, made from the kernel's."""
         code, out, kind = self._code, self._code.out, self._code.type_named("_class_particle")
         code.storage.copy(Spot(self._ray), Spot(ZEROS), kind)
+        assert isinstance(kind, Struct)
+        unset = {kind.members[name][0]: Cell(stored_as(DOUBLE), Known(0.0), ZERO) for name in TEMPORARIES}
+        code.storage.state[self._ray] = code.storage.state[self._ray] | unset
         spellings = _NUMBERS | {name: f"ray.variable({row})" for name, row in self._rows.items()}
         for name, spelling in spellings.items():
             value = Value(DOUBLE, out.let("real", spelling))
