@@ -17,7 +17,8 @@ from outboard.neutron.plan.planning import Plan
 from outboard.neutron.translate import Part, Placement
 
 MAX_SPLIT = 2**31 - 1
-_MOST_GATES = 4  # after a SPLIT; each has a batch of its own
+_MOST_GATES = 4  # after a SPLIT, and as many for costly instances; each has a batch of its own
+_COSTLY = 16  # visits
 _MONITORS = ("Monitor", "Monitor_nD", "PSD_monitor", "PSD_monitor_rad", "L_monitor", "E_monitor", "TOF_monitor")
 _PASSIVE = (*_MONITORS, "Slit", "Beamstop")
 _OF_A_FLIGHT = ("vx", "vy", "vz", "sx", "sy", "sz", "p")
@@ -43,12 +44,16 @@ class Deal:
 
 @dataclass(frozen=True, eq=False)
 class Gate:
-    """Single rays pass `whole`. Bundles pass `probe`, and the copies of those that it chooses pass `acting`."""
+    """Bundles pass `probe`, and the copies of those that it chooses pass `acting`.
+
+    Single rays pass `whole`, unless it `is_costly` and few of them are chosen. Then those are gathered too.
+    """
 
     index: int
     whole: Visit
     probe: Visit
     acting: Visit
+    is_costly: bool
 
 
 Stage = Visit | Split | Deal | Gate | range  # a range is a stretch of C
@@ -106,6 +111,9 @@ def lay_out(
     starts = {stretch.start: stretch for stretch in placement.stretches}
     stages, frame, forgets, gates_left = list[Stage](), ABSOLUTE, False, 0
 
+    costs = {k: each.translation.cost for (k, _), each in placement.residents.items() if each.opening}
+    costly = {k for k in sorted(costs, key=costs.__getitem__)[-_MOST_GATES:] if costs[k] >= _COSTLY}
+
     def is_stock(index: int) -> bool:
         return index in plan.natives and plan.natives[index].file is None
 
@@ -162,11 +170,12 @@ def lay_out(
         stages += [visit(index)] if split > 1 and not stages else []
         stages += [Split(index, split)] if split > 1 else []
         gates_left = _MOST_GATES if split > 1 else gates_left
-        if gates_left and (half := first_half(index, component)):
+        if (gates_left or (index in costly and stages)) and (half := first_half(index, component)):
             probe = ob.replace(visit(index, half, when, extend, gravity), is_probe=True)
             acting = visit(index, component, when, extend, gravity)
-            stages.append(Gate(index, ob.replace(acting, change=probe.change, forgets=probe.forgets), probe, acting))
-            gates_left -= 1
+            whole = ob.replace(acting, change=probe.change, forgets=probe.forgets)
+            stages.append(Gate(index, whole, probe, acting, index in costly))
+            gates_left = max(gates_left - 1, 0)
         elif component is not None or extend or instance.group:
             end = group_ends.get(instance.group or "")
             stages.append(whole := visit(index, component, when, extend, gravity, group_end=end))

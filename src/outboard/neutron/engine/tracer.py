@@ -20,6 +20,7 @@ from outboard.neutron.engine.visits import Bound, Visit
 _POOLS = 4  # the most stages, that gather sparse batches
 _SPARSE = 8  # a batch is sparse when its capacity is this many times its living rays
 _LOOK_AHEAD = 3  # visits over which a compaction must pay for itself
+_CLEAR_LEAD = 256  # rays
 _COMPACTION_COST = 2  # in visits
 
 
@@ -50,6 +51,7 @@ class Tracer:
         self.lost, self.invalid, self.returned = Counter[int](), Counter[int](), Counter[int]()
         self.taps: dict[int, Tap] = {}
         self.outlook = Outlook()
+        self._leads = Counter[int]()  # at a gate, of the single rays that it has chosen over those that it has not
         self._room, self._spare = capacity // BLOCK, new_batch()
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
         self._queues: dict[tuple[int, bool], _Load] = {}  # before a stage; or, with True, chosen at it
@@ -123,9 +125,11 @@ class Tracer:
                 self._compact(load)
                 wasted = idle = 0
             wasted += idle
-            if isinstance(stage, Gate) and copies > 1:
+            if isinstance(stage, Gate) and (copies > 1 or (stage.is_costly and self._leads[position] < _CLEAR_LEAD)):
+                arrived = load.alive
                 self._step(position, load, "probe")
                 load.alive -= (chosen := int(kernels.list_living(load.batch, load.blocks, True)))
+                self._leads[position] += 2 * chosen - arrived if copies == 1 else 0
                 self._queue((position, True), load.batch, chosen, copies)
             else:
                 self._step(position, load)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from outboard.neutron.translate.residual import Block, Body, Effect, Exit, If, Let, Move, Node, operands, walk
 from outboard.neutron.translate.values import Operand
 
-_LONGEST = 600  # nodes
+_LONGEST = 2000  # nodes
 
 
 def _tells_apart(node: Node) -> bool:
