@@ -118,11 +118,14 @@ class Writer:
         return self.pick(*simple, *nested * (depth > 0))
 
 
-def trace(seed):
-    """It ends with `NOTE`s of its variables."""
+def trace(seed, is_passing=False):
+    """It ends with `NOTE`s of its variables. One that `is_passing` starts from the ray, and leaves their sum in it."""
     writer = Writer(seed)
     start = """double a = rand01(), b = randpm1(), c = 0, small[3] = {a, 2}, large[12] = {b, [4] = 1}, *q = &a;
         int k = 9 * rand01(), m = 2; unsigned u = -k; char h = 100; Pair s = {a, k}, *r = fixed; scratch = b;"""
     body = "\n".join(writer.statement(3, ("goto end;",)) for _ in range(6))
     noted = [*REALS, *WHOLES, "small[0] + small[1]", "large[0] + large[11]", "s.w[0] + s.w[2]", "r->k"]
+    if is_passing:
+        start = start.replace("9 * rand01()", "9 * sz").replace("rand01()", "sx").replace("randpm1()", "sy")
+        return f"{start}\n{body}\nend: sz = {' + '.join(noted)};"
     return f"{start}\n{body}\nend: {' '.join(f'NOTE({k}, {name});' for k, name in enumerate(noted))}"

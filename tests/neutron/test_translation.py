@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 from neutron import random_c
+from neutron.translating import RAYS, as_c, assert_as_c, loader
 
 import outboard as ob
 from outboard import neutron
@@ -14,78 +15,12 @@ from outboard.neutron import simulation, translate
 from outboard.neutron.engine import kernels, racing
 from outboard.neutron.translate import translator
 
-RAYS, NOTES = 48, 24
 PROGRAMS = range(*map(int, os.environ.get("RANDOM_C", "0 3").split()))
-COMPONENT = """DEFINE COMPONENT {name}
-SETTING PARAMETERS (level=0.4, int count=3, string word="abc")
-SHARE
-%{{
-#define NOTE(k, value) notes[_particle->_uid % {rays}][k] += (value)
-{share}
-%}}
-DECLARE
-%{{
-DArray2d notes; {declare}
-%}}
-INITIALIZE
-%{{
-notes = create_darr2d({rays}, {notes}); {initialize}
-%}}
-TRACE
-%{{
-{trace}
-%}}
-SAVE
-%{{
-{save}
-DETECTOR_OUT_2D("notes", "ray", "note", 0, 1, 0, 1, {rays}, {notes}, NULL, *notes, NULL, NAME_CURRENT_COMP);
-%}}
-END
-"""
 
 
 @pytest.fixture
 def load(tmp_path):
-    """An instance of each component, which is a TRACE or a dict of sections."""
-
-    def load(*components, head="", tails=None, **options):
-        lines = []
-        for number, each in enumerate(components):
-            sections = dict.fromkeys(("share", "declare", "initialize", "save"), "")
-            sections |= {"trace": each} if isinstance(each, str) else each
-            text = COMPONENT.format(name=f"C{number}", rays=RAYS, notes=NOTES, **sections)
-            if "ending" in sections:  # in place of the notes
-                text = f"{text.partition('SAVE')[0]}FINALLY\n%{{\n{sections['ending']}\n%}}\nEND\n"
-            (tmp_path / f"C{number}.comp").write_text(text)
-            when, extend = (tails or {}).get(number, ("", ""))
-            lines.append(f"COMPONENT c{number} = C{number}(level=level) {when} AT (0, 0, 1) ABSOLUTE {extend}")
-        path = tmp_path / "test.instr"
-        path.write_text("\n".join(["DEFINE INSTRUMENT test(level=0.4)", head, "TRACE", *lines, "END\n"]))
-        return neutron.Instrument(path, **{"device": "debug"} | options)
-
-    return load
-
-
-def as_c(instrument, *parameters, **options):
-    """The same program, with nothing translated."""
-    place = translate.place
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(translate, "place", lambda i, plan, *rest: place(i, plan, *rest[:3], plan.reasons, False))
-        return instrument.run(*parameters, **options)
-
-
-def assert_as_c(instrument, *parameters, rays=RAYS, rtol=1e-11, **options):
-    ours = instrument.run(*parameters, rays=rays, seed=3, **options)
-    theirs = as_c(instrument, *parameters, rays=rays, seed=3, **options)
-    assert [station.reason for station in ours.stations if not station.native] == []
-    assert any(station.translated for station in ours.stations)
-    assert not any(station.translated for station in theirs.stations)
-    assert [(each.arrived, each.lost) for each in ours.stations] == [(s.arrived, s.lost) for s in theirs.stations]
-    assert any(monitor.intensity.any() for monitor in theirs.data)
-    for found, expected in zip(ours.data, theirs.data, strict=True):
-        floor = rtol * 1e-2 * min(np.abs(expected.intensity).max(), 1)
-        np.testing.assert_allclose(found.intensity, expected.intensity, rtol, floor, err_msg=found.component)
-    return ours
+    return loader(tmp_path)
 
 
 ARITHMETIC = """
@@ -412,6 +347,17 @@ def test_a_number_that_one_instance_sets_for_another_travels_with_the_ray(load):
     assert [station.native for station in stale.stations] == [False, False, False, True]
 
 
+@pytest.mark.filterwarnings("ignore:.*starts again")
+@pytest.mark.parametrize(
+    ("setting", "is_translated"), [("_mctmp_a = 1;", True), ("", False), ("if (rand01() < 0.5) _mctmp_a = 1;", False)]
+)
+def test_the_rays_temporaries_are_translated_unless_they_pass_between_instances(load, setting, is_translated):
+    instrument = load("_mctmp_a = 2 + rand01(); NOTE(0, _mctmp_a);", f"{setting} NOTE(0, _mctmp_a);")
+    ours, theirs = instrument.run(rays=RAYS, seed=1), as_c(instrument, rays=RAYS, seed=1)
+    assert [station.translated for station in ours.stations] == [is_translated] * 2
+    assert (ours.data[1].intensity == theirs.data[1].intensity).all()
+
+
 def test_an_array_that_passes_between_instances_keeps_them_in_c(load):
     instrument = passing(load, "double passed[2];", "passed[1] = 2 * rand01();", "passed[1]")
     result = instrument.run(rays=RAYS, seed=1)
@@ -599,7 +545,7 @@ def test_unused_entries_of_a_table_may_point_anywhere(load):
 
 def test_each_form_in_a_race_gives_cs_rays(load, monkeypatch):
     monkeypatch.setattr(racing, "_SLOW", 0)
-    monkeypatch.setattr(racing, "_FEWEST_BLOCKS", 1)
+    monkeypatch.setattr(racing, "_HEAT_BLOCKS", 1)
     monkeypatch.setattr(racing, "_CHALLENGERS", dict.fromkeys(racing._CHALLENGERS, 0))
     monkeypatch.setattr(simulation, "_RAYS_FOR_EACH_TEAM", 512)
     forms, bind = [], kernels.step.bind

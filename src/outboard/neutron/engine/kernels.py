@@ -20,6 +20,7 @@ from outboard.neutron.engine.batches import (
 )
 from outboard.neutron.engine.visits import Visit, through
 
+Losses = tuple[int, int, int]  # slots emptied; the rays that they held; and those of them with no finite weight
 _FIRST_CHOICE = 2**30  # the draw of `Ray.random` that chooses among a ray's first four copies
 _PART = 1024  # slots that one team searches
 _TEAM_BLOCKS = 32  # fewer are not worth another team
@@ -45,14 +46,14 @@ def _step_slot(visit: Visit, batch: Batch, slot: int, team: int, first: int, cou
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def step(visit: Visit, most_teams: int, batch: Batch, blocks: int, first: int, count: int) -> tuple[int, int, int]:
-    """Returns how many slots were emptied, how many rays they held, and how many of those had no finite weight.
+def step(visit: Visit, most_teams: int, batch: Batch, at: int, blocks: int, first: int, count: int) -> Losses:
+    """For the `blocks` from `at`.
 
     Every slot is written: a mask costs more. The first visit makes `count` source rays, numbered from `first`.
     """
     teams, emptied, further, invalid = min(most_teams, blocks // _TEAM_BLOCKS + 1), 0, 0, 0
     for team in ob.teams(teams):
-        start, stop = blocks * team // teams, blocks * (team + 1) // teams
+        start, stop = at + blocks * team // teams, at + blocks * (team + 1) // teams
         own_emptied, own_further, own_invalid = 0, 0, 0
         if visit.is_serial is None:
             for lane in ob.lanes((stop - start) * BLOCK, uneven=visit.is_uneven is not None):

@@ -13,13 +13,14 @@ from dataclasses import dataclass, field
 import outboard as ob
 from outboard.neutron.engine import kernels
 from outboard.neutron.engine.batches import Batch
+from outboard.neutron.engine.kernels import Losses
 from outboard.neutron.engine.visits import Visit
 
-Step = Callable[[Batch, int, int, int], tuple[int, int, int]]
+Step = Callable[[Batch, int, int, int, int], Losses]
 _SLOW = 8e-6  # seconds for a block on one thread, below which vectors cannot be waiting much
 _CHALLENGERS = {"is_uneven": 0.5, "is_serial": 10.0}  # and the seconds of work to come that repay compiling each
 _HEATS, _CLEAR_LEAD = 4, 1.5
-_FEWEST_BLOCKS = 64  # in a launch that is timed
+_HEAT_BLOCKS = 64  # for each team; and the fewest in a launch that is timed
 
 
 @dataclass
@@ -39,23 +40,42 @@ class Race:
         self._forms: list[Step] = [kernels.step.bind(visit, teams)]
         self._waiting = list(_CHALLENGERS.items())
         self._paces: list[float] = []  # for a block, in the order of the heats
+        self._pace = 0.0  # the latest
 
-    def __call__(self, batch: Batch, blocks: int, first: int, count: int) -> tuple[int, int, int]:
-        started = time.perf_counter()
-        counts = self._forms[len(self._paces) % 2 - 1](batch, blocks, first, count)
-        seconds = time.perf_counter() - started
-        if blocks >= _FEWEST_BLOCKS and len(self._forms) > 1:
-            self._judge(seconds / blocks)
-        elif blocks >= _FEWEST_BLOCKS and self._waiting and seconds * self._teams > _SLOW * blocks:
-            self._outlook.slow_seconds[code := self._visit.component.function] += seconds
-            if self._outlook.slow_seconds[code] * self._outlook.ahead >= self._waiting[0][1]:
+    def __call__(self, batch: Batch, at: int, blocks: int, first: int, count: int) -> Losses:
+        """Heats are short, since a slow instance may have only one launch."""
+        heat, stop, losses = _HEAT_BLOCKS * self._teams, at + blocks, list[Losses]()
+        while at < stop or not losses:
+            if len(self._forms) == 1 and self._waiting and self._seconds_ahead(stop - at) > self._waiting[0][1]:
                 self._challenge(self._waiting.pop(0)[0], batch)
-        return counts
+            is_heat = (len(self._forms) > 1 or not self._pace) and stop - at >= 2 * heat
+            blocks, started = heat if is_heat else stop - at, time.perf_counter()
+            losses.append(self._forms[len(self._paces) % 2 - 1](batch, at, blocks, first, count))
+            at += blocks
+            if blocks >= _HEAT_BLOCKS:
+                self._note(time.perf_counter() - started, blocks)
+        emptied, lost, invalid = map(sum, zip(*losses, strict=True))
+        return emptied, lost, invalid
+
+    @property
+    def _is_slow(self) -> bool:
+        return self._pace * self._teams > _SLOW
+
+    def _seconds_ahead(self, blocks: int) -> float:
+        """For all the instances that share its kernel, and these blocks. It is 0 unless vectors may be waiting."""
+        so_far = self._outlook.slow_seconds[self._visit.component.function]
+        return (so_far * self._outlook.ahead + self._pace * blocks) * self._is_slow
+
+    def _note(self, seconds: float, blocks: int) -> None:
+        self._pace = seconds / blocks
+        self._outlook.slow_seconds[self._visit.component.function] += seconds * self._is_slow
+        if len(self._forms) > 1:
+            self._judge(self._pace)
 
     def _challenge(self, trait: str, batch: Batch) -> None:
         started = time.perf_counter()
         self._forms.append(kernels.step.bind(ob.replace(self._visit, **{trait: True}), self._teams))
-        self._forms[1](batch, 0, 0, 0)
+        self._forms[1](batch, 0, 0, 0, 0)
         self._outlook.compiling += time.perf_counter() - started
 
     def _judge(self, pace: float) -> None:

@@ -13,7 +13,7 @@ from outboard.neutron.beam.exchange import Columns
 from outboard.neutron.beam.taps import Tap
 from outboard.neutron.engine import batches, kernels
 from outboard.neutron.engine.batches import BLOCK, Batch, blocks_for
-from outboard.neutron.engine.racing import Outlook, Race
+from outboard.neutron.engine.racing import Outlook, Race, Step
 from outboard.neutron.engine.stages import MAX_SPLIT, Deal, Gate, Role, Split, Stage, visits_of
 from outboard.neutron.engine.visits import Bound, Visit
 
@@ -22,6 +22,7 @@ _SPARSE = 8  # a batch is sparse when its capacity is this many times its living
 _LOOK_AHEAD = 3  # visits over which a compaction must pay for itself
 _CLEAR_LEAD = 256  # rays
 _COMPACTION_COST = 2  # in visits
+_Place = tuple[int, bool]  # of a queue: before a stage; or, with True, for the rays that it has chosen
 
 
 @dataclass
@@ -54,15 +55,15 @@ class Tracer:
         self._leads = Counter[int]()  # at a gate, of the single rays that it has chosen over those that it has not
         self._room, self._spare = capacity // BLOCK, new_batch()
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
-        self._queues: dict[tuple[int, bool], _Load] = {}  # before a stage; or, with True, chosen at it
-        self._steps: dict[tuple[int, Role], Callable[..., tuple[int, int, int]]] = {}
+        self._queues: dict[_Place, _Load] = {}
+        self._steps: dict[tuple[int, Role], Step] = {}
         visits_left, costs = [0] * (len(stages) + 1), [1.0] * len(stages)  # until the rays are copied anyway; in visits
         for position, stage in reversed(list(enumerate(stages))):
             for role, visit in visits_of(stage).items():
                 is_raced = isinstance(visit.component, Bound) and visit.component.may_diverge
                 step = Race(visit, teams, self.outlook) if is_raced else kernels.step.bind(visit, teams)
                 self._steps[position, role] = step
-                step(self._spare, 0, 0, 0)  # a first launch does the binding
+                step(self._spare, 0, 0, 0, 0)  # a first launch does the binding
                 if role == "whole":
                     visits_left[position] = visits_left[position + 1] + 1
                     costs[position] = visit.component.cost if isinstance(visit.component, Bound) else 1.0
@@ -130,7 +131,7 @@ class Tracer:
                 self._step(position, load, "probe")
                 load.alive -= (chosen := int(kernels.list_living(load.batch, load.blocks, True)))
                 self._leads[position] += 2 * chosen - arrived if copies == 1 else 0
-                self._queue((position, True), load.batch, chosen, copies)
+                self._queue((position, True), load.batch, chosen, copies, chosen_from=1)
             else:
                 self._step(position, load)
 
@@ -141,7 +142,7 @@ class Tracer:
         return is_alike and self._indices[position] not in self.taps
 
     def _step(self, position: int, load: _Load, role: Role = "whole", born: range = range(0)) -> None:
-        emptied, lost, invalid = self._steps[position, role](load.batch, load.blocks, born.start, len(born))
+        emptied, lost, invalid = self._steps[position, role](load.batch, 0, load.blocks, born.start, len(born))
         if tap := self.taps.get(self._indices[position]):
             tap.collect(load.blocks * BLOCK)
         load.alive -= int(emptied)
@@ -157,7 +158,7 @@ class Tracer:
         for first in range(0, chosen, self._room * BLOCK):
             listed = min(chosen - first, self._room * BLOCK)
             kernels.list_dealt(load.batch, load.blocks, first, listed)
-            self._queue((position, True), load.batch, listed, dealt_from=split.count)
+            self._queue((position, True), load.batch, listed, chosen_from=split.count)
         load.alive -= emptied
 
     def _compact(self, load: _Load) -> None:
@@ -165,8 +166,8 @@ class Tracer:
         kernels.copy_listed(self._spare, 0, load.batch, 0, load.alive, 0)
         load.batch, self._spare, load.blocks = self._spare, load.batch, blocks_for(load.alive)
 
-    def _queue(self, place: tuple[int, bool], source: Batch, listed: int, copies: int = 1, dealt_from: int = 0) -> None:
-        """The listed slots are bundles of at most `copies`, or else single rays."""
+    def _queue(self, place: _Place, source: Batch, listed: int, copies: int = 1, chosen_from: int = 0) -> None:
+        """The listed slots are bundles of at most `copies`; or single rays, perhaps `chosen_from` so many copies."""
         if place not in self._queues:
             self._queues[place] = _Load(self._new_batch())
         load, capacity = self._queues[place], self._room * BLOCK
@@ -178,14 +179,14 @@ class Tracer:
                     if copies > 1:
                         load.alive += int(kernels.unbundle(*moved, copies, first_copy, some))
                     else:
-                        kernels.copy_listed(*moved, dealt_from)
+                        kernels.copy_listed(*moved, chosen_from)
                         load.alive += count
                     load.blocks += blocks_for(count * some)
                     first += count
                 if capacity - load.blocks * BLOCK < some:
                     self._release(place)
 
-    def _release(self, place: tuple[int, bool]) -> None:
+    def _release(self, place: _Place) -> None:
         (position, is_chosen), load = place, self._queues[place]
         if is_chosen and load.alive:
             self._step(position, load, "acting")

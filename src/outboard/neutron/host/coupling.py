@@ -272,7 +272,9 @@ class _Ties:
     def _ray_variables(self) -> Iterator[Tie]:
         for name in (each.name for each in variables(self.instrument.uservars) if not each.is_number):
             yield _span(self._naming(name)), f"the ray's variable `{name}` exists only in C"
-        for stem, number in sorted(set(re.findall(r"\b([A-Za-z_]\w*)_(\d+)\b", " ".join([*self._given, self._strings])))):
+        for stem, number in sorted(
+            set(re.findall(r"\b([A-Za-z_]\w*)_(\d+)\b", " ".join([*self._given, self._strings])))
+        ):
             if 0 < int(number) <= len(self.instances) and (
                 kind := self._kind(owner := self.instances[int(number) - 1])
             ):

@@ -7,7 +7,6 @@ from outboard.neutron.translate.datatypes import ADDRESS
 from outboard.neutron.translate.pointers import Pointers
 from outboard.neutron.translate.residual import Let, Move, Writer
 from outboard.neutron.translate.values import (
-    ONE,
     ZERO,
     Cell,
     Data,
@@ -58,7 +57,7 @@ class Merging:
         """Its new names get their values from `moves`."""
         present = [cell for cell in cells if cell is not None]
         scalar, options = present[0].scalar, [cell.data for cell in present]
-        flags = [ZERO if cell is None else cell.is_set for cell in cells] if is_shared else [ONE]
+        flags = [ZERO if cell is None else cell.is_set for cell in (cells if is_shared else present)]
         is_set = (
             flags[0]
             if self._holds_for_all(flags) and not (in_loop and isinstance(flags[0], Name))
