@@ -358,6 +358,16 @@ def test_the_rays_temporaries_are_translated_unless_they_pass_between_instances(
     assert (ours.data[1].intensity == theirs.data[1].intensity).all()
 
 
+@pytest.mark.parametrize(("head", "member"), [("", "_mctmp_a"), ("USERVARS\n%{\ndouble pair[2];\n%}", "pair[1]")])
+def test_a_rays_variable_reaches_a_function_that_takes_the_ray_by_value(load, head, member):
+    setter = {"share": f"void put(_class_particle *ray) {{ ray->{member} = 5; }}", "trace": "put(_particle);"}
+    getter = {
+        "share": f"double get(_class_particle ray) {{ return ray.{member}; }}",
+        "trace": "NOTE(0, get(*_particle));",
+    }
+    assert load(setter, getter, head=head).run(rays=RAYS, seed=1).data[1].intensity.sum() == 5 * RAYS
+
+
 def test_an_array_that_passes_between_instances_keeps_them_in_c(load):
     instrument = passing(load, "double passed[2];", "passed[1] = 2 * rand01();", "passed[1]")
     result = instrument.run(rays=RAYS, seed=1)

@@ -260,14 +260,17 @@ class _Ties:
         routes_to_it = [name, *(each.name for each in self._functions if name in each.body)]
         search = re.compile(rf"\b({'|'.join(routes_to_it)})\b").search
         found = [index for index, text in enumerate(self._given) if search(text)]
-        found += [k for k in self.on_host if re.search(rf"(->|\"){name}\b", self._shares[self.instances[k].type])]
+        sharing = {kind for kind, text in self._shares.items() if re.search(rf'(->\s*|[."]){name}\b', text)}
+        found += [index for index in self.on_host if self.instances[index].type in sharing]
         by_name = (each.index for each in self.instances if any(given.startswith("user") for given in each.arguments))
         return [*found, *(by_name if search(self._strings) else ())]
 
     def temporaries(self) -> Iterator[tuple[range, str]]:
-        """A translation refuses to read one that it has not set."""
+        """A translation refuses to read one that it has not set. McStas's own libraries use them too."""
         for name in TEMPORARIES:
-            yield _span(self._naming(name)), f"the ray's variable `{name}` exists only in C"
+            sharing = {key for key, kind in self.hosted.items() if any(name in code.text for code in kind.share)}
+            users = [*self._naming(name), *(index for index in self.on_host if self.instances[index].type in sharing)]
+            yield _span(users), f"the ray's variable `{name}` exists only in C"
 
     def _ray_variables(self) -> Iterator[Tie]:
         for name in (each.name for each in variables(self.instrument.uservars) if not each.is_number):
