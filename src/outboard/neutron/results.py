@@ -47,8 +47,10 @@ class Monitor:
         title, label, filename: As in the data file.
         axes: Each an `Axis`.
         rays, intensity, squares: Each bin's count of rays, the sum of their weights, and that of the weights' squares.
-        measured_error, honest_error: After a SPLIT those sums cannot give the errors of `intensity` and `I`, so they
-            are measured. Otherwise None.
+        measured_error: After a SPLIT or a backward JUMP those sums cannot give the errors of `intensity`, so they are
+            measured. Otherwise None.
+        honest_error: The same number as `ERR`, with or without a SPLIT. It is None for a table that counts no rays, and
+            for data that McStas wrote.
         events, columns: An event list has a row for each ray, and the names of its columns.
     """
 
