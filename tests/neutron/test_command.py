@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -21,6 +22,7 @@ from outboard import neutron
 from outboard.cli.main import main
 from outboard.errors import DeviceUnavailable, InputError
 from outboard.neutron import output
+from outboard.neutron.host import build
 from outboard.neutron.merit import Merit
 from outboard.neutron.output import folders, read_scan
 
@@ -121,6 +123,12 @@ def test_a_parameter_may_have_the_name_of_the_seeds_column(command):
     runs = command(f"{line} --json -L random_seed=0.5,2")["points"]
     assert [(run["parameters"]["random_seed"], run["seed"]) for run in runs] == [(0.5, 5), (2, 5)]
     assert "beam.instr:2: --seeds needs the name" in command("run beam.instr --seeds 1,2", status=2)
+
+
+@pytest.mark.parametrize("folders", ["nowhere", [".", Path("nowhere")], "beam.instr"])
+def test_python_refuses_a_missing_folder(folders):
+    with pytest.raises(InputError, match=r"`folders` names /.*(nowhere|beam.instr), but there is no such folder"):
+        neutron.Instrument("beam.instr", folders=folders)
 
 
 def test_python_takes_no_text_for_a_list_of_its_letters():
@@ -337,7 +345,8 @@ def test_sigusr2_saves_and_the_run_goes_on():
 
 def test_signals_during_compilation(command, mcstas, monkeypatch):
     """This compiler signals its whole process group, as mpirun does, or is killed."""
-    Path("cc").write_text('#!/bin/sh\n[ -n "$FATAL" ] && kill -9 $$\nkill -USR1 0; kill -USR2 0; exec gcc "$@"\n')
+    real = shlex.join(build.compiler())
+    Path("cc").write_text(f'#!/bin/sh\n[ -n "$FATAL" ] && kill -9 $$\nkill -USR1 0; kill -USR2 0; exec {real} "$@"\n')
     Path("cc").chmod(0o755)
     monkeypatch.setenv("OUTBOARD_CC", os.path.abspath("cc"))
     with monkeypatch.context() as patch:

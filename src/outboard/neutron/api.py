@@ -1,5 +1,6 @@
 """The Python form of `outboard neutron run` and `view`."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import outboard as ob
+from outboard.errors import InputError
 from outboard.neutron.output.folders import claimed
 from outboard.neutron.output.keys import SCAN_TABLE
 from outboard.neutron.output.saving import Format
@@ -20,6 +22,17 @@ if TYPE_CHECKING:
     from outboard.neutron.view import View
 
 DEFAULT_RAYS = 1_000_000
+
+
+def _checked_folders(given: str | Path | Iterable[str | Path]) -> list[str | Path]:
+    """If a missing folder were passed over, McStas's components and data would stand in for the user's."""
+    folders = [given] if isinstance(given, str | Path) else list(given)
+    for folder in folders:
+        if not os.path.isdir(folder):
+            raise InputError(
+                f"`folders` names {Path(folder).absolute()}, but there is no such folder. Mend or remove it."
+            )
+    return folders
 
 
 class Instrument:
@@ -47,7 +60,7 @@ class Instrument:
         self._simulation = Simulation(
             self.path,
             device=ob.device(device) if isinstance(device, str) else device,
-            folders=[folders] if isinstance(folders, str | Path) else folders,
+            folders=_checked_folders(folders),
             allow_shell=allow_shell,
             strict_device=strict_device,
             host_only=host_only,
