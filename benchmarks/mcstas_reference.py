@@ -23,6 +23,7 @@ SEEDS = [prime - 1 for prime in (1000000007, 1000000009, 1000000021, 1000000033,
 CPU_LIMIT = 150
 _MOST_COPIES = 3 * 10**7
 _SPLIT = re.compile(r"^\s*SPLIT\s+(\d+)", re.MULTILINE)
+_OWN_COUNT = re.compile(r"\bmcset_ncount\b")
 _COMMAND = re.compile(r'\bSHELL\s*"|\bCMD\(', re.IGNORECASE)
 _SLOW = re.compile(
     r"=\s*(Union_|Isotropic_Sqw|Magnon|Phonon|Single_\w*crystal_?\w+|SANS\w*PDB|SANSNano)|%include.*instr"
@@ -141,11 +142,13 @@ class McStas:
         (folder / "mc.c").unlink()
         return folder
 
-    def run(self, example: Example, folder: Path, rays: int, seed: int) -> tuple[list[dict], float]:
+    def run(
+        self, example: Example, folder: Path, rays: int, seed: int, limit: int = CPU_LIMIT
+    ) -> tuple[list[dict], float]:
         shutil.rmtree(folder / "mc.data", ignore_errors=True)
         parameters = example.arguments if any("=" in word for word in example.arguments) else [*example.arguments, "-y"]
         command = ["./mc.out", "-n", str(rays), "-s", str(seed), "-d", "mc.data", *parameters]
-        output, seconds = execute(command, folder, self.environment, CPU_LIMIT)
+        output, seconds = execute(command, folder, self.environment, limit)
         if "TRACE end" not in output and "Detector:" not in output:
             raise Failure("it stops before the end: " + " | ".join(output.splitlines()[-3:])[:400])
         data = read_data(folder / "mc.data")
@@ -170,6 +173,10 @@ class McStas:
         if not (folder / "mc.out").exists():
             self.build(example)
         rays = 100
+        if _OWN_COUNT.search(example.text):  # perhaps 1e8, for which an optimised program is worth building
+            data, spent = self.run(example, self.build(example, ("-O2",)), rays, SEEDS[0], 10 * CPU_LIMIT)
+            if spent > 30 * seconds:
+                return {"rays": rays, "runs": [data]}
         overhead = spent = self.run(example, folder, rays, SEEDS[0])[1]
         if overhead > seconds:  # tables take long to prepare, so there is no time to probe
             copies = math.prod(map(int, _SPLIT.findall(example.text)))
