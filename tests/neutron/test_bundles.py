@@ -8,9 +8,10 @@ import pytest
 from neutron import random_c
 from neutron.translating import assert_as_c, loader
 
+import outboard as ob
 from outboard import neutron
 from outboard.neutron import simulation
-from outboard.neutron.engine import stages, tracer
+from outboard.neutron.engine import batches, stages, tracer
 from outboard.neutron.host import scatter
 
 SOURCE = "sx = rand01(), sy = randpm1(), sz = rand01(), p = 1 + sx;"
@@ -54,6 +55,19 @@ def test_nested_copies_pass_as_in_c(load, visits, device):
 def test_a_bundle_may_outnumber_a_batch(load, monkeypatch):
     monkeypatch.setattr(simulation, "_RAYS_FOR_EACH_TEAM", 64)
     assert_as_c(load(SOURCE, ALIKE, SAMPLE, DETECTOR, splits={1: 3, 2: 401}, device="cpu"), {"level": 0.5}, rays=20)
+
+
+def test_batches_leave_half_of_a_small_memory_free(load, monkeypatch):
+    instrument, made, new_batch = (
+        load(SOURCE, ALIKE, SAMPLE, DETECTOR, splits={1: 3, 2: 2}, device="cpu"),
+        [],
+        batches.new_batch,
+    )
+    monkeypatch.setattr(type(ob.device("cpu")), "free_memory", lambda self: 6_000_000)
+    monkeypatch.setattr(batches, "new_batch", lambda *given: made.append(new_batch(*given)) or made[-1])
+    instrument.run(rays=20_000, seed=1)
+    held = sum(array.numpy().nbytes for each in made for array in (each.state, each.labels, each.found, each.dealt))
+    assert 500_000 < held < 3_000_000
 
 
 @pytest.mark.parametrize("seed", range(*map(int, os.environ.get("RANDOM_C", "0 1").split())))

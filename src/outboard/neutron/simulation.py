@@ -27,7 +27,7 @@ from outboard.neutron.components.site import Site, Unsupported
 from outboard.neutron.drawing import Drawing
 from outboard.neutron.engine import batches, compiling, logged, stages
 from outboard.neutron.engine.pacing import trace_share
-from outboard.neutron.engine.tracer import Tracer
+from outboard.neutron.engine.tracer import Tracer, most_batches
 from outboard.neutron.host.display import Display
 from outboard.neutron.parse.installation import Installation, find
 from outboard.neutron.placed import PlacedInstance
@@ -236,9 +236,10 @@ class Simulation:
         route = stages.lay_out(self._planned.instances, plan, placement, on_host.setup, built, values, seed, log)
         splits = {stage.index: stage.count for stage in route if isinstance(stage, stages.Split | stages.Deal)}
         worth = max(rays // _FILLINGS, _FEWEST_FOR_EACH_TEAM * self.device.concurrency)
-        capacity = self._capacity(min(rays * math.prod(splits.values()), worth))
-        capacity = min(capacity, logged.CAPACITY) if log else capacity
         variables = len(self._planner.variables) + 2 * len(plan.passed)
+        fitting = self.device.free_memory() // (2 * most_batches(route) * batches.slot_bytes(variables))
+        capacity = self._capacity(min(rays * math.prod(splits.values()), worth, fitting))
+        capacity = min(capacity, logged.CAPACITY) if log else capacity
         new_batch = partial(batches.new_batch, self.device, capacity, variables, is_full)
         if len(placement.reasons) < len(self.instrument.instances):
             try:

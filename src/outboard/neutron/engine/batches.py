@@ -89,6 +89,10 @@ def blocks_for(count: int) -> int:
     return -(-count // BLOCK)
 
 
+def slot_bytes(variables: int) -> int:
+    return 8 * (VARIABLES + variables + 7)
+
+
 def new_batch(device: ob.Device, capacity: int, variables: int, is_full: bool) -> Batch:
     rows, pitch = VARIABLES + variables + 1, capacity + _SKEW
     labels, found, dealt = (device.zeros(shape, np.int64) for shape in ((3, pitch), pitch, (2, pitch)))

@@ -34,6 +34,11 @@ class _Load:
     alive: int = 0
 
 
+def most_batches(stages: list[Stage]) -> int:
+    """An inlet, a spare and the pools; and two for each stage at which rays may be chosen, opened or handed back."""
+    return 2 + _POOLS + 2 * sum(not isinstance(stage, Visit) for stage in stages)
+
+
 class Tracer:
     """`lost` counts rays by instance, and `invalid` those of them whose weight was not finite.
 
