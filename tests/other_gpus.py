@@ -3,8 +3,6 @@
 import re
 from collections import defaultdict
 
-import pytest
-
 import outboard as ob
 from outboard.build import hiprtc, nvrtc
 from outboard.compiler.printers.cpu import START_OF_KERNEL
@@ -34,7 +32,4 @@ def compile_for_amd(texts):
 
 
 def compile_for_nvidia(texts, arch):
-    """They have been through all of NVRTC's optimiser for another architecture."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(nvrtc, "_OPTIONS", (*nvrtc._OPTIONS, "--Ofast-compile=min"))
-        _together(texts, lambda text: nvrtc.compile_text(text, arch).cubin)
+    _together(texts, lambda text: nvrtc.compile_text(text, arch).cubin)

@@ -58,11 +58,8 @@ def test_a_bundle_may_outnumber_a_batch(load, monkeypatch):
 
 
 def test_batches_leave_half_of_a_small_memory_free(load, monkeypatch):
-    instrument, made, new_batch = (
-        load(SOURCE, ALIKE, SAMPLE, DETECTOR, splits={1: 3, 2: 2}, device="cpu"),
-        [],
-        batches.new_batch,
-    )
+    instrument = load(SOURCE, ALIKE, SAMPLE, DETECTOR, splits={1: 3, 2: 2}, device="cpu")
+    made, new_batch = [], batches.new_batch
     monkeypatch.setattr(type(ob.device("cpu")), "free_memory", lambda self: 6_000_000)
     monkeypatch.setattr(batches, "new_batch", lambda *given: made.append(new_batch(*given)) or made[-1])
     instrument.run(rays=20_000, seed=1)
