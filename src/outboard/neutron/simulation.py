@@ -239,7 +239,7 @@ class Simulation:
         variables = len(self._planner.variables) + 2 * len(plan.passed)
         fitting = self.device.free_memory() // (2 * most_batches(route) * batches.slot_bytes(variables))
         capacity = self._capacity(min(rays * math.prod(splits.values()), worth, fitting))
-        capacity = min(capacity, logged.CAPACITY) if log else capacity
+        capacity, segments = (min(capacity, logged.CAPACITY), 1) if log else (capacity, self._segments)
         new_batch = partial(batches.new_batch, self.device, capacity, variables, is_full)
         if len(placement.reasons) < len(self.instrument.instances):
             try:
@@ -248,7 +248,7 @@ class Simulation:
                 if not (blamed := placement.blamed(error)):
                     raise
                 raise _Restart(blamed, must_be_c=True) from None
-        tracing = route, new_batch, capacity, self.device.concurrency, on_host.trace
+        tracing = route, new_batch, capacity, self.device.concurrency, segments, on_host.trace
         tracer = (
             logged.LoggedTracer(log, rays, on_host.take_trail, watcher.traced, *tracing) if log else Tracer(*tracing)
         )
@@ -340,7 +340,12 @@ class Simulation:
 
     def _capacity(self, most: int) -> int:
         best = _SLOW_BATCH if self.device.slow else min(_RAYS_FOR_EACH_TEAM * self.device.concurrency, _LARGEST_BATCH)
-        return batches.blocks_for(min(best, max(most, _SLOW_BATCH))) * batches.BLOCK
+        return batches.blocks_for(min(best, max(most, _SLOW_BATCH)), self._segments) * self._segments * batches.BLOCK
+
+    @property
+    def _segments(self) -> int:
+        """One for each team that has a core's cache to itself."""
+        return 1 if self.device.item_bytes or self.device.slow else self.device.concurrency
 
     def _stations(
         self, placement: translate.Placement, traffic: dict[int, tuple[int, int, int]]

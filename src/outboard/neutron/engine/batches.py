@@ -2,6 +2,9 @@
 
 A ray's mark holds, in its upper half, the first instance that it may enter. Its lower half counts the further copies
 that the slot stands for: a *bundle* is the last copies of a SPLIT, which nothing has yet told apart.
+
+The slots in use are the first few blocks of each of some equal *segments*. A CPU has one for each thread, and rays are
+listed and copied in order. So nearly all stay with one core, for which another's cache can be as far as main memory.
 """
 
 from __future__ import annotations
@@ -29,9 +32,14 @@ _SKEW = 24  # numbers between rows, to spread them over the cache's sets
 class Batch:
     state: ob.Array  # [row, slot]: `exchange.ROWS`, the USERVARS, a plan's `passed`, and last a gate's chance
     labels: ob.Array  # [ORIGIN, STREAM or MARK, slot]
-    found: ob.Array  # a list of slots, with the number of a copy in the upper half; the last is a counter
-    dealt: ob.Array  # [how many copies to list, or where in the list they start; slot]
+    found: ob.Array  # a list of slots, with the number of a copy in the upper half
+    dealt: ob.Array  # [slot]: how many of its copies to list
+    counts: ob.Array  # [part]: the entries that each part of the slots gives a list
     full: Any  # None if spins and SCATTERED are not carried
+
+    def start(self, segment: int, segments: int) -> int:
+        """Its first block."""
+        return segment * (len(self.counts) // segments)
 
     def _vec(self, row: int, slot: int) -> Vec:
         return Vec(self.state[row, slot], self.state[row + 1, slot], self.state[row + 2, slot])
@@ -85,8 +93,18 @@ def resuming(index: int) -> int:
     return index << 32
 
 
-def blocks_for(count: int) -> int:
-    return -(-count // BLOCK)
+@ob.func
+def blocks_for(count: int, segments: int = 1) -> int:
+    """In each segment."""
+    return (count + segments * BLOCK - 1) // (segments * BLOCK)
+
+
+@ob.func
+def shares(count: int, copies: int, segments: int) -> tuple[int, int]:
+    """The rays, and the copies of each, that one segment takes. Segments divide the copies if those are many."""
+    if copies >= BLOCK * segments:
+        return count, (copies + segments - 1) // segments
+    return (count + segments - 1) // segments, copies
 
 
 def slot_bytes(variables: int) -> int:
@@ -95,8 +113,9 @@ def slot_bytes(variables: int) -> int:
 
 def new_batch(device: ob.Device, capacity: int, variables: int, is_full: bool) -> Batch:
     rows, pitch = VARIABLES + variables + 1, capacity + _SKEW
-    labels, found, dealt = (device.zeros(shape, np.int64) for shape in ((3, pitch), pitch, (2, pitch)))
-    return Batch(device.zeros((rows, pitch)), labels, found, dealt, is_full or None)
+    shapes = (3, pitch), pitch, pitch, capacity // BLOCK
+    labels, found, dealt, counts = (device.zeros(shape, np.int64) for shape in shapes)
+    return Batch(device.zeros((rows, pitch)), labels, found, dealt, counts, is_full or None)
 
 
 def download(batch: Batch, count: int) -> Columns:

@@ -22,13 +22,13 @@ def _shape(value: Any) -> Any:
 
 def compile_kernels(stages: list[Stage], batch: Batch) -> None:
     visits = {_shape(visit): visit for stage in stages for visit in visits_of(stage).values()}
-    jobs: list[tuple[Any, ...]] = [(kernels.step, visit, 1, batch, 0, 1, 0, 0) for visit in visits.values()]
-    jobs += [(kernels.copy_listed, batch, 0, batch, 0, 1, 0), (kernels.list_living, batch, 1, False)]
+    jobs: list[tuple[Any, ...]] = [(kernels.step, visit, 1, batch, 1, 0, 1, 0, 0) for visit in visits.values()]
+    jobs += [(kernels.copy_listed, batch, 1, 0, batch, 0, 1, 0), (kernels.list_living, batch, 1, 1, False)]
     if any(isinstance(stage, Split | Deal) and stage.count > 1 for stage in stages):
-        jobs += [(kernels.unbundle, batch, 0, batch, 0, 1, 1, 0, 1)]
+        jobs += [(kernels.unbundle, batch, 1, 0, batch, 0, 1, 1, 0, 1)]
     if any(isinstance(stage, Split) for stage in stages):
-        jobs += [(kernels.bundle, batch, 1, 1)]
+        jobs += [(kernels.bundle, batch, 1, 1, 1)]
     if any(isinstance(stage, Deal) for stage in stages):
-        jobs += [(kernels.deal, batch, 1, 1, 1, 1), (kernels.list_dealt, batch, 1, 0, 1)]
+        jobs += [(kernels.deal, batch, 1, 1, 1, 1, 1), (kernels.list_dealt, batch, 1, 1, 0, 1)]
     with ThreadPoolExecutor(_COMPILERS) as pool:
         list(pool.map(lambda job: job[0].compile(*job[1:]), jobs))

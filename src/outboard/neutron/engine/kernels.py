@@ -16,7 +16,9 @@ from outboard.neutron.engine.batches import (
     VARIABLES,
     WEIGHT,
     Batch,
+    blocks_for,
     resuming,
+    shares,
 )
 from outboard.neutron.engine.visits import Visit, through
 
@@ -46,14 +48,19 @@ def _step_slot(visit: Visit, batch: Batch, slot: int, team: int, first: int, cou
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def step(visit: Visit, most_teams: int, batch: Batch, at: int, blocks: int, first: int, count: int) -> Losses:
-    """For the `blocks` from `at`.
+def step(
+    visit: Visit, most_teams: int, batch: Batch, segments: int, at: int, blocks: int, born: int, births: int
+) -> Losses:
+    """For the `blocks` from `at` in each segment.
 
-    Every slot is written: a mask costs more. The first visit makes `count` source rays, numbered from `first`.
+    Every slot is written: a mask costs more. The first visit makes `births` source rays, numbered from `born`.
     """
-    teams, emptied, further, invalid = min(most_teams, blocks // _TEAM_BLOCKS + 1), 0, 0, 0
-    for team in ob.teams(teams):
-        start, stop = at + blocks * team // teams, at + blocks * (team + 1) // teams
+    teams, emptied, further, invalid = min(most_teams // segments, blocks // _TEAM_BLOCKS + 1), 0, 0, 0
+    for team in ob.teams(segments * teams):
+        base, own = batch.start(team // teams, segments), team % teams
+        start, stop = base + at + blocks * own // teams, base + at + blocks * (own + 1) // teams
+        shift = (team // teams * blocks_for(births, segments) - base) * BLOCK
+        first, count = born + shift, births - shift
         own_emptied, own_further, own_invalid = 0, 0, 0
         if visit.is_serial is None:
             for lane in ob.lanes((stop - start) * BLOCK, uneven=visit.is_uneven is not None):
@@ -72,34 +79,65 @@ def step(visit: Visit, most_teams: int, batch: Batch, at: int, blocks: int, firs
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def bundle(batch: Batch, blocks: int, split: int) -> None:
+def bundle(batch: Batch, segments: int, blocks: int, split: int) -> None:
     """Each ray becomes `split` copies, in the slot that it has."""
-    for slot in ob.parallel(blocks * BLOCK):
+    for segment, k in ob.parallel(segments, blocks * BLOCK):
+        slot = batch.start(segment, segments) * BLOCK + k
         mark, weight = batch.labels[MARK, slot], batch.state[WEIGHT, slot]
         batch.labels[MARK, slot] = ((mark & LOWER_HALF) + 1) * split - 1 if mark < LOST else LOST
         batch.state[WEIGHT, slot] = weight * (1 / split)
 
 
+@ob.func
+def _parts(segments: int, blocks: int) -> int:
+    return segments * ((blocks * BLOCK + _PART - 1) // _PART)
+
+
+@ob.func
+def _part(batch: Batch, segments: int, blocks: int, part: int) -> tuple[int, int]:
+    """Its first slot, and its size."""
+    each = _parts(1, blocks)
+    at = part % each * (_PART // BLOCK)
+    return (batch.start(part // each, segments) + at) * BLOCK, min(_PART // BLOCK, blocks - at) * BLOCK
+
+
+@ob.func
+def _listed_before(batch: Batch, part: int) -> int:
+    total = 0
+    for earlier in ob.lanes(part):
+        total += batch.counts[earlier]
+    return total
+
+
+@ob.func
+def _is_listed(batch: Batch, slot: int, takes_chosen: bool) -> bool:
+    is_listed: bool = batch.labels[MARK, slot] < LOST
+    if takes_chosen:
+        is_listed &= batch.state[len(batch.state) - 1, slot] > 0
+    return is_listed
+
+
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def list_living(batch: Batch, blocks: int, takes_chosen: bool) -> int:
+def list_living(batch: Batch, segments: int, blocks: int, takes_chosen: bool) -> int:
     """Returns how many it lists. If it `takes_chosen`, it lists only those with a chance, and empties their slots."""
-    counter, total = batch.found[-1:], 0
-    counter[0] = 0
-    for part in ob.teams((blocks * BLOCK + _PART - 1) // _PART):
-        first, size = part * _PART, min(_PART // BLOCK, blocks - part * (_PART // BLOCK)) * BLOCK
+    total = 0
+    for part in ob.teams(_parts(segments, blocks)):
+        (first, size), count = _part(batch, segments, blocks, part), 0
+        for k in ob.lanes(size):
+            count += 1 if _is_listed(batch, first + k, takes_chosen) else 0
+        batch.counts[part] = count
+        total += count
+    for part in ob.teams(_parts(segments, blocks)):
+        (first, size), at = _part(batch, segments, blocks, part), _listed_before(batch, part)
         flags, slots = ob.scratch(_PART, np.int32), ob.scratch(_PART, np.int32)
         for k in ob.lanes(size):
-            is_listed = batch.labels[MARK, first + k] < LOST
+            flags[k] = is_listed = _is_listed(batch, first + k, takes_chosen)
             if takes_chosen:
                 mark = batch.labels[MARK, first + k]
-                is_listed &= batch.state[len(batch.state) - 1, first + k] > 0
                 batch.labels[MARK, first + k] = mark | LOST if is_listed else mark
-            flags[k] = is_listed
         count = ob.compact(slots, flags[:size])
-        at = ob.atomic_add(counter, 0, count)
         for k in ob.lanes(count):
             batch.found[at + k] = first + int(slots[k])
-        total += count
     return total
 
 
@@ -115,35 +153,41 @@ def _chosen(batch: Batch, slot: int, split: int, seed: int, index: int) -> int:
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def deal(batch: Batch, blocks: int, split: int, seed: int, gate: int) -> tuple[int, int]:
-    """At the instance `gate`, each ray becomes `split` copies. The chosen get places in a list; the rest are a bundle.
+def deal(batch: Batch, segments: int, blocks: int, split: int, seed: int, gate: int) -> tuple[int, int]:
+    """At the instance `gate`, each ray becomes `split` copies. The chosen are counted; the rest are a bundle.
 
     Returns the number chosen, and the slots emptied.
     """
-    counter, total, emptied = batch.found[-1:], 0, 0
-    counter[0] = 0
-    for slot in ob.parallel(blocks * BLOCK):
-        mark = batch.labels[MARK, slot]
-        enters, taken, start = mark < resuming(gate + 1), 0, 0
-        if enters & (batch.state[len(batch.state) - 1, slot] > 0):
-            taken = _chosen(batch, slot, split, seed, gate)
-        batch.state[WEIGHT, slot] /= split
-        batch.labels[MARK, slot] = (LOST if taken == split else split - taken - 1) if enters else mark
-        emptied += 1 if taken == split else 0
-        if taken > 0:
-            start = ob.atomic_add(counter, 0, taken)
-        batch.dealt[0, slot], batch.dealt[1, slot] = taken, start
-        total += taken
+    total, emptied = 0, 0
+    for part in ob.teams(_parts(segments, blocks)):
+        (first, size), count, own_emptied = _part(batch, segments, blocks, part), 0, 0
+        for k in ob.lanes(size):
+            slot = first + k
+            mark, weight = batch.labels[MARK, slot], batch.state[WEIGHT, slot]
+            enters, taken = mark < resuming(gate + 1), 0
+            if enters & (batch.state[len(batch.state) - 1, slot] > 0):
+                taken = _chosen(batch, slot, split, seed, gate)
+            batch.state[WEIGHT, slot], batch.dealt[slot] = weight / split, taken
+            batch.labels[MARK, slot] = (LOST if taken == split else split - taken - 1) if enters else mark
+            own_emptied += 1 if taken == split else 0
+            count += taken
+        batch.counts[part] = count
+        total += count
+        emptied += own_emptied
     return total, emptied
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def list_dealt(batch: Batch, blocks: int, first: int, count: int) -> None:
-    """Write a part of the list that `deal` laid out."""
-    for slot in ob.parallel(blocks * BLOCK):
-        start = batch.dealt[1, slot] - first
-        for copy in range(max(-start, 0), min(batch.dealt[0, slot], count - start)):
-            batch.found[start + copy] = copy << 32 | slot
+def list_dealt(batch: Batch, segments: int, blocks: int, skipped: int, count: int) -> None:
+    """List `count` of the copies that `deal` chose."""
+    for part in ob.teams(_parts(segments, blocks)):
+        (first, size), at = _part(batch, segments, blocks, part), _listed_before(batch, part) - skipped
+        starts = ob.scratch(_PART, np.int64)
+        ob.scan(starts[:size], batch.dealt[first : first + size], exclusive=True)
+        for k in ob.lanes(size):
+            start = at + starts[k]
+            for copy in range(max(-start, 0), min(batch.dealt[first + k], count - start)):
+                batch.found[start + copy] = copy << 32 | first + k
 
 
 @ob.func
@@ -156,31 +200,35 @@ def _put_copy(target: Batch, to: int, ray: Ray, mark: int, stream: int) -> None:
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def copy_listed(target: Batch, at: int, source: Batch, first: int, count: int, split: int) -> None:
+def copy_listed(target: Batch, segments: int, at: int, source: Batch, first: int, count: int, split: int) -> None:
     """Put `count` listed rays in the blocks from `at`. With a `split`, the list says which of its copies each is."""
-    for block, lane in ob.parallel((count + BLOCK - 1) // BLOCK, BLOCK):
-        number = block * BLOCK + lane
+    blocks = blocks_for(count, segments)
+    for segment, block, lane in ob.parallel(segments, blocks, BLOCK):
+        number = (segment * blocks + block) * BLOCK + lane
         entry = source.found[first + min(number, count - 1)]
         ray = source.ray(entry & LOWER_HALF)
         mark = LOST if number >= count else 0 if split else ray.context.mark
-        _put_copy(target, at * BLOCK + number, ray, mark, ray.context.stream * max(split, 1) + (entry >> 32))
+        to = (target.start(segment, segments) + at + block) * BLOCK + lane
+        _put_copy(target, to, ray, mark, ray.context.stream * max(split, 1) + (entry >> 32))
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
 def unbundle(
-    target: Batch, at: int, source: Batch, first: int, count: int, split: int, first_copy: int, copies: int
+    target: Batch, segments: int, at: int, source: Batch, first: int, count: int, split: int, skipped: int, copies: int
 ) -> int:
     """Put some of the `split` copies of `count` listed bundles in the blocks from `at`. Returns how many there are.
 
     A ray's copies are neighbours, so that a vector's lanes take the same branches and read the same tables.
     """
-    filled = 0
-    for number, copy in ob.parallel(count, copies):
-        ray = source.ray(source.found[first + number])
-        is_held = first_copy + copy >= split - 1 - (ray.context.mark & LOWER_HALF)
-        stream = ray.context.stream * split + first_copy + copy
-        _put_copy(target, at * BLOCK + number * copies + copy, ray, 0 if is_held else LOST, stream)
+    (own_rays, own_copies), filled = shares(count, copies, segments), 0
+    for segment, row, column in ob.parallel(segments, own_rays, own_copies):
+        number = row + (0 if own_copies < copies else segment * own_rays)
+        copy = column + (segment * own_copies if own_copies < copies else 0)
+        ray = source.ray(source.found[first + min(number, count - 1)])
+        is_held = (number < count) & (copy < copies) & (skipped + copy >= split - 1 - (ray.context.mark & LOWER_HALF))
+        to = (target.start(segment, segments) + at) * BLOCK + row * own_copies + column
+        _put_copy(target, to, ray, 0 if is_held else LOST, ray.context.stream * split + skipped + copy)
         filled += 1 if is_held else 0
-    for spare in ob.parallel(-count * copies % BLOCK):
-        target.labels[MARK, at * BLOCK + count * copies + spare] = LOST
+    for segment, spare in ob.parallel(segments, -own_rays * own_copies % BLOCK):
+        target.labels[MARK, (target.start(segment, segments) + at) * BLOCK + own_rays * own_copies + spare] = LOST
     return filled

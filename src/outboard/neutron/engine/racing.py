@@ -16,7 +16,7 @@ from outboard.neutron.engine.batches import Batch
 from outboard.neutron.engine.kernels import Losses
 from outboard.neutron.engine.visits import Visit
 
-Step = Callable[[Batch, int, int, int, int], Losses]
+Step = Callable[[Batch, int, int, int, int, int], Losses]
 _SLOW = 8e-6  # seconds for a block on one thread, below which vectors cannot be waiting much
 _CHALLENGERS = {"is_uneven": 0.5, "is_serial": 10.0}  # and the seconds of work to come that repay compiling each
 _HEATS, _CLEAR_LEAD = 4, 1.5
@@ -42,18 +42,19 @@ class Race:
         self._paces: list[float] = []  # for a block, in the order of the heats
         self._pace = 0.0  # the latest
 
-    def __call__(self, batch: Batch, at: int, blocks: int, first: int, count: int) -> Losses:
+    def __call__(self, batch: Batch, segments: int, at: int, blocks: int, born: int, births: int) -> Losses:
         """Heats are short, since a slow instance may have only one launch."""
-        heat, stop, losses = _HEAT_BLOCKS * self._teams, at + blocks, list[Losses]()
+        heat, stop, losses = _HEAT_BLOCKS * self._teams // segments, at + blocks, list[Losses]()
         while at < stop or not losses:
-            if len(self._forms) == 1 and self._waiting and self._seconds_ahead(stop - at) > self._waiting[0][1]:
+            ahead = self._seconds_ahead((stop - at) * segments)
+            if len(self._forms) == 1 and self._waiting and ahead > self._waiting[0][1]:
                 self._challenge(self._waiting.pop(0)[0], batch)
             is_heat = (len(self._forms) > 1 or not self._pace) and stop - at >= 2 * heat
             blocks, started = heat if is_heat else stop - at, time.perf_counter()
-            losses.append(self._forms[len(self._paces) % 2 - 1](batch, at, blocks, first, count))
+            losses.append(self._forms[len(self._paces) % 2 - 1](batch, segments, at, blocks, born, births))
             at += blocks
-            if blocks >= _HEAT_BLOCKS:
-                self._note(time.perf_counter() - started, blocks)
+            if blocks * segments >= _HEAT_BLOCKS:
+                self._note(time.perf_counter() - started, blocks * segments)
         emptied, lost, invalid = map(sum, zip(*losses, strict=True))
         return emptied, lost, invalid
 
@@ -75,7 +76,7 @@ class Race:
     def _challenge(self, trait: str, batch: Batch) -> None:
         started = time.perf_counter()
         self._forms.append(kernels.step.bind(ob.replace(self._visit, **{trait: True}), self._teams))
-        self._forms[1](batch, 0, 0, 0, 0)
+        self._forms[1](batch, 1, 0, 0, 0, 0)
         self._outlook.compiling += time.perf_counter() - started
 
     def _judge(self, pace: float) -> None:

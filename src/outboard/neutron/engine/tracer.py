@@ -12,14 +12,15 @@ from dataclasses import dataclass
 from outboard.neutron.beam.exchange import Columns
 from outboard.neutron.beam.taps import Tap
 from outboard.neutron.engine import batches, kernels
-from outboard.neutron.engine.batches import BLOCK, Batch, blocks_for
+from outboard.neutron.engine.batches import BLOCK, Batch, blocks_for, shares
 from outboard.neutron.engine.racing import Outlook, Race, Step
 from outboard.neutron.engine.stages import MAX_SPLIT, Deal, Gate, Role, Split, Stage, visits_of
 from outboard.neutron.engine.visits import Bound, Visit
 
-_POOLS = 4  # the most stages, that gather sparse batches
+_POOLS = 4  # the most stages that gather sparse batches
 _SPARSE = 8  # a batch is sparse when its capacity is this many times its living rays
 _LOOK_AHEAD = 3  # visits over which a compaction must pay for itself
+_FEWEST_FOR_A_SEGMENT = 64  # rays
 _CLEAR_LEAD = 256  # rays
 _COMPACTION_COST = 2  # in visits
 _Place = tuple[int, bool]  # of a queue: before a stage; or, with True, for the rays that it has chosen
@@ -27,11 +28,25 @@ _Place = tuple[int, bool]  # of a queue: before a stage; or, with True, for the 
 
 @dataclass
 class _Load:
-    """A batch with `alive` slots in use, somewhere in its first `blocks`."""
+    """A batch with `alive` slots in use, somewhere in the first `blocks` of its `segments`."""
 
     batch: Batch
+    segments: int = 1
     blocks: int = 0
     alive: int = 0
+
+    @property
+    def place(self) -> tuple[Batch, int, int]:
+        return self.batch, self.segments, self.blocks
+
+    @property
+    def idle(self) -> int:
+        return self.segments * self.blocks * BLOCK - self.alive
+
+    @property
+    def extent(self) -> int:
+        """The slots up to its last."""
+        return (self.batch.start(self.segments - 1, self.segments) + self.blocks) * BLOCK
 
 
 def most_batches(stages: list[Stage]) -> int:
@@ -51,6 +66,7 @@ class Tracer:
         new_batch: Callable[[], Batch],
         capacity: int,
         teams: int,
+        segments: int,
         on_host: Callable[[range, Columns | range], Iterable[Columns]],
     ) -> None:
         self._stages, self._new_batch, self._on_host = stages, new_batch, on_host
@@ -58,7 +74,7 @@ class Tracer:
         self.taps: dict[int, Tap] = {}
         self.outlook = Outlook()
         self._leads = Counter[int]()  # at a gate, of the single rays that it has chosen over those that it has not
-        self._room, self._spare = capacity // BLOCK, new_batch()
+        self._room, self._segments, self._spare = capacity // BLOCK, segments, new_batch()
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
         self._queues: dict[_Place, _Load] = {}
         self._steps: dict[tuple[int, Role], Step] = {}
@@ -68,7 +84,7 @@ class Tracer:
                 is_raced = isinstance(visit.component, Bound) and visit.component.may_diverge
                 step = Race(visit, teams, self.outlook) if is_raced else kernels.step.bind(visit, teams)
                 self._steps[position, role] = step
-                step(self._spare, 0, 0, 0, 0)  # a first launch does the binding
+                step(self._spare, 1, 0, 0, 0, 0)  # a first launch does the binding
                 if role == "whole":
                     visits_left[position] = visits_left[position + 1] + 1
                     costs[position] = visit.component.cost if isinstance(visit.component, Bound) else 1.0
@@ -89,7 +105,7 @@ class Tracer:
             self._receive(0, stretch, rays)
         elif self._stages:
             load = self._inlet(-1)
-            load.blocks, load.alive = blocks_for(len(rays)), len(rays)
+            load.segments, load.blocks, load.alive = self._segments, blocks_for(len(rays), self._segments), len(rays)
             self._step(0, load, born=rays)
             self._advance(1, load)
         if sources:
@@ -115,26 +131,26 @@ class Tracer:
             may_pool = copies == 1 and position in self._pools and not (has_queued and position == start)
             is_sparse = may_pool and isinstance(stage, Visit | Gate) and load.alive * _SPARSE < self._room * BLOCK
             if is_sparse or (copies > 1 and not self._takes_bundles(position, copies)):
-                kernels.list_living(load.batch, load.blocks, False)
+                kernels.list_living(*load.place, False)
                 self._queue((position, False), load.batch, load.alive, copies)
                 return
             if isinstance(stage, range):
-                self._compact(load)
+                self._compact(load, 1)
                 self._receive(position, stage, batches.download(load.batch, load.alive))
                 return
             if isinstance(stage, Split | Deal):
                 self._split(position, stage, load)
                 copies *= stage.count
                 continue
-            idle = load.blocks * BLOCK - load.alive
-            if idle >= BLOCK and wasted + idle * self._costs_ahead[position] > _COMPACTION_COST * load.alive:
-                self._compact(load)
+            idle, cost = load.idle, _COMPACTION_COST * load.alive
+            if idle >= load.segments * BLOCK and wasted + idle * self._costs_ahead[position] > cost:
+                self._tighten(load)
                 wasted = idle = 0
             wasted += idle
             if isinstance(stage, Gate) and (copies > 1 or (stage.is_costly and self._leads[position] < _CLEAR_LEAD)):
                 arrived = load.alive
                 self._step(position, load, "probe")
-                load.alive -= (chosen := int(kernels.list_living(load.batch, load.blocks, True)))
+                load.alive -= (chosen := int(kernels.list_living(*load.place, True)))
                 self._leads[position] += 2 * chosen - arrived if copies == 1 else 0
                 self._queue((position, True), load.batch, chosen, copies, chosen_from=1)
             else:
@@ -147,9 +163,10 @@ class Tracer:
         return is_alike and self._indices[position] not in self.taps
 
     def _step(self, position: int, load: _Load, role: Role = "whole", born: range = range(0)) -> None:
-        emptied, lost, invalid = self._steps[position, role](load.batch, 0, load.blocks, born.start, len(born))
+        step = self._steps[position, role]
+        emptied, lost, invalid = step(load.batch, load.segments, 0, load.blocks, born.start, len(born))
         if tap := self.taps.get(self._indices[position]):
-            tap.collect(load.blocks * BLOCK)
+            tap.collect(load.extent)
         load.alive -= int(emptied)
         self.lost[self._indices[position]] += int(lost) * self._loss_factors[position]
         if invalid:
@@ -157,46 +174,57 @@ class Tracer:
 
     def _split(self, position: int, split: Split | Deal, load: _Load) -> None:
         if isinstance(split, Split):
-            kernels.bundle(load.batch, load.blocks, split.count)
+            kernels.bundle(*load.place, split.count)
             return
-        chosen, emptied = map(int, kernels.deal(load.batch, load.blocks, split.count, split.acting.seed, split.index))
+        chosen, emptied = map(int, kernels.deal(*load.place, split.count, split.acting.seed, split.index))
         for first in range(0, chosen, self._room * BLOCK):
             listed = min(chosen - first, self._room * BLOCK)
-            kernels.list_dealt(load.batch, load.blocks, first, listed)
+            kernels.list_dealt(*load.place, first, listed)
             self._queue((position, True), load.batch, listed, chosen_from=split.count)
         load.alive -= emptied
 
-    def _compact(self, load: _Load) -> None:
-        kernels.list_living(load.batch, load.blocks, False)
-        kernels.copy_listed(self._spare, 0, load.batch, 0, load.alive, 0)
-        load.batch, self._spare, load.blocks = self._spare, load.batch, blocks_for(load.alive)
+    def _compact(self, load: _Load, segments: int) -> None:
+        kernels.list_living(*load.place, False)
+        kernels.copy_listed(self._spare, segments, 0, load.batch, 0, load.alive, 0)
+        load.batch, self._spare = self._spare, load.batch
+        load.segments, load.blocks = segments, blocks_for(load.alive, segments)
+
+    def _tighten(self, load: _Load) -> None:
+        self._compact(load, self._segments if load.alive >= _FEWEST_FOR_A_SEGMENT * self._segments else 1)
 
     def _queue(self, place: _Place, source: Batch, listed: int, copies: int = 1, chosen_from: int = 0) -> None:
-        """The listed slots are bundles of at most `copies`; or single rays, perhaps `chosen_from` so many copies."""
+        """The listed slots are bundles of at most `copies`; or single rays, perhaps `chosen_from` so many copies.
+
+        A list is cut only if no queue could hold it, since each piece of it then goes to other cores.
+        """
         if place not in self._queues:
-            self._queues[place] = _Load(self._new_batch())
-        load, capacity = self._queues[place], self._room * BLOCK
-        for first_copy in range(0, copies, capacity):
-            some, first = min(capacity, copies - first_copy), 0
-            while first < listed:
-                if count := min(listed - first, (capacity - load.blocks * BLOCK) // some):
-                    moved = load.batch, load.blocks, source, first, count
-                    if copies > 1:
-                        load.alive += int(kernels.unbundle(*moved, copies, first_copy, some))
-                    else:
-                        kernels.copy_listed(*moved, chosen_from)
-                        load.alive += count
-                    load.blocks += blocks_for(count * some)
-                    first += count
-                if capacity - load.blocks * BLOCK < some:
+            self._queues[place] = _Load(self._new_batch(), self._segments)
+        load, segments, room = self._queues[place], self._segments, self._room // self._segments
+        for skipped in range(0, copies, room * BLOCK):
+            own_copies = shares(1, some := min(room * BLOCK, copies - skipped), segments)[1]
+            most = room * BLOCK // own_copies * (1 if own_copies < some else segments)
+            for first in range(0, listed, most):
+                count = min(most, listed - first)
+                blocks = blocks_for(math.prod(shares(count, some, segments)))
+                if load.blocks + blocks > room:
+                    self._release(place)
+                if copies > 1:
+                    load.alive += int(kernels.unbundle(*load.place, source, first, count, copies, skipped, some))
+                else:
+                    kernels.copy_listed(*load.place, source, first, count, chosen_from)
+                    load.alive += count
+                load.blocks += blocks
+                if load.blocks + blocks > room:  # while they are in cache
                     self._release(place)
 
     def _release(self, place: _Place) -> None:
         (position, is_chosen), load = place, self._queues[place]
         if is_chosen and load.alive:
+            if load.idle > max(load.alive, load.segments * BLOCK):
+                self._tighten(load)
             self._step(position, load, "acting")
         self._advance(position + is_chosen, load, has_queued=True)
-        load.blocks = load.alive = 0
+        load.segments, load.blocks, load.alive = self._segments, 0, 0
 
     def _receive(self, position: int, stretch: range, rays: Columns | range) -> None:
         capacity = self._room * BLOCK
@@ -205,5 +233,5 @@ class Tracer:
             for first in range(0, len(piece.origin), capacity) if position + 1 < len(self._stages) else ():
                 load = self._inlet(position)
                 load.alive = batches.upload(load.batch, piece, slice(first, first + capacity))
-                load.blocks = blocks_for(load.alive)
+                load.segments, load.blocks = 1, blocks_for(load.alive)
                 self._advance(position + 1, load)
