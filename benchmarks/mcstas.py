@@ -23,7 +23,7 @@ RAYS = {"BNL_H8": 1_500_000, "ILL_H16": 800_000, "templateSANS": 3_000_000, "tem
 TRANSLATED = "SNS_ARCS ISIS_MERLIN ILL_IN5 PSI_Focus templateLaue Samples_Isotropic_Sqw ESS_IN5_reprate".split()
 PEER_SECONDS, PROBE_RAYS = 2, 100_000
 FAST_MATH = "-O3 -march=native -flto -ffast-math -fno-finite-math-only -DNDEBUG -D_POSIX_SOURCE -std=c99 -w -lm"
-FEW_RAYS = 100
+FEW_RAYS, SCALING_RAYS = 100, 30_000_000
 HEADLINE, TARGET, GOAL, MEAN_TARGET, C_TARGET = "BNL_H8", 4, 10, 3, 0.8
 
 
@@ -104,6 +104,18 @@ def compare(instrument, options, cores):
     )
 
 
+def scaling(instrument, options, cores):
+    """Against our own one core, in runs so long that first touching their memory counts for little."""
+
+    def ours(threads):
+        rays = threads * (options.rays or SCALING_RAYS)
+        return json.loads(command(outboard(instrument, rays, "--threads", threads)).output)["seconds"]["trace"] / rays
+
+    times = alternate({threads: partial(ours, threads) for threads in (1, cores)}, 3 * options.rounds)
+    name, note = f"{instrument.stem}, a ray, {cores} cores against one", f"{options.rays or SCALING_RAYS:,} rays a core"
+    return Row(name, times[cores], {"our one core": times[1]}, 0.9 * cores, threads=cores, note=note)
+
+
 def start_up(instrument, options, cold=1, warm=1):
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(instrument.parent, folder, dirs_exist_ok=True)
@@ -158,6 +170,8 @@ def rows(options):
         for name in filter(found.get, options.instruments):
             compared.append(compare(found[name], options, cores))
             yield compared[-1]
+        if cores > 1 and HEADLINE in options.instruments and not options.host_only:
+            yield scaling(found[HEADLINE], options, cores)
         if len(compared) > 1 and not options.host_only:
             yield mean_of(f"Neutrons, geometric mean, {cores} core{'s' * (cores > 1)}", compared, target=MEAN_TARGET)
     if options.start_up:

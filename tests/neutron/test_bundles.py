@@ -52,9 +52,12 @@ def test_nested_copies_pass_as_in_c(load, visits, device):
     assert 0.1 < visits[2, "acting"] / stations[2].arrived < 0.4
 
 
-def test_a_bundle_may_outnumber_a_batch(load, monkeypatch):
-    monkeypatch.setattr(simulation, "_RAYS_FOR_EACH_TEAM", 64)
-    assert_as_c(load(SOURCE, ALIKE, SAMPLE, DETECTOR, splits={1: 3, 2: 401}, device="cpu"), {"level": 0.5}, rays=20)
+@pytest.mark.parametrize(("threads", "split", "rays"), [(1, 401, 20), (3, 401, 20), (5, 7, 900)])
+def test_bundles_are_shared_among_threads_and_small_batches(load, monkeypatch, request, threads, split, rays):
+    monkeypatch.setattr(simulation, "_RAYS_FOR_EACH_TEAM", 160)
+    request.addfinalizer(lambda: ob.set_threads(None))
+    ob.set_threads(threads)
+    assert_as_c(load(SOURCE, ALIKE, SAMPLE, DETECTOR, splits={1: 3, 2: split}, device="cpu"), {"level": 0.5}, rays=rays)
 
 
 def test_batches_leave_half_of_a_small_memory_free(load, monkeypatch):
