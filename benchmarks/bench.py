@@ -86,7 +86,7 @@ def scripts(o):
         ],
         "multigrid": [
             ["lattice_multigrid", *given("--ms4", o.ms4), *given("--dd-alpha-amg", o.dd_alpha_amg), "--work", o.work]
-            + size("--rounds 3", "--side 4 --cases open")
+            + size("--rounds 1", "--side 4 --cases open")
         ],
         "npbench": [
             [*npbench, *given("--jax", o.jax), *size("--rounds 3", "--only gemver")],
