@@ -21,7 +21,7 @@ _POOLS = 4  # the most stages that gather sparse batches
 _SPARSE = 8  # a batch is sparse when its capacity is this many times its living rays
 _LOOK_AHEAD = 3  # visits over which a compaction must pay for itself
 _FEWEST_FOR_A_SEGMENT = 64  # rays
-_CLEAR_LEAD = 256  # rays
+_MOST_LEAD = 256  # rays, past which a gate no longer probes single ones
 _COMPACTION_COST = 2  # in visits
 _Place = tuple[int, bool]  # of a queue: before a stage; or, with True, for the rays that it has chosen
 
@@ -36,7 +36,7 @@ class _Load:
     alive: int = 0
 
     @property
-    def place(self) -> tuple[Batch, int, int]:
+    def span(self) -> tuple[Batch, int, int]:
         return self.batch, self.segments, self.blocks
 
     @property
@@ -131,7 +131,7 @@ class Tracer:
             may_pool = copies == 1 and position in self._pools and not (has_queued and position == start)
             is_sparse = may_pool and isinstance(stage, Visit | Gate) and load.alive * _SPARSE < self._room * BLOCK
             if is_sparse or (copies > 1 and not self._takes_bundles(position, copies)):
-                kernels.list_living(*load.place, False)
+                kernels.list_living(*load.span, False)
                 self._queue((position, False), load.batch, load.alive, copies)
                 return
             if isinstance(stage, range):
@@ -147,10 +147,10 @@ class Tracer:
                 self._tighten(load)
                 wasted = idle = 0
             wasted += idle
-            if isinstance(stage, Gate) and (copies > 1 or (stage.is_costly and self._leads[position] < _CLEAR_LEAD)):
+            if isinstance(stage, Gate) and (copies > 1 or (stage.is_costly and self._leads[position] < _MOST_LEAD)):
                 arrived = load.alive
                 self._step(position, load, "probe")
-                load.alive -= (chosen := int(kernels.list_living(*load.place, True)))
+                load.alive -= (chosen := int(kernels.list_living(*load.span, True)))
                 self._leads[position] += 2 * chosen - arrived if copies == 1 else 0
                 self._queue((position, True), load.batch, chosen, copies, chosen_from=1)
             else:
@@ -174,17 +174,17 @@ class Tracer:
 
     def _split(self, position: int, split: Split | Deal, load: _Load) -> None:
         if isinstance(split, Split):
-            kernels.bundle(*load.place, split.count)
+            kernels.bundle(*load.span, split.count)
             return
-        chosen, emptied = map(int, kernels.deal(*load.place, split.count, split.acting.seed, split.index))
+        chosen, emptied = map(int, kernels.deal(*load.span, split.count, split.acting.seed, split.index))
         for first in range(0, chosen, self._room * BLOCK):
             listed = min(chosen - first, self._room * BLOCK)
-            kernels.list_dealt(*load.place, first, listed)
+            kernels.list_dealt(*load.span, first, listed)
             self._queue((position, True), load.batch, listed, chosen_from=split.count)
         load.alive -= emptied
 
     def _compact(self, load: _Load, segments: int) -> None:
-        kernels.list_living(*load.place, False)
+        kernels.list_living(*load.span, False)
         kernels.copy_listed(self._spare, segments, 0, load.batch, 0, load.alive, 0)
         load.batch, self._spare = self._spare, load.batch
         load.segments, load.blocks = segments, blocks_for(load.alive, segments)
@@ -209,9 +209,9 @@ class Tracer:
                 if load.blocks + blocks > room:
                     self._release(place)
                 if copies > 1:
-                    load.alive += int(kernels.unbundle(*load.place, source, first, count, copies, skipped, some))
+                    load.alive += int(kernels.unbundle(*load.span, source, first, count, copies, skipped, some))
                 else:
-                    kernels.copy_listed(*load.place, source, first, count, chosen_from)
+                    kernels.copy_listed(*load.span, source, first, count, chosen_from)
                     load.alive += count
                 load.blocks += blocks
                 if load.blocks + blocks > room:  # while they are in cache
