@@ -5,7 +5,8 @@ The copies of a SPLIT ray are not independent, but source rays are. So after a S
 families the error is known to one part in sqrt(2 F).
 
 Each family has its own copy of the bins. Rays are dealt to these in runs of neighbours, so that few copies are in use
-at a time and stay in cache. The first runs are short, so that a small or stopped simulation fills every family.
+at a time and stay in cache. A run is never longer than each family already is, so that a small or stopped simulation
+fills them all, and none gets over twice as many rays as another.
 """
 
 from collections.abc import Callable
@@ -23,8 +24,7 @@ from outboard.neutron.results import Numbers
 FAMILIES = 1024  # for a tally's total
 _BIN_FAMILIES = ((2**7, 256), (2**10, 128), (2**14, 64), (2**18, 32))  # for each bin, by the most bins
 _FEWEST_FAMILIES = 16
-_SINGLY, _SHORT_RUNS = 2**15, 2**19  # the source rays below which runs have 1 ray, and 2**_SHORT
-_SHORT, _LONG = 9, 13
+_RUNS = 9, 12, 14, 16  # the lengths after the first, which is 1, as powers of 2
 _SUMS = 3
 _MOST_COPIED = 2**24  # numbers
 
@@ -46,7 +46,9 @@ class Tally:
             copy, at = team if alone else team % len(self.sums), _SUMS * int(bin)
             sums, rays, origin = self.sums[copy], ray.context.copies, ray.context.origin
             if self.families > 0:  # each side has all its additions, so that one loop over the lanes does them
-                run = origin if origin < _SINGLY else origin >> _SHORT if origin < _SHORT_RUNS else origin >> _LONG
+                run = origin
+                for power in _RUNS:
+                    run = origin >> power if origin >= self.families << power else run
                 own = (run & self.families - 1) * self.bins + int(bin)
                 ob.atomic_add(sums, at, rays, team_only=alone)
                 ob.atomic_add(sums, at + 2, rays * weight * weight, team_only=alone)
@@ -65,9 +67,9 @@ def _family_sizes(traced: range, families: int) -> Numbers:
         rounds, rest = divmod(end, run * families)
         return np.asarray(rounds * run + np.clip(rest - run * np.arange(families), 0, run))
 
-    stages = (0, _SINGLY, 1), (_SINGLY, _SHORT_RUNS, 2**_SHORT), (_SHORT_RUNS, 2**62, 2**_LONG)
-    sizes = np.zeros(families)
-    for low, high, run in stages:
+    runs, sizes = [2**power for power in _RUNS], np.zeros(families)
+    starts = [run * families for run in runs]
+    for low, high, run in zip([0, *starts], [*starts, 2**62], [1, *runs], strict=True):
         sizes += below(min(max(traced.stop, low), high), run) - below(min(max(traced.start, low), high), run)
     return sizes
 
