@@ -226,6 +226,20 @@ def test_merge_atomics_leaves_one_whose_old_value_is_used():
     assert leaves_alone("merge_atomics", tickets)
 
 
+@pytest.mark.parametrize(("reads", "waits"), [(False, True), (True, False)])
+def test_unlocked_additions_wait_unless_the_loop_reads_their_array(reads, waits):
+    @unchecked
+    def tally(x, y, keys):
+        for _ in ob.teams(1):
+            for j in ob.lanes(len(x)):
+                if x[j] > 0:
+                    ob.atomic_add(y, keys[j], x[j], team_only=True)
+                    if reads:
+                        x[j] = y[keys[j]]
+
+    assert ("$waiting" in str(around("merge_atomics", tally)[1])) == waits
+
+
 def test_split_vectors():
     before, after = around("split_vectors", one_vector)
     expect(

@@ -167,3 +167,29 @@ def test_a_team_adds_to_elements_of_its_own(device):
     tally_by_team(sums, counts, device.array(x), device.array(where))
     assert_identical(sums.numpy(), np.array([np.bincount(where, (row + row**2) * (row > 30)) for row in x]))
     assert counts.numpy().tolist() == np.bincount(where, (x > 30).sum(axis=0)).tolist()
+
+
+@ob.kernel
+def tally_in_rounds(sums, totals, x, where, rounds):
+    for team in ob.teams(len(sums)):
+        for half in range(2):
+            for i in ob.lanes(x.shape[1]):
+                for turn in range(rounds[i]):
+                    if x[team, i] > 30 * turn:
+                        if len(where) > 20:
+                            ob.prefetch(sums, (team, where[i], 0))
+                        ob.atomic_add(sums, (team, where[i], 0), 1, team_only=True)
+                        ob.atomic_add(sums, (team, where[i], 1), x[team, i], team_only=True)
+            totals[team, half] = sums[team, :, 1].sum()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int32])
+def test_a_teams_additions_are_all_done_when_their_loop_ends(device, dtype):
+    rng = np.random.default_rng(0)
+    for n in 0, 5, 32, 64, 203:
+        x, where, rounds = rng.integers(0, 100, (3, n)).astype(dtype), rng.integers(0, 4, n), rng.integers(0, 4, n)
+        sums, totals = device.zeros((3, 4, 2), dtype), device.zeros((3, 2))
+        tally_in_rounds(sums, totals, *map(device.array, (x, where, rounds)))
+        times, bins = np.minimum(rounds, -(-x // 30)), np.eye(4)[where]
+        assert np.array_equal(sums.numpy(), 2 * np.stack([times @ bins, times * x @ bins], axis=-1))
+        assert np.array_equal(totals.numpy(), np.outer((times * x).sum(axis=1), [1, 2]))

@@ -394,3 +394,27 @@ def test_a_fault_in_a_python_component_is_placed(tmp_path, old, new, message):
     (tmp_path / "Foil.py").write_text((EXAMPLES / "Foil.py").read_text(encoding="utf-8").replace(old, new), "utf-8")
     with pytest.raises(InputError, match=message):
         neutron.run(tmp_path / "vanadium.instr", rays=10, device="cpu")
+
+
+def test_families_get_the_rays_that_their_shares_assume(load):
+    """Every ray has the same weight and bin, so any scatter between families is a miscount."""
+    lone = "SPLIT 2 COMPONENT lone = PSD_monitor(nx=65, ny=65, xwidth=99, yheight=99) AT (0, 0, 1) ABSOLUTE"
+    monitor = load(lone).run(rays=5e6, seed=1).monitors["lone"]
+    assert monitor.N == monitor.rays.max() == 1e7
+    assert monitor.error.max() < 1e-6 * monitor.I
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_copies_fare_alike_whether_side_by_side_or_apart(load, monkeypatch, request, threads):
+    request.addfinalizer(lambda: ob.set_threads(None))
+    ob.set_threads(threads)
+    diffuse = "COMPONENT {} = V_sample(radius=0.02, yheight=0.05, focus_r=0.05, target_z=1) AT (0, 0, {}) ABSOLUTE"
+    crystal = f"SPLIT n COMPONENT crystal = {CRYSTAL}"  # the copies that it lets through are part of a bundle
+    lines = crystal, diffuse.format("first", 2.2), "SPLIT 3 " + diffuse.format("second", 2.3), screen("seen", 3.3)
+    instrument, results = load(*lines), []
+    for fewest in 1, 10**9:
+        monkeypatch.setattr(tracer, "_FEWEST_FOR_A_SEGMENT", fewest)
+        results.append(instrument.run({"n": 7}, rays=9001, seed=1).monitors["seen"])
+    apart, together = results
+    assert apart.N > 9001 and np.array_equal(apart.rays, together.rays)
+    np.testing.assert_allclose([apart.intensity, apart.error], [together.intensity, together.error], rtol=1e-9)

@@ -112,9 +112,11 @@ class Builder:
                 emit()
 
     @contextmanager
-    def counting(self, start: Operand, stop: Operand, step: int = 1) -> Iterator[ir.Parameter]:
+    def counting(
+        self, start: Operand, stop: Operand, step: int = 1, of_vectors: bool = False
+    ) -> Iterator[ir.Parameter]:
         index = ir.Parameter(type=I64)
-        loop = self.emit(ir.For(args=(start, stop, Const(I64, step)), bodies=([],), index=index))
+        loop = self.emit(ir.For(args=(start, stop, Const(I64, step)), bodies=([],), index=index, of_vectors=of_vectors))
         with self.inside(loop.bodies[0]):
             yield index
 

@@ -245,6 +245,7 @@ class For(Node):
     """Runs its body with `index` = `args[0]`, then in steps of the constant `args[2]` > 0, while below `args[1]`."""
 
     index: Parameter
+    of_vectors: bool = False  # each turn is a vector of one `lanes` loop's items
 
 
 @dataclass(eq=False, kw_only=True, repr=False)

@@ -210,12 +210,12 @@ OB_BINARY(nextafter) OB_BINARY(ldexp)
 
 template <class T, bool contended, class F> OB_INLINE T update(T* p, F change) {
   T old, changed;
-  __atomic_load(p, &old, __ATOMIC_RELAXED);
   if constexpr (contended) {
+    __atomic_load(p, &old, __ATOMIC_RELAXED);
     do changed = change(old);
     while (!__atomic_compare_exchange(p, &old, &changed, true, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED));
   } else {
-    *p = change(old);
+    *p = change(old = *p);
   }
   return old;
 }

@@ -22,10 +22,11 @@ from outboard.neutron.beam.rays import Ray
 from outboard.neutron.results import Numbers
 
 FAMILIES = 1024  # for a tally's total
-_BIN_FAMILIES = ((2**7, 256), (2**10, 128), (2**14, 64), (2**18, 32))  # for each bin, by the most bins
+_BIN_FAMILIES = ((2**7, 256), (2**10, 128), (2**12, 64), (2**18, 32))  # for each bin, by the most bins
 _FEWEST_FAMILIES = 16
-_RUNS = 9, 12, 14, 16  # the lengths after the first, which is 1, as powers of 2
+_SHORT, _DOUBLINGS = 9, (4, 2, 1)  # runs have 1 ray, then 2**_SHORT, and then double as often as these add up to
 _SUMS = 3
+_CACHED = 2**11  # bins; more are fetched ahead
 _MOST_COPIED = 2**24  # numbers
 
 
@@ -46,15 +47,21 @@ class Tally:
             copy, at = team if alone else team % len(self.sums), _SUMS * int(bin)
             sums, rays, origin = self.sums[copy], ray.context.copies, ray.context.origin
             if self.families > 0:  # each side has all its additions, so that one loop over the lanes does them
-                run = origin
-                for power in _RUNS:
-                    run = origin >> power if origin >= self.families << power else run
+                run = origin >> _SHORT
+                for power in _DOUBLINGS:
+                    run = run >> power if run >= self.families << power else run
+                run = origin if origin < self.families << _SHORT else run
                 own = (run & self.families - 1) * self.bins + int(bin)
+                if self.bins > _CACHED:
+                    ob.prefetch(sums, at)
+                    ob.prefetch(self.by_family[copy], own)
                 ob.atomic_add(sums, at, rays, team_only=alone)
                 ob.atomic_add(sums, at + 2, rays * weight * weight, team_only=alone)
                 ob.atomic_add(sums, _SUMS * self.bins + (origin & FAMILIES - 1), rays * weight, team_only=alone)
                 ob.atomic_add(self.by_family[copy], own, rays * weight, team_only=alone)
             else:
+                if self.bins > _CACHED:
+                    ob.prefetch(sums, at)
                 ob.atomic_add(sums, at, rays, team_only=alone)
                 ob.atomic_add(sums, at + 1, rays * weight, team_only=alone)
                 ob.atomic_add(sums, at + 2, rays * weight * weight, team_only=alone)
@@ -67,7 +74,7 @@ def _family_sizes(traced: range, families: int) -> Numbers:
         rounds, rest = divmod(end, run * families)
         return np.asarray(rounds * run + np.clip(rest - run * np.arange(families), 0, run))
 
-    runs, sizes = [2**power for power in _RUNS], np.zeros(families)
+    runs, sizes = [2 ** (_SHORT + more) for more in range(sum(_DOUBLINGS) + 1)], np.zeros(families)
     starts = [run * families for run in runs]
     for low, high, run in zip([0, *starts], [*starts, 2**62], [1, *runs], strict=True):
         sizes += below(min(max(traced.stop, low), high), run) - below(min(max(traced.start, low), high), run)

@@ -41,6 +41,9 @@ class Batch:
         """Its first block."""
         return segment * (len(self.counts) // segments)
 
+    def carries(self, row: int) -> bool:
+        return self.full is not None or not (_SX <= row < _SX + 3 or row == _SCATTERED)
+
     def _vec(self, row: int, slot: int) -> Vec:
         return Vec(self.state[row, slot], self.state[row + 1, slot], self.state[row + 2, slot])
 

@@ -23,7 +23,7 @@ def _shape(value: Any) -> Any:
 def compile_kernels(stages: list[Stage], batch: Batch) -> None:
     visits = {_shape(visit): visit for stage in stages for visit in visits_of(stage).values()}
     jobs: list[tuple[Any, ...]] = [(kernels.step, visit, 1, batch, 1, 0, 1, 0, 0) for visit in visits.values()]
-    jobs += [(kernels.copy_listed, batch, 1, 0, batch, 0, 1, 0), (kernels.list_living, batch, 1, 1, False)]
+    jobs += [(kernels.copy_listed, batch, 1, 0, batch, 0, 1, 0, 1), (kernels.list_living, batch, 1, 1, False)]
     if any(isinstance(stage, Split | Deal) and stage.count > 1 for stage in stages):
         jobs += [(kernels.unbundle, batch, 1, 0, batch, 0, 1, 1, 0, 1)]
     if any(isinstance(stage, Split) for stage in stages):

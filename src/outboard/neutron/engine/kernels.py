@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 import outboard as ob
-from outboard.neutron.beam.rays import Ray
 from outboard.neutron.engine.batches import (
     BLOCK,
     LOST,
@@ -24,7 +23,7 @@ from outboard.neutron.engine.visits import Visit, through
 
 Losses = tuple[int, int, int]  # slots emptied; the rays that they held; and those of them with no finite weight
 _FIRST_CHOICE = 2**30  # the draw of `Ray.random` that chooses among a ray's first four copies
-_PART = 1024  # slots that one team searches
+_PART = 1024  # slots that one team searches or fills
 _TEAM_BLOCKS = 32  # fewer are not worth another team
 
 
@@ -94,11 +93,17 @@ def _parts(segments: int, blocks: int) -> int:
 
 
 @ob.func
+def _place(blocks: int, part: int) -> tuple[int, int]:
+    """Its segment, and the blocks before it there."""
+    segment, number = divmod(part, _parts(1, blocks))
+    return segment, number * (_PART // BLOCK)
+
+
+@ob.func
 def _part(batch: Batch, segments: int, blocks: int, part: int) -> tuple[int, int]:
     """Its first slot, and its size."""
-    each = _parts(1, blocks)
-    at = part % each * (_PART // BLOCK)
-    return (batch.start(part // each, segments) + at) * BLOCK, min(_PART // BLOCK, blocks - at) * BLOCK
+    segment, at = _place(blocks, part)
+    return (batch.start(segment, segments) + at) * BLOCK, min(_PART // BLOCK, blocks - at) * BLOCK
 
 
 @ob.func
@@ -191,25 +196,43 @@ def list_dealt(batch: Batch, segments: int, blocks: int, skipped: int, count: in
 
 
 @ob.func
-def _put_copy(target: Batch, to: int, ray: Ray, mark: int, stream: int) -> None:
-    state = ray.context.state
-    target.put(to, ray, mark)
-    target.labels[ORIGIN, to], target.labels[STREAM, to] = ray.context.origin, stream
-    for row in range(VARIABLES, len(state) - 1):
-        target.state[row, to] = state[row, ray.context.slot]
+def _copy_row(target: ob.Array, source: ob.Array, slots: ob.Array, copies: int, pitch: int) -> None:
+    for k in ob.lanes(len(slots)):
+        target[k] = source[slots[k]]
+    for copy in range(1, copies):
+        for k in ob.lanes(len(slots)):
+            target[copy * pitch + k] = target[k]
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
-def copy_listed(target: Batch, segments: int, at: int, source: Batch, first: int, count: int, split: int) -> None:
-    """Put `count` listed rays in the blocks from `at`. With a `split`, the list says which of its copies each is."""
-    blocks = blocks_for(count, segments)
-    for segment, block, lane in ob.parallel(segments, blocks, BLOCK):
-        number = (segment * blocks + block) * BLOCK + lane
-        entry = source.found[first + min(number, count - 1)]
-        ray = source.ray(entry & LOWER_HALF)
-        mark = LOST if number >= count else 0 if split else ray.context.mark
-        to = (target.start(segment, segments) + at + block) * BLOCK + lane
-        _put_copy(target, to, ray, mark, ray.context.stream * max(split, 1) + (entry >> 32))
+def copy_listed(
+    target: Batch, segments: int, at: int, source: Batch, first: int, count: int, split: int, copies: int
+) -> int:
+    """Put `count` listed rays in the blocks from `at`, `copies` times over. Returns how many slots that fills.
+
+    With a `split`, each becomes the copies of its bundle, or the one that the list names. It goes row by row, since
+    memory serves two streams faster than twenty.
+    """
+    blocks, filled = blocks_for(count, segments), 0
+    for part in ob.teams(_parts(segments, blocks)):
+        (start, size), (segment, before) = _part(target, segments, blocks, part), _place(blocks, part)
+        to, done, pitch, held = start + at * BLOCK, (segment * blocks + before) * BLOCK, blocks * BLOCK, 0
+        slots = ob.scratch(_PART, np.int64)
+        for k in ob.lanes(size):
+            entry = source.found[first + done + k] if done + k < count else 0
+            slots[k] = slot = entry & LOWER_HALF
+            mark, stream = source.labels[MARK, slot], source.labels[STREAM, slot] * max(split, 1) + (entry >> 32)
+            absent = max(copies - 1 - (mark & LOWER_HALF), 0) if done + k < count else copies
+            for copy in range(copies):
+                target.labels[MARK, to + copy * pitch + k] = LOST if copy < absent else 0 if split else mark
+                target.labels[STREAM, to + copy * pitch + k] = stream + copy
+            held += copies - absent
+        _copy_row(target.labels[ORIGIN, to:], source.labels[ORIGIN], slots[:size], copies, pitch)
+        for row in range(len(source.state) - 1):
+            if source.carries(row):
+                _copy_row(target.state[row, to:], source.state[row], slots[:size], copies, pitch)
+        filled += held
+    return filled
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
@@ -227,7 +250,11 @@ def unbundle(
         ray = source.ray(source.found[first + min(number, count - 1)])
         is_held = (number < count) & (copy < copies) & (skipped + copy >= split - 1 - (ray.context.mark & LOWER_HALF))
         to = (target.start(segment, segments) + at) * BLOCK + row * own_copies + column
-        _put_copy(target, to, ray, 0 if is_held else LOST, ray.context.stream * split + skipped + copy)
+        target.put(to, ray, 0 if is_held else LOST)
+        target.labels[ORIGIN, to] = ray.context.origin
+        target.labels[STREAM, to] = ray.context.stream * split + skipped + copy
+        for variable in range(VARIABLES, len(source.state) - 1):
+            target.state[variable, to] = source.state[variable, ray.context.slot]
         filled += 1 if is_held else 0
     for segment, spare in ob.parallel(segments, -own_rays * own_copies % BLOCK):
         target.labels[MARK, (target.start(segment, segments) + at) * BLOCK + own_rays * own_copies + spare] = LOST

@@ -78,12 +78,14 @@ class Tracer:
         self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
         self._queues: dict[_Place, _Load] = {}
         self._steps: dict[tuple[int, Role], Step] = {}
+        self._last_raced = -1  # the position
         visits_left, costs = [0] * (len(stages) + 1), [1.0] * len(stages)  # until the rays are copied anyway; in visits
         for position, stage in reversed(list(enumerate(stages))):
             for role, visit in visits_of(stage).items():
                 is_raced = isinstance(visit.component, Bound) and visit.component.may_diverge
                 step = Race(visit, teams, self.outlook) if is_raced else kernels.step.bind(visit, teams)
                 self._steps[position, role] = step
+                self._last_raced = max(self._last_raced, position if is_raced else -1)
                 step(self._spare, 1, 0, 0, 0, 0)  # a first launch does the binding
                 if role == "whole":
                     visits_left[position] = visits_left[position + 1] + 1
@@ -185,7 +187,7 @@ class Tracer:
 
     def _compact(self, load: _Load, segments: int) -> None:
         kernels.list_living(*load.span, False)
-        kernels.copy_listed(self._spare, segments, 0, load.batch, 0, load.alive, 0)
+        kernels.copy_listed(self._spare, segments, 0, load.batch, 0, load.alive, 0, 1)
         load.batch, self._spare = self._spare, load.batch
         load.segments, load.blocks = segments, blocks_for(load.alive, segments)
 
@@ -195,27 +197,34 @@ class Tracer:
     def _queue(self, place: _Place, source: Batch, listed: int, copies: int = 1, chosen_from: int = 0) -> None:
         """The listed slots are bundles of at most `copies`; or single rays, perhaps `chosen_from` so many copies.
 
-        A list is cut only if no queue could hold it, since each piece of it then goes to other cores.
+        A list is cut only if no queue could hold it, since each piece of it then goes to other cores. Copies too few
+        to fill a vector are slow to put side by side, so that is done only if loops lie ahead.
         """
         if place not in self._queues:
             self._queues[place] = _Load(self._new_batch(), self._segments)
-        load, segments, room = self._queues[place], self._segments, self._room // self._segments
+        segments, room = self._segments, self._room // self._segments
+        may_part = place[0] > self._last_raced and listed >= _FEWEST_FOR_A_SEGMENT * segments
+        if copies == 1 or (may_part and copies < min(BLOCK, room)):
+            for first in range(0, listed, most := room // copies * BLOCK * segments):
+                count, split = min(most, listed - first), copies if copies > 1 else chosen_from
+                blocks = blocks_for(count, segments) * copies
+                self._append(place, blocks, kernels.copy_listed, source, first, count, split, copies)
+            return
         for skipped in range(0, copies, room * BLOCK):
             own_copies = shares(1, some := min(room * BLOCK, copies - skipped), segments)[1]
             most = room * BLOCK // own_copies * (1 if own_copies < some else segments)
             for first in range(0, listed, most):
-                count = min(most, listed - first)
-                blocks = blocks_for(math.prod(shares(count, some, segments)))
-                if load.blocks + blocks > room:
-                    self._release(place)
-                if copies > 1:
-                    load.alive += int(kernels.unbundle(*load.span, source, first, count, copies, skipped, some))
-                else:
-                    kernels.copy_listed(*load.span, source, first, count, chosen_from)
-                    load.alive += count
-                load.blocks += blocks
-                if load.blocks + blocks > room:  # while they are in cache
-                    self._release(place)
+                blocks = blocks_for(math.prod(shares(count := min(most, listed - first), some, segments)))
+                self._append(place, blocks, kernels.unbundle, source, first, count, copies, skipped, some)
+
+    def _append(self, place: _Place, blocks: int, fill: Callable[..., int], *what: object) -> None:
+        load, room = self._queues[place], self._room // self._segments
+        if load.blocks + blocks > room:
+            self._release(place)
+        load.alive += int(fill(*load.span, *what))
+        load.blocks += blocks
+        if load.blocks + blocks > room:  # while they are in cache
+            self._release(place)
 
     def _release(self, place: _Place) -> None:
         (position, is_chosen), load = place, self._queues[place]

@@ -12,6 +12,8 @@ from outboard.neutron.beam.rays import Ray, chosen
 __all__ = ["Vec", "chosen", "math", "np", "ob"]
 TOO_MANY_LINES = -1  # an alarm
 
+_CACHED = 2**15  # sums; more are fetched ahead
+
 
 @ob.struct
 class Memory:
@@ -32,7 +34,10 @@ class Memory:
 
     def add(self, ray: Ray, sums: Any, index: int, amount: Any) -> None:
         team, alone, amount = ray.context.team, self.is_shared is None, float(amount) * ray.context.copies
-        ob.atomic_add(sums[team if alone else team % len(sums)], index, amount, team_only=alone)
+        own = sums[team if alone else team % len(sums)]
+        if len(own) > _CACHED:
+            ob.prefetch(own, index)
+        ob.atomic_add(own, index, amount, team_only=alone)
 
     def reach(self, ray: Ray, number: int, value: float) -> None:
         if value == value:

@@ -140,24 +140,29 @@ class LaneArithmetic:
         return self.op(opcode, *(pair if lane_first else pair[::-1]), type=BOOL)
 
 
-def _in_memory(b: Builder, vector: Operand) -> Operand:
-    t, width = vector.type, vector.width
-    block = b.emit(ir.Allocate(args=(Const(I64, width * t.size),), type=POINTER))
-    store = ir.VectorAccess(access=ir.Store(type=t), contiguous=True, masked=False, for_lanes=True)
-    store.args, store.type, store.width = (block, vector), t, width
+def keep_in(b: Builder, block: Operand, vector: Operand, for_lanes: bool) -> None:
+    store = ir.VectorAccess(access=ir.Store(type=vector.type), contiguous=True, masked=False, for_lanes=for_lanes)
+    store.args, store.type, store.width = (block, vector), vector.type, vector.width
     b.emit(store)
-    return block
 
 
 @contextmanager
-def each_lane(b: Builder, mask: Operand, vectors: list[Operand]) -> Iterator[dict[Operand, Operand]]:
-    """A loop over the lanes of a mask, in order. It yields each vector's value in the lane."""
-    blocks = {vector: _in_memory(b, vector) for vector in dict.fromkeys(vectors)}
-    (running,) = b.variables("lanes", [b.op(ops.BITS, mask, type=I64, width=1)])
+def each_bit(b: Builder, bits: Operand) -> Iterator[Operand]:
+    (running,) = b.variables("lanes", [bits])
     with b.repeating() as done:
         left = b.read(running)
         with b.when(b.op(ops.EQ, left, 0)):
             b.exit(done)
         b.assign([running], [b.op(ops.AND, left, b.op(ops.SUB, left, 1))])
-        lane = b.op(ops.LOWEST_BIT, left)
+        yield b.op(ops.LOWEST_BIT, left)
+
+
+@contextmanager
+def each_lane(b: Builder, mask: Operand, vectors: list[Operand]) -> Iterator[dict[Operand, Operand]]:
+    """A loop over the lanes of a mask, in order. It yields each vector's value in the lane."""
+    blocks = {}
+    for vector in dict.fromkeys(vectors):
+        blocks[vector] = b.emit(ir.Allocate(args=(Const(I64, vector.width * vector.type.size),), type=POINTER))
+        keep_in(b, blocks[vector], vector, for_lanes=True)
+    with each_bit(b, b.op(ops.BITS, mask, type=I64, width=1)) as lane:
         yield {vector: b.emit(ir.Load(args=(block, lane), type=vector.type)) for vector, block in blocks.items()}

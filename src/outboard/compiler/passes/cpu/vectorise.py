@@ -179,7 +179,7 @@ class _Loop:
             b.assign([reached], [b.op(ops.ADD, start, self.lanes)])
 
     def _vectors(self, body: ir.Body, start: Operand, stop: Operand, count: Operand | None) -> None:
-        with self.b.counting(start, stop, self.lanes) as first:
+        with self.b.counting(start, stop, self.lanes, of_vectors=True) as first:
             self._items(body, first, count)
 
     def _items(self, body: ir.Body, first: Operand, count: Operand | None) -> None:
