@@ -237,6 +237,15 @@ def test_the_losses_add_up(load):
     assert 1 - slit.lost / 50_000 == pytest.approx(math.pi * r**2 - 8 * r**3 / 3 + r**4 / 2, abs=0.008)
 
 
+@pytest.mark.parametrize("host_only", [False, True])
+def test_rays_that_a_member_of_a_group_took_still_arrive_at_the_later_ones(load, mcstas, host_only):
+    result = load(*GROUP, screen("all", 2, size=9), host_only=host_only).run(rays=4000, seed=1)
+    _, *members, monitor = result.stations
+    assert [station.native for station in members] == [not host_only] * len(members)
+    assert [station.arrived for station in members] == [4000] * len(members)
+    assert 4000 - members[-1].lost == monitor.arrived == result.monitors["all"].N > 500
+
+
 def test_a_stopped_run_is_normalised(load):
     stop = threading.Event()
     result = load(screen("all", 1)).run(rays=1e13, seed=1, stop=stop, progress=lambda done: done > 1e4 and stop.set())

@@ -107,7 +107,8 @@ class Station:
         name, type: The instance and its component.
         native, reason: Whether it ran on the device, and if not, why.
         translated: Whether what ran there was translated from its C.
-        arrived, lost: The rays that reached it, and that ended in it.
+        arrived, lost: The rays that reached it, and that ended in it. In a GROUP, `arrived` includes those that an
+            earlier member took.
         invalid: Those of the lost whose weight it made NaN or infinite.
     """
 

@@ -73,10 +73,6 @@ void _ob_enter(_ob_frame *frame, _class_particle *ray) {
   if (frame->_rotation_is_identity) _ob_shift(ray, frame->_position_relative);
   else mccoordschange(frame->_position_relative, frame->_rotation_relative, ray);
 }
-static inline void _ob_skip(int from, int to, _class_particle *ray) {
-  while (from < to) _ob_enter(_ob_frames[++from], ray);
-}
-
 /* The shared memory: see `process.py`. */
 #define _OB_TRAFFIC ((int64_t *)_ob_shared + 1)
 #define _OB_ARRIVE(index) (*_ob_shared = _particle->_index = index, _OB_TRAFFIC[3 * index - 3]++)
@@ -84,6 +80,11 @@ static inline void _ob_skip(int from, int to, _class_particle *ray) {
   do { _OB_TRAFFIC[3 * index - 2]++, _OB_TRAFFIC[3 * index - 1] += !isfinite(p); _OB_LOG(_particle, _OB_LOST); return; } while (0)
 static inline double *_ob_buffer(long number) {
   return (double *)_OB_TRAFFIC + 3 * _OB_INSTANCES + number * (_OB_ROWS + 2) * _OB_CAPACITY;
+}
+
+static inline void _ob_skip(int from, int to, _class_particle *ray) {
+  /* The ray counts as arriving at each, as it does in the kernels. */
+  while (from < to) _OB_TRAFFIC[3 * from]++, _ob_enter(_ob_frames[++from], ray);
 }
 
 static struct _ob_stretch _ob_now;
