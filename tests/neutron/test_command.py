@@ -436,6 +436,51 @@ def test_a_scan_resumes_from_python_unless_its_data_changed(monkeypatch):
         beam.scan(scanned, rays=4000, directory="changed")
 
 
+def test_a_scan_does_not_resume_once_an_included_file_is_edited(monkeypatch):
+    included = {
+        "inner.h": "#define INNER 1\n",
+        "outer.h": '#include "inner.h"\n',
+        "gain-lib.h": "double gain(void);\n",
+        "gain-lib.c": "double gain(void) { return INNER; }\n",
+        "step.c": "p *= gain();\n",
+        "extend.c": "p *= 2;\n",
+    }
+    for name, text in included.items():
+        Path(name).write_text(text)
+    Path("Gain.comp").write_text(
+        'DEFINE COMPONENT Gain\nSHARE %{\n#include "outer.h"\n%include "gain-lib"\n%}\n'
+        'TRACE %{\n%include "step.c"\n%}\nEND\n'
+    )
+    gain = 'CPU COMPONENT gain = Gain() AT (0, 0, 10) RELATIVE source EXTEND %{\n%include "extend.c"\n%}'
+    text = BEAM.replace("printf(", 'if (shift && getenv("FATAL")) exit(1);\n printf(')
+    Path("beam.instr").write_text(text.replace("COMPONENT psd", f"{gain}\nCOMPONENT psd"))
+
+    def scan(beam, folder):
+        return beam.scan({"shift": [0, 1e-9]}, rays=100, seed=1, directory=folder)
+
+    beam = neutron.Instrument("beam.instr", device="cpu")
+    Path("inner.h").write_text("#define INNER 3\n")  # too late for `beam`, whose points are of the text before
+    monkeypatch.setenv("FATAL", "1")
+    with pytest.raises(InputError, match="exit"):
+        scan(beam, "scan")
+    monkeypatch.delenv("FATAL")
+    for name, text in included.items():
+        if name != "inner.h":
+            Path(name).write_text(f"{text}/* edited */\n")
+        with pytest.raises(InputError, match=f"differs in its included file {name}. Repeat"):
+            scan(neutron.Instrument("beam.instr", device="cpu"), "scan")
+        Path(name).write_text(text)
+
+    note = Path(shutil.copytree("scan", "older"), folders.NOTE)
+    settings = json.loads(note.read_text())
+    del settings["scan"]["included files"]
+    note.write_text(json.dumps(settings) + "\n")
+    for folder in ("scan", "older"):
+        read, run = scan(neutron.Instrument("beam.instr", device="cpu"), folder)
+        assert not read.stations and run.stations
+        assert (read.monitors["psd"].I, run.monitors["psd"].I) == pytest.approx((2 * FULL, 2 * FULL), rel=0.03)
+
+
 def test_a_living_run_keeps_its_folder_and_runs_in_one_second_get_their_own(command, monkeypatch):
     with folders.claimed(Path("out"), 1):
         assert "another run is writing to out" in command("run beam.instr -n 10 -d out", status=2)

@@ -13,6 +13,7 @@ from typing import Any
 import outboard as ob
 from outboard.errors import InputError
 from outboard.neutron.beam.exchange import BUFFER_SIZE, Settings
+from outboard.neutron.output.folders import INCLUDED
 from outboard.neutron.output.saving import Format, Saver
 from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.plan import values
@@ -81,9 +82,10 @@ class Runner:
 
     def scan_settings(self, points: Sequence[Point], table: str) -> dict[str, Any]:
         """All that the results of a scan depend on, but for the seed and data files."""
-        texts = b"".join(path.read_bytes() for path in self.simulation.source_files())
+        fingerprint = self.simulation.fingerprint()
         return {
-            "instrument or components": hashlib.sha256(texts).hexdigest(),
+            "instrument or components": fingerprint.sources,
+            INCLUDED: fingerprint.included,
             "parameters": json.dumps(self._values(points[0]), sort_keys=True),
             "points": hashlib.sha256(json.dumps(points, sort_keys=True).encode()).hexdigest(),
             "ray count": self.rays,

@@ -28,8 +28,10 @@ from outboard.neutron.drawing import Drawing
 from outboard.neutron.engine import batches, compiling, logged, stages
 from outboard.neutron.engine.pacing import trace_share
 from outboard.neutron.engine.tracer import Tracer, most_batches
+from outboard.neutron.fingerprint import Fingerprint
 from outboard.neutron.host.display import Display
 from outboard.neutron.parse.installation import Installation, find
+from outboard.neutron.parse.model import files_of
 from outboard.neutron.placed import PlacedInstance
 from outboard.neutron.plan import parts
 from outboard.neutron.plan.planning import Plan, Planner
@@ -98,6 +100,9 @@ class Simulation:
         self._asked_on_host = dict.fromkeys(range(len(self.instrument.instances) * host_only), "--host-only was given")
         self._variants: dict[Purpose, Simulation] = {}
         self._prepare(purpose, started)
+        plan, program = self._program({}, self._always_on_host)
+        self._fingerprint = Fingerprint(self._source_files())
+        self._fingerprint.include([*files_of((self.instrument, plan.types)), *map(Path, program.built.inputs)])
 
     def _prepare(self, purpose: Purpose, started: float) -> None:
         self._purpose = purpose
@@ -120,7 +125,15 @@ class Simulation:
             copy.copy(self)._prepare(purpose, time.perf_counter())
         return self._variants[purpose]
 
-    def source_files(self) -> list[Path]:
+    def fingerprint(self) -> Fingerprint:
+        """With the libraries of native instances too, since a parameter's value may send one to its C."""
+        for name in dict.fromkeys(instance.type for instance in self.instrument.instances):
+            if path := self._installation.component_path(name):
+                with contextlib.suppress(InputError):  # then its C cannot run either
+                    self._fingerprint.include(files_of(parse.read_component(path, self._installation)))
+        return self._fingerprint
+
+    def _source_files(self) -> list[Path]:
         """The instrument's file, those that it includes, and its components'."""
         instrument, folders = self.instrument, self._installation.library_folders
         own = [each.place for each in instrument.instances]

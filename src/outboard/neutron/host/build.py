@@ -86,6 +86,7 @@ class Binary:
 
     key: str
     content: bytes
+    inputs: Sequence[str]  # the headers, sources and archives that went into it, but for ours and the system's
 
     def file(self) -> AbstractContextManager[Path]:
         return executables.lent(_PROGRAMS, self.key, self.content)
@@ -102,13 +103,14 @@ class BuildStep:
         self._key = store.digest(identity)
 
     def find(self) -> Binary | None:
-        if (inputs := store.get(_NOTES, self._key)) is None:
+        if (note := store.get(_NOTES, self._key)) is None:
             return None
+        inputs = json.loads(note)
         try:
-            content = store.get(_PROGRAMS, key := self._key + _digest(json.loads(inputs)))
+            content = store.get(_PROGRAMS, key := self._key + _digest(inputs))
         except OSError:  # an input is gone
             return None
-        return Binary(key, content) if content else None
+        return Binary(key, content, inputs) if content else None
 
     @property
     def is_lacking(self) -> bool:
@@ -131,7 +133,7 @@ class BuildStep:
                     read += self._compile(folder / "a.i", "-E", *_without_files(self._libraries), other)
                 inputs = [word for word in (*read, *self._libraries, *self._archives()) if os.path.isfile(word)]
                 inputs = [word for word in inputs if not word.startswith((str(folder), str(RUNTIME)))]
-                built = Binary(self._key + _digest(inputs), output.read_bytes())
+                built = Binary(self._key + _digest(inputs), output.read_bytes(), inputs)
             except OSError as error:
                 raise scratch.no_room(folder.parent, error.strerror) from None
         store.put(_PROGRAMS, built.key, built.content, executable=True)

@@ -21,6 +21,7 @@ from outboard.neutron.output.reading import is_whole
 from outboard.plumbing import files
 
 NOTE = ".unfinished"  # JSON lines: the run's settings, then the sizes and times of data files as they are first read
+INCLUDED = "included files"  # a scan's setting that older notes lack: pairs of a name and a digest
 _VERSION = 1
 _ELSEWHERE = "Name another folder with -d."
 
@@ -73,6 +74,15 @@ def _stamp(path: str) -> list[int]:
     except OSError:
         return []
     return [facts.st_size, facts.st_mtime_ns]
+
+
+def _differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """The names of the settings and included files in which two scans differ."""
+    changed = [key for key in {**before, **now} if key != INCLUDED and before.get(key) != now.get(key)]
+    if INCLUDED in before and INCLUDED in now:
+        edited = set(map(tuple, before[INCLUDED])) ^ set(map(tuple, now[INCLUDED]))
+        changed += sorted({f"included file {name}" for name, _ in edited})
+    return changed
 
 
 @dataclass
@@ -154,8 +164,7 @@ class Claim:
 
     def _resume(self, earlier: list[Any], scan: Mapping[str, Any] | None, is_seed_given: bool) -> None:
         settings, *readings = earlier
-        changed = [key for key, value in settings["scan"].items() if scan and scan.get(key) != value]
-        changed += [key for key in scan or () if key not in settings["scan"]]
+        changed = _differences(settings["scan"], scan or {})
         changed += ["seed"] if is_seed_given and settings["seed"] != self.seed else []
         for path in dict.fromkeys(path for reading in readings for path in reading):
             stamps = [reading[path] for reading in readings if path in reading]

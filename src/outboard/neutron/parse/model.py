@@ -3,8 +3,8 @@
 C text is kept as written, with its place. Nothing here is evaluated.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, is_dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -121,3 +121,14 @@ class ComponentType:
     dependencies: tuple[Code, ...] = ()
     shell: tuple[Code, ...] = ()
     metadata: tuple[Metadata, ...] = ()
+
+
+def files_of(part: object) -> Iterator[Path]:
+    """Where each piece of an instrument or a component type was written, with repeats."""
+    if isinstance(part, FileLine):
+        yield part.file
+    elif is_dataclass(part):
+        yield from files_of(vars(part))
+    elif isinstance(part, tuple | Mapping):
+        for each in part.values() if isinstance(part, Mapping) else part:
+            yield from files_of(each)
