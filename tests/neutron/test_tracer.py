@@ -239,7 +239,7 @@ def test_the_losses_add_up(load):
 
 @pytest.mark.parametrize("host_only", [False, True])
 def test_rays_that_a_member_of_a_group_took_still_arrive_at_the_later_ones(load, mcstas, host_only):
-    result = load(*GROUP, screen("all", 2, size=9), host_only=host_only).run(rays=4000, seed=1)
+    result = load(*GROUP[:-1], screen("all", 2, size=9), host_only=host_only).run(rays=4000, seed=1)
     _, *members, monitor = result.stations
     assert [station.native for station in members] == [not host_only] * len(members)
     assert [station.arrived for station in members] == [4000] * len(members)
