@@ -193,3 +193,20 @@ def test_a_teams_additions_are_all_done_when_their_loop_ends(device, dtype):
         times, bins = np.minimum(rounds, -(-x // 30)), np.eye(4)[where]
         assert np.array_equal(sums.numpy(), 2 * np.stack([times @ bins, times * x @ bins], axis=-1))
         assert np.array_equal(totals.numpy(), np.outer((times * x).sum(axis=1), [1, 2]))
+
+
+@ob.kernel(checked=False, wraparound=False)
+def add_then_look(a, b, x, where, is_atomic):
+    for _ in ob.teams(1):
+        for j in ob.lanes(len(x)):
+            if x[j] > 0:
+                k = j if is_atomic is None else where[j]
+                ob.atomic_add(a, k, x[j], team_only=True)
+                x[j] = b[k] if is_atomic is None else ob.atomic_add(b, k, 0.0)
+
+
+@pytest.mark.parametrize("is_atomic", [None, True])
+def test_an_item_sees_its_own_addition_through_another_argument(device, is_atomic):
+    a, x = device.array(np.ones(64)), device.array(np.ones(64))
+    add_then_look(a, a, x, device.array(np.arange(64)), is_atomic)
+    assert x.numpy().tolist() == [2] * 64

@@ -34,8 +34,7 @@ def hazards(
             sides = ([positions[o] for o in origins.blocks(g[0].args[0]) if o in positions] for g in (written, other))
             if not (pairs := sorted((first, second) for first, second in product(*sides) if first != second)):
                 continue
-            may_lag = loop.kind != "teams" and any(isinstance(a, ir.Atomic) and not a.contended for a in writes)
-            is_safe = (not may_lag and _index_alike(array_of(writes[0]), array_of(other[0]), shapes)) and (
+            is_safe = _index_alike(array_of(writes[0]), array_of(other[0]), shapes) and (
                 owns_axes(loop, writes + other)
                 or len(writes) * len(other) <= _MOST_PAIRS
                 and all(dependence().apart(write, other, may_assume=False) == [] for write in writes)

@@ -1,4 +1,4 @@
-"""Lets a vector loop's unlocked additions wait until the next vector has been computed, or the loop has ended.
+"""Lets a vector loop's masked, unlocked additions wait until the next vector has been computed, or the loop has ended.
 
 By then their mask is known, so the loop over their lanes ends without a stall; and what was prefetched has arrived.
 Only additions to arrays that nothing else in the loop touches can wait.
@@ -15,31 +15,48 @@ from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.rewriter import clone
 from outboard.compiler.ir.scalars import I64, POINTER
 from outboard.compiler.passes.cpu.lane_values import each_bit, keep_in
+from outboard.compiler.passes.cpu.vectorise import DOUBT
 
 
 def access_of(node: ir.Node) -> ir.Node:
     return node.access if isinstance(node, ir.VectorAccess) else node
 
 
-def may_wait(loop: ir.Node, unread: set[ir.Node], origins: Origins) -> set[ir.Node]:
-    """Those of the `unread` atomics that can wait in this loop."""
-    nodes = list(ir.walk(loop.bodies[0]))
-    additions = {
-        node
-        for node in unread.intersection(nodes)
-        if isinstance(access := access_of(node), ir.Atomic)
-        if access.opcode is ops.ADD and not (access.contended or access.private)
-    }
-    if not additions or scopes.escapes(loop.bodies[0]):
+def _is_vector_loop(node: ir.Node) -> bool:
+    """Or the block around one, which its guards leave."""
+    is_guarded = isinstance(node, ir.Block) and node.label.name == DOUBT
+    return (is_guarded or (isinstance(node, ir.For) and node.of_vectors)) and not scopes.escapes([node])
+
+
+def _follows_lane(steps: Operand) -> bool:
+    """If so, each item may own its element, and another argument may then be the same array."""
+    seen, pending = set(), [steps]
+    while pending:
+        if isinstance(value := pending.pop(), ir.Op) and value not in seen:
+            seen.add(value)
+            pending += value.args
+    return any(value.opcode is ops.LANE for value in seen)
+
+
+def may_wait(loop: ir.Node, origins: Origins) -> set[ir.Node]:
+    """The additions that can wait until `loop` ends. Arguments that only atomics touch may overlap in any way."""
+    if not _is_vector_loop(loop):
         return set()
-    touched = [
-        origins.blocks(node.args[0])
-        for node in nodes
-        if isinstance(access := access_of(node), ir.Access)
-        if node not in additions and not isinstance(access, ir.Prefetch)
-    ]
+    nodes = list(ir.walk([loop]))
+    read = {arg for node in nodes for arg in node.args}
+    atomics = {node: access for node in nodes if isinstance(access := access_of(node), ir.Atomic)}
+    if not atomics or any(access.opcode is not ops.ADD or node in read for node, access in atomics.items()):
+        return set()
+    touched = [origins.blocks(node.args[0]) for node in nodes if isinstance(access_of(node), ir.Load | ir.Store)]
     others = frozenset[Operand]().union(*touched)
-    return {node for node in additions if all(touched) and (own := origins.blocks(node.args[0])) and not own & others}
+    return {
+        node
+        for node, access in atomics.items()
+        if isinstance(node, ir.VectorAccess) and node.masked
+        if not (access.contended or access.private or access.is_rare)
+        if all(touched) and (own := origins.blocks(node.args[0])) and not own & others
+        if not _follows_lane(node.args[2])
+    }
 
 
 @dataclass

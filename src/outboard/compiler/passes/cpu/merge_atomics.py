@@ -49,8 +49,7 @@ class _Merger(Rewriter):
         self.delayed: list[Waiting] = []
 
     def visit(self, node: ir.Node) -> None:
-        is_vector_loop = isinstance(node, ir.For) and node.of_vectors
-        if not (is_vector_loop and (patient := may_wait(node, self.atomics, self.origins))):
+        if self.patient or not node.bodies or not (patient := may_wait(node, self.origins)):
             self.copy(node)
             return
         self.patient, self.before_loop, self.delayed = patient, [], []
@@ -63,7 +62,7 @@ class _Merger(Rewriter):
         waiting: list[ir.VectorAccess] = []
         for node in nodes:
             joins = node in self.atomics
-            if waiting and not (_may_pass(node, waiting) or (joins and node.args[-1] is waiting[0].args[-1])):
+            if waiting and not (_may_pass(node, waiting) or (joins and self._kind(node) == self._kind(waiting[0]))):
                 self._each_lane(waiting)
                 waiting = []
             if joins and isinstance(node, ir.VectorAccess):
@@ -73,10 +72,14 @@ class _Merger(Rewriter):
         if waiting:
             self._each_lane(waiting)
 
+    def _kind(self, node: ir.Node) -> tuple[object, bool]:
+        """Equal for those that one loop can do."""
+        return node.args[-1], node in self.patient
+
     def _each_lane(self, atomics: list[ir.VectorAccess]) -> None:
         b = self.b
         b.place = atomics[0].place
-        if self.patient.issuperset(atomics):
+        if atomics[0] in self.patient:
             self.delayed.append(delay(b, [clone(node, args=self.args(node)) for node in atomics], self.before_loop))
             return
         vectors = [arg for node in atomics for arg in self.args(node)[2:-1]]

@@ -32,6 +32,7 @@ from outboard.compiler.passes.cpu.widths import choose_width
 from outboard.compiler.report import REFILLED, LoopReport
 
 Mask = Operand | None
+DOUBT = "doubt"  # the label to which a guard that fails goes
 _LARGEST_COPIED_BODY = 1200  # nodes; a larger body is emitted once, under a mask, to keep compile times short
 _TAME = {ops.LOG: (ops.NORMAL_LOG, 1e-25, 1e25), ops.SIN: (ops.NEAR_SIN, -1e3, 1e3), ops.COS: (ops.NEAR_COS, -1e3, 1e3)}
 _LARGEST_UNGUARDED_BODY = 12  # nodes; jumping over less costs more than running it
@@ -69,7 +70,7 @@ class _Loop:
         self.sums: dict[ir.Reduction, list[ir.Variable]] = {}
         self.sharing_steps = loads_that_share_steps(loop, self.facts)
         self.read = {arg for node in ir.walk(loop.bodies[0]) for arg in node.args if isinstance(arg, ir.Atomic)}
-        self.doubt = ir.Label("doubt")  # where a guard that fails goes
+        self.doubt = ir.Label(DOUBT)
         self.items = Running(None, ZERO, True)  # the lanes of the present vector that have an item
 
     def emit(self) -> LoopReport:
@@ -166,7 +167,7 @@ class _Loop:
         b = self.b
         (reached,) = b.variables("reached", [ZERO])
         with b.repeating(resumes=True) as done:
-            start, self.doubt = b.read(reached), ir.Label("doubt")
+            start, self.doubt = b.read(reached), ir.Label(DOUBT)
             with b.when(b.op(ops.LE, low, start)), b.inside(b.emit(ir.Block(label=self.doubt, bodies=([],))).bodies[0]):
                 with b.counting(start, high, self.lanes) as first:
                     b.assign([reached], [first])
