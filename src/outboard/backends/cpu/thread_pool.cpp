@@ -1,6 +1,7 @@
 // The threads that run a launch's tasks. One pool serves the process; a launch that finds it busy runs alone.
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
@@ -23,26 +24,33 @@ constexpr int MAX_THREADS = 1024;
 constexpr int SPINS_BEFORE_SLEEP = 40000;  // about a millisecond; waking takes as long as many a launch
 constexpr size_t STACK_BYTES = 16 << 20;
 constexpr i64 SIGNAL_NANOSECONDS = 50'000'000;  // between looks at Python's signals, each of which takes its lock
-constexpr int LONGEST_PERIOD = 1024;
+constexpr int LONGEST_PERIOD = 1024, CLOSURE_LINES = 6;
 
-struct Pool {
-  // Thread t starts on its own share, which keeps data in the same cache from launch to launch, then helps the others.
-  struct alignas(64) Share { i64 next, stop; } shares[MAX_THREADS];
+enum State { IDLE, ASLEEP, OFFERED, WORKING };
+
+// All that a thread is told lies in one cache line, since each line that moves between cores can take 200 ns.
+// A thread starts on its own share, which keeps data in the same cache from launch to launch, then helps the others.
+struct alignas(128) Desk {
+  State state;
+  int reach;  // the desks whose tasks it may take
+  i64 serial, next, stop, scratch_bytes;
   Launch* launch;
   Task* task;
   const void* closure;
-  i64 threads, scratch_bytes;
-  alignas(64) i64 launches;
-  alignas(64) int open, working, sleeping;
+  sem_t bell;
+};
+
+struct Pool {
+  Desk desks[MAX_THREADS];
+  i64 launches;
   int busy, workers;
-  pthread_mutex_t lock;
-  pthread_cond_t wake;
 } pool;
 
 pthread_key_t scratch_key;
 
 template <class T> T load(T& value) { return __atomic_load_n(&value, __ATOMIC_SEQ_CST); }
 template <class T> void store(T& place, T value) { __atomic_store_n(&place, value, __ATOMIC_SEQ_CST); }
+bool replace(State& state, State old, State with) { return __sync_bool_compare_and_swap(&state, old, with); }
 template <class T> T add(T& place, int step) { return __atomic_fetch_add(&place, step, __ATOMIC_SEQ_CST); }
 
 void pause_briefly(int spin) {
@@ -119,31 +127,28 @@ bool print(Launch* launch, const i64* words, i64 count) {
 }
 
 void work(i64 thread, char* scratch) {
-  for (i64 k = 0; k < pool.threads; k++) {
-    Pool::Share& share = pool.shares[(thread + k) % pool.threads];
-    for (i64 task; load(share.next) < share.stop && (task = add(share.next, 1)) < share.stop;) {
-      if (load(pool.launch->status)) return;
-      pool.task(pool.closure, task, scratch);
-      if (!thread) handle_signals(pool.launch);
+  const Desk& own = pool.desks[thread];
+  for (i64 k = 0; k < own.reach; k++) {
+    Desk& desk = pool.desks[k ? (thread + k) % own.reach : thread];
+    if (load(desk.serial) != own.serial) continue;  // it is not laid yet
+    for (i64 task; load(desk.next) < desk.stop && (task = add(desk.next, 1)) < desk.stop;) {
+      if (load(own.launch->status)) return;
+      own.task(own.closure, task, scratch);
+      if (!thread) handle_signals(own.launch);
     }
   }
 }
 
 void* worker(void* argument) {
-  for (i64 thread = (i64)argument, seen = 0;;) {
-    for (int spin = 0; spin < SPINS_BEFORE_SLEEP && load(pool.launches) == seen; spin++) pause_briefly(spin);
-    if (load(pool.launches) == seen) {
-      pthread_mutex_lock(&pool.lock);
-      add(pool.sleeping, 1);
-      while (load(pool.launches) == seen) pthread_cond_wait(&pool.wake, &pool.lock);
-      add(pool.sleeping, -1);
-      pthread_mutex_unlock(&pool.lock);
+  for (Desk& desk = pool.desks[(i64)argument];;) {
+    for (int spin = 0; spin < SPINS_BEFORE_SLEEP && load(desk.state) == IDLE; spin++) pause_briefly(spin);
+    if (replace(desk.state, OFFERED, WORKING)) {
+      for (int line = 0; line < CLOSURE_LINES; line++) __builtin_prefetch((const char*)desk.closure + 64 * line);
+      if (char* scratch = scratch_of(desk.scratch_bytes)) work((i64)argument, scratch);
+      store(desk.state, IDLE);
+    } else if (replace(desk.state, IDLE, ASLEEP)) {
+      while (sem_wait(&desk.bell)) continue;
     }
-    seen = load(pool.launches);
-    add(pool.working, 1);
-    if (load(pool.open) && thread < pool.threads)
-      if (char* scratch = scratch_of(pool.scratch_bytes)) work(thread, scratch);
-    add(pool.working, -1);
   }
 }
 
@@ -155,21 +160,21 @@ void hire(i64 workers) {
   pthread_attr_setstacksize(&attributes, STACK_BYTES);
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);  // signals belong to Python's threads
-  for (pthread_t id; pool.workers < workers && !pthread_create(&id, &attributes, worker, (void*)(pool.workers + 1ll));)
-    pool.workers++;
+  for (pthread_t id; pool.workers < workers; pool.workers++) {
+    sem_init(&pool.desks[pool.workers + 1].bell, 0, 0);
+    if (pthread_create(&id, &attributes, worker, (void*)(pool.workers + 1ll))) break;
+  }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   pthread_attr_destroy(&attributes);
 }
 
 // A forked child has none of its parent's threads.
 void start_afresh() {
-  pool.launches = pool.open = pool.working = pool.sleeping = pool.busy = pool.workers = 0;
-  pthread_mutex_init(&pool.lock, nullptr);
-  pthread_cond_init(&pool.wake, nullptr);
+  for (Desk& desk : pool.desks) desk.state = IDLE;
+  pool.busy = pool.workers = 0;
 }
 
 __attribute__((constructor)) void set_up() {
-  start_afresh();
   pthread_key_create(&scratch_key, free);
   pthread_atfork(nullptr, nullptr, start_afresh);
 }
@@ -182,22 +187,24 @@ bool run(Launch* launch, Task* task, const void* closure, i64 tasks, i64 scratch
     for (i64 k = 0; k < tasks && !launch->status; k++) task(closure, k, scratch);
     return true;
   }
-  pool.launch = launch, pool.task = task, pool.closure = closure;
-  pool.threads = threads, pool.scratch_bytes = scratch_bytes;
-  for (i64 t = 0; t < threads; t++) pool.shares[t] = {tasks * t / threads, tasks * (t + 1) / threads};
-  store(pool.open, 1);
-  add(pool.launches, 1);
   if (pool.workers < threads - 1) hire(threads - 1);
-  if (load(pool.sleeping)) {
-    pthread_mutex_lock(&pool.lock);
-    pthread_cond_broadcast(&pool.wake);
-    pthread_mutex_unlock(&pool.lock);
+  pool.launches++;
+  for (i64 t = 0; t < threads; t++) {
+    Desk& desk = pool.desks[t];
+    desk.launch = launch, desk.task = task, desk.closure = closure, desk.scratch_bytes = scratch_bytes;
+    desk.next = tasks * t / threads, desk.stop = tasks * (t + 1) / threads;
+    desk.reach = t && tasks == threads ? 1 : threads;
+    __atomic_store_n(&desk.serial, pool.launches, __ATOMIC_RELEASE);
+    if (t && __atomic_exchange_n(&desk.state, OFFERED, __ATOMIC_SEQ_CST) == ASLEEP) sem_post(&desk.bell);
   }
   work(0, scratch);
-  store(pool.open, 0);
-  for (i64 spin = 0; load(pool.working); spin++)
-    if (spin < 2 * SPINS_BEFORE_SLEEP) pause_briefly(spin);
-    else usleep(50), handle_signals(launch);
+  for (i64 t = 1, spin = 0; t < threads; t++) {
+    State& state = pool.desks[t].state;
+    if (load(state) == OFFERED) replace(state, OFFERED, IDLE);
+    for (; load(state) == WORKING; spin++)
+      if (spin < 2 * SPINS_BEFORE_SLEEP) pause_briefly(spin);
+      else usleep(50), handle_signals(launch);
+  }
   __atomic_store_n(&pool.busy, 0, __ATOMIC_RELEASE);
   return true;
 }

@@ -112,7 +112,7 @@ class _Distributor(Rewriter):
         total = b.op(ops.MUL, per_row, rows)
         work = Work(b, loop, self.get).of_items(total)
         worthwhile = b.op(ops.MAX, b.op(ops.QUOT, work, NODES_PER_TASK), 1)
-        most = ONE if ONE in (worthwhile, total) else b.op(ops.MIN, worthwhile, self._most_tasks(loop))
+        most = ONE if ONE in (worthwhile, total) else self._evenly(b.op(ops.MIN, worthwhile, self._most_tasks(loop)))
         count = self.tasks = b.op(ops.MIN, most, total)
         first_poll = b.op(ops.SELECT, b.op(ops.LT, work, _BRIEF), Const(I64, _FIRST_POLL_IF_BRIEF), _FIRST_POLL)
         starts = accumulated((MAX_TASKS * v.type.size for v in _totals(loop)), initial=0)
@@ -133,6 +133,11 @@ class _Distributor(Rewriter):
                 accumulate(b, reduction, reduction.variables, parts)
         self.team, self.partial = None, {}
 
+    def _evenly(self, tasks: Operand) -> Operand:
+        """As many for each thread, which then has the same part of an array in every loop."""
+        b, threads = self.b, self.b.op(ops.THREADS, type=I64)
+        return b.op(ops.SUB, tasks, b.op(ops.REM, tasks, b.op(ops.MIN, tasks, threads)))
+
     def _most_tasks(self, loop: ir.Parallel) -> Operand:
         b, (work, locks) = self.b, _locks(loop.bodies[0])
         threads = b.op(ops.THREADS, type=I64)
@@ -150,7 +155,8 @@ class _Distributor(Rewriter):
         with b.when(b.op(ops.LT, 1, self.tasks)):
             each, extra = b.op(ops.QUOT, total, self.tasks), b.op(ops.REM, total, self.tasks)
             found = [
-                b.op(ops.ADD, b.op(ops.MUL, t, each), b.op(ops.MIN, t, extra)) for t in (task, b.op(ops.ADD, task, 1))
+                b.op(ops.ADD, b.op(ops.MUL, t, each), b.op(ops.QUOT, b.op(ops.MUL, t, extra), self.tasks))
+                for t in (task, b.op(ops.ADD, task, 1))
             ]
             if outer:
                 rest, last_row = (b.op(ops.QUOT, end, per_row) for end in (found[0], b.op(ops.SUB, found[1], 1)))
