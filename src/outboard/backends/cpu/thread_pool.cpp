@@ -22,6 +22,8 @@ using namespace ob;
 
 constexpr int MAX_THREADS = 1024;
 constexpr int SPINS_BEFORE_SLEEP = 40000;  // about a millisecond; waking takes as long as many a launch
+// A thread's last few tasks are left to it for some 30 microseconds, since their data are in its cache.
+constexpr int FEW_TASKS = 2, PATIENCE = 48;
 constexpr size_t STACK_BYTES = 16 << 20;
 constexpr i64 SIGNAL_NANOSECONDS = 50'000'000;  // between looks at Python's signals, each of which takes its lock
 constexpr int LONGEST_PERIOD = 1024, CLOSURE_LINES = 6;
@@ -128,9 +130,13 @@ bool print(Launch* launch, const i64* words, i64 count) {
 
 void work(i64 thread, char* scratch) {
   const Desk& own = pool.desks[thread];
-  for (i64 k = 0; k < own.reach; k++) {
+  for (i64 k = 0, patience = PATIENCE; k < own.reach; k++) {
     Desk& desk = pool.desks[k ? (thread + k) % own.reach : thread];
     if (load(desk.serial) != own.serial) continue;  // it is not laid yet
+    for (i64 left; k && patience && (left = desk.stop - load(desk.next)) > 0 && left <= FEW_TASKS; patience--) {
+      if (&desk != pool.desks && load(desk.state) != WORKING) break;
+      for (int spin = 0; spin < 32; spin++) pause_briefly(spin);
+    }
     for (i64 task; load(desk.next) < desk.stop && (task = add(desk.next, 1)) < desk.stop;) {
       if (load(own.launch->status)) return;
       own.task(own.closure, task, scratch);
