@@ -109,6 +109,20 @@ def across_teams(a, k):
             a[t] += seen + 1
 
 
+def test_debug_reports_an_element_that_two_teams_call_their_own():
+    @ob.kernel
+    def count(a, k):
+        for t in ob.teams(len(k)):
+            for _ in ob.lanes(2):
+                ob.atomic_add(a, k[t], 1, team_only=True)
+
+    debug = ob.device("debug")
+    count(a := debug.zeros(3), debug.array([2, 0]))
+    assert a.numpy().tolist() == [2, 0, 2]
+    with pytest.raises(ob.RaceError, match=r"team 2 adds with `team_only` to element \[1\].* team 0 .* leave out"):
+        count(a, debug.array([1, 0, 1]))
+
+
 @pytest.mark.parametrize("kernel", [follow, spelled_out, across_teams], ids=lambda k: k.__name__)
 def test_debug_reports_a_conflict_that_depends_on_data_with_both_lines(kernel):
     debug = ob.device("debug")

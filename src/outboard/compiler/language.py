@@ -131,7 +131,7 @@ def atomic_cas(array: Any, index: Any, expected: Any, new: Any, /) -> Any:
 
 
 def prefetch(array: Any, index: Any, /) -> None:
-    """Hint that an element will be read soon. The index may lie outside the array."""
+    """Hint that an element will be used soon. The index may lie outside the array."""
 
 
 def streaming_store(array: Any, index: Any, value: Any, /) -> None:

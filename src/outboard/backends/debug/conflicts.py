@@ -10,13 +10,15 @@ from typing import Any
 from outboard.errors import RaceError
 
 READS, WRITES, REWRITES, UPDATES, ATOMIC = "reads", "writes", "writes again", "updates", "updates atomically"
+ALONE = "adds with `team_only` to"
 # A write of the value that is there already is no news to a reader.
 _CLASHES = {
-    READS: (WRITES, UPDATES),
-    WRITES: (READS, UPDATES, ATOMIC),
-    REWRITES: (UPDATES, ATOMIC),
-    UPDATES: (READS, WRITES, REWRITES),
-    ATOMIC: (WRITES, REWRITES),
+    READS: (WRITES, UPDATES, ALONE),
+    WRITES: (READS, UPDATES, ATOMIC, ALONE),
+    REWRITES: (UPDATES, ATOMIC, ALONE),
+    UPDATES: (READS, WRITES, REWRITES, ALONE),
+    ATOMIC: (WRITES, REWRITES, ALONE),
+    ALONE: (READS, WRITES, REWRITES, UPDATES, ATOMIC, ALONE),
 }
 
 
@@ -63,9 +65,10 @@ class Watch:
         finally:
             self.way = None
 
-    def touch(self, way: str, address: int, depth: int, describe: Callable[[], str]) -> None:
+    def touch(self, given: str, address: int, depth: int, describe: Callable[[], str]) -> None:
         """`depth` loops were open when the array was made, so only the items of later ones share it."""
         for loop in self.loops[depth:]:
+            way = ATOMIC if given == ALONE and loop.kind != "teams" else given
             earlier = loop.touches.setdefault(address, {})
             for other in () if way == READS and address in loop.written else _CLASHES[way]:
                 if other in earlier and earlier[other][0] != loop.item:
@@ -78,10 +81,12 @@ class Watch:
 
 def _race(loop: _Loop, element: str, first_way: str, first: Any, place: str, way: str) -> RaceError:
     who, (did, does) = "team" if loop.kind == "teams" else "item", (w.removesuffix(" again") for w in (first_way, way))
+    advice = "Write into a second array, use `range`, or use `+=`, `min`, `max` or an atomic."
+    if ALONE in (first_way, way):
+        advice = "Give each team elements of its own, or leave out `team_only`."
     return RaceError(
         f"{kernel_line()}: {who} {loop.item} {does} {element}, which {who} {first} {did} at {place}. "
-        f"{who.capitalize()}s have no order, so a compiled device may give another result. "
-        "Write into a second array, use `range`, or use `+=`, `min`, `max` or an atomic."
+        f"{who.capitalize()}s have no order, so a compiled device may give another result. {advice}"
     )
 
 

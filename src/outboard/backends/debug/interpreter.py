@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from outboard.backends.debug import numbers, parts, views, whole
-from outboard.backends.debug.conflicts import ATOMIC, UPDATES, Watch, watch
+from outboard.backends.debug.conflicts import ALONE, ATOMIC, UPDATES, Watch, watch
 from outboard.backends.debug.numbers import Literal
 from outboard.backends.debug.regions import Regions
 from outboard.backends.debug.rewriting import MACHINE, rewritten
@@ -115,7 +115,7 @@ def _with_line(error: Exception) -> Exception:
 
 
 def _atomically(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
-    with watch.get().counting_as(ATOMIC):
+    with watch.get().counting_as(ALONE if keywords.get("team_only") else ATOMIC):
         return function(*args, **keywords)
 
 
