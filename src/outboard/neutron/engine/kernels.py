@@ -198,10 +198,9 @@ def list_dealt(batch: Batch, segments: int, blocks: int, skipped: int, count: in
 @ob.func
 def _copy_row(target: ob.Array, source: ob.Array, slots: ob.Array, copies: int, pitch: int) -> None:
     for k in ob.lanes(len(slots)):
-        target[k] = source[slots[k]]
-    for copy in range(1, copies):
-        for k in ob.lanes(len(slots)):
-            target[copy * pitch + k] = target[k]
+        target[k] = value = source[slots[k]]
+        for copy in range(1, copies):
+            target[copy * pitch + k] = value
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
