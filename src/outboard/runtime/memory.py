@@ -16,7 +16,7 @@ _LARGEST_REUSED = 32 << 20  # malloc reuses smaller blocks, and so spares a faul
 def allocate(size: int, zeroed: bool) -> np.ndarray[Any, Any]:
     """`size` bytes."""
     try:
-        if size < _HUGE_PAGE:
+        if size < 2 * _HUGE_PAGE:
             block, alignment = (np.zeros if zeroed else np.empty)(size + ALIGNMENT, np.uint8), ALIGNMENT
         elif size < _LARGEST_REUSED:  # from 4 MiB, NumPy asks for huge pages
             block, alignment = (np.zeros if zeroed else np.empty)(size + 2 * _HUGE_PAGE, np.uint8), _HUGE_PAGE
