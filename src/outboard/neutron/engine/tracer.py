@@ -74,8 +74,8 @@ class Tracer:
         self.taps: dict[int, Tap] = {}
         self.outlook = Outlook()
         self._leads = Counter[int]()  # at a gate, of the single rays that it has chosen over those that it has not
-        self._room, self._segments, self._spare = capacity // BLOCK, segments, new_batch()
-        self._inlets: dict[int, _Load] = {}  # where rays come from the source or from the host
+        self._room, self._segments = capacity // BLOCK, segments
+        self._idle = [new_batch()]  # the last was used last, and so is likeliest to be in a cache
         self._queues: dict[_Place, _Load] = {}
         self._steps: dict[tuple[int, Role], Step] = {}
         self._last_raced = -1  # the position
@@ -86,7 +86,7 @@ class Tracer:
                 step = Race(visit, teams, self.outlook) if is_raced else kernels.step.bind(visit, teams)
                 self._steps[position, role] = step
                 self._last_raced = max(self._last_raced, position if is_raced else -1)
-                step(self._spare, 1, 0, 0, 0, 0)  # a first launch does the binding
+                step(self._idle[0], 1, 0, 0, 0, 0)  # a first launch does the binding
                 if role == "whole":
                     visits_left[position] = visits_left[position + 1] + 1
                     costs[position] = visit.component.cost if isinstance(visit.component, Bound) else 1.0
@@ -106,10 +106,10 @@ class Tracer:
         if self._stages and isinstance(stretch := self._stages[0], range):
             self._receive(0, stretch, rays)
         elif self._stages:
-            load = self._inlet(-1)
-            load.segments, load.blocks, load.alive = self._segments, blocks_for(len(rays), self._segments), len(rays)
+            load = _Load(self._take(), self._segments, blocks_for(len(rays), self._segments), len(rays))
             self._step(0, load, born=rays)
             self._advance(1, load)
+            self._idle.append(load.batch)
         if sources:
             self.drain(max(sources))
 
@@ -120,10 +120,8 @@ class Tracer:
                 if place in self._queues and index <= last:
                     self._release(place)
 
-    def _inlet(self, position: int) -> _Load:
-        if position not in self._inlets:
-            self._inlets[position] = _Load(self._new_batch())
-        return self._inlets[position]
+    def _take(self) -> Batch:
+        return self._idle.pop() if self._idle else self._new_batch()
 
     def _advance(self, start: int, load: _Load, has_queued: bool = False) -> None:
         wasted, copies = 0, 1  # visits to empty slots since the last compaction; the most rays in a bundle
@@ -187,9 +185,9 @@ class Tracer:
 
     def _compact(self, load: _Load, segments: int) -> None:
         kernels.list_living(*load.span, False)
-        kernels.copy_listed(self._spare, segments, 0, load.batch, 0, load.alive, 0, 1)
-        load.batch, self._spare = self._spare, load.batch
-        load.segments, load.blocks = segments, blocks_for(load.alive, segments)
+        kernels.copy_listed(target := self._take(), segments, 0, load.batch, 0, load.alive, 0, 1)
+        self._idle.append(load.batch)
+        load.batch, load.segments, load.blocks = target, segments, blocks_for(load.alive, segments)
 
     def _tighten(self, load: _Load) -> None:
         self._compact(load, self._segments if load.alive >= _FEWEST_FOR_A_SEGMENT * self._segments else 1)
@@ -200,8 +198,6 @@ class Tracer:
         A list is cut only if no queue could hold it, since each piece of it then goes to other cores. Copies too few
         to fill a vector are slow to put side by side, so that is done only if loops lie ahead.
         """
-        if place not in self._queues:
-            self._queues[place] = _Load(self._new_batch(), self._segments)
         segments, room = self._segments, self._room // self._segments
         may_part = place[0] > self._last_raced and listed >= _FEWEST_FOR_A_SEGMENT * segments
         if copies == 1 or (may_part and copies < min(BLOCK, room)):
@@ -218,29 +214,31 @@ class Tracer:
                 self._append(place, blocks, kernels.unbundle, source, first, count, copies, skipped, some)
 
     def _append(self, place: _Place, blocks: int, fill: Callable[..., int], *what: object) -> None:
-        load, room = self._queues[place], self._room // self._segments
-        if load.blocks + blocks > room:
+        room = self._room // self._segments
+        if place in self._queues and self._queues[place].blocks + blocks > room:
             self._release(place)
+        load = self._queues[place] = self._queues.get(place) or _Load(self._take(), self._segments)
         load.alive += int(fill(*load.span, *what))
         load.blocks += blocks
         if load.blocks + blocks > room:  # while they are in cache
             self._release(place)
 
     def _release(self, place: _Place) -> None:
-        (position, is_chosen), load = place, self._queues[place]
+        (position, is_chosen), load = place, self._queues.pop(place)
         if is_chosen and load.alive:
             if load.idle > max(load.alive, load.segments * BLOCK):
                 self._tighten(load)
             self._step(position, load, "acting")
         self._advance(position + is_chosen, load, has_queued=True)
-        load.segments, load.blocks, load.alive = self._segments, 0, 0
+        self._idle.append(load.batch)
 
     def _receive(self, position: int, stretch: range, rays: Columns | range) -> None:
         capacity = self._room * BLOCK
         for piece in self._on_host(stretch, rays):
             self.returned[stretch[-1]] += len(piece.origin)
             for first in range(0, len(piece.origin), capacity) if position + 1 < len(self._stages) else ():
-                load = self._inlet(position)
+                load = _Load(self._take())
                 load.alive = batches.upload(load.batch, piece, slice(first, first + capacity))
-                load.segments, load.blocks = 1, blocks_for(load.alive)
+                load.blocks = blocks_for(load.alive)
                 self._advance(position + 1, load)
+                self._idle.append(load.batch)
