@@ -352,7 +352,8 @@ class Simulation:
         )
 
     def _capacity(self, most: int) -> int:
-        best = _SLOW_BATCH if self.device.slow else min(_RAYS_FOR_EACH_TEAM * self.device.concurrency, _LARGEST_BATCH)
+        each = _RAYS_FOR_EACH_TEAM // min(self._segments, 2)  # a CPU's threads share their last cache
+        best = _SLOW_BATCH if self.device.slow else min(each * self.device.concurrency, _LARGEST_BATCH)
         return batches.blocks_for(min(best, max(most, _SLOW_BATCH)), self._segments) * self._segments * batches.BLOCK
 
     @property
