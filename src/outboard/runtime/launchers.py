@@ -166,7 +166,8 @@ class LauncherText:
         same_class = f"type({variable}) is {self.constant(type(value))}"
         if isinstance(t, Scalar):
             low, high = (2**63, 2**64) if t == scalars.BIG_INT else (-(2**63), 2**63)
-            self.require(same_class + f" and {low} <= {variable} < {high}" * (t.weak and t.is_integer))
+            is_small = f"{-(2**29)} < {variable} < {2**29} or " * (low < 0)  # which Python tests sooner
+            self.require(same_class + f" and ({is_small}{low} <= {variable} < {high})" * (t.weak and t.is_integer))
             self.codes += {"f": "d", "c": "dd", "b": "?7x"}.get(t.kind, "Q" if t.strong == scalars.U64 else "q")
             plain = "" if t.weak else "float" if t.kind in "fc" else "int"  # a GPU's host program computes with it
             self.slots += [f"{plain}({variable}{part})" for part in ((".real", ".imag") if t.kind == "c" else ("",))]
@@ -213,6 +214,8 @@ class LauncherText:
         codes: list[str] = []
 
         def build(t: Type) -> str:
+            if isinstance(t, RecordType) and t.cls is tuple:
+                return f"({''.join(f'{build(item)}, ' for item in t.items)})"
             if isinstance(t, RecordType):
                 return f"{self.constant(structs.record_of)}({self.constant(t.cls)}, [{', '.join(map(build, t.items))}])"
             first = len(codes)

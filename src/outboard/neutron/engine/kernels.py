@@ -74,7 +74,7 @@ def step(
         emptied += own_emptied
         further += own_further
         invalid += own_invalid
-    return emptied, emptied + further, invalid
+    return int(emptied), int(emptied + further), int(invalid)
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
@@ -179,7 +179,7 @@ def deal(batch: Batch, segments: int, blocks: int, split: int, seed: int, gate: 
         batch.counts[part] = count
         total += count
         emptied += own_emptied
-    return total, emptied
+    return int(total), int(emptied)
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)
@@ -231,7 +231,7 @@ def copy_listed(
             if source.carries(row):
                 _copy_row(target.state[row, to:], source.state[row], slots[:size], copies, pitch)
         filled += held
-    return filled
+    return int(filled)
 
 
 @ob.kernel(checked=False, wraparound=False, fuse=True)

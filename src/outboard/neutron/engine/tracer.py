@@ -23,10 +23,11 @@ _LOOK_AHEAD = 3  # visits over which a compaction must pay for itself
 _FEWEST_FOR_A_SEGMENT = 64  # rays
 _MOST_LEAD = 256  # rays, past which a gate no longer probes single ones
 _COMPACTION_COST = 2  # in visits
+_SPLITS = Split, Deal
 _Place = tuple[int, bool]  # of a queue: before a stage; or, with True, for the rays that it has chosen
 
 
-@dataclass
+@dataclass(slots=True)
 class _Load:
     """A batch with `alive` slots in use, somewhere in the first `blocks` of its `segments`."""
 
@@ -96,7 +97,10 @@ class Tracer:
             after.count if isinstance(after, Deal) else 1 for after in [*stages[1:], None]
         ]
         spacing = max(2 * _LOOK_AHEAD, len(stages) // _POOLS)
-        self._pools = range(spacing, len(stages) - _LOOK_AHEAD, spacing)
+        pools = range(spacing, len(stages) - _LOOK_AHEAD, spacing)
+        self._pools = [  # fewer rays than this wait there
+            capacity // _SPARSE * (at in pools and isinstance(stage, Visit | Gate)) for at, stage in enumerate(stages)
+        ]
 
     def trace(self, rays: range) -> None:
         """Start these source rays, which fit in a batch. Some may wait until `drain`."""
@@ -125,33 +129,34 @@ class Tracer:
 
     def _advance(self, start: int, load: _Load, has_queued: bool = False) -> None:
         wasted, copies = 0, 1  # visits to empty slots since the last compaction; the most rays in a bundle
-        for position, stage in enumerate(self._stages[start:], start):
-            if not load.alive:
+        for position in range(start, len(self._stages)):
+            if not (alive := load.alive):
                 return
-            may_pool = copies == 1 and position in self._pools and not (has_queued and position == start)
-            is_sparse = may_pool and isinstance(stage, Visit | Gate) and load.alive * _SPARSE < self._room * BLOCK
-            if is_sparse or (copies > 1 and not self._takes_bundles(position, copies)):
+            if copies > 1:
+                must_wait = not self._takes_bundles(position, copies)
+            else:
+                must_wait = alive < self._pools[position] and not (has_queued and position == start)
+            if must_wait:
                 kernels.list_living(*load.span, False)
-                self._queue((position, False), load.batch, load.alive, copies)
+                self._queue((position, False), load.batch, alive, copies)
                 return
-            if isinstance(stage, range):
+            if isinstance(stage := self._stages[position], range):
                 self._compact(load, 1)
-                self._receive(position, stage, batches.download(load.batch, load.alive))
+                self._receive(position, stage, batches.download(load.batch, alive))
                 return
-            if isinstance(stage, Split | Deal):
+            if isinstance(stage, _SPLITS):
                 self._split(position, stage, load)
                 copies *= stage.count
                 continue
-            idle, cost = load.idle, _COMPACTION_COST * load.alive
-            if idle >= load.segments * BLOCK and wasted + idle * self._costs_ahead[position] > cost:
+            idle = load.idle
+            if idle >= load.segments * BLOCK and wasted + idle * self._costs_ahead[position] > _COMPACTION_COST * alive:
                 self._tighten(load)
                 wasted = idle = 0
             wasted += idle
             if isinstance(stage, Gate) and (copies > 1 or (stage.is_costly and self._leads[position] < _MOST_LEAD)):
-                arrived = load.alive
                 self._step(position, load, "probe")
-                load.alive -= (chosen := int(kernels.list_living(*load.span, True)))
-                self._leads[position] += 2 * chosen - arrived if copies == 1 else 0
+                load.alive -= (chosen := kernels.list_living(*load.span, True))
+                self._leads[position] += 2 * chosen - alive if copies == 1 else 0
                 self._queue((position, True), load.batch, chosen, copies, chosen_from=1)
             else:
                 self._step(position, load)
@@ -165,18 +170,19 @@ class Tracer:
     def _step(self, position: int, load: _Load, role: Role = "whole", born: range = range(0)) -> None:
         step = self._steps[position, role]
         emptied, lost, invalid = step(load.batch, load.segments, 0, load.blocks, born.start, len(born))
-        if tap := self.taps.get(self._indices[position]):
-            tap.collect(load.extent)
-        load.alive -= int(emptied)
-        self.lost[self._indices[position]] += int(lost) * self._loss_factors[position]
+        if (index := self._indices[position]) in self.taps:
+            self.taps[index].collect(load.extent)
+        if emptied:
+            load.alive -= emptied
+            self.lost[index] += lost * self._loss_factors[position]
         if invalid:
-            self.invalid[self._indices[position]] += int(invalid) * self._loss_factors[position]
+            self.invalid[index] += invalid * self._loss_factors[position]
 
     def _split(self, position: int, split: Split | Deal, load: _Load) -> None:
         if isinstance(split, Split):
             kernels.bundle(*load.span, split.count)
             return
-        chosen, emptied = map(int, kernels.deal(*load.span, split.count, split.acting.seed, split.index))
+        chosen, emptied = kernels.deal(*load.span, split.count, split.acting.seed, split.index)
         for first in range(0, chosen, self._room * BLOCK):
             listed = min(chosen - first, self._room * BLOCK)
             kernels.list_dealt(*load.span, first, listed)
@@ -218,7 +224,7 @@ class Tracer:
         if place in self._queues and self._queues[place].blocks + blocks > room:
             self._release(place)
         load = self._queues[place] = self._queues.get(place) or _Load(self._take(), self._segments)
-        load.alive += int(fill(*load.span, *what))
+        load.alive += fill(*load.span, *what)
         load.blocks += blocks
         if load.blocks + blocks > room:  # while they are in cache
             self._release(place)
