@@ -1,5 +1,6 @@
 """Memory stays flat over a million launches."""
 
+import ctypes
 import gc
 import resource
 import sys
@@ -69,6 +70,15 @@ def fresh_bindings(device):
 def refusals(device):
     (x := np.zeros(8)).flags.writeable = False
     return lambda k: pytest.raises(ValueError, count, x, 1.0)
+
+
+@pytest.fixture(autouse=True)
+def small_pages():
+    """Else Linux fills out the huge pages of earlier tests' arrays in the background, and they count as resident."""
+    prctl, set_thp_disable = ctypes.CDLL(None).prctl, 41
+    prctl(set_thp_disable, 1, 0, 0, 0)
+    yield
+    prctl(set_thp_disable, 0, 0, 0, 0)
 
 
 def footprint():
