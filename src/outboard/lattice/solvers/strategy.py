@@ -29,8 +29,8 @@ from outboard.lattice.solvers.ways import Way, iterate
 _MOST_COLUMNS = 12  # more share the loads of links no better
 _MEMORY_SHARE = 0.7  # of what is free, that a batch may take
 _SMALLEST_FOR_MULTIGRID = 8**4  # sites; on fewer, no solve takes as long as compiling its kernels
-# In iterations of BiCGStab or CG on one source:
-_SUBSPACE_COST, _COARSENING_COST, _COST_OF_A_DIGIT = 440, 60, 6
+# In iterations of BiCGStab or CG, for one source of a batch:
+_SUBSPACE_COST, _COARSENING_COST, _COST_OF_A_DIGIT = 580, 80, 8
 _EARLIEST_VERDICT = 24  # iterations
 _HORIZON = 2  # times the iterations so far: a forecast from a plateau is endless
 _LEAST_SPAN = 16  # iterations in which multigrid must gain a digit
