@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 
-class Fingerprint:
+class Digests:
     """A file counts as it was when first given: an edit does not reach an instrument that is already compiled."""
 
     def __init__(self, sources: Sequence[Path]) -> None:

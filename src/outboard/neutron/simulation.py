@@ -28,7 +28,7 @@ from outboard.neutron.drawing import Drawing
 from outboard.neutron.engine import batches, compiling, logged, stages
 from outboard.neutron.engine.pacing import trace_share
 from outboard.neutron.engine.tracer import Tracer, most_batches
-from outboard.neutron.fingerprint import Fingerprint
+from outboard.neutron.fingerprint import Digests
 from outboard.neutron.host.display import Display
 from outboard.neutron.parse.installation import Installation, find
 from outboard.neutron.parse.model import files_of
@@ -101,7 +101,7 @@ class Simulation:
         self._variants: dict[Purpose, Simulation] = {}
         self._prepare(purpose, started)
         plan, program = self._program({}, self._always_on_host)
-        self._fingerprint = Fingerprint(self._source_files())
+        self._fingerprint = Digests(self._source_files())
         self._fingerprint.include([*files_of((self.instrument, plan.types)), *map(Path, program.built.inputs)])
 
     def _prepare(self, purpose: Purpose, started: float) -> None:
@@ -125,7 +125,7 @@ class Simulation:
             copy.copy(self)._prepare(purpose, time.perf_counter())
         return self._variants[purpose]
 
-    def fingerprint(self) -> Fingerprint:
+    def fingerprint(self) -> Digests:
         """With the libraries of native instances too, since a parameter's value may send one to its C."""
         for name in dict.fromkeys(instance.type for instance in self.instrument.instances):
             if path := self._installation.component_path(name):
