@@ -65,8 +65,10 @@ def find_race(loop: ir.Parallel, around: Path, origins: Origins) -> DataRace | N
     races = (first := trial({})).races(around)
     for unknown in first.unknowns:
         races = races and [race for race in trial({unknown: _LARGE}).races(around) if race in races]
-    turns = _behind([bound for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.For) for bound in node.args])
-    for unknown in first.unknowns.keys() & (set(turns) - set(_behind(loop.extents))):
+    turns = scopes.behind(
+        [bound for node in ir.walk(loop.bodies[0]) if isinstance(node, ir.For) for bound in node.args]
+    )
+    for unknown in first.unknowns.keys() & (set(turns) - set(scopes.behind(loop.extents))):
         races = [race for race in races if _shows_in_a_short_loop(race, (trial({unknown: n}) for n in _SHORT), around)]
     return next(iter(races), None) or _test_and_set(loop.bodies[0], suspects, invariance, [])
 
@@ -106,7 +108,7 @@ def _test_and_set(
 
 def _may_single_out(test: Operand, invariance: Invariance) -> bool:
     """Whether only one item may pass it, as with `i < 1` or `i == chosen[0]`."""
-    for node in _behind([test]):
+    for node in scopes.behind([test]):
         if isinstance(node, ir.Op) and node.opcode.is_comparison:
             has_index = any(not (invariance.holds(side) or _loads_behind([side])) for side in node.args)
             if has_index and (node.opcode in (ops.EQ, ops.NE) or not _loads_behind([node])):
@@ -115,16 +117,7 @@ def _may_single_out(test: Operand, invariance: Invariance) -> bool:
 
 
 def _loads_behind(values: Sequence[Operand]) -> list[ir.Load]:
-    return [value for value in _behind(values) if isinstance(value, ir.Load)]
-
-
-def _behind(values: Sequence[Operand]) -> list[Operand]:
-    seen, pending = dict[Operand, None](), list(values)
-    while pending:
-        if (value := pending.pop()) not in seen:
-            seen[value] = None
-            pending += value.args if isinstance(value, ir.Op) else ()
-    return list(seen)
+    return [value for value in scopes.behind(values) if isinstance(value, ir.Load)]
 
 
 _Plan = list[tuple[ir.Node, list["_Plan"]]]

@@ -1,5 +1,7 @@
 """What a stretch of code takes from around it and leaves behind."""
 
+from collections.abc import Sequence
+
 from outboard.compiler.ir import nodes as ir
 
 
@@ -38,3 +40,13 @@ def free(nodes: ir.Body) -> list[ir.Node | ir.Variable]:
     inner = list(ir.walk(nodes))
     own = {*inner, *declared(nodes), *(given for node in inner for given in ir.supplied_by(node))}
     return list(dict.fromkeys(used for node in inner for used in uses(node) if used not in own))
+
+
+def behind(values: Sequence[ir.Operand]) -> list[ir.Operand]:
+    """These values, and all from which pure operations make them."""
+    seen, pending = dict[ir.Operand, None](), list(values)
+    while pending:
+        if (value := pending.pop()) not in seen:
+            seen[value] = None
+            pending += value.args if isinstance(value, ir.Op) else ()
+    return list(seen)

@@ -365,6 +365,11 @@ def opcode_of(value: Operand) -> Opcode | None:
     return value.opcode if isinstance(value, Op) else None
 
 
+def access_of(node: Node) -> Node:
+    """What each lane of a `VectorAccess` does; any other node itself."""
+    return node.access if isinstance(node, VectorAccess) else node
+
+
 def is_math(node: Node) -> bool:
     return isinstance(node, Op) and node.opcode.is_math
 

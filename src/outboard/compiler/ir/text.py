@@ -57,7 +57,7 @@ class _Writer:
             flags = [
                 flag.removeprefix("is_")
                 for flag in _FLAGS
-                if getattr(getattr(node, "access", node), flag, False) or getattr(node, flag, False)
+                if getattr(ir.access_of(node), flag, False) or getattr(node, flag, False)
             ]
             self.lines.append(
                 "  " * depth

@@ -51,7 +51,7 @@ class _Load:
 
 
 def most_batches(stages: list[Stage]) -> int:
-    """An inlet, a spare and the pools; and two for each stage at which rays may be chosen, opened or handed back."""
+    """One for the source, one to compact into, and the pools; and two for each stage that is no plain visit."""
     return 2 + _POOLS + 2 * sum(not isinstance(stage, Visit) for stage in stages)
 
 

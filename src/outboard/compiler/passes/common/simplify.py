@@ -155,7 +155,7 @@ def eliminate_dead_code(kernel: ir.Kernel) -> ir.Kernel:
                 needs[node] += [*node.args, owner, getattr(node, "variable", None)]
             if isinstance(node, ir.Reduce):
                 needs[node] += node.reduction.variables
-            effect = node.access if isinstance(node, ir.VectorAccess) else node
+            effect = ir.access_of(node)
             if isinstance(effect, _EFFECTS):
                 pending.append(node)
             for reduction in getattr(node, "reductions", ()):

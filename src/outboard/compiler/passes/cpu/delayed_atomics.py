@@ -18,10 +18,6 @@ from outboard.compiler.passes.cpu.lane_values import each_bit, keep_in
 from outboard.compiler.passes.cpu.vectorise import DOUBT
 
 
-def access_of(node: ir.Node) -> ir.Node:
-    return node.access if isinstance(node, ir.VectorAccess) else node
-
-
 def _is_vector_loop(node: ir.Node) -> bool:
     """Or the block around one, which its guards leave."""
     is_guarded = isinstance(node, ir.Block) and node.label.name == DOUBT
@@ -30,12 +26,7 @@ def _is_vector_loop(node: ir.Node) -> bool:
 
 def _follows_lane(steps: Operand) -> bool:
     """If so, each item may own its element, and another argument may then be the same array."""
-    seen, pending = set(), [steps]
-    while pending:
-        if isinstance(value := pending.pop(), ir.Op) and value not in seen:
-            seen.add(value)
-            pending += value.args
-    return any(value.opcode is ops.LANE for value in seen)
+    return any(ir.opcode_of(value) is ops.LANE for value in scopes.behind([steps]))
 
 
 def may_wait(loop: ir.Node, origins: Origins) -> set[ir.Node]:
@@ -44,10 +35,10 @@ def may_wait(loop: ir.Node, origins: Origins) -> set[ir.Node]:
         return set()
     nodes = list(ir.walk([loop]))
     read = {arg for node in nodes for arg in node.args}
-    atomics = {node: access for node in nodes if isinstance(access := access_of(node), ir.Atomic)}
+    atomics = {node: access for node in nodes if isinstance(access := ir.access_of(node), ir.Atomic)}
     if not atomics or any(access.opcode is not ops.ADD or node in read for node, access in atomics.items()):
         return set()
-    touched = [origins.blocks(node.args[0]) for node in nodes if isinstance(access_of(node), ir.Load | ir.Store)]
+    touched = [origins.blocks(node.args[0]) for node in nodes if isinstance(ir.access_of(node), ir.Load | ir.Store)]
     others = frozenset[Operand]().union(*touched)
     return {
         node

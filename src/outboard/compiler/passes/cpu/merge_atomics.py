@@ -14,7 +14,7 @@ from outboard.compiler.ir import ops
 from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.rewriter import Rewriter, clone
 from outboard.compiler.ir.scalars import I64
-from outboard.compiler.passes.cpu.delayed_atomics import Waiting, access_of, delay, may_wait
+from outboard.compiler.passes.cpu.delayed_atomics import Waiting, delay, may_wait
 from outboard.compiler.passes.cpu.lane_values import each_lane
 
 
@@ -33,10 +33,10 @@ def _is_masked_update(node: ir.Node) -> bool:
 
 def _may_pass(node: ir.Node, waiting: list[ir.VectorAccess]) -> bool:
     """Whether it may come before them."""
-    if isinstance(access := access_of(node), ir.Load):
+    if isinstance(access := ir.access_of(node), ir.Load):
         return not access.private and all(each.access.private for each in waiting)
     if isinstance(node, ir.If):
-        return all(isinstance(access_of(inner), ir.Op | ir.Prefetch) for side in node.bodies for inner in side)
+        return all(isinstance(ir.access_of(inner), ir.Op | ir.Prefetch) for side in node.bodies for inner in side)
     return isinstance(access, ir.Op | ir.Read | ir.Assign | ir.Declare | ir.Prefetch)
 
 
