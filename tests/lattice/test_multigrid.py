@@ -9,7 +9,7 @@ from outboard import lattice
 from outboard.lattice.dirac.reference import wilson_clover
 from outboard.lattice.fields.scalars import Scalars
 from outboard.lattice.measure.sources import point_sources
-from outboard.lattice.solvers import progress
+from outboard.lattice.solvers import krylov, progress
 from outboard.lattice.solvers.multigrid import deflation, subspace
 from outboard.lattice.solvers.multigrid.coarse_operator import CoarseSolver
 
@@ -65,6 +65,29 @@ def test_light_quarks_take_multigrid_whose_subspace_serves_other_masses(thermal,
     assert np.linalg.norm(wilson_clover(gauge.links, second.psi, 0.135, 1.769) - eta) <= 1e-10
     assert second.iterations < 2.5 * light.changed(kappa=0.132).solve(eta, method="multigrid").iterations < 50
     assert made == [1]
+
+
+@pytest.mark.unchecked
+def test_a_heavy_quarks_subspace_is_refined_for_a_light_one(thermal):
+    eta, light = point_sources(thermal, (0, 0, 0, 0), [0])[0], lattice.Dirac(anew(thermal), **LIGHT)
+    light.changed(kappa=0.1335).solve(eta, method="multigrid")
+    fresh = lattice.Dirac(anew(thermal), **LIGHT).solve(eta, method="multigrid")
+    assert light.solve(eta, method="multigrid").iterations <= fresh.iterations + 1
+
+
+@pytest.mark.unchecked
+def test_a_quick_solve_has_short_cycles_and_no_more_iterations(thermal, monkeypatch):
+    dirac, eta, sizes = lattice.Dirac(thermal, **LIGHT), point_sources(thermal, (0, 0, 0, 0), [0])[0], []
+
+    def finish(cycle, x, finish=krylov.Gcr.finish):
+        sizes.extend([cycle.size] * (cycle.restart == 40))
+        finish(cycle, x)
+
+    monkeypatch.setattr(krylov.Gcr, "finish", finish)
+    short = dirac.solve(eta, method="multigrid", restart=40).iterations
+    assert sum(sizes) == short and max(sizes) < 8
+    monkeypatch.setattr(krylov, "_FALL_IN_A_CYCLE", 1e-5)
+    assert short <= 1.1 * dirac.solve(eta, method="multigrid", restart=40).iterations
 
 
 @pytest.mark.unchecked

@@ -100,7 +100,7 @@ class Solver:
         tolerance, norm: The bound on |η − Dψ| / |η|, in the "square" norm or the "uniform" one, the largest at any
             site.
         max_iterations: For one source.
-        restart: The steps of a GCR cycle.
+        restart: The most steps of a GCR cycle.
         domain: The extents of a Schwarz block; by default about 4 each in gcr, and no cuts in multigrid.
         cycles, steps: The smoother's cycles, and its red-black sweeps of a block in each.
         aggregate: The sites that multigrid joins. It takes the nearest extents that fit the lattice.

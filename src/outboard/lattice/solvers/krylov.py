@@ -11,7 +11,7 @@ from outboard.lattice.fields.scalars import Products, Scalars
 from outboard.lattice.fields.vectors import Map, Vectors
 from outboard.lattice.solvers.progress import Progress
 
-_FALL_IN_A_CYCLE = {"double": 1e-12, "single": 1e-5, "half": 1e-3}  # beyond it, a GCR cycle gains nothing
+_FALL_IN_A_CYCLE = 0.02  # of the residual; once GCR has gained it, its earlier directions hardly help
 _LEAST_COSINE = 0.7
 
 
@@ -109,13 +109,17 @@ class Gcr:
 
 
 def gcr(state: Progress, dirac: Map, preconditioner: Map, restart: int) -> None:
-    """Each cycle ends in a reliable update."""
-    cycle, fall = Gcr(state.r, restart, dirac, preconditioner), _FALL_IN_A_CYCLE[state.r.precision]
+    """A quick solve has short cycles, and so leaves most of their memory untouched.
+
+    The host looks after each step, which costs little beside the preconditioner.
+    """
+    cycle = Gcr(state.r, restart, dirac, preconditioner)
     while not state.is_finished:
-        line, alpha = cycle.step(state.r, state.gate)
-        has_looked = state.count(line.remainder(alpha))
-        if cycle.size == restart or (has_looked and state.has_fallen(fall).all()):
-            cycle.finish(state.dx)
-            if not has_looked:
-                state.look()
-            state.update(state.is_open)
+        goals = _FALL_IN_A_CYCLE**2 * state.norms
+        while cycle.size < restart and not state.has_reached(goals).all():
+            line, alpha = cycle.step(state.r, state.gate)
+            state.count(line.remainder(alpha))
+            state.look()
+        is_due = state.needs_update | (cycle.size == restart)
+        cycle.finish(state.dx)
+        state.update(is_due)

@@ -5,6 +5,7 @@ the true one whenever it has fallen enough: a reliable update, which keeps the s
 """
 
 import math
+from bisect import bisect
 from collections.abc import Callable
 from typing import Any
 
@@ -89,13 +90,10 @@ class Progress:
         self._record = device.array(np.array([self.targets, self.norms, self.lowest, self.peaks, self.iterations]))
         self.gate = Scalars.of(device, self.is_open)
 
-    def count(self, norms: Scalars) -> bool:
-        """One more iteration has left these squared norms. Returns whether the host has looked at them."""
+    def count(self, norms: Scalars) -> None:
+        """One more iteration has left these squared norms."""
         tally(gate := self.r.device.empty(self.r.columns, np.complex128), self._record, norms.array())
         self.gate, self.steps = Scalars((gate,)), self.steps + 1
-        if is_due := self.steps >= self.next_look:
-            self.look()
-        return is_due
 
     def look(self) -> None:
         _, self.norms, self.lowest, self.peaks, self.iterations[:] = self._record.numpy()
@@ -112,18 +110,26 @@ class Progress:
 
     def forecast(self, goals: Host) -> Host:
         """The iterations that each column still needs, at the pace of the later half of those so far."""
-        since, earlier = next(entry for entry in reversed(self.history) if 2 * entry[0] <= self.steps)
+        since, earlier = self.history[bisect(self.history, self.steps // 2, key=lambda entry: entry[0]) - 1]
         with np.errstate(all="ignore"):
             needed = (self.steps - since) * np.log(self.lowest / goals) / np.log(earlier / self.lowest)
         return np.asarray(np.where(self.is_open & (self.lowest > goals), np.nan_to_num(abs(needed)), 0))
 
-    def has_fallen(self, fall: float) -> Host:
-        """Whether each column's residual has fallen by this factor since its last update, or can go no further."""
-        return (self.norms <= np.maximum(fall**2 * self.peaks, self.targets)) | (self.iterations >= self.most)
+    def has_reached(self, goals: Host) -> Host:
+        """Whether each column's squared residual is at its goal, or can go no further."""
+        return (self.norms <= np.maximum(goals, self.targets)) | (self.iterations >= self.most)
+
+    @property
+    def needs_update(self) -> Host:
+        return self.has_reached(_FALL[self.r.precision] ** 2 * self.peaks)
 
     def advance(self, norms: Scalars) -> Scalars | int:
-        """`count`, and the updates that are due. Returns 0 for a column whose search direction is stale, else 1."""
-        return self.update(self.has_fallen(_FALL[self.r.precision])) if self.count(norms) else 1
+        """`count`, and the look and updates that are due. Returns 0 for a column whose direction is stale, else 1."""
+        self.count(norms)
+        if self.steps < self.next_look:
+            return 1
+        self.look()
+        return self.update(self.needs_update)
 
     def update(self, is_due: Host) -> Scalars | int:
         """Follows a look. Returns what `advance` does."""

@@ -61,51 +61,53 @@ class SubspaceSettings(NamedTuple):
         )
 
 
+def _batches(operator: Operator, vectors: Field, batch: int) -> Iterator[tuple[Field, Smoother]]:
+    """Each one's even sites, and a smoother whose scratch is its odd ones."""
+    for first in range(0, vectors.columns, batch):
+        part = vectors.part(first, min(batch, vectors.columns - first))
+        yield part.parity(0), Smoother(operator, part.parity(1), None, 1, _STEPS)
+
+
 class Subspace:
     """It serves any mass. `operator` is in single precision, and works on `batch` vectors at once."""
 
     def __init__(self, operator: Operator, plan: SubspaceSettings, batch: int) -> None:
         self.aggregates = Aggregates(operator.stencil.device, operator.stencil.layout, plan.extents)
-        self.vectors, self.mass = operator.field(plan.vectors, 2), _mass(operator.quark)
-        self.vectors.parity(0).randomise()
-        for even, smoother in self._batches(operator, batch):
+        vectors = operator.field(plan.vectors, 2)
+        vectors.parity(0).randomise()
+        for even, smoother in _batches(operator, vectors, batch):
             for _ in range(_ROUNDS):
                 smoother.damp(even, _SWEEPS)
                 _normalise(even)
-        self._complete(operator, batch)
+        self._adopt(operator, vectors, batch)
         for _ in range(_PASSES):
-            self._refine(operator, batch)
+            self._refine(operator, vectors, batch)
 
     def coarsen(self, operator: Operator, batch: int) -> CoarseOperator:
-        for _ in range(sum(self.mass - _mass(operator.quark) > gap for gap in _LIGHTER)):
-            self._refine(operator, batch)
+        if passes := sum(self.mass - _mass(operator.quark) > gap for gap in _LIGHTER):
+            self.transfer.prolong(vectors := self.transfer.basis.like(), self.transfer.modes)
+            for _ in range(passes):
+                self._refine(operator, vectors, batch)
         return CoarseOperator(operator, self.transfer, batch)
 
-    def _batches(self, operator: Operator, batch: int) -> Iterator[tuple[Field, Smoother]]:
-        """Each one's even sites, and a smoother whose scratch is its odd ones."""
-        for first in range(0, self.vectors.columns, batch):
-            part = self.vectors.part(first, min(batch, self.vectors.columns - first))
-            yield part.parity(0), Smoother(operator, part.parity(1), None, 1, _STEPS)
-
-    def _refine(self, operator: Operator, batch: int) -> None:
+    def _refine(self, operator: Operator, vectors: Field, batch: int) -> None:
         coarse = CoarseOperator(operator, self.transfer, batch)
-        for even, smoother in self._batches(operator, batch):
+        for even, smoother in _batches(operator, vectors, batch):
             image = even.like()
             image[...] = preconditioner(coarse, smoother) @ even
             even[...] = image
-        self._complete(operator, batch)
-        self.mass = _mass(operator.quark)
+        self._adopt(operator, vectors, batch)
 
-    def _complete(self, operator: Operator, batch: int) -> None:
+    def _adopt(self, operator: Operator, vectors: Field, batch: int) -> None:
         """Makes the even parts orthonormal, or all would tend to the lowest mode. The odd parts follow from them."""
-        even = self.vectors.parity(0)
+        even = vectors.parity(0)
         for v in range(1, even.columns):
             vector, earlier = even.part(v), even.part(0, v)
             vector -= earlier.products(vector).projection * earlier
         _normalise(even)
-        for part, smoother in self._batches(operator, batch):
+        for part, smoother in _batches(operator, vectors, batch):
             operator.run(smoother.odd, part, part, smoother.to_odd, ODD)
-        self.transfer = Transfer(self.aggregates, self.vectors)
+        self.transfer, self.mass = Transfer(self.aggregates, vectors), _mass(operator.quark)
 
 
 _subspaces: WeakKeyDictionary[Gauge, dict[SubspaceSettings, Subspace]] = WeakKeyDictionary()
