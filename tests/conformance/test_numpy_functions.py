@@ -47,7 +47,23 @@ GROUPS = {
     "np.diag(u, -1); np.einsum('ij,kj,kl->li', a, b, a); np.divide(a, k, out=np.ones_like(a.T).T, where=k != 0); "
     "a[range(len(v)), 0]; np.float32(a); 12 // k + 7 % k; a.T * 2",
     "histograms": "np.histogram(a, 5)[0]; np.histogram(a, 4, (-1, 1), weights=b)[0]; np.histogram(f)[1]; "
-    "np.histogram(k, np.array([-2, 0, 1, 5]))[0]; np.cov(a, b); np.histogram(u, density=True)[0]",
+    "np.histogram(k, np.array([-2, 0, 1, 5]))[0]; np.cov(a, b); np.histogram(u, density=True)[0]; "
+    "np.histogram(a, [-1, 0, 2])[0]; np.histogram2d(a.ravel(), f.ravel(), (3, 4), density=True)[0]; "
+    "np.histogram2d(u, k.sum(0), 4, [[-1, 1], [-8, 8]], weights=u)[0]; np.histogram2d(u, u, [np.arange(3), 2])[0]",
+    "sorts": "np.sort(np.sqrt(a)); np.sort(k, 0); np.sort(m, None); np.argsort(a, 0); k.argsort(kind='stable'); "
+    "np.argsort(np.sqrt(f), None, stable=True); np.unique(np.sqrt(k)); *np.unique(k, True, True, True); "
+    "np.median(a); np.median(np.sqrt(f + 2), 1, keepdims=True); np.median(w, axis=0)",
+    "quantiles": "np.percentile(f, [25, 75], axis=1); np.quantile(f, 0.4, 0, keepdims=True); np.quantile(k, 1); "
+    "np.quantile(k, np.abs(u) % 1); np.percentile(np.sqrt(a + 2), [0, 100], 0, keepdims=True)",
+    "gaps": "np.nanvar(np.sqrt(f), 1, ddof=1); np.nanstd(k); np.nanmax(np.sqrt(a), 0); np.nanmin(np.sqrt(f)); "
+    "np.nanmin(w, 1); np.ptp(a, axis=0); np.corrcoef(a, b); np.correlate(u, v); np.correlate(u[:4], u, 'same'); "
+    "np.correlate(u, u[:4], 'same'); np.correlate(z[0, :2], z[0], 'full'); np.convolve(u, [1, 2, 1])",
+    "arrangements": "np.fliplr(a) + np.flipud(b); np.argwhere(m); np.indices(a.shape); np.triu_indices(len(u), 1)[1]; "
+    "np.tril_indices(len(v), -1, 4)[0]; np.take_along_axis(b, k[:2] % len(b), 0); np.split(u, [1, 3])[1]; "
+    "np.split(np.hstack((a, b)), 2, axis=1)[1]; np.kron(a, k[:2, :3]); np.kron(u, a); np.ogrid[:len(v), 1:5][0]",
+    "pieces": "np.atleast_1d(2.5); np.select([a > 1, a < -1], [k, b], 7); np.polyval(u[:4], a); "
+    "np.polyval([1, 0, 2], f); np.polyval(u, 0.5); np.logspace(0, 2, len(u)); np.digitize(k, [-2, 0, 1]); "
+    "np.digitize(np.sqrt(k), np.array([2, 1, 1, 0]), right=True); np.searchsorted(np.arange(-2, 3), k, side='right')",
 }
 SHAPES = [(5, 19), (37, 3), (1, 1), (0, 4), (3, 0)]
 
@@ -79,6 +95,27 @@ def test_as_in_numpy(device, group, tmp_path):
     )
     for shape in SHAPES:
         assert_as_numpy(device, kernel, *arguments(*shape), notes=expressions)
+
+
+@ob.kernel
+def median_filter(out, image, rows):
+    for i, j in ob.parallel(*out.shape):
+        out[i, j] = np.median(image[i : i + 3, j : j + 3])
+    for i in ob.parallel(len(rows) - 1):
+        rows[i].sort()
+    doubled = 2 * rows[-1]
+    rows[-1].sort()
+    return doubled + rows[-1]
+
+
+@pytest.mark.thorough("omp")
+def test_items_sort_and_so_does_a_method(device):
+    image, rows = (np.random.default_rng(1).normal(size=shape) for shape in ((7, 21), (4, 150)))
+    out, given = device.empty((5, 19)), device.array(rows)
+    last = median_filter(out, device.array(image), given)
+    assert np.array_equal(out.numpy(), np.median(np.lib.stride_tricks.sliding_window_view(image, (3, 3)), (2, 3)))
+    assert np.array_equal(given.numpy(), np.sort(rows))
+    assert np.array_equal(last.numpy(), 2 * rows[-1] + np.sort(rows[-1]))
 
 
 @ob.kernel

@@ -71,6 +71,44 @@ def test_a_failed_assert_raises_with_its_line_and_message(device):
         filled(device, roots, 37, float, x)
 
 
+@ob.func
+def newton_root(x, turns):
+    if x < 0:
+        raise ValueError(f"{x:.1f} has no root")
+    guess = x + 1
+    for _ in range(turns):
+        guess = (guess + x / guess) / 2
+        if abs(guess * guess - x) < 1e-9:
+            return guess
+    raise RuntimeError
+
+
+@ob.kernel
+def newton_roots(out, x, turns):
+    if x.ndim != 1:
+        raise TypeError(f"x has {x.ndim} axes")
+    if turns > 0:
+        most = turns
+    else:
+        raise np.linalg.LinAlgError("no turns")
+    for i in ob.parallel(len(out)):
+        out[i] = newton_root(x[i], most)
+
+
+def test_raise_ends_its_path_and_the_launch(device):
+    x = np.arange(1.0, 38)
+    np.testing.assert_allclose(filled(device, newton_roots, 37, float, x, 20), np.sqrt(x))
+    with pytest.raises(RuntimeError, match=f"{place(newton_root, 'RuntimeError')}: raised here"):
+        filled(device, newton_roots, 37, float, x, 3)
+    with pytest.raises(np.linalg.LinAlgError, match="no turns"):
+        filled(device, newton_roots, 37, float, x, 0)
+    with pytest.raises(TypeError, match="x has 2 axes"):
+        filled(device, newton_roots, 37, float, x[None], 20)
+    x[20] = -2
+    with pytest.raises(ValueError, match=f"{place(newton_root, 'no root')}: -2.0 has no root"):
+        filled(device, newton_roots, 37, float, x, 20)
+
+
 def test_an_assert_guards_what_follows_it_even_without_checks(device, capfd):
     @ob.kernel(checked=False)
     def guarded(out, k):

@@ -4,6 +4,7 @@ On `cpu` they are NumPy's arrays, and NumPy does the work unless the matrices ar
 the device's own.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -106,3 +107,16 @@ def flatnonzero(out: Any, flags: Any) -> None:
         positions = out.device.empty(flags.size, np.int64)
         compact(positions, out.device.array(flags).reshape(-1))
         out[...] = positions[: len(out)]
+
+
+def sort(out: Any, keys: Any, stable: bool = False) -> None:
+    """Only `cpu` hands over its sorts."""
+    out[...] = keys
+    out.sort(stable=stable)
+
+
+def argsort(out: Any, keys: Any, stable: bool = False) -> None:
+    out[...] = keys.argsort(stable=stable)
+
+
+stable_sort, stable_argsort = partial(sort, stable=True), partial(argsort, stable=True)

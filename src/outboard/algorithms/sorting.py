@@ -6,37 +6,19 @@ import numpy as np
 
 from outboard.algorithms.operands import agree, device_of, require_alike, require_apart, vectors, writable
 from outboard.compiler.functions import Func, func, routine
-from outboard.compiler.language import checks_bounds, lanes, parallel
+from outboard.compiler.language import checks_bounds, parallel
+from outboard.compiler.prelude.array_funcs.ordering import precedes, sort_by_network
 from outboard.runtime.devices import Array, host_device
 from outboard.runtime.kernels import kernel
 
 _RUN = 64  # the elements of a merge that one item makes
 
 
-@func(checked=True, wraparound=True)
-def _precedes(x: Any, y: Any) -> Any:
-    """NaN comes last."""
-    return (x < y) | ((y != y) & (x == x))
-
-
 @func
 def _in_team(keys: Array, values: Array | None = None) -> None:
-    """Each block is first compared with its own mirror image, so every comparison points up and any length will do."""
-    n, half = len(keys), 1
     if checks_bounds() and values is not None:
-        agree(values.shape, (n,))
-    while half < n:
-        distance = half
-        while distance:
-            for pair in lanes((n + 2 * distance - 1) // (2 * distance) * distance):
-                i = 2 * pair - (pair & distance - 1)
-                j = i ^ (2 * half - 1 if distance == half else distance)
-                if j < n and _precedes(keys[j], keys[i]):
-                    keys[i], keys[j] = keys[j], keys[i]
-                    if values is not None:
-                        values[i], values[j] = values[j], values[i]
-            distance >>= 1
-        half *= 2
+        agree(values.shape, (len(keys),))
+    sort_by_network(keys, values)
 
 
 @kernel(checked=False, wraparound=False)
@@ -50,13 +32,13 @@ def _merge(merged: Array, moved: Any, keys: Array, values: Array | None, width: 
         i, most = max(left, first - (end - middle)), min(first, middle)
         while i < most:
             trial = i + most >> 1
-            is_too_far = _precedes(keys[middle + first - trial - 1], keys[trial])
+            is_too_far = precedes(keys[middle + first - trial - 1], keys[trial])
             i, most = (i, trial) if is_too_far else (trial + 1, most)
         j = middle + first - i
         for k in range(run):
             if first + k < end:
                 x, y = keys[min(i, n - 1)], keys[min(j, n - 1)]
-                takes_right = (i >= middle) | ((j < end) & _precedes(y, x))
+                takes_right = (i >= middle) | ((j < end) & precedes(y, x))
                 merged[first + k] = y if takes_right else x
                 if values is not None:
                     moved[first + k] = values[j if takes_right else i]

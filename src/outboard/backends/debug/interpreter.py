@@ -19,6 +19,7 @@ from outboard.compiler.datatypes import RecordType, Static, Type, is_instance, o
 from outboard.compiler.diagnostics import Refusal, refusing_deep_nesting
 from outboard.compiler.fixed import Fixed
 from outboard.compiler.frontend.attributes import OF_ANY_ARRAY
+from outboard.compiler.frontend.printing import RAISABLE, unexplained
 from outboard.compiler.frontend.syntax import Span
 from outboard.compiler.frontend.translate import Translated
 from outboard.compiler.frontend.variable_types import Slot, Slots
@@ -27,7 +28,7 @@ from outboard.compiler.frontend.whole.ufuncs import OPERATORS
 from outboard.compiler.functions import Definition
 from outboard.compiler.ir import scalars
 from outboard.compiler.ir.scalars import Scalar
-from outboard.compiler.prelude.array_funcs import ARRAY_FUNCS
+from outboard.compiler.prelude.array_funcs import ARRAY_FUNCS, ARRAY_METHODS
 from outboard.compiler.prelude.fixed_funcs import FIXED_FUNCS, for_fixed
 from outboard.compiler.prelude.math_funcs import MATH_FUNCS
 from outboard.compiler.signature import type_of
@@ -37,15 +38,7 @@ from outboard.runtime.launchers import LauncherText
 _OPERATORS = {name: getattr(operator, f"__{name}__") for name in "add sub mul truediv floordiv mod pow matmul".split()}
 _OPERATORS |= {name: getattr(operator, f"__{name}__") for name in "and or xor lshift rshift neg pos invert".split()}
 _regions: contextvars.ContextVar[Regions] = contextvars.ContextVar("regions")
-_KERNEL_ERRORS = (
-    AssertionError,
-    IndexError,
-    OverflowError,
-    UnboundLocalError,
-    ValueError,
-    ZeroDivisionError,
-    np.linalg.LinAlgError,
-)
+_KERNEL_ERRORS: tuple[type[Exception], ...] = *RAISABLE, UnboundLocalError
 
 
 def explain(specialisation: Specialisation) -> tuple[str, list[str]]:
@@ -110,7 +103,7 @@ def _with_line(error: Exception) -> Exception:
     places = [f"{frame.f_code.co_filename}:{line}: " for frame, line in frames if MACHINE in frame.f_code.co_freevars]
     if not places or str(error).startswith(places[-1]):
         return error
-    text = f"{places[-1]}{error if error.args else 'this assertion failed'}"
+    text = f"{places[-1]}{error if error.args else unexplained(type(error))}"
     return type(error)(text).with_traceback(error.__traceback__)
 
 
@@ -240,6 +233,8 @@ class _Machine:
             return field
         if isinstance(owner, views.WatchedView | np.generic | bool) and name in table.METHODS:
             return whole.method(owner, name)
+        if isinstance(owner, views.WatchedView) and name in ARRAY_METHODS:
+            return partial(whole.call, ARRAY_METHODS[name], owner)
         if isinstance(owner, views.WatchedView) and name in ("real", "imag"):
             return whole.call(getattr(np, name), owner)
         found = getattr(owner, name)
@@ -273,7 +268,7 @@ class _Machine:
     def item(self, owner: Any, index: Any) -> Any:
         if isinstance(owner, views.WatchedView):
             return whole.take(owner, index)
-        if owner is np.mgrid:
+        if owner is np.mgrid or owner is np.ogrid:
             return whole.call(owner.__getitem__, index)
         if not isinstance(owner, tuple) or type(index) is slice:
             return owner[index]

@@ -39,7 +39,7 @@ def _for_numpy(value: Any, given: list[WatchedView]) -> Any:
 
 
 def _for_kernel(value: Any, given: list[WatchedView]) -> Any:
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list):
         return tuple(_for_kernel(item, given) for item in value)
     if not isinstance(value, np.ndarray | np.generic):
         return value

@@ -30,6 +30,7 @@ from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.folding import constant
 from outboard.compiler.ir.nodes import Const
 from outboard.compiler.ir.scalars import I64, Scalar
+from outboard.compiler.prelude.array_funcs import ARRAY_METHODS
 from outboard.plumbing.spelling import suggestion
 
 OF_ANY_ARRAY = "shape", "ndim", "size", "dtype", "T"  # even if its structs have such a field
@@ -54,7 +55,7 @@ def attribute(unit: KernelUnit, term: Term, name: str, spelling: str) -> Term:
         raise _missing(
             str(type_of(value)),
             name,
-            [*known, *table.ATTRIBUTES, *table.METHODS] if lazy.is_array(value) else list(known),
+            [*known, *table.ATTRIBUTES, *table.METHODS, *ARRAY_METHODS] if lazy.is_array(value) else list(known),
         )
     return known[name]
 

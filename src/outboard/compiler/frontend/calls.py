@@ -43,7 +43,8 @@ from outboard.compiler.prelude.matrix_funcs import MATRIX_FUNCS
 T = TypeVar("T")
 _INSTEAD = {
     "random": "Draw with `ob.random` in an `ob.parallel` loop, or pass an array of draws as an argument.",
-    "sort": "Sort with `ob.sort`, between two kernels or in a team. docs/language.md and docs/numpy.md list the rest.",
+    "sort": "Use `np.sort` or `np.argsort`. docs/language.md and docs/numpy.md list the rest.",
+    "partition": "Use `np.sort` or `np.argsort`.",
 }
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _PACKAGE = f"{Path(__file__).parents[2]}/"

@@ -50,7 +50,7 @@ from outboard.compiler.frontend.walk import at, defer, evaluate, sequence
 from outboard.compiler.frontend.whole import creation, indexing, lazy, stores, table
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.scalars import BOOL, FLOAT
-from outboard.compiler.prelude.array_funcs import ARRAY_FUNCS
+from outboard.compiler.prelude.array_funcs import ARRAY_FUNCS, ARRAY_METHODS
 
 _NOT_FINITE = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE)
 
@@ -198,8 +198,8 @@ def _subscript(node: ast.Subscript, frame: Frame) -> Term:
             update.element = view
             return table.old_value(unit, view) if view.shape else arrays.load(frame.builder, view, update.number)
         return view if view.shape else arrays.load(frame.builder, view)
-    if isinstance(value, Static) and value.value is np.mgrid:
-        return creation.mgrid(unit, subscripts.parts_of(node.slice, 0, frame))
+    if isinstance(value, Static) and (value.value is np.mgrid or value.value is np.ogrid):
+        return creation.grid(unit, subscripts.parts_of(node.slice, 0, frame), is_open=value.value is np.ogrid)
     if method := inlining.method_of(frame.unit, value, "__getitem__"):
         return inlining.inline(frame.unit, method, [value, evaluate(node.slice, frame)], {})
     if not isinstance(value, Record) or not value.is_sequence:
@@ -229,6 +229,9 @@ def _call(node: ast.Call, frame: Frame) -> Term:
         if is_numpys and (method := table.METHODS.get(node.func.attr)):
             args, keywords = _arguments(node, Static(np.ndarray), frame)
             return calls.applied(unit, method, spelling, [owner, *args], keywords)
+        if is_numpys and (function := ARRAY_METHODS.get(node.func.attr)):
+            args, keywords = _arguments(node, Static(function), frame)
+            return calls.call(unit, Static(function), spelling, [owner, *args], keywords)
         with at(frame, node.func):
             callee = walk.forced(attributes.attribute(unit, owner, node.func.attr, spelling), unit)
     else:

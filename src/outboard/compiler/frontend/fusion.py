@@ -107,7 +107,7 @@ def _call_may_store(call: ast.Call, home: Definition, frame: Frame | None, depth
     has_output = any(keyword.arg == "out" for keyword in call.keywords)
     bound = frame.bindings.get(owner.id) if frame and isinstance(owner, ast.Name) else None
     if not isinstance(bound, Static) and (not isinstance(owner, ast.Name) or owner.id in home.local_names):
-        is_method = bool(path) and hasattr(np.ndarray, path[-1]) and path[-1] != "fill"
+        is_method = bool(path) and hasattr(np.ndarray, path[-1]) and path[-1] not in ("fill", "sort")
         return not is_method or has_output or len(call.args) > _INPUTS.get(path[-1], len(call.args))
     try:
         callee = bound.value if isinstance(bound, Static) else home.captured(getattr(owner, "id", ""))[1]

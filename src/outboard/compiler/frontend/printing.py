@@ -1,7 +1,9 @@
-"""`print` and `assert`: the device hands over numbers, and Python makes the text."""
+"""`print`, `assert` and `raise`: the device hands over numbers, and Python makes the text."""
 
 import ast
 import sys
+
+import numpy as np
 
 from outboard.compiler import structs
 from outboard.compiler.datatypes import Static
@@ -14,6 +16,11 @@ from outboard.compiler.ir import ops
 from outboard.compiler.ir.messages import MAX_DETAILS, Message
 from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.scalars import F64, I64, Scalar
+
+RAISABLE: tuple[type[Exception], ...] = (
+    ValueError, TypeError, IndexError, RuntimeError, NotImplementedError, AssertionError, ArithmeticError,
+    FloatingPointError, OverflowError, ZeroDivisionError, np.linalg.LinAlgError, Exception,
+)  # fmt: skip
 
 
 class _Composer:
@@ -109,10 +116,34 @@ def translate_assert(node: ast.Assert, frame: Frame) -> None:
     b = frame.builder
     if (fails := b.op(ops.NOT, conditions.condition(node.test, frame))) == ir.Const(fails.type, False):
         return
-    bindings, composer = dict(frame.bindings), _Composer(frame)
+    bindings = dict(frame.bindings)
     with b.when(fails):
-        composer.expression(node.msg) if node.msg else composer.text("this assertion failed")
-        if len(composer.words) > MAX_DETAILS:
-            raise Refusal(f"the message of an `assert` can show {MAX_DETAILS} numbers at most", "Print the others.")
-        frame.unit.fail(AssertionError, composer.message, *composer.words)
+        _fail(AssertionError, node.msg, frame)
     frame.bindings = bindings
+
+
+def translate_raise(node: ast.Raise, frame: Frame) -> None:
+    match node:
+        case ast.Raise(ast.Call(named, [] | [_] as texts, []), None):
+            message = texts[0] if texts else None
+        case ast.Raise(ast.Name() | ast.Attribute() as named, None):
+            message = None
+        case _:
+            raise Refusal("in a kernel, `raise` takes a class and one message", 'Write `raise ValueError("...")`.')
+    if not isinstance(error := walk.evaluate(named, frame), Static) or error.value not in RAISABLE:
+        advice = f"Raise one of {', '.join(cls.__name__ for cls in RAISABLE)}."
+        raise Refusal(f"a kernel cannot raise `{ast.unparse(named)}`", advice)
+    _fail(error.value, message, frame)
+    frame.reachable = False
+
+
+def unexplained(error: type[Exception]) -> str:
+    return "this assertion failed" if error is AssertionError else "raised here"
+
+
+def _fail(error: type[Exception], message: ast.expr | None, frame: Frame) -> None:
+    composer = _Composer(frame)
+    composer.expression(message) if message else composer.text(unexplained(error))
+    if len(composer.words) > MAX_DETAILS:
+        raise Refusal(f"the message of an error can show {MAX_DETAILS} numbers at most", "Print the others.")
+    frame.unit.fail(error, composer.message, *composer.words)

@@ -76,6 +76,7 @@ def _augmented_assign(node: ast.AugAssign, frame: Frame) -> None:
 
 
 walk.statement.register(ast.Assert, printing.translate_assert)
+walk.statement.register(ast.Raise, printing.translate_raise)
 walk.statement.register(ast.With, regions.translate_with)
 
 

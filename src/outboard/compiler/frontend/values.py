@@ -216,7 +216,8 @@ def lift(value: Any, name: str, depth: int = 0) -> Value:
     if hasattr(value, "__dlpack__") and not isinstance(value, type):
         raise Refusal(f"`{name}` is an array from outside the kernel", "Pass it as an argument.")
     is_code = callable(value) and hasattr(value, "__name__")
-    if value is None or value is np.mgrid or is_code or scalars.named_by(value) or isinstance(value, ModuleType):
+    is_grid = value is np.mgrid or value is np.ogrid
+    if value is None or is_grid or is_code or scalars.named_by(value) or isinstance(value, ModuleType):
         return Static(value)
     raise cannot_live(value, name)
 

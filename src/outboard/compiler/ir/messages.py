@@ -12,7 +12,7 @@ MAX_DETAILS = 8  # words that a failure can carry
 # The functions of algorithms/for_kernels.py. The words of a call are the complement of a place in this list, which no
 # printed line's number can be; the number of a failure that has the call's place; then for each array, the letter of
 # its kind, its bits, its rank, its pointer, and its offset, shape and strides in real numbers.
-ROUTINES = "matmul", "cholesky", "inv", "solve", "qr", "slogdet", "cumsum", "flatnonzero"
+ROUTINES = "matmul cholesky inv solve qr slogdet cumsum flatnonzero sort stable_sort argsort stable_argsort".split()
 
 
 @dataclass(frozen=True)

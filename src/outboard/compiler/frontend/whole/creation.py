@@ -160,14 +160,17 @@ def diag(unit: KernelUnit, v: Term, /, k: Term = NONE) -> Term:
     return made
 
 
-def _grids(unit: KernelUnit, lines: Sequence[Lazy], order: Sequence[int]) -> list[Lazy]:
+def _crossed(lines: Sequence[Lazy], order: Sequence[int]) -> list[Lazy]:
     """Line k runs along axis `order[k]`."""
-    shape = tuple(lines[order.index(axis)].shape[0] for axis in range(len(lines)))
-    spread = (
+    return [
         lazy.permuted(line, [0 if axis == own else None for axis in range(len(lines))])
         for line, own in zip(lines, order, strict=True)
-    )
-    return [lazy.stretched(unit, line, shape) for line in spread]
+    ]
+
+
+def _grids(unit: KernelUnit, lines: Sequence[Lazy], order: Sequence[int]) -> list[Lazy]:
+    shape = tuple(lines[order.index(axis)].shape[0] for axis in range(len(lines)))
+    return [lazy.stretched(unit, line, shape) for line in _crossed(lines, order)]
 
 
 def meshgrid(unit: KernelUnit, *vectors: Term, indexing: Term = NONE) -> Record:
@@ -179,10 +182,15 @@ def meshgrid(unit: KernelUnit, *vectors: Term, indexing: Term = NONE) -> Record:
     return Record(tuple, tuple(stores.computed(grid, unit) for grid in _grids(unit, lines, order)))
 
 
-def mgrid(unit: KernelUnit, parts: Sequence[object]) -> Term:
+def grid(unit: KernelUnit, parts: Sequence[object], is_open: bool) -> Term:
+    """`np.ogrid` if it is open, else `np.mgrid`."""
     lines = []
     for part in parts:
         if not isinstance(part, arrays.Slice) or part.stop is None:
-            raise Refusal("`np.mgrid` takes slices of integers, each with a stop")
+            raise Refusal("a grid takes slices of integers, each with a stop")
         lines.append(arange(unit, *map(integer, (part.start or ZERO, part.stop, part.step or ONE))))
-    return lines[0] if len(lines) == 1 else lazy.stacked(unit, _grids(unit, lines, range(len(lines))))
+    if len(lines) == 1:
+        return lines[0]
+    if is_open:
+        return Record(tuple, tuple(stores.computed(line, unit) for line in _crossed(lines, range(len(lines)))))
+    return lazy.stacked(unit, _grids(unit, lines, range(len(lines))))

@@ -1,4 +1,4 @@
-"""Work that a kernel hands to a library, at its top level: large products, factorisations, scans and compaction."""
+"""Work that a kernel hands to a library, at its top level: products, factorisations, scans, sorts and compaction."""
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend.state import KernelUnit

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import arrays
 from outboard.compiler.frontend.state import KernelUnit
-from outboard.compiler.frontend.values import NONE, Lazy, Number, Term, integer, literal, real
+from outboard.compiler.frontend.values import NONE, ArrayView, Lazy, Number, Term, integer, literal, real
 from outboard.compiler.frontend.whole import (
     arguments,
     folds,
@@ -138,6 +139,18 @@ def position(name: str, unit: KernelUnit, a: Term, axis: Term = NONE, *, keepdim
     asked = _Request(unit, lazy.of(unit, a), axis, keepdims)
     asked.require_elements(f"attempt to get arg{name} of an empty sequence")
     return asked.folded(folds.locating(name, _ordered(asked.x.element)))
+
+
+def has_library(unit: KernelUnit) -> Number:
+    return literal(BOOL, unit.level == "kernel" and not unit.target.lanes_are_threads)
+
+
+def sort_by_library(unit: KernelUnit, out: ArrayView, keys: ArrayView, gives_order: Term, is_stable: Number) -> Term:
+    _ordered(stores.element_of(keys))
+    name = "argsort" if arguments.known(gives_order, "this") else "sort"
+    calls = (partial(routines.call, unit, kind + name, out, keys) for kind in ("stable_", ""))
+    unit.builder.either(is_stable.parts[0], *calls)
+    return NONE
 
 
 def truth(name: str, unit: KernelUnit, a: Term, axis: Term = NONE, *, keepdims: Term = NONE) -> Lazy:

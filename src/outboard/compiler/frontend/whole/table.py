@@ -30,6 +30,7 @@ from outboard.compiler.frontend.whole import (
 )
 from outboard.compiler.ir.builder import ONE, ZERO
 from outboard.compiler.ir.scalars import BOOL, FLOAT, I64, python_type
+from outboard.compiler.prelude.array_funcs import ordering
 
 Implementation = Callable[..., Term]
 
@@ -157,6 +158,8 @@ FUNCTIONS: dict[Any, Implementation] = {
     np.mean: statistics.mean,
     np.var: statistics.variance,
     np.std: statistics.deviation,
+    ordering.has_library: statistics.has_library,
+    ordering.sort_by_library: statistics.sort_by_library,
     np.count_nonzero: statistics.count_nonzero,
     np.nonzero: indexing.nonzero,
     np.flatnonzero: indexing.flatnonzero,

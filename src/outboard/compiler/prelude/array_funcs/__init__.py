@@ -5,16 +5,21 @@ from typing import Any
 import numpy as np
 
 from outboard.compiler.functions import Func
-from outboard.compiler.prelude.array_funcs import averages, counting, elements, grids
+from outboard.compiler.prelude.array_funcs import arranging, averages, counting, elements, grids, ordering
 
 _BY_NAME = {
-    counting: "histogram bincount searchsorted interp",
-    grids: "trapezoid gradient pad convolve",
-    averages: "cov average nansum nanmean",
-    elements: "angle isclose allclose array_equal fill_diagonal append sinc nan_to_num atleast_2d",
+    counting: "histogram histogram2d bincount searchsorted digitize interp",
+    grids: "trapezoid gradient pad convolve correlate",
+    averages: "cov corrcoef average nansum nanmean nanvar nanstd nanmax nanmin ptp",
+    elements: "angle isclose allclose array_equal fill_diagonal append sinc nan_to_num atleast_1d atleast_2d select "
+    "polyval logspace",
+    arranging: "fliplr flipud argwhere indices triu_indices tril_indices take_along_axis split kron",
+    ordering: "sort argsort median quantile percentile unique",
 }
 ARRAY_FUNCS: dict[Any, Func[..., Any]] = {
     **{getattr(np, name): getattr(module, name) for module, names in _BY_NAME.items() for name in names.split()},
     np.add.at: counting.add_at,
+    np.ndarray.sort: ordering.sort_in_place,
 }
-CHANGING = np.add.at, np.copyto, np.fill_diagonal  # their first argument
+ARRAY_METHODS: dict[str, Any] = {"sort": np.ndarray.sort, "argsort": np.argsort, "searchsorted": np.searchsorted}
+CHANGING = np.add.at, np.copyto, np.fill_diagonal, np.ndarray.sort  # their first argument

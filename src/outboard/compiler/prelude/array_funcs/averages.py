@@ -1,4 +1,4 @@
-"""Covariances, and means with weights or gaps."""
+"""Covariances, and statistics with weights or gaps."""
 
 from typing import Any
 
@@ -19,6 +19,13 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
 
 
 @func
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
+    c = cov(x, y, rowvar)
+    widths = np.sqrt(np.diag(c))
+    return np.clip(c / widths[:, None] / widths, -1, 1)
+
+
+@func
 def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return np.mean(a, axis)
@@ -36,3 +43,35 @@ def nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     sums = nansum(a, axis, keepdims=keepdims)
     return np.divide(sums, np.sum(a == a, axis, keepdims=keepdims)).astype(inexact(a))
+
+
+@func
+def nanvar(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    gaps = np.where(a == a, np.abs(a - nanmean(a, axis, keepdims=True)), 0)
+    sums, freedom = np.sum(gaps * gaps, axis, keepdims=keepdims), np.sum(a == a, axis, keepdims=keepdims) - ddof
+    return np.where(freedom > 0, np.divide(sums, freedom), np.nan).astype(sums.dtype)
+
+
+@func
+def nanstd(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+    return np.sqrt(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+
+
+@func
+def nanmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if a.dtype != inexact(a):
+        return np.max(a, axis, keepdims=keepdims)
+    most = np.max(np.where(a == a, a, -np.inf), axis, keepdims=keepdims)
+    return np.where(np.any(a == a, axis, keepdims=keepdims), most, np.nan)
+
+
+@func
+def nanmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if a.dtype != inexact(a):
+        return np.min(a, axis, keepdims=keepdims)
+    return -nanmax(-a, axis, keepdims=keepdims)
+
+
+@func
+def ptp(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return np.max(a, axis, keepdims=keepdims) - np.min(a, axis, keepdims=keepdims)

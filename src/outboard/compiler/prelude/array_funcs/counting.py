@@ -7,17 +7,13 @@ import numpy as np
 
 from outboard.compiler.functions import func
 from outboard.compiler.language import fail, spread
+from outboard.compiler.prelude.array_funcs.ordering import precedes
 
 
 @func
 def histogram(a: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None) -> tuple[Any, Any]:
     values = a.ravel()
-    if isinstance(bins, np.ndarray):
-        edges = bins
-        if (edges[:-1] > edges[1:]).any():
-            fail(ValueError, "`bins` must increase monotonically, when an array")
-    else:
-        edges = _even_edges(values, bins, range)
+    edges = _edges(values, bins, range)
     count = len(edges) - 1
     if weights is None:
         counts = np.zeros(count, np.int64)
@@ -25,24 +21,55 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: bool = False, 
         shares, counts = weights.ravel(), np.zeros(count, weights.dtype)
         if weights.shape != a.shape:
             fail(ValueError, "weights should have the same shape as a")
-    low, high = edges[0], edges[-1]
-    scale = count / (np.float64(high) - low)
-    doubt = 8 * np.finfo(np.result_type(edges.dtype, np.float32)).eps * (count + scale * max(abs(low), abs(high)))
+    span = _span(edges)
     for i in spread(len(values)):
-        x = values[i]
-        if low <= x <= high:
-            if isinstance(bins, np.ndarray):
-                k = _bin_among(edges, x)
-            else:
-                k = _bin_near(edges, x, (np.float64(x) - low) * scale, doubt)
-            counts[k] += 1 if weights is None else shares[i]
+        if span[0] <= values[i] <= span[1]:
+            counts[_bin_of(values[i], bins, edges, span)] += 1 if weights is None else shares[i]
     if density:
         return counts / np.diff(edges).astype(np.float64) / counts.sum(), edges
     return counts, edges
 
 
 @func
-def _even_edges(values: Any, bins: int, ends: Any) -> Any:
+def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None) -> Any:
+    if x.ndim != 1 or x.shape != y.shape or weights is not None and weights.shape != x.shape:
+        fail(ValueError, "x, y and any weights must be vectors of one length")
+    x_bins, y_bins = bins if isinstance(bins, tuple) and len(bins) == 2 else (bins, bins)
+    t = np.result_type(x.dtype, y.dtype) if range is None else np.float64
+    x_edges = _edges(np.asarray(x, t), x_bins, None if range is None else range[0])
+    y_edges = _edges(np.asarray(y, t), y_bins, None if range is None else range[1])
+    counts, across, along = np.zeros((len(x_edges) - 1, len(y_edges) - 1)), _span(x_edges), _span(y_edges)
+    for i in spread(len(x)):
+        if across[0] <= x[i] <= across[1] and along[0] <= y[i] <= along[1]:
+            cell = _bin_of(x[i], x_bins, x_edges, across), _bin_of(y[i], y_bins, y_edges, along)
+            counts[cell] += 1 if weights is None else weights[i]
+    if density:
+        counts /= counts.sum() * np.diff(x_edges)[:, None] * np.diff(y_edges)
+    return counts, x_edges, y_edges
+
+
+@func
+def _span(edges: Any) -> Any:
+    """The ends; and if the bins are even, those to a unit, and what rounding may add to a place among them."""
+    low, high, count = edges[0], edges[-1], len(edges) - 1
+    scale = count / (np.float64(high) - low)
+    doubt = 8 * np.finfo(np.result_type(edges.dtype, np.float32)).eps * (count + scale * max(abs(low), abs(high)))
+    return low, high, scale, doubt
+
+
+@func
+def _bin_of(x: Any, bins: Any, edges: Any, span: Any) -> int:
+    low, _, scale, doubt = span
+    return _bin_among(edges, x) if np.ndim(bins) else _bin_near(edges, x, (np.float64(x) - low) * scale, doubt)
+
+
+@func
+def _edges(values: Any, bins: Any, ends: Any) -> Any:
+    if np.ndim(bins):
+        edges = np.asarray(bins)
+        if (edges[:-1] > edges[1:]).any():
+            fail(ValueError, "`bins` must increase monotonically, when an array")
+        return edges
     if bins < 1:
         fail(ValueError, "`bins` must be positive, when an integer")
     kind = np.result_type(values.dtype, np.float32) if isinstance(values[:0].sum(), np.floating) else np.float64
@@ -104,24 +131,42 @@ def add_at(a: Any, indices: Any, b: Any) -> None:
 
 
 @func
-def _place_among(a: Any, v: Any) -> int:
-    """Of the first element that is not below `v`. NaN is above every number."""
+def _place_among(a: Any, v: Any, is_after_equals: bool = False) -> int:
+    """Where `v` would be inserted. NaN is above every number."""
     first, stop = 0, len(a)
     while first < stop:
         middle = (first + stop) // 2
-        first, stop = (middle + 1, stop) if a[middle] < v or v != v and a[middle] == a[middle] else (first, middle)
+        is_later = not precedes(v, a[middle]) if is_after_equals else precedes(a[middle], v)
+        first, stop = (middle + 1, stop) if is_later else (first, middle)
     return first
 
 
 @func
-def searchsorted(a: Any, v: Any) -> Any:
-    if not isinstance(v, np.ndarray):
-        return np.int64(_place_among(a, v))
-    values = v.ravel()
+def searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
+    if side not in ("left", "right"):
+        fail(ValueError, "the side of a search is left or right")
+    return _places_among(np.asarray(a), v, side == "right")
+
+
+@func
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    edges = np.asarray(bins)
+    is_falling = (edges[1:] < edges[:-1]).any()
+    if is_falling and (edges[1:] > edges[:-1]).any():
+        fail(ValueError, "bins must be monotonically increasing or decreasing")
+    places = _places_among(edges[::-1] if is_falling else edges, x, not right)
+    return len(edges) - places if is_falling else places
+
+
+@func
+def _places_among(a: Any, v: Any, is_after_equals: bool) -> Any:
+    if not np.ndim(v):
+        return np.int64(_place_among(a, v, is_after_equals))
+    values = np.ravel(v)
     places = np.empty(len(values), np.int64)
     for i in spread(len(values)):
-        places[i] = _place_among(a, values[i])
-    return places.reshape(v.shape)
+        places[i] = _place_among(a, values[i], is_after_equals)
+    return places.reshape(np.shape(v))
 
 
 @func

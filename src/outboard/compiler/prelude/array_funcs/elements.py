@@ -65,3 +65,39 @@ def atleast_2d(a: Any) -> Any:
 def inexact(a: Any) -> Any:
     """The dtype of a mean."""
     return np.divide(a.dtype.type(1), 1).dtype
+
+
+@func
+def atleast_1d(a: Any) -> Any:
+    return np.asarray(a) if np.ndim(a) else np.reshape(a, 1)
+
+
+@func
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    if len(condlist) != len(choicelist):
+        fail(ValueError, "list of cases must be same length as list of conditions")
+    if not len(condlist):
+        return default
+    return np.where(condlist[0], choicelist[0], select(condlist[1:], choicelist[1:], default))
+
+
+@func
+def _horner(coefficients: Any, x: Any) -> Any:
+    total = np.result_type(coefficients.dtype, x.dtype).type(0)
+    for coefficient in coefficients:
+        total = total * x + coefficient
+    return total
+
+
+@func
+def polyval(p: Any, x: Any) -> Any:
+    coefficients, points = np.asarray(p), np.ravel(x)
+    values = np.empty(len(points), np.result_type(coefficients.dtype, points.dtype))
+    for i in spread(len(points)):
+        values[i] = _horner(coefficients, points[i])
+    return values.reshape(np.shape(x)) if np.ndim(x) else values[0]
+
+
+@func
+def logspace(start: float, stop: float, num: int = 50, endpoint: bool = True, base: float = 10.0) -> Any:
+    return np.power(base, np.linspace(start, stop, num, endpoint))

@@ -78,12 +78,26 @@ def _inside(a: Any, widths: Any, axis: int) -> Any:
 
 @func
 def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    return _convolution(np.asarray(a), np.asarray(v), mode, False)
+
+
+@func
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    return _convolution(np.asarray(a), np.conj(np.asarray(v)[::-1]).astype(np.asarray(v).dtype), mode, len(a) < len(v))
+
+
+@func
+def _convolution(a: Any, v: Any, mode: Any, is_late: bool) -> Any:
+    """Where `same` has no exact middle, it starts one later if `is_late`."""
     if mode not in ("full", "same", "valid") or not len(a) or not len(v):
-        fail(ValueError, "`np.convolve` needs two vectors with elements, and the mode full, same or valid")
+        fail(
+            ValueError,
+            "this needs two vectors with elements, and the mode full, same or valid",
+        )
     t = np.result_type(a.dtype, v.dtype)
     x, w = np.asarray(a, t), np.asarray(v, t)
     x, w = (x, w) if len(x) >= len(w) else (w, x)
-    margin = len(w) - 1 if mode == "full" else len(w) // 2 if mode == "same" else 0
+    margin = len(w) - 1 if mode == "full" else (len(w) - is_late) // 2 if mode == "same" else 0
     count = len(x) + (len(w) - 1 if mode == "full" else 0 if mode == "same" else 1 - len(w))
     sums = np.empty(count, t)
     for i in spread(count):
