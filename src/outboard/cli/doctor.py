@@ -43,7 +43,10 @@ def doctor(
         raise InputError(f"--timeout is {timeout:g}. Give a number of seconds above 0, and at most 86400.")
     found = survey.survey(compiler or (), arch or (), features, timeout, _watch)
     if not found.compilers:
-        raise DeviceUnavailable("no compiler is on PATH or in CC and CXX. Install one, or name it with --compiler.")
+        raise DeviceUnavailable(
+            "no compiler is on PATH or in CC and CXX. Install one, or name it with --compiler. "
+            "That of `outboard[compiler]` builds only for the CPU, and is not examined."
+        )
     if markdown:
         output.say(report.markdown(found))
     elif not flags or features or verbose:
