@@ -20,6 +20,8 @@ from outboard.compiler.passes.common.refuse_races import refuse_races
 from outboard.compiler.passes.common.settle_slices import settle_slices
 from outboard.compiler.passes.common.share_readings import share_readings
 from outboard.compiler.passes.common.simplify import eliminate_dead_code, simplify
+from outboard.compiler.passes.common.wrap_remainders import wrap_remainders
+from outboard.compiler.passes.cpu.carry_stores import carry_stores
 from outboard.compiler.passes.cpu.distribute import distribute
 from outboard.compiler.passes.cpu.expand_powers import expand_powers
 from outboard.compiler.passes.cpu.group_gathers import group_gathers
@@ -27,6 +29,7 @@ from outboard.compiler.passes.cpu.hoist_checks import hoist_checks
 from outboard.compiler.passes.cpu.inline_statements import inline_statements
 from outboard.compiler.passes.cpu.limit_stack import limit_stack
 from outboard.compiler.passes.cpu.merge_atomics import merge_atomics
+from outboard.compiler.passes.cpu.peel_edges import peel_edges
 from outboard.compiler.passes.cpu.pin_loads import pin_loads
 from outboard.compiler.passes.cpu.poll_interrupts import poll_interrupts
 from outboard.compiler.passes.cpu.refill import refill
@@ -86,13 +89,14 @@ def analyse(kernel: ir.Kernel) -> ir.Kernel:
 
 
 def to_pointers(kernel: ir.Kernel) -> ir.Kernel:
-    return run_passes(kernel, protect_updates, lower, promote_locals, simplify, keep_live_blocks)
+    return run_passes(kernel, protect_updates, wrap_remainders, lower, promote_locals, simplify, keep_live_blocks)
 
 
 def for_cpu(kernel: ir.Kernel, register_bytes: int) -> CpuProgram:
     kernel = run_passes(
         to_pointers(kernel),
         expand_powers,
+        peel_edges,
         partial(widen_turns, register_bytes=register_bytes),
         partial(widen_ranges, register_bytes=register_bytes),
         inline_statements,
@@ -107,6 +111,7 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> CpuProgram:
         partial(refill, register_bytes=register_bytes),
         partial(suspend, register_bytes=register_bytes),
         hoist_checks,
+        carry_stores,
         partial(vectorise, register_bytes=register_bytes, reports=vectorised),
         expand_checks,
         simplify,

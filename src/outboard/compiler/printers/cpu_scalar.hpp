@@ -105,8 +105,12 @@ template <class To, class From> OB_INLINE To bitcast(From x) {
   return y;
 }
 
+template <class T> constexpr bool is_scalar = false;
+template <> inline constexpr bool is_scalar<f32> = true;
+template <> inline constexpr bool is_scalar<f64> = true;
+
 // These serve vectors too. `lesser` and `greater` give `a` if either is NaN, as x86's instructions do.
-#if defined(__AVX__) && !defined(__clang__)  // GCC would compare and blend
+#if defined(__AVX__) && !defined(__clang__)  // GCC would compare and blend, or branch
 #define OB_EXTREME(name, sign, instruction) \
   template <class T> OB_INLINE T name(T a, T b) { \
     if constexpr (16 <= sizeof(T) && sizeof(T) <= __BIGGEST_ALIGNMENT__) { \
@@ -116,6 +120,11 @@ template <class To, class From> OB_INLINE To bitcast(From x) {
         else asm(instruction "ps %1, %2, %0" : "=v"(y) : "vm"(a), "v"(b)); \
         return y; \
       } \
+    } else if constexpr (is_scalar<T>) { \
+      T y; \
+      if constexpr (sizeof(T) == 8) asm(instruction "sd %1, %2, %0" : "=v"(y) : "vm"(a), "v"(b)); \
+      else asm(instruction "ss %1, %2, %0" : "=v"(y) : "vm"(a), "v"(b)); \
+      return y; \
     } \
     return b sign a ? b : a; \
   }
@@ -127,10 +136,6 @@ template <class T> OB_INLINE T min(T a, T b) { return b != b ? b : lesser(a, b);
 template <class T> OB_INLINE T max(T a, T b) { return b != b ? b : greater(a, b); }
 
 template <class T> OB_INLINE T wrap(T index, T extent) { return index + (index < 0 ? extent : T{}); }
-
-template <class T> constexpr bool is_scalar = false;
-template <> inline constexpr bool is_scalar<f32> = true;
-template <> inline constexpr bool is_scalar<f64> = true;
 
 // The compiler cannot see through the assembly, so it cannot fuse the product into a sum.
 template <class T> OB_INLINE T rounded_product(T a, T b) {
