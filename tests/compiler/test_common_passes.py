@@ -1,5 +1,7 @@
 """The IR before and after the passes that tidy and lower it for every device."""
 
+import re
+
 import numpy as np
 import pytest
 from compiler.ir_support import around, expect, front_end, leaves_alone
@@ -308,3 +310,14 @@ def test_share_readings_keeps_one_between_pieces_of_work():
     before = front_end(timed, is_timed=True)
     assert outline(before) == "Clock Clock Store Clock Clock Clock Store Clock Clock"
     assert outline(share_readings(before)) == "Clock Store Clock Clock Store Clock"
+
+
+def test_wrap_remainders_that_stay_near_their_period():
+    @ob.kernel
+    def ring(y, x, k):
+        n = len(x)
+        for j in ob.parallel(n):
+            y[j] = x[(j - 1 + n) % n] + x[(j + 1) % n] + x[(j + k) % n] + x[(j + 5) % n]
+
+    before, after = (re.findall(r"\b(?:mod|rem|wrap)\b", text) for text in around("wrap_remainders", ring))
+    assert (before, after) == (["rem", "rem", "mod", "rem"], ["wrap", "wrap", "mod", "rem"])

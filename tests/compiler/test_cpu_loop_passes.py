@@ -477,3 +477,31 @@ def test_inline_statements_only_in_a_serial_loop():
 
     before, after = map(loops_in, around("inline_statements", sums))
     assert (before, after) == (["for", "parallel", "parallel"], ["for", "lanes", "parallel", "parallel"])
+
+
+def test_peel_edges_so_that_the_middle_has_no_wraps():
+    @ob.kernel
+    def ring(y, x):
+        for j in range(len(x)):
+            y[j] = x[j - 2] + x[(j + 1) % len(x)]
+
+    before, after = around("peel_edges", ring)
+    assert [part.count("wrap") for part in re.split(r"(?m)^for ", before)[1:]] == [2]
+    assert [part.count("wrap") for part in re.split(r"(?m)^for ", after)[1:]] == [2, 0, 2]
+
+
+def test_carry_stores_unless_another_argument_is_written_in_between():
+    @unchecked
+    def two(y, x):
+        for i in range(1, len(x)):
+            x[i] = x[i - 1] / 3
+            y[i] = y[i - 1] / 3
+
+    @unchecked
+    def one(y, x):
+        for i in range(1, len(x)):
+            y[i] = y[i - 1] / 3 + x[i]
+
+    assert leaves_alone("carry_stores", two)
+    before, after = around("carry_stores", one)
+    assert "stored" not in before and re.search(r"if .*\n +%\d+.* load .*\n +.*stored", after)

@@ -9,11 +9,11 @@ from compiler.ir_support import front_end, history
 import outboard as ob
 from outboard.compiler import pipeline
 
-SHARED = "front_end simplify drop_proved_checks settle_slices refuse_races share_readings protect_updates lower "
-SHARED += "promote_locals simplify keep_live_blocks "
+SHARED = "front_end simplify drop_proved_checks settle_slices refuse_races share_readings protect_updates "
+SHARED += "wrap_remainders lower promote_locals simplify keep_live_blocks "
 ORDERS = {
-    "cpu": SHARED + "expand_powers widen_turns widen_ranges inline_statements distribute spare_blends "
-    "sink_variables refill suspend hoist_checks vectorise "
+    "cpu": SHARED + "expand_powers peel_edges widen_turns widen_ranges inline_statements distribute spare_blends "
+    "sink_variables refill suspend hoist_checks carry_stores vectorise "
     "expand_checks simplify poll_interrupts merge_atomics split_vectors eliminate_dead_code group_gathers "
     "limit_stack schedule hoist_invariants pin_loads share_functions",
     "cuda": SHARED + "expand_checks prepare cut_into_stages cut_into_stages guard_team_writes map_to_threads simplify "

@@ -64,6 +64,10 @@ GROUPS = {
     "pieces": "np.atleast_1d(2.5); np.select([a > 1, a < -1], [k, b], 7); np.polyval(u[:4], a); "
     "np.polyval([1, 0, 2], f); np.polyval(u, 0.5); np.logspace(0, 2, len(u)); np.digitize(k, [-2, 0, 1]); "
     "np.digitize(np.sqrt(k), np.array([2, 1, 1, 0]), right=True); np.searchsorted(np.arange(-2, 3), k, side='right')",
+    "running": "np.divide(a, k, out=np.zeros_like(a), where=k != 0); np.maximum.accumulate(np.sqrt(a + 2)); "
+    "np.minimum.accumulate(w, axis=1); *np.unravel_index(a.argmax(), a.shape); np.diag_indices(len(u))[1]; "
+    "np.gradient(np.tile(a, 2), np.arange(2 * len(u)) ** 2, axis=1); np.linalg.norm(a, 'fro'); "
+    "np.interp(np.sqrt(a + 2), np.sort(u), u * u, -5, right=7); np.interp(k, [-2, 0, 0, 3], [1, 2, 5, 4], 0, 9)",
 }
 SHAPES = [(5, 19), (37, 3), (1, 1), (0, 4), (3, 0)]
 

@@ -12,7 +12,7 @@ from outboard.backends.debug.numbers import Literal
 from outboard.backends.debug.views import WatchedView
 from outboard.compiler import structs
 from outboard.compiler.ir.scalars import Scalar, type_of_number
-from outboard.compiler.prelude.array_funcs import CHANGING
+from outboard.compiler.prelude.array_funcs import CHANGING, UPDATING
 from outboard.runtime.layouts import element_of
 
 _BUILTINS: dict[Any, Callable[..., Any]] = {
@@ -64,7 +64,7 @@ def call(function: Callable[..., Any], *args: Any, **keywords: Any) -> Any:
     if function in _UNSET and result.shape:
         result.reshape(-1, order="A").view(np.uint8)[...] = views.UNSET_BYTE
     if function in CHANGING:
-        given[0].touch_all(UPDATES if function == np.add.at else WRITES, plain[1] if function == np.add.at else ...)
+        given[0].touch_all(*((UPDATES, plain[1]) if function in UPDATING else (WRITES, ...)))
         given = given[1:]
     is_output = "out" in keywords or len(args) > getattr(function, "nin", len(args))
     for view in given:

@@ -87,9 +87,10 @@ class Ranges:
                     if side and isinstance(side[-1], ir.Exit | ir.Fail):
                         self._assume(node.args[0], not truth, self.at(node), scope)
                         shared = Scope()
-            elif node.bodies:
-                self._enter(node, inner := Scope())
-                self._survey(node.bodies[0], inner)
+            else:
+                for side in node.bodies:
+                    self._enter(node, inner := Scope())
+                    self._survey(side, inner)
         scope.end = 2 * len(self.nodes)
 
     def _check(self, node: ir.Check, scope: Scope) -> None:

@@ -51,6 +51,8 @@ def attribute(unit: KernelUnit, term: Term, name: str, spelling: str) -> Term:
     if isinstance(value, Record) and value.cls is Fixed and name == "T":
         return inlining.inline(unit, transposed._definition, [value], {})
     known = _plain_attributes(unit, value, name)
+    if name == "flat" and lazy.is_array(value):
+        raise Refusal("`flat` is not available in a kernel", "Use `reshape(-1)`, which is a view of a dense array.")
     if name not in known:
         raise _missing(
             str(type_of(value)),

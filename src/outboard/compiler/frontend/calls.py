@@ -18,9 +18,11 @@ from outboard.compiler.fixed import Fixed
 from outboard.compiler.frontend import arithmetic, arrays, inlining, library, walk
 from outboard.compiler.frontend.annotations import conform
 from outboard.compiler.frontend.conversions import truth
+from outboard.compiler.frontend.layouts import SHORT_IN_AN_ITEM
 from outboard.compiler.frontend.state import KernelUnit
 from outboard.compiler.frontend.values import (
     ArrayView,
+    Lazy,
     Number,
     Record,
     Term,
@@ -60,13 +62,25 @@ def call(unit: KernelUnit, callee: Value, name: str, terms: Sequence[Term], name
         return _call_ours(unit, small, name, terms, named)
     if isinstance(target, type) and issubclass(target, np.generic) and len(terms) == 1 and lazy.is_array(terms[0]):
         return table.FUNCTIONS[np.astype](unit, terms[0], callee)
-    of_one_matrix = unit.level != "kernel" and any(map(lazy.is_array, terms)) and MATRIX_FUNCS.get(target)
+    of_one_matrix = MATRIX_FUNCS.get(target) if target in MATRIX_FUNCS and _suits_loops(unit, terms) else None
     if not of_one_matrix and (of_arrays := table.implementation(target, [*terms, *named.values()])):
         return applied(unit, of_arrays, name, terms, named)
     if ours := of_one_matrix or MATH_FUNCS.get(target) or ARRAY_FUNCS.get(target):
         return _call_ours(unit, ours, name, terms, named)
     keywords = {key: walk.forced(term, unit) for key, term in named.items()}
     return _call_on_values(unit, callee, name, [walk.forced(term, unit) for term in terms], keywords)
+
+
+def _suits_loops(unit: KernelUnit, terms: Sequence[Term]) -> bool:
+    """Whether a call of `np.linalg` has no library at hand, or has less work than calling one."""
+    shapes = [term.shape for term in terms if isinstance(term, ArrayView | Lazy)]
+    if unit.level != "kernel" or not shapes:
+        return bool(shapes)
+    if unit.target.lanes_are_threads or len(shapes) < len(terms) or len(shapes[0]) != 2 or len(shapes[-1]) > 2:
+        return False
+    for extent in (extents := [extent for shape in shapes for extent in shape]):
+        unit.layouts.wish_constant(extent, in_item=True)
+    return all(lazy.is_small([extent], SHORT_IN_AN_ITEM) for extent in extents)
 
 
 def _call_ours(

@@ -71,15 +71,25 @@ def jump(frame: Frame, destination: Destination) -> None:
     frame.builder.exit(destination.label)
 
 
-def up_to_early_read(frame: Frame, translate: Callable[[], None]) -> None:
-    """End a path at an `EarlyRead`. The other paths go on, and may show the next attempt what type the name has."""
+def restorer(frame: Frame) -> Callable[[], None]:
+    """What puts back the loops and calls that are open now, after a refusal from deeper inside."""
     unit = frame.unit
     state = frame.breaks, frame.continues, frame.update, unit.team, list(unit.loops), list(unit.calls), unit.carried
+
+    def restore() -> None:
+        frame.breaks, frame.continues, frame.update, unit.team, unit.loops, unit.calls, unit.carried = state
+
+    return restore
+
+
+def up_to_early_read(frame: Frame, translate: Callable[[], None]) -> None:
+    """End a path at an `EarlyRead`. The other paths go on, and may show the next attempt what type the name has."""
+    restore = restorer(frame)
     try:
         translate()
     except EarlyRead as read:
-        unit.early_reads.append(read)
-        frame.breaks, frame.continues, frame.update, unit.team, unit.loops, unit.calls, unit.carried = state
+        frame.unit.early_reads.append(read)
+        restore()
         frame.reachable = False
 
 

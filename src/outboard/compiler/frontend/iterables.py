@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from outboard.compiler import language
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
-from outboard.compiler.frontend import arrays, assignment, calls, conditions, library, walk
+from outboard.compiler.frontend import arrays, assignment, calls, conditions, library, subscripts, walk
 from outboard.compiler.frontend.conversions import as_index, truth
 from outboard.compiler.frontend.flow import YES
 from outboard.compiler.frontend.state import Frame, KernelUnit
@@ -90,7 +90,7 @@ def items_of(node: ast.expr, frame: Frame) -> Sequence[Value] | IteratedRows:
                     more = walk.sequence(args[taken:], frame)
                     named = {str(keyword.arg): walk.evaluate(keyword.value, frame) for keyword in keywords}
                     return _combined(function, parts, more, named, frame)
-        value = walk.evaluate(node, frame)
+        value = subscripts.listed(node, frame) if isinstance(node, ast.List) else walk.evaluate(node, frame)
         if isinstance(value, ArrayView) and value.shape:
             unit.wish_constant(value.shape[0])
             return IteratedRows(value.shape[0], partial(arrays.row, unit, value))

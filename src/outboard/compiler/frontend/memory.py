@@ -74,7 +74,7 @@ def scratch(unit: KernelUnit, shape: Value, dtype: Value) -> ArrayView:
         advice = "Make it inside `ob.teams`, outside any `ob.lanes` loop; an item's own array is `ob.local`."
         raise Refusal("`ob.scratch` belongs to a team", advice)
     b, element = team.prologue, _element(dtype)
-    extents = [b.op(ops.MAX, _before_team(team, extent, {}), 0) for extent in _indices(unit, shape, "an extent")]
+    extents = [b.op(ops.MAX, before_team(team, extent, {}), 0) for extent in _indices(unit, shape, "an extent")]
     strides, _ = arrays.dense_strides(b, extents)
     count, pointers = saturating_product(b, extents), []
     for t in arrays.components(element):
@@ -105,7 +105,7 @@ def is_known_before(team: Team, value: Operand) -> bool:
     return True
 
 
-def _before_team(team: Team, value: Operand, made: dict[Operand, Operand]) -> Operand:
+def before_team(team: Team, value: Operand, made: dict[Operand, Operand]) -> Operand:
     """The same value, computed before the teams start."""
     if isinstance(value, Const) or value.serial < team.loop.serial:
         return value
@@ -113,7 +113,7 @@ def _before_team(team: Team, value: Operand, made: dict[Operand, Operand]) -> Op
         advice = "Compute it from the kernel's arguments, or before the `ob.teams` loop."
         raise Refusal("the shape of `ob.scratch` must be the same for every team, and known at their start", advice)
     if value not in made:
-        args = (_before_team(team, arg, made) for arg in value.args)
+        args = (before_team(team, arg, made) for arg in value.args)
         made[value] = team.prologue.op(value.opcode, *args, type=value.type)
     return made[value]
 

@@ -1,8 +1,9 @@
 """`ob.parallel`, `ob.teams` and `ob.lanes`."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial, reduce
 
 from outboard.compiler.diagnostics import Refusal
 from outboard.compiler.frontend import (
@@ -10,6 +11,7 @@ from outboard.compiler.frontend import (
     conditions,
     flow,
     iterables,
+    memory,
     reductions,
     walk,
 )
@@ -18,6 +20,7 @@ from outboard.compiler.frontend.state import Frame, Team
 from outboard.compiler.frontend.syntax import assigned_in, names_read, span
 from outboard.compiler.frontend.tiles import emit_tiled
 from outboard.compiler.frontend.values import NONE, Record, Unset, integer
+from outboard.compiler.frontend.whole.temporaries import ITEM_ELEMENTS
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Const, Operand
@@ -45,13 +48,38 @@ def translate(node: ast.For, kind: str, frame: Frame) -> None:
     extents, tile = _extents_and_tile(node.iter, kind, frame)
     reduced = reductions.open_all(node, frame)
     outside = dict(frame.bindings)
-    loop = ir.Parallel(kind=kind, args=tuple(extents), bodies=([],), indices=[], uneven=_is_uneven(node.iter, frame))
-    names = [getattr(name, "id", "") for name in getattr(node.target, "elts", [node.target])] + [""] * len(extents)
-    loop.indices = [ir.Parameter(type=I64, name=name) for name in names[: len(extents)]]  # later than the loop
-    loop.reductions = [reducing.reduction for reducing in reduced.values()]
     shared = flow.changed_in_place(node, frame) | set(reduced)
     own = frame.slots.item_names[span(node)] = [name for name in assigned_in([node]) if name not in shared]
-    frame.bindings = {name: value for name, value in outside.items() if name not in own} | reduced
+    inside = {name: value for name, value in outside.items() if name not in own} | reduced
+    unit.item_counts, known = [], len(unit.layouts)
+
+    def loop_of(kind: str) -> ir.Parallel:
+        frame.bindings, frame.reachable = dict(inside), True
+        return _loop(node, kind, extents, [reducing.reduction for reducing in reduced.values()], frame)
+
+    loop = loop_of(kind)
+    if tile:
+        emit_tiled(b, loop, tile)
+    elif kind == "parallel" and unit.item_counts and len(unit.layouts) == known:  # else this attempt is not the last
+        _emit_beside_teams(loop, partial(loop_of, "teams"), frame)
+    else:
+        b.emit(loop)
+    frame.bindings, frame.reachable = outside, True
+    for name in own:
+        advice = "Store it in an array, or give it a value before the loop and reduce into it."
+        outside[name] = Unset(
+            f"`{name}` belongs to the items of the loop on line {node.lineno}, which has ended", advice
+        )
+    outside.update((name, reductions.close(b, reducing, outside[name])) for name, reducing in reduced.items())
+
+
+def _loop(node: ast.For, kind: str, extents: list[Operand], reduced: list[ir.Reduction], frame: Frame) -> ir.Parallel:
+    """It is not yet emitted, but what must come before it is."""
+    unit, b = frame.unit, frame.builder
+    is_uneven = kind != "teams" and _is_uneven(node.iter, frame)
+    loop = ir.Parallel(kind=kind, args=tuple(extents), bodies=([],), indices=[], reductions=reduced, uneven=is_uneven)
+    names = [getattr(name, "id", "") for name in getattr(node.target, "elts", [node.target])] + [""] * len(extents)
+    loop.indices = [ir.Parameter(type=I64, name=name) for name in names[: len(extents)]]  # later than the loop
     if kind == "teams":
         loop.scratch = ir.Parameter(type=POINTER)
         unit.team = Team(loop)
@@ -70,17 +98,28 @@ def translate(node: ast.For, kind: str, frame: Frame) -> None:
         b.body += unit.team.prologue.body
         loop.args += (unit.team.scratch_bytes,)
         unit.team = None
-    if tile:
-        emit_tiled(b, loop, tile)
+    return loop
+
+
+def _emit_beside_teams(loop: ir.Parallel, as_teams: Callable[[], ir.Parallel], frame: Frame) -> None:
+    """Items whose new arrays prove too large for them run as teams, where those can do the same."""
+    b, before, restore, by_teams = frame.builder, Team(loop), flow.restorer(frame), list[ir.Node]()
+    known = (count for count in frame.unit.item_counts if memory.is_known_before(before, count))
+    counts = [memory.before_team(before, count, {}) for count in known]
+    try:
+        with b.inside(by_teams):
+            if counts:
+                b.emit(as_teams())
+    except Refusal:
+        restore()
+        counts = []
+    if counts:
+        b.body += before.prologue.body
+        is_large = b.op(ops.LT, ITEM_ELEMENTS, reduce(partial(b.op, ops.MAX), counts))
+        loop.place = b.place
+        b.emit(ir.If(args=(is_large,), bodies=(by_teams, [loop])))
     else:
         b.emit(loop)
-    frame.bindings, frame.reachable = outside, True
-    for name in own:
-        advice = "Store it in an array, or give it a value before the loop and reduce into it."
-        outside[name] = Unset(
-            f"`{name}` belongs to the items of the loop on line {node.lineno}, which has ended", advice
-        )
-    outside.update((name, reductions.close(b, reducing, outside[name])) for name, reducing in reduced.items())
 
 
 def _extents_and_tile(call: ast.expr, kind: str, frame: Frame) -> tuple[list[Operand], list[Operand]]:

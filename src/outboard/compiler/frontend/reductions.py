@@ -22,7 +22,7 @@ from outboard.compiler.frontend import (
 from outboard.compiler.frontend.branchless import without_branches
 from outboard.compiler.frontend.conversions import convert, convert_to
 from outboard.compiler.frontend.state import Frame
-from outboard.compiler.frontend.syntax import OPERATORS, statements_in, targets_of
+from outboard.compiler.frontend.syntax import OPERATORS, is_only_reused, statements_in, targets_of
 from outboard.compiler.frontend.values import (
     Binding,
     Number,
@@ -55,7 +55,7 @@ _PRESENT, _ABSENT = Const(I32, 1), Const(I32, 0)
 
 
 def open_all(node: ast.For, frame: Frame) -> dict[str, Reducing]:
-    """A reduction for each outer variable that the loop's body assigns. A mere `for` index is the item's own."""
+    """A reduction for each outer variable that the loop's body assigns, but for a `for` index or a reused name."""
     inner = list(statements_in(node.body))
     indices = {name.id for loop in (node, *inner) if isinstance(loop, ast.For) for name in targets_of(loop)}
     opened: dict[str, Reducing] = {}
@@ -67,7 +67,7 @@ def open_all(node: ast.For, frame: Frame) -> dict[str, Reducing]:
                 outer is None
                 or isinstance(outer, Unset)
                 or name in arrays
-                or (name in indices and not isinstance(outer, Reducing))
+                or (not isinstance(outer, Reducing) and (name in indices or is_only_reused(name, node.body)))
             ):
                 continue
             with walk.at(frame, target):

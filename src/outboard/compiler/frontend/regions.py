@@ -2,6 +2,8 @@
 
 import ast
 
+import numpy as np
+
 from outboard.compiler import language, structs
 from outboard.compiler.datatypes import Static
 from outboard.compiler.diagnostics import Refusal
@@ -18,6 +20,10 @@ _ADVICE = 'Write `with ob.region("name"):`, or use a string that is a constant o
 
 
 def translate_with(node: ast.With, frame: Frame) -> None:
+    if len(node.items) == 1 and iterables.callee_of(node.items[0].context_expr, frame) == Static(np.errstate):
+        _require_silence(node.items[0])
+        walk.run(node.body, frame)
+        return
     unit, b, names = frame.unit, frame.builder, _names_of(node, frame)
     if unit.level not in ("kernel", "teams"):  # the items of a vector share their time
         walk.run(node.body, frame)
@@ -43,6 +49,12 @@ def translate_with(node: ast.With, frame: Frame) -> None:
         close()
 
 
+def _require_silence(item: ast.withitem) -> None:
+    assert isinstance(call := item.context_expr, ast.Call)
+    if item.optional_vars or call.args or any(getattr(word.value, "value", None) != "ignore" for word in call.keywords):
+        raise Refusal('in a kernel, `np.errstate` can only "ignore"', "Test the result with `np.isfinite`.")
+
+
 def _place_in_timers(unit: KernelUnit) -> Operand:
     """Of the open region."""
     place: Operand | None = None
@@ -59,7 +71,10 @@ def _names_of(node: ast.With, frame: Frame) -> list[tuple[str, Operand]]:
     """Each with the condition on which it is the name."""
     callee = iterables.callee_of(call := node.items[0].context_expr, frame)
     if not (isinstance(callee, Static) and callee.value in language.REGIONS):
-        raise Refusal("`with` is not part of the kernel language, except for `ob.region`", "See docs/language.md.")
+        raise Refusal(
+            "`with` is not part of the kernel language, except for `ob.region` and `np.errstate`",
+            "See docs/language.md.",
+        )
     match node.items, call:
         case [ast.withitem(_, None)], ast.Call(_, [ast.IfExp(test, first, second)], []):
             holds = conversions.truth(frame.builder, walk.evaluate(test, frame))

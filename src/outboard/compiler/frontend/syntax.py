@@ -97,6 +97,25 @@ def names_read(*nodes: ast.AST) -> set[str]:
     return {n.id for node in nodes for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load)}
 
 
+def is_only_reused(name: str, body: list[ast.stmt]) -> bool:
+    """Whether a body reads a name, and each time finds what it has itself assigned."""
+
+    def is_assigned_after(statements: list[ast.stmt]) -> bool | None:
+        """None if it may be read before."""
+        for statement in statements:
+            inner = [getattr(statement, field, []) for field in ("body", "orelse")]
+            header = [part for part in ast.iter_child_nodes(statement) if not isinstance(part, ast.stmt)]
+            is_target = any(target.id == name for target in targets_of(statement))
+            sides = list(map(is_assigned_after, inner))
+            if name in names_read(*header) or (is_target and isinstance(statement, ast.AugAssign)) or None in sides:
+                return None
+            if (is_target and isinstance(statement, ast.Assign)) or (isinstance(statement, ast.If) and all(sides)):
+                return True
+        return False
+
+    return is_assigned_after(body) is not None and name in names_read(*body)
+
+
 def _is_extremum(node: ast.expr) -> TypeGuard[ast.Call]:
     match node:
         case ast.Call(ast.Name("min" | "max") | ast.Attribute(attr="minimum" | "maximum"), _, []):

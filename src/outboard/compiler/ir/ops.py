@@ -52,8 +52,9 @@ EXP, LOG, SIN, COS = map(_math, ("exp", "log", "sin", "cos"))
 HYPOT, POW = _math("hypot", 2), _math("pow", 2)
 FMOD, LDEXP = _math("fmod", 2), _math("ldexp", 2, is_lane_by_lane=True)
 OTHER_MATH = (  # which the compiler knows only by name
-    *map(_math, "exp2 expm1 log2 log10 log1p tan asin acos atan sinh cosh tanh erf".split()),
-    *(_math(name, is_lane_by_lane=True) for name in "asinh acosh atanh cbrt erfc gamma lgamma".split()),
+    *map(_math, "exp2 expm1 log2 log10 log1p tan asin acos atan sinh cosh tanh asinh acosh atanh".split()),
+    *map(_math, ("cbrt", "erf", "erfc")),
+    *(_math(name, is_lane_by_lane=True) for name in ("gamma", "lgamma")),
     _math("atan2", 2),
     *(_math(name, 2, is_lane_by_lane=True) for name in ("remainder", "nextafter")),
 )

@@ -218,6 +218,46 @@ template <class V> OB_INLINE V erf(V x) {
   return copysign(size >= 1 ? large : size * series<erf_term<V>, 7, 12>(x * x) + size, x);
 }
 
+// A fit of (1 + 2x) exp(x^2) erfc(x) - 1, in (x - 4) / (x + 4), from x = 1/2.
+constexpr f64 ERFC_TAIL[] = {
+    0.2329951186255525,     -0.13962111684056253,    0.015379652102619166,    0.06809705425469513,
+    -0.1010390660362627,    0.09373283499827136,     -0.06633036581338696,    0.03716751553853768,
+    -0.01619773404100221,   0.005031969971599235,    -0.0007577734292305736,  -0.00019925668628231047,
+    0.0001506224113199895,  -2.4399097113238747e-05, -1.1224509485290038e-05, 5.708937230004636e-06,
+    2.992011484165939e-07,  -8.230236181628612e-07,  6.734000863671706e-08,   1.0608598334165835e-07,
+    -1.2342331626174369e-08, -1.062761963742751e-08};
+constexpr f64 erfc_tail_term(int k) { return ERFC_TAIL[k]; }
+
+template <class V> OB_INLINE V erfc(V x) {
+  V size = min(abs(x), splat<V>(28)), rest = series<erfc_tail_term, 22, 22>((size - 4) / (size + 4));
+  Pair<V> below = exact_sum(size + size, splat<V>(1));
+  V bell = long_exp(exact_product(-size, size)), inverse = 1 / below.high;
+  V tail = (bell + bell * (rest - (1 + rest) * below.low * inverse)) / below.high;
+  return size < Lane<V>(0.5) ? (1 - x) - x * series<erf_term<V>, 7, 12>(x * x) : x < 0 ? 2 - tail : tail;
+}
+
+// A last step of Newton's, with an exact residual, makes the root of a cube exact.
+template <class V> OB_INLINE V cbrt(V x) {
+  using T = Lane<V>;
+  V e, fraction = reduced_fraction<false>(abs(x), e) + 1, logarithm = reduced_log(abs(x), e);
+  V thirds = nearest(e * T(1.0 / 3)), left = e - 3 * thirds;
+  V root = 1 + small_expm1((logarithm + left * T(LN2)) * T(1.0 / 3));
+  Pair<V> square = exact_product(root, root), cube = exact_product(square.high, root);
+  root -= ((cube.high - fraction * two_to(left)) + (cube.low + square.low * root)) / (3 * square.high);
+  return (x != 0) & (abs(x) < T(INFINITE)) ? copysign(root * two_to(thirds), x) : x;
+}
+
+// log(2x) for an x whose square might overflow, and otherwise log(1 + near).
+template <class V> OB_INLINE V area(V x, V near) {
+  auto is_huge = x > pick<V>(0x1p60, 0x1p500);
+  return log1p(is_huge ? x : near) + (is_huge ? splat<V>(LN2) : V{});
+}
+template <class V> OB_INLINE V asinh(V x) { return copysign(area(abs(x), abs(x) + x * x / (1 + sqrt(1 + x * x))), x); }
+template <class V> OB_INLINE V acosh(V x) {
+  return x < 1 ? splat<V>(NOT_A_NUMBER) : area(x, (x - 1) + sqrt((x - 1) * (x + 1)));
+}
+template <class V> OB_INLINE V atanh(V x) { return copysign(log1p(2 * abs(x) / (1 - abs(x))) * Lane<V>(0.5), x); }
+
 template <class V> __attribute__((cold, noinline)) static V far_sine(V x, int quarter_turns) {
   for (int k = 0; k < lanes<V>; k++) x[k] = quarter_turns ? cos(x[k]) : sin(x[k]);
   return x;
@@ -348,8 +388,7 @@ template <class V> OB_INLINE V fmod(V x, V y) {
 }
 
 // The rest call the C library for each lane. ir/ops.py marks them too, for the report.
-OB_LANE_BY_LANE(cbrt) OB_LANE_BY_LANE(erfc)
-OB_LANE_BY_LANE(gamma) OB_LANE_BY_LANE(lgamma) OB_LANE_BY_LANE(asinh) OB_LANE_BY_LANE(acosh) OB_LANE_BY_LANE(atanh)
+OB_LANE_BY_LANE(gamma) OB_LANE_BY_LANE(lgamma)
 OB_LANE_BY_LANE(remainder) OB_LANE_BY_LANE(nextafter) OB_LANE_BY_LANE(ldexp)
 
 }  // namespace ob

@@ -184,7 +184,7 @@ class Strategy:
             return safer
         fix = "try more iterations" if is_spent else "try a looser tolerance"
         raise NotConverged(
-            f"no convergence: after {done} iterations, the last by {way}, {stall}, at {residual:.2e}; "
+            f"no convergence: at iteration {done}, the last by {way}, {stall}, at {residual:.2e}; "
             + (fix if math.isfinite(residual) else "check kappa and csw")
         ) from None
 

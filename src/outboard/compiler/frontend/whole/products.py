@@ -147,8 +147,8 @@ def cross(unit: KernelUnit, a: Term, b: Term) -> Lazy:
 def norm(unit: KernelUnit, x: Term, ord: Term = NONE, axis: Term = NONE, keepdims: Term = NONE) -> Lazy:
     order = ord.known if isinstance(ord, Number) else None
     is_vector = len(arguments.axes(axis, shapes.rank_of(unit, x))) == 1
-    if ord != NONE and not (is_vector and order in (1, 2, np.inf)):
-        raise Refusal("`np.linalg.norm` takes an `ord` only for vectors: a constant 1, 2 or `np.inf`")
+    if ord != NONE and not (order in (1, 2, np.inf) if is_vector else getattr(ord, "value", None) == "fro"):
+        raise Refusal('the `ord` of `np.linalg.norm` is a constant: 1, 2 or `np.inf` for vectors, "fro" for matrices')
     t = ufuncs.type_in_numpy(unit, x)
     x = x if t.kind in "fc" else lazy.converted(unit, x, F64)
     if order in (1, np.inf):

@@ -161,12 +161,14 @@ def truth(name: str, unit: KernelUnit, a: Term, axis: Term = NONE, *, keepdims: 
 
 
 def running(name: str, unit: KernelUnit, a: Term, axis: Term = NONE, dtype: Term = NONE) -> Term:
-    """`cumsum` and `cumprod`."""
+    """`cumsum` and `cumprod`, and the running `min` and `max`."""
     b, x = unit.builder, lazy.of(unit, reshaping.ravel(unit, a) if axis == NONE or not shapes.rank_of(unit, a) else a)
     along, t = (
         arguments.axis_or_first(axis, len(x.shape)),
-        arguments.dtype(dtype, _type_of_sum(x.element)),
+        arguments.dtype(dtype, x.element.strong if name in ("min", "max") else _type_of_sum(x.element)),
     )
+    if name in ("min", "max"):
+        _ordered(t)
     out, fold = temporaries.allocate(unit, x.shape, t), folds.plain(name, t.loaded if t != BOOL else I64)
     (x,) = sharing.settled(unit, x)
     if name == "add" and len(x.shape) == 1 and unit.level == "kernel" and unit.target.lanes_are_threads:

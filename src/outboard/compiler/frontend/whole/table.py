@@ -41,6 +41,10 @@ def _where(unit: KernelUnit, condition: Term, /, *sides: Term) -> Term:
     return ufuncs.where(unit, condition, *sides) if sides else indexing.nonzero(unit, condition)
 
 
+def _accumulate(name: str, unit: KernelUnit, array: Term, axis: Term = NONE) -> Term:
+    return statistics.running(name, unit, array, integer(0) if axis == NONE else axis)
+
+
 def _fill(unit: KernelUnit, a: Term, value: Term, /) -> Term:
     stores.assign(unit, stores.in_memory(unit, a), value)
     return NONE
@@ -166,6 +170,8 @@ FUNCTIONS: dict[Any, Implementation] = {
 }
 _FOLDS = {np.add: np.sum, np.multiply: np.prod, np.minimum: np.min, np.maximum: np.max}
 FUNCTIONS |= {ufunc.reduce: partial(_reduce, FUNCTIONS[own]) for ufunc, own in _FOLDS.items()}
+_RUNNING = {np.add: "add", np.multiply: "mul", np.minimum: "min", np.maximum: "max"}
+FUNCTIONS |= {ufunc.accumulate: partial(_accumulate, name) for ufunc, name in _RUNNING.items()}
 BUILTINS: dict[Any, Implementation] = {  # of one array
     abs: FUNCTIONS[np.absolute],
     sum: _sum_of_rows,

@@ -61,6 +61,7 @@ def _room(unit: KernelUnit, shape: Shape, element: Scalar, count: Operand) -> Ar
     if isinstance(count, Const):
         return memory.unset_local(unit, max(int(count.value), 1), element)
     unit.wish_constant(*shape)
+    unit.item_counts.append(count)
     text = f"an array of shape {{}} is too large for an item, whose limit is {ITEM_ELEMENTS} elements; use ob.teams"
     texts, words = lazy.shown([shape])
     unit.fail_if(b.op(ops.LT, ITEM_ELEMENTS, count), ValueError, text.format(*texts), *words)

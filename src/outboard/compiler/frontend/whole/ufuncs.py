@@ -59,7 +59,9 @@ def _loop_types(ufunc: Any, types: Sequence[Scalar]) -> list[Scalar]:
         found = [None]
     if None in found:
         what = f"`{arithmetic.SYMBOLS[_NAMES[ufunc]]}`" if ufunc in _NAMES else f"`np.{ufunc.__name__}`"
-        raise Refusal(f"{what} does not apply to {' and '.join(map(str, types))}", "Convert with `astype`.")
+        is_bitwise = ufunc in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+        advice = "Put each comparison in parentheses, or convert" if is_bitwise else "Convert"
+        raise Refusal(f"{what} does not apply to {' and '.join(map(str, types))}", f"{advice} with `astype`.")
     return [t for t in found if t]
 
 
@@ -148,6 +150,7 @@ def call(ufunc: Any, unit: KernelUnit, *terms: Term, out: Term = NONE, where: Te
         raise Refusal(f"wrong arguments for `np.{ufunc.__name__}`: it takes {ufunc.nin}")
     result, (target,) = applied(unit, ufunc, terms[: ufunc.nin]), terms[ufunc.nin :] or [out]
     target = target.items[0] if isinstance(target, Record) and len(target.items) == 1 else target
+    target = stores.in_memory(unit, target) if isinstance(target, Lazy) else target
     if where != NONE and not isinstance(target, ArrayView):
         raise Refusal(f"`where` needs an `out`, or `np.{ufunc.__name__}` would leave elements without a value")
     return result if target == NONE else into(unit, target, result, where)

@@ -72,7 +72,8 @@ class _Search:
         assert isinstance(step, Const)
         address = poly.scaled(ranges.polynomial(index), _size(access))
         while isinstance(pointer, ir.Op) and pointer.opcode is ops.OFFSET:
-            pointer, address = pointer.args[0], poly.plus(address, ranges.polynomial(pointer.args[1]))
+            pointer, offset = pointer.args
+            address = poly.plus(address, ranges.polynomial(offset))
         address, turn = poly.plus(address, ranges.polynomial(pointer)), ranges.position[loop.index]
         if not all(invariance.holds(ranges.nodes[number]) for number in poly.atoms(address) - {turn}):
             return None

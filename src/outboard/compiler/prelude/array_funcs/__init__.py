@@ -13,13 +13,15 @@ _BY_NAME = {
     averages: "cov corrcoef average nansum nanmean nanvar nanstd nanmax nanmin ptp",
     elements: "angle isclose allclose array_equal fill_diagonal append sinc nan_to_num atleast_1d atleast_2d select "
     "polyval logspace",
-    arranging: "fliplr flipud argwhere indices triu_indices tril_indices take_along_axis split kron",
+    arranging: "fliplr flipud argwhere indices triu_indices tril_indices diag_indices unravel_index "
+    "take_along_axis split kron",
     ordering: "sort argsort median quantile percentile unique",
 }
+UPDATING = {np.add.at: counting.add_at, np.maximum.at: counting.maximum_at, np.minimum.at: counting.minimum_at}
 ARRAY_FUNCS: dict[Any, Func[..., Any]] = {
     **{getattr(np, name): getattr(module, name) for module, names in _BY_NAME.items() for name in names.split()},
-    np.add.at: counting.add_at,
+    **UPDATING,
     np.ndarray.sort: ordering.sort_in_place,
 }
 ARRAY_METHODS: dict[str, Any] = {"sort": np.ndarray.sort, "argsort": np.argsort, "searchsorted": np.searchsorted}
-CHANGING = np.add.at, np.copyto, np.fill_diagonal, np.ndarray.sort  # their first argument
+CHANGING = *UPDATING, np.copyto, np.fill_diagonal, np.ndarray.sort  # their first argument

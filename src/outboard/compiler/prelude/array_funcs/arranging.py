@@ -1,5 +1,6 @@
 """Functions that make indices, or put elements in other places."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,19 @@ def triu_indices(n: int, k: int = 0, m: Any = None) -> Any:
 @func
 def tril_indices(n: int, k: int = 0, m: Any = None) -> Any:
     return np.nonzero(np.arange(n)[:, None] + k >= np.arange(n if m is None else m))
+
+
+@func
+def diag_indices(n: int, ndim: int = 2) -> Any:
+    line = np.arange(n)
+    return tuple(line for _ in range(ndim))
+
+
+@func
+def unravel_index(indices: Any, shape: Any) -> Any:
+    if np.any((indices < 0) | (indices >= math.prod(shape))):
+        fail(ValueError, "an index is out of bounds for an array of size {0}", math.prod(shape))
+    return tuple(np.int64(indices) // math.prod(shape[k + 1 :]) % shape[k] for k in range(len(shape)))
 
 
 @func

@@ -60,7 +60,9 @@ def _span(edges: Any) -> Any:
 @func
 def _bin_of(x: Any, bins: Any, edges: Any, span: Any) -> int:
     low, _, scale, doubt = span
-    return _bin_among(edges, x) if np.ndim(bins) else _bin_near(edges, x, (np.float64(x) - low) * scale, doubt)
+    if np.ndim(bins):
+        return _place_among(edges[1:-1], x, True)
+    return _bin_near(edges, x, (np.float64(x) - low) * scale, doubt)
 
 
 @func
@@ -101,15 +103,6 @@ def _bin_near(edges: Any, x: Any, guess: float, doubt: float) -> int:
 
 
 @func
-def _bin_among(edges: Any, x: Any) -> int:
-    first, stop = 0, len(edges) - 1
-    while stop - first > 1:
-        middle = (first + stop) // 2
-        first, stop = (middle, stop) if edges[middle] <= x else (first, middle)
-    return first
-
-
-@func
 def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     if len(x) and x.min() < 0:
         fail(ValueError, "the numbers to count must not be negative")
@@ -119,25 +112,50 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
 
 
 @func
-def add_at(a: Any, indices: Any, b: Any) -> None:
-    """`np.add.at`, for one array of indices or a tuple of them."""
+def _update_at(ufunc: Any, a: Any, indices: Any, b: Any) -> None:
+    """For one array of indices or a tuple of them."""
     given = indices if isinstance(indices, tuple) else (indices,)
     shape = np.shape(sum(np.zeros_like(line, np.int8) for line in given) if len(given) > 1 else given[0])
     rest = a.shape[len(given) :]
     lines = tuple(np.ravel(np.broadcast_to(line, shape)) for line in given) if len(given) > 1 else (np.ravel(given[0]),)
     terms = np.broadcast_to(b, shape + rest).reshape((len(lines[0]), *rest)) if isinstance(b, np.ndarray) else None
     for i in spread(len(lines[0])):
-        a[tuple(line[i] for line in lines)] += b if terms is None else terms[i]
+        k, term = tuple(line[i] for line in lines), b if terms is None else terms[i]
+        if ufunc is np.add:
+            a[k] += term
+        elif ufunc is np.maximum:
+            a[k] = np.maximum(a[k], term)
+        else:
+            a[k] = np.minimum(a[k], term)
 
 
 @func
+def add_at(a: Any, indices: Any, b: Any) -> None:
+    _update_at(np.add, a, indices, b)
+
+
+@func
+def maximum_at(a: Any, indices: Any, b: Any) -> None:
+    _update_at(np.maximum, a, indices, b)
+
+
+@func
+def minimum_at(a: Any, indices: Any, b: Any) -> None:
+    _update_at(np.minimum, a, indices, b)
+
+
+@func
+def _comes_after(v: Any, element: Any, is_after_equals: bool) -> Any:
+    return not precedes(v, element) if is_after_equals else precedes(element, v)
+
+
+@func(checked=False, wraparound=False)
 def _place_among(a: Any, v: Any, is_after_equals: bool = False) -> int:
-    """Where `v` would be inserted. NaN is above every number."""
-    first, stop = 0, len(a)
-    while first < stop:
-        middle = (first + stop) // 2
-        is_later = not precedes(v, a[middle]) if is_after_equals else precedes(a[middle], v)
-        first, stop = (middle + 1, stop) if is_later else (first, middle)
+    """Where `v` would be inserted. NaN is above every number. All searches take equally many steps."""
+    first, count = 0, len(a) + 1
+    while count > 1:
+        first += (count >> 1) & -int(_comes_after(v, a[first + (count >> 1) - 1], is_after_equals))
+        count -= count >> 1
     return first
 
 
@@ -169,24 +187,31 @@ def _places_among(a: Any, v: Any, is_after_equals: bool) -> Any:
     return places.reshape(np.shape(v))
 
 
-@func
-def _between(x: float, xp: Any, fp: Any) -> Any:
-    k = _place_among(xp, x)
-    while k < len(xp) and xp[k] <= x:
-        k += 1
-    if x != x or k == 0 or k == len(xp) or xp[k - 1] == x:
-        return np.float64(x if x != x and len(xp) > 1 else fp[max(k - 1, 0)])
-    return (np.float64(fp[k]) - fp[k - 1]) / (np.float64(xp[k]) - xp[k - 1]) * (np.float64(x) - xp[k - 1]) + fp[k - 1]
+@func(checked=False, wraparound=False)
+def _between(x: float, xp: Any, fp: Any, scale: float, left: Any, right: Any) -> Any:
+    """It tries first where `x` would be if the points were even, with `scale` of them to a unit."""
+    last, guess = len(xp) - 1, (np.float64(x) - xp[0]) * scale
+    k = int(guess) if 0 < guess < last else 0
+    if xp[0] <= x < xp[last] and not xp[k] <= x < xp[min(k + 1, last)]:
+        k = max(_place_among(xp[:last], x, True) - 1, 0)
+    x0, x1, y0, y1 = np.float64(xp[k]), xp[min(k + 1, last)], np.float64(fp[k]), fp[min(k + 1, last)]
+    if x < xp[0]:
+        return np.float64(fp[0] if left is None else left)
+    if x >= xp[last]:
+        return np.float64(fp[last] if right is None or x == xp[last] else right)
+    return y0 if x == x0 or not last else (y1 - y0) / (x1 - x0) * (x - x0) + y0
 
 
 @func
-def interp(x: Any, xp: Any, fp: Any) -> Any:
-    if len(xp) != len(fp) or not len(xp):
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    knots, heights = np.asarray(xp), np.asarray(fp)
+    if len(knots) != len(heights) or not len(knots):
         fail(ValueError, "`xp` and `fp` must have one length, which is not 0")
-    if not isinstance(x, np.ndarray):
-        return _between(x, xp, fp)
-    points = x.ravel()
+    scale = (len(knots) - 1) / (np.float64(knots[-1]) - knots[0])
+    if not np.ndim(x):
+        return _between(x, knots, heights, scale, left, right)
+    points = np.ravel(x)
     values = np.empty(len(points))
     for i in spread(len(points)):
-        values[i] = _between(points[i], xp, fp)
-    return values.reshape(x.shape)
+        values[i] = _between(points[i], knots, heights, scale, left, right)
+    return values.reshape(np.shape(x))

@@ -17,19 +17,28 @@ def trapezoid(y: Any, x: Any = None, dx: float = 1.0, axis: int = -1) -> Any:
 
 
 @func
-def _slopes(f: Any, h: float, axis: int) -> Any:
+def _slopes(f: Any, spacing: Any, axis: int) -> Any:
+    """`spacing` is an even step, or the coordinates."""
     slopes = np.empty(f.shape, inexact(f))
     out, g = np.moveaxis(slopes, axis, 0), np.asarray(np.moveaxis(f, axis, 0), inexact(f))
     if len(g) < 2:
         fail(ValueError, "a gradient needs at least 2 elements along its axis")
-    out[1:-1] = (g[2:] - g[:-2]) / (2.0 * h)
-    out[0], out[-1] = (g[1] - g[0]) / h, (g[-1] - g[-2]) / h
+    if np.ndim(spacing):
+        if len(spacing) != len(g):
+            fail(ValueError, "the coordinates of a gradient must be as many as the elements along its axis")
+        h = np.diff(np.asarray(spacing, inexact(spacing))).reshape((-1, *tuple(1 for _ in g.shape[1:])))
+        sides = (g[1:] - g[:-1]) / h
+        out[1:-1] = (sides[:-1] * h[1:] + sides[1:] * h[:-1]) / (h[:-1] + h[1:])
+        out[0], out[-1] = sides[0], sides[-1]
+    else:
+        step = float(spacing)
+        out[1:-1] = (g[2:] - g[:-2]) / (2.0 * step)
+        out[0], out[-1] = (g[1] - g[0]) / step, (g[-1] - g[-2]) / step
     return slopes
 
 
 @func
 def gradient(f: Any, *steps: Any, axis: Any = None) -> Any:
-    """For even steps."""
     axes = tuple(k for k in range(f.ndim)) if axis is None else axis if isinstance(axis, tuple) else (axis,)
     found = tuple(_slopes(f, steps[k % len(steps)] if len(steps) else 1.0, axes[k]) for k in range(len(axes)))
     return found if len(axes) > 1 else found[0]
