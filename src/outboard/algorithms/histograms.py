@@ -42,10 +42,11 @@ class _Even:
     @func(fuse=False)
     def bin_of(self, i: int, bins: int) -> Any:
         """The edges are those of `np.linspace`, to the bit. `bins` stands for no bin."""
-        x, step, last = float(self.items[i]), (self.high - self.low) / bins, float(bins - 1)
+        x, step = float(self.items[i]), (self.high - self.low) / bins
         edge = np.rint((x - self.low) * (bins / (self.high - self.low)))  # the nearest
         found = edge - (1.0 if x < edge * step + self.low else 0.0)
-        return np.int32((found if found < last else last) if (self.low <= x) & (x <= self.high) else last + 1)
+        is_inside = (self.low <= x) & (x <= self.high)
+        return min(np.int32(found if is_inside else float(bins)), np.int32(bins) - np.int32(is_inside))
 
 
 @func

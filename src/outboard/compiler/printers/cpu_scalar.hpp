@@ -6,6 +6,7 @@
 extern "C" int clock_gettime(int, void*);
 extern "C" void* aligned_alloc(unsigned long, unsigned long);
 extern "C" void free(void*);
+extern "C" double lgamma_r(double, int*);
 
 namespace ob {
 
@@ -205,7 +206,18 @@ OB_NATIVE(exp) OB_NATIVE(exp2) OB_NATIVE(expm1) OB_NATIVE(log) OB_NATIVE(log2) O
 OB_NATIVE(sin) OB_NATIVE(cos) OB_NATIVE(tan) OB_NATIVE(asin) OB_NATIVE(acos) OB_NATIVE(atan)
 OB_NATIVE(sinh) OB_NATIVE(cosh) OB_NATIVE(tanh) OB_NATIVE(asinh) OB_NATIVE(acosh) OB_NATIVE(atanh) OB_NATIVE(erf)
 // The C library promises these only to 4 to 9 ulp, so they are computed in the next wider type.
-OB_UNARY(cbrt, cbrt, cbrtl) OB_UNARY(erfc, erfc, erfcl) OB_UNARY(gamma, tgamma, tgammal) OB_UNARY(lgamma, lgamma, lgammal)
+OB_UNARY(erfc, erfc, erfcl) OB_UNARY(gamma, tgamma, tgammal)
+// Its lgamma is that far off only below 0, and a step of Newton's mends its cbrt.
+OB_INLINE f64 lgamma(f64 x) {
+  int sign;
+  return x > 0 ? lgamma_r(x, &sign) : __builtin_lgammal(x);
+}
+OB_INLINE f64 cbrt(f64 x) {
+  f64 root = __builtin_cbrt(x);
+  return x == 0 || abs(x) == INFINITE ? x : root + (x / (root * root) - root) * (1.0 / 3);
+}
+OB_INLINE f32 lgamma(f32 x) { return lgamma(f64(x)); }
+OB_INLINE f32 cbrt(f32 x) { return __builtin_cbrt(x); }
 
 #define OB_BINARY(name) \
   OB_INLINE f32 name(f32 x, f32 y) { return __builtin_##name##f(x, y); } \
