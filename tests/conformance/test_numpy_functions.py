@@ -102,6 +102,39 @@ def test_as_in_numpy(device, group, tmp_path):
 
 
 @ob.kernel
+def awkward(knots, heights, gaps, large):
+    x = np.arange(len(heights)) * 1.0
+    return (
+        np.searchsorted(knots, 0.1, "right"),
+        np.digitize(0.7, knots, True),
+        np.interp(0.7, knots, x[:3], -1, -2),
+        np.interp(x + 0.5, x, heights),
+        np.gradient(heights, x * x),
+        np.gradient(gaps.astype(np.float64), x[:3]),
+        np.float64(np.nanmax(gaps) + np.nanmin(gaps)),
+        np.nanstd(large),
+        np.kron(knots, 2),
+    )
+
+
+def test_rounded_knots_infinities_gaps_and_large_integers(device):
+    heights, gaps = np.array([-np.inf, -np.inf, 1, 2, np.inf, 3, 4]), np.array([1, np.nan, 4], np.float16)
+    assert_as_numpy(device, awkward, np.float32([0.1, 0.2, 0.7]), heights, gaps, np.array([2, 3, 3]) << 61)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "text"),
+    [
+        ("np.histogram2d(x, x, np.array([2, 3]))", ValueError, "write the bins of x and of y as a tuple"),
+        ("np.unravel_index(x, (2, 3))", TypeError, "must be integers"),
+    ],
+)
+def test_an_argument_is_not_taken_for_something_else(call, error, text, tmp_path):
+    with pytest.raises(error, match=text):
+        ob.kernel(function_from(tmp_path / "f.py", "x", [f"return {call}"]))(np.array([0.5, 1.5]))
+
+
+@ob.kernel
 def median_filter(out, image, rows):
     for i, j in ob.parallel(*out.shape):
         out[i, j] = np.median(image[i : i + 3, j : j + 3])

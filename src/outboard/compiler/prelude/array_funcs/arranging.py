@@ -56,6 +56,8 @@ def diag_indices(n: int, ndim: int = 2) -> Any:
 
 @func
 def unravel_index(indices: Any, shape: Any) -> Any:
+    if isinstance(np.sum(indices), np.inexact):
+        fail(TypeError, "the indices must be integers")
     if np.any((indices < 0) | (indices >= math.prod(shape))):
         fail(ValueError, "an index is out of bounds for an array of size {0}", math.prod(shape))
     return tuple(np.int64(indices) // math.prod(shape[k + 1 :]) % shape[k] for k in range(len(shape)))
@@ -85,6 +87,8 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> Any:
 
 @func
 def kron(a: Any, b: Any) -> Any:
+    if not np.ndim(a) or not np.ndim(b):
+        return np.asarray(a) * np.asarray(b)
     if np.ndim(a) != np.ndim(b):
         return kron(np.asarray(a)[None], b) if np.ndim(a) < np.ndim(b) else kron(a, np.asarray(b)[None])
     rank = np.ndim(a)

@@ -40,7 +40,14 @@ def nansum(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 
 @func
+def _may_hold_nan(a: Any) -> bool:
+    return isinstance(a.dtype.type(0), np.inexact)
+
+
+@func
 def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    if not _may_hold_nan(a):  # a sum of integers might overflow
+        return np.mean(a, axis, keepdims=keepdims)
     sums = nansum(a, axis, keepdims=keepdims)
     return np.divide(sums, np.sum(a == a, axis, keepdims=keepdims)).astype(inexact(a))
 
@@ -59,7 +66,7 @@ def nanstd(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -
 
 @func
 def nanmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    if a.dtype != inexact(a):
+    if not _may_hold_nan(a):
         return np.max(a, axis, keepdims=keepdims)
     most = np.max(np.where(a == a, a, -np.inf), axis, keepdims=keepdims)
     return np.where(np.any(a == a, axis, keepdims=keepdims), most, np.nan)
@@ -67,7 +74,7 @@ def nanmax(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
 
 @func
 def nanmin(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    if a.dtype != inexact(a):
+    if not _may_hold_nan(a):
         return np.min(a, axis, keepdims=keepdims)
     return -nanmax(-a, axis, keepdims=keepdims)
 

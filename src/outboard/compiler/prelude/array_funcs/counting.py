@@ -34,6 +34,8 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: bool = False, 
 def histogram2d(x: Any, y: Any, bins: Any = 10, range: Any = None, density: bool = False, weights: Any = None) -> Any:
     if x.ndim != 1 or x.shape != y.shape or weights is not None and weights.shape != x.shape:
         fail(ValueError, "x, y and any weights must be vectors of one length")
+    if isinstance(bins, np.ndarray) and len(bins) <= 2:  # NumPy would not take it for edges
+        fail(ValueError, "an array as `bins` must have 3 edges or more; write the bins of x and of y as a tuple")
     x_bins, y_bins = bins if isinstance(bins, tuple) and len(bins) == 2 else (bins, bins)
     t = np.result_type(x.dtype, y.dtype) if range is None else np.float64
     x_edges = _edges(np.asarray(x, t), x_bins, None if range is None else range[0])
@@ -178,8 +180,8 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 @func
 def _places_among(a: Any, v: Any, is_after_equals: bool) -> Any:
-    if not np.ndim(v):
-        return np.int64(_place_among(a, v, is_after_equals))
+    if not np.ndim(v):  # a Python number must not be rounded to the type of `a`
+        return np.int64(_place_among(a, np.asarray(v).dtype.type(v), is_after_equals))
     values = np.ravel(v)
     places = np.empty(len(values), np.int64)
     for i in spread(len(values)):
@@ -188,9 +190,9 @@ def _places_among(a: Any, v: Any, is_after_equals: bool) -> Any:
 
 
 @func(checked=False, wraparound=False)
-def _between(x: float, xp: Any, fp: Any, scale: float, left: Any, right: Any) -> Any:
+def _between(x: np.float64, xp: Any, fp: Any, scale: float, left: Any, right: Any) -> Any:
     """It tries first where `x` would be if the points were even, with `scale` of them to a unit."""
-    last, guess = len(xp) - 1, (np.float64(x) - xp[0]) * scale
+    last, guess = len(xp) - 1, (x - xp[0]) * scale
     k = int(guess) if 0 < guess < last else 0
     if xp[0] <= x < xp[last] and not xp[k] <= x < xp[min(k + 1, last)]:
         k = max(_place_among(xp[:last], x, True) - 1, 0)
@@ -199,7 +201,11 @@ def _between(x: float, xp: Any, fp: Any, scale: float, left: Any, right: Any) ->
         return np.float64(fp[0] if left is None else left)
     if x >= xp[last]:
         return np.float64(fp[last] if right is None or x == xp[last] else right)
-    return y0 if x == x0 or not last else (y1 - y0) / (x1 - x0) * (x - x0) + y0
+    slope = (y1 - y0) / (x1 - x0)
+    y = slope * (x - x0) + y0
+    if y != y and x == x:  # an end is infinite
+        y = y0 if y0 == y1 else slope * (x - x1) + y1
+    return y0 if x == x0 or not last else y
 
 
 @func
@@ -209,9 +215,9 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
         fail(ValueError, "`xp` and `fp` must have one length, which is not 0")
     scale = (len(knots) - 1) / (np.float64(knots[-1]) - knots[0])
     if not np.ndim(x):
-        return _between(x, knots, heights, scale, left, right)
+        return _between(np.float64(x), knots, heights, scale, left, right)
     points = np.ravel(x)
     values = np.empty(len(points))
     for i in spread(len(points)):
-        values[i] = _between(points[i], knots, heights, scale, left, right)
+        values[i] = _between(np.float64(points[i]), knots, heights, scale, left, right)
     return values.reshape(np.shape(x))

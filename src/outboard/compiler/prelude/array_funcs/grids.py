@@ -26,14 +26,17 @@ def _slopes(f: Any, spacing: Any, axis: int) -> Any:
     if np.ndim(spacing):
         if len(spacing) != len(g):
             fail(ValueError, "the coordinates of a gradient must be as many as the elements along its axis")
-        h = np.diff(np.asarray(spacing, inexact(spacing))).reshape((-1, *tuple(1 for _ in g.shape[1:])))
-        sides = (g[1:] - g[:-1]) / h
-        out[1:-1] = (sides[:-1] * h[1:] + sides[1:] * h[:-1]) / (h[:-1] + h[1:])
-        out[0], out[-1] = sides[0], sides[-1]
+        h = np.diff(np.asarray(spacing, inexact(spacing)))
+        first, last, is_even = float(h[0]), float(h[-1]), (h == h[0]).all()
+        if not is_even:
+            gaps = h.reshape((-1, *tuple(1 for _ in g.shape[1:])))
+            p, q = gaps[:-1], gaps[1:]
+            out[1:-1] = -q / (p * (p + q)) * g[:-2] + (q - p) / (p * q) * g[1:-1] + p / (q * (p + q)) * g[2:]
     else:
-        step = float(spacing)
-        out[1:-1] = (g[2:] - g[:-2]) / (2.0 * step)
-        out[0], out[-1] = (g[1] - g[0]) / step, (g[-1] - g[-2]) / step
+        first, last, is_even = float(spacing), float(spacing), True
+    if is_even:  # so a NaN does not spoil the slope at its own place
+        out[1:-1] = (g[2:] - g[:-2]) / (2.0 * first)
+    out[0], out[-1] = (g[1] - g[0]) / first, (g[-1] - g[-2]) / last
     return slopes
 
 
@@ -99,10 +102,7 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
 def _convolution(a: Any, v: Any, mode: Any, is_late: bool) -> Any:
     """Where `same` has no exact middle, it starts one later if `is_late`."""
     if mode not in ("full", "same", "valid") or not len(a) or not len(v):
-        fail(
-            ValueError,
-            "this needs two vectors with elements, and the mode full, same or valid",
-        )
+        fail(ValueError, "this needs two vectors with elements, and the mode full, same or valid")
     t = np.result_type(a.dtype, v.dtype)
     x, w = np.asarray(a, t), np.asarray(v, t)
     x, w = (x, w) if len(x) >= len(w) else (w, x)
