@@ -135,6 +135,16 @@ def test_an_argument_is_not_taken_for_something_else(call, error, text, tmp_path
 
 
 @ob.kernel
+def smoothed(rows, taps):
+    for i in ob.parallel(len(rows)):
+        rows[i] = np.correlate(rows[i], taps, "same") + np.convolve([1, 2, 1], rows[i], "same")
+
+
+def test_an_item_slides_its_own_array_along_another(device):
+    assert_as_numpy(device, smoothed, np.arange(36.0).reshape(3, 12) ** 2, np.array([1.0, -3.0]))
+
+
+@ob.kernel
 def median_filter(out, image, rows):
     for i, j in ob.parallel(*out.shape):
         out[i, j] = np.median(image[i : i + 3, j : j + 3])

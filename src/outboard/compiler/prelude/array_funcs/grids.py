@@ -105,14 +105,21 @@ def _convolution(a: Any, v: Any, mode: Any, is_late: bool) -> Any:
         fail(ValueError, "this needs two vectors with elements, and the mode full, same or valid")
     t = np.result_type(a.dtype, v.dtype)
     x, w = np.asarray(a, t), np.asarray(v, t)
-    x, w = (x, w) if len(x) >= len(w) else (w, x)
-    margin = len(w) - 1 if mode == "full" else (len(w) - is_late) // 2 if mode == "same" else 0
-    count = len(x) + (len(w) - 1 if mode == "full" else 0 if mode == "same" else 1 - len(w))
-    sums = np.empty(count, t)
-    for i in spread(count):
-        total = t.type(0)
+    shorter, longer = min(len(x), len(w)), max(len(x), len(w))
+    margin = shorter - 1 if mode == "full" else (shorter - is_late) // 2 if mode == "same" else 0
+    sums = np.empty(longer + (shorter - 1 if mode == "full" else 0 if mode == "same" else 1 - shorter), t)
+    if len(x) >= len(w):  # they cannot trade names, since one may be an item's own
+        _slide(sums, x, w, margin)
+    else:
+        _slide(sums, w, x, margin)
+    return sums
+
+
+@func
+def _slide(sums: Any, x: Any, w: Any, margin: int) -> None:
+    for i in spread(len(sums)):
+        total = sums.dtype.type(0)
         for k in range(len(w)):
             if 0 <= i + k - margin < len(x):
                 total += x[i + k - margin] * w[len(w) - 1 - k]
         sums[i] = total
-    return sums
