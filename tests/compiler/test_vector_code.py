@@ -299,3 +299,18 @@ def test_stores_to_alternate_elements_pair_only_if_nothing_reads_between_them():
     fill(a, z)
     assert (a == np.arange(1, 43) // 2).all() and (z == np.arange(21) * 1j - 1).all()
     assert fill.show(a, z).count("strided") == 1
+
+
+def test_a_loop_that_proves_idle_leaves_the_report():
+    @ob.kernel
+    def idle(out, x):
+        for row in ob.teams(len(out)):
+            unread = 0
+            for k in range(row, row + 2):
+                if x[row] > 0:
+                    unread = int(x[k])  # noqa: F841
+            for j in ob.lanes(out.shape[1]):
+                out[row, j] = j
+
+    idle(out := np.zeros((3, 5)), x := np.ones(4))
+    assert (out == np.arange(5)).all() and "ob.lanes runs on" in idle.show(out, x)

@@ -71,8 +71,11 @@ class Batch:
 
     def __init__(self):
         self.headers, self.bodies, self.library = "", [], None
+        self.build_alone = cache.library
 
     def add(self, source, compiler):
+        if source.startswith("// parts"):  # several compilers share it
+            return self.build_alone(source, compiler)
         headers, _, body = source.partition(START_OF_KERNEL)
         name = f"{ENTRY_POINT}_{len(self.bodies)}"
         self.headers = max(self.headers, headers, key=len)  # each set of headers extends the last
@@ -80,7 +83,7 @@ class Batch:
         return {ENTRY_POINT: lambda frame: self.library[name](frame)}
 
     def build(self):
-        self.library = cache.library(self.headers + "".join(self.bodies), host_compiler())
+        self.library = self.build_alone(self.headers + "".join(self.bodies), host_compiler())
 
 
 @ob.kernel

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from outboard.compiler.ir import nodes as ir
@@ -126,8 +126,10 @@ def for_cpu(kernel: ir.Kernel, register_bytes: int) -> CpuProgram:
         pin_loads,
         share_functions,
     )
-    reports = [LoopReport(loop.place) if loop.kind == "teams" else vectorised.pop(0) for loop in loops]
-    for report, loop in zip(reports, loops, strict=True):
-        report.kind, report.written_as = loop.kind, loop.written_as
+    reports = []
+    for loop in loops:  # a pass may have found that one does nothing
+        if loop.kind == "teams" or (vectorised and vectorised[0].place == loop.place):
+            report = LoopReport(loop.place) if loop.kind == "teams" else vectorised.pop(0)
+            reports.append(replace(report, kind=loop.kind, written_as=loop.written_as))
     is_refilled = any(REFILLED in report.notes for report in reports)
     return CpuProgram(CpuPrinter(kernel).text(overlap_chains=is_refilled), reports, kernel.remarks)
