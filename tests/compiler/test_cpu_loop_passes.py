@@ -483,11 +483,11 @@ def test_peel_edges_so_that_the_middle_has_no_wraps():
     @ob.kernel
     def ring(y, x):
         for j in range(len(x)):
-            y[j] = x[j - 2] + x[(j + 1) % len(x)]
+            y[j] = x[j - 2] + x[(j + 2) % len(x)]
 
     before, after = around("peel_edges", ring)
-    assert [part.count("wrap") for part in re.split(r"(?m)^for ", before)[1:]] == [2]
-    assert [part.count("wrap") for part in re.split(r"(?m)^for ", after)[1:]] == [2, 0, 2]
+    assert [part.count("wrap") for part in re.split(r"(?m)^for ", before)[1:]] == [3]
+    assert [part.count("wrap") for part in re.split(r"(?m)^for ", after)[1:]] == [3, 0, 3]
 
 
 def test_carry_stores_unless_another_argument_is_written_in_between():

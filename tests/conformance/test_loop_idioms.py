@@ -39,6 +39,25 @@ def test_periodic_indices_on_any_side(device):
 
 
 @ob.kernel
+def walled(u):
+    m, out = len(u), np.zeros_like(u)
+    for j in range(m):
+        after = j + 1 if j < m - 1 else 0
+        total = u[after] + 2 * u[max(j - 2, 0)] + 4 * u[min(m - 1, j + 3)]
+        if j == 0 or j >= m - 2:
+            total = -total
+        if j != m - 1 and j > 1:
+            total += u[j + 1] * u[j - 2]
+        out[j] = total + 8 * (j <= 2) + 16 * (m - 3 < j) + 32 * (j == 2) + min(j, 2) + max(j, m - 2)
+    return out
+
+
+def test_indices_that_stop_at_a_wall(device):
+    for m in (*range(10), 70):
+        assert_as_numpy(device, walled, noise(m))
+
+
+@ob.kernel
 def recurrences(y, z, x, start):
     own = np.zeros_like(x)
     for i in range(start, len(x)):
@@ -110,6 +129,24 @@ def test_an_item_makes_arrays_of_any_length_that_all_items_share(device):
         assert largest == x.numpy().max()
 
 
+def test_an_array_that_no_item_comes_to_make_takes_no_memory(device):
+    @ob.kernel
+    def corners(out, x):
+        for i in ob.parallel(len(x)):
+            if x.shape[1] < 11:
+                products = np.outer(x[i], x[i])
+                products[0, 0] = 1
+                out[i] = products.sum()
+            if x.shape[1] > 20:
+                continue
+            sums = np.add.outer(x[i], x[i])
+            sums[0, 0] = 1
+            out[i] += sums.sum()
+
+    for n in (9, 15, 10**6):
+        assert_as_numpy(device, corners, np.zeros(2), noise(2, n))
+
+
 @ob.kernel
 def reusing(x):
     t = x[0]
@@ -152,6 +189,16 @@ def test_small_matrices_at_the_top_level_need_no_library(device):
     readings, step = noise(6, 2), noise(3, 3) / 6
     assert_as_numpy(device, kalman, readings, step)
     assert "ob::print" not in kalman.show(readings, step)  # which is how a kernel calls the host
+
+
+def test_a_small_float32_matrix_is_inverted_in_double_precision_as_by_numpy():
+    @ob.kernel
+    def factorised(a):
+        return np.linalg.inv(a), np.linalg.det(a)
+
+    hilbert = np.float32(1 / (np.add.outer(range(6), range(6)) + 1))
+    for found, wanted in zip(factorised(hilbert), factorised.__wrapped__(hilbert), strict=True):
+        np.testing.assert_allclose(found, wanted, 1e-6, strict=True)
 
 
 @ob.kernel

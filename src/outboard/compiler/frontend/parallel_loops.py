@@ -20,7 +20,6 @@ from outboard.compiler.frontend.state import Frame, Team
 from outboard.compiler.frontend.syntax import assigned_in, names_read, span
 from outboard.compiler.frontend.tiles import emit_tiled
 from outboard.compiler.frontend.values import NONE, Record, Unset, integer
-from outboard.compiler.frontend.whole.temporaries import ITEM_ELEMENTS
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Const, Operand
@@ -51,7 +50,7 @@ def translate(node: ast.For, kind: str, frame: Frame) -> None:
     shared = flow.changed_in_place(node, frame) | set(reduced)
     own = frame.slots.item_names[span(node)] = [name for name in assigned_in([node]) if name not in shared]
     inside = {name: value for name, value in outside.items() if name not in own} | reduced
-    unit.item_counts, known = [], len(unit.layouts)
+    unit.too_large, known = set(), len(unit.layouts)
 
     def loop_of(kind: str) -> ir.Parallel:
         frame.bindings, frame.reachable = dict(inside), True
@@ -60,7 +59,7 @@ def translate(node: ast.For, kind: str, frame: Frame) -> None:
     loop = loop_of(kind)
     if tile:
         emit_tiled(b, loop, tile)
-    elif kind == "parallel" and unit.item_counts and len(unit.layouts) == known:  # else this attempt is not the last
+    elif kind == "parallel" and unit.too_large and len(unit.layouts) == known:  # else this attempt is not the last
         _emit_beside_teams(loop, partial(loop_of, "teams"), frame)
     else:
         b.emit(loop)
@@ -104,22 +103,37 @@ def _loop(node: ast.For, kind: str, extents: list[Operand], reduced: list[ir.Red
 def _emit_beside_teams(loop: ir.Parallel, as_teams: Callable[[], ir.Parallel], frame: Frame) -> None:
     """Items whose new arrays prove too large for them run as teams, where those can do the same."""
     b, before, restore, by_teams = frame.builder, Team(loop), flow.restorer(frame), list[ir.Node]()
-    known = (count for count in frame.unit.item_counts if memory.is_known_before(before, count))
-    counts = [memory.before_team(before, count, {}) for count in known]
+    cases = list(_too_large(loop.bodies[0], flow.YES, before, frame.unit.too_large))
     try:
         with b.inside(by_teams):
-            if counts:
+            if cases:
                 b.emit(as_teams())
     except Refusal:
         restore()
-        counts = []
-    if counts:
+        cases = []
+    if cases:
+        is_large = reduce(partial(before.prologue.op, ops.OR), cases)
         b.body += before.prologue.body
-        is_large = b.op(ops.LT, ITEM_ELEMENTS, reduce(partial(b.op, ops.MAX), counts))
         loop.place = b.place
         b.emit(ir.If(args=(is_large,), bodies=(by_teams, [loop])))
     else:
         b.emit(loop)
+
+
+def _too_large(body: ir.Body, may_run: Operand, before: Team, conditions: set[Operand]) -> Iterator[Operand]:
+    """For each array, whether it is too large and an item may come to make it, as far as that is known `before`."""
+    op = before.prologue.op
+    for node in body:
+        if not (isinstance(node, ir.If) and memory.is_known_before(before, node.args[0])):
+            yield from (case for inner in node.bodies for case in _too_large(inner, may_run, before, conditions))
+            continue
+        holds = memory.before_team(before, node.args[0], {})
+        sides = op(ops.AND, may_run, holds), op(ops.AND, may_run, op(ops.NOT, holds))
+        if node.args[0] in conditions:
+            yield sides[0]
+        for inner, own, other in zip(node.bodies, sides, sides[::-1], strict=True):
+            yield from _too_large(inner, own, before, conditions)
+            may_run = other if inner and isinstance(inner[-1], ir.Exit) else may_run
 
 
 def _extents_and_tile(call: ast.expr, kind: str, frame: Frame) -> tuple[list[Operand], list[Operand]]:

@@ -72,7 +72,7 @@ class KernelUnit:
     temporaries: dict[Operand, Place | None] = field(
         default_factory=dict
     )  # of items and teams, with where each is made
-    item_counts: list[Operand] = field(default_factory=list)  # of elements, in the open loop's arrays of unknown shape
+    too_large: set[Operand] = field(default_factory=set)  # the conditions on which an array does not fit in its item
     broadcasts: set[Operand] = field(default_factory=set)  # extents that are one of two, whichever is not 1
     has_array_operations: bool = False
     has_waited: bool = False  # whether an array expression has: see fusion.py

@@ -109,7 +109,7 @@ def is_only_reused(name: str, body: list[ast.stmt]) -> bool:
             sides = list(map(is_assigned_after, inner))
             if name in names_read(*header) or (is_target and isinstance(statement, ast.AugAssign)) or None in sides:
                 return None
-            if (is_target and isinstance(statement, ast.Assign)) or (isinstance(statement, ast.If) and all(sides)):
+            if (is_target and getattr(statement, "value", None)) or (isinstance(statement, ast.If) and all(sides)):
                 return True
         return False
 

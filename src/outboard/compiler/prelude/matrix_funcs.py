@@ -1,4 +1,4 @@
-"""`np.linalg` for one small matrix of an item or a team, written in the language."""
+"""`np.linalg` for one small matrix, written in the language."""
 
 from typing import Any
 
@@ -6,14 +6,22 @@ import numpy as np
 
 from outboard.compiler.functions import Func, func
 from outboard.compiler.language import fail
+from outboard.compiler.prelude.array_funcs.elements import inexact
+from outboard.compiler.prelude.array_funcs.ordering import has_library
+
+
+@func
+def _type_of_result(a: Any, other: Any) -> Any:
+    return np.result_type(inexact(a), inexact(other))
 
 
 @func
 def _copy_to_factorise(a: Any, other: Any) -> Any:
+    """In place of NumPy's library, it works in double precision as that does."""
     rows, columns = a.shape
     if rows != columns:
         fail(np.linalg.LinAlgError, "a matrix must be square, and this has shape ({0},{1})", rows, columns)
-    return a.astype(np.result_type(np.divide(a.dtype.type(1), 1).dtype, np.divide(other.dtype.type(1), 1).dtype))
+    return a.astype(np.result_type(_type_of_result(a, other), np.float64 if has_library() else np.float32))
 
 
 @func
@@ -43,7 +51,7 @@ def _triangulate(m: Any, x: Any) -> Any:
 @func
 def det(a: Any) -> Any:
     m = _copy_to_factorise(a, a)
-    return _triangulate(m, np.empty((len(m), 0), m.dtype))
+    return inexact(a).type(_triangulate(m, np.empty((len(m), 0), m.dtype)))
 
 
 @func
@@ -60,7 +68,7 @@ def solve(a: Any, b: Any) -> Any:
         x[k] /= m[k, k]
         for i in range(k):
             x[i] -= m[i, k] * x[k]
-    return found
+    return np.asarray(found, _type_of_result(a, b))
 
 
 @func

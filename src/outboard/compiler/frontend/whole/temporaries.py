@@ -61,10 +61,10 @@ def _room(unit: KernelUnit, shape: Shape, element: Scalar, count: Operand) -> Ar
     if isinstance(count, Const):
         return memory.unset_local(unit, max(int(count.value), 1), element)
     unit.wish_constant(*shape)
-    unit.item_counts.append(count)
+    unit.too_large.add(is_too_large := b.op(ops.LT, ITEM_ELEMENTS, count))
     text = f"an array of shape {{}} is too large for an item, whose limit is {ITEM_ELEMENTS} elements; use ob.teams"
     texts, words = lazy.shown([shape])
-    unit.fail_if(b.op(ops.LT, ITEM_ELEMENTS, count), ValueError, text.format(*texts), *words)
+    unit.fail_if(is_too_large, ValueError, text.format(*texts), *words)
     return memory.unset_local(unit, ITEM_ELEMENTS, element)
 
 
