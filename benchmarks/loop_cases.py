@@ -68,6 +68,30 @@ def softmax(out, a, b):
             out[i, j] /= total
 
 
+def periodic_stencil(out, a, b):
+    n, m = a.shape
+    for i in prange(n):
+        for j in range(m):
+            out[i, j] = a[(i - 1) % n, j] + a[(i + 1) % n, j] + a[i, (j - 1) % m] + a[i, (j + 1) % m] - 4 * a[i, j]
+
+
+def tridiagonal_rows(out, a, b):
+    for i in prange(a.shape[0]):
+        ratios = np.empty(a.shape[1])
+        ratios[0], out[i, 0] = 0.25, b[i, 0] / 4
+        for j in range(1, a.shape[1]):
+            ratios[j] = 1 / (4 - a[i, j] * ratios[j - 1])
+            out[i, j] = (b[i, j] - a[i, j] * out[i, j - 1]) * ratios[j]
+        for j in range(a.shape[1] - 2, -1, -1):
+            out[i, j] -= ratios[j] * out[i, j + 1]
+
+
+def serial_cheapest_path(out, a, b):
+    for i in range(1, a.shape[0]):
+        for j in range(1, a.shape[1]):
+            out[i, j] = a[i, j] + min(out[i - 1, j], out[i, j - 1], out[i - 1, j - 1])
+
+
 def serial_sweep(out, a, b):
     for i in range(1, a.shape[0]):
         for j in range(1, a.shape[1] - 1):
@@ -85,7 +109,7 @@ def serial_elimination(out, a, b):
 
 
 CASES = scale_rows, jacobi, product_by_rows, product_by_sums, row_sums, row_counts, softmax
-CASES += serial_sweep, serial_elimination
+CASES += periodic_stencil, tridiagonal_rows, serial_cheapest_path, serial_sweep, serial_elimination
 
 
 def timed(function, side):

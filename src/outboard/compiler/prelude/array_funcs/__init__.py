@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from outboard.compiler.functions import Func
-from outboard.compiler.prelude.array_funcs import arranging, averages, counting, elements, grids, ordering
+from outboard.compiler.prelude.array_funcs import arranging, averages, counting, elements, grids, ordering, searching
 
 _BY_NAME = {
-    counting: "histogram histogram2d bincount searchsorted digitize interp",
+    counting: "histogram histogram2d bincount",
+    searching: "searchsorted digitize interp",
     grids: "trapezoid gradient pad convolve correlate",
     averages: "cov corrcoef average nansum nanmean nanvar nanstd nanmax nanmin ptp",
     elements: "angle isclose allclose array_equal fill_diagonal append sinc nan_to_num atleast_1d atleast_2d select "
