@@ -235,3 +235,15 @@ def test_some_items_convert_between_distant_widths(device, dtype):
     converting_some(outputs, device.array(x))
     for out in outputs:
         assert_identical(out.numpy(), np.where(x % 3 == 0, x, 0).astype(out.dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_float_that_has_been_an_integer_has_no_negative_zero(device, dtype):
+    @ob.kernel
+    def there_and_back(out, x):
+        for i in ob.parallel(len(x)):
+            out[i, 0], out[i, 1] = int(x[i]), np.int32(x[i])
+        out[0, 0], out[0, 1] = int(x[1]), np.int32(x[1])
+
+    there_and_back(out := device.empty((40, 2), dtype), device.array(np.full(40, -0.5, dtype)))
+    assert not np.signbit(out.numpy()).any()

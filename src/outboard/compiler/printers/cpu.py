@@ -170,6 +170,8 @@ class CpuPrinter(CLikePrinter):
             return (
                 f"ob::slice<{start.value}, {node.width}>({args[0]})" if node.width > 1 else f"{args[0]}[{start.value}]"
             )
+        if node.width == 1 and node.opcode is ops.CAST and node.type.is_integer and node.args[0].type.kind == "f":
+            return f"ob::opaque({super().operation(node)})"
         if node.width == 1:
             return super().operation(node)
         self.needs_vector_math |= node.opcode.is_math

@@ -138,6 +138,12 @@ template <class T> OB_INLINE T max(T a, T b) { return b != b ? b : greater(a, b)
 
 template <class T> OB_INLINE T wrap(T index, T extent) { return index + (index < 0 ? extent : T{}); }
 
+// For an integer that was a float. GCC 12 would turn the way there and back into trunc, which gives -0.0.
+template <class T> OB_INLINE T opaque(T x) {
+  asm("" : "+r"(x));
+  return x;
+}
+
 // The compiler cannot see through the assembly, so it cannot fuse the product into a sum.
 template <class T> OB_INLINE T rounded_product(T a, T b) {
   T product = a * b;
