@@ -106,8 +106,8 @@ def neutrons(seed, histories):
 class Ours:
     def __init__(self, device, side):
         n, self.device = side**3, device
-        room, b, c, counts = device.zeros(n + 7), device.empty(n), device.empty(n), device.zeros(BINS, int)
-        a, grid = room[:n], room[7:].reshape(side, side, side)  # whose inner rows start a cache line
+        a, b, c, counts = device.zeros(n), device.empty(n), device.empty(n), device.zeros(BINS, int)
+        grid = a.reshape(side, side, side)
         fill(b, c)
         inner, cube, histories = grid[1:-1, 1:-1, 1:-1], b.reshape(side, side, side), n // 64
         histories, self.elements = max(histories, HISTORIES), n
