@@ -23,7 +23,7 @@ masses = np.arccosh((c[:, 5] + c[:, 11]) / (2 * c[:, 8])) / 3
 line = np.polynomial.Polynomial.fit(1 / kappas, masses**2, 1)
 critical = 1 / line.roots()[0]
 print(f"critical κ {critical:.4f}")
-assert abs(critical - 0.1352) < 0.004  # its known value; small fields scatter by 0.001, and lie lower
+assert abs(critical - 0.1352) < 0.004  # its known value; small fields scatter by 0.001
 
 figure, (above, below) = plt.subplots(2, figsize=(5, 4), layout="constrained")
 for kappa, found in zip(kappas, pions, strict=True):

@@ -183,8 +183,9 @@ class Strategy:
             warnings.warn(f"{way} stalled: {stall}. The solve goes on with {safer[0]}", stacklevel=2)
             return safer
         fix = "try more iterations" if is_spent else "try a looser tolerance"
+        count = f"{done} iteration" + "s" * int(done != 1)
         raise NotConverged(
-            f"no convergence: at iteration {done}, the last by {way}, {stall}, at {residual:.2e}; "
+            f"no convergence: after {count}, the last by {way}, {stall}, at {residual:.2e}; "
             + (fix if math.isfinite(residual) else "check kappa and csw")
         ) from None
 
