@@ -39,12 +39,11 @@ def _may_have_edges(loop: ir.Node) -> bool:
     if not isinstance(loop, ir.For) or loop.args[2] != ONE or not isinstance(start := loop.args[0], Const):
         return False
     nodes = list(ir.walk(loop.bodies[0]))
-    if not any(_may_be_settled(node, loop) for node in nodes):
-        return False
     return (
         abs(start.value) < 2**62
         and len(nodes) <= _LARGEST_BODY
         and not any(isinstance(node, ir.For | ir.Loop | ir.Parallel | ir.Allocate | ir.Acquire) for node in nodes)
+        and any(_may_be_settled(node, loop) for node in nodes)
     )
 
 
