@@ -41,8 +41,8 @@ def _where(unit: KernelUnit, condition: Term, /, *sides: Term) -> Term:
     return ufuncs.where(unit, condition, *sides) if sides else indexing.nonzero(unit, condition)
 
 
-def _accumulate(name: str, unit: KernelUnit, array: Term, axis: Term = NONE) -> Term:
-    return statistics.running(name, unit, array, integer(0) if axis == NONE else axis)
+def _accumulate(name: str, unit: KernelUnit, array: Term, axis: Term = arguments.FIRST) -> Term:
+    return statistics.running(name, unit, array, axis)
 
 
 def _fill(unit: KernelUnit, a: Term, value: Term, /) -> Term:
