@@ -185,8 +185,9 @@ def test_what_cannot_be_seen_is_unknown(built, tmp_path, case):
         "stdout=s.PIPE, stderr=s.DEVNULL).stdout.readline()"
     )
     command = {
-        "static": [static],
-        "static-child": ["sh", "-c", f"{good}; {static}"],
+        # `data` starts no threads. In a static program, one that ends after main has no unwind tables, and aborts.
+        "static": [static, "data"],
+        "static-child": ["sh", "-c", f"{good}; {static} data"],
         "cleared": ["sh", "-c", f"{good}; env -i {good}"],
         "static-runtime": [half],
         "deepbind": [sys.executable, "-c", deep],
