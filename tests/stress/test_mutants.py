@@ -1,9 +1,12 @@
 """Whatever is wrong with a file, a command ends with a result or with a short error."""
 
 import json
+import os
 import random
 import re
 import struct
+import subprocess
+import sys
 from collections import Counter
 from dataclasses import replace
 from functools import partial
@@ -111,6 +114,17 @@ def test_a_damaged_heap_is_refused(command):
     blank_the_heap("mccode.h5")
     outcome = forked(command)
     assert outcome.status == 2 and re.search(r"mccode.h5 .*heap of strings at byte \d+ is damaged", outcome.said)
+
+
+@pytest.mark.parametrize("command", ["qmc vmc mccode.h5", samples.MEASURE.replace("out", "mccode")])
+def test_a_file_cut_short_is_refused_and_the_process_ends_cleanly(command):
+    """In a process of its own, since a forked one never runs the libraries' exit handlers."""
+    samples.gauge_fields()
+    with h5py.File("mccode.h5", "w") as file:
+        file["mol"] = range(1000)
+    os.truncate("mccode.h5", 3000)
+    done = subprocess.run([sys.executable, "-m", "outboard", *command.split()], capture_output=True, text=True)
+    assert done.returncode == 2 and re.search("mccode.h5 .*truncated", done.stderr)
 
 
 def test_a_restart_needs_nothing_from_the_heap():

@@ -3,6 +3,7 @@
 import io
 import os
 import struct
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,14 +60,23 @@ class _Forgiving(io.FileIO):
             return 0
 
 
+def _opened(stream: io.IOBase, mode: str, **options: Any) -> Any:
+    """A failed opening leaves a handle on `stream` in h5py's frames. If that outlives Python, HDF5 crashes at exit."""
+    import h5py
+
+    try:
+        return h5py.File(stream, mode, **options)
+    except BaseException as error:
+        traceback.clear_frames(error.__traceback__)
+        raise
+
+
 @contextmanager
 def writing(draft: Path, **options: Any) -> Iterator[Any]:
     """An `h5py.File` in an empty file, as `files.replacing` gives one. Raises OSError."""
-    import h5py
-
     with _Forgiving(draft, "r+") as stream:
         try:
-            with h5py.File(stream, "w", **options) as file:
+            with _opened(stream, "w", **options) as file:
                 yield file
         finally:
             if stream.failure:
@@ -82,7 +92,7 @@ def reading(path: Path) -> Iterator[Any]:
         with _Watchful(io.FileIO(path)) as stream:
             if not h5py.is_hdf5(path):
                 raise ValueError("it is not an HDF5 file")
-            with h5py.File(stream, "r") as file:
+            with _opened(stream, "r") as file:
                 yield file
     except OutboardError:
         raise
