@@ -53,10 +53,10 @@ def convert(
 ) -> None:
     """Write a gauge field in openQCD's format or as ILDG."""
     run = flags.Invocation(locals())
-    from outboard.lattice.io import disk, formats
+    from outboard.lattice.io import formats
 
     chosen = formats.format_for(output, run.flags.get("file_format"))
-    disk.check_target(output, force)
+    run.check_output(output, is_gauge_field=True)
     run_long("Converting", 1, lambda advance: formats.write_gauge(output, run.read_gauge(), format=chosen))
     run.output.say(f"Wrote {output}, in the format {chosen}")
     run.finish(file=str(output), format=chosen)
@@ -83,13 +83,13 @@ def flow(
 ) -> None:
     """Integrate the Wilson flow, and print t0 and the topological charge."""
     run = flags.Invocation(locals())
-    from outboard.lattice.io import disk, formats
+    from outboard.lattice.io import formats
     from outboard.lattice.measure import scale
 
     scale.flow_times(time or 0, step)
     if output:
         formats.format_for(output, None)
-        disk.check_target(output, force)
+        run.check_output(output, is_gauge_field=True)
     gauge = run_long("Reading", 1, lambda advance: run.read_gauge())
     steps = len(scale.planned_times(gauge, time, step)) - 1
     with profiled(profile):

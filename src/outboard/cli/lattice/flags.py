@@ -149,6 +149,18 @@ class Invocation:
             warnings.warn(self.stored.remark, stacklevel=2)
         return Solver(**(stored | given))
 
+    def check_output(self, path: Path, is_gauge_field: bool = False) -> None:
+        """Before any work. Only a gauge field may take the place of the one that is read, and only under --force."""
+        from outboard.lattice.io import disk
+
+        read = {"file": "a gauge field", "input_file": "the input file"}
+        if is_gauge_field and self.flags["force"]:
+            del read["file"]
+        for name, source in self.given(*read).items():
+            if path.exists() and source.exists() and path.samefile(source):
+                raise InputError(f"{path} is both {read[name]} and the output; give the output another name")
+        disk.check_target(path, self.flags["force"])
+
     def read_gauge(self, solver: "Solver | None" = None) -> "Gauge":
         from outboard.lattice import read_gauge
 

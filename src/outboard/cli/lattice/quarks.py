@@ -122,15 +122,15 @@ def solve(
     ] = None,
 ) -> None:
     """Solve Dw ψ = η, for a point source or one from a file."""
-    from outboard.lattice.io import disk, spinors
+    from outboard.lattice.io import spinors
     from outboard.lattice.measure.sources import point_sources
 
     couplings, solver = run.couplings(), run.solver()
     if source_file and "source" in run.flags:
         raise InputError("--source and --source-file exclude each other; give one")
     if output:
-        spinors.format_for(output, run.flags.get("file_format"))
-        disk.check_target(output, run.flags["force"])
+        file_format = spinors.format_for(output, run.flags.get("file_format"))
+        run.check_output(output)
 
     def work(advance: Callable[[], None]) -> None:
         gauge = run.read_gauge(solver)
@@ -142,8 +142,8 @@ def solve(
         solution = dirac.solve(eta, solver)
         run.report_solve(solver, solution)
         if output:
-            spinors.write_spinor(output, gauge, solution.psi, format=run.flags.get("file_format"))
-            run.output.say(f"Wrote {output}")
+            spinors.write_spinor(output, gauge, solution.psi, format=file_format)
+            run.output.say(f"Wrote {output}, in the format {file_format}")
 
     run_long("Solving", 1, work)
     run.finish()

@@ -93,6 +93,10 @@ class Gauge:
     def _checked_boundary(self, boundary: str | None) -> str:
         has_last = self.lattice.region[0].stop == self.lattice.extents[0]
         is_cut = not summed(has_last and bool(self.links[-1, :, :, :, 0].any()))[0]
+        if boundary in ("antiperiodic", "anti-periodic"):
+            raise InputError(
+                f"boundary is {boundary!r}; choose periodic, which already makes quarks antiperiodic in time"
+            )
         chosen = one_of(boundary or ("open" if is_cut else "periodic"), BOUNDARIES, "boundary")
         if is_cut and chosen != "open":
             raise InputError(f"the last slice's links in time are zero, so the boundary is open, not {chosen}")
