@@ -425,7 +425,7 @@ def test_a_scan_resumes_from_python_unless_its_data_changed(monkeypatch):
     beam, scanned = neutron.Instrument("beam.instr", device="cpu"), {"shift": [0, 0.01]}
     monkeypatch.setenv("FATAL", "1")
     for folder in ("kept", "changed"):
-        with pytest.raises(InputError, match="exit"):
+        with pytest.raises(InputError, match=r"at point 1, shift=0.01: .*exit"):
             beam.scan(scanned, rays=4000, seed=1, directory=folder)
     monkeypatch.delenv("FATAL")
     read, run = beam.scan(scanned, rays=4000, directory="kept")

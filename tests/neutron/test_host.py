@@ -202,6 +202,7 @@ def test_a_crash_in_finally_keeps_the_monitors(bench, capsys):
     ("rest", "culprit", "words"),
     [
         ("AT (0, 0, 0) ABSOLUTE\nROTATED (0, angel, 0) ABSOLUTE", "angel", "Did you mean `angle`"),
+        ("AT (0, 0, 0) ABSOLUTE\nCOMPONENT b = Monitor(xwidth=m.dat) AT (0, 0, 1) ABSOLUTE", "m.dat", "double quotes"),
         ("AT (0, 0, 0) ABSOLUTE\nEXTEND %{ p *= angle; %}", "p *= angle", r"INSTRUMENT_GETPAR\(angle\)"),
         ("AT (0, 0, 0) ABSOLUTE\nEXTEND %{ PROP_DT(later); %}", "later", "later"),
         ("AT (0, 0, 0) ABSOLUTE\nEXTEND %{ p = sqroot(p); %}", "sqroot", "sqroot"),

@@ -180,7 +180,7 @@ def test_a_short_optimisation_advises_a_flag_that_it_has():
 
 
 def test_a_short_run_says_how_long_it_must_be():
-    with pytest.warns(UserWarning, match="the run is short") as caught:
+    with pytest.warns(UserWarning, match="the run is short.*--restart he.s000.h5 --blocks") as caught:
         assert not qmc.vmc("he.chk", walkers=8, blocks=8, seed=1, output="he").reliable
     blocks = int(str(caught[0].message).rpartition("--blocks ")[2])
     assert 64 <= blocks <= 512 and qmc.vmc("he.chk", restart="he.s000.h5", blocks=blocks).reliable

@@ -10,6 +10,7 @@ import numpy as np
 
 import outboard as ob
 from outboard.collective import on_first_rank
+from outboard.errors import InputError
 from outboard.neutron import output
 from outboard.neutron.output.folders import Claim, set_aside
 from outboard.neutron.output.keys import NEXUS, SCAN_TABLE
@@ -85,6 +86,10 @@ class Series:
         folder = on_first_rank(self._make_folder)
         try:
             result = self.run_point(point, folder)
+        except InputError as error:
+            values = " ".join(f"{name}={value}" for name, value in point.items())
+            error.args = (f"at point {len(self.points)}, {values}: {error}",)
+            raise
         finally:
             with contextlib.suppress(OSError):
                 if folder and ob.ranks().rank == 0:

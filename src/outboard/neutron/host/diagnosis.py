@@ -40,6 +40,8 @@ def compiler_error(layout: ProgramLayout, output: str) -> InputError:
             hint = f" Here an instrument parameter is written INSTRUMENT_GETPAR({name})."
         else:
             hint = suggestion(name, [*parameters, *declared_names(instrument), *layout.ray_variables])
+            if not hint and any(str(each.place) == f"{file}:{line}" for each in instrument.instances):
+                hint = " Declare it, or if it is text, put it in double quotes."
         message = message.partition(" (first use")[0].partition("; did you")[0] if hint else message
     for name, instances in layout.by_type.items():
         kind = layout.types[name]

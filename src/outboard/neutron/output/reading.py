@@ -34,7 +34,7 @@ class Scan:
 
 def _pieces(path: Path) -> Iterator[str]:
     """Whole lines, some at a time."""
-    with files.explained("read", path, "Name the output folder of a run."):
+    with files.explained("read", path.absolute(), "Name the output folder of a run."):
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             while piece := file.read(_PIECE) + file.readline():
                 yield piece

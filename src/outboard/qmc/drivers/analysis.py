@@ -139,7 +139,7 @@ def extrapolate(runs: Sequence[Result | str | Path]) -> Extrapolation:
         else:
             saved = records.read_run(Path(run))
             if len(saved.progress.counted) < 2:
-                raise InputError(f"{run} has not got past equilibration. Continue it with --restart.")
+                raise InputError(f"{run} has not got past equilibration. Continue it with --restart {run}.")
             found = saved.progress.estimate()
             method, point = saved.plan.method, (saved.progress.time_step, found.mean, found.error)
             kinds.add((saved.system, saved.jastrow))

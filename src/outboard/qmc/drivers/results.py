@@ -1,5 +1,6 @@
 """What a run found."""
 
+import shlex
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -139,13 +140,14 @@ def long_step(progress: RunState) -> list[str]:
     return []
 
 
-def doubts(chain: Sampler, method: str) -> list[str]:
+def doubts(chain: Sampler, method: str, checkpoint: Path | None) -> list[str]:
     """What a user must hear besides the notes."""
     found, target, blocks = chain.progress.estimate(), chain.plan.target_error, len(chain.progress.counted)
     texts = ["--blocks ended the run before it met --target-error"] * bool(target and found.error > target)
     if not found.is_reliable:
         needed = statistics.length_needed(*chain.progress.counted[:, [energy.ENERGY, energy.WEIGHT]].T)
-        way = "give --target-error" if method == "optimize" else f"continue it with --restart and --blocks {needed}"
+        way = f"continue it with --restart {shlex.quote(str(checkpoint))}" if checkpoint else "run it with"
+        way = "give --target-error" if method == "optimize" else f"{way} --blocks {needed}"
         texts.append(
             f"the run is short for its correlation time, so its error bar is rough. It needs {needed} blocks or more, "
             f"{needed / blocks:.2g} times as many: {way}"

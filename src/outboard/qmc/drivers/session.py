@@ -242,7 +242,7 @@ class Session:
                 lambda: observables.write(stem, chain.estimators, result.observables, records.ELSEWHERE)
             )
             result.files.update({name: str(path) for name, path in more.items()})
-        for text in (doubts(chain, method) + result.notes) * (ob.ranks().rank == 0):
+        for text in (doubts(chain, method, files.get("checkpoint")) + result.notes) * (ob.ranks().rank == 0):
             warnings.warn(text, stacklevel=4)
         return result
 
