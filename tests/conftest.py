@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import shutil
 import signal
@@ -50,6 +51,12 @@ def pytest_collection_modifyitems(config, items):
             left_out |= {item for item in items if _parameter(item, "device") not in (None, "cpu", "debug")}
         config.hook.pytest_deselected(items=list(left_out))
         items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_collection_finish():
+    """Searching the tests, their modules and the compiled kernels for cycles would take a twentieth of the run."""
+    gc.freeze()
+    gc.set_threshold(50_000, 10, 100)
 
 
 def _is_thorough(item):
