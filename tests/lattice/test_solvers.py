@@ -78,6 +78,14 @@ def test_mixed_precision_costs_few_iterations_and_a_batch_none(system, method):
     assert double.changed(precision="half").solve(sources, method=method).iterations < 1.2 * together.iterations
 
 
+def test_a_source_that_waits_for_the_end_of_a_long_cycle_has_not_stalled(system):
+    quark = system.quark | {"kappa": 0.162}
+    is_odd = np.indices(system.size).sum(0)[..., None, None] % 2
+    easy = times(Field(system.links).matrix(**quark), system.eta * is_odd) + 0.1 * system.eta
+    dirac, options = lattice.Dirac(system.gauge, **quark, precision="single"), {"restart": 60, "tolerance": 0.01}
+    assert dirac.solve(np.stack([system.eta, easy]), method="gcr", **options).method == "gcr"
+
+
 def test_more_schwarz_work_means_fewer_gcr_steps(system):
     dirac = lattice.Dirac(system.gauge, **system.quark, precision="single")
     settings = {"steps": 1, "domain": (2, 2, 2, 2)}, {"domain": (2, 4, 4, 6)}, {"domain": (2, 4, 4, 6), "cycles": 3}

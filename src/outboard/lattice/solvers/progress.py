@@ -72,7 +72,7 @@ class Progress:
                 x.part(*run)[...] = 0
             self.norms[is_spoilt] = self._true_norms(is_spoilt)
         self.lowest, self.peaks, self.marks, self.best = (self.norms.copy() for _ in range(4))
-        self.marked_at, self.vain = np.zeros((2, rhs.columns), int)
+        self.marked_at, self.vain = iterations.copy(), np.zeros(rhs.columns, int)
         self.is_open = ~(self.norms <= targets)
         self.steps, self.next_look, self.history = 0, min(_FIRST_LOOK, self._allowance), [(0, self.lowest)]
         self._publish()
@@ -100,8 +100,8 @@ class Progress:
         if not np.isfinite(self.norms).all():
             raise Stalled("the residual became NaN or infinite")
         has_fallen = self.lowest < _HEADWAY * self.marks
-        self.marks[has_fallen], self.marked_at[has_fallen] = self.lowest[has_fallen], self.steps
-        if (idle := self.steps - self.marked_at[self.is_open].min()) >= self.patience:
+        self.marks[has_fallen], self.marked_at[has_fallen] = self.lowest[has_fallen], self.iterations[has_fallen]
+        if (idle := (self.iterations - self.marked_at)[self.is_open].max()) >= self.patience:
             raise Stalled(f"the residual did not fall in {idle} iterations")
         self.history.append((self.steps, self.lowest.copy()))
         self.review(self)
