@@ -147,6 +147,32 @@ def test_an_array_that_no_item_comes_to_make_takes_no_memory(device):
         assert_as_numpy(device, corners, np.zeros(2), noise(2, n))
 
 
+def test_an_array_that_the_data_never_call_for_takes_no_memory(device):
+    @ob.kernel
+    def outliers(out, x):
+        for i in ob.parallel(len(x)):
+            if x[i, 0] > 100:
+                products = np.outer(x[i], x[i])
+                products[0, 0] = 1
+                out[i] = products[1, 1]
+            out[i] += 1
+
+    assert_as_numpy(device, outliers, np.zeros(2), noise(2, 10**6))
+
+
+def test_spread_stays_serial_in_an_item_with_a_long_array(device):
+    @ob.kernel
+    def counting(x):
+        for i in ob.parallel(len(x)):
+            t = x[i].copy()
+            for j in ob.spread(len(t) - 1):
+                t[j + 1] = t[j] + 1
+            x[i] = t
+
+    for n in (128, 129):
+        assert_as_numpy(device, counting, noise(2, n))
+
+
 @ob.kernel
 def reusing(x):
     t = x[0]

@@ -283,7 +283,7 @@ FUNCTIONS: dict[Any, Implementation] = {
     language.atomic_cas: lambda unit, array, index, old, new, /: memory.atomic("cas", unit, array, index, old, new),
     language.scratch: memory.scratch,
     language.local: memory.local,
-    language.has_lanes: lambda unit: literal(BOOL, unit.level in ("kernel", "teams")),
+    language.has_lanes: lambda unit: literal(BOOL, unit.has_lanes),
     language.as_dense: memory.as_dense,
     language.streaming_store: memory.streaming_store,
     language.prefetch: memory.prefetch,

@@ -25,6 +25,7 @@ from outboard.compiler.ir import ops
 from outboard.compiler.ir.nodes import Const, Operand
 from outboard.compiler.ir.scalars import I64, POINTER
 
+_MOST_BYTES_OF_AN_ITEM = 2**28  # as a team, which takes room for every array that it might make
 _KEYWORDS = {"parallel": ("tile", "uneven"), "lanes": ("uneven",), "teams": ()}
 _START_AND_STOP = "Write `ob.{0}(stop - start)` and add `start` inside; for two indices, `for i, j in ob.{0}(n, m)`."
 _MISPLACED = {
@@ -52,9 +53,9 @@ def translate(node: ast.For, kind: str, frame: Frame) -> None:
     inside = {name: value for name, value in outside.items() if name not in own} | reduced
     unit.too_large, known = set(), len(unit.layouts)
 
-    def loop_of(kind: str) -> ir.Parallel:
+    def loop_of(run_as: str) -> ir.Parallel:
         frame.bindings, frame.reachable = dict(inside), True
-        return _loop(node, kind, extents, [reducing.reduction for reducing in reduced.values()], frame)
+        return _loop(node, run_as, kind, extents, [reducing.reduction for reducing in reduced.values()], frame)
 
     loop = loop_of(kind)
     if tile:
@@ -72,7 +73,9 @@ def translate(node: ast.For, kind: str, frame: Frame) -> None:
     outside.update((name, reductions.close(b, reducing, outside[name])) for name, reducing in reduced.items())
 
 
-def _loop(node: ast.For, kind: str, extents: list[Operand], reduced: list[ir.Reduction], frame: Frame) -> ir.Parallel:
+def _loop(
+    node: ast.For, kind: str, written_as: str, extents: list[Operand], reduced: list[ir.Reduction], frame: Frame
+) -> ir.Parallel:
     """It is not yet emitted, but what must come before it is."""
     unit, b = frame.unit, frame.builder
     is_uneven = kind != "teams" and _is_uneven(node.iter, frame)
@@ -81,7 +84,7 @@ def _loop(node: ast.For, kind: str, extents: list[Operand], reduced: list[ir.Red
     loop.indices = [ir.Parameter(type=I64, name=name) for name in names[: len(extents)]]  # later than the loop
     if kind == "teams":
         loop.scratch = ir.Parameter(type=POINTER)
-        unit.team = Team(loop)
+        unit.team = Team(loop, is_item=written_as == "parallel")
     unit.loops.append(loop)
     with (
         b.inside(loop.bodies[0]),
@@ -102,20 +105,19 @@ def _loop(node: ast.For, kind: str, extents: list[Operand], reduced: list[ir.Red
 
 def _emit_beside_teams(loop: ir.Parallel, as_teams: Callable[[], ir.Parallel], frame: Frame) -> None:
     """Items whose new arrays prove too large for them run as teams, where those can do the same."""
-    b, before, restore, by_teams = frame.builder, Team(loop), flow.restorer(frame), list[ir.Node]()
+    b, before, restore, sizing = frame.builder, Team(loop), flow.restorer(frame), list[ir.Node]()
     cases = list(_too_large(loop.bodies[0], flow.YES, before, frame.unit.too_large))
     try:
-        with b.inside(by_teams):
-            if cases:
-                b.emit(as_teams())
+        with b.inside(sizing):
+            teams = as_teams() if cases else None
     except Refusal:
         restore()
-        cases = []
-    if cases:
-        is_large = reduce(partial(before.prologue.op, ops.OR), cases)
-        b.body += before.prologue.body
-        loop.place = b.place
-        b.emit(ir.If(args=(is_large,), bodies=(by_teams, [loop])))
+        teams = None
+    if teams:
+        b.body += before.prologue.body + sizing
+        is_large, fits = reduce(partial(b.op, ops.OR), cases), b.op(ops.LE, teams.args[-1], _MOST_BYTES_OF_AN_ITEM)
+        loop.place = teams.place = b.place
+        b.emit(ir.If(args=(b.op(ops.AND, is_large, fits),), bodies=([teams], [loop])))
     else:
         b.emit(loop)
 

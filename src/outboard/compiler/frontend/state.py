@@ -42,6 +42,7 @@ class Team:
     """An open teams loop. The size of its scratch is computed by `prologue`, which runs before it."""
 
     loop: ir.Parallel
+    is_item: bool = False  # whether the user wrote `ob.parallel`, so that only our own code may use its lanes
     prologue: Builder = field(default_factory=Builder)
     scratch_bytes: Operand = ZERO
 
@@ -87,6 +88,12 @@ class KernelUnit:
     def level(self) -> str:
         """ "kernel", or the kind of the innermost parallel loop."""
         return self.loops[-1].kind if self.loops else "kernel"
+
+    @property
+    def has_lanes(self) -> bool:
+        """Whether `ob.spread` is parallel here."""
+        is_users_item = self.team is not None and self.team.is_item and self.library_call is None
+        return self.level in ("kernel", "teams") and not is_users_item
 
     @property
     def checked(self) -> bool:

@@ -99,7 +99,7 @@ def _loop(node: ast.For | ast.While, frame: Frame) -> None:
     match iterables.callee_of(node.iter, frame):
         case Static(language.parallel | language.teams | language.lanes as kind):
             parallel_loops.translate(node, kind.__name__, frame)
-        case Static(language.spread) if frame.unit.level in ("kernel", "teams"):
+        case Static(language.spread) if frame.unit.has_lanes:
             parallel_loops.translate(node, "lanes" if frame.unit.team else "parallel", frame)
         case Static(language.spread):
             _spread_in_an_item(node, frame)
