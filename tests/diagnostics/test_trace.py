@@ -199,6 +199,16 @@ def test_what_cannot_be_seen_is_unknown(built, tmp_path, case):
     assert "not-visible" in codes(seen)
 
 
+@pytest.mark.parametrize("launcher", [(), ("env",)])
+def test_a_program_that_cannot_be_loaded_names_its_missing_library(tmp_path, launcher):
+    (tmp_path / "a.c").write_text("int main(void) { return 0; }")
+    sh("gcc -shared -fPIC a.c -o libgone.so", tmp_path)
+    sh("gcc a.c -Wl,--no-as-needed -L. -lgone", tmp_path)
+    _, seen = trace(*launcher, tmp_path / "a.out")
+    assert (seen["verdict"], codes(seen)) == ("unknown", {"program-failed", "library-missing"})
+    assert "libgone.so" in seen["problems"][1]["message"]
+
+
 @pytest.mark.parametrize("library", ["libnvomp.so", "libcrayacc_amdgpu.so", "libOpenCL.so.1"])
 def test_another_vendors_runtime_is_unknown(tmp_path, library):
     (tmp_path / "a.c").write_text("int main(void) { return 0; }")

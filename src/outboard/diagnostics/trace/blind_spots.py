@@ -31,7 +31,8 @@ def has_regions(elf: Elf) -> bool:
     return bool(elf.named(".gnu.offload_funcs", *LLVM_ENTRIES))
 
 
-def _hidden_processes(processes: Sequence[TracedProcess], first: tuple[int, str]) -> Iterator[str]:
+def untraced(processes: Sequence[TracedProcess], first: tuple[int, str]) -> Iterator[str]:
+    """The programs that were started and left no record. `first` is the process ID and name of the command."""
     expected: Counter[tuple[str, int]] = Counter({(socket.gethostname(), first[0]): 1})
     names = dict.fromkeys(expected, first[1])
     for process in processes:
@@ -40,7 +41,7 @@ def _hidden_processes(processes: Sequence[TracedProcess], first: tuple[int, str]
         names |= {(process.host, pid): name for pid, name in process.notes["exec"]}
     for key, missing in expected.items():
         if missing > 0 and os.path.basename(names[key]) not in _HARMLESS_STATIC:
-            yield f"{names[key]} was not traced: it is static or set-user-ID, or its environment was cleared."
+            yield names[key]
 
 
 def _missing_ranks(processes: Sequence[TracedProcess]) -> Iterator[str]:
@@ -84,9 +85,9 @@ def _starts_regions(elf: Elf) -> bool:
     return bool(from_clang or elf.named(".gnu.offload_funcs"))
 
 
-def blind_spots(processes: Sequence[TracedProcess], first: tuple[int, str]) -> list[str]:
-    """`first` is the process ID and name of the command."""
-    spots = [*_hidden_processes(processes, first), *_missing_ranks(processes)]
+def blind_spots(processes: Sequence[TracedProcess], hidden: Sequence[str]) -> list[str]:
+    spots = [f"{name} was not traced: it is static or set-user-ID, or its environment was cleared." for name in hidden]
+    spots += _missing_ranks(processes)
     for process in processes:
         spots += _hidden_code(process)
         spots += [f"{process.program}: {why}." for why in process.texts("lost")]

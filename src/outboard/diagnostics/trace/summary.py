@@ -1,17 +1,19 @@
 """`outboard trace`: from the records of all processes to one verdict, with the reasons."""
 
 import os
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from outboard.build import machine
+from outboard.build.binary.faults import missing_library
 from outboard.build.binary.images import CUDA_SECTIONS, llvm_entries
 from outboard.build.binary.names import readable
 from outboard.build.catalogue import Problem, problem
 from outboard.build.process import describe_exit
 from outboard.diagnostics.inspect.inspection import inspect
-from outboard.diagnostics.trace.blind_spots import blind_spots, files_of, has_regions
+from outboard.diagnostics.trace.blind_spots import blind_spots, files_of, has_regions, untraced
 from outboard.diagnostics.trace.records import Counts, TracedKernel, TracedProcess, open_elf
 from outboard.errors import InputError
 
@@ -19,6 +21,7 @@ MOST = 0.9  # the share of launches that stands for "every"
 COPY_PATTERN_LAUNCHES = 10
 SWARM_LAUNCHES = 1000
 _FILES_EXPLAINED = 4
+_NOT_LOADED = 127  # the status with which the dynamic loader gives up
 
 
 @dataclass(frozen=True)
@@ -74,10 +77,13 @@ def summarise(processes: Sequence[TracedProcess], first: tuple[int, str], status
     if any(process.notes["no-ompt"] for process in processes):
         trace.copies_complete = False
         trace.notes.append("Copies were not seen: the runtime has no OMPT for devices, or another tool holds it.")
-    spots = blind_spots(processes, first) + list(_idle_cuda(processes, trace.total))
-    trace.verdict = verdict(trace.total, bool(spots))
+    lacks = {name: _lacking(name) if status == _NOT_LOADED else [] for name in untraced(processes, first)}
+    spots = blind_spots(processes, [name for name in lacks if not lacks[name]])
+    spots += _idle_cuda(processes, trace.total)
+    trace.verdict = verdict(trace.total, bool(spots or lacks))
     trace.problems = [
         *_failures(trace, first[1]),
+        *(item for items in lacks.values() for item in items),
         *(problem("not-visible", spot) for spot in spots),
         *dict.fromkeys(_causes(trace)),
         *_habits(trace),
@@ -93,6 +99,16 @@ def summarise(processes: Sequence[TracedProcess], first: tuple[int, str], status
     elif any(process.notes["llvm-device"] or process.notes["intel-device"] for process in processes):
         trace.notes.append("Clang does not tell its runtime when a region's `if` clause is false: that is not counted.")
     return trace
+
+
+def _lacking(program: str) -> list[Problem]:
+    """The libraries without which it cannot start."""
+    try:
+        found = inspect(shutil.which(program) or program, name_budget=0)
+    except InputError:  # it is a script, or has been removed
+        return []
+    absent = (each for each in found.runtimes if each.path is None and not each.name.startswith("libgomp-plugin"))
+    return [missing_library(each.name, each.needed_by, each.via) for each in absent]
 
 
 def _devices(process: TracedProcess) -> Iterator[TracedDevice]:
