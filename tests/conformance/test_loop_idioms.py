@@ -174,6 +174,22 @@ def test_spread_stays_serial_in_an_item_with_a_long_array(device):
 
 
 @ob.kernel
+def becoming_complex(z):
+    total, power, turns, pair = 0.0, 1, 0, (0.0, 1)
+    for value in z:
+        total += value
+        if value.real > 0:
+            pair = pair[0] + value, pair[1] + 1
+    while abs(power) < 100:
+        power, turns = power * (1 + 1j), turns + 1
+    return total, power, turns, pair[0], pair[1]
+
+
+def test_a_real_number_becomes_complex_in_a_loop(device):
+    assert_as_numpy(device, becoming_complex, noise(20) + 1j * noise(20)[::-1])
+
+
+@ob.kernel
 def reusing(x):
     t = x[0]
     for i in ob.parallel(len(x)):

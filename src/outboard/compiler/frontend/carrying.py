@@ -47,7 +47,10 @@ class CarriedName:
     def write(self, edge: Edge, frame: Frame) -> None:
         known, last = frame.slots, edge.bindings.pop(self.slot.name)
         if (value := flow.value_of(last)) and flow.is_alike(self.like, value):
-            flow.move(edge, self.variables, parts := self._parts(last, value))
+            if len(parts := self._parts(last, value)) > len(self.variables):  # a real number has become complex
+                assert known.is_stale
+                return
+            flow.move(edge, self.variables, parts)
             last_extent = len(value.pointers) + len(value.shape) if isinstance(value, ArrayView) else 0
             for k in (k for k, word in self.kept.items() if parts[k] != word):
                 is_stretch = (
