@@ -135,6 +135,49 @@ def test_an_argument_is_not_taken_for_something_else(call, error, text, tmp_path
 
 
 @ob.kernel
+def weighted(x, w):
+    return np.average(x, weights=w), np.average(x, 0, w[:, 0])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64])
+def test_an_average_of_integers_does_not_overflow(dtype):
+    most = np.iinfo(dtype).max
+    x, w = np.array([[most, 100], [most // 2, 7]], dtype), np.array([[3, most], [9, most]], dtype)
+    assert_as_numpy(ob.device("cpu"), weighted, x, w)
+    with pytest.raises(ZeroDivisionError, match="sum to zero"):
+        weighted(x, w * 0)
+
+
+def test_grids_of_floats_tiled_rows_and_complex_correlations(tmp_path):
+    expressions = [
+        "np.mgrid[0:1:5j]", "np.mgrid[-1:u[0] + 9:len(u) * 1j, :2:0.75]", "np.ogrid[:3, 0:1:1j][0]",
+        "np.tile(w, (2, 3))", "np.tile(u + 1, len(v) % 5)", "np.corrcoef(z)",
+    ]  # fmt: skip
+    lines = [f"return {', '.join(expressions)}"]
+    kernel = ob.kernel(function_from(tmp_path / "f.py", "a, b, u, v, f, k, w, m, z, p", lines))
+    for shape in (5, 19), (7, 6):
+        assert_as_numpy(ob.device("cpu"), kernel, *arguments(*shape), notes=expressions)
+
+
+@pytest.mark.thorough("omp")
+@pytest.mark.parametrize("loop", ["parallel", "teams"])
+def test_functions_read_views_with_gaps_in_an_item_or_a_team(device, loop, tmp_path):
+    lines = [
+        f"for j in ob.{loop}(len(out)):",
+        "    out[j, 0] = np.median(a[:, j]) + np.cumsum(a[::-1, j])[1]",
+        "    out[j, 1] = np.roll(a[:, j : j + 2], 3)[1, 0] + np.take(a[1:, j : j + 2], 3)",
+    ]
+    kernel = ob.kernel(function_from(tmp_path / "f.py", "out, a", lines))
+    assert_as_numpy(device, kernel, np.zeros((18, 2)), arguments(9, 19)[0])
+
+
+def test_an_item_does_not_take_a_copy_for_a_view(tmp_path):
+    lines = ["for j in ob.parallel(len(a)):", "    a[:, j].ravel()[0] = 1"]
+    with pytest.raises(ValueError, match=r"f.py:5: .* needs a .copy\(\)"):
+        ob.kernel(function_from(tmp_path / "f.py", "a", lines))(np.zeros((9, 9)))
+
+
+@ob.kernel
 def smoothed(rows, taps):
     for i in ob.parallel(len(rows)):
         rows[i] = np.correlate(rows[i], taps, "same") + np.convolve([1, 2, 1], rows[i], "same")

@@ -112,11 +112,11 @@ def flatnonzero(out: Any, flags: Any) -> None:
 def sort(out: Any, keys: Any, stable: bool = False) -> None:
     """Only `cpu` hands over its sorts."""
     out[...] = keys
-    out.sort(stable=stable)
+    out.sort(stable=stable or out.itemsize == 1)  # NumPy then sorts by counting
 
 
 def argsort(out: Any, keys: Any, stable: bool = False) -> None:
-    out[...] = keys.argsort(stable=stable)
+    out[...] = keys.argsort(stable=stable or keys.itemsize == 1)
 
 
 stable_sort, stable_argsort = partial(sort, stable=True), partial(argsort, stable=True)

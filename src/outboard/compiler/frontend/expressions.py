@@ -199,7 +199,7 @@ def _subscript(node: ast.Subscript, frame: Frame) -> Term:
             return table.old_value(unit, view) if view.shape else arrays.load(frame.builder, view, update.number)
         return view if view.shape else arrays.load(frame.builder, view)
     if isinstance(value, Static) and (value.value is np.mgrid or value.value is np.ogrid):
-        return creation.grid(unit, subscripts.parts_of(node.slice, 0, frame), is_open=value.value is np.ogrid)
+        return creation.grid(unit, subscripts.grid_slices(node.slice, frame), is_open=value.value is np.ogrid)
     if method := inlining.method_of(frame.unit, value, "__getitem__"):
         return inlining.inline(frame.unit, method, [value, evaluate(node.slice, frame)], {})
     if not isinstance(value, Record) or not value.is_sequence:

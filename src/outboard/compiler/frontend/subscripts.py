@@ -8,7 +8,7 @@ from outboard.compiler.frontend import arrays, fusion, walk
 from outboard.compiler.frontend.arithmetic import saturate
 from outboard.compiler.frontend.conversions import as_index
 from outboard.compiler.frontend.state import Frame
-from outboard.compiler.frontend.values import NONE, ArrayView, Lazy, Number, Record, Term, Value
+from outboard.compiler.frontend.values import NONE, ArrayView, Lazy, Number, Record, Term, Value, integer
 from outboard.compiler.frontend.whole import creation, indexing, lazy
 from outboard.compiler.ir import nodes as ir
 from outboard.compiler.ir.scalars import I64
@@ -34,6 +34,17 @@ def parts_of(node: ast.expr, rank: int, frame: Frame) -> list[indexing.Part]:
             raise Refusal("this `...` stands for no axis, between arrays of indices", "Leave it out.")
         parts[gap:gap] = [arrays.Slice()] * (rank - sum(map(indexing.rank_taken, parts)))
     return parts
+
+
+def grid_slices(node: ast.expr, frame: Frame) -> list[tuple[Value, ...]]:
+    """The start, stop and step of each, which may be any numbers."""
+    found = []
+    for item in node.elts if isinstance(node, ast.Tuple) else [node]:
+        if not isinstance(item, ast.Slice) or item.upper is None:
+            raise Refusal("a grid takes slices, each with a stop")
+        bounds = (item.lower, 0), (item.upper, 0), (item.step, 1)
+        found.append(tuple(walk.evaluate(bound, frame) if bound else integer(default) for bound, default in bounds))
+    return found
 
 
 def _part(term: Term, is_list: bool, frame: Frame) -> indexing.Part:

@@ -13,7 +13,7 @@ from outboard.compiler.frontend.values import NONE, ArrayView, Lazy, Number, Rec
 from outboard.compiler.frontend.whole import arguments, lazy, reshaping, shapes, sharing, stores, temporaries, ufuncs
 from outboard.compiler.frontend.whole.lazy import Shape
 from outboard.compiler.ir import ops, scalars
-from outboard.compiler.ir.builder import ONE, ZERO
+from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.nodes import Operand
 from outboard.compiler.ir.scalars import BOOL, F64, I64, Scalar
 
@@ -76,7 +76,7 @@ def asarray(unit: KernelUnit, a: Term, /, dtype: Term = NONE) -> Term:
 def ascontiguousarray(unit: KernelUnit, a: Term, /, dtype: Term = NONE) -> Term:
     same = asarray(unit, Record(tuple, (a,)) if isinstance(a, Number) else a, dtype)
     return (
-        reshaping.reshaped(unit, same, same.shape, must_be_dense=True)
+        reshaping.reshaped(unit, same, same.shape, must_be_dense=True, is_only_read=False)
         if isinstance(same, ArrayView)
         else copy(unit, same)
     )
@@ -178,17 +178,23 @@ def meshgrid(unit: KernelUnit, *vectors: Term, indexing: Term = NONE) -> Record:
     if (kind := getattr(indexing, "value", "") or "xy") not in ("xy", "ij"):
         raise Refusal('`indexing` must be "xy" or "ij"')
     order[:2] = order[1::-1] if kind == "xy" else order[:2]
-    lines = [lazy.of(unit, reshaping.ravel(unit, vector)) for vector in vectors]
+    lines = [lazy.of(unit, reshaping.flat(unit, vector)) for vector in vectors]
     return Record(tuple, tuple(stores.computed(grid, unit) for grid in _grids(unit, lines, order)))
 
 
-def grid(unit: KernelUnit, parts: Sequence[object], is_open: bool) -> Term:
+def _grid_line(unit: KernelUnit, start: Number, stop: Number, step: Number, dtype: Term) -> Lazy:
+    """An imaginary step is a count of points, from the start to the stop."""
+    if step.type.kind != "c":
+        return arange(unit, start, stop, step, dtype)
+    count = lazy.as_type(unit, ufuncs.applied(unit, np.absolute, [step]).at([]), I64)
+    return linspace(unit, lazy.as_type(unit, start, F64), lazy.as_type(unit, stop, F64), count)
+
+
+def grid(unit: KernelUnit, slices: Sequence[Sequence[Term]], is_open: bool) -> Term:
     """`np.ogrid` if it is open, else `np.mgrid`."""
-    lines = []
-    for part in parts:
-        if not isinstance(part, arrays.Slice) or part.stop is None:
-            raise Refusal("a grid takes slices of integers, each with a stop")
-        lines.append(arange(unit, *map(integer, (part.start or ZERO, part.stop, part.step or ONE))))
+    bounds = [[_number(term, "a bound of a grid") for term in each] for each in slices]
+    t = I64 if all(number.type.kind in "biu" for each in bounds for number in each) else F64
+    lines = [_grid_line(unit, start, stop, step, Static(t.dtype)) for start, stop, step in bounds]
     if len(lines) == 1:
         return lines[0]
     if is_open:

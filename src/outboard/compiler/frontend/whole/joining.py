@@ -17,14 +17,14 @@ from outboard.compiler.frontend.values import (
 )
 from outboard.compiler.frontend.whole import arguments, lazy, stores, temporaries
 from outboard.compiler.frontend.whole.lazy import all_of, equal
-from outboard.compiler.frontend.whole.reshaping import ravel
+from outboard.compiler.frontend.whole.reshaping import flat
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.nodes import Operand
 
 
 def concatenate(unit: KernelUnit, parts: Term, /, axis: Term = arguments.FIRST) -> ArrayView:
-    return _along(unit, [lazy.of(unit, ravel(unit, part) if axis == NONE else part) for part in _sequence(parts)], axis)
+    return _along(unit, [lazy.of(unit, flat(unit, part) if axis == NONE else part) for part in _sequence(parts)], axis)
 
 
 def _along(unit: KernelUnit, rows: Sequence[Lazy], axis: Term) -> ArrayView:

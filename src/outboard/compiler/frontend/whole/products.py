@@ -114,11 +114,11 @@ def dot(unit: KernelUnit, a: Term, b: Term, out: Term = NONE) -> Term:
 
 
 def vdot(unit: KernelUnit, a: Term, b: Term, /) -> Term:
-    return matmul(unit, ufuncs.applied(unit, np.conjugate, [reshaping.ravel(unit, a)]), reshaping.ravel(unit, b))
+    return matmul(unit, ufuncs.applied(unit, np.conjugate, [reshaping.flat(unit, a)]), reshaping.flat(unit, b))
 
 
 def outer(unit: KernelUnit, a: Term, b: Term) -> Lazy:
-    vectors = (term if shapes.rank_of(unit, term) == 1 else reshaping.ravel(unit, term) for term in (a, b))
+    vectors = (term if shapes.rank_of(unit, term) == 1 else reshaping.flat(unit, term) for term in (a, b))
     return ufuncs.outer(np.multiply, unit, *vectors)
 
 

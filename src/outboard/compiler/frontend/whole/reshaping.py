@@ -22,18 +22,27 @@ from outboard.compiler.ir.scalars import I64
 
 
 def ravel(unit: KernelUnit, a: Term) -> Term:
-    """A view only of a dense array, as in NumPy. Nothing can tell for an expression."""
+    return flat(unit, a, is_only_read=unit.library_call is not None)
+
+
+def flat(unit: KernelUnit, a: Term, is_only_read: bool = True) -> Term:
+    """A view only of a dense array, as in NumPy. Nothing can tell for an expression, or for one that is only read."""
     if isinstance(a, Lazy) and (a.selection or len(a.shape) == 1):
         return a
-    return reshaped(unit, a, (Const(I64, -1),), must_be_dense=True)
+    must_be_dense = unit.level == "kernel" or not is_only_read
+    return reshaped(unit, a, (Const(I64, -1),), must_be_dense, is_only_read)
 
 
 def reshape(unit: KernelUnit, a: Term, /, shape: Term = NONE, *more: Term, newshape: Term = NONE) -> ArrayView:
     given = (*arguments.several(newshape if shape == NONE else shape), *more)
-    return reshaped(unit, a, tuple(arguments.index(unit, extent, "an extent") for extent in given))
+    wanted = tuple(arguments.index(unit, extent, "an extent") for extent in given)
+    return reshaped(unit, a, wanted, is_only_read=unit.library_call is not None)
 
 
-def reshaped(unit: KernelUnit, a: Term, wanted: Shape, must_be_dense: bool = False) -> ArrayView:
+def reshaped(
+    unit: KernelUnit, a: Term, wanted: Shape, must_be_dense: bool = False, is_only_read: bool = True
+) -> ArrayView:
+    """An item or a team cannot choose between a view and a copy as it runs. In doubt, it copies what is only read."""
     b, a = unit.builder, Record(tuple, (a,)) if isinstance(a, Number) else sharing.in_memory(unit, a)
     view = a if isinstance(a, ArrayView) else stores.in_memory(unit, replace(lazy.of(unit, a), is_by_rows=True))
     size, unknown = lazy.size_of(b, view.shape), Const(I64, -1)
@@ -56,8 +65,8 @@ def reshaped(unit: KernelUnit, a: Term, wanted: Shape, must_be_dense: bool = Fal
     found = replace(view, shape=shape, strides=strides, window=None)
     if is_view == lazy.TRUE:
         return found
-    if unit.level != "kernel":
-        text = "an array of shape {} needs a copy to take shape {}; use .copy()"
+    if unit.level != "kernel" and not is_only_read:
+        text = "in an item or a team, this view of shape {} needs a .copy() before it can take shape {}"
         lazy.require(unit, is_view, ValueError, text, view.shape, shape)
         return found
 
@@ -65,7 +74,7 @@ def reshaped(unit: KernelUnit, a: Term, wanted: Shape, must_be_dense: bool = Fal
         copy = stores.in_memory(unit, replace(lazy.of(unit, view), is_by_rows=True))
         return replace(copy, shape=shape, strides=_strides_for(b, copy, shape)[0])
 
-    return stores.replaced_if(unit, b.op(ops.NOT, is_view), found, copied)
+    return stores.replaced_if(unit, b.op(ops.NOT, is_view), found, copied) if unit.level == "kernel" else copied()
 
 
 def _strides_for(b: Builder, view: ArrayView, shape: Shape) -> tuple[Shape, Operand]:

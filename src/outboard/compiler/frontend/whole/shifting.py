@@ -15,7 +15,7 @@ from outboard.compiler.frontend.values import (
     integer,
 )
 from outboard.compiler.frontend.whole import arguments, lazy, stores, ufuncs
-from outboard.compiler.frontend.whole.reshaping import ravel, reshaped
+from outboard.compiler.frontend.whole.reshaping import flat, reshaped
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ONE, ZERO, Builder
 from outboard.compiler.ir.nodes import Const, Operand
@@ -41,7 +41,7 @@ def _reindexed(x: Lazy, axis: int, extent: Operand, source: Callable[[Operand], 
 
 
 def repeat(unit: KernelUnit, a: Term, repeats: Term, axis: Term = NONE) -> Term:
-    b, x = unit.builder, lazy.of(unit, ravel(unit, a) if axis == NONE else a)
+    b, x = unit.builder, lazy.of(unit, flat(unit, a) if axis == NONE else a)
     along, times = arguments.axis_or_first(axis, len(x.shape)), arguments.index(unit, repeats, "`repeats`")
     unit.fail_if(b.op(ops.LT, times, 0), ValueError, "negative dimensions are not allowed")
     if x.shape[along] == ONE:
@@ -56,7 +56,11 @@ def tile(unit: KernelUnit, A: Term, reps: Term) -> Lazy:
     b, times, x = unit.builder, arguments.shape(unit, reps), lazy.of(unit, A)
     x = lazy.permuted(x, [*[None] * (len(times) - len(x.shape)), *range(len(x.shape))])
     for axis, count in enumerate(times, len(x.shape) - len(times)):
-        if count != ONE:
+        is_on_vectors = unit.level == "kernel" and not unit.target.lanes_are_threads and axis == len(x.shape) - 1
+        if count != ONE and is_on_vectors and not isinstance(row := x.shape[axis], Const):  # copy rows, and not gather
+            rows = lazy.stretched(unit, lazy.permuted(x, [*range(axis), None, axis]), (*x.shape[:axis], count, row))
+            x = lazy.of(unit, reshaped(unit, rows, (*x.shape[:axis], b.op(ops.MUL, row, count))))
+        elif count != ONE:
             x = _reindexed(x, axis, b.op(ops.MUL, x.shape[axis], count), partial(_within, b, x.shape[axis]))
     return x
 
@@ -68,7 +72,7 @@ def _within(b: Builder, extent: Operand, index: Operand) -> Operand:
 def roll(unit: KernelUnit, a: Term, shift: Term, axis: Term = NONE) -> Term:
     b, x, shifts = unit.builder, _with_axes(unit, a), arguments.several(shift)
     if axis == NONE and len(x.shape) > 1:
-        return reshaped(unit, roll(unit, ravel(unit, a), shift), x.shape)
+        return reshaped(unit, roll(unit, flat(unit, a), shift), x.shape)
     axes = [0] if axis == NONE else [arguments.axis(each, len(x.shape)) for each in arguments.several(axis)]
     if len(shifts) not in (1, len(axes)):
         raise Refusal("`np.roll` needs one shift, or one for each axis")

@@ -162,7 +162,7 @@ def truth(name: str, unit: KernelUnit, a: Term, axis: Term = NONE, *, keepdims: 
 
 def running(name: str, unit: KernelUnit, a: Term, axis: Term = NONE, dtype: Term = NONE) -> Term:
     """`cumsum` and `cumprod`, and the running `min` and `max`."""
-    b, x = unit.builder, lazy.of(unit, reshaping.ravel(unit, a) if axis == NONE or not shapes.rank_of(unit, a) else a)
+    b, x = unit.builder, lazy.of(unit, reshaping.flat(unit, a) if axis == NONE or not shapes.rank_of(unit, a) else a)
     along, t = (
         arguments.axis_or_first(axis, len(x.shape)),
         arguments.dtype(dtype, x.element.strong if name in ("min", "max") else _type_of_sum(x.element)),

@@ -76,7 +76,7 @@ def _size(unit: KernelUnit, a: Term, /, axis: Term = NONE) -> Number:
 
 
 def _take(unit: KernelUnit, a: Term, indices: Term, axis: Term = NONE) -> Term:
-    view = stores.in_memory(unit, reshaping.ravel(unit, a) if axis == NONE else a)
+    view = stores.in_memory(unit, reshaping.flat(unit, a) if axis == NONE else a)
     before = [Slice()] * (arguments.axis_or_first(axis, len(view.shape)))
     return indexing.taken(
         unit,
@@ -183,7 +183,7 @@ _SAME_NAMES = (
 )
 METHODS: dict[str, Implementation] = {
     **{name: FUNCTIONS[getattr(np, name)] for name in _SAME_NAMES.split()},
-    "flatten": lambda unit, a, /: reshaping.ravel(unit, creation.array(unit, a)),
+    "flatten": lambda unit, a, /: reshaping.flat(unit, creation.array(unit, a)),
     "copy": creation.copy,
     "fill": _fill,
     "item": _item,

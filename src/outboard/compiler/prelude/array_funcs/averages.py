@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from outboard.compiler.functions import func
+from outboard.compiler.language import fail
 from outboard.compiler.prelude.array_funcs.elements import inexact
 
 
@@ -21,17 +22,30 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: An
 @func
 def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     c = cov(x, y, rowvar)
-    widths = np.sqrt(np.diag(c))
-    return np.clip(c / widths[:, None] / widths, -1, 1)
+    widths = np.sqrt(np.diag(c).real)
+    c = c / widths[:, None] / widths
+    if isinstance(c[:0].sum(), np.floating):
+        return np.clip(c, -1, 1)
+    return np.clip(c.real, -1, 1) + 1j * np.clip(c.imag, -1, 1)
 
 
 @func
 def average(a: Any, axis: Any = None, weights: Any = None) -> Any:
     if weights is None:
         return np.mean(a, axis)
-    if weights.ndim == a.ndim:
-        return np.sum(a * weights, axis) / np.sum(weights, axis)
-    return np.sum(np.moveaxis(a, axis, -1) * weights, -1) / np.sum(weights)
+    x, w = np.asarray(a), np.asarray(weights)
+    t = np.result_type(inexact(x), w.dtype)
+    if w.ndim == x.ndim:
+        is_alike, along, values = w.shape == x.shape, axis, x
+    else:
+        along, values = -1, np.moveaxis(x, axis, -1)
+        is_alike = w.shape == values.shape[-1:]
+    if not is_alike:
+        fail(ValueError, "the weights of an average must have the shape of the array, or the length of its axis")
+    total = np.sum(w.astype(t), along)
+    if np.any(total == 0):
+        fail(ZeroDivisionError, "the weights of an average sum to zero")
+    return np.sum(values.astype(t) * w.astype(t), along) / total
 
 
 @func

@@ -64,12 +64,6 @@ def _asks_for_stability(kind: Any, stable: Any) -> bool:
 
 
 @func
-def _flat(a: Any) -> Any:
-    """In an item, `ravel` cannot choose between a view and a copy."""
-    return np.ravel(a) if has_library() or np.ndim(a) < 2 else np.asarray(a).flatten()
-
-
-@func
 def _sort_into(out: Any, keys: Any, is_stable: bool = False) -> None:
     if has_library():
         sort_by_library(out, keys, False, is_stable)
@@ -81,7 +75,7 @@ def _sort_into(out: Any, keys: Any, is_stable: bool = False) -> None:
 @func
 def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     if axis is None:
-        return sort(_flat(a), -1, kind, stable=stable)
+        return sort(np.ravel(a), -1, kind, stable=stable)
     keys = np.asarray(a)
     made = np.empty_like(keys)
     _sort_into(np.moveaxis(made, axis, -1), np.moveaxis(keys, axis, -1), _asks_for_stability(kind, stable))
@@ -100,7 +94,7 @@ def sort_in_place(a: Any, axis: int = -1, kind: Any = None, *, stable: Any = Non
 @func
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any:
     if axis is None:
-        return argsort(_flat(a), -1, kind, stable=stable)
+        return argsort(np.ravel(a), -1, kind, stable=stable)
     keys, is_stable = np.moveaxis(np.asarray(a), axis, -1), _asks_for_stability(kind, stable)
     order = np.empty(np.shape(a), np.int64)
     places = np.moveaxis(order, axis, -1)
