@@ -38,7 +38,9 @@ def refusal(command, file_bytes, status=2, **options):
 
 
 def assert_names(error, name):
-    assert re.fullmatch(rf"error: cannot write \S*{name}: File too large. Free some space, .*", error), error
+    assert re.fullmatch(
+        rf"error: (at point 0, \S+ )?cannot write \S*{name}: File too large. Free some space, .*", error
+    ), error
 
 
 def neutron_folder():
