@@ -8,6 +8,7 @@ from outboard.build import hiprtc, nvrtc
 from outboard.compiler.printers.cpu import START_OF_KERNEL
 
 AMD = hiprtc.AmdTarget("gfx90a", warp=64, clock_khz=100_000)
+AT_ONCE = 16  # kernels; NVRTC's time grows faster than its text
 
 
 def has_hiprtc():
@@ -21,8 +22,8 @@ def _together(texts, compile_text):
     by_header = defaultdict(list)
     for number, text in enumerate(texts):
         header, _, stages = text.partition(START_OF_KERNEL)
-        by_header[header].append(re.sub(r"\bkernel_", f"kernel{number}_", stages))
-    for header, stages in by_header.items():
+        by_header[header, number // AT_ONCE].append(re.sub(r"\bkernel_", f"kernel{number}_", stages))
+    for (header, _), stages in by_header.items():
         image = compile_text(text := header + "".join(stages))
         assert all(entry.encode() in image for entry in re.findall(r"\) (kernel\w+)\(const", text))
 
