@@ -3,6 +3,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -153,8 +154,11 @@ def test_a_hanging_compiler_is_killed_with_its_children(tmp_path):
     assert outcomes(examine(playing_cray(tmp_path / "cc", hang), "sm_80", timeout=2)) == {
         "openmp-nvidia": ("fails", "timeout")
     }
+    deadline = time.monotonic() + 30  # a killed process ends only when it next gets a core
     for pid in (tmp_path / "pids").read_text().split():
-        assert not os.path.exists(f"/proc/{pid}/cwd")
+        while os.path.exists(f"/proc/{pid}/cwd"):
+            assert time.monotonic() < deadline, f"process {pid} outlived its compiler"
+            time.sleep(0.01)
 
 
 def test_cray_is_probed_only_for_its_loaded_module(tmp_path, monkeypatch):
