@@ -148,6 +148,21 @@ def test_an_average_of_integers_does_not_overflow(dtype):
         weighted(x, w * 0)
 
 
+@ob.kernel
+def spanned(x):
+    return np.arange(x[0], x[1], x[2]), np.arange(x[0], x[1], x[2], np.uint64), np.arange(0, x[1], 2**62)
+
+
+@pytest.mark.parametrize(
+    "ends", [(1, 9, 3), (2**63 - 2, 2**63 + 2, 1), (2**63 + 2, 2**63 + 9, 2), (0, 2**64 - 1, 2**63)]
+)
+def test_a_range_of_uint64_passes_the_largest_int64(ends):
+    x = np.array(ends, np.uint64)
+    expected = np.arange(*x), np.arange(*x, np.uint64), np.arange(0, x[1], 2**62)
+    for found, wanted in zip(spanned(x), expected, strict=True):
+        np.testing.assert_array_equal(found, wanted, strict=True)
+
+
 def test_grids_of_floats_tiled_rows_and_complex_correlations(tmp_path):
     expressions = [
         "np.mgrid[0:1:5j]", "np.mgrid[-1:u[0] + 9:len(u) * 1j, :2:0.75]", "np.ogrid[:3, 0:1:1j][0]",

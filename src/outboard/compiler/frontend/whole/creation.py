@@ -15,7 +15,7 @@ from outboard.compiler.frontend.whole.lazy import Shape
 from outboard.compiler.ir import ops, scalars
 from outboard.compiler.ir.builder import ZERO
 from outboard.compiler.ir.nodes import Operand
-from outboard.compiler.ir.scalars import BOOL, F64, I64, Scalar
+from outboard.compiler.ir.scalars import BOOL, F64, I64, U64, Scalar
 
 
 def _tabulated(unit: KernelUnit, t: Scalar, shape: Shape, formula: Callable[[Sequence[Operand]], Number]) -> Lazy:
@@ -88,17 +88,31 @@ def _number(term: Term, role: str) -> Number:
     return term
 
 
+def _distance(unit: KernelUnit, start: Number, stop: Number) -> Operand:
+    """`stop - start` as a float, rounded once, for integers that no one type holds."""
+    b, halves = unit.builder, []
+    for number in (stop, start):
+        bits = lazy.as_type(unit, number, U64 if number.type.kind == "u" else I64).operand
+        halves.append([b.cast(half, F64) for half in (b.op(ops.SHR, bits, 32), b.op(ops.AND, bits, 2**32 - 1))])
+    high, low = (b.op(ops.SUB, *pair) for pair in zip(*halves, strict=True))
+    return b.op(ops.ADD, b.op(ops.MUL, high, 2.0**32), low)
+
+
 def arange(unit: KernelUnit, start: Term, stop: Term = NONE, step: Term = NONE, dtype: Term = NONE) -> Lazy:
     given = (integer(0), start, integer(1)) if stop == NONE else (start, stop, integer(1) if step == NONE else step)
     b, numbers = unit.builder, [_number(term, "an argument of `np.arange`") for term in given]
-    wide = I64 if all(number.type.kind in "biu" for number in numbers) else F64
+    are_whole = all(number.type.kind in "biu" for number in numbers)
+    fit_int64 = are_whole and all(number.type.strong != U64 for number in numbers)
+    t = arguments.dtype(dtype, I64 if fit_int64 else F64)
+    wide = I64 if fit_int64 or (are_whole and t.is_integer) else F64
     first, end, pace = (lazy.as_type(unit, number, wide).operand for number in numbers)
     unit.fail_if(b.op(ops.EQ, pace, 0), ZeroDivisionError, "the step of `np.arange` is zero")
-    if wide == I64:
+    if fit_int64:
         count = arrays.range_length(b, first, end, pace)
     else:
-        count = b.op(ops.MAX, b.cast(b.op(ops.CEIL, b.op(ops.DIV, b.op(ops.SUB, end, first), pace)), I64), 0)
-    t = arguments.dtype(dtype, wide)
+        span = _distance(unit, *numbers[:2]) if are_whole else b.op(ops.SUB, end, first)
+        turns = b.op(ops.DIV, span, lazy.as_type(unit, numbers[2], F64).operand)
+        count = b.op(ops.MAX, b.cast(b.op(ops.CEIL, turns), I64), 0)
     # As NumPy does, it steps by the difference of the first two elements.
     head, second = (lazy.as_type(unit, real(wide, value), t) for value in (first, b.op(ops.ADD, first, pace)))
     gap = arithmetic.binary(unit, "sub", second, head)
