@@ -77,6 +77,23 @@ def test_vector_bytes_is_the_width_of_the_units(choose, architecture, expected):
     assert choose(CLANG, architecture).vector_bytes == expected
 
 
+@pytest.mark.parametrize("architecture", ["x86-64-v2", "x86-64-v3", "native"])
+@pytest.mark.parametrize("compiler", ["g++", CLANG])
+def test_a_streamed_row_writes_its_ends_and_nothing_beside_them(choose, tmp_path, compiler, architecture):
+    choose(compiler, architecture)
+    text = """
+        @ob.kernel
+        def kernel(out, x):
+            for i, j in ob.parallel(*x.shape):
+                ob.streaming_store(out, (i, j), x[i, j])
+        """
+    kernel = load(tmp_path / "rows.py", text)["kernel"]
+    for width in (3, *range(250, 267)):
+        x, out = np.arange(1.0, 9 * width + 1).reshape(9, width), np.zeros((11, width + 2))
+        kernel(out[1:-1, 1:-1], x)
+        np.testing.assert_array_equal(out, np.pad(x, 1))
+
+
 @pytest.mark.parametrize("compiler", ["g++", CLANG])
 def test_a_prefetch_within_a_long_run_compiles(choose, tmp_path, compiler):
     choose(compiler, "x86-64-v3")

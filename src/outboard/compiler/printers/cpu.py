@@ -221,7 +221,9 @@ class CpuPrinter(CLikePrinter):
         elif isinstance(access, ir.Load):
             load = f"ob::{'load' if node.contiguous else 'gather'}<{t}>({args})"
             self.define(node, f"ob::in_register({load})" if node in self.reused else load)
-        elif isinstance(access, ir.Store) and access.streaming and node.contiguous and not node.masked:
+        elif isinstance(access, ir.Store) and access.streaming and node.contiguous and node.masked:
+            self.line(f"ob::store_beside_stream({args});")
+        elif isinstance(access, ir.Store) and access.streaming and node.contiguous:
             self.streams = True
             self.line(f"ob::store_streaming({args}, {self.value(_aligned_alike(node))});")
         elif isinstance(access, ir.Store) and node.for_lanes:

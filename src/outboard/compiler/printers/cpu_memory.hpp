@@ -113,6 +113,13 @@ template <class V, class M> OB_INLINE void store(char* p, V v, M mask) {
   for (u64 left = bits(mask); left; left &= left - 1) ((Lane<V>*)p)[lowest_bit(left)] = v[lowest_bit(left)];
 }
 
+// At a streamed row's ends. A masked store would fetch the lines under its idle lanes, which are being streamed.
+template <class V, class M> OB_INLINE void store_beside_stream(char* p, V v, M mask) {
+  u64 left = bits(mask);
+  if ((left & (left + 1)) || !any(~mask)) return store(p, v, mask);
+  for (; left; left &= left - 1) ((Lane<V>*)p)[lowest_bit(left)] = v[lowest_bit(left)];
+}
+
 // Stands for `p` below when the steps are whole addresses. A compiler takes `p + step` to stay in the object of `p`.
 struct Absolute {};
 OB_INLINE char* operator+(Absolute, i64 address) { return (char*)address; }

@@ -18,6 +18,7 @@ from outboard.compiler.ir.scalars import I64
 from outboard.compiler.passes.cpu.widths import usual_body
 
 AHEAD = 2048  # bytes
+_LINE = 64  # bytes
 _LARGEST_BODY = 160  # nodes; a larger one does not wait for memory
 _FEWEST_VECTORS = 6
 
@@ -53,14 +54,26 @@ class Alignment:
             rows = {_row_of(node): node for node in whole if not getattr(node, "streaming", False)}
             self.streams.update(rows.values())
 
+    def _leader_at(self, b: Builder, item: Operand, outside: Callable[[Operand], Operand]) -> tuple[Operand, ...]:
+        assert self.leader
+        index = self.loop.indices[-1]
+        return tuple(
+            self.invariance.recompute(b, arg, lambda value: item if value is index else outside(value))
+            for arg in self.leader.args[:2]
+        )
+
+    def fetch_end(self, b: Builder, count: Operand, outside: Callable[[Operand], Operand]) -> None:
+        """Fetch the lines in which a streamed row ends and the next begins: parts of lines go through the caches."""
+        if isinstance(self.leader, ir.Store) and self.leader.streaming:
+            pointer, last = self._leader_at(b, b.op(ops.SUB, count, 1), outside)
+            for element in (last, b.op(ops.ADD, last, _LINE // self.leader.type.size)):
+                b.emit(ir.Prefetch(args=(pointer, element), type=self.leader.type))
+
     def first_from(self, b: Builder, first: Operand, stop: Operand, outside: Callable[[Operand], Operand]) -> Operand:
         """The item, from `first` on, at which the leading access begins a register's worth of memory."""
         assert self.leader
-        size, index = self.leader.type.size, self.loop.indices[-1]
-        pointer, element = (
-            self.invariance.recompute(b, arg, lambda value: first if value is index else outside(value))
-            for arg in self.leader.args[:2]
-        )
+        size = self.leader.type.size
+        pointer, element = self._leader_at(b, first, outside)
         place = b.op(ops.ADD, b.op(ops.SHR, b.cast(pointer, I64), size.bit_length() - 1), element)
         gap = b.op(ops.AND, b.op(ops.NEG, place), min(self.lanes, self.register_bytes // size) - 1)
         is_long = b.op(ops.LE, _FEWEST_VECTORS * self.lanes, b.op(ops.SUB, stop, first))

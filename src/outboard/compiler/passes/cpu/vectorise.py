@@ -142,6 +142,7 @@ class _Loop:
 
     def _aligned_row(self, careful: ir.Body, quick: ir.Body, first: Operand, stop: Operand, count: Operand) -> None:
         b, stop = self.b, self.b.op(ops.MAX, first, stop)
+        self.alignment.fetch_end(b, count, self._scalar)
         low = self.alignment.first_from(b, first, stop, self._scalar)
         high = b.op(ops.ADD, low, b.op(ops.AND, b.op(ops.SUB, stop, low), -self.lanes))
         self._row_with_ends(careful, quick, low, high, count)
