@@ -157,8 +157,7 @@ class Invocation:
         if is_gauge_field and self.flags["force"]:
             del read["file"]
         for name, source in self.given(*read).items():
-            if path.exists() and source.exists() and path.samefile(source):
-                raise InputError(f"{path} is both {read[name]} and the output; give the output another name")
+            disk.check_distinct(path, source, read[name])
         disk.check_target(path, self.flags["force"])
 
     def read_gauge(self, solver: "Solver | None" = None) -> "Gauge":

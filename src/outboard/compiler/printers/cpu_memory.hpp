@@ -89,6 +89,10 @@ template <class V, class M> OB_INLINE V load(const char* p, M mask) {
   return v;
 }
 
+template <class V, class M> OB_INLINE void store_by_lanes(char* p, V v, M mask) {
+  for (u64 left = bits(mask); left; left &= left - 1) ((Lane<V>*)p)[lowest_bit(left)] = v[lowest_bit(left)];
+}
+
 template <class V, class M> OB_INLINE void store(char* p, V v, M mask) {
   [[maybe_unused]] constexpr int size = sizeof(V), lane = sizeof(Lane<V>);
   using W = Mask<V>;
@@ -110,14 +114,15 @@ template <class V, class M> OB_INLINE void store(char* p, V v, M mask) {
   if constexpr (size == 32 && lane == 8) return __builtin_ia32_maskstoreq256((M*)p, mask, (M)v);
   if constexpr (size == 32 && lane == 4) return __builtin_ia32_maskstored256((M*)p, mask, (M)v);
 #endif
-  for (u64 left = bits(mask); left; left &= left - 1) ((Lane<V>*)p)[lowest_bit(left)] = v[lowest_bit(left)];
+  store_by_lanes(p, v, mask);
 }
 
 // At a streamed row's ends. A masked store would fetch the lines under its idle lanes, which are being streamed.
 template <class V, class M> OB_INLINE void store_beside_stream(char* p, V v, M mask) {
-  u64 left = bits(mask);
-  if ((left & (left + 1)) || !any(~mask)) return store(p, v, mask);
-  for (; left; left &= left - 1) ((Lane<V>*)p)[lowest_bit(left)] = v[lowest_bit(left)];
+  u64 busy = bits(mask);
+  bool is_an_end = !(busy & (busy + 1)) && any(~mask);  // only its first lanes are busy
+  if (is_an_end) store_by_lanes(p, v, mask);
+  else store(p, v, mask);
 }
 
 // Stands for `p` below when the steps are whole addresses. A compiler takes `p + step` to stay in the object of `p`.

@@ -44,6 +44,12 @@ def destination(path: Path) -> Path:
     return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
+def check_distinct(output: Path, source: Path, role: str) -> None:
+    """Refuse an output that would replace a file that is read."""
+    if output.exists() and source.exists() and source.samefile(output):
+        raise InputError(f"{output} is both {role} and the output; give the output another name")
+
+
 def check_target(path: Path, overwrite: bool) -> None:
     """Refuse, before any work, a path that cannot or must not be written."""
     with _together("write", path):

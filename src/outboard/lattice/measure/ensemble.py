@@ -143,8 +143,7 @@ def _check_fields(paths: list[Path], output: Path, size: Sequence[int] | None) -
     """By their headers, before any work."""
     first = None
     for path in paths:
-        if output.exists() and path.exists() and path.samefile(output):
-            raise InputError(f"{output} is both a gauge field and the output; give the output another name")
+        disk.check_distinct(output, path, "a gauge field")
         found = size_of(path, size)
         if found != (first := first or found):
             raise InputError(
