@@ -195,6 +195,13 @@ def test_a_refusal_names_its_cause_and_writes_nothing(outboard, system, line, st
     assert (lattice.read_gauge("field").links == system.links).all()
 
 
+@pytest.mark.parametrize("line", [f"solve {QUARK} -o", "convert field"])
+def test_another_file_is_not_replaced_without_force(outboard, line):
+    Path("old").write_text("kept")
+    assert "--force" in outboard(f"{line} old --json", 2)["error"]
+    assert Path("old").read_text() == "kept"
+
+
 def test_generate_reproduces_the_published_plaquette(outboard):
     result = outboard("generate new --size 8x8x8x8 --beta 6.0 --sweeps 160 --overrelaxations 1 --seed 0 --json")
     # 0.5937 is for a large lattice; 8⁴ lies about 0.0005 above it.

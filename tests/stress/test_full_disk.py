@@ -37,10 +37,8 @@ def refusal(command, file_bytes, status=2, **options):
     return outcome.said[outcome.said.index("error: ") :].strip()
 
 
-def assert_names(error, name):
-    assert re.fullmatch(
-        rf"error: (at point 0, \S+ )?cannot write \S*{name}: File too large. Free some space, .*", error
-    ), error
+def assert_names(error, name, place=""):
+    assert re.fullmatch(rf"error: {place}cannot write \S*{name}: File too large. Free some space, .*", error), error
 
 
 def neutron_folder():
@@ -105,8 +103,8 @@ def test_a_qmc_run_that_cannot_begin_leaves_nothing():
         assert contents() == before
 
 
-@pytest.mark.parametrize("flags", ["", "-N 2 width=0.01,0.02"])
-def test_a_neutron_folder_is_not_left_looking_whole(flags, monkeypatch):
+@pytest.mark.parametrize(("flags", "place"), [("", ""), ("-N 2 width=0.01,0.02", "at point 0, width=0.01: ")])
+def test_a_neutron_folder_is_not_left_looking_whole(flags, place, monkeypatch):
     """The disk fills after the trace, since the limit would also bind the memory shared with the instrument's C."""
 
     def write_to_a_full_disk(*arguments):
@@ -117,7 +115,7 @@ def test_a_neutron_folder_is_not_left_looking_whole(flags, monkeypatch):
     before = contents()
     monkeypatch.setattr("outboard.neutron.output.write_folder", write_to_a_full_disk)
     for room in (500, len(before["out/screen.dat"]) // 2):  # noqa: B007
-        assert_names(refusal(f"{TRACE} {flags} -d again", None), "screen.dat")
+        assert_names(refusal(f"{TRACE} {flags} -d again", None), "screen.dat", place)
         assert contents() == before and not os.path.exists("again")
     assert neutron.read_folder("out").data
 
